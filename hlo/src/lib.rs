@@ -1,0 +1,1 @@
+//! A StableHLO builder, constant tensors and their evaluation, and HLO export.

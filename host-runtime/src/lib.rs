@@ -1,0 +1,1 @@
+//! Turns clusters into runtime ops and exports the host program.

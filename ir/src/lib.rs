@@ -1,0 +1,1 @@
+//! A safe, mutable IR over MLIR, with a pass driver and diagnostics.

@@ -1,0 +1,1 @@
+//! Forms device clusters from a TensorFlow graph.

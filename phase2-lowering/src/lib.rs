@@ -1,0 +1,1 @@
+//! Lowers TensorFlow ops to StableHLO, one rule per op.

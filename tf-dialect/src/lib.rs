@@ -1,0 +1,1 @@
+//! TensorFlow's types and ops, their text form and their verifier.

@@ -1,0 +1,1 @@
+//! GraphDef, SavedModel and checkpoints in; GraphDef out.

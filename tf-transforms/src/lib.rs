@@ -1,0 +1,1 @@
+//! Analyses and general rewrites of TensorFlow programs.

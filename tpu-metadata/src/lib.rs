@@ -1,0 +1,1 @@
+//! TPU topology, device assignment and compile metadata.

@@ -1,0 +1,1 @@
+//! XLA shardings: proto and text forms, tile arithmetic, and inference for clusters.
