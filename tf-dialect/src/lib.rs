@@ -1,1 +1,3 @@
 //! TensorFlow's types and ops, their text form and their verifier.
+
+pub mod table;

@@ -1,0 +1,69 @@
+//! Decodes the string that ends each line of `ops.rs`.
+//!
+//! ```text
+//! spec  = args "|" args "|" attrs "|" states     items are separated by ";"; empty trailing parts are left out
+//! arg   = name ":" ["&"] [[number_attr] "*"] (dtype | type_attr) [":" access]        "&" marks a reference
+//! attr  = name ":" kind [":" flags [":" allowed dtypes, in hex]] ["=" default]
+//! state = name ":" access
+//! ```
+//! Flags are I(nherent), D(erived), R(equired) and P(opulated); access is r(ead), w(rite), a(llocate) and f(ree).
+
+use super::{Access, ArgDef, AttrDef, AttrKind, OpDef, State, Traits};
+
+pub(super) fn decode(spec: &'static str, traits: Traits) -> OpDef {
+    let [inputs, outputs, attrs, states] = fields(spec, '|');
+    OpDef {
+        inputs: list(inputs, arg),
+        outputs: list(outputs, arg),
+        attrs: list(attrs, attr),
+        traits,
+        state: list(states, state),
+    }
+}
+
+fn fields<const N: usize>(text: &'static str, separator: char) -> [&'static str; N] {
+    let mut parts = text.split(separator);
+    std::array::from_fn(|_| parts.next().unwrap_or(""))
+}
+
+fn list<T>(text: &'static str, item: fn(&'static str) -> T) -> &'static [T] {
+    text.split_terminator(';').map(item).collect::<Vec<_>>().leak()
+}
+
+fn arg(text: &'static str) -> ArgDef {
+    let [name, marked, letters] = fields(text, ':');
+    let counted = marked.trim_start_matches('&');
+    let (number_attr, element) = counted.split_once('*').unwrap_or(("", counted));
+    let dtype = element.parse().unwrap_or(0);
+    let attr = if dtype == 0 { element } else { "" };
+    let (type_attr, type_list_attr) = if counted.starts_with('*') { ("", attr) } else { (attr, "") };
+    let (is_ref, variadic) = (marked.starts_with('&'), counted.contains('*'));
+    ArgDef { name, dtype, type_attr, number_attr, type_list_attr, is_ref, access: access(letters), variadic }
+}
+
+fn attr(text: &'static str) -> AttrDef {
+    let (head, default) = text.split_once('=').map_or((text, None), |(head, default)| (head, Some(default)));
+    let [name, kind, flags, allowed] = fields(head, ':');
+    AttrDef {
+        name,
+        kind: AttrKind::named(kind),
+        default,
+        inherent: flags.contains('I'),
+        derived: flags.contains('D'),
+        required: flags.contains('R'),
+        populated: flags.contains('P'),
+        allowed_dtypes: u64::from_str_radix(allowed, 16).unwrap_or(0),
+    }
+}
+
+fn state(text: &'static str) -> (State, Access) {
+    let [name, letters] = fields(text, ':');
+    (State::named(name), access(letters))
+}
+
+fn access(letters: &str) -> Access {
+    [('r', Access::READ), ('w', Access::WRITE), ('a', Access::ALLOCATE), ('f', Access::FREE)]
+        .into_iter()
+        .filter(|(letter, _)| letters.contains(*letter))
+        .fold(Access::NONE, |all, (_, access)| all | access)
+}
