@@ -197,7 +197,7 @@ def read_declarations() -> dict[str, Declaration]:
         adaptor = adaptors[name]
         names = "".join(re.findall(r"attrNames\[\] = (.*)", body))
         declarations[re.findall(r'StringLiteral\("tf\.(\w+)"\)', body)[0]] = Declaration(
-            traits=[ours for theirs, ours in TRAITS.items() if re.search(rf"::{theirs}\b", bases)],
+            traits=[ours for theirs, ours in TRAITS.items() if re.search(rf"\b{theirs}\b", bases)],
             properties=dict(re.findall(r"using (\w+)Ty = (?:::mlir::)?(.*);", adaptor)),
             required=set(re.findall(r"this->(\w+);\n\s*return (?:::llvm::cast<|propStorage)", adaptor)),
             attributes=re.findall(r'StringRef\("(\w+)"\)', names),
@@ -289,6 +289,7 @@ def tf_line(name: str, op: Any, declared: Declaration | None) -> str:
 
 
 def line(variant: str, name: str, traits: list[str], spec: str) -> str:
+    traits = traits + ["NAMES_FUNCTIONS"] * (":Func" in spec)
     escaped = spec.rstrip("|").replace("\\", "\\\\").replace('"', '\\"')
     return f'    {variant} "{name}" [{" ".join(traits)}] "{escaped}"\n'
 

@@ -243,6 +243,8 @@ flags! {
         UNIQUE_ALLOCATION = 21,
         /// Its handle refers to the resource named by `container`, `shared_name` and `device`.
         NAMED_ALLOCATION = 22,
+        /// Declares an attribute that names a function.
+        NAMES_FUNCTIONS = 23,
     }
 }
 
