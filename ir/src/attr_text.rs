@@ -1,0 +1,152 @@
+//! Attributes in MLIR's text form. Floats are left to MLIR, whose choice of digits is hard to match.
+
+use std::fmt;
+
+use crate::handle::collect;
+use crate::{Attr, AttrView, Dense, Float, Memo, Name, Signedness, Type, TypeView};
+
+/// MLIR prints larger constants in hexadecimal.
+const MOST_DECIMAL_ELEMENTS: i64 = 100;
+
+impl Attr {
+    /// Appends the attribute as MLIR prints it.
+    pub fn write(self, out: &mut Vec<u8>) {
+        match self.view() {
+            AttrView::String(bytes) => write_quoted(out, bytes),
+            AttrView::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
+            AttrView::Int(value, ty) => {
+                match ty.view() {
+                    TypeView::Integer { signedness: Signedness::Unsigned, .. } => write_int(out, value as u64),
+                    _ => write_int(out, value),
+                }
+                write_type_suffix(out, ty);
+            }
+            AttrView::Type(ty) => out.extend_from_slice(ty.text().as_bytes()),
+            AttrView::Array(items) => {
+                out.push(b'[');
+                for (i, item) in items.iter().enumerate() {
+                    out.extend_from_slice(if i > 0 { b", " } else { b"" });
+                    item.write_in_array(out);
+                }
+                out.push(b']');
+            }
+            AttrView::Dict(entries) => Attr::write_entries(out, entries.iter().copied()),
+            AttrView::Symbol { root, nested } => {
+                out.push(b'@');
+                write_identifier(out, root);
+                for inner in nested {
+                    out.extend_from_slice(b"::");
+                    inner.write(out);
+                }
+            }
+            AttrView::Dense(ty) if ty.num_elements() > Some(MOST_DECIMAL_ELEMENTS) => match self.as_dense() {
+                Some(dense) if !dense.splat => write_large(out, &dense),
+                _ => out.extend_from_slice(self.printed_by_mlir()),
+            },
+            _ => out.extend_from_slice(self.printed_by_mlir()),
+        }
+    }
+
+    /// Appends `{a = 1, b}`.
+    pub fn write_entries(out: &mut Vec<u8>, entries: impl IntoIterator<Item = (Name, Attr)>) {
+        out.push(b'{');
+        for (i, (name, value)) in entries.into_iter().enumerate() {
+            out.extend_from_slice(if i > 0 { b", " } else { b"" });
+            write_identifier(out, name.as_str());
+            if !matches!(value.view(), AttrView::Unit) {
+                out.extend_from_slice(b" = ");
+                value.write(out);
+            }
+        }
+        out.push(b'}');
+    }
+
+    /// An array's items leave out the types `i64` and `f64`.
+    fn write_in_array(self, out: &mut Vec<u8>) {
+        match self.view() {
+            AttrView::Int(value, ty) if ty == Type::int(64) => write_int(out, value),
+            AttrView::Float(_, ty) if ty == Type::float(Float::F64) && !self.printed_by_mlir().starts_with(b"0x") => {
+                out.extend_from_slice(self.printed_by_mlir().strip_suffix(b" : f64").unwrap_or_default());
+            }
+            _ => self.write(out),
+        }
+    }
+
+    fn printed_by_mlir(self) -> &'static [u8] {
+        thread_local!(static PRINTED: Memo<Attr, &'static [u8]> = const { Memo::new() });
+        // SAFETY: live handle.
+        let print = || &*collect(|callback, out| unsafe { mlir_sys::mlirAttributePrint(self.raw(), callback, out) }).leak();
+        PRINTED.with(|memo| memo.get(self, print))
+    }
+}
+
+fn write_int(out: &mut Vec<u8>, value: impl itoa::Integer) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+fn write_type_suffix(out: &mut Vec<u8>, ty: Type) {
+    out.extend_from_slice(b" : ");
+    out.extend_from_slice(ty.text().as_bytes());
+}
+
+fn write_large(out: &mut Vec<u8>, dense: &Dense) {
+    out.extend_from_slice(b"dense<");
+    if dense.ty.element() == Type::int(1) {
+        // Versions of MLIR disagree on how booleans are packed in hexadecimal.
+        write_booleans(out, dense.ty.shape().unwrap_or_default(), &dense.data);
+    } else {
+        out.extend_from_slice(b"\"0x");
+        let start = out.len();
+        out.resize(start + 2 * dense.data.len(), 0);
+        const_hex::encode_to_slice_upper(&dense.data, &mut out[start..]).expect("the room was just made");
+        out.push(b'"');
+    }
+    out.push(b'>');
+    write_type_suffix(out, dense.ty);
+}
+
+fn write_booleans(out: &mut Vec<u8>, shape: &[i64], flags: &[u8]) {
+    let Some((&rows, inner)) = shape.split_first() else { return Attr::from(flags[0] != 0).write(out) };
+    for (i, row) in flags.chunks(flags.len() / rows as usize).enumerate() {
+        out.extend_from_slice(if i > 0 { b", " } else { b"[" });
+        write_booleans(out, inner, row);
+    }
+    out.push(b']');
+}
+
+/// Appends a string literal.
+pub fn write_quoted(out: &mut Vec<u8>, mut bytes: &[u8]) {
+    out.reserve(bytes.len() + 2);
+    out.push(b'"');
+    while let Some(plain) = bytes.iter().position(|&byte| !(b' '..=b'~').contains(&byte) || byte == b'"' || byte == b'\\') {
+        out.extend_from_slice(&bytes[..plain]);
+        match bytes[plain] {
+            b'\\' => out.extend_from_slice(b"\\\\"),
+            byte => out.extend_from_slice(&[b'\\', const_hex::HEX_CHARS_UPPER[usize::from(byte >> 4)], const_hex::HEX_CHARS_UPPER[usize::from(byte & 15)]]),
+        }
+        bytes = &bytes[plain + 1..];
+    }
+    out.extend_from_slice(bytes);
+    out.push(b'"');
+}
+
+/// Appends the name of an attribute or symbol, in quotes if it needs them.
+pub fn write_identifier(out: &mut Vec<u8>, name: &str) {
+    let bare = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'.'));
+    if bare { out.extend_from_slice(name.as_bytes()) } else { write_quoted(out, name.as_bytes()) }
+}
+
+impl fmt::Display for Attr {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut text = Vec::new();
+        self.write(&mut text);
+        f.write_str(&String::from_utf8_lossy(&text))
+    }
+}
+
+impl fmt::Debug for Attr {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

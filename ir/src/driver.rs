@@ -1,0 +1,90 @@
+//! Runs passes, and owns what they all need: threads, timing, and a look at the IR between them.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+
+use crate::pass::Body;
+use crate::{Func, IndexMap, Module, Pass, Result};
+
+/// Called with the module and the name of the pass that has just run, to dump or verify it.
+pub type Observer = Box<dyn Fn(Module, &'static str) -> Result<()> + Send + Sync>;
+
+/// The time spent under each name, summed over threads, in the order of first use.
+pub type Timings = IndexMap<&'static str, Duration>;
+
+#[derive(Default)]
+pub struct Driver {
+    timings: Option<Mutex<Timings>>,
+    observer: Option<Observer>,
+}
+
+impl Driver {
+    pub fn with_timing(self) -> Driver {
+        Driver { timings: Some(Mutex::default()), ..self }
+    }
+
+    pub fn with_observer(self, observer: Observer) -> Driver {
+        Driver { observer: Some(observer), ..self }
+    }
+
+    pub fn run(&self, module: Module, passes: &[Pass]) -> Result<()> {
+        let mut steps = Vec::new();
+        flatten(passes, &mut steps);
+        let per_function = |pass: &Pass| matches!(pass.body, Body::Function(_) | Body::FunctionWithOptions(_));
+        // A run of per-function passes takes each function through all of them, while it is in the cache.
+        for group in steps.chunk_by(|a, b| self.observer.is_none() && per_function(a) && per_function(b)) {
+            let pass = &group[0];
+            match pass.body {
+                Body::Module(run) => self.time(pass.name, || run(module))?,
+                Body::ModuleWithOptions(run) => self.time(pass.name, || run(module, pass.options))?,
+                Body::InNestedModules(passes) => module.modules().into_iter().try_for_each(|inner| self.run(inner, passes))?,
+                _ => _ = par_map(&module.funcs(), |&func| group.iter().try_for_each(|pass| self.run_on(func, pass)))?,
+            }
+            if let Some(observer) = &self.observer {
+                observer(module, pass.name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run_on(&self, func: Func, pass: &Pass) -> Result<()> {
+        self.time(pass.name, || match pass.body {
+            Body::Function(run) => run(func),
+            Body::FunctionWithOptions(run) => run(func, pass.options),
+            _ => unreachable!("only per-function passes are grouped"),
+        })
+    }
+
+    /// Counts other work, such as reading and printing, in the timings.
+    pub fn time<T>(&self, name: &'static str, work: impl FnOnce() -> T) -> T {
+        let Some(timings) = &self.timings else { return work() };
+        let start = Instant::now();
+        let result = work();
+        *timings.lock().expect("adding does not panic").entry(name).or_default() += start.elapsed();
+        result
+    }
+
+    pub fn timings(&self) -> Option<Timings> {
+        self.timings.as_ref().map(|timings| timings.lock().expect("adding does not panic").clone())
+    }
+}
+
+fn flatten(passes: &[Pass], steps: &mut Vec<Pass>) {
+    for pass in passes {
+        match pass.body {
+            Body::Pipeline(inner) => flatten(inner, steps),
+            _ => steps.push(*pass),
+        }
+    }
+}
+
+/// Maps items in parallel; each task may change one function. Of several errors, that of the first item is
+/// returned, whatever the threads.
+pub fn par_map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync + Send) -> Result<Vec<R>> {
+    if items.len() < 2 {
+        return items.iter().map(work).collect();
+    }
+    items.par_iter().map(work).collect::<Vec<_>>().into_iter().collect()
+}
