@@ -9,7 +9,7 @@ use bytes::Bytes;
 use mlir_sys::*;
 
 use crate::handle::{bytes_of, string_ref};
-use crate::{Attr, Type, TypeView};
+use crate::{Attr, Float, Type, TypeView};
 
 const BLOB_DIALECT: &str = "bridge_blob";
 const LARGEST_COPIED_BYTES: usize = 4096;
@@ -67,6 +67,13 @@ impl Attr {
                 mlirDenseElementsAttrRawBufferGet(ty.raw(), data.len(), data.as_ptr().cast())
             }
         })
+    }
+
+    /// A scalar constant, rounded by MLIR to any format.
+    pub fn dense_float(value: f64, format: Float) -> Attr {
+        let ty = Type::ranked(&[], Type::float(format));
+        // SAFETY: the element is of the tensor's element type.
+        Attr::from_raw(unsafe { mlirDenseElementsAttrSplatGet(ty.raw(), Attr::float(value, format).raw()) })
     }
 
     /// A constant of an opaque element type, from all of its elements or from one that stands for all.

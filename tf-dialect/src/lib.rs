@@ -1,3 +1,41 @@
 //! TensorFlow's types and ops, their text form and their verifier.
+//!
+//! MLIR knows none of these dialects, so their meaning is here: [`table`] has each op's declaration, the traits in
+//! [`prelude`] give `ir`'s handles typed accessors, and [`views`] wraps the ops that give a program its structure.
+
+pub mod attrs;
+mod build;
+mod dtype;
+pub mod limits;
+pub mod names;
+mod op;
+mod print;
+mod read;
 
 pub mod table;
+mod tensor;
+pub mod types;
+mod verify;
+pub mod views;
+
+pub use build::TfBuilder;
+pub use dtype::DType;
+pub use op::{TfOp, TfValue};
+pub use print::{PrintOptions, print, print_module_of, print_pieces};
+pub use read::{Source, read, read_attr, read_type};
+pub use table::{Kind, Traits};
+pub use tensor::Tensor;
+pub use types::TfType;
+pub use verify::{verify, verify_after_passes};
+
+/// What nearly every pass and rule needs.
+pub mod prelude {
+    pub use ir::{
+        Attr, Block, Builder, DYNAMIC, Error, Few, Func, IndexMap, IndexSet, Loc, Located, Map, Mapping, Module, Op,
+        Pass, Region, Result, Set, SymbolTable, Type, Use, Value, bail, ensure,
+    };
+
+    pub use crate::attrs::TfAttr;
+    pub use crate::views::View;
+    pub use crate::{DType, Kind, Tensor, TfBuilder, TfOp, TfType, TfValue, Traits, names};
+}

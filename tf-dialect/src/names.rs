@@ -1,0 +1,36 @@
+//! The names of attributes that several passes agree on.
+
+/// The device that an op is placed on.
+pub const DEVICE: &str = "device";
+/// The device of a function's argument or result.
+pub const ARG_DEVICE: &str = "tf.device";
+/// On a module: the devices of the system.
+pub const DEVICES: &str = "tf.devices";
+/// On a function that stands for a whole graph: the names of its feeds and fetches.
+pub const ENTRY_FUNCTION: &str = "tf.entry_function";
+
+/// The name of the replicated cluster that an op belongs to.
+pub const REPLICATION_INFO: &str = "_replication_info";
+/// The kind of device that an op is compiled for.
+pub const COMPILE_DEVICE_TYPE: &str = "_xla_compile_device_type";
+/// TensorFlow's front end writes this for [`REPLICATION_INFO`] with a [`COMPILE_DEVICE_TYPE`] of `TPU`.
+pub const TPU_REPLICATE: &str = "_tpu_replicate";
+/// On a call or a function with `jit_compile=True`.
+pub const MUST_COMPILE: &str = "_XlaMustCompile";
+/// On an op in a cluster that runs on the host.
+pub const OUTSIDE_COMPILATION: &str = "_xla_outside_compilation";
+
+pub const NUM_CORES_PER_REPLICA: &str = "num_cores_per_replica";
+pub const USE_SPMD: &str = "use_spmd_for_xla_partitioning";
+/// A serialized `OpSharding` on an op.
+pub const XLA_SHARDING: &str = "_XlaSharding";
+/// A sharding on a function's argument or result.
+pub const ARG_SHARDING: &str = "mhlo.sharding";
+/// On an argument: the index of the result that may reuse its buffer.
+pub const ALIASING_OUTPUT: &str = "tf.aliasing_output";
+pub const SAME_ACROSS_REPLICAS: &str = "mhlo.is_same_data_across_replicas";
+/// On a `tf_device.replicate`: which of its arguments are mirrored variables.
+pub const MIRRORED_VARIABLE_INDICES: &str = "_mirrored_variable_indices";
+
+pub const OPERAND_SEGMENT_SIZES: &str = "operandSegmentSizes";
+pub const RESULT_SEGMENT_SIZES: &str = "resultSegmentSizes";

@@ -1,0 +1,135 @@
+//! The custom forms of MLIR's own ops that appear in TensorFlow programs.
+
+use ir::{Attr, Func, Op, TypeView};
+
+use super::{Printer, attrs_except};
+use crate::{Kind, TfOp, names};
+
+impl Printer {
+    /// Returns `false`, having printed nothing, for any other op.
+    pub fn builtin_op(&mut self, op: Op, kind: Kind) -> bool {
+        match kind {
+            Kind::Module => self.module(op),
+            Kind::Func => {
+                let Some(func) = Func::cast(op) else { return false };
+                self.func_as(func, func.symbol(), op.str_attr("sym_visibility"));
+            }
+            Kind::Return | Kind::DeviceReturn => {
+                self.op_name(op);
+                self.other_attrs(op, &[]);
+                self.operands_with_types(op);
+            }
+            Kind::Call | Kind::CallIndirect => {
+                let skipped = usize::from(kind == Kind::CallIndirect);
+                self.op_name(op);
+                self.text(" ");
+                self.values(op.operands().take(skipped));
+                op.attr("callee").inspect(|callee| callee.write(&mut self.out));
+                self.text("(");
+                self.values(op.operands().skip(skipped));
+                self.text(")");
+                self.other_attrs(op, &["callee"]);
+                self.text(" : ");
+                self.function_type(op.operand_types().skip(skipped), op.result_types());
+            }
+            Kind::ArithConstant | Kind::FuncConstant => {
+                self.op_name(op);
+                self.other_attrs(op, &["value"]);
+                self.text(" ");
+                op.attr("value").inspect(|value| value.write(&mut self.out));
+                if kind == Kind::FuncConstant {
+                    self.text(" : ");
+                    self.types(op.result_types());
+                }
+            }
+            Kind::UnrealizedCast | Kind::TensorCast => {
+                self.op_name(op);
+                self.operands_with_types(op);
+                self.text(" to ");
+                self.types(op.result_types());
+                self.other_attrs(op, &[]);
+            }
+            Kind::Branch | Kind::CondBranch => self.branch(op),
+            _ => return false,
+        }
+        true
+    }
+
+    /// Directly inside a function, `func.` is implied.
+    pub fn op_name(&mut self, op: Op) {
+        let name = op.name().as_str();
+        let short = name.strip_prefix("func.").filter(|_| op.parent().is_some_and(|parent| parent.is(Kind::Func)));
+        self.text(short.unwrap_or(name));
+    }
+
+    fn module(&mut self, op: Op) {
+        self.text("module");
+        if let Some(name) = op.str_attr("sym_name") {
+            self.text(" @");
+            ir::write_identifier(&mut self.out, name);
+        }
+        self.keyword_attrs(attrs_except(op, &["sym_name"]));
+        self.text(" ");
+        self.region(op.region(0), false);
+    }
+
+    pub fn func_as(&mut self, func: Func, name: &str, visibility: Option<&str>) {
+        self.text("func.func ");
+        if let Some(visibility) = visibility {
+            self.text(visibility);
+            self.text(" ");
+        }
+        self.text("@");
+        ir::write_identifier(&mut self.out, name);
+        if func.is_declaration() {
+            return self.func_signature(func);
+        }
+        self.named_region(func.region(0), false, |printer| {
+            printer.func_signature(func);
+            printer.text(" ");
+        });
+    }
+
+    fn func_signature(&mut self, func: Func) {
+        let entries = |dictionary: Attr| dictionary.entries().iter().copied();
+        self.text("(");
+        self.list(func.arg_attrs().into_iter().enumerate(), |printer, (index, attrs)| {
+            if func.is_declaration() { printer.ty(func.input_types()[index]) } else { printer.parameter(func.arg(index)) }
+            printer.attrs(entries(attrs));
+        });
+        self.text(")");
+        let (results, attrs) = (func.output_types(), func.result_attrs());
+        if !results.is_empty() {
+            let bare = results.len() == 1 && attrs[0].entries().is_empty() && !matches!(results[0].view(), TypeView::Function { .. });
+            self.text(if bare { " -> " } else { " -> (" });
+            self.list(results.iter().zip(attrs), |printer, (&ty, attrs)| {
+                printer.ty(ty);
+                printer.attrs(entries(attrs));
+            });
+            self.text(if bare { "" } else { ")" });
+        }
+        self.keyword_attrs(attrs_except(func.op(), &["sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs"]));
+    }
+
+    fn branch(&mut self, op: Op) {
+        let mut operands = op.operands();
+        self.op_name(op);
+        self.text(" ");
+        if op.is(Kind::CondBranch) {
+            self.values(operands.next());
+            self.text(", ");
+        }
+        self.list(op.successors(), |printer, block| {
+            printer.block_name(block);
+            if block.num_args() > 0 {
+                let passed: Vec<_> = operands.by_ref().take(block.num_args()).collect();
+                printer.text("(");
+                printer.values(passed.iter().copied());
+                printer.text(" : ");
+                printer.types(passed.iter().map(|value| value.ty()));
+                printer.text(")");
+            }
+        });
+        self.other_attrs(op, &[names::OPERAND_SEGMENT_SIZES]);
+    }
+}

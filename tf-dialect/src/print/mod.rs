@@ -1,0 +1,304 @@
+//! Prints IR as TensorFlow does, one function to a thread.
+
+mod builtin_ops;
+mod executor_ops;
+mod value_names;
+
+use ir::{Attr, Block, Func, Map, Module, Name, Op, Region, Type, TypeView, Value};
+use rayon::prelude::*;
+
+use crate::{Kind, TfOp, Traits};
+use value_names::Names;
+
+#[derive(Clone, Copy, Default)]
+pub struct PrintOptions {
+    /// Use no custom forms.
+    pub generic: bool,
+    /// Follow each op with its `loc(...)`.
+    pub locations: bool,
+}
+
+/// The text of an op, usually a module, ending in a newline.
+pub fn print(op: Op, options: PrintOptions) -> Vec<u8> {
+    print_pieces(op, options).concat()
+}
+
+/// The same text in pieces, for a caller that writes them out and need not join them.
+pub fn print_pieces(op: Op, options: PrintOptions) -> Vec<Vec<u8>> {
+    let mut printer = Printer::new(options, 0);
+    printer.names.name_results(op);
+    printer.line(op);
+    printer.pieces.push(printer.out);
+    printer.pieces
+}
+
+/// The text of a module with the given attributes and functions, without making one. The first function is printed
+/// as the public `@main`, and the others as private.
+pub fn print_module_of(attrs: &[(Name, Attr)], funcs: &[Func], options: PrintOptions) -> Vec<u8> {
+    let mut printer = Printer::new(PrintOptions { generic: false, ..options }, 0);
+    printer.text("module");
+    printer.keyword_attrs(attrs.iter().copied());
+    printer.text(" {\n");
+    for (index, func) in funcs.iter().enumerate() {
+        let (name, visibility) = if index == 0 { ("main", None) } else { (func.symbol(), Some("private")) };
+        printer.indent = 1;
+        printer.text("  ");
+        printer.func_as(*func, name, visibility);
+        printer.end_line(func.op());
+    }
+    printer.text("}");
+    printer.pieces.push(printer.out);
+    printer.pieces.concat()
+}
+
+struct Printer {
+    /// What was printed before `out`.
+    pieces: Vec<Vec<u8>>,
+    out: Vec<u8>,
+    options: PrintOptions,
+    indent: usize,
+    names: Names,
+    /// The text of the attributes of an op in generic form: that before its regions, and that after.
+    known_attrs: Map<(Kind, smallvec::SmallVec<[(Name, Attr); 8]>), [Box<[u8]>; 2]>,
+}
+
+impl Printer {
+    fn new(options: PrintOptions, indent: usize) -> Printer {
+        let names = Names::new(options.generic);
+        Printer { pieces: Vec::new(), out: Vec::new(), options, indent, names, known_attrs: Map::default() }
+    }
+
+    fn line(&mut self, op: Op) {
+        // Growing one huge buffer would copy it again and again.
+        const PIECE_BYTES: usize = 256 << 10;
+        if self.out.len() > PIECE_BYTES - PIECE_BYTES / 16 {
+            self.pieces.push(std::mem::replace(&mut self.out, Vec::with_capacity(PIECE_BYTES)));
+        }
+        self.start_line();
+        self.names.write_results(&mut self.out, op);
+        if self.options.generic || !self.custom_op(op) {
+            self.generic_op(op);
+        }
+        self.end_line(op);
+    }
+
+    fn start_line(&mut self) {
+        self.out.resize(self.out.len() + 2 * self.indent, b' ');
+    }
+
+    fn end_line(&mut self, op: Op) {
+        if self.options.locations {
+            self.text(&format!(" {}", op.loc()));
+        }
+        self.text("\n");
+    }
+
+    /// Prints an op's custom form, if it has one.
+    fn custom_op(&mut self, op: Op) -> bool {
+        let kind = op.kind();
+        !kind.name().starts_with("tf.") && (self.builtin_op(op, kind) || self.executor_op(op, kind))
+    }
+
+    fn generic_op(&mut self, op: Op) {
+        ir::write_quoted(&mut self.out, op.name().as_str().as_bytes());
+        self.text("(");
+        self.values(op.operands());
+        self.text(")");
+        if op.successors().len() > 0 {
+            self.text("[");
+            self.list(op.successors(), Printer::block_name);
+            self.text("]");
+        }
+        let key = (op.kind(), op.attrs());
+        match self.known_attrs.get(&key) {
+            Some([inherent, others]) if op.num_regions() == 0 => {
+                self.out.extend_from_slice(inherent);
+                self.out.extend_from_slice(others);
+            }
+            _ => self.attrs_around_regions(op, key),
+        }
+        self.text(" : ");
+        self.signature(op);
+    }
+
+    fn attrs_around_regions(&mut self, op: Op, key: (Kind, smallvec::SmallVec<[(Name, Attr); 8]>)) {
+        const LONGEST_REMEMBERED: usize = 4096;
+        let def = key.0.has(Traits::REGISTERED).then(|| key.0.def());
+        let is_inherent = |entry: &(Name, Attr)| def.and_then(|def| def.attr(entry.0.as_str())).is_some_and(|attr| attr.inherent);
+        let start = self.out.len();
+        if key.1.iter().any(is_inherent) {
+            self.text(" <");
+            Attr::write_entries(&mut self.out, key.1.iter().copied().filter(is_inherent));
+            self.text(">");
+        }
+        let middle = self.out.len();
+        if op.num_regions() > 0 {
+            self.text(" (");
+            self.list(op.regions(), |printer, region| printer.region(region, true));
+            self.text(")");
+        }
+        self.attrs(key.1.iter().copied().filter(|entry| !is_inherent(entry)));
+        if op.num_regions() == 0 && self.out.len() - start < LONGEST_REMEMBERED {
+            self.known_attrs.insert(key, [self.out[start..middle].into(), self.out[middle..].into()]);
+        }
+    }
+
+    /// Names the region's values and prints it.
+    fn region(&mut self, region: Region, entry_header: bool) {
+        self.named_region(region, entry_header, |_| {});
+    }
+
+    /// `before` prints what precedes the region, and may use the names of its arguments.
+    fn named_region(&mut self, region: Region, entry_header: bool, before: impl FnOnce(&mut Printer)) {
+        let outer = self.names.enter(region);
+        before(self);
+        self.text("{\n");
+        for (index, block) in region.blocks().enumerate() {
+            if index > 0 || (entry_header && (block.num_args() > 0 || block.first().is_none())) {
+                self.block_header(region, block);
+            }
+            self.indent += 1;
+            match block.parent_op().and_then(Module::cast) {
+                Some(_) if block.ops().all(|op| op.kind().has(Traits::ISOLATED)) => self.in_parallel(block),
+                _ => block.ops().for_each(|op| self.line(op)),
+            }
+            self.indent -= 1;
+        }
+        self.start_line();
+        self.text("}");
+        self.names.leave(outer);
+    }
+
+    fn in_parallel(&mut self, block: Block) {
+        let ops: Vec<Op> = block.ops().collect();
+        if ops.len() < 2 {
+            return ops.into_iter().for_each(|op| self.line(op));
+        }
+        let (options, indent) = (self.options, self.indent);
+        let print = |printer: &mut Printer, &op: &Op| {
+            printer.names = Names::new(options.generic);
+            printer.line(op);
+            printer.pieces.push(std::mem::take(&mut printer.out));
+            std::mem::take(&mut printer.pieces)
+        };
+        self.pieces.push(std::mem::take(&mut self.out));
+        self.pieces.par_extend(ops.par_iter().map_init(|| Printer::new(options, indent), print).flatten_iter());
+    }
+
+    fn block_header(&mut self, region: Region, block: Block) {
+        self.start_line();
+        self.block_name(block);
+        if block.num_args() > 0 {
+            self.text("(");
+            self.list(block.args(), Printer::parameter);
+            self.text(")");
+        }
+        self.text(":");
+        let sources = || region.blocks().filter(|from| from.last().is_some_and(|op| op.successors().any(|to| to == block)));
+        match (region.first() != Some(block)).then(|| sources().count()) {
+            None => {}
+            Some(0) => self.text("  // no predecessors"),
+            Some(count) => {
+                self.text(&if count == 1 { "  // pred: ".to_owned() } else { format!("  // {count} preds: ") });
+                self.list(sources(), Printer::block_name);
+            }
+        }
+        self.text("\n");
+    }
+
+    fn block_name(&mut self, block: Block) {
+        let index = block.region().and_then(|region| region.blocks().position(|other| other == block));
+        self.text(&format!("^bb{}", index.unwrap_or_default()));
+    }
+
+    #[inline]
+    fn text(&mut self, text: &str) {
+        self.out.extend_from_slice(text.as_bytes());
+    }
+
+    #[inline]
+    fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut print: impl FnMut(&mut Printer, T)) {
+        for (index, item) in items.into_iter().enumerate() {
+            if index > 0 {
+                self.text(", ");
+            }
+            print(self, item);
+        }
+    }
+
+    #[inline]
+    fn value(&mut self, value: Value) {
+        self.names.write_use(&mut self.out, value);
+    }
+
+    fn values(&mut self, values: impl IntoIterator<Item = Value>) {
+        self.list(values, Printer::value);
+    }
+
+    /// `%name: type`
+    fn parameter(&mut self, arg: Value) {
+        self.value(arg);
+        self.text(": ");
+        self.ty(arg.ty());
+    }
+
+    #[inline]
+    fn ty(&mut self, ty: Type) {
+        self.text(ty.text());
+    }
+
+    fn types(&mut self, types: impl IntoIterator<Item = Type>) {
+        self.list(types, Printer::ty);
+    }
+
+    /// `(inputs) -> results`
+    fn signature(&mut self, op: Op) {
+        self.function_type(op.operand_types(), op.result_types());
+    }
+
+    fn function_type(&mut self, inputs: impl Iterator<Item = Type>, results: impl ExactSizeIterator<Item = Type> + Clone) {
+        self.text("(");
+        self.types(inputs);
+        let bare = results.len() == 1 && results.clone().all(|ty| !matches!(ty.view(), TypeView::Function { .. }));
+        self.text(if bare { ") -> " } else { ") -> (" });
+        self.types(results);
+        self.text(if bare { "" } else { ")" });
+    }
+
+    /// ` {a = 1}`, or nothing.
+    fn attrs(&mut self, entries: impl IntoIterator<Item = (Name, Attr)>) {
+        let mut entries = entries.into_iter().peekable();
+        if entries.peek().is_some() {
+            self.text(" ");
+            Attr::write_entries(&mut self.out, entries);
+        }
+    }
+
+    /// The attributes of an op, less those that its custom form shows in another way.
+    fn other_attrs(&mut self, op: Op, shown: &[&str]) {
+        self.attrs(attrs_except(op, shown));
+    }
+
+    /// ` attributes {a = 1}`, or nothing.
+    fn keyword_attrs(&mut self, entries: impl IntoIterator<Item = (Name, Attr)>) {
+        let mut entries = entries.into_iter().peekable();
+        if entries.peek().is_some() {
+            self.text(" attributes");
+            self.attrs(entries);
+        }
+    }
+
+    /// ` %a, %b : A, B`, or nothing.
+    fn operands_with_types(&mut self, op: Op) {
+        if op.num_operands() > 0 {
+            self.text(" ");
+            self.values(op.operands());
+            self.text(" : ");
+            self.types(op.operand_types());
+        }
+    }
+}
+
+fn attrs_except(op: Op, shown: &[&str]) -> impl Iterator<Item = (Name, Attr)> {
+    op.attrs().into_iter().filter(|entry| !shown.contains(&entry.0.as_str()))
+}

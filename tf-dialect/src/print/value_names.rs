@@ -1,0 +1,147 @@
+//! Names values as MLIR does: a region's values are all named before those of the regions nested in it, and sibling
+//! regions reuse names.
+
+use ir::{AttrView, Few, Map, Name, Op, Region, Type, Value};
+
+use crate::{Kind, TfOp, Traits};
+
+/// `%stem`, `%stem_7`, `%arg7` or `%7`, followed by `#element` in a group of several results.
+#[derive(Clone, Copy)]
+struct Label {
+    stem: &'static str,
+    number: Option<u32>,
+    /// The size of the group.
+    count: u32,
+    element: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Counters {
+    value: u32,
+    argument: u32,
+    conflict: u32,
+    stems: usize,
+}
+
+pub struct Names {
+    generic: bool,
+    labels: Map<Value, Label>,
+    counters: Counters,
+    /// The stems that are in use without a number.
+    stems: ir::IndexSet<&'static str>,
+}
+
+const ARGUMENT: &str = "arg";
+
+impl Names {
+    pub fn new(generic: bool) -> Names {
+        Names { generic, labels: Map::default(), counters: Counters::default(), stems: Default::default() }
+    }
+
+    /// Names the values of a region; the result is for [`Names::leave`].
+    pub fn enter(&mut self, region: Region) -> Counters {
+        let outer = Counters { stems: self.stems.len(), ..self.counters };
+        for (index, block) in region.blocks().enumerate() {
+            for arg in block.args() {
+                let (stem, counter) = if index == 0 { (ARGUMENT, &mut self.counters.argument) } else { ("", &mut self.counters.value) };
+                self.labels.insert(arg, Label { stem, number: Some(next(counter)), count: 1, element: 0 });
+            }
+            block.ops().for_each(|op| self.name_results(op));
+        }
+        outer
+    }
+
+    pub fn leave(&mut self, outer: Counters) {
+        self.stems.truncate(outer.stems);
+        self.counters = outer;
+    }
+
+    pub fn name_results(&mut self, op: Op) {
+        let mut results = op.results();
+        if results.len() == 0 {
+            return;
+        }
+        let groups = if self.generic { None } else { named_groups(op) };
+        for (stem, count) in groups.unwrap_or_else(|| Few::from_slice(&[("", results.len())])) {
+            if count > 0 {
+                let number = match stem {
+                    "" => Some(next(&mut self.counters.value)),
+                    _ => (!self.stems.insert(stem)).then(|| next(&mut self.counters.conflict)),
+                };
+                for (element, result) in results.by_ref().take(count).enumerate() {
+                    self.labels.insert(result, Label { stem, number, count: count as u32, element: element as u32 });
+                }
+            }
+        }
+    }
+
+    /// `%a, %b:2 = `
+    pub fn write_results(&self, out: &mut Vec<u8>, op: Op) {
+        let mut index = 0;
+        while index < op.num_results() {
+            let label = self.labels[&op.result(index)];
+            label.write(out, b':', label.count);
+            index += label.count as usize;
+            out.extend_from_slice(if index < op.num_results() { b", " } else { b" = " });
+        }
+    }
+
+    #[inline]
+    pub fn write_use(&self, out: &mut Vec<u8>, value: Value) {
+        match self.labels.get(&value) {
+            Some(label) => label.write(out, b'#', label.element),
+            None => out.extend_from_slice(b"<<undefined value>>"),
+        }
+    }
+}
+
+impl Label {
+    #[inline]
+    fn write(self, out: &mut Vec<u8>, group_mark: u8, group_number: u32) {
+        out.push(b'%');
+        out.extend_from_slice(self.stem.as_bytes());
+        if let Some(number) = self.number {
+            if !matches!(self.stem, "" | ARGUMENT) {
+                out.push(b'_');
+            }
+            out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+        }
+        if self.count > 1 {
+            out.push(group_mark);
+            out.extend_from_slice(itoa::Buffer::new().format(group_number).as_bytes());
+        }
+    }
+}
+
+fn next(counter: &mut u32) -> u32 {
+    std::mem::replace(counter, *counter + 1)
+}
+
+/// The name and size of each group of results, for an op that names them.
+fn named_groups(op: Op) -> Option<Few<(&'static str, usize)>> {
+    let (kind, count) = (op.kind(), op.num_results());
+    let singles = |names: &[&'static str]| (names.len() == count).then(|| names.iter().map(|&name| (name, 1)).collect());
+    match kind {
+        Kind::Const => singles(&["cst"]),
+        Kind::TensorCast => singles(&["cast"]),
+        Kind::FuncConstant => singles(&["f"]),
+        Kind::ArithConstant => singles(&[match op.attr("value")?.view() {
+            AttrView::Bool(value) => if value { "true" } else { "false" },
+            AttrView::Int(value, ty) if ty == Type::index() => Name::new(&format!("c{value}")).as_str(),
+            AttrView::Int(value, ty) => Name::new(&format!("c{value}_{ty}")).as_str(),
+            _ => "cst",
+        }]),
+        Kind::Island | Kind::ExecSwitchN => Some(Few::from_slice(&[("outputs", count - 1), ("control", 1)])),
+        Kind::ExecSwitch => singles(&["falseOutput", "trueOutput", "control"]),
+        Kind::ExecMerge => singles(&["output", "value_index", "control"]),
+        Kind::ExecEnter | Kind::ExecExit | Kind::ExecLoopCond => singles(&["output", "control"]),
+        Kind::NextIterationSource => singles(&["output", "token", "control"]),
+        _ if kind.has(Traits::REGISTERED) && kind.def().outputs.len() > 1 => {
+            let outputs = kind.def().outputs;
+            // `%reserve_space` with a number could be taken for another op's `%reserve_space_1`.
+            let ambiguous = outputs.iter().any(|output| matches!(output.name, ARGUMENT | "reserve_space"));
+            Some(outputs.iter().zip(op.result_segments().filter(|_| !ambiguous)?).map(|(output, range)| (output.name, range.len())).collect())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,139 @@
+//! Reads TensorFlow's MLIR text.
+//!
+//! MLIR's own parser knows none of TensorFlow's custom forms, and is too slow: a training step has thousands of ops
+//! but only a few hundred distinct types and attributes. This reader remembers each by its text, and reads large
+//! modules one function to a thread. MLIR's parser never sees the user's text.
+
+mod aliases;
+mod attributes;
+mod builtin_ops;
+mod cursor;
+mod dense;
+mod executor_ops;
+mod locations;
+mod ops;
+mod scope;
+mod types;
+
+use std::rc::Rc;
+
+use ir::{Attr, Builder, Loc, Map, Module, Op, Result, Type};
+use rayon::prelude::*;
+
+use aliases::Aliases;
+use cursor::Lines;
+use ops::Tail;
+use scope::Scope;
+
+/// A text and where it is from.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub text: &'a [u8],
+    /// The name for errors.
+    pub file: &'a str,
+    /// The number of the text's first line in that file.
+    pub first_line: u32,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(text: &'a [u8], file: &'a str) -> Source<'a> {
+        Source { text, file, first_line: 1 }
+    }
+}
+
+/// Reads and verifies a module. Ops at the top level are put in one.
+pub fn read(source: Source) -> Result<Module> {
+    let mut reader = Reader::new(source);
+    reader.eat("\u{feff}");
+    let module = Module::new(Loc::file(source.file, source.first_line, 1));
+    while reader.peek().is_some() {
+        if !reader.alias_definition()? {
+            reader.op(Builder::at_end(module.body()))?;
+        }
+    }
+    let only = module.body().first().filter(|op| op.next().is_none()).and_then(Module::cast);
+    let module = only.inspect(|inner| _ = Builder::detached(inner.loc()).insert(inner.op())).unwrap_or(module);
+    crate::verify(module)?;
+    Ok(module)
+}
+
+/// Reads a type, such as `tensor<2x?xf32>`.
+pub fn read_type(text: &str) -> Result<Type> {
+    read_whole(text, Reader::ty)
+}
+
+/// Reads an attribute, such as `[1, 2]`.
+pub fn read_attr(text: &str) -> Result<Attr> {
+    read_whole(text, Reader::attr)
+}
+
+pub(crate) fn read_types(text: &str) -> Result<Vec<Type>> {
+    read_whole(text, |reader| if reader.peek().is_some() { reader.separated(Reader::ty) } else { Ok(Vec::new()) })
+}
+
+fn read_whole<'a, T>(text: &'a str, read: impl FnOnce(&mut Reader<'a>) -> Result<T>) -> Result<T> {
+    let mut reader = Reader::new(Source::new(text.as_bytes(), "<text>"));
+    let value = read(&mut reader)?;
+    if reader.peek().is_some() { Err(reader.expected("nothing more")) } else { Ok(value) }
+}
+
+struct Reader<'a> {
+    source: Source<'a>,
+    /// The offset of the next byte.
+    at: usize,
+    lines: Lines,
+    depth: usize,
+    aliases: Aliases<'a>,
+    scope: Scope<'a>,
+    known_types: Map<&'a [u8], Type>,
+    known_dictionaries: Map<&'a [u8], Attr>,
+    known_tails: Map<&'a [u8], Rc<Tail>>,
+    /// Functions that were read ahead, by their offset, with the offset of their end.
+    read_ahead: Map<usize, (Op, usize)>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(source: Source<'a>) -> Reader<'a> {
+        Reader {
+            source,
+            at: 0,
+            lines: Lines::default(),
+            depth: 0,
+            aliases: Aliases::default(),
+            scope: Scope::default(),
+            known_types: Map::default(),
+            known_dictionaries: Map::default(),
+            known_tails: Map::default(),
+            read_ahead: Map::default(),
+        }
+    }
+
+    /// Reads in parallel whatever looks like a function of the outermost module. A function depends on nothing around
+    /// it, so a guess is right if the main reader arrives at its offset; a failed one is simply read again.
+    fn read_functions_ahead(&mut self) {
+        const INDENT: &str = "\n  ";
+        const WORTHWHILE_BYTES: usize = 64 << 10;
+        let (source, aliases, depth) = (self.source, &self.aliases, self.depth + 1);
+        if source.text.len() - self.at < WORTHWHILE_BYTES || rayon::current_num_threads() == 1 {
+            return;
+        }
+        let mut lines = self.lines;
+        let starts: Vec<(usize, Lines)> = memchr::memmem::find_iter(&source.text[self.at..], "\n  func.func ")
+            .map(|found| self.at + found + INDENT.len())
+            .map(|start| (start, *lines.advance(source.text, start)))
+            .collect();
+        if starts.len() < 2 {
+            return;
+        }
+        // Each guess sees only the text up to the next, so that wrong guesses cannot cost quadratic time.
+        let ends = starts.par_iter().skip(1).map(|next| next.0).chain([source.text.len()]);
+        let fresh = || Reader { aliases: aliases.clone(), depth, ..Reader::new(source) };
+        let read = |reader: &mut Reader<'a>, (&(start, lines), end): (&(usize, Lines), usize)| {
+            (reader.at, reader.lines, reader.depth, reader.scope) = (start, lines, depth, Scope::default());
+            reader.source.text = &source.text[..end];
+            reader.aliases.whole_text = Some(source.text);
+            Some((start, (reader.op(Builder::detached(Loc::unknown())).ok()?, reader.at)))
+        };
+        self.read_ahead = starts.par_iter().zip(ends).map_init(fresh, read).flatten().collect();
+    }
+}

@@ -1,0 +1,167 @@
+//! The names of values and blocks, and the regions that bound them.
+
+use ir::{Block, Builder, Few, IndexMap, Map, Op, Result, Type, Value};
+
+use super::Reader;
+
+#[derive(Clone, Copy)]
+pub enum Named {
+    Arg(Value),
+    Results { op: Op, first: u32, count: u32 },
+}
+
+/// The names in one function.
+#[derive(Default)]
+pub struct Scope<'a> {
+    values: Map<&'a [u8], Named>,
+    /// The names in `values`, in the order of their definition, to forget those of a region at its end.
+    order: Vec<&'a [u8]>,
+    /// The blocks of the innermost region; one that is not defined yet has the offset of its first use.
+    blocks: IndexMap<&'a [u8], (Block, Option<usize>)>,
+}
+
+/// A use of a value, with its offset.
+pub type Operand = (Value, usize);
+
+/// `%name: type`
+pub struct Parameter<'a> {
+    pub name: &'a [u8],
+    pub offset: usize,
+    pub ty: Type,
+}
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub fn define(&mut self, name: &'a [u8], offset: usize, named: Named) -> Result<()> {
+        self.scope.order.push(name);
+        match self.scope.values.insert(name, named) {
+            None => Ok(()),
+            Some(_) => Err(self.error_at(offset, format_args!("%{} is defined twice", name.escape_ascii())).help("rename one of them")),
+        }
+    }
+
+    /// `%name` or `%name#1`
+    pub fn operand(&mut self) -> Result<Operand> {
+        let (start, name) = (self.offset(), self.name_after("%", "a value")?);
+        let index: u32 = if self.eat("#") { self.count()? } else { 0 };
+        match self.scope.values.get(name).copied() {
+            Some(Named::Arg(value)) if index == 0 => Ok((value, start)),
+            Some(Named::Results { op, first, count }) if index < count => Ok((op.result((first + index) as usize), start)),
+            Some(_) => Err(self.error_at(start, format_args!("%{} has no result #{index}", name.escape_ascii()))),
+            None => {
+                let error = self.error_at(start, format_args!("%{} is not defined", name.escape_ascii()));
+                Err(error.help("a value must be defined before its use, in the same region or one around it"))
+            }
+        }
+    }
+
+    /// Any number of operands, with commas between them.
+    #[inline]
+    pub fn operands(&mut self) -> Result<Few<Operand>> {
+        let mut operands = Few::new();
+        while if operands.is_empty() { self.sees(b'%') } else { self.eat(",") } {
+            operands.push(self.operand()?);
+        }
+        Ok(operands)
+    }
+
+    /// `(%a, %b)`
+    pub fn parenthesized_operands(&mut self) -> Result<Few<Operand>> {
+        self.expect("(")?;
+        let operands = self.operands()?;
+        self.expect(")").map(|()| operands)
+    }
+
+    /// The values, once they are seen to have the types that the text states for them.
+    pub fn typed(&mut self, operands: &[Operand], types: &[Type]) -> Result<Few<Value>> {
+        if operands.len() != types.len() {
+            let at = operands.first().map_or(self.at, |operand| operand.1);
+            return Err(self.error_at(at, format_args!("there are {} operands, but {} types", operands.len(), types.len())));
+        }
+        if let Some((&(value, offset), stated)) = operands.iter().zip(types).find(|(operand, ty)| operand.0.ty() != **ty) {
+            let error = self.error_at(offset, format_args!("this value is a {}, but is used as a {stated}", value.ty()));
+            return Err(error.note(value.loc(), "it is defined here"));
+        }
+        Ok(operands.iter().map(|operand| operand.0).collect())
+    }
+
+    /// `%a, %b : A, B`, or nothing.
+    pub fn operands_with_types(&mut self) -> Result<Few<Value>> {
+        let operands = self.operands()?;
+        let types = if operands.is_empty() { Vec::new() } else { self.expect(":").and_then(|()| self.separated(Reader::ty))? };
+        self.typed(&operands, &types)
+    }
+
+    pub fn parameter(&mut self) -> Result<Parameter<'a>> {
+        let (offset, name) = (self.offset(), self.name_after("%", "the name of an argument")?);
+        self.expect(":")?;
+        Ok(Parameter { name, offset, ty: self.ty()? })
+    }
+
+    /// `^name`
+    pub fn successor(&mut self) -> Result<Block> {
+        let (offset, name) = (self.offset(), self.name_after("^", "the name of a block")?);
+        Ok(self.scope.blocks.entry(name).or_insert_with(|| (Block::new([]), Some(offset))).0)
+    }
+
+    /// A region that cannot see the values around it.
+    pub fn isolated_region(&mut self, parameters: &[Parameter<'a>]) -> Result<Few<Block>> {
+        let outer = std::mem::take(&mut self.scope);
+        let blocks = self.region(parameters);
+        self.scope = outer;
+        blocks
+    }
+
+    /// `{ ... }`. The `parameters` that the op declared are those of the first block.
+    pub fn region(&mut self, parameters: &[Parameter<'a>]) -> Result<Few<Block>> {
+        self.expect("{")?;
+        let (outer_names, outer_blocks) = (self.scope.order.len(), std::mem::take(&mut self.scope.blocks));
+        let blocks = self.nested(|reader| reader.blocks(parameters))?;
+        for name in self.scope.order.drain(outer_names..) {
+            self.scope.values.remove(name);
+        }
+        let labels = std::mem::replace(&mut self.scope.blocks, outer_blocks);
+        match labels.iter().find_map(|(name, (_, pending))| Some((name, (*pending)?))) {
+            Some((name, offset)) => Err(self.error_at(offset, format_args!("the block ^{} is not defined", name.escape_ascii()))),
+            None => Ok(blocks),
+        }
+    }
+
+    fn blocks(&mut self, parameters: &[Parameter<'a>]) -> Result<Few<Block>> {
+        let mut blocks = Few::new();
+        if !parameters.is_empty() || !matches!(self.peek(), Some(b'}' | b'^')) {
+            blocks.push(self.with_parameters(Block::new([]), parameters)?);
+        }
+        let mut end = blocks.last().copied().map(Builder::at_end);
+        while !self.eat("}") {
+            match end {
+                Some(end) if !self.sees(b'^') => _ = self.op(end)?,
+                _ => {
+                    blocks.push(self.block_header()?);
+                    end = blocks.last().copied().map(Builder::at_end);
+                }
+            }
+        }
+        Ok(blocks)
+    }
+
+    /// `^name(%a: A):`
+    fn block_header(&mut self) -> Result<Block> {
+        let (start, block) = (self.offset(), self.successor()?);
+        let name = &self.source.text[start + 1..self.at];
+        if self.scope.blocks[name].1.take().is_none() {
+            return Err(self.error_at(start, format_args!("the block ^{} is defined twice", name.escape_ascii())));
+        }
+        let parameter = |reader: &mut Self| Ok((reader.parameter()?, reader.stated_location()?).0);
+        let parameters = if self.sees(b'(') { self.delimited("(", ")", parameter)? } else { Vec::new() };
+        self.expect(":")?;
+        self.with_parameters(block, &parameters)
+    }
+
+    fn with_parameters(&mut self, block: Block, parameters: &[Parameter<'a>]) -> Result<Block> {
+        for parameter in parameters {
+            self.define(parameter.name, parameter.offset, Named::Arg(block.add_arg(parameter.ty)))?;
+        }
+        Ok(block)
+    }
+}

@@ -1,0 +1,81 @@
+//! What the op table declares.
+
+use ir::{Attr, AttrView, Op, Result, bail, ensure};
+
+use crate::attrs::TfAttr;
+use crate::table::{ArgDef, AttrKind};
+use crate::{Kind, TfOp, Traits};
+
+pub fn check(op: Op, kind: Kind) -> Result<()> {
+    if kind == Kind::Unknown {
+        return Ok(());
+    }
+    let def = kind.def();
+    let branches = matches!(kind, Kind::Branch | Kind::CondBranch);
+    ensure!(branches || op.successors().len() == 0, op, "cannot branch to a block");
+    if op.is_tf() && kind.has(Traits::REGISTERED) {
+        let fits = |declared: &[ArgDef], count: usize| declared.len() == count && !declared.iter().any(ArgDef::is_variadic);
+        if !fits(def.inputs, op.num_operands()) && op.operand_segments().is_none() {
+            bail!(op, "has {} operands, which do not fit its inputs: {}", op.num_operands(), listed(def.inputs));
+        }
+        if !fits(def.outputs, op.num_results()) && op.result_segments().is_none() {
+            bail!(op, "has {} results, which do not fit its outputs: {}", op.num_results(), listed(def.outputs));
+        }
+        if let Some(ty) = op.operand_types().chain(op.result_types()).find(|ty| !ty.is_tensor()) {
+            bail!(op, "works on tensors, not on a {ty}");
+        }
+    }
+    for attr in def.attrs.iter().filter(|attr| attr.inherent) {
+        match op.attr(attr.name) {
+            None => ensure!(!attr.required, op, "needs the attribute '{}'", attr.name),
+            Some(value) => ensure!(is_of_kind(value, attr.kind), op, "has the wrong kind of value for '{}', which is a {:?}", attr.name, attr.kind),
+        }
+    }
+    match kind {
+        Kind::Const | Kind::ArithConstant => {
+            ensure!(op.num_results() == 1, op, "must have one result");
+            if let Some(AttrView::Dense(ty)) = op.attr("value").map(Attr::view) {
+                let result = op.result(0).ty();
+                ensure!(crate::types::compatible(ty, result), op, "has a value of type {ty}, but a result of type {result}");
+            }
+        }
+        Kind::TensorCast => ensure!(op.num_operands() == 1 && op.num_results() == 1, op, "must have one operand and one result"),
+        _ if branches => {
+            let conditions = usize::from(kind == Kind::CondBranch);
+            ensure!(op.successors().len() == 1 + conditions && op.num_operands() >= conditions, op, "lacks an operand or a block");
+            let wanted: Vec<_> = op.successors().flat_map(|block| block.arg_types()).collect();
+            super::same_types(op, "passes", op.operand_types().skip(conditions), wanted.into_iter(), |a, b| a == b)?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn listed(declared: &[ArgDef]) -> String {
+    let names: Vec<String> = declared.iter().map(|arg| format!("{}{}", arg.name, if arg.is_variadic() { "..." } else { "" })).collect();
+    format!("({})", names.join(", "))
+}
+
+fn is_of_kind(value: Attr, kind: AttrKind) -> bool {
+    let list_of = |item| value.as_array().is_some_and(|items| items.iter().all(|&each| is_of_kind(each, item)));
+    match (kind, value.view()) {
+        (AttrKind::Other, _)
+        | (AttrKind::Int, AttrView::Int(..))
+        | (AttrKind::Float, AttrView::Float(..))
+        | (AttrKind::Bool, AttrView::Bool(_))
+        | (AttrKind::String, AttrView::String(_))
+        | (AttrKind::Type, AttrView::Type(_))
+        | (AttrKind::Tensor, AttrView::Dense(_) | AttrView::Opaque { ty: Some(_), .. })
+        | (AttrKind::Func, AttrView::Symbol { .. } | AttrView::Opaque { .. }) => true,
+        (AttrKind::Shape, _) => value.as_shape().is_some(),
+        (AttrKind::IntList, _) => list_of(AttrKind::Int),
+        (AttrKind::FloatList, _) => list_of(AttrKind::Float),
+        (AttrKind::BoolList, _) => list_of(AttrKind::Bool),
+        (AttrKind::StringList, _) => list_of(AttrKind::String),
+        (AttrKind::TypeList, _) => list_of(AttrKind::Type),
+        (AttrKind::ShapeList, _) => list_of(AttrKind::Shape),
+        (AttrKind::TensorList, _) => list_of(AttrKind::Tensor),
+        (AttrKind::FuncList, _) => list_of(AttrKind::Func),
+        _ => false,
+    }
+}

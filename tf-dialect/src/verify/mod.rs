@@ -1,0 +1,114 @@
+//! Checks what passes take for granted:
+//!
+//! * each op has the operands, results, regions and attributes that its declaration lists;
+//! * each block ends in the terminator that its op needs, and passes on values of the right types;
+//! * each function that is called exists, and takes what it is given;
+//! * the `tf_executor` and `tf_device` ops keep their own rules.
+//!
+//! Whether an op's shapes and attribute values make sense is left to shape inference and lowering.
+
+mod calls;
+mod declared;
+mod device;
+mod dominance;
+mod executor;
+
+use ir::{Block, Func, Located, Module, Op, Result, Set, SymbolTable, Type, bail, ensure};
+
+use crate::{Kind, TfOp, Traits};
+
+/// Verifies a module whose values are known to be defined before their uses, as they are after reading.
+pub fn verify(module: Module) -> Result<()> {
+    let mut names = Set::default();
+    let ops: Vec<Op> = single_block(module.op(), 0)?.ops().collect();
+    for &op in &ops {
+        if let Some(name) = op.str_attr("sym_name").filter(|name| !names.insert(*name)) {
+            bail!(op, "@{name} is defined twice"; "rename one of them");
+        }
+    }
+    let symbols = SymbolTable::new(module);
+    ir::par_map(&ops, |&op| verify_op(&symbols, op)).map(drop)
+}
+
+/// [`verify`], and that each value is defined before its uses. A failure here is the fault of a pass.
+pub fn verify_after_passes(module: Module) -> Result<()> {
+    verify(module)?;
+    dominance::check(module.op())
+}
+
+fn verify_op(symbols: &SymbolTable, op: Op) -> Result<()> {
+    let kind = op.kind();
+    if let Some(module) = (kind == Kind::Module).then(|| Module::cast(op)).flatten() {
+        return verify(module);
+    }
+    declared::check(op, kind)?;
+    ensure!(!kind.has(Traits::TERMINATOR) || op.next().is_none(), op, "must be the last op of its block");
+    match kind {
+        Kind::Func => func(op)?,
+        Kind::Return => func_return(op)?,
+        _ if kind.name().starts_with("tf_executor.") => executor::check(op, kind)?,
+        _ if kind.name().starts_with("tf_device.") => device::check(op, kind)?,
+        _ => {}
+    }
+    calls::check(symbols, op, kind)?;
+    if op.num_regions() > 0 {
+        op.blocks().flat_map(Block::ops).try_for_each(|inner| verify_op(symbols, inner))?;
+    }
+    Ok(())
+}
+
+fn func(op: Op) -> Result<()> {
+    let func = Func::cast(op).expect("checked by the caller");
+    ensure!(op.num_regions() == 1 && op.parent().is_some_and(|parent| parent.is(Kind::Module)), op, "a function must be directly in a module, with one region");
+    for (list, count) in [("arg_attrs", func.input_types().len()), ("res_attrs", func.output_types().len())] {
+        let fits = op.attr(list).is_none_or(|attrs| attrs.as_array().is_some_and(|attrs| attrs.len() == count));
+        ensure!(fits, op, "'{list}' of @{} must have {count} dictionaries", func.symbol());
+    }
+    if func.is_declaration() {
+        return Ok(());
+    }
+    let declared = func.body().arg_types().eq(func.input_types().iter().copied());
+    ensure!(declared, op, "the arguments of the body of @{} differ from its signature", func.symbol());
+    for block in op.blocks() {
+        match block.last() {
+            Some(last) if last.kind().has(Traits::TERMINATOR) => {}
+            last => bail!(last.map_or(op.loc(), Op::loc), "@{} does not end in a return", func.symbol(); "add a func.return"),
+        }
+    }
+    Ok(())
+}
+
+fn func_return(op: Op) -> Result<()> {
+    let Some(func) = op.parent().and_then(Func::cast) else { bail!(op, "must be directly in a function") };
+    same_types(op, "returns", op.operand_types(), func.output_types().iter().copied(), |a, b| a == b)
+        .map_err(|error| error.note(func.loc(), format_args!("@{} is declared here", func.symbol())))
+}
+
+/// Checks that two lists of types agree; `verb` says what the op does with the first.
+fn same_types(
+    op: Op,
+    verb: &str,
+    found: impl ExactSizeIterator<Item = Type>,
+    wanted: impl ExactSizeIterator<Item = Type>,
+    agree: impl Fn(Type, Type) -> bool,
+) -> Result<()> {
+    ensure!(found.len() == wanted.len(), op, "{verb} {} values where {} are needed", found.len(), wanted.len());
+    match found.zip(wanted).enumerate().find(|&(_, (found, wanted))| !agree(found, wanted)) {
+        Some((index, (found, wanted))) => Err(op.error(format_args!("{verb} a {found} as value {index}, where a {wanted} is needed"))),
+        None => Ok(()),
+    }
+}
+
+fn single_block(op: Op, region: usize) -> Result<Block> {
+    ensure!(region < op.num_regions(), op, "needs {} regions", region + 1);
+    let mut blocks = op.region(region).blocks();
+    ensure!(blocks.len() == 1, op, "must have exactly one block in region {region}");
+    Ok(blocks.next().expect("just counted"))
+}
+
+/// The terminator of a region of one block, which must be of a kind.
+fn terminator(op: Op, region: usize, kind: Kind) -> Result<Op> {
+    let Some(last) = single_block(op, region)?.last() else { bail!(op, "has an empty block"; "end it with {}", kind.name()) };
+    ensure!(last.is(kind), last, "cannot end a region of {}", op.name(); "end the region with {}", kind.name());
+    Ok(last)
+}
