@@ -25,13 +25,20 @@ pub enum AttrView {
     /// Sorted by name.
     Dict(&'static [(Name, Attr)]),
     /// `@root`, or `@root::@nested` in a nested module.
-    Symbol { root: &'static str, nested: &'static [Attr] },
+    Symbol {
+        root: &'static str,
+        nested: &'static [Attr],
+    },
     /// `array<i32: 1, 2>`, with its element type.
     IntArray(&'static [i64], Type),
     /// A constant tensor; see [`Attr::as_dense`] and [`Attr::as_dense_strings`].
     Dense(Type),
     /// `#dialect.data`, with a type if it has one.
-    Opaque { dialect: &'static str, data: &'static [u8], ty: Option<Type> },
+    Opaque {
+        dialect: &'static str,
+        data: &'static [u8],
+        ty: Option<Type>,
+    },
     Other,
 }
 
@@ -180,7 +187,11 @@ impl Attr {
 
     /// This dictionary less one entry.
     pub fn without(self, name: &str) -> Attr {
-        if self.get(name).is_none() { self } else { Attr::dict(self.entries().iter().copied().filter(|entry| entry.0 != name)) }
+        if self.get(name).is_none() {
+            self
+        } else {
+            Attr::dict(self.entries().iter().copied().filter(|entry| entry.0 != name))
+        }
     }
 
     #[cold]
@@ -196,7 +207,9 @@ impl Attr {
                 AttrView::Bool(mlirBoolAttrGetValue(raw))
             } else if mlirAttributeIsAInteger(raw) {
                 let value = match ty().view() {
-                    TypeView::Integer { signedness: Signedness::Unsigned, .. } => mlirIntegerAttrGetValueUInt(raw) as i64,
+                    TypeView::Integer { signedness: Signedness::Unsigned, .. } => {
+                        mlirIntegerAttrGetValueUInt(raw) as i64
+                    }
                     TypeView::Integer { signedness: Signedness::Signed, .. } => mlirIntegerAttrGetValueSInt(raw),
                     _ => mlirIntegerAttrGetValueInt(raw),
                 };
@@ -204,10 +217,12 @@ impl Attr {
             } else if mlirAttributeIsAFloat(raw) {
                 AttrView::Float(mlirFloatAttrGetValueDouble(raw), ty())
             } else if mlirAttributeIsAArray(raw) {
-                let items = (0..mlirArrayAttrGetNumElements(raw)).map(|i| Attr::from_raw(mlirArrayAttrGetElement(raw, i)));
+                let items =
+                    (0..mlirArrayAttrGetNumElements(raw)).map(|i| Attr::from_raw(mlirArrayAttrGetElement(raw, i)));
                 AttrView::Array(Vec::from_iter(items).leak())
             } else if mlirAttributeIsADictionary(raw) {
-                let entries = (0..mlirDictionaryAttrGetNumElements(raw)).map(|i| entry(mlirDictionaryAttrGetElement(raw, i)));
+                let entries =
+                    (0..mlirDictionaryAttrGetNumElements(raw)).map(|i| entry(mlirDictionaryAttrGetElement(raw, i)));
                 AttrView::Dict(Vec::from_iter(entries).leak())
             } else if mlirAttributeIsADenseElements(raw) || self.blob().is_some() {
                 AttrView::Dense(ty())
@@ -216,15 +231,20 @@ impl Attr {
             } else if mlirAttributeIsASymbolRef(raw) {
                 let nested = (0..mlirSymbolRefAttrGetNumNestedReferences(raw))
                     .map(|i| Attr::from_raw(mlirSymbolRefAttrGetNestedReference(raw, i)));
-                AttrView::Symbol { root: text(mlirSymbolRefAttrGetRootReference(raw)), nested: Vec::from_iter(nested).leak() }
+                AttrView::Symbol {
+                    root: text(mlirSymbolRefAttrGetRootReference(raw)),
+                    nested: Vec::from_iter(nested).leak(),
+                }
             } else if mlirAttributeIsADenseI32Array(raw) {
-                let values = (0..mlirDenseArrayGetNumElements(raw)).map(|i| i64::from(mlirDenseI32ArrayGetElement(raw, i)));
+                let values =
+                    (0..mlirDenseArrayGetNumElements(raw)).map(|i| i64::from(mlirDenseI32ArrayGetElement(raw, i)));
                 AttrView::IntArray(Vec::from_iter(values).leak(), Type::int(32))
             } else if mlirAttributeIsADenseI64Array(raw) {
                 let values = (0..mlirDenseArrayGetNumElements(raw)).map(|i| mlirDenseI64ArrayGetElement(raw, i));
                 AttrView::IntArray(Vec::from_iter(values).leak(), Type::int(64))
             } else if mlirAttributeIsAOpaque(raw) {
-                let (dialect, data) = (text(mlirOpaqueAttrGetDialectNamespace(raw)), bytes_of(mlirOpaqueAttrGetData(raw)));
+                let (dialect, data) =
+                    (text(mlirOpaqueAttrGetDialectNamespace(raw)), bytes_of(mlirOpaqueAttrGetData(raw)));
                 AttrView::Opaque { dialect, data, ty: Some(ty()).filter(|&ty| ty != Type::none()) }
             } else if mlirAttributeIsAUnit(raw) {
                 AttrView::Unit

@@ -75,7 +75,8 @@ impl Attr {
     fn printed_by_mlir(self) -> &'static [u8] {
         thread_local!(static PRINTED: Memo<Attr, &'static [u8]> = const { Memo::new() });
         // SAFETY: live handle.
-        let print = || &*collect(|callback, out| unsafe { mlir_sys::mlirAttributePrint(self.raw(), callback, out) }).leak();
+        let print =
+            || &*collect(|callback, out| unsafe { mlir_sys::mlirAttributePrint(self.raw(), callback, out) }).leak();
         PRINTED.with(|memo| memo.get(self, print))
     }
 }
@@ -118,11 +119,17 @@ fn write_booleans(out: &mut Vec<u8>, shape: &[i64], flags: &[u8]) {
 pub fn write_quoted(out: &mut Vec<u8>, mut bytes: &[u8]) {
     out.reserve(bytes.len() + 2);
     out.push(b'"');
-    while let Some(plain) = bytes.iter().position(|&byte| !(b' '..=b'~').contains(&byte) || byte == b'"' || byte == b'\\') {
+    while let Some(plain) =
+        bytes.iter().position(|&byte| !(b' '..=b'~').contains(&byte) || byte == b'"' || byte == b'\\')
+    {
         out.extend_from_slice(&bytes[..plain]);
         match bytes[plain] {
             b'\\' => out.extend_from_slice(b"\\\\"),
-            byte => out.extend_from_slice(&[b'\\', const_hex::HEX_CHARS_UPPER[usize::from(byte >> 4)], const_hex::HEX_CHARS_UPPER[usize::from(byte & 15)]]),
+            byte => out.extend_from_slice(&[
+                b'\\',
+                const_hex::HEX_CHARS_UPPER[usize::from(byte >> 4)],
+                const_hex::HEX_CHARS_UPPER[usize::from(byte & 15)],
+            ]),
         }
         bytes = &bytes[plain + 1..];
     }

@@ -227,7 +227,11 @@ impl NewOp {
                 mlirOperationStateAddAttributes(&mut state, attrs.len() as isize, attrs.as_ptr());
             }
             if !self.successors.is_empty() {
-                mlirOperationStateAddSuccessors(&mut state, self.successors.len() as isize, self.successors.as_ptr().cast());
+                mlirOperationStateAddSuccessors(
+                    &mut state,
+                    self.successors.len() as isize,
+                    self.successors.as_ptr().cast(),
+                );
             }
             for _ in &self.regions {
                 mlirOperationStateAddOwnedRegions(&mut state, 1, &mlirRegionCreate());

@@ -16,10 +16,13 @@ pub fn bytecode_of_generic_text(text: impl Into<Vec<u8>>) -> Result<Vec<u8>> {
     unsafe {
         let module = mlirModuleCreateParse(melior_context().to_raw(), string_ref(&text[..length]));
         if module.ptr.is_null() {
-            return Err(Error::new("MLIR cannot read the generated program").help("this is a fault of the bridge; report it"));
+            return Err(
+                Error::new("MLIR cannot read the generated program").help("this is a fault of the bridge; report it")
+            );
         }
         drop(text);
-        let bytecode = collect(|callback, out| mlirOperationWriteBytecode(mlirModuleGetOperation(module), callback, out));
+        let bytecode =
+            collect(|callback, out| mlirOperationWriteBytecode(mlirModuleGetOperation(module), callback, out));
         mlirModuleDestroy(module);
         Ok(bytecode)
     }

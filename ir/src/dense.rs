@@ -84,7 +84,9 @@ impl Attr {
         }
         let mut strings: Vec<MlirStringRef> = strings.iter().take(count as usize).map(string_ref).collect();
         // SAFETY: the count suits the type, and MLIR copies the strings.
-        Attr::from_nullable(unsafe { mlirDenseElementsAttrStringGet(ty.raw(), strings.len() as isize, strings.as_mut_ptr()) })
+        Attr::from_nullable(unsafe {
+            mlirDenseElementsAttrStringGet(ty.raw(), strings.len() as isize, strings.as_mut_ptr())
+        })
     }
 
     /// The contents of a numeric constant, without copying them.
@@ -102,7 +104,10 @@ impl Attr {
             } else if ty.element() == Type::int(1) {
                 (0..stored).map(|i| u8::from(mlirDenseElementsAttrGetBoolValue(self.raw(), i as isize))).collect()
             } else {
-                Bytes::from_static(std::slice::from_raw_parts(mlirDenseElementsAttrGetRawData(self.raw()).cast(), stored * width))
+                Bytes::from_static(std::slice::from_raw_parts(
+                    mlirDenseElementsAttrGetRawData(self.raw()).cast(),
+                    stored * width,
+                ))
             }
         };
         Some(Dense { ty, data, splat })
@@ -113,7 +118,11 @@ impl Attr {
         let crate::AttrView::Dense(ty) = self.view() else { return None };
         let (stored, _) = self.stored_elements(ty).filter(|_| ty.element_bytes().is_none())?;
         // SAFETY: a dense attribute that is not numeric holds strings, which the context owns.
-        Some((0..stored).map(|i| unsafe { bytes_of(mlirDenseElementsAttrGetStringValue(self.raw(), i as isize)) }).collect())
+        Some(
+            (0..stored)
+                .map(|i| unsafe { bytes_of(mlirDenseElementsAttrGetStringValue(self.raw(), i as isize)) })
+                .collect(),
+        )
     }
 
     fn stored_elements(self, ty: Type) -> Option<(usize, bool)> {
@@ -127,7 +136,9 @@ impl Attr {
         // SAFETY: the getters follow the test for their kind.
         let index = unsafe {
             let raw = self.raw();
-            if !mlirAttributeIsAOpaque(raw) || bytes_of(mlirOpaqueAttrGetDialectNamespace(raw)) != BLOB_DIALECT.as_bytes() {
+            if !mlirAttributeIsAOpaque(raw)
+                || bytes_of(mlirOpaqueAttrGetDialectNamespace(raw)) != BLOB_DIALECT.as_bytes()
+            {
                 return None;
             }
             usize::from_le_bytes(bytes_of(mlirOpaqueAttrGetData(raw)).try_into().ok()?)

@@ -39,7 +39,9 @@ impl Driver {
             match pass.body {
                 Body::Module(run) => self.time(pass.name, || run(module))?,
                 Body::ModuleWithOptions(run) => self.time(pass.name, || run(module, pass.options))?,
-                Body::InNestedModules(passes) => module.modules().into_iter().try_for_each(|inner| self.run(inner, passes))?,
+                Body::InNestedModules(passes) => {
+                    module.modules().into_iter().try_for_each(|inner| self.run(inner, passes))?
+                }
                 _ => _ = par_map(&module.funcs(), |&func| group.iter().try_for_each(|pass| self.run_on(func, pass)))?,
             }
             if let Some(observer) = &self.observer {

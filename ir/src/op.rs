@@ -43,7 +43,8 @@ impl Op {
     #[inline]
     pub fn get_operand(self, index: usize) -> Option<Value> {
         // SAFETY: the index is in range.
-        (index < self.num_operands()).then(|| Value::from_raw(unsafe { mlirOperationGetOperand(self.raw(), index as isize) }))
+        (index < self.num_operands())
+            .then(|| Value::from_raw(unsafe { mlirOperationGetOperand(self.raw(), index as isize) }))
     }
 
     #[inline]
@@ -92,7 +93,8 @@ impl Op {
     #[inline]
     pub fn results(self) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + Clone {
         // SAFETY: the number of an op's results never changes.
-        (0..self.num_results()).map(move |index| Value::from_raw(unsafe { mlirOperationGetResult(self.raw(), index as isize) }))
+        (0..self.num_results())
+            .map(move |index| Value::from_raw(unsafe { mlirOperationGetResult(self.raw(), index as isize) }))
     }
 
     pub fn result_types(self) -> impl DoubleEndedIterator<Item = Type> + ExactSizeIterator + Clone {
@@ -142,7 +144,10 @@ impl Op {
     /// The blocks that a branch may go to.
     pub fn successors(self) -> impl ExactSizeIterator<Item = Block> {
         // SAFETY: the number of an op's successors never changes.
-        unsafe { (0..mlirOperationGetNumSuccessors(self.raw())).map(move |i| Block::from_raw(mlirOperationGetSuccessor(self.raw(), i))) }
+        unsafe {
+            (0..mlirOperationGetNumSuccessors(self.raw()))
+                .map(move |i| Block::from_raw(mlirOperationGetSuccessor(self.raw(), i)))
+        }
     }
 }
 

@@ -69,14 +69,26 @@ impl Float {
 #[derive(Clone, Copy, Debug)]
 pub enum TypeView {
     /// `shape` is `None` for an unranked tensor, and has [`DYNAMIC`] for a size that is not known.
-    Tensor { shape: Option<&'static [i64]>, element: Type },
-    Integer { bits: u32, signedness: Signedness },
+    Tensor {
+        shape: Option<&'static [i64]>,
+        element: Type,
+    },
+    Integer {
+        bits: u32,
+        signedness: Signedness,
+    },
     Float(Float),
     Complex(Type),
     Index,
-    Function { inputs: &'static [Type], results: &'static [Type] },
+    Function {
+        inputs: &'static [Type],
+        results: &'static [Type],
+    },
     /// `!dialect.data`
-    Opaque { dialect: &'static str, data: &'static str },
+    Opaque {
+        dialect: &'static str,
+        data: &'static str,
+    },
     None,
 }
 
@@ -209,7 +221,8 @@ impl Type {
     #[inline]
     fn decoded(self) -> &'static Decoded {
         thread_local!(static DECODED: Memo<Type, &'static Decoded> = const { Memo::new() });
-        DECODED.with(|memo| memo.get(self, || Box::leak(Box::new(Decoded { view: self.decode(), text: OnceLock::new() }))))
+        DECODED
+            .with(|memo| memo.get(self, || Box::leak(Box::new(Decoded { view: self.decode(), text: OnceLock::new() }))))
     }
 
     #[cold]
@@ -218,7 +231,8 @@ impl Type {
         // SAFETY: live handle; each getter is called after the test for its kind of type, with an index in range.
         unsafe {
             if mlirTypeIsATensor(raw) {
-                let sizes = || (0..mlirShapedTypeGetRank(raw)).map(|d| mlirShapedTypeGetDimSize(raw, d as isize).max(DYNAMIC));
+                let sizes =
+                    || (0..mlirShapedTypeGetRank(raw)).map(|d| mlirShapedTypeGetDimSize(raw, d as isize).max(DYNAMIC));
                 let shape = mlirShapedTypeHasRank(raw).then(|| &*Vec::from_iter(sizes()).leak());
                 TypeView::Tensor { shape, element: Type::from_raw(mlirShapedTypeGetElementType(raw)) }
             } else if mlirTypeIsAInteger(raw) {
@@ -230,17 +244,25 @@ impl Type {
                 TypeView::Integer { bits: mlirIntegerTypeGetWidth(raw), signedness }
             } else if mlirTypeIsAOpaque(raw) {
                 let text = |string| std::str::from_utf8(bytes_of(string)).unwrap_or_default();
-                TypeView::Opaque { dialect: text(mlirOpaqueTypeGetDialectNamespace(raw)), data: text(mlirOpaqueTypeGetData(raw)) }
+                TypeView::Opaque {
+                    dialect: text(mlirOpaqueTypeGetDialectNamespace(raw)),
+                    data: text(mlirOpaqueTypeGetData(raw)),
+                }
             } else if mlirTypeIsAFunction(raw) {
-                let inputs = (0..mlirFunctionTypeGetNumInputs(raw)).map(|i| Type::from_raw(mlirFunctionTypeGetInput(raw, i)));
-                let results = (0..mlirFunctionTypeGetNumResults(raw)).map(|i| Type::from_raw(mlirFunctionTypeGetResult(raw, i)));
+                let inputs =
+                    (0..mlirFunctionTypeGetNumInputs(raw)).map(|i| Type::from_raw(mlirFunctionTypeGetInput(raw, i)));
+                let results =
+                    (0..mlirFunctionTypeGetNumResults(raw)).map(|i| Type::from_raw(mlirFunctionTypeGetResult(raw, i)));
                 TypeView::Function { inputs: Vec::from_iter(inputs).leak(), results: Vec::from_iter(results).leak() }
             } else if mlirTypeIsAComplex(raw) {
                 TypeView::Complex(Type::from_raw(mlirComplexTypeGetElementType(raw)))
             } else if mlirTypeIsAIndex(raw) {
                 TypeView::Index
             } else {
-                FLOATS.iter().find(|row| Type::float(row.0) == self).map_or(TypeView::None, |row| TypeView::Float(row.0))
+                FLOATS
+                    .iter()
+                    .find(|row| Type::float(row.0) == self)
+                    .map_or(TypeView::None, |row| TypeView::Float(row.0))
             }
         }
     }

@@ -59,7 +59,13 @@ impl Value {
     pub fn index(self) -> usize {
         let raw = self.raw();
         // SAFETY: each getter follows the test for its kind.
-        unsafe { (if mlirValueIsAOpResult(raw) { mlirOpResultGetResultNumber(raw) } else { mlirBlockArgumentGetArgNumber(raw) }) as usize }
+        unsafe {
+            (if mlirValueIsAOpResult(raw) {
+                mlirOpResultGetResultNumber(raw)
+            } else {
+                mlirBlockArgumentGetArgNumber(raw)
+            }) as usize
+        }
     }
 
     /// The block that defines this; `None` for a result of an erased op.
@@ -119,8 +125,13 @@ impl Value {
         let present = |operand: MlirOpOperand| (!operand.ptr.is_null()).then_some(operand);
         // SAFETY: the callers finish with the list before any change, so each link is live.
         unsafe {
-            std::iter::successors(present(mlirValueGetFirstUse(self.raw())), move |&at| present(mlirOpOperandGetNextUse(at)))
-                .map(|at| Use { op: Op::from_raw(mlirOpOperandGetOwner(at)), index: mlirOpOperandGetOperandNumber(at) as usize })
+            std::iter::successors(present(mlirValueGetFirstUse(self.raw())), move |&at| {
+                present(mlirOpOperandGetNextUse(at))
+            })
+            .map(|at| Use {
+                op: Op::from_raw(mlirOpOperandGetOwner(at)),
+                index: mlirOpOperandGetOperandNumber(at) as usize,
+            })
         }
     }
 }

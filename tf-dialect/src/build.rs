@@ -21,7 +21,9 @@ pub trait TfBuilder: Copy {
     /// A `tf.Const` from a dense attribute.
     #[track_caller]
     fn constant_of(self, value: Attr) -> Value {
-        let (AttrView::Dense(ty) | AttrView::Opaque { ty: Some(ty), .. }) = value.view() else { panic!("not a tensor") };
+        let (AttrView::Dense(ty) | AttrView::Opaque { ty: Some(ty), .. }) = value.view() else {
+            panic!("not a tensor")
+        };
         self.builder().op(Kind::Const).attr("value", value).result(ty).value()
     }
 
@@ -45,7 +47,11 @@ pub trait TfBuilder: Copy {
 
     /// `value` as another type, through a `tf.Cast` unless it has that type already.
     fn cast(self, value: Value, ty: Type) -> Value {
-        if value.ty() == ty { value } else { self.builder().op(Kind::Cast).operand(value).result(ty).attr("Truncate", false).value() }
+        if value.ty() == ty {
+            value
+        } else {
+            self.builder().op(Kind::Cast).operand(value).result(ty).attr("Truncate", false).value()
+        }
     }
 
     /// Starts a `tf_device.cluster` or `tf_device.launch` around `body`, which this ends with a return of `results`.
@@ -62,7 +68,13 @@ pub trait TfBuilder: Copy {
     /// Moves `op` into a new `tf_device.launch`, which takes over its uses.
     fn launch_around(self, device: &str, op: Op) -> Op {
         let body = Block::new([]);
-        let launch = self.builder().op(Kind::Launch).results(op.result_types()).attr(names::DEVICE, device).region([body]).build();
+        let launch = self
+            .builder()
+            .op(Kind::Launch)
+            .results(op.result_types())
+            .attr(names::DEVICE, device)
+            .region([body])
+            .build();
         op.results().zip(launch.results()).for_each(|(inner, outer)| inner.replace_all_uses(outer));
         op.move_to_end(body);
         Builder::after(op).effect(Kind::DeviceReturn, op.results());
@@ -72,7 +84,8 @@ pub trait TfBuilder: Copy {
     /// Moves `op` into a new island. The uses of its results are left to the caller.
     fn island_around(self, controls: impl IntoIterator<Item = Value>, op: Op) -> Island {
         let (body, results) = (Block::new([]), op.result_types().chain([types::control()]));
-        let island = self.builder().at(op.loc()).op(Kind::Island).operands(controls).results(results).region([body]).build();
+        let island =
+            self.builder().at(op.loc()).op(Kind::Island).operands(controls).results(results).region([body]).build();
         op.move_to_end(body);
         Builder::at_end(body).effect(Kind::IslandYield, op.results());
         Island(island)

@@ -81,7 +81,8 @@ fn segments(op: Op, declared: &[ArgDef], count: usize, sizes_attr: &str) -> Opti
         None => declared.iter().map(|arg| if arg.is_variadic() { spare / lists } else { 1 }).collect(),
     };
     let fit = |(arg, &size): (&ArgDef, &usize)| size <= count && (size == 1 || arg.is_variadic());
-    let valid = sizes.len() == declared.len() && declared.iter().zip(&sizes).all(fit) && sizes.iter().sum::<usize>() == count;
+    let valid =
+        sizes.len() == declared.len() && declared.iter().zip(&sizes).all(fit) && sizes.iter().sum::<usize>() == count;
     valid.then(|| sizes.iter().scan(0, |start, size| Some(std::mem::replace(start, *start + size)..*start)).collect())
 }
 

@@ -56,7 +56,10 @@ impl Tensor {
 
     /// Whether [`Tensor::from_ints`] and [`Tensor::from_floats`] take this type.
     pub fn can_encode(dtype: DType) -> bool {
-        dtype.is_integer() || dtype.is_complex() || dtype == DType::Bool || (dtype.is_float() && dtype.bytes() > Some(1))
+        dtype.is_integer()
+            || dtype.is_complex()
+            || dtype == DType::Bool
+            || (dtype.is_float() && dtype.bytes() > Some(1))
     }
 
     pub fn from_attr(attr: Attr) -> Option<Tensor> {
@@ -138,7 +141,8 @@ impl Tensor {
     /// All elements of an integer or boolean tensor; `None` for a splat too large to spell out.
     pub fn ints(&self) -> Option<Vec<i64>> {
         const LARGEST_SPLAT: usize = 1 << 20;
-        (!self.is_splat() || self.len() <= LARGEST_SPLAT).then(|| (0..self.len()).map(|index| self.int(index)).collect())?
+        (!self.is_splat() || self.len() <= LARGEST_SPLAT)
+            .then(|| (0..self.len()).map(|index| self.int(index)).collect())?
     }
 
     /// The only element of an integer or boolean tensor.

@@ -113,7 +113,11 @@ impl Replicate {
     /// The indices of the operands behind an argument of the body: one for each replica, or one if it is packed.
     pub fn operand_range(self, arg: usize) -> Range<usize> {
         let (n, replicated) = (self.n(), self.num_replicated_args());
-        if arg < replicated { arg * n..(arg + 1) * n } else { replicated * (n - 1) + arg..replicated * (n - 1) + arg + 1 }
+        if arg < replicated {
+            arg * n..(arg + 1) * n
+        } else {
+            replicated * (n - 1) + arg..replicated * (n - 1) + arg + 1
+        }
     }
 
     /// The operands behind an argument of the body.

@@ -94,13 +94,19 @@ impl Printer {
         let entries = |dictionary: Attr| dictionary.entries().iter().copied();
         self.text("(");
         self.list(func.arg_attrs().into_iter().enumerate(), |printer, (index, attrs)| {
-            if func.is_declaration() { printer.ty(func.input_types()[index]) } else { printer.parameter(func.arg(index)) }
+            if func.is_declaration() {
+                printer.ty(func.input_types()[index])
+            } else {
+                printer.parameter(func.arg(index))
+            }
             printer.attrs(entries(attrs));
         });
         self.text(")");
         let (results, attrs) = (func.output_types(), func.result_attrs());
         if !results.is_empty() {
-            let bare = results.len() == 1 && attrs[0].entries().is_empty() && !matches!(results[0].view(), TypeView::Function { .. });
+            let bare = results.len() == 1
+                && attrs[0].entries().is_empty()
+                && !matches!(results[0].view(), TypeView::Function { .. });
             self.text(if bare { " -> " } else { " -> (" });
             self.list(results.iter().zip(attrs), |printer, (&ty, attrs)| {
                 printer.ty(ty);
@@ -108,7 +114,10 @@ impl Printer {
             });
             self.text(if bare { "" } else { ")" });
         }
-        self.keyword_attrs(attrs_except(func.op(), &["sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs"]));
+        self.keyword_attrs(attrs_except(
+            func.op(),
+            &["sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs"],
+        ));
     }
 
     fn branch(&mut self, op: Op) {

@@ -22,9 +22,15 @@ impl Printer {
                 self.operands_with_types(op);
                 self.other_attrs(op, &[]);
             }
-            Kind::ExecSwitch | Kind::ExecMerge | Kind::ExecEnter | Kind::ExecExit | Kind::ExecLoopCond => self.node(op, kind),
+            Kind::ExecSwitch | Kind::ExecMerge | Kind::ExecEnter | Kind::ExecExit | Kind::ExecLoopCond => {
+                self.node(op, kind)
+            }
             Kind::ExecControlTrigger => {
-                self.text(if op.num_operands() > 0 { "tf_executor.ControlTrigger " } else { "tf_executor.ControlTrigger" });
+                self.text(if op.num_operands() > 0 {
+                    "tf_executor.ControlTrigger "
+                } else {
+                    "tf_executor.ControlTrigger"
+                });
                 self.values(op.operands());
                 self.other_attrs(op, &[]);
             }
@@ -102,7 +108,11 @@ impl Printer {
             Kind::ExecMerge => inputs.eq([ty, ty]) && op.result(1).ty() == DType::I32.scalar(),
             _ => inputs.eq([ty]),
         };
-        if short { self.ty(ty) } else { self.signature(op) }
+        if short {
+            self.ty(ty)
+        } else {
+            self.signature(op)
+        }
         self.other_attrs(op, &["frame_name", "parallel_iterations", "is_constant"]);
     }
 

@@ -124,7 +124,8 @@ impl Printer {
     fn attrs_around_regions(&mut self, op: Op, key: (Kind, smallvec::SmallVec<[(Name, Attr); 8]>)) {
         const LONGEST_REMEMBERED: usize = 4096;
         let def = key.0.has(Traits::REGISTERED).then(|| key.0.def());
-        let is_inherent = |entry: &(Name, Attr)| def.and_then(|def| def.attr(entry.0.as_str())).is_some_and(|attr| attr.inherent);
+        let is_inherent =
+            |entry: &(Name, Attr)| def.and_then(|def| def.attr(entry.0.as_str())).is_some_and(|attr| attr.inherent);
         let start = self.out.len();
         if key.1.iter().any(is_inherent) {
             self.text(" <");
@@ -194,7 +195,8 @@ impl Printer {
             self.text(")");
         }
         self.text(":");
-        let sources = || region.blocks().filter(|from| from.last().is_some_and(|op| op.successors().any(|to| to == block)));
+        let sources =
+            || region.blocks().filter(|from| from.last().is_some_and(|op| op.successors().any(|to| to == block)));
         match (region.first() != Some(block)).then(|| sources().count()) {
             None => {}
             Some(0) => self.text("  // no predecessors"),
@@ -256,7 +258,11 @@ impl Printer {
         self.function_type(op.operand_types(), op.result_types());
     }
 
-    fn function_type(&mut self, inputs: impl Iterator<Item = Type>, results: impl ExactSizeIterator<Item = Type> + Clone) {
+    fn function_type(
+        &mut self,
+        inputs: impl Iterator<Item = Type>,
+        results: impl ExactSizeIterator<Item = Type> + Clone,
+    ) {
         self.text("(");
         self.types(inputs);
         let bare = results.len() == 1 && results.clone().all(|ty| !matches!(ty.view(), TypeView::Function { .. }));

@@ -43,7 +43,8 @@ impl Names {
         let outer = Counters { stems: self.stems.len(), ..self.counters };
         for (index, block) in region.blocks().enumerate() {
             for arg in block.args() {
-                let (stem, counter) = if index == 0 { (ARGUMENT, &mut self.counters.argument) } else { ("", &mut self.counters.value) };
+                let (stem, counter) =
+                    if index == 0 { (ARGUMENT, &mut self.counters.argument) } else { ("", &mut self.counters.value) };
                 self.labels.insert(arg, Label { stem, number: Some(next(counter)), count: 1, element: 0 });
             }
             block.ops().for_each(|op| self.name_results(op));
@@ -120,13 +121,20 @@ fn next(counter: &mut u32) -> u32 {
 /// The name and size of each group of results, for an op that names them.
 fn named_groups(op: Op) -> Option<Few<(&'static str, usize)>> {
     let (kind, count) = (op.kind(), op.num_results());
-    let singles = |names: &[&'static str]| (names.len() == count).then(|| names.iter().map(|&name| (name, 1)).collect());
+    let singles =
+        |names: &[&'static str]| (names.len() == count).then(|| names.iter().map(|&name| (name, 1)).collect());
     match kind {
         Kind::Const => singles(&["cst"]),
         Kind::TensorCast => singles(&["cast"]),
         Kind::FuncConstant => singles(&["f"]),
         Kind::ArithConstant => singles(&[match op.attr("value")?.view() {
-            AttrView::Bool(value) => if value { "true" } else { "false" },
+            AttrView::Bool(value) => {
+                if value {
+                    "true"
+                } else {
+                    "false"
+                }
+            }
             AttrView::Int(value, ty) if ty == Type::index() => Name::new(&format!("c{value}")).as_str(),
             AttrView::Int(value, ty) => Name::new(&format!("c{value}_{ty}")).as_str(),
             _ => "cst",
@@ -140,7 +148,13 @@ fn named_groups(op: Op) -> Option<Few<(&'static str, usize)>> {
             let outputs = kind.def().outputs;
             // `%reserve_space` with a number could be taken for another op's `%reserve_space_1`.
             let ambiguous = outputs.iter().any(|output| matches!(output.name, ARGUMENT | "reserve_space"));
-            Some(outputs.iter().zip(op.result_segments().filter(|_| !ambiguous)?).map(|(output, range)| (output.name, range.len())).collect())
+            Some(
+                outputs
+                    .iter()
+                    .zip(op.result_segments().filter(|_| !ambiguous)?)
+                    .map(|(output, range)| (output.name, range.len()))
+                    .collect(),
+            )
         }
         _ => None,
     }

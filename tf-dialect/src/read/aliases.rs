@@ -53,7 +53,9 @@ impl<'a> Reader<'a> {
         let (expanded, depth) = (self.aliases.expanded_bytes, self.aliases.deepest.saturating_sub(self.depth));
         (self.aliases.expanded_bytes, self.aliases.deepest) = outer;
         if expanded > limits::ALIAS_BYTES {
-            return Err(self.error_at(start, format_args!("this alias expands to more than {} bytes", limits::ALIAS_BYTES)));
+            return Err(
+                self.error_at(start, format_args!("this alias expands to more than {} bytes", limits::ALIAS_BYTES))
+            );
         }
         let earlier = self.aliases.defined.insert(name, Alias { meaning, bytes: expanded + self.at - start, depth });
         if earlier.is_some() && !matches!(meaning, Meaning::Loc(_)) {
@@ -104,7 +106,8 @@ impl<'a> Reader<'a> {
             memchr::memmem::find_iter(text, "\n#").filter_map(definition).collect()
         };
         let Some(&offset) = self.aliases.later.get_or_init(index).get(name) else { return Ok(()) };
-        let back = (std::mem::replace(&mut self.at, offset), std::mem::replace(&mut self.source.text, text), self.lines);
+        let back =
+            (std::mem::replace(&mut self.at, offset), std::mem::replace(&mut self.source.text, text), self.lines);
         let defined = self.nested(Reader::alias_definition);
         (self.at, self.source.text, self.lines) = back;
         defined.map(drop)

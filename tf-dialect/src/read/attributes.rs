@@ -42,7 +42,9 @@ impl Reader<'_> {
         let dictionary = Attr::dict(entries.iter().copied());
         if dictionary.entries().len() < entries.len() {
             let twice = itertools::Itertools::duplicates(entries.iter().map(|entry| entry.0.as_str())).next();
-            return Err(self.error_at(start, format_args!("the attribute '{}' is given twice", twice.unwrap_or_default())));
+            return Err(
+                self.error_at(start, format_args!("the attribute '{}' is given twice", twice.unwrap_or_default()))
+            );
         }
         if let Some(text) = text.filter(|text| start + text.len() == self.at && self.depth > 0) {
             self.known_dictionaries.insert(text, dictionary);
@@ -95,7 +97,9 @@ impl Reader<'_> {
         self.expect(">")?;
         match numbers.iter().map(|number| number.as_int(ty)).collect::<Option<Vec<i64>>>() {
             Some(values) if ty == Type::int(64) => Ok(Attr::i64_array(&values)),
-            Some(values) if ty == Type::int(32) => Ok(Attr::i32_array(&Vec::from_iter(values.iter().map(|&value| value as i32)))),
+            Some(values) if ty == Type::int(32) => {
+                Ok(Attr::i32_array(&Vec::from_iter(values.iter().map(|&value| value as i32))))
+            }
             _ => Err(self.error_at(start, "expected an array of values of i32 or i64")),
         }
     }

@@ -31,7 +31,9 @@ impl<'a> Reader<'a> {
         let mut parameters = Vec::new();
         let inputs = self.delimited("(", ")", |reader| reader.func_argument(&mut parameters))?;
         let results = match self.eat("->") {
-            true if self.sees(b'(') => self.delimited("(", ")", |reader| Ok((reader.ty()?, reader.optional_dictionary()?)))?,
+            true if self.sees(b'(') => {
+                self.delimited("(", ")", |reader| Ok((reader.ty()?, reader.optional_dictionary()?)))?
+            }
             true => vec![(self.ty()?, None)],
             false => Vec::new(),
         };
@@ -47,7 +49,11 @@ impl<'a> Reader<'a> {
             return Ok(op.region([]));
         }
         let blocks = self.isolated_region(&parameters)?;
-        if blocks.is_empty() { Err(b.loc().error("this function's body is empty").help("end it with a return")) } else { Ok(op.region(blocks)) }
+        if blocks.is_empty() {
+            Err(b.loc().error("this function's body is empty").help("end it with a return"))
+        } else {
+            Ok(op.region(blocks))
+        }
     }
 
     fn func_argument(&mut self, parameters: &mut Vec<Parameter<'a>>) -> Result<(Type, Option<Attr>)> {
@@ -73,7 +79,11 @@ impl<'a> Reader<'a> {
     pub fn terminator(&mut self, op: NewOp) -> Result<NewOp> {
         let (op, operands) = (self.with_attrs(op)?, self.operands()?);
         let op = self.with_attrs(op)?;
-        let types = if operands.is_empty() { Vec::new() } else { self.expect(":").and_then(|()| self.separated(Reader::ty))? };
+        let types = if operands.is_empty() {
+            Vec::new()
+        } else {
+            self.expect(":").and_then(|()| self.separated(Reader::ty))?
+        };
         let op = op.operands(self.typed(&operands, &types)?);
         self.with_attrs(op)
     }
@@ -108,7 +118,10 @@ impl<'a> Reader<'a> {
     pub fn arith_constant(&mut self, b: Builder) -> Result<NewOp> {
         let (op, value) = (self.with_attrs(b.op(Kind::ArithConstant))?, self.attr()?);
         let ty = match value.view() {
-            AttrView::Int(_, ty) | AttrView::Float(_, ty) | AttrView::Dense(ty) | AttrView::Opaque { ty: Some(ty), .. } => ty,
+            AttrView::Int(_, ty)
+            | AttrView::Float(_, ty)
+            | AttrView::Dense(ty)
+            | AttrView::Opaque { ty: Some(ty), .. } => ty,
             AttrView::Bool(_) => Type::int(1),
             _ => return Err(b.loc().error("a constant must be a number or a tensor")),
         };

@@ -118,7 +118,8 @@ impl<'a> Reader<'a> {
         if digits.is_empty() {
             return Err(self.expected("a number"));
         }
-        let value = digits.iter().try_fold(0u64, |value, digit| value.checked_mul(10)?.checked_add(u64::from(digit - b'0')));
+        let value =
+            digits.iter().try_fold(0u64, |value, digit| value.checked_mul(10)?.checked_add(u64::from(digit - b'0')));
         value.and_then(|value| value.try_into().ok()).ok_or_else(|| self.error_at(start, "this number is too large"))
     }
 
@@ -138,7 +139,9 @@ impl<'a> Reader<'a> {
                     self.at += plain.len() + 1;
                     return Ok(if unescaped.is_empty() { plain.into() } else { [&unescaped, plain].concat().into() });
                 }
-                [b'\\', high, low, ..] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => (digit(high) << 4 | digit(low), 3),
+                [b'\\', high, low, ..] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => {
+                    (digit(high) << 4 | digit(low), 3)
+                }
                 [b'\\', byte @ (b'"' | b'\\'), ..] => (byte, 2),
                 [b'\\', b'n', ..] => (b'\n', 2),
                 [b'\\', b't', ..] => (b'\t', 2),
@@ -185,7 +188,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Any number of items with commas between them, in brackets.
-    pub fn delimited<T>(&mut self, open: &str, close: &str, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn delimited<T>(
+        &mut self,
+        open: &str,
+        close: &str,
+        item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.expect(open)?;
         if self.eat(close) {
             return Ok(Vec::new());
@@ -248,12 +256,18 @@ impl<'a> Reader<'a> {
     #[cold]
     pub fn expected(&mut self, what: impl Display) -> Error {
         let (text, next) = (self.source.text, self.offset());
-        let word = self.rest().iter().take(40).enumerate().take_while(|&(i, &byte)| i == 0 || is_word_byte(byte)).count();
-        let found = if word == 0 { "the end of the input".to_owned() } else { format!("'{}'", self.rest()[..word].escape_ascii()) };
+        let word =
+            self.rest().iter().take(40).enumerate().take_while(|&(i, &byte)| i == 0 || is_word_byte(byte)).count();
+        let found = if word == 0 {
+            "the end of the input".to_owned()
+        } else {
+            format!("'{}'", self.rest()[..word].escape_ascii())
+        };
         // What is missing at the end of a line is reported there, and not at the start of the next.
         let end = text[..next].trim_ascii_end().len();
         let last_line = &text[memchr::memrchr(b'\n', &text[..end]).map_or(0, |newline| newline + 1)..end];
-        let on_new_line = end > 0 && text[end..next].contains(&b'\n') && memchr::memmem::find(last_line, b"//").is_none();
+        let on_new_line =
+            end > 0 && text[end..next].contains(&b'\n') && memchr::memmem::find(last_line, b"//").is_none();
         self.error_at(if on_new_line { end } else { next }, format_args!("expected {what}, found {found}"))
     }
 }

@@ -43,7 +43,9 @@ impl Number {
     /// Appends the number as an element of a real type.
     fn encode(self, ty: Type, out: &mut Vec<u8>) -> Option<()> {
         let bits = match (self, ty.view()) {
-            (Number::Hex(bits), TypeView::Float(format)) => (0..1 << format.bits()).contains(&bits).then_some(bits as u64)?,
+            (Number::Hex(bits), TypeView::Float(format)) => {
+                (0..1 << format.bits()).contains(&bits).then_some(bits as u64)?
+            }
             (Number::Float(value), TypeView::Float(format)) => match format {
                 Float::F16 => f16::from_f64(value).to_bits().into(),
                 Float::BF16 => bf16::from_f64(value).to_bits().into(),
@@ -71,7 +73,8 @@ impl<'a> Reader<'a> {
     pub fn number(&mut self) -> Result<Number> {
         let start = self.offset();
         let sign = if self.eat("-") { -1 } else { 1 };
-        let text = |reader: &Self, from: usize| std::str::from_utf8(&reader.source.text[from..reader.at]).unwrap_or_default();
+        let text =
+            |reader: &Self, from: usize| std::str::from_utf8(&reader.source.text[from..reader.at]).unwrap_or_default();
         let digits = |reader: &mut Self| reader.take_while(|byte| byte.is_ascii_digit()).len();
         let first_digit = self.offset();
         let number = if self.eat("0x") {
@@ -119,7 +122,9 @@ impl<'a> Reader<'a> {
         match self.peek() {
             Some(b'[') => {
                 let mut first = None;
-                let row = |reader: &mut Self| reader.literal(literal).map(|shape| *first.get_or_insert_with(|| shape.clone()) == shape);
+                let row = |reader: &mut Self| {
+                    reader.literal(literal).map(|shape| *first.get_or_insert_with(|| shape.clone()) == shape)
+                };
                 let alike = self.nested(|reader| reader.delimited("[", "]", row))?;
                 if alike.contains(&false) {
                     return Err(self.error_at(start, "the rows of this constant differ in shape"));

@@ -91,7 +91,8 @@ impl<'a> Reader<'a> {
         let op = self.with_attrs(op)?;
         self.expect(":")?;
         let ty = self.ty()?;
-        let (inputs, results): (&[Type], &[Type]) = if is_sink { (&[token(), ty], &[]) } else { (&[], &[ty, token(), control()]) };
+        let (inputs, results): (&[Type], &[Type]) =
+            if is_sink { (&[token(), ty], &[]) } else { (&[], &[ty, token(), control()]) };
         let op = op.operands(self.with_controls(&operands, inputs)?).results(results.iter().copied());
         self.with_attrs(op)
     }
@@ -101,13 +102,18 @@ impl<'a> Reader<'a> {
         let mut inputs = if self.sees(b'(') { self.delimited("(", ")", Reader::replicate_input)? } else { Vec::new() };
         inputs.sort_by_key(|input| input.packed);
         let attrs = self.dictionary()?;
-        let Some(n) = attrs.get("n").and_then(Attr::as_int).filter(|n| (2..=limits::REPLICAS as i64).contains(n)) else {
-            return Err(b.loc().error(format_args!("tf_device.replicate needs an attribute 'n' from 2 to {}", limits::REPLICAS)));
+        let Some(n) = attrs.get("n").and_then(Attr::as_int).filter(|n| (2..=limits::REPLICAS as i64).contains(n))
+        else {
+            return Err(b
+                .loc()
+                .error(format_args!("tf_device.replicate needs an attribute 'n' from 2 to {}", limits::REPLICAS)));
         };
         let (mut op, mut sizes) = (b.op(Kind::Replicate).attrs(attrs.entries().iter().copied()), [0; 2]);
         for ReplicateInput { operands, packed, parameter } in &inputs {
             if !packed && operands.len() as i64 != n {
-                return Err(b.loc().error(format_args!("a replicated input has {} values for {n} replicas", operands.len())));
+                return Err(b
+                    .loc()
+                    .error(format_args!("a replicated input has {} values for {n} replicas", operands.len())));
             }
             op = op.operands(self.typed(operands, &vec![parameter.ty; operands.len()])?);
             sizes[usize::from(*packed)] += operands.len() as i32;

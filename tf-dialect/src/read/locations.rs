@@ -23,7 +23,9 @@ impl Reader<'_> {
 
     fn location(&mut self) -> Result<Loc> {
         self.nested(|reader| match reader.peek() {
-            Some(b'#') => reader.alias("a location", |meaning| if let Meaning::Loc(loc) = meaning { Some(loc) } else { None }),
+            Some(b'#') => {
+                reader.alias("a location", |meaning| if let Meaning::Loc(loc) = meaning { Some(loc) } else { None })
+            }
             Some(b'"') => reader.name_or_position(),
             _ if reader.eat_word("unknown") => Ok(Loc::unknown()),
             _ if reader.eat_word("callsite") => {
@@ -44,7 +46,10 @@ impl Reader<'_> {
     fn name_or_position(&mut self) -> Result<Loc> {
         let name = self.quoted_name()?;
         if !self.eat(":") {
-            return Ok(Loc::named(&name, if self.sees(b'(') { self.parenthesized_location()? } else { Loc::unknown() }));
+            return Ok(Loc::named(
+                &name,
+                if self.sees(b'(') { self.parenthesized_location()? } else { Loc::unknown() },
+            ));
         }
         let (line, column) = (self.count()?, if self.eat(":") { self.count()? } else { 0 });
         // Of a range, only the start is kept.

@@ -66,8 +66,12 @@ impl<'a> Reader<'a> {
     pub fn generic_op(&mut self, b: Builder) -> Result<Op> {
         let (start, name) = (self.offset(), self.quoted_name()?);
         let kind = crate::op::kind_of(Name::new(&name));
-        if !name.split_once('.').is_some_and(|(dialect, op)| !dialect.is_empty() && !op.is_empty()) || name.contains('\0') {
-            return Err(self.error_at(start, format_args!("'{name}' is not the name of an op")).help("write it like \"tf.Add\""));
+        if !name.split_once('.').is_some_and(|(dialect, op)| !dialect.is_empty() && !op.is_empty())
+            || name.contains('\0')
+        {
+            return Err(self
+                .error_at(start, format_args!("'{name}' is not the name of an op"))
+                .help("write it like \"tf.Add\""));
         }
         let mut op = if kind == Kind::Unknown { b.op(Name::new(&name)) } else { b.op(kind) };
         let operands = self.parenthesized_operands()?;
@@ -107,7 +111,12 @@ impl<'a> Reader<'a> {
         }
         if self.sees(b'(') {
             let isolated = kind.has(crate::Traits::ISOLATED);
-            let regions = self.delimited("(", ")", |reader| if isolated { reader.isolated_region(&[]) } else { reader.region(&[]) })?;
+            let regions =
+                self.delimited(
+                    "(",
+                    ")",
+                    |reader| if isolated { reader.isolated_region(&[]) } else { reader.region(&[]) },
+                )?;
             (op, self_contained) = (regions.into_iter().fold(op, NewOp::region), false);
         }
         attrs.extend(self.optional_attrs()?);
@@ -150,7 +159,9 @@ impl<'a> Reader<'a> {
             }
             _ => {
                 let error = self.error_at(start, format_args!("'{name}' is not an op with a custom form"));
-                return Err(error.help("the input must be TF-dialect MLIR, where ops are written \"tf.Name\"(operands) : type"));
+                return Err(
+                    error.help("the input must be TF-dialect MLIR, where ops are written \"tf.Name\"(operands) : type")
+                );
             }
         };
         Ok(op.build())

@@ -36,7 +36,9 @@ impl<'a> Reader<'a> {
         self.scope.order.push(name);
         match self.scope.values.insert(name, named) {
             None => Ok(()),
-            Some(_) => Err(self.error_at(offset, format_args!("%{} is defined twice", name.escape_ascii())).help("rename one of them")),
+            Some(_) => Err(self
+                .error_at(offset, format_args!("%{} is defined twice", name.escape_ascii()))
+                .help("rename one of them")),
         }
     }
 
@@ -46,7 +48,9 @@ impl<'a> Reader<'a> {
         let index: u32 = if self.eat("#") { self.count()? } else { 0 };
         match self.scope.values.get(name).copied() {
             Some(Named::Arg(value)) if index == 0 => Ok((value, start)),
-            Some(Named::Results { op, first, count }) if index < count => Ok((op.result((first + index) as usize), start)),
+            Some(Named::Results { op, first, count }) if index < count => {
+                Ok((op.result((first + index) as usize), start))
+            }
             Some(_) => Err(self.error_at(start, format_args!("%{} has no result #{index}", name.escape_ascii()))),
             None => {
                 let error = self.error_at(start, format_args!("%{} is not defined", name.escape_ascii()));
@@ -76,10 +80,15 @@ impl<'a> Reader<'a> {
     pub fn typed(&mut self, operands: &[Operand], types: &[Type]) -> Result<Few<Value>> {
         if operands.len() != types.len() {
             let at = operands.first().map_or(self.at, |operand| operand.1);
-            return Err(self.error_at(at, format_args!("there are {} operands, but {} types", operands.len(), types.len())));
+            return Err(
+                self.error_at(at, format_args!("there are {} operands, but {} types", operands.len(), types.len()))
+            );
         }
-        if let Some((&(value, offset), stated)) = operands.iter().zip(types).find(|(operand, ty)| operand.0.ty() != **ty) {
-            let error = self.error_at(offset, format_args!("this value is a {}, but is used as a {stated}", value.ty()));
+        if let Some((&(value, offset), stated)) =
+            operands.iter().zip(types).find(|(operand, ty)| operand.0.ty() != **ty)
+        {
+            let error =
+                self.error_at(offset, format_args!("this value is a {}, but is used as a {stated}", value.ty()));
             return Err(error.note(value.loc(), "it is defined here"));
         }
         Ok(operands.iter().map(|operand| operand.0).collect())
@@ -88,7 +97,11 @@ impl<'a> Reader<'a> {
     /// `%a, %b : A, B`, or nothing.
     pub fn operands_with_types(&mut self) -> Result<Few<Value>> {
         let operands = self.operands()?;
-        let types = if operands.is_empty() { Vec::new() } else { self.expect(":").and_then(|()| self.separated(Reader::ty))? };
+        let types = if operands.is_empty() {
+            Vec::new()
+        } else {
+            self.expect(":").and_then(|()| self.separated(Reader::ty))?
+        };
         self.typed(&operands, &types)
     }
 
@@ -122,7 +135,9 @@ impl<'a> Reader<'a> {
         }
         let labels = std::mem::replace(&mut self.scope.blocks, outer_blocks);
         match labels.iter().find_map(|(name, (_, pending))| Some((name, (*pending)?))) {
-            Some((name, offset)) => Err(self.error_at(offset, format_args!("the block ^{} is not defined", name.escape_ascii()))),
+            Some((name, offset)) => {
+                Err(self.error_at(offset, format_args!("the block ^{} is not defined", name.escape_ascii())))
+            }
             None => Ok(blocks),
         }
     }

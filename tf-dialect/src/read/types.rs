@@ -82,7 +82,8 @@ impl<'a> Reader<'a> {
             }
             "complex" => {
                 self.expect("<")?;
-                let part = self.type_where("f32 or f64", |view| matches!(view, TypeView::Float(Float::F32 | Float::F64)))?;
+                let part =
+                    self.type_where("f32 or f64", |view| matches!(view, TypeView::Float(Float::F32 | Float::F64)))?;
                 self.expect(">").map(|()| Type::complex(part))
             }
             "index" => Ok(Type::index()),
@@ -107,15 +108,22 @@ impl<'a> Reader<'a> {
         match (dialect, name) {
             ("tf_executor", "control" | "token") => Ok(Type::opaque(dialect, name)),
             ("tf_type", "resource" | "variant") => {
-                let subtype = |reader: &mut Self| reader.type_where("a tensor type", |view| matches!(view, TypeView::Tensor { .. }));
-                let subtypes = if self.rest().starts_with(b"<") { self.delimited("<", ">", subtype)? } else { Vec::new() };
+                let subtype = |reader: &mut Self| {
+                    reader.type_where("a tensor type", |view| matches!(view, TypeView::Tensor { .. }))
+                };
+                let subtypes =
+                    if self.rest().starts_with(b"<") { self.delimited("<", ">", subtype)? } else { Vec::new() };
                 let dtype = if name == "resource" { DType::Resource } else { DType::Variant };
                 Ok(if subtypes.is_empty() { Type::opaque(dialect, name) } else { types::handle(dtype, &subtypes) })
             }
-            ("tf_type", _) if DType::referred_to_by(name).is_some() || DType::all().any(|dtype| dtype.text()[1..] == *word) => {
+            ("tf_type", _)
+                if DType::referred_to_by(name).is_some() || DType::all().any(|dtype| dtype.text()[1..] == *word) =>
+            {
                 Ok(Type::opaque(dialect, name))
             }
-            ("tf_executor" | "tf_type" | "tf" | "", _) => Err(self.error_at(start, format_args!("there is no type !{word}"))),
+            ("tf_executor" | "tf_type" | "tf" | "", _) => {
+                Err(self.error_at(start, format_args!("there is no type !{word}")))
+            }
             _ => Ok(Type::opaque(dialect, self.dialect_data(word, dialect)?)),
         }
     }
@@ -124,10 +132,13 @@ impl<'a> Reader<'a> {
     pub fn dialect_data(&mut self, word: &str, dialect: &str) -> Result<&'a str> {
         let (start, name) = (self.at - word.len(), self.at - word.len() + dialect.len() + 1);
         if self.rest().starts_with(b"<") {
-            self.at += self.bracketed_length(self.at, usize::MAX).ok_or_else(|| self.error_at(start, "this '<' is never closed"))?;
+            self.at += self
+                .bracketed_length(self.at, usize::MAX)
+                .ok_or_else(|| self.error_at(start, "this '<' is never closed"))?;
         }
         let data = self.source.text.get(name..self.at - usize::from(word == dialect));
-        data.and_then(|data| std::str::from_utf8(data).ok()).ok_or_else(|| self.error_at(start, "expected UTF-8 text in '<...>'"))
+        data.and_then(|data| std::str::from_utf8(data).ok())
+            .ok_or_else(|| self.error_at(start, "expected UTF-8 text in '<...>'"))
     }
 }
 

@@ -13,8 +13,12 @@ pub fn check(symbols: &SymbolTable, op: Op, kind: Kind) -> Result<()> {
     match kind {
         Kind::Call => signature(op, named("callee")?, 0, |a, b| a == b),
         Kind::ClusterFunc => named("func").map(drop),
-        Kind::PartitionedCall | Kind::StatefulPartitionedCall | Kind::LegacyCall => signature(op, named("f")?, 0, |_, _| true),
-        Kind::If => ["then_branch", "else_branch"].into_iter().try_for_each(|attr| signature(op, named(attr)?, 1, same_dtype)),
+        Kind::PartitionedCall | Kind::StatefulPartitionedCall | Kind::LegacyCall => {
+            signature(op, named("f")?, 0, |_, _| true)
+        }
+        Kind::If => {
+            ["then_branch", "else_branch"].into_iter().try_for_each(|attr| signature(op, named(attr)?, 1, same_dtype))
+        }
         Kind::Case => {
             let branches = op.attr("branches").and_then(Attr::as_array).unwrap_or_default();
             ensure!(!branches.is_empty(), op, "needs at least one branch");
@@ -56,15 +60,24 @@ pub fn check(symbols: &SymbolTable, op: Op, kind: Kind) -> Result<()> {
 fn callee(symbols: &SymbolTable, op: Op, reference: Option<Attr>) -> Result<Func> {
     match reference.map(|reference| (reference, symbols.resolve(reference))) {
         Some((_, Some(func))) => Ok(func),
-        Some((reference, None)) => bail!(op, "refers to {reference}, which is not a function of this module"; "add the function, or correct the name"),
+        Some((reference, None)) => {
+            bail!(op, "refers to {reference}, which is not a function of this module"; "add the function, or correct the name")
+        }
         None => bail!(op, "names no function"),
     }
 }
 
 /// Checks the operands, less the first `skipped`, and the results against a function's.
 fn signature(op: Op, func: Func, skipped: usize, agree: fn(Type, Type) -> bool) -> Result<()> {
-    let counts_results = op.is(Kind::Call) || op.num_results() > func.output_types().len() || skipped > 0 || op.is(Kind::While);
+    let counts_results =
+        op.is(Kind::Call) || op.num_results() > func.output_types().len() || skipped > 0 || op.is(Kind::While);
     same_types(op, "passes", op.operand_types().skip(skipped), func.input_types().iter().copied(), agree)
-        .and_then(|()| if counts_results { same_types(op, "expects back", op.result_types(), func.output_types().iter().copied(), agree) } else { Ok(()) })
+        .and_then(|()| {
+            if counts_results {
+                same_types(op, "expects back", op.result_types(), func.output_types().iter().copied(), agree)
+            } else {
+                Ok(())
+            }
+        })
         .map_err(|error| error.note(func.loc(), format_args!("@{} is declared here", func.symbol())))
 }

@@ -14,7 +14,8 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
     let branches = matches!(kind, Kind::Branch | Kind::CondBranch);
     ensure!(branches || op.successors().len() == 0, op, "cannot branch to a block");
     if op.is_tf() && kind.has(Traits::REGISTERED) {
-        let fits = |declared: &[ArgDef], count: usize| declared.len() == count && !declared.iter().any(ArgDef::is_variadic);
+        let fits =
+            |declared: &[ArgDef], count: usize| declared.len() == count && !declared.iter().any(ArgDef::is_variadic);
         if !fits(def.inputs, op.num_operands()) && op.operand_segments().is_none() {
             bail!(op, "has {} operands, which do not fit its inputs: {}", op.num_operands(), listed(def.inputs));
         }
@@ -28,7 +29,13 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
     for attr in def.attrs.iter().filter(|attr| attr.inherent) {
         match op.attr(attr.name) {
             None => ensure!(!attr.required, op, "needs the attribute '{}'", attr.name),
-            Some(value) => ensure!(is_of_kind(value, attr.kind), op, "has the wrong kind of value for '{}', which is a {:?}", attr.name, attr.kind),
+            Some(value) => ensure!(
+                is_of_kind(value, attr.kind),
+                op,
+                "has the wrong kind of value for '{}', which is a {:?}",
+                attr.name,
+                attr.kind
+            ),
         }
     }
     match kind {
@@ -36,13 +43,23 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
             ensure!(op.num_results() == 1, op, "must have one result");
             if let Some(AttrView::Dense(ty)) = op.attr("value").map(Attr::view) {
                 let result = op.result(0).ty();
-                ensure!(crate::types::compatible(ty, result), op, "has a value of type {ty}, but a result of type {result}");
+                ensure!(
+                    crate::types::compatible(ty, result),
+                    op,
+                    "has a value of type {ty}, but a result of type {result}"
+                );
             }
         }
-        Kind::TensorCast => ensure!(op.num_operands() == 1 && op.num_results() == 1, op, "must have one operand and one result"),
+        Kind::TensorCast => {
+            ensure!(op.num_operands() == 1 && op.num_results() == 1, op, "must have one operand and one result")
+        }
         _ if branches => {
             let conditions = usize::from(kind == Kind::CondBranch);
-            ensure!(op.successors().len() == 1 + conditions && op.num_operands() >= conditions, op, "lacks an operand or a block");
+            ensure!(
+                op.successors().len() == 1 + conditions && op.num_operands() >= conditions,
+                op,
+                "lacks an operand or a block"
+            );
             let wanted: Vec<_> = op.successors().flat_map(|block| block.arg_types()).collect();
             super::same_types(op, "passes", op.operand_types().skip(conditions), wanted.into_iter(), |a, b| a == b)?;
         }
@@ -52,7 +69,8 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
 }
 
 fn listed(declared: &[ArgDef]) -> String {
-    let names: Vec<String> = declared.iter().map(|arg| format!("{}{}", arg.name, if arg.is_variadic() { "..." } else { "" })).collect();
+    let names: Vec<String> =
+        declared.iter().map(|arg| format!("{}{}", arg.name, if arg.is_variadic() { "..." } else { "" })).collect();
     format!("({})", names.join(", "))
 }
 

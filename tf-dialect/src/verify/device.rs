@@ -30,21 +30,51 @@ fn replicate(op: Op) -> Result<()> {
     let n = op.int_attr("n").unwrap_or_default() as usize;
     ensure!((2..=limits::REPLICAS).contains(&n), op, "needs an attribute 'n' from 2 to {}", limits::REPLICAS);
     for (alias, devices) in op.attr("devices").map_or(&[][..], Attr::entries) {
-        let valid = devices.as_array().is_some_and(|devices| devices.len() == n && devices.iter().all(|device| device.as_str().is_some()));
+        let valid = devices
+            .as_array()
+            .is_some_and(|devices| devices.len() == n && devices.iter().all(|device| device.as_str().is_some()));
         ensure!(valid, op, "must list one device for each of its {n} replicas under '{alias}'");
     }
     let (returned, body) = (terminator(op, 0, Kind::DeviceReturn)?, op.body());
     let sizes = op.attr(names::OPERAND_SEGMENT_SIZES).and_then(Attr::as_ints).unwrap_or_default();
-    let &[replicated @ 0..=0x7fff_ffff, packed @ 0..=0x7fff_ffff] = &sizes[..] else { bail!(op, "needs two {}", names::OPERAND_SEGMENT_SIZES) };
+    let &[replicated @ 0..=0x7fff_ffff, packed @ 0..=0x7fff_ffff] = &sizes[..] else {
+        bail!(op, "needs two {}", names::OPERAND_SEGMENT_SIZES)
+    };
     let (replicated, packed) = (replicated as usize, packed as usize);
-    ensure!(replicated + packed == op.num_operands(), op, "has {} operands, but its segments add up to {}", op.num_operands(), replicated + packed);
-    ensure!(replicated % n == 0, op, "has {replicated} replicated operands, which is not a multiple of its {n} replicas");
-    ensure!(body.num_args() == replicated / n + packed, op, "has operands for {} arguments, but its body takes {}", replicated / n + packed, body.num_args());
+    ensure!(
+        replicated + packed == op.num_operands(),
+        op,
+        "has {} operands, but its segments add up to {}",
+        op.num_operands(),
+        replicated + packed
+    );
+    ensure!(
+        replicated % n == 0,
+        op,
+        "has {replicated} replicated operands, which is not a multiple of its {n} replicas"
+    );
+    ensure!(
+        body.num_args() == replicated / n + packed,
+        op,
+        "has operands for {} arguments, but its body takes {}",
+        replicated / n + packed,
+        body.num_args()
+    );
     let agree = |a: Type, b: Type| a == b || (a.dtype() == b.dtype() && compatible_shapes(a.shape(), b.shape()));
     for arg in body.args() {
         let operands = Replicate(op).operands_of(arg.index());
         same_types(op, "passes its body", operands.clone().map(|value| value.ty()), operands.map(|_| arg.ty()), agree)?;
     }
-    ensure!(op.num_results() == n * returned.num_operands(), op, "must have {n} results for each value that its body returns");
-    same_types(op, "has a body that returns", (0..op.num_results()).map(|index| returned.operand(index / n).ty()), op.result_types(), agree)
+    ensure!(
+        op.num_results() == n * returned.num_operands(),
+        op,
+        "must have {n} results for each value that its body returns"
+    );
+    same_types(
+        op,
+        "has a body that returns",
+        (0..op.num_results()).map(|index| returned.operand(index / n).ty()),
+        op.result_types(),
+        agree,
+    )
 }

@@ -23,7 +23,11 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
         Kind::ExecSwitch => {
             counts(op, 2, 2)?;
             let predicate = op.operand(1).ty();
-            ensure!(predicate.is_tensor() && predicate.dtype() == DType::Bool, op, "needs a boolean tensor as its predicate, not a {predicate}");
+            ensure!(
+                predicate.is_tensor() && predicate.dtype() == DType::Bool,
+                op,
+                "needs a boolean tensor as its predicate, not a {predicate}"
+            );
             (0..2).try_for_each(|index| flows(op, op.operand(0), op.result(index)))
         }
         Kind::ExecSwitchN => {
@@ -40,20 +44,40 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
         Kind::ExecEnter | Kind::ExecExit => counts(op, 1, 1).and_then(|()| flows(op, op.operand(0), op.result(0))),
         Kind::ExecLoopCond => {
             counts(op, 1, 1)?;
-            ensure!(op.operand(0).dtype() == DType::Bool && op.result(0).dtype() == DType::Bool, op, "works on boolean tensors");
+            ensure!(
+                op.operand(0).dtype() == DType::Bool && op.result(0).dtype() == DType::Bool,
+                op,
+                "works on boolean tensors"
+            );
             Ok(())
         }
         Kind::ExecControlTrigger => counts(op, 0, 0),
         Kind::NextIterationSource => {
             counts(op, 0, 2)?;
             let sink = op.result(1).only_use().filter(|only| only.op.is(Kind::NextIterationSink));
-            ensure!(sink.is_some() && op.result(1).ty() == token(), op, "must pass its token to exactly one NextIteration.Sink");
+            ensure!(
+                sink.is_some() && op.result(1).ty() == token(),
+                op,
+                "must pass its token to exactly one NextIteration.Sink"
+            );
             Ok(())
         }
         Kind::NextIterationSink => {
-            ensure!(data_operands(op).count() == 2 && op.num_results() == 0, op, "needs a token and a value, and has no results");
-            let Some(source) = op.operand(0).def_of(Kind::NextIterationSource) else { bail!(op, "needs the token of a NextIteration.Source") };
-            same_types(op, "passes its source", op.operand_types().skip(1).take(1), source.result_types().take(1), |a, b| a == b)
+            ensure!(
+                data_operands(op).count() == 2 && op.num_results() == 0,
+                op,
+                "needs a token and a value, and has no results"
+            );
+            let Some(source) = op.operand(0).def_of(Kind::NextIterationSource) else {
+                bail!(op, "needs the token of a NextIteration.Source")
+            };
+            same_types(
+                op,
+                "passes its source",
+                op.operand_types().skip(1).take(1),
+                source.result_types().take(1),
+                |a, b| a == b,
+            )
         }
         _ => Ok(()),
     }

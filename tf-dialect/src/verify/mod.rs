@@ -59,7 +59,11 @@ fn verify_op(symbols: &SymbolTable, op: Op) -> Result<()> {
 
 fn func(op: Op) -> Result<()> {
     let func = Func::cast(op).expect("checked by the caller");
-    ensure!(op.num_regions() == 1 && op.parent().is_some_and(|parent| parent.is(Kind::Module)), op, "a function must be directly in a module, with one region");
+    ensure!(
+        op.num_regions() == 1 && op.parent().is_some_and(|parent| parent.is(Kind::Module)),
+        op,
+        "a function must be directly in a module, with one region"
+    );
     for (list, count) in [("arg_attrs", func.input_types().len()), ("res_attrs", func.output_types().len())] {
         let fits = op.attr(list).is_none_or(|attrs| attrs.as_array().is_some_and(|attrs| attrs.len() == count));
         ensure!(fits, op, "'{list}' of @{} must have {count} dictionaries", func.symbol());
@@ -72,7 +76,9 @@ fn func(op: Op) -> Result<()> {
     for block in op.blocks() {
         match block.last() {
             Some(last) if last.kind().has(Traits::TERMINATOR) => {}
-            last => bail!(last.map_or(op.loc(), Op::loc), "@{} does not end in a return", func.symbol(); "add a func.return"),
+            last => {
+                bail!(last.map_or(op.loc(), Op::loc), "@{} does not end in a return", func.symbol(); "add a func.return")
+            }
         }
     }
     Ok(())
@@ -94,7 +100,9 @@ fn same_types(
 ) -> Result<()> {
     ensure!(found.len() == wanted.len(), op, "{verb} {} values where {} are needed", found.len(), wanted.len());
     match found.zip(wanted).enumerate().find(|&(_, (found, wanted))| !agree(found, wanted)) {
-        Some((index, (found, wanted))) => Err(op.error(format_args!("{verb} a {found} as value {index}, where a {wanted} is needed"))),
+        Some((index, (found, wanted))) => {
+            Err(op.error(format_args!("{verb} a {found} as value {index}, where a {wanted} is needed")))
+        }
         None => Ok(()),
     }
 }
@@ -108,7 +116,9 @@ fn single_block(op: Op, region: usize) -> Result<Block> {
 
 /// The terminator of a region of one block, which must be of a kind.
 fn terminator(op: Op, region: usize, kind: Kind) -> Result<Op> {
-    let Some(last) = single_block(op, region)?.last() else { bail!(op, "has an empty block"; "end it with {}", kind.name()) };
+    let Some(last) = single_block(op, region)?.last() else {
+        bail!(op, "has an empty block"; "end it with {}", kind.name())
+    };
     ensure!(last.is(kind), last, "cannot end a region of {}", op.name(); "end the region with {}", kind.name());
     Ok(last)
 }

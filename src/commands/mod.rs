@@ -1,0 +1,53 @@
+//! The command line: one file for each command, and what they share.
+
+mod files;
+mod opt;
+mod report;
+mod session;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use session::{Session, SessionFlags};
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    session: SessionFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run single passes and pipelines, under tf-opt's names
+    #[command(after_help = opt::pass_list())]
+    Opt(opt::Args),
+}
+
+/// Why a command failed.
+pub enum Failure {
+    /// The input cannot be compiled, or the output cannot be written.
+    Input(ir::Error),
+    /// The flags make no sense.
+    Usage(ir::Error),
+    /// The command has said so itself.
+    Reported,
+}
+
+impl From<ir::Error> for Failure {
+    fn from(error: ir::Error) -> Failure {
+        Failure::Input(error)
+    }
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse_from(opt::with_standard_flags(std::env::args_os()));
+    let mut session = Session::new(cli.session);
+    let outcome = match cli.command {
+        Command::Opt(args) => opt::run(&mut session, args),
+    };
+    session.finish(outcome)
+}
