@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::attr::named_attributes;
 use crate::handle::string_ref;
-use crate::{Attr, Block, Few, Loc, Mapping, Name, Op, Type, Value};
+use crate::{Attr, Block, Few, Loc, Mapping, Module, Name, Op, Type, Value};
 
 /// What names an op to be made.
 pub trait OpName {
@@ -213,6 +213,8 @@ impl NewOp {
 
     #[track_caller]
     pub fn build(mut self) -> Op {
+        // A module is the one op that MLIR knows, and it would move the module's name out of the dictionary.
+        let added_later = if self.name == Module::OP_NAME { std::mem::take(&mut self.attrs) } else { SmallVec::new() };
         let attrs = named_attributes(&mut self.attrs);
         // SAFETY: each handle has the layout of its C struct, MLIR copies each list, and it owns the new regions.
         let op = Op::from_raw(unsafe {
@@ -241,6 +243,7 @@ impl NewOp {
         for (index, blocks) in self.regions.iter().enumerate() {
             blocks.iter().for_each(|&block| op.region(index).push(block));
         }
+        added_later.into_iter().for_each(|(name, value)| op.set_attr(name.as_str(), value));
         self.builder.insert(op)
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use bridge::passes;
 use ir::{Pass, Result};
-use tf_dialect::{PrintOptions, Source};
+use tf_dialect::{PrintOptions, Rigor, Source};
 
 use super::{Failure, Session, files};
 
@@ -122,7 +122,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
 
 fn transform(session: &Session, source: Source, passes: &[Pass], options: PrintOptions) -> Result<Vec<Vec<u8>>> {
     let driver = &session.driver;
-    let module = driver.time("read", || tf_dialect::read(source))?;
+    let module = driver.time("read", || tf_dialect::read_with(source, Rigor::LikeTensorFlow))?;
     if !passes.is_empty() {
         driver.run(module, passes)?;
         driver.time("verify", || tf_dialect::verify_after_passes(module))?;

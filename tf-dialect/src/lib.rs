@@ -22,11 +22,11 @@ pub use build::TfBuilder;
 pub use dtype::DType;
 pub use op::{TfOp, TfValue};
 pub use print::{PrintOptions, print, print_module_of, print_pieces};
-pub use read::{Source, read, read_attr, read_type};
+pub use read::{Source, read, read_attr, read_type, read_with};
 pub use table::{Kind, Traits};
 pub use tensor::Tensor;
 pub use types::TfType;
-pub use verify::{verify, verify_after_passes};
+pub use verify::{Rigor, verify, verify_after_passes};
 
 /// What nearly every pass and rule needs.
 pub mod prelude {

@@ -50,6 +50,18 @@ impl Printer {
                 self.other_attrs(op, &[]);
             }
             Kind::Branch | Kind::CondBranch => self.branch(op),
+            Kind::Unknown
+                if crate::read::is_arithmetic(op.name().as_str())
+                    && op.num_results() == 1
+                    && op.operand_types().eq([op.result(0).ty(); 2]) =>
+            {
+                self.op_name(op);
+                self.text(" ");
+                self.values(op.operands());
+                self.other_attrs(op, &[]);
+                self.text(" : ");
+                self.types(op.result_types());
+            }
             _ => return false,
         }
         true

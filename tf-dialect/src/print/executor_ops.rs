@@ -26,11 +26,7 @@ impl Printer {
                 self.node(op, kind)
             }
             Kind::ExecControlTrigger => {
-                self.text(if op.num_operands() > 0 {
-                    "tf_executor.ControlTrigger "
-                } else {
-                    "tf_executor.ControlTrigger"
-                });
+                self.text("tf_executor.ControlTrigger ");
                 self.values(op.operands());
                 self.other_attrs(op, &[]);
             }
@@ -78,7 +74,9 @@ impl Printer {
         match island.wrapped() {
             Some(op) if same_place(op) && same_place(island.yielded()) && island.attrs().is_empty() => {
                 self.text(" wraps ");
+                let outer = (op.num_regions() > 0).then(|| self.names.enter(island.region(0)));
                 self.generic_op(op);
+                outer.into_iter().for_each(|outer| self.names.leave(outer));
             }
             _ => {
                 self.text(" ");
@@ -99,7 +97,7 @@ impl Printer {
             if let Some(iterations) = op.int_attr("parallel_iterations").filter(|&iterations| iterations != 10) {
                 self.text(&format!(" parallel_iterations {iterations}"));
             }
-            self.text(if op.flag("is_constant") { " constant" } else { "" });
+            self.text(if op.flag("is_constant") { " constant " } else { "" });
         }
         self.text(" : ");
         let (ty, inputs) = (op.result(0).ty(), data_operands(op).map(|value| value.ty()));

@@ -20,6 +20,7 @@ use std::rc::Rc;
 use ir::{Attr, Builder, Loc, Map, Module, Op, Result, Type};
 use rayon::prelude::*;
 
+use crate::Rigor;
 use aliases::Aliases;
 use cursor::Lines;
 use ops::Tail;
@@ -43,6 +44,10 @@ impl<'a> Source<'a> {
 
 /// Reads and verifies a module. Ops at the top level are put in one.
 pub fn read(source: Source) -> Result<Module> {
+    read_with(source, Rigor::Strict)
+}
+
+pub fn read_with(source: Source, rigor: Rigor) -> Result<Module> {
     let mut reader = Reader::new(source);
     reader.eat("\u{feff}");
     let module = Module::new(Loc::file(source.file, source.first_line, 1));
@@ -53,7 +58,7 @@ pub fn read(source: Source) -> Result<Module> {
     }
     let only = module.body().first().filter(|op| op.next().is_none()).and_then(Module::cast);
     let module = only.inspect(|inner| _ = Builder::detached(inner.loc()).insert(inner.op())).unwrap_or(module);
-    crate::verify(module)?;
+    crate::verify::verify_with(module, rigor)?;
     Ok(module)
 }
 
@@ -69,6 +74,11 @@ pub fn read_attr(text: &str) -> Result<Attr> {
 
 pub(crate) fn read_types(text: &str) -> Result<Vec<Type>> {
     read_whole(text, |reader| if reader.peek().is_some() { reader.separated(Reader::ty) } else { Ok(Vec::new()) })
+}
+
+/// Whether an op has the custom form `arith.addf %a, %b : T`.
+pub(crate) fn is_arithmetic(name: &str) -> bool {
+    matches!(name, "arith.addf" | "arith.addi" | "arith.subf" | "arith.subi" | "arith.mulf" | "arith.muli")
 }
 
 fn read_whole<'a, T>(text: &'a str, read: impl FnOnce(&mut Reader<'a>) -> Result<T>) -> Result<T> {

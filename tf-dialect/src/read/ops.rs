@@ -154,9 +154,7 @@ impl<'a> Reader<'a> {
             Kind::ExecControlTrigger => self.control_trigger(b)?,
             Kind::NextIterationSource | Kind::NextIterationSink => self.next_iteration(b.op(kind), kind)?,
             Kind::Replicate => self.replicate(b)?,
-            _ if ["arith.add", "arith.sub", "arith.mul"].iter().any(|stem| name.starts_with(stem)) => {
-                self.arithmetic(b.op(Name::new(name)))?
-            }
+            _ if super::is_arithmetic(name) => self.arithmetic(b.op(Name::new(name)))?,
             _ => {
                 let error = self.error_at(start, format_args!("'{name}' is not an op with a custom form"));
                 return Err(

@@ -28,7 +28,12 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
     }
     for attr in def.attrs.iter().filter(|attr| attr.inherent) {
         match op.attr(attr.name) {
-            None => ensure!(!attr.required, op, "needs the attribute '{}'", attr.name),
+            None => ensure!(
+                !attr.required || attr.name.ends_with("SegmentSizes"),
+                op,
+                "needs the attribute '{}'",
+                attr.name
+            ),
             Some(value) => ensure!(
                 is_of_kind(value, attr.kind),
                 op,
@@ -39,17 +44,7 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
         }
     }
     match kind {
-        Kind::Const | Kind::ArithConstant => {
-            ensure!(op.num_results() == 1, op, "must have one result");
-            if let Some(AttrView::Dense(ty)) = op.attr("value").map(Attr::view) {
-                let result = op.result(0).ty();
-                ensure!(
-                    crate::types::compatible(ty, result),
-                    op,
-                    "has a value of type {ty}, but a result of type {result}"
-                );
-            }
-        }
+        Kind::Const | Kind::ArithConstant => ensure!(op.num_results() == 1, op, "must have one result"),
         Kind::TensorCast => {
             ensure!(op.num_operands() == 1 && op.num_results() == 1, op, "must have one operand and one result")
         }

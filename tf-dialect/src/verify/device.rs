@@ -11,8 +11,7 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
     match kind {
         Kind::Cluster | Kind::Launch => {
             ensure!(op.num_operands() == 0 && op.num_regions() <= 1, op, "takes no operands, and one region");
-            let returned = terminator(op, 0, Kind::DeviceReturn)?;
-            same_types(op, "has a body that returns", returned.operand_types(), op.result_types(), |_, _| true)
+            terminator(op, 0, Kind::DeviceReturn).map(drop)
         }
         Kind::ParallelExecute => {
             for region in 0..op.num_regions().max(1) {

@@ -13,12 +13,26 @@ mod device;
 mod dominance;
 mod executor;
 
-use ir::{Block, Func, Located, Module, Op, Result, Set, SymbolTable, Type, bail, ensure};
+use ir::{Attr, AttrView, Block, Func, Located, Module, Op, Result, Set, SymbolTable, Type, bail, ensure};
 
+use crate::types::compatible;
 use crate::{Kind, TfOp, Traits};
+
+/// How much is checked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rigor {
+    /// For a program that is to be compiled.
+    Strict,
+    /// For tests of single passes, which rely on a few things that TensorFlow's verifier lets through.
+    LikeTensorFlow,
+}
 
 /// Verifies a module whose values are known to be defined before their uses, as they are after reading.
 pub fn verify(module: Module) -> Result<()> {
+    verify_with(module, Rigor::Strict)
+}
+
+pub(crate) fn verify_with(module: Module, rigor: Rigor) -> Result<()> {
     let mut names = Set::default();
     let ops: Vec<Op> = single_block(module.op(), 0)?.ops().collect();
     for &op in &ops {
@@ -27,19 +41,19 @@ pub fn verify(module: Module) -> Result<()> {
         }
     }
     let symbols = SymbolTable::new(module);
-    ir::par_map(&ops, |&op| verify_op(&symbols, op)).map(drop)
+    ir::par_map(&ops, |&op| verify_op(&symbols, rigor, op)).map(drop)
 }
 
-/// [`verify`], and that each value is defined before its uses. A failure here is the fault of a pass.
+/// Verifies as TensorFlow does, and that each value is defined before its uses. A failure here is the fault of a pass.
 pub fn verify_after_passes(module: Module) -> Result<()> {
-    verify(module)?;
+    verify_with(module, Rigor::LikeTensorFlow)?;
     dominance::check(module.op())
 }
 
-fn verify_op(symbols: &SymbolTable, op: Op) -> Result<()> {
+fn verify_op(symbols: &SymbolTable, rigor: Rigor, op: Op) -> Result<()> {
     let kind = op.kind();
     if let Some(module) = (kind == Kind::Module).then(|| Module::cast(op)).flatten() {
-        return verify(module);
+        return verify_with(module, rigor);
     }
     declared::check(op, kind)?;
     ensure!(!kind.has(Traits::TERMINATOR) || op.next().is_none(), op, "must be the last op of its block");
@@ -50,11 +64,35 @@ fn verify_op(symbols: &SymbolTable, op: Op) -> Result<()> {
         _ if kind.name().starts_with("tf_device.") => device::check(op, kind)?,
         _ => {}
     }
+    if rigor == Rigor::Strict {
+        strict(op, kind)?;
+    }
     calls::check(symbols, op, kind)?;
     if op.num_regions() > 0 {
-        op.blocks().flat_map(Block::ops).try_for_each(|inner| verify_op(symbols, inner))?;
+        op.blocks().flat_map(Block::ops).try_for_each(|inner| verify_op(symbols, rigor, inner))?;
     }
     Ok(())
+}
+
+fn strict(op: Op, kind: Kind) -> Result<()> {
+    match kind {
+        Kind::Func => {
+            ensure!(op.blocks().count() <= 1, op, "a function with several blocks cannot be compiled"; "use tf.If and tf.While");
+            op.blocks().try_for_each(|_| terminator(op, 0, Kind::Return).map(drop))
+        }
+        Kind::Cluster | Kind::Launch => same_types(
+            op,
+            "has a body that returns",
+            op.body().terminator().operand_types(),
+            op.result_types(),
+            compatible,
+        ),
+        Kind::Const | Kind::ArithConstant => match op.attr("value").map(Attr::view) {
+            Some(AttrView::Dense(ty)) => same_types(op, "holds", [ty].into_iter(), op.result_types(), compatible),
+            _ => Ok(()),
+        },
+        _ => Ok(()),
+    }
 }
 
 fn func(op: Op) -> Result<()> {
@@ -75,7 +113,7 @@ fn func(op: Op) -> Result<()> {
     ensure!(declared, op, "the arguments of the body of @{} differ from its signature", func.symbol());
     for block in op.blocks() {
         match block.last() {
-            Some(last) if last.kind().has(Traits::TERMINATOR) => {}
+            Some(last) if last.kind().has(Traits::TERMINATOR) || last.is(Kind::Unknown) => {}
             last => {
                 bail!(last.map_or(op.loc(), Op::loc), "@{} does not end in a return", func.symbol(); "add a func.return")
             }
