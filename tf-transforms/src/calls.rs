@@ -1,0 +1,195 @@
+//! Which ops refer to which functions.
+
+use ir::AttrView;
+use tf_dialect::prelude::*;
+
+/// The name of the attribute that holds the callee, if `op` calls one function once with its operands.
+pub fn callee_attr(op: Op) -> Option<&'static str> {
+    match op.kind() {
+        Kind::Call => Some("callee"),
+        Kind::ClusterFunc => Some("func"),
+        kind => kind.has(Traits::CALL).then_some("f"),
+    }
+}
+
+/// The function, with a body, that a call runs.
+pub fn callee(symbols: &SymbolTable, op: Op) -> Option<Func> {
+    symbols.callee(op, callee_attr(op)?)
+}
+
+/// The operands that become the arguments of a call's callee, or of each function of an If, Case or While.
+pub fn passed_operands(op: Op) -> impl ExactSizeIterator<Item = Value> + Clone {
+    let (before, after) = match op.kind() {
+        Kind::If | Kind::Case => (1, 0),
+        Kind::TPUPartitionedCall => (0, 1),
+        _ => (0, 0),
+    };
+    op.operands().take(op.num_operands().saturating_sub(after)).skip(before)
+}
+
+/// The functions of a call, an If (then, else), a Case or a While (cond, body).
+/// `None` for any other op, and if one of them has no body.
+pub fn functions_run_by(symbols: &SymbolTable, op: Op) -> Option<Few<Func>> {
+    let named = |names: &[&str]| names.iter().map(|name| symbols.callee(op, name)).collect();
+    match op.kind() {
+        Kind::If => named(&["then_branch", "else_branch"]),
+        Kind::While => named(&["cond", "body"]),
+        Kind::Case => {
+            let branches = op.attr("branches")?.as_array()?;
+            branches.iter().map(|&branch| symbols.resolve(branch).filter(|func| !func.is_declaration())).collect()
+        }
+        _ => named(&[callee_attr(op)?]),
+    }
+}
+
+/// Visits each `@symbol` in the attributes of `op`.
+pub fn for_each_reference(op: Op, mut visit: impl FnMut(Attr)) {
+    for (_, attr) in op.attrs() {
+        map_references(attr, &mut |symbol| {
+            visit(symbol);
+            symbol
+        });
+    }
+}
+
+/// Replaces each `@symbol` in the attributes of `op`.
+pub fn replace_references(op: Op, mut replace: impl FnMut(Attr) -> Attr) {
+    for (name, attr) in op.attrs() {
+        let replaced = map_references(attr, &mut replace);
+        if replaced != attr {
+            op.set_attr(name.as_str(), replaced);
+        }
+    }
+}
+
+fn map_references(attr: Attr, replace: &mut dyn FnMut(Attr) -> Attr) -> Attr {
+    match attr.view() {
+        AttrView::Symbol { .. } => replace(attr),
+        AttrView::Array(items) => {
+            let mapped: Few<Attr> = items.iter().map(|&item| map_references(item, replace)).collect();
+            if mapped[..] == *items { attr } else { Attr::array(mapped) }
+        }
+        AttrView::Dict(entries) => {
+            let mapped: Few<_> = entries.iter().map(|&(name, item)| (name, map_references(item, replace))).collect();
+            if mapped[..] == *entries { attr } else { Attr::dict(mapped) }
+        }
+        AttrView::Opaque { .. } => attr.as_func().filter(|func| !func.0.is_empty()).map_or(attr, |(name, attrs)| {
+            let mapped = (replace(Attr::symbol(name)).as_symbol().unwrap_or(name), map_references(attrs, replace));
+            if mapped == (name, attrs) { attr } else { tf_dialect::attrs::func(mapped.0, mapped.1) }
+        }),
+        _ => attr,
+    }
+}
+
+/// Whether `op` may run a function that it names. Cheaper than a look at its attributes.
+pub fn may_name_functions(op: Op) -> bool {
+    let kind = op.kind();
+    kind == Kind::Unknown || kind.has(Traits::NAMES_FUNCTIONS)
+}
+
+/// The functions that `op` names, declarations too, each once.
+pub fn referenced_functions(symbols: &SymbolTable, op: Op) -> Few<Func> {
+    let mut funcs = Few::new();
+    if may_name_functions(op) {
+        for_each_reference(op, |symbol| funcs.extend(symbols.resolve(symbol).filter(|func| !funcs.contains(func))));
+    }
+    funcs
+}
+
+/// The references among the functions of one module, as they were when this was made.
+pub struct CallGraph {
+    /// For each function with a body, its referring ops in program order, and what each refers to.
+    calls: IndexMap<Func, Vec<(Op, Func)>>,
+    users: Map<Func, Few<Op>>,
+}
+
+impl CallGraph {
+    pub fn new(symbols: &SymbolTable) -> CallGraph {
+        let mut graph = CallGraph { calls: IndexMap::default(), users: Map::default() };
+        for func in symbols.module().funcs() {
+            let calls = calls_in(symbols, func);
+            calls.iter().for_each(|&(op, callee)| graph.users.entry(callee).or_default().push(op));
+            graph.calls.insert(func, calls);
+        }
+        graph
+    }
+
+    pub fn of(module: Module) -> CallGraph {
+        CallGraph::new(&SymbolTable::new(module))
+    }
+
+    /// The ops that refer to `func`, in program order.
+    pub fn users(&self, func: Func) -> &[Op] {
+        self.users.get(&func).map_or(&[], |users| users)
+    }
+
+    /// The ops in `func` that refer to a function, each with that function.
+    pub fn calls(&self, func: Func) -> &[(Op, Func)] {
+        self.calls.get(&func).map_or(&[], |calls| calls)
+    }
+
+    /// All functions with a body, each after those that it refers to, as far as recursion allows.
+    pub fn callees_first(&self) -> Vec<Func> {
+        self.search(self.calls.keys().copied()).0
+    }
+
+    /// `roots` and the functions with a body that they lead to, each after those that it refers to.
+    pub fn reachable_from(&self, roots: impl IntoIterator<Item = Func>) -> Vec<Func> {
+        self.search(roots).0
+    }
+
+    /// The ops that close a cycle of references, each with the function that it leads back to.
+    pub fn recursive_calls(&self) -> Vec<(Op, Func)> {
+        self.search(self.calls.keys().copied()).1
+    }
+
+    /// A depth-first search, with its own stack because calls may nest to any depth.
+    fn search(&self, roots: impl IntoIterator<Item = Func>) -> (Vec<Func>, Vec<(Op, Func)>) {
+        let (mut order, mut back_edges) = (Vec::new(), Vec::new());
+        let mut finished: Map<Func, bool> = Map::default();
+        for root in roots {
+            if finished.contains_key(&root) || !self.calls.contains_key(&root) {
+                continue;
+            }
+            finished.insert(root, false);
+            let mut stack = vec![(root, self.calls(root).iter())];
+            while let Some((func, calls)) = stack.last_mut() {
+                let Some(&(op, callee)) = calls.next() else {
+                    finished.insert(*func, true);
+                    order.push(*func);
+                    stack.pop();
+                    continue;
+                };
+                match finished.get(&callee) {
+                    Some(false) => back_edges.push((op, callee)),
+                    None if self.calls.contains_key(&callee) => {
+                        finished.insert(callee, false);
+                        stack.push((callee, self.calls(callee).iter()));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        (order, back_edges)
+    }
+}
+
+/// The ops in `func` that refer to a function, each with that function.
+pub fn calls_in(symbols: &SymbolTable, func: Func) -> Vec<(Op, Func)> {
+    let mut calls = Vec::new();
+    func.walk(|op| calls.extend(referenced_functions(symbols, op).into_iter().map(|callee| (op, callee))));
+    calls
+}
+
+/// The functions with a body that `root`, or an op nested in it, leads to; callers come before their callees'
+/// first mention. Walks only what it reaches.
+pub fn functions_reached_from(symbols: &SymbolTable, root: Op) -> Vec<Func> {
+    let mut reached = IndexSet::<Func>::default();
+    let (mut next, mut done) = (Some(root), 0);
+    while let Some(outer) = next {
+        outer.walk(|op| reached.extend(referenced_functions(symbols, op).into_iter().filter(|f| !f.is_declaration())));
+        next = reached.get_index(done).map(|func| func.op());
+        done += 1;
+    }
+    reached.into_iter().collect()
+}

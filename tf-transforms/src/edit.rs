@@ -1,0 +1,32 @@
+//! Small queries and edits that many rewrites share.
+
+use ir::Name;
+use tf_dialect::prelude::*;
+
+/// The attributes that an op passes on to the ops that replace it: `device`, and those that start with `_`.
+pub fn placement_attrs(op: Op) -> Few<(Name, Attr)> {
+    op.attrs().into_iter().filter(|(name, _)| *name == names::DEVICE || name.as_str().starts_with('_')).collect()
+}
+
+/// Those of the named attributes that `op` has.
+pub fn attrs_named(op: Op, names: &[&str]) -> Few<(Name, Attr)> {
+    op.attrs().into_iter().filter(|(name, _)| names.contains(&name.as_str())).collect()
+}
+
+/// The first value that `value` is not just an Identity of.
+pub fn skip_identities(mut value: Value) -> Value {
+    while let Some(op) = value.def().filter(|op| matches!(op.kind(), Kind::Identity | Kind::IdentityN)) {
+        value = op.operand(value.index());
+    }
+    value
+}
+
+/// Whether `user` stays valid when an operand's type becomes more or less specific.
+pub fn accepts_any_shape(user: Op) -> bool {
+    use Kind::*;
+    match user.kind() {
+        DeviceReturn | Fetch | IslandYield | ExecEnter | ExecExit | ExecLoopCond | ExecMerge | ExecSwitch
+        | ExecSwitchN | NextIterationSink | TensorCast => true,
+        _ => user.is_tf(),
+    }
+}
