@@ -6,6 +6,7 @@
 pub mod attrs;
 mod build;
 mod dtype;
+pub mod entry;
 pub mod limits;
 pub mod names;
 mod op;

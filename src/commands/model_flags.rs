@@ -1,0 +1,54 @@
+//! The flags that say which program to load.
+
+use std::path::PathBuf;
+
+use bridge::input::{self, Feed, Form, ImportOptions, Input, ModelOptions};
+
+use super::{Failure, Session, files};
+
+#[derive(clap::Args)]
+pub struct InputFlags {
+    /// A SavedModel folder, a GraphDef (binary or text) or TF-dialect MLIR; `-` is standard input
+    #[arg(value_name = "INPUT")]
+    pub path: PathBuf,
+    /// The signature of a SavedModel, or the function of an MLIR module [default: serving_default, main or the only one]
+    #[arg(long, value_name = "KEY", help_heading = "Model")]
+    signature: Option<String>,
+    /// The tags of the graph, in a SavedModel with several [default: serve]
+    #[arg(long, value_name = "TAG,...", value_delimiter = ',', help_heading = "Model")]
+    tags: Vec<String>,
+    /// An input and its type, as in image=f32[1,224,224,3]; repeat it in the order of the parameters
+    #[arg(long = "input", value_name = "NAME=TYPE", help_heading = "Model")]
+    inputs: Vec<Feed>,
+    /// An output; repeat it in the order of the results [default: all]
+    #[arg(long = "output", value_name = "NAME", help_heading = "Model")]
+    outputs: Vec<String>,
+    /// Make all variables parameters, not constants
+    #[arg(long, help_heading = "Model")]
+    variables_as_parameters: bool,
+    /// The devices, as a count (8xTPU) or as full names [default: those that the program states or implies]
+    #[arg(long, value_name = "DEVICE,...", value_delimiter = ',', help_heading = "Model")]
+    devices: Vec<String>,
+}
+
+impl InputFlags {
+    fn options(&self, form: Form) -> ModelOptions {
+        let import = ImportOptions {
+            signature: self.signature.clone(),
+            tags: self.tags.clone(),
+            inputs: self.inputs.clone(),
+            outputs: self.outputs.clone(),
+            variables_as_parameters: self.variables_as_parameters,
+            form,
+        };
+        ModelOptions { import, devices: self.devices.clone() }
+    }
+}
+
+impl Session {
+    /// Loads the input for phase 2 (`Form::Device`) or for phase 1 (`Form::Host`).
+    pub fn load(&mut self, flags: &InputFlags, form: Form) -> Result<Input, Failure> {
+        let (name, contents) = self.quoted.insert(files::read(&flags.path)?).clone();
+        Ok(self.driver.time("read", || input::load_bytes(&name, contents, &flags.options(form)))?)
+    }
+}

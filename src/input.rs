@@ -1,0 +1,76 @@
+//! Loading a program: TF-dialect MLIR, a GraphDef or a SavedModel, told apart by their contents.
+
+mod devices;
+mod mlir;
+
+use std::path::Path;
+
+use bytes::Bytes;
+use tf_dialect::prelude::*;
+use tf_dialect::{Source, entry};
+pub use tf_graph::{Feed, Form, ImportOptions, SavedVariable};
+
+/// How to load a program. For MLIR, the signature is the name of a function.
+#[derive(Clone, Default, Debug)]
+pub struct ModelOptions {
+    pub import: ImportOptions,
+    /// The devices of the system: full names, or counts such as `8xTPU`. By default, those that the program states
+    /// or that its TPU topology implies.
+    pub devices: Vec<String>,
+}
+
+/// A loaded program.
+pub struct Input {
+    pub module: Module,
+    /// The function that stands for the program. MLIR with several public functions and no `@main` has none.
+    pub entry: Option<Func>,
+    /// The name and the text of MLIR input, for errors to quote.
+    pub text: Option<(String, Bytes)>,
+    /// The saved values of the variables that became parameters.
+    pub variables: Vec<SavedVariable>,
+}
+
+/// Loads a file, or the folder of a SavedModel.
+pub fn load(path: &Path, options: &ModelOptions) -> Result<Input> {
+    let contents = ir::map_file(path).map_err(|error| Error::new(format_args!("{}: {error}", path.display())))?;
+    load_bytes(&path.display().to_string(), contents, options)
+}
+
+/// Loads the contents of a file; `name` is for errors.
+pub fn load_bytes(name: &str, contents: Bytes, options: &ModelOptions) -> Result<Input> {
+    let module = tf_dialect::read(Source::new(&contents, name))?;
+    let entry = mlir::select(module, &options.import)?;
+    devices::assign(module, &options.devices)?;
+    Ok(Input { module, entry, text: Some((name.to_owned(), contents)), variables: Vec::new() })
+}
+
+impl Input {
+    /// Whether this was a GraphDef or a SavedModel.
+    pub fn is_model(&self) -> bool {
+        self.text.is_none()
+    }
+
+    /// The entry function, or an error that lists the functions to choose from.
+    pub fn entry(&self) -> Result<Func> {
+        self.entry.ok_or_else(|| mlir::no_function(self.module, "main"))
+    }
+
+    /// Fails, with the flags to add, if the shape of an input is not fully known.
+    pub fn require_static_shapes(&self) -> Result<()> {
+        let func = self.entry()?;
+        let open: Vec<Feed> = (entry::input_names(func).iter().zip(func.input_types()))
+            .filter(|(_, ty)| !ty.is_resource() && !ty.is_variant() && ty.static_shape().is_none())
+            .map(|(name, &ty)| Feed::of_type(name, ty))
+            .collect();
+        if open.is_empty() {
+            return Ok(());
+        }
+        let flag = |feed: &Feed| {
+            let shape = feed.shape.iter().flatten().map(|&size| if size == DYNAMIC { 1 } else { size }).collect();
+            format!("--input '{}'", Feed { shape: Some(shape), ..feed.clone() })
+        };
+        let list = |text: &dyn Fn(&Feed) -> String, separator| open.iter().map(text).collect::<Vec<_>>().join(separator);
+        bail!(func.loc(), "XLA needs the whole shape of each input, and these are open: {}", list(&Feed::to_string, ", ");
+            "give the sizes that you will use, as in {}", list(&flag, " "))
+    }
+}

@@ -1,0 +1,30 @@
+//! The names of the parameters and results of a function that stands for a whole graph.
+
+use ir::{Attr, Func};
+use itertools::Itertools;
+
+use crate::names::ENTRY_FUNCTION;
+
+/// One name for each parameter, `argN` where the function states none.
+pub fn input_names(func: Func) -> Vec<String> {
+    listed(func, "inputs", "arg", func.input_types().len())
+}
+
+/// One name for each result, `resultN` where the function states none.
+pub fn output_names(func: Func) -> Vec<String> {
+    listed(func, "outputs", "result", func.output_types().len())
+}
+
+/// States the names. A comma, which separates them, becomes an underscore.
+pub fn set_names(func: Func, inputs: &[String], outputs: &[String]) {
+    let joined = |names: &[String]| names.iter().map(|name| name.replace(',', "_")).join(",");
+    let entry = func.attr(ENTRY_FUNCTION).unwrap_or_else(Attr::empty_dict);
+    func.set_attr(ENTRY_FUNCTION, entry.with("inputs", joined(inputs)).with("outputs", joined(outputs)));
+}
+
+fn listed(func: Func, list: &str, stem: &str, count: usize) -> Vec<String> {
+    let stated = func.attr(ENTRY_FUNCTION).and_then(|entry| entry.get(list)?.as_str());
+    let mut stated = stated.unwrap_or_default().split(',');
+    let name = |index| stated.next().filter(|name| !name.is_empty()).map_or(format!("{stem}{index}"), str::to_owned);
+    (0..count).map(name).collect()
+}

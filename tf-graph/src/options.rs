@@ -1,0 +1,113 @@
+//! Which part of a model to import, and in what form.
+
+use std::fmt;
+use std::str::FromStr;
+
+use itertools::Itertools;
+use tf_dialect::prelude::*;
+use tf_dialect::{limits, types};
+
+#[derive(Clone, Default, Debug)]
+pub struct ImportOptions {
+    /// The signature of a SavedModel; by default `serving_default`, or the only one.
+    pub signature: Option<String>,
+    /// The tags of a SavedModel's graph; by default `serve`, or those of the only one.
+    pub tags: Vec<String>,
+    /// The first parameters, in order.
+    pub inputs: Vec<Feed>,
+    /// The results, in order; by default all.
+    pub outputs: Vec<String>,
+    /// Whether variables that are only read become parameters too, instead of constants.
+    pub variables_as_parameters: bool,
+    pub form: Form,
+}
+
+/// What becomes of the things that only a TensorFlow runtime can run.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+pub enum Form {
+    /// For phase 2: V1 control flow becomes If and While, and each variable a constant or a resource parameter.
+    #[default]
+    Device,
+    /// For phase 1: as `Device`, but a variable with no saved value stays an op, and a TPU graph whose host part has
+    /// V1 control flow or reference variables is left as it is.
+    Host,
+    /// The graph as it is, in the `tf_executor` dialect.
+    Session,
+}
+
+/// An input, written `NAME=f32[1,224,224,3]`, `NAME=[1,?]` or `NAME`.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct Feed {
+    pub name: String,
+    pub dtype: Option<DType>,
+    pub shape: Option<Vec<i64>>,
+}
+
+impl Feed {
+    /// The feed that states all that a type does.
+    pub fn of_type(name: &str, ty: Type) -> Feed {
+        Feed { name: name.to_owned(), dtype: Some(ty.dtype()), shape: ty.shape().map(<[i64]>::to_vec) }
+    }
+
+    /// The type of an input that the program declares as `declared`.
+    pub fn refine(&self, declared: Type) -> Result<Type> {
+        let stated = Type::tensor(self.shape.as_deref(), self.dtype.map_or(declared.element(), DType::ty));
+        types::refine(declared, stated).ok_or_else(|| {
+            let wanted = Feed::of_type(&self.name, declared);
+            Error::new(format_args!("--input {self} contradicts the program, which takes {wanted}"))
+                .help("keep the element type and the sizes that it states, and fill in only each `?`")
+        })
+    }
+}
+
+impl FromStr for Feed {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Feed, String> {
+        let (name, ty) = text.rsplit_once('=').unwrap_or((text, ""));
+        let (element, sizes) = ty.split_once('[').map_or((ty, None), |(element, rest)| (element, Some(rest)));
+        let malformed = || "write it like image=f32[1,224,224,3], or count=i32[] for a scalar".to_owned();
+        let named = |name: &str| DType::all().find(|dtype| dtype.text() == name || dtype.name() == name);
+        let unknown =
+            || format!("'{element}' is no element type; common ones are f32, f16, bf16, f64, i32, i64, ui8 and i1");
+        let dtype = Some(element.trim()).filter(|name| !name.is_empty()).map(|name| named(name).ok_or_else(unknown));
+        let size = |size: &str| match size.trim() {
+            "?" | "-1" | "None" => Some(DYNAMIC),
+            number => number.parse().ok().filter(|&size| size >= 0),
+        };
+        let shape = |sizes: &str| {
+            let shape: Vec<i64> = sizes.strip_suffix(']')?.split_terminator(',').map(size).collect::<Option<_>>()?;
+            shape.iter().try_fold(1i64, |count, &size| count.checked_mul(size.max(1)))?;
+            (shape.len() <= limits::RANK).then_some(shape)
+        };
+        if name.is_empty() || name.contains('[') && ty.is_empty() {
+            return Err(malformed());
+        }
+        let shape = sizes.map(|sizes| shape(sizes).ok_or_else(malformed)).transpose()?;
+        Ok(Feed { name: name.to_owned(), dtype: dtype.transpose()?, shape })
+    }
+}
+
+impl fmt::Display for Feed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let plain = |dtype: DType| if dtype.text().contains(['<', '!']) { dtype.name() } else { dtype.text() };
+        let size = |&size: &i64| if size == DYNAMIC { "?".to_owned() } else { size.to_string() };
+        let shape = self.shape.as_ref().map(|shape| format!("[{}]", shape.iter().map(size).format(",")));
+        write!(f, "{}={}{}", self.name, self.dtype.map(plain).unwrap_or_default(), shape.unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn feeds_print_as_they_are_written() {
+        for text in ["a/b:0=f32[1,?,3]", "n=i64[]", "x=[2]", "z=complex64[2]", "a=b=ui8"] {
+            assert_eq!(text.parse::<Feed>().unwrap().to_string(), text);
+        }
+        for text in ["=f32[1]", "x=f31[1]", "x=f32[1", "x=f32[-2]", "x[1]", "x=f32[4294967296,4294967296]"] {
+            assert!(text.parse::<Feed>().is_err(), "{text}");
+        }
+    }
+}
