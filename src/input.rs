@@ -69,7 +69,8 @@ impl Input {
             let shape = feed.shape.iter().flatten().map(|&size| if size == DYNAMIC { 1 } else { size }).collect();
             format!("--input '{}'", Feed { shape: Some(shape), ..feed.clone() })
         };
-        let list = |text: &dyn Fn(&Feed) -> String, separator| open.iter().map(text).collect::<Vec<_>>().join(separator);
+        let list =
+            |text: &dyn Fn(&Feed) -> String, separator| open.iter().map(text).collect::<Vec<_>>().join(separator);
         bail!(func.loc(), "XLA needs the whole shape of each input, and these are open: {}", list(&Feed::to_string, ", ");
             "give the sizes that you will use, as in {}", list(&flag, " "))
     }

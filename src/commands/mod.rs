@@ -1,6 +1,7 @@
 //! The command line: one file for each command, and what they share.
 
 mod files;
+mod model_flags;
 mod opt;
 mod report;
 mod session;
@@ -9,6 +10,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use model_flags::InputFlags;
 use session::{Session, SessionFlags};
 
 #[derive(Parser)]
