@@ -1,0 +1,66 @@
+//! Device names, such as `/job:worker/replica:0/task:1/device:TPU:3`.
+
+use std::fmt;
+
+/// The parts of a device name; each may be left open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DeviceName<'a> {
+    pub job: Option<&'a str>,
+    pub replica: Option<u32>,
+    pub task: Option<u32>,
+    /// `CPU`, `TPU`, `TPU_SYSTEM`...
+    pub kind: Option<&'a str>,
+    pub id: Option<u32>,
+}
+
+impl<'a> DeviceName<'a> {
+    /// Also reads the short forms `/cpu:0` and `/GPU:0`. A part given as `*` is open.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let word = |part: &'a str| match part {
+            "*" => Some(None),
+            _ => part.starts_with(|c: char| c.is_ascii_alphabetic()).then_some(Some(part)),
+        };
+        let number = |part: &str| if part == "*" { Some(None) } else { part.parse().ok().map(Some) };
+        let mut name = Self::default();
+        if text.is_empty() || text == "/" {
+            return Some(name);
+        }
+        for part in text.strip_prefix('/')?.split('/') {
+            match part.split_once(':')? {
+                ("job", job) => name.job = word(job)?,
+                ("replica", replica) => name.replica = number(replica)?,
+                ("task", task) => name.task = number(task)?,
+                ("device", device) => {
+                    let (kind, id) = device.split_once(':').unwrap_or((device, "*"));
+                    (name.kind, name.id) = (word(kind)?, number(id)?);
+                }
+                ("cpu" | "CPU", id) => (name.kind, name.id) = (Some("CPU"), number(id)?),
+                ("gpu" | "GPU", id) => (name.kind, name.id) = (Some("GPU"), number(id)?),
+                _ => return None,
+            }
+        }
+        Some(name)
+    }
+
+    pub fn is(self, kind: &str) -> bool {
+        self.kind == Some(kind)
+    }
+
+    /// The first CPU of the same task.
+    pub fn host(self) -> Self {
+        Self { kind: Some("CPU"), id: Some(0), ..self }
+    }
+}
+
+impl fmt::Display for DeviceName<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.job.iter().try_for_each(|job| write!(f, "/job:{job}"))?;
+        self.replica.iter().try_for_each(|replica| write!(f, "/replica:{replica}"))?;
+        self.task.iter().try_for_each(|task| write!(f, "/task:{task}"))?;
+        match (self.kind, self.id) {
+            (Some(kind), Some(id)) => write!(f, "/device:{kind}:{id}"),
+            (Some(kind), None) => write!(f, "/device:{kind}:*"),
+            (None, _) => Ok(()),
+        }
+    }
+}
