@@ -1,0 +1,171 @@
+//! Rewrites of elementwise arithmetic and comparisons.
+//!
+//! Each may round differently, but gives the same infinities and NaNs. So, unlike in TensorFlow, `!(x < y)` stays as
+//! it is for floats, and so does a TruncateDiv by a square root.
+
+use tf_dialect::prelude::*;
+
+use super::{Applied, Rewriter, placed_like};
+use crate::fold::{filled, is_all};
+
+/// Whether an op of this kind takes the element type of `value` as its `T`.
+pub(super) fn takes(kind: Kind, value: Value) -> bool {
+    kind.def().attr("T").is_none_or(|attr| attr.allows(value.dtype() as u8))
+}
+
+/// Whether `constant` holds `number` alone, and combining it with `other` leaves the shape of `other`.
+fn is_single(constant: Value, number: f64, other: Value) -> bool {
+    constant.constant().is_some_and(|tensor| {
+        tensor.len() == 1 && is_all(&tensor, number) && tensor.shape().len() <= other.ty().rank().unwrap_or(0)
+    })
+}
+
+/// `c + x` => `x + c`, so that other rewrites need look on one side only.
+pub(super) fn move_constants_last(op: Op) {
+    let is_constant = |value: &Value| value.def().is_some_and(|def| def.kind().has(Traits::CONSTANT));
+    if op.kind().has(Traits::COMMUTATIVE) && !op.operands().is_sorted_by_key(|value| is_constant(&value)) {
+        let (constants, others): (Vec<Value>, Vec<Value>) = op.operands().partition(is_constant);
+        op.set_operands(others.into_iter().chain(constants));
+    }
+}
+
+/// `x + -y` => `x - y`, `-x + y` => `y - x` and `x - -y` => `x + y`.
+pub(super) fn absorb_negation(r: &mut Rewriter, op: Op) -> Applied {
+    let negated = |index: usize| op.operand(index).def_of(Kind::Neg).map(|neg| [op.operand(1 - index), neg.operand(0)]);
+    match op.kind() {
+        Kind::AddV2 => r.replace_as(op, Kind::Sub, negated(0).or_else(|| negated(1))?),
+        _ => r.replace_as(op, Kind::AddV2, negated(1)?),
+    }
+}
+
+/// `x / sqrt(y)` => `x * rsqrt(y)`, and `x / c` => `x * (1 / c)`.
+pub(super) fn multiply_by_inverse(r: &mut Rewriter, op: Op) -> Applied {
+    let (x, divisor) = (op.operand(0), op.operand(1));
+    if let Some(root) = divisor.def_of(Kind::Sqrt) {
+        let inverse = r.value(op, Kind::Rsqrt, root.operands(), divisor.ty());
+        return match op.kind() {
+            Kind::Xdivy => r.replace_as(op, Kind::MulNoNan, [inverse, x]),
+            _ => r.replace_as(op, Kind::Mul, [x, inverse]),
+        };
+    }
+    let inverse = reciprocal(&divisor.def_of(Kind::Const).filter(|_| op.is(Kind::RealDiv))?.result(0).constant()?)?;
+    let inverse = r.constant(op, &inverse);
+    r.replace_as(op, Kind::Mul, [x, inverse])
+}
+
+/// The reciprocals, if they are all normal numbers of the tensor's type.
+fn reciprocal(tensor: &Tensor) -> Option<Tensor> {
+    let least_normal = match tensor.dtype() {
+        DType::F16 => 2f64.powi(-14),
+        DType::BF16 | DType::F32 => f32::MIN_POSITIVE.into(),
+        DType::F64 => f64::MIN_POSITIVE,
+        _ => return None,
+    };
+    let invert = |index| tensor.float(index).filter(|x| (least_normal..=least_normal.recip()).contains(&x.abs()));
+    let inverses: Option<Vec<f64>> = stored_indices(tensor).map(|index| invert(index).map(f64::recip)).collect();
+    Some(Tensor::from_floats(tensor.dtype(), tensor.shape(), &inverses?))
+}
+
+fn stored_indices(tensor: &Tensor) -> std::ops::Range<usize> {
+    0..if tensor.is_splat() { 1 } else { tensor.len() }
+}
+
+/// DivNoNan and MulNoNan by a constant that is zero everywhere, or nowhere.
+pub(super) fn drop_zero_check(r: &mut Rewriter, op: Op) -> Applied {
+    let y = op.operand(1).constant().filter(|y| Tensor::can_encode(y.dtype()))?;
+    let is_zero = |index: usize| match y.float(index) {
+        Some(real) => real == 0.0,
+        // Both parts of a complex number, less their sign bits.
+        None => y.element(index).chunks(y.element(index).len() / 2).all(|part| {
+            part.split_last().is_some_and(|(top, rest)| top & 0x7f == 0 && rest.iter().all(|&byte| byte == 0))
+        }),
+    };
+    match stored_indices(&y).filter(|&index| is_zero(index)).count() {
+        0 => r.replace_as(op, if op.is(Kind::DivNoNan) { Kind::Div } else { Kind::Mul }, op.operands()),
+        zeros if zeros < stored_indices(&y).len() => None,
+        _ if y.ty() == op.result(0).ty() => r.replace(op, [op.operand(1)]),
+        _ => {
+            let zeros = r.constant(op, &filled(op.result(0).ty(), 0)?);
+            r.replace(op, [zeros])
+        }
+    }
+}
+
+pub(super) fn square_of_difference(r: &mut Rewriter, op: Op) -> Applied {
+    let difference = op.operand(0).def_of(Kind::Sub)?;
+    // For complex numbers, SquaredDifference gives the square of the modulus.
+    let applies = takes(Kind::SquaredDifference, op.operand(0)) && !op.operand(0).dtype().is_complex();
+    applies.then(|| r.replace_as(op, Kind::SquaredDifference, difference.operands()))?
+}
+
+/// `log(softmax(x))` => `log_softmax(x)`, and `log(x + 1)` => `log1p(x)`.
+pub(super) fn fuse_logarithm(r: &mut Rewriter, op: Op) -> Applied {
+    let inner = op.operand(0).def()?;
+    match inner.kind() {
+        Kind::Softmax => r.replace_as(op, Kind::LogSoftmax, inner.operands()),
+        Kind::AddV2 if is_single(inner.operand(1), 1.0, inner.operand(0)) => r.replace_as(op, Kind::Log1p, [inner.operand(0)]),
+        _ => None,
+    }
+}
+
+pub(super) fn negate_comparison(r: &mut Rewriter, op: Op) -> Applied {
+    use Kind::*;
+    let comparison = op.operand(0).def()?;
+    let opposite = match comparison.kind() {
+        Equal => NotEqual,
+        NotEqual => Equal,
+        // Every ordering of a NaN is false, and so is its opposite.
+        Less | LessEqual | Greater | GreaterEqual if comparison.operand(0).dtype().is_float() => return None,
+        Less => GreaterEqual,
+        LessEqual => Greater,
+        Greater => LessEqual,
+        GreaterEqual => Less,
+        _ => return None,
+    };
+    let mut new = placed_like(op, opposite).operands(comparison.operands()).results(op.result_types());
+    if matches!(opposite, Equal | NotEqual) {
+        new = new.attr(SHAPE_ERROR, comparison.attr_or_default(SHAPE_ERROR)?);
+    }
+    r.replace_with_new(op, new)
+}
+
+const SHAPE_ERROR: &str = "incompatible_shape_error";
+
+/// An equality that tolerates incompatible shapes answers them with a scalar. A result of another rank rules that out.
+pub(super) fn require_compatible_shapes(_: &mut Rewriter, op: Op) -> Applied {
+    let rank = op.result(0).ty().rank().filter(|_| op.attr(SHAPE_ERROR).and_then(Attr::as_bool) == Some(false))?;
+    (rank > 0 || op.operand_types().all(|ty| ty.rank() == Some(0))).then(|| op.set_attr(SHAPE_ERROR, true))
+}
+
+pub(super) fn maximum_to_relu(r: &mut Rewriter, op: Op) -> Applied {
+    let x = op.operand(0);
+    let lacks_kernel = || x.dtype() == DType::I32 && op.device().is_some_and(|device| device.contains("GPU"));
+    let applies = is_single(op.operand(1), 0.0, x) && takes(Kind::Relu, x) && !lacks_kernel();
+    applies.then(|| r.replace_as(op, Kind::Relu, [x]))?
+}
+
+pub(super) fn relu_to_relu6(r: &mut Rewriter, op: Op) -> Applied {
+    let minimum = op.operand(0).def_of(Kind::Minimum)?;
+    let x = minimum.operand(0);
+    (is_single(minimum.operand(1), 6.0, x) && takes(Kind::Relu6, x)).then(|| r.replace_as(op, Kind::Relu6, [x]))?
+}
+
+/// A scalar is true unless it is zero or empty, and any other tensor unless it has no elements.
+pub(super) fn expand_to_bool(r: &mut Rewriter, op: Op) -> Applied {
+    let (input, ty) = (op.operand(0), op.operand(0).ty());
+    let shape = ty.shape()?;
+    if !shape.is_empty() {
+        let is_empty = shape.contains(&0);
+        (is_empty || ty.static_shape().is_some()).then_some(())?;
+        let answer = r.constant(op, &Tensor::from_ints(DType::Bool, &[], &[i64::from(!is_empty)]));
+        return r.replace(op, [answer]);
+    }
+    let zero = match ty.dtype() {
+        DType::Bool => return r.replace(op, [input]),
+        DType::String => Attr::dense_strings(ty, &[""])?,
+        _ => filled(ty, 0)?.to_attr(),
+    };
+    let zero = r.build(Builder::before(op).op(Kind::Const).attr("value", zero).result(ty)).result(0);
+    let differs = placed_like(op, Kind::NotEqual).operands([input, zero]).attr(SHAPE_ERROR, true);
+    r.replace_with_new(op, differs.results(op.result_types()))
+}

@@ -1,0 +1,56 @@
+//! Leaves one op for each distinct constant, at the start of the function or of the island that uses it.
+
+use tf_dialect::prelude::*;
+
+/// Gathers the constants, and returns the function's ops in order.
+pub(super) fn gather(func: Func) -> Vec<Op> {
+    let mut ops = Vec::new();
+    visit_scope(func.region(0), &mut ops);
+    ops
+}
+
+/// A block at whose start constants gather.
+struct Scope {
+    home: Block,
+    constants: Map<(Kind, Option<Attr>, Type), Value>,
+    /// Whether nothing but constants has been met so far.
+    at_start: bool,
+}
+
+fn visit_scope(region: Region, ops: &mut Vec<Op>) {
+    if let Some(home) = region.first() {
+        Scope { home, constants: Map::default(), at_start: true }.visit(region, ops);
+    }
+}
+
+impl Scope {
+    fn visit(&mut self, region: Region, ops: &mut Vec<Op>) {
+        for block in region.blocks() {
+            let mut next = block.first();
+            while let Some(op) = next {
+                next = op.next();
+                let kind = op.kind();
+                if kind.has(Traits::CONSTANT) {
+                    ops.extend(self.adopt(op));
+                    continue;
+                }
+                self.at_start = false;
+                ops.push(op);
+                // Nothing is known of an unknown op's regions, not even that they may use outer values.
+                let own_scope = matches!(kind, Kind::Island | Kind::Unknown) || kind.has(Traits::ISOLATED);
+                op.regions().for_each(|inner| if own_scope { visit_scope(inner, ops) } else { self.visit(inner, ops) });
+            }
+        }
+    }
+
+    /// The constant op, unless an earlier one takes its place.
+    fn adopt(&mut self, op: Op) -> Option<Op> {
+        let value = op.result(0);
+        let first = *self.constants.entry((op.kind(), op.attr("value"), value.ty())).or_insert(value);
+        if first != value {
+            op.replace_with([first]);
+            return None;
+        }
+        Some(if self.at_start { op } else { Builder::at_start(self.home).insert(op) })
+    }
+}

@@ -1,0 +1,58 @@
+//! Folding: finding an op's results among the values that exist already, or as constants. Nothing here changes the IR.
+
+mod evaluate;
+mod identities;
+mod shape_values;
+
+use tf_dialect::prelude::*;
+
+pub(crate) use evaluate::{may_evaluate, result_shapes};
+pub(crate) use shape_values::vector;
+
+/// What one result of an op is.
+#[derive(Clone, Copy, Debug)]
+pub enum Folded {
+    Value(Value),
+    /// A dense attribute. Its type may be more specific than the result's.
+    Constant(Attr),
+}
+
+/// Tells which values are known to be constants.
+pub type Constants<'a> = &'a dyn Fn(Value) -> Option<Attr>;
+
+/// All results of `op`, if they follow from its types and its constant operands.
+pub fn fold(op: Op, constants: Constants) -> Option<Few<Folded>> {
+    if op.num_operands() == 0 || op.num_results() == 0 {
+        return None;
+    }
+    let tensor = |value: Value| constants(value)?.as_tensor();
+    let all = |tensors: Few<Tensor>| tensors.iter().map(|tensor| Folded::Constant(tensor.to_attr())).collect();
+    match op.kind() {
+        Kind::BroadcastGradientArgs => shape_values::broadcast_gradient_args(op, &tensor).map(all),
+        Kind::ConcatOffset => shape_values::concat_offset(op, &tensor).map(all),
+        _ => {
+            let single = identities::fold(op, &tensor).or_else(|| shape_values::fold(op, &tensor));
+            single.map(|folded| Few::from_slice(&[folded])).or_else(|| evaluate::constant_results(op, constants))
+        }
+    }
+}
+
+/// [`Constants`], for those that are numeric.
+type Tensors<'a> = &'a dyn Fn(Value) -> Option<Tensor>;
+
+impl From<Tensor> for Folded {
+    fn from(tensor: Tensor) -> Folded {
+        Folded::Constant(tensor.to_attr())
+    }
+}
+
+/// Whether every element is the given real number.
+pub(crate) fn is_all(tensor: &Tensor, number: f64) -> bool {
+    tensor.is_splat() && tensor.float(0) == Some(number)
+}
+
+/// A tensor of a static type that holds one number throughout.
+pub(crate) fn filled(ty: Type, number: i64) -> Option<Tensor> {
+    let shape = ty.static_shape().filter(|_| ty.num_elements().is_some() && !ty.is_ref())?;
+    Tensor::can_encode(ty.dtype()).then(|| Tensor::from_ints(ty.dtype(), shape, &[number]))
+}

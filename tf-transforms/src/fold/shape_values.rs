@@ -1,0 +1,80 @@
+//! Ops that compute with shapes, whose results follow from types.
+
+use tf_dialect::prelude::*;
+
+use super::{Folded, Tensors};
+use crate::shapes::known::slice_of_vector;
+
+pub(super) fn fold(op: Op, tensor: Tensors) -> Option<Folded> {
+    let input = || op.operand(0).ty();
+    let result = || op.result(0).ty();
+    let scalar = |number: i64| integers(result(), &[], &[number]).filter(|_| result().rank() == Some(0));
+    match op.kind() {
+        Kind::Shape => vector(result(), input().static_shape()?),
+        Kind::VariableShape | Kind::TensorListElementShape => vector(result(), input().subtype()?.static_shape()?),
+        Kind::Rank => scalar(input().rank()? as i64),
+        Kind::Size => scalar(input().num_elements()?),
+        Kind::StridedSlice => {
+            let shape = op.operand(0).def_of(Kind::Shape)?.operand(0).ty().shape()?;
+            let (sizes, is_scalar) = slice_of_vector(op, shape, &|value| tensor(value)?.only_int())?;
+            let dims = [sizes.len() as i64];
+            integers(result(), if is_scalar { &[] } else { &dims }, &sizes).filter(|_| !sizes.contains(&DYNAMIC))
+        }
+        Kind::Pack => return repacked_shape(op, tensor).map(Folded::Value),
+        _ => None,
+    }
+    .map(Folded::from)
+}
+
+/// A constant of the element type of `like`, if the numbers fit it.
+fn integers(like: Type, shape: &[i64], numbers: &[i64]) -> Option<Tensor> {
+    let fits = |&number: &i64| like.dtype() == DType::I64 || i32::try_from(number).is_ok();
+    let valid = matches!(like.dtype(), DType::I32 | DType::I64) && numbers.iter().all(fits);
+    valid.then(|| Tensor::from_ints(like.dtype(), shape, numbers))
+}
+
+pub(crate) fn vector(like: Type, numbers: &[i64]) -> Option<Tensor> {
+    integers(like, &[numbers.len() as i64], numbers)
+}
+
+/// `Shape(x)`, for a Pack of `Shape(x)[0]` and of the other sizes of `x`, which are static.
+fn repacked_shape(op: Op, tensor: Tensors) -> Option<Value> {
+    let slice = op.operand(0).def_of(Kind::StridedSlice)?;
+    let shape = slice.operand(0);
+    let sizes = shape.def_of(Kind::Shape)?.operand(0).ty().shape()?;
+    let positions: Few<usize> = (0..sizes.len()).collect();
+    let (picked, is_scalar) = slice_of_vector(slice, &positions, &|value| tensor(value)?.only_int())?;
+    let others = op.operands().skip(1).map(|value| tensor(value)?.only_int().filter(|&size| size >= 0));
+    let same = is_scalar && picked[..] == [0] && others.eq(sizes[1..].iter().copied().map(Some));
+    (same && sizes.len() > 1 && shape.ty() == op.result(0).ty()).then_some(shape)
+}
+
+/// The axes over which each operand's gradient is summed.
+pub(super) fn broadcast_gradient_args(op: Op, tensor: Tensors) -> Option<Few<Tensor>> {
+    let shapes = [tensor(op.operand(0))?.ints()?, tensor(op.operand(1))?.ints()?];
+    let rank = shapes[0].len().max(shapes[1].len());
+    let size = |side: usize, axis: usize| (axis + shapes[side].len()).checked_sub(rank).map_or(1, |at| shapes[side][at]);
+    if (0..rank).any(|axis| size(0, axis) != size(1, axis) && size(0, axis) != 1 && size(1, axis) != 1) {
+        return None;
+    }
+    let summed = |side: usize| {
+        let axes = (0..rank).filter(|&axis| shapes[0] != shapes[1] && size(side, axis) == 1);
+        vector(op.result(side).ty(), &Vec::from_iter(axes.map(|axis| axis as i64)))
+    };
+    (0..2).map(summed).collect()
+}
+
+/// Where each piece of a concatenation starts.
+pub(super) fn concat_offset(op: Op, tensor: Tensors) -> Option<Few<Tensor>> {
+    let shapes: Vec<Vec<i64>> = op.operands().skip(1).map(|shape| tensor(shape)?.ints()).collect::<Option<_>>()?;
+    let first = shapes.first()?;
+    let axis = crate::shapes::axis_index(tensor(op.operand(0))?.only_int()?, first.len())?;
+    let mut offset = vec![0i64; first.len()];
+    let next = |(shape, result): (&Vec<i64>, Type)| {
+        let fits = shape.len() == first.len() && (0..first.len()).all(|at| at == axis || shape[at] == first[at]);
+        let start = vector(result, &offset).filter(|_| fits)?;
+        offset[axis] = offset[axis].checked_add(shape[axis])?;
+        Some(start)
+    };
+    shapes.iter().zip(op.result_types()).map(next).collect::<Option<Few<_>>>().filter(|all| all.len() == op.num_results())
+}

@@ -1,0 +1,134 @@
+//! Replaces calls with the bodies of their callees, and erases the private functions that are left without users.
+//!
+//! A private function with one user is moved, not copied, and its own calls are inlined after the move. So each op
+//! moves once, however deep the calls nest. Other functions have their calls inlined before they are copied.
+
+use ir::{Options, par_map};
+use tf_dialect::prelude::*;
+
+use crate::calls::{CallGraph, callee};
+use crate::effects::can_duplicate;
+use crate::{canonicalize, one_use, symbol_dce};
+
+/// `default-pipeline=` turns off the canonicalization of each function.
+pub const PASS: Pass = Pass::module_with_options(
+    "inline",
+    "Replaces calls with their callees' bodies, and canonicalizes",
+    &["default-pipeline", "max-iterations"],
+    run,
+);
+
+fn run(module: Module, options: Options) -> Result<()> {
+    const MOST_ROUNDS: usize = 4;
+    module.modules().into_iter().try_for_each(|inner| run(inner, options))?;
+    for _ in 0..MOST_ROUNDS {
+        inline_calls(module, |_| true)?;
+        symbol_dce::run(module)?;
+        if options.get("default-pipeline") == Some("") {
+            break;
+        }
+        // An If with a constant condition becomes a call.
+        let outcomes = par_map(&module.funcs(), |&func| Ok(canonicalize::simplify(func)))?;
+        if !outcomes.iter().any(|outcome| outcome.made_calls) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Inlines the calls that `wanted` accepts, where that is allowed. A function that is moved is erased.
+pub fn inline_calls(module: Module, wanted: impl Fn(Op) -> bool) -> Result<()> {
+    let symbols = SymbolTable::new(module);
+    let graph = CallGraph::new(&symbols);
+    let callees_first = graph.callees_first();
+    one_use::check_expansion(&graph, &Vec::from_iter(callees_first.iter().rev().copied()))?;
+    let recursive: Set<Func> = graph.recursive_calls().into_iter().map(|(_, func)| func).collect();
+    let target = |call: Op| {
+        let callee = callee(&symbols, call).filter(|callee| !recursive.contains(callee))?;
+        (may_inline(call, callee) && wanted(call)).then_some(callee)
+    };
+    let moves = |func: Func| !func.is_public() && matches!(graph.users(func), &[user] if target(user) == Some(func));
+    let mut moving: Set<Func> = callees_first.iter().copied().filter(|&func| moves(func)).collect();
+    let mut copyable: Map<Func, bool> = Map::default();
+    for func in Vec::from_iter(callees_first.into_iter().filter(|func| !moving.contains(func))) {
+        let calls_of = |func: Func| graph.calls(func).iter().rev().map(|call| call.0);
+        let mut pending: Vec<Op> = calls_of(func).collect();
+        while let Some(call) = pending.pop() {
+            let Some(callee) = Some(call).filter(|call| !call.is_erased()).and_then(target) else { continue };
+            if moving.remove(&callee) {
+                pending.extend(calls_of(callee));
+                inline_call(call, callee, Body::Move);
+                callee.erase();
+            } else if *copyable.entry(callee).or_insert_with(|| callee.find(|op| !can_duplicate(op)).is_none()) {
+                inline_call(call, callee, Body::Copy);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn may_inline(call: Op, callee: Func) -> bool {
+    !matches!(call.kind(), Kind::TPUPartitionedCall | Kind::ClusterFunc)
+        && !callee.flag("tf._noinline")
+        && !callee.has_attr("no_inline")
+        && !call.has_attr("no_inline")
+        && callee.region(0).blocks().len() == 1
+        && (call.num_operands(), call.num_results()) == (callee.input_types().len(), callee.output_types().len())
+}
+
+/// Where the ops that replace a call come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Body {
+    /// Out of the callee, which must then be erased.
+    Move,
+    Copy,
+}
+
+/// Replaces a call with the body of `callee`, casting the values whose types differ.
+pub fn inline_call(call: Op, callee: Func, body: Body) {
+    let builder = Builder::before(call);
+    let args: Vec<Value> = call.operands().zip(callee.args()).map(|(value, arg)| builder.cast(value, arg.ty())).collect();
+    let mut ops: Vec<Op> = callee.body().ops_without_terminator().collect();
+    let returned = match body {
+        Body::Move => callee.body().inline_at(builder, args),
+        Body::Copy => {
+            let mut mapping: Mapping = callee.args().zip(args).collect();
+            ops.iter_mut().for_each(|op| *op = builder.copy_mapped(*op, &mut mapping));
+            callee.terminator().operands().map(|value| mapping[&value]).collect()
+        }
+    };
+    if matches!(call.kind(), Kind::PartitionedCall | Kind::StatefulPartitionedCall) {
+        place_like(call, &ops);
+    }
+    let results = returned.into_iter().zip(call.result_types()).map(|(value, ty)| builder.cast(value, ty));
+    call.replace_with(Vec::from_iter(results));
+}
+
+/// Fills in what the devices of the inlined ops leave open from the device of their call.
+fn place_like(call: Op, ops: &[Op]) {
+    let Some((stated, outer)) = call.device().and_then(|device| Some((device, device_parts(device)?))) else { return };
+    for op in ops.iter().filter(|op| op.is_tf()) {
+        match op.device().map(device_parts) {
+            None => op.set_attr(names::DEVICE, stated),
+            Some(Some(inner)) => {
+                let parts = DEVICE_PARTS.iter().zip(inner).zip(outer);
+                let merged = parts.filter_map(|((key, inner), outer)| Some(format!("/{key}{}", inner.or(outer)?)));
+                op.set_attr(names::DEVICE, merged.collect::<String>());
+            }
+            Some(None) => {}
+        }
+    }
+}
+
+const DEVICE_PARTS: [&str; 4] = ["job:", "replica:", "task:", "device:"];
+
+/// What a device name states for each of [`DEVICE_PARTS`]. `/GPU:0` is short for `/device:GPU:0`.
+fn device_parts(name: &str) -> Option<[Option<&str>; 4]> {
+    let mut parts = [None; 4];
+    for part in name.strip_prefix('/')?.split('/') {
+        let keyed = DEVICE_PARTS.iter().enumerate().find_map(|(index, key)| Some((index, part.strip_prefix(key)?)));
+        let (index, value) = keyed.unwrap_or((3, part));
+        parts[index] = Some(value);
+    }
+    Some(parts)
+}

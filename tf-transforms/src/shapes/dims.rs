@@ -1,0 +1,95 @@
+//! Arithmetic on sizes, shapes and types that are only partly known.
+
+use tf_dialect::prelude::*;
+
+/// The sizes of a ranked tensor, with [`DYNAMIC`] for those that are not known.
+pub(crate) type Dims = Few<i64>;
+
+/// `None` if not even the rank is known.
+pub(super) type Shape = Option<Dims>;
+
+/// A position from an axis that may count from the end.
+pub(crate) fn axis_index(axis: i64, rank: usize) -> Option<usize> {
+    usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }).ok().filter(|&index| index < rank)
+}
+
+pub(super) fn unknown_dims(rank: usize) -> Dims {
+    Dims::from_elem(DYNAMIC, rank)
+}
+
+pub(super) fn sum(a: i64, b: i64) -> i64 {
+    a.checked_add(b).filter(|_| a >= 0 && b >= 0).unwrap_or(DYNAMIC)
+}
+
+pub(super) fn product(a: i64, b: i64) -> i64 {
+    a.checked_mul(b).filter(|_| a >= 0 && b >= 0).unwrap_or(DYNAMIC)
+}
+
+/// `a / b`, if that is exact.
+pub(super) fn quotient(a: i64, b: i64) -> i64 {
+    if a >= 0 && b > 0 && a % b == 0 { a / b } else { DYNAMIC }
+}
+
+pub(super) fn element_count(dims: &[i64]) -> i64 {
+    dims.iter().copied().fold(1, product)
+}
+
+/// `None` if the shapes cannot be broadcast.
+pub(crate) fn broadcast_dims(a: &[i64], b: &[i64]) -> Option<Dims> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut dims = Dims::from_slice(long);
+    for (size, &other) in dims.iter_mut().rev().zip(short.iter().rev()) {
+        *size = match (*size, other) {
+            (1, any) | (any, 1) | (DYNAMIC, any) | (any, DYNAMIC) => any,
+            (size, other) => (size == other).then_some(size)?,
+        };
+    }
+    Some(dims)
+}
+
+/// What two descriptions of one shape say together. Where they disagree, the first counts.
+pub(super) fn merged(first: Option<&[i64]>, second: Option<&[i64]>) -> Shape {
+    match (first, second) {
+        (Some(a), Some(b)) if a.len() == b.len() => Some(a.iter().zip(b).map(|(&a, &b)| if a < 0 { b } else { a }).collect()),
+        _ => first.or(second).map(Dims::from_slice),
+    }
+}
+
+/// Whether a type leaves anything open.
+pub(super) fn can_refine(ty: Type) -> bool {
+    let holds_unknown = || ty.subtypes().is_empty() || ty.subtypes().iter().copied().any(can_refine);
+    match ty.static_shape() {
+        Some(_) => is_handle(ty) && holds_unknown(),
+        None => ty.is_tensor(),
+    }
+}
+
+pub(super) fn is_handle(ty: Type) -> bool {
+    matches!(ty.dtype(), DType::Resource | DType::Variant)
+}
+
+/// `current`, with what `other` adds of its shape and subtypes. Unlike [`tf_dialect::types::refine`], this never
+/// changes the element type, and keeps `current` where the two disagree.
+pub(super) fn meet(current: Type, other: Type) -> Type {
+    if current == other || !current.is_tensor() || !other.is_tensor() {
+        return current;
+    }
+    let element = meet_elements(current.element(), other.element());
+    let shape = merged(current.shape(), other.shape());
+    let is_it = |ty: &Type| ty.element() == element && ty.shape() == shape.as_deref();
+    [other, current].into_iter().find(is_it).unwrap_or_else(|| Type::tensor(shape.as_deref(), element))
+}
+
+fn meet_elements(current: Type, other: Type) -> Type {
+    if current == other || current.dtype() != other.dtype() || current.is_ref() || other.subtypes().is_empty() {
+        return current;
+    }
+    match current.subtypes() {
+        [] => other,
+        own if own.len() != other.subtypes().len() => current,
+        own => {
+            let subtypes: Few<Type> = own.iter().zip(other.subtypes()).map(|(&own, &other)| meet(own, other)).collect();
+            tf_dialect::types::handle(current.dtype(), &subtypes)
+        }
+    }
+}

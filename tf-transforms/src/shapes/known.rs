@@ -1,0 +1,167 @@
+//! What is known of the contents of values, worked out only when a shape rule asks.
+
+use std::cell::RefCell;
+
+use tf_dialect::limits::RANK;
+use tf_dialect::prelude::*;
+
+use super::dims::axis_index;
+use crate::calls::{CallGraph, callee};
+use crate::fold::{Folded, fold, may_evaluate, vector};
+
+/// The elements of an integer scalar or vector, some of which may be unknown.
+pub(super) type Entries = Few<Option<i64>>;
+
+/// How many ops a partly known vector is traced through.
+const DEEPEST_TRACE: usize = 12;
+
+pub(super) struct Known<'a> {
+    symbols: &'a SymbolTable,
+    graph: &'a CallGraph,
+    constants: RefCell<Map<Value, Option<Attr>>>,
+    entries: RefCell<Map<Value, Option<Entries>>>,
+}
+
+impl<'a> Known<'a> {
+    pub(super) fn new(symbols: &'a SymbolTable, graph: &'a CallGraph) -> Known<'a> {
+        Known { symbols, graph, constants: RefCell::default(), entries: RefCell::default() }
+    }
+
+    /// Drops the answers so far, which refined types may improve.
+    pub(super) fn forget(&mut self) {
+        (self.constants, self.entries) = Default::default();
+    }
+
+    /// The value that `value` is a plain copy of, perhaps in another function.
+    fn source(&self, value: Value) -> Option<Value> {
+        let index = value.index();
+        let Some(op) = value.def() else {
+            let func = Func::cast(value.arg_of()?.parent_op()?).filter(|func| value.arg_of() == Some(func.body()))?;
+            let &[call] = self.graph.users(func) else { return None };
+            return call.get_operand(index).filter(|_| call.kind().has(Traits::CALL));
+        };
+        match op.kind() {
+            Kind::Identity | Kind::IdentityN | Kind::StopGradient | Kind::Snapshot => op.get_operand(index),
+            Kind::Island | Kind::Graph | Kind::Launch | Kind::Cluster => op.body().terminator().get_operand(index),
+            _ => {
+                let func = callee(self.symbols, op).filter(|func| func.region(0).blocks().len() == 1)?;
+                func.terminator().get_operand(index)
+            }
+        }
+    }
+
+    /// The contents of a value, if it is a constant op's, or is small and computed from such.
+    pub(super) fn constant(&self, value: Value) -> Option<Attr> {
+        let so_far = |value: Value| value.constant_attr().or_else(|| *self.constants.borrow().get(&value)?);
+        // Each value is on the stack twice: to queue what it needs, and then to compute it. Chains may be long.
+        let mut stack = vec![(value, false)];
+        while let Some((value, ready)) = stack.pop() {
+            if ready {
+                let found = self.source(value).map_or_else(|| computed(value, &so_far), so_far);
+                self.constants.borrow_mut().insert(value, found);
+            } else if value.constant_attr().is_none() && is_small(value) && !self.constants.borrow().contains_key(&value) {
+                self.constants.borrow_mut().insert(value, None);
+                stack.push((value, true));
+                match (self.source(value), value.def().filter(|&op| may_evaluate(op))) {
+                    (Some(source), _) => stack.push((source, false)),
+                    (_, Some(op)) => stack.extend(op.operands().map(|operand| (operand, false))),
+                    _ => {}
+                }
+            }
+        }
+        so_far(value)
+    }
+
+    pub(super) fn entries(&self, value: Value) -> Option<Entries> {
+        self.trace(value, DEEPEST_TRACE)
+    }
+
+    fn trace(&self, value: Value, depth: usize) -> Option<Entries> {
+        let of_constant = |attr: Attr| {
+            let tensor = attr.as_tensor().filter(|tensor| tensor.len() <= 2 * RANK)?;
+            (0..tensor.len()).map(|index| tensor.int(index).map(Some)).collect()
+        };
+        if let Some(attr) = value.constant_attr() {
+            return of_constant(attr);
+        }
+        if let Some(entries) = self.entries.borrow().get(&value) {
+            return entries.clone();
+        }
+        let traced = depth.checked_sub(1).and_then(|depth| self.trace_definition(value, depth));
+        let complete = traced.clone().filter(|entries| entries.iter().all(Option::is_some));
+        let entries = complete.or_else(|| of_constant(self.constant(value)?)).or(traced).or_else(|| {
+            let count = value.ty().num_elements().filter(|&count| count <= RANK as i64)?;
+            Some(Entries::from_elem(None, count as usize))
+        });
+        self.entries.borrow_mut().insert(value, entries.clone());
+        entries
+    }
+
+    fn trace_definition(&self, value: Value, depth: usize) -> Option<Entries> {
+        if let Some(source) = self.source(value) {
+            return self.trace(source, depth);
+        }
+        let op = value.def()?;
+        let of_rank = |rank: usize, value: Value| self.trace(value, depth).filter(|_| value.ty().rank() == Some(rank));
+        let int = |value: Value| if let [only] = self.trace(value, depth)?[..] { only } else { None };
+        let joined = |rank: usize, count: usize| {
+            let pieces: Option<Vec<Entries>> = op.operands().take(count).map(|piece| of_rank(rank, piece)).collect();
+            Some(pieces?.into_iter().flatten().collect::<Entries>()).filter(|all| all.len() <= RANK)
+        };
+        match op.kind() {
+            Kind::Shape | Kind::ShapeN => {
+                let sizes = op.operand(value.index()).ty().shape()?;
+                Some(sizes.iter().map(|&size| (size >= 0).then_some(size)).collect())
+            }
+            Kind::Pack => joined(0, op.num_operands()),
+            Kind::ConcatV2 => joined(1, op.num_operands() - 1),
+            Kind::Unpack => Some(Entries::from_elem(*of_rank(1, op.operand(0))?.get(value.index())?, 1)),
+            Kind::StridedSlice => Some(slice_of_vector(op, &of_rank(1, op.operand(0))?, &int)?.0),
+            Kind::GatherV2 => {
+                let entries = of_rank(1, op.operand(0))?;
+                let pick = |index: Option<i64>| *entries.get(usize::try_from(index?).ok()?)?;
+                Some(self.trace(op.operand(1), depth)?.into_iter().map(pick).collect())
+            }
+            Kind::Cast if matches!(value.dtype(), DType::I32 | DType::I64) => {
+                let fits = |entry: Option<i64>| entry.filter(|&number| i32::try_from(number).is_ok());
+                Some(self.trace(op.operand(0), depth)?.into_iter().map(fits).collect())
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether a value could be, or lead to, a shape.
+fn is_small(value: Value) -> bool {
+    value.ty().num_elements().map_or(value.dtype().is_integer(), |count| count <= 2 * RANK as i64)
+}
+
+fn computed(value: Value, constants: &dyn Fn(Value) -> Option<Attr>) -> Option<Attr> {
+    let op = value.def()?;
+    if op.is(Kind::ShapeN) {
+        return Some(vector(value.ty(), op.operand(value.index()).ty().static_shape()?)?.to_attr());
+    }
+    match *fold(op, constants)?.get(value.index())? {
+        Folded::Constant(attr) => Some(attr),
+        Folded::Value(other) => constants(other),
+    }
+}
+
+/// The items of a vector that a StridedSlice picks, and whether it gives a scalar. `int` reads a constant bound.
+pub(crate) fn slice_of_vector<T: Copy>(op: Op, items: &[T], int: &dyn Fn(Value) -> Option<i64>) -> Option<(Few<T>, bool)> {
+    let mask = |name: &str| op.int_attr(name).unwrap_or(0) & 1 == 1;
+    if mask("ellipsis_mask") || mask("new_axis_mask") {
+        return None;
+    }
+    let (begin, end, stride) = (int(op.operand(1))?, int(op.operand(2))?, int(op.operand(3))?);
+    if mask("shrink_axis_mask") {
+        return Some((Few::from_elem(items[axis_index(begin, items.len())?], 1), true));
+    }
+    let count = items.len() as i64;
+    let (first, last) = if stride > 0 { (0, count) } else { (count - 1, -1) };
+    let bound = |at: i64| (if at < 0 { at + count } else { at }).clamp(first.min(last), first.max(last));
+    let (begin, end) = (if mask("begin_mask") { first } else { bound(begin) }, if mask("end_mask") { last } else { bound(end) });
+    let positions = std::iter::successors(Some(begin), |at| at.checked_add(stride));
+    let picked = positions.take_while(|&at| if stride > 0 { at < end } else { at > end });
+    (stride != 0).then(|| (picked.map(|at| items[at as usize]).collect(), false))
+}

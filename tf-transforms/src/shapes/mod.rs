@@ -1,0 +1,231 @@
+//! Shape inference: makes types as specific as the program allows, across calls and control flow.
+//!
+//! A function is walked once, in order. A call with its own callee gives it the types of its operands, walks it, and
+//! takes the types of its results. Only the few rules that look at later ops (`lookahead`) cause a second walk.
+//! Values are never replaced by the constants that they turn out to be; `known` only remembers those.
+
+mod dims;
+mod functions;
+pub(crate) mod known;
+mod lookahead;
+mod rules;
+
+use ir::Options;
+use tf_dialect::prelude::*;
+
+pub(crate) use dims::{axis_index, broadcast_dims};
+use dims::{can_refine, meet};
+use known::Known;
+
+use crate::calls::CallGraph;
+use crate::edit::accepts_any_shape;
+
+/// As in TensorFlow, this leaves alone a module that does not state its `tf.versions`; [`ALWAYS`] does not.
+pub const PASS: Pass = Pass::module_with_options(
+    "tf-shape-inference",
+    "Refines types, across calls and control flow",
+    &["input-arg-shapes", "max-iterations", "enable-stablehlo-propagation"],
+    run_with_options,
+);
+
+pub const ALWAYS: Pass = Pass::module("tf-shape-inference", "Refines types, across calls and control flow", run);
+
+/// A walk that changed something after looking ahead is repeated, up to this many times in all.
+const MOST_WALKS: usize = 10;
+
+fn run_with_options(module: Module, options: Options) -> Result<()> {
+    if let Some(shapes) = options.get("input-arg-shapes").filter(|shapes| !shapes.is_empty()) {
+        specialize_main(module, shapes)?;
+    }
+    if module.has_attr("tf.versions") { run(module) } else { Ok(()) }
+}
+
+/// Gives the arguments of `@main` shapes written as `1,?,3:4`.
+fn specialize_main(module: Module, shapes: &str) -> Result<()> {
+    let Some(main) = module.func("main").filter(|main| !main.is_declaration()) else {
+        bail!(module.op(), "has no function @main for input-arg-shapes to apply to");
+    };
+    let (given, wanted) = (shapes.split(':').count(), main.args().len());
+    ensure!(given == wanted, main.op(), "has {wanted} arguments, but input-arg-shapes gives {given} shapes");
+    for (arg, text) in main.args().zip(shapes.split(':')) {
+        let size = |size: &str| if size == "?" { Some(DYNAMIC) } else { size.parse().ok() };
+        let sizes: Option<Vec<i64>> = text.split(',').filter(|size| !size.is_empty()).map(size).collect();
+        let Some(ty) = sizes.and_then(|sizes| tf_dialect::types::refine(arg.ty(), arg.ty().with_shape(&sizes))) else {
+            bail!(main.op(), "has an argument of type {}, which cannot take the shape '{text}'", arg.ty());
+        };
+        set_type(arg, ty);
+    }
+    main.sync_type();
+    Ok(())
+}
+
+pub fn run(module: Module) -> Result<()> {
+    let symbols = SymbolTable::new(module);
+    let graph = CallGraph::new(&symbols);
+    // Taken from the back, so callers come first.
+    let mut queue: IndexSet<Func> = graph.callees_first().into_iter().collect();
+    if let Some(main) = symbols.get("main").filter(|main| queue.shift_remove(main)) {
+        queue.insert(main);
+    }
+    let known = Known::new(&symbols, &graph);
+    let mut inference = Inference { symbols: &symbols, graph: &graph, known, queue, active: Vec::new(), awaits_later_ops: false, changed: false };
+    while let Some(func) = inference.queue.pop() {
+        inference.infer_function(func);
+    }
+    Ok(())
+}
+
+struct Inference<'a> {
+    symbols: &'a SymbolTable,
+    graph: &'a CallGraph,
+    known: Known<'a>,
+    /// The functions that have not been walked since their arguments or their callees' results changed.
+    queue: IndexSet<Func>,
+    /// The functions being walked, outermost first.
+    active: Vec<Func>,
+    /// Whether the current walk has met an op whose rule looks ahead.
+    awaits_later_ops: bool,
+    changed: bool,
+}
+
+impl Inference<'_> {
+    /// Walks a function's body until its types are settled.
+    fn infer_body(&mut self, func: Func) {
+        let outer = (self.awaits_later_ops, self.changed);
+        for _ in 0..MOST_WALKS {
+            (self.awaits_later_ops, self.changed) = (false, false);
+            self.visit_regions(func.op());
+            if !(self.awaits_later_ops && self.changed) {
+                break;
+            }
+            self.known.forget();
+        }
+        (self.awaits_later_ops, self.changed) = outer;
+    }
+
+    fn visit_regions(&mut self, op: Op) {
+        for block in op.blocks() {
+            let mut next = block.first();
+            while let Some(op) = next {
+                next = op.next();
+                self.visit(op);
+            }
+        }
+    }
+
+    fn visit(&mut self, op: Op) {
+        let kind = op.kind();
+        if op.num_regions() > 0 {
+            return self.visit_op_with_regions(op);
+        }
+        if kind.has(Traits::NAMES_FUNCTIONS) {
+            self.visit_functions_of(op);
+        }
+        if kind == Kind::NextIterationSink {
+            self.awaits_later_ops = true;
+            let source = op.operand(0).def().map(|source| source.result(0));
+            return source.into_iter().for_each(|source| self.refine(source, op.operand(1).ty()));
+        }
+        if kind.has(Traits::SAME_OPERANDS_AND_RESULT_TYPE) && op.num_operands() == 1 && op.num_results() == 1 {
+            return self.take_type_of_operand(op);
+        }
+        if !op.result_types().any(can_refine) {
+            return;
+        }
+        if lookahead::applies(kind) {
+            self.awaits_later_ops = true;
+            if let Some(types) = lookahead::result_types(op) {
+                return self.refine_results(op, types);
+            }
+        }
+        if let Some(types) = rules::result_types(op, &self.known) {
+            self.refine_results(op, types);
+        }
+    }
+
+    fn take_type_of_operand(&mut self, op: Op) {
+        let (ty, result) = (op.operand(0).ty(), op.result(0));
+        if ty == result.ty() {
+            return;
+        }
+        // Such an op's result is defined to have its operand's type, even where the program states more of it.
+        let users_allow = || result.users().iter().all(|user| user.is_tf() || user.is(Kind::Return));
+        let refined = meet(result.ty(), ty);
+        if refined != ty && ty.rank().is_some() && ty.element() == result.ty().element() && !op.is(Kind::Identity) && users_allow() {
+            return self.assign(result, ty);
+        }
+        self.assign(result, refined);
+    }
+
+    fn visit_op_with_regions(&mut self, op: Op) {
+        use Kind::*;
+        if op.is(WhileRegion) {
+            let body = op.region(1).entry();
+            let types = functions::loop_variable_types(op, body.arg_types());
+            for block in op.blocks() {
+                block.args().zip(&types).for_each(|(arg, &ty)| self.assign(arg, ty));
+            }
+            self.visit_regions(op);
+            return self.refine_loop_results(op, body.terminator().operand_types());
+        }
+        self.visit_regions(op);
+        let given = || op.blocks().map(Block::terminator);
+        match op.kind() {
+            Island | Graph | ParallelExecute => {
+                let types = given().flat_map(Op::operand_types).filter(|ty| !ty.is_control());
+                op.results().zip(types).for_each(|(result, ty)| self.assign(result, ty));
+            }
+            Launch | Cluster | IfRegion | CaseRegion => {
+                let branches: Few<Vec<Type>> = given().map(|last| last.operand_types().collect()).collect();
+                self.refine_where_branches_agree(op, &branches);
+            }
+            _ => {}
+        }
+    }
+
+    fn refine_where_branches_agree(&mut self, op: Op, branches: &[impl AsRef<[Type]>]) {
+        let Some((first, others)) = branches.split_first() else { return };
+        for (result, ty) in op.results().zip(first.as_ref()) {
+            if others.iter().all(|other| other.as_ref().get(result.index()) == Some(ty)) {
+                self.refine(result, *ty);
+            }
+        }
+    }
+
+    fn refine_results(&mut self, op: Op, types: impl IntoIterator<Item = Type>) {
+        op.results().zip(types).for_each(|(result, ty)| self.refine(result, ty));
+    }
+
+    /// Adds to the type of `value` what `ty` says.
+    fn refine(&mut self, value: Value, ty: Type) {
+        self.assign(value, meet(value.ty(), ty));
+    }
+
+    fn assign(&mut self, value: Value, ty: Type) {
+        if value.ty() != ty {
+            set_type(value, ty);
+            self.changed = true;
+        }
+    }
+}
+
+/// Changes the type of `value`, and casts it back for the users that need the old one.
+fn set_type(value: Value, ty: Type) {
+    let mut cast = None;
+    let old = value.ty();
+    for operand in value.uses().into_iter().filter(|operand| needs_exact_type(operand.op)) {
+        operand.set(*cast.get_or_insert_with(|| new_cast(Builder::after_value(value), value, old)));
+    }
+    value.set_type(ty);
+}
+
+fn needs_exact_type(user: Op) -> bool {
+    !accepts_any_shape(user) && !user.is(Kind::Return)
+}
+
+fn new_cast(builder: Builder, value: Value, ty: Type) -> Value {
+    match ty.element() == Type::index() {
+        true => builder.simple(Kind::TensorCast, [value], ty),
+        false => builder.op(Kind::Cast).operand(value).result(ty).attr("Truncate", false).value(),
+    }
+}

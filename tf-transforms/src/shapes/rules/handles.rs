@@ -1,0 +1,59 @@
+//! Ops that pass on, make or look into resources and tensor lists, whose types say what they hold.
+
+use tf_dialect::prelude::*;
+
+use super::Site;
+use crate::shapes::dims::{Dims, Shape, is_handle, meet, merged};
+
+pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
+    use Kind::*;
+    let op = site.op;
+    let operand = |index: usize| Some(op.get_operand(index)?.ty());
+    let result = |index: usize| op.result_types().nth(index);
+    let only = |ty: Type| Some(Few::from_elem(ty, 1));
+    let shaped = |index: usize, shape: Shape| Some(Type::tensor(shape.as_deref(), result(index)?.element()));
+    let contents = || operand(0)?.subtype()?.shape();
+    // The shape of a list's elements, from its type and from an operand that states it.
+    let element = |stated: usize| merged(contents(), site.as_shape(stated).as_deref());
+    let rows = |count: i64, row: Shape| shaped(0, row.map(|row| [count].into_iter().chain(row).collect()));
+    let list_of = |shape: Shape, dtype: Option<Type>| {
+        let list = result(0)?.with_shape(&[]);
+        let dtype = list.subtype().or(dtype).map(Type::element);
+        only(dtype.map_or(list, |dtype| list.with_subtypes(&[Type::tensor(shape.as_deref(), dtype)])))
+    };
+    let row_shape = || site.dims(0).and_then(|dims| dims.get(1..));
+    match op.kind() {
+        IdentityN | StopGradient | XlaSharding => Some(op.operand_types().collect()),
+        Cast if is_handle(operand(0)?) && !op.users().into_iter().all(crate::shapes::needs_exact_type) => only(operand(0)?),
+        AddN | TPUReplicatedInput => only(op.operand_types().reduce(meet)?),
+        TPUReplicatedOutput => Some(Few::from_elem(operand(0)?, op.num_results())),
+        TPUPartitionedInput | TPUPartitionedInputV2 => {
+            let piece = op.operand_types().reduce(meet)?;
+            let whole = |piece: Type| super::arrays::partitioned(site, piece.shape(), true).map(|dims| piece.with_shape(&dims));
+            only(if piece.is_resource() { piece.with_subtypes(piece.subtype().and_then(whole).as_slice()) } else { whole(piece)? })
+        }
+        ReadVariableOp => only(operand(0)?.subtype()?),
+        VariableShape | TensorListElementShape => only(result(0)?.with_shape(&[contents()?.len() as i64])),
+        ResourceGather => {
+            let batch = usize::try_from(site.int_attr("batch_dims")?).ok()?;
+            only(shaped(0, super::arrays::gathered(contents()?, site.dims(1)?, batch, batch))?)
+        }
+        ResourceGatherNd => only(shaped(0, super::arrays::gathered_nd(contents()?, site.dims(1)?))?),
+        VarHandleOp => only(result(0)?.with_shape(&[])),
+        EmptyTensorList | TensorListReserve => list_of(site.as_shape(0), None),
+        TensorListFromTensor => list_of(merged(site.as_shape(1).as_deref(), row_shape()), operand(0)),
+        TensorListScatter | TensorListScatterV2 => list_of(site.as_shape(2), operand(0)),
+        TensorListPushBack | TensorListSetItem | TensorListResize | TensorListScatterIntoExistingList => {
+            only(operand(0)?.with_shape(&[]))
+        }
+        TensorListPopBack => Some(Few::from_slice(&[operand(0)?.with_shape(&[]), shaped(1, element(1))?])),
+        TensorListGetItem => only(shaped(0, element(2))?),
+        TensorListStack => only(rows(site.int_attr("num_elements")?, element(1))?),
+        TensorListGather => only(rows(site.size(1, 0), element(2))?),
+        TensorListConcatV2 => {
+            let rest = element(1).and_then(|dims| dims.get(1..).map(Dims::from_slice));
+            Some(Few::from_slice(&[rows(DYNAMIC, rest)?, result(1)?.with_shape(&[DYNAMIC])]))
+        }
+        _ => None,
+    }
+}
