@@ -87,7 +87,8 @@ pub enum Body {
 /// Replaces a call with the body of `callee`, casting the values whose types differ.
 pub fn inline_call(call: Op, callee: Func, body: Body) {
     let builder = Builder::before(call);
-    let args: Vec<Value> = call.operands().zip(callee.args()).map(|(value, arg)| builder.cast(value, arg.ty())).collect();
+    let args: Vec<Value> =
+        call.operands().zip(callee.args()).map(|(value, arg)| builder.cast(value, arg.ty())).collect();
     let mut ops: Vec<Op> = callee.body().ops_without_terminator().collect();
     let returned = match body {
         Body::Move => callee.body().inline_at(builder, args),

@@ -103,7 +103,9 @@ pub(super) fn fuse_logarithm(r: &mut Rewriter, op: Op) -> Applied {
     let inner = op.operand(0).def()?;
     match inner.kind() {
         Kind::Softmax => r.replace_as(op, Kind::LogSoftmax, inner.operands()),
-        Kind::AddV2 if is_single(inner.operand(1), 1.0, inner.operand(0)) => r.replace_as(op, Kind::Log1p, [inner.operand(0)]),
+        Kind::AddV2 if is_single(inner.operand(1), 1.0, inner.operand(0)) => {
+            r.replace_as(op, Kind::Log1p, [inner.operand(0)])
+        }
         _ => None,
     }
 }

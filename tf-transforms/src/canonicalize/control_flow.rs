@@ -31,7 +31,8 @@ pub(super) fn call_known_branch(r: &mut Rewriter, op: Op) -> Applied {
 pub(super) fn inline_known_branch(r: &mut Rewriter, op: Op) -> Applied {
     let branch = op.region(usize::from(known_choice(op)? == 0)).entry();
     let yielded = branch.inline_at(Builder::before(op), []);
-    let results: Vec<Value> = yielded.into_iter().zip(op.result_types()).map(|(value, ty)| r.cast(op, value, ty)).collect();
+    let results: Vec<Value> =
+        yielded.into_iter().zip(op.result_types()).map(|(value, ty)| r.cast(op, value, ty)).collect();
     r.replace(op, results)
 }
 

@@ -113,7 +113,9 @@ impl Rewriter {
             Reshape => layout::simplify_reshape(self, op),
             Pack => layout::pack_to_reshape(self, op),
             Unpack => layout::hoist_unary_above_unpack(self, op),
-            ConcatV2 => layout::sink_unary_below_concat(self, op).or_else(|| layout::sink_binary_below_concat(self, op)),
+            ConcatV2 => {
+                layout::sink_unary_below_concat(self, op).or_else(|| layout::sink_binary_below_concat(self, op))
+            }
             Tile => layout::broadcast_instead_of_tile(self, op),
             ShapeN => layout::split_shape_n(self, op),
             ReadVariableOp => layout::read_through_cast(self, op),
@@ -176,7 +178,8 @@ impl Rewriter {
     /// Gives the users of a result of `op` another value, through a cast if one of them needs the exact type.
     fn replace_result(&mut self, op: Op, result: Value, value: Value) {
         let users = result.users();
-        let fits = value.ty() == result.ty() || users.iter().all(|&user| accepts_any_shape(user) && !user.is(Kind::Yield));
+        let fits =
+            value.ty() == result.ty() || users.iter().all(|&user| accepts_any_shape(user) && !user.is(Kind::Yield));
         let value = if fits { value } else { self.cast(op, value, result.ty()) };
         result.replace_all_uses(value);
         self.touch_all(users);
@@ -200,7 +203,8 @@ impl Rewriter {
             }
             let mut inputs: Few<Op> = Few::new();
             op.walk(|inner| inputs.extend(inner.operands().filter_map(Value::def)));
-            let parent = op.parent().filter(|parent| matches!(parent.kind(), Kind::Graph | Kind::Island | Kind::Launch));
+            let parent =
+                op.parent().filter(|parent| matches!(parent.kind(), Kind::Graph | Kind::Island | Kind::Launch));
             self.touched.extend(parent);
             op.erase();
             doomed.extend(inputs.into_iter().filter(|&input| !input.is_erased() && is_dead(input)));

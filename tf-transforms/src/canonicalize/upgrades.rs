@@ -23,7 +23,8 @@ pub(super) fn upgrade(r: &mut Rewriter, op: Op) -> Applied {
         BatchMatMulV2 if (rank(0), rank(1)) == (Some(2), Some(2)) => {
             let conjugates = op.operand(0).dtype().is_complex() && (op.flag("adj_x") || op.flag("adj_y"));
             (!conjugates).then_some(())?;
-            let renamed = [("transpose_a", "adj_x"), ("transpose_b", "adj_y"), ("grad_a", "grad_x"), ("grad_b", "grad_y")];
+            let renamed =
+                [("transpose_a", "adj_x"), ("transpose_b", "adj_y"), ("grad_a", "grad_x"), ("grad_b", "grad_y")];
             renamed.into_iter().fold(same_operands(MatMul), |new, (to, from)| new.attr(to, op.flag(from)))
         }
         BatchToSpace if (rank(0), rank(1)) == (Some(4), Some(2)) => {
@@ -67,7 +68,8 @@ fn successor(op: Op, kind: Kind) -> NewOp {
 
 fn with_inherited_attrs(op: Op, kind: Kind) -> NewOp {
     let inherent = kind.def().attrs.iter().filter(|attr| attr.inherent);
-    let values = inherent.filter_map(|attr| Some((attr.name, op.attr(attr.name).or_else(|| kind.default_attr(attr.name))?)));
+    let values =
+        inherent.filter_map(|attr| Some((attr.name, op.attr(attr.name).or_else(|| kind.default_attr(attr.name))?)));
     values.fold(placed_like(op, kind), |new, (name, value)| new.attr(name, value))
 }
 

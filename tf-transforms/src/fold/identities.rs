@@ -32,7 +32,10 @@ pub(super) fn fold(op: Op, tensor: Tensors) -> Option<Folded> {
             let ensured = op.attr("shape")?.as_shape()?;
             let known = |ensured: &[i64]| {
                 let agrees = |(&size, &wanted): (&i64, &i64)| wanted == DYNAMIC || size == wanted;
-                input.ty().shape().is_some_and(|shape| shape.len() == ensured.len() && shape.iter().zip(ensured).all(agrees))
+                input
+                    .ty()
+                    .shape()
+                    .is_some_and(|shape| shape.len() == ensured.len() && shape.iter().zip(ensured).all(agrees))
             };
             input_if(ensured.is_none_or(known))
         }

@@ -53,7 +53,8 @@ fn repacked_shape(op: Op, tensor: Tensors) -> Option<Value> {
 pub(super) fn broadcast_gradient_args(op: Op, tensor: Tensors) -> Option<Few<Tensor>> {
     let shapes = [tensor(op.operand(0))?.ints()?, tensor(op.operand(1))?.ints()?];
     let rank = shapes[0].len().max(shapes[1].len());
-    let size = |side: usize, axis: usize| (axis + shapes[side].len()).checked_sub(rank).map_or(1, |at| shapes[side][at]);
+    let size =
+        |side: usize, axis: usize| (axis + shapes[side].len()).checked_sub(rank).map_or(1, |at| shapes[side][at]);
     if (0..rank).any(|axis| size(0, axis) != size(1, axis) && size(0, axis) != 1 && size(1, axis) != 1) {
         return None;
     }
@@ -76,5 +77,10 @@ pub(super) fn concat_offset(op: Op, tensor: Tensors) -> Option<Few<Tensor>> {
         offset[axis] = offset[axis].checked_add(shape[axis])?;
         Some(start)
     };
-    shapes.iter().zip(op.result_types()).map(next).collect::<Option<Few<_>>>().filter(|all| all.len() == op.num_results())
+    shapes
+        .iter()
+        .zip(op.result_types())
+        .map(next)
+        .collect::<Option<Few<_>>>()
+        .filter(|all| all.len() == op.num_results())
 }

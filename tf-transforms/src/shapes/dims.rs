@@ -50,7 +50,9 @@ pub(crate) fn broadcast_dims(a: &[i64], b: &[i64]) -> Option<Dims> {
 /// What two descriptions of one shape say together. Where they disagree, the first counts.
 pub(super) fn merged(first: Option<&[i64]>, second: Option<&[i64]>) -> Shape {
     match (first, second) {
-        (Some(a), Some(b)) if a.len() == b.len() => Some(a.iter().zip(b).map(|(&a, &b)| if a < 0 { b } else { a }).collect()),
+        (Some(a), Some(b)) if a.len() == b.len() => {
+            Some(a.iter().zip(b).map(|(&a, &b)| if a < 0 { b } else { a }).collect())
+        }
         _ => first.or(second).map(Dims::from_slice),
     }
 }

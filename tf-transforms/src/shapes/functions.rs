@@ -37,7 +37,9 @@ impl Inference<'_> {
 
     /// Gives `func` the argument types that one user passes, unless others may pass different ones, and walks it.
     fn infer_callee(&mut self, func: Func, types: &[Type]) {
-        let passes_same = |&user: &Op| user.kind().has(Traits::CALL) && passed_operands(user).map(Value::ty).eq(types.iter().copied());
+        let passes_same = |&user: &Op| {
+            user.kind().has(Traits::CALL) && passed_operands(user).map(Value::ty).eq(types.iter().copied())
+        };
         let users = self.graph.users(func);
         let differs = func.input_types() != types && func.input_types().len() == types.len();
         if differs && !self.active.contains(&func) && (users.len() == 1 || users.iter().all(passes_same)) {
@@ -133,7 +135,9 @@ pub(super) fn loop_variable_types(op: Op, stated: impl Iterator<Item = Type>) ->
 fn dataset_function_types(op: Op, num_states: usize, own: &[Type]) -> Vec<Type> {
     let mut types = own.to_vec();
     let passed: Vec<Type> = op.operand_types().skip(1).collect();
-    let (Some(dataset), Some((states, captured))) = (op.get_operand(0), passed.split_at_checked(num_states)) else { return types };
+    let (Some(dataset), Some((states, captured))) = (op.get_operand(0), passed.split_at_checked(num_states)) else {
+        return types;
+    };
     let Some(num_parts) = own.len().checked_sub(passed.len()) else { return types };
     let shapes = skip_identities(dataset).def().and_then(|input| input.attr("output_shapes")?.as_array());
     let (first, rest) = types.split_at_mut(num_states);
@@ -164,10 +168,15 @@ fn pass_constants_to_host(op: Op, host: Func) -> bool {
 /// Returns the inputs of casts that only forget a shape, and gives other returned casts the shape of their input.
 fn skip_returned_casts(op: Op) {
     for (index, value) in op.operands().enumerate() {
-        let Some(cast) = value.def().filter(|def| matches!(def.kind(), Kind::Cast | Kind::TensorCast)) else { continue };
+        let Some(cast) = value.def().filter(|def| matches!(def.kind(), Kind::Cast | Kind::TensorCast)) else {
+            continue;
+        };
         let (input, refined) = (cast.operand(0), meet(value.ty(), cast.operand(0).ty()));
         if refined != value.ty() {
-            op.set_operand(index, if refined == input.ty() { input } else { new_cast(Builder::before(op), input, refined) });
+            op.set_operand(
+                index,
+                if refined == input.ty() { input } else { new_cast(Builder::before(op), input, refined) },
+            );
             if value.is_unused() {
                 cast.erase();
             }

@@ -59,7 +59,10 @@ impl<'a> Known<'a> {
             if ready {
                 let found = self.source(value).map_or_else(|| computed(value, &so_far), so_far);
                 self.constants.borrow_mut().insert(value, found);
-            } else if value.constant_attr().is_none() && is_small(value) && !self.constants.borrow().contains_key(&value) {
+            } else if value.constant_attr().is_none()
+                && is_small(value)
+                && !self.constants.borrow().contains_key(&value)
+            {
                 self.constants.borrow_mut().insert(value, None);
                 stack.push((value, true));
                 match (self.source(value), value.def().filter(|&op| may_evaluate(op))) {
@@ -148,7 +151,11 @@ fn computed(value: Value, constants: &dyn Fn(Value) -> Option<Attr>) -> Option<A
 }
 
 /// The items of a vector that a StridedSlice picks, and whether it gives a scalar. `int` reads a constant bound.
-pub(crate) fn slice_of_vector<T: Copy>(op: Op, items: &[T], int: &dyn Fn(Value) -> Option<i64>) -> Option<(Few<T>, bool)> {
+pub(crate) fn slice_of_vector<T: Copy>(
+    op: Op,
+    items: &[T],
+    int: &dyn Fn(Value) -> Option<i64>,
+) -> Option<(Few<T>, bool)> {
     let mask = |name: &str| op.int_attr(name).unwrap_or(0) & 1 == 1;
     if mask("ellipsis_mask") || mask("new_axis_mask") {
         return None;
@@ -160,7 +167,8 @@ pub(crate) fn slice_of_vector<T: Copy>(op: Op, items: &[T], int: &dyn Fn(Value) 
     let count = items.len() as i64;
     let (first, last) = if stride > 0 { (0, count) } else { (count - 1, -1) };
     let bound = |at: i64| (if at < 0 { at + count } else { at }).clamp(first.min(last), first.max(last));
-    let (begin, end) = (if mask("begin_mask") { first } else { bound(begin) }, if mask("end_mask") { last } else { bound(end) });
+    let (begin, end) =
+        (if mask("begin_mask") { first } else { bound(begin) }, if mask("end_mask") { last } else { bound(end) });
     let positions = std::iter::successors(Some(begin), |at| at.checked_add(stride));
     let picked = positions.take_while(|&at| if stride > 0 { at < end } else { at > end });
     (stride != 0).then(|| (picked.map(|at| items[at as usize]).collect(), false))

@@ -11,7 +11,9 @@ pub(super) fn applies(kind: Kind) -> bool {
 pub(super) fn result_types(op: Op) -> Option<Few<Type>> {
     let holding = |subtype: Type| Few::from_elem(op.result(0).ty().with_shape(&[]).with_subtypes(&[subtype]), 1);
     match op.kind() {
-        Kind::Restore | Kind::RestoreV2 => Some(op.results().map(|value| restored_type(value).unwrap_or(value.ty())).collect()),
+        Kind::Restore | Kind::RestoreV2 => {
+            Some(op.results().map(|value| restored_type(value).unwrap_or(value.ty())).collect())
+        }
         Kind::VarHandleOp => variable_contents(op.result(0)).map(holding),
         _ => list_element(op).map(holding),
     }
@@ -62,7 +64,11 @@ fn list_element(init: Op) -> Option<Type> {
             match op.kind() {
                 TensorListPushBack | TensorListSetItem | TensorListScatterIntoExistingList if index == 0 => {
                     let last = op.operands().next_back()?;
-                    written.push(if op.is(TensorListScatterIntoExistingList) { row_of(op.operand(1))? } else { last.ty() });
+                    written.push(if op.is(TensorListScatterIntoExistingList) {
+                        row_of(op.operand(1))?
+                    } else {
+                        last.ty()
+                    });
                     versions.insert(op.result(0));
                 }
                 TensorListPopBack | TensorListResize | Identity | IdentityN | StopGradient => {
@@ -83,7 +89,8 @@ fn list_element(init: Op) -> Option<Type> {
             }
         }
     }
-    let element = *written.first().filter(|first| first.static_shape().is_some() && written.iter().all(|ty| ty == *first))?;
+    let element =
+        *written.first().filter(|first| first.static_shape().is_some() && written.iter().all(|ty| ty == *first))?;
     // A query answers with the shape that the list was declared with, which the refined type no longer tells.
     let declared = init.operand(usize::from(init.is(TensorListFromTensor)));
     for query in shape_queries.into_iter().filter(|query| !query.is_unused()) {

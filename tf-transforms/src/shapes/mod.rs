@@ -68,7 +68,15 @@ pub fn run(module: Module) -> Result<()> {
         queue.insert(main);
     }
     let known = Known::new(&symbols, &graph);
-    let mut inference = Inference { symbols: &symbols, graph: &graph, known, queue, active: Vec::new(), awaits_later_ops: false, changed: false };
+    let mut inference = Inference {
+        symbols: &symbols,
+        graph: &graph,
+        known,
+        queue,
+        active: Vec::new(),
+        awaits_later_ops: false,
+        changed: false,
+    };
     while let Some(func) = inference.queue.pop() {
         inference.infer_function(func);
     }
@@ -151,7 +159,12 @@ impl Inference<'_> {
         // Such an op's result is defined to have its operand's type, even where the program states more of it.
         let users_allow = || result.users().iter().all(|user| user.is_tf() || user.is(Kind::Return));
         let refined = meet(result.ty(), ty);
-        if refined != ty && ty.rank().is_some() && ty.element() == result.ty().element() && !op.is(Kind::Identity) && users_allow() {
+        if refined != ty
+            && ty.rank().is_some()
+            && ty.element() == result.ty().element()
+            && !op.is(Kind::Identity)
+            && users_allow()
+        {
             return self.assign(result, ty);
         }
         self.assign(result, refined);

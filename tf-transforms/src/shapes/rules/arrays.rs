@@ -12,7 +12,9 @@ pub(super) fn rule(site: &Site) -> Shapes {
     let count = op.num_operands();
     match op.kind() {
         Shape | ShapeN => all((0..count).map(|operand| Some(Dims::from_elem(rank_of(operand), 1)))),
-        BroadcastArgs => one([if site.size(0, 0).min(site.size(1, 0)) < 0 { DYNAMIC } else { site.size(0, 0).max(site.size(1, 0)) }]),
+        BroadcastArgs => {
+            one([if site.size(0, 0).min(site.size(1, 0)) < 0 { DYNAMIC } else { site.size(0, 0).max(site.size(1, 0)) }])
+        }
         BroadcastGradientArgs => {
             let known = |result: Value| Some(site.known.constant(result)?.as_tensor()?.len() as i64);
             all(op.results().map(|result| Some(Dims::from_elem(known(result).unwrap_or(DYNAMIC), 1))))
@@ -30,7 +32,8 @@ pub(super) fn rule(site: &Site) -> Shapes {
         OneHot => one(inserted(site.dims(0)?, site.int_attr("axis")?, site.as_size(1))?),
         Transpose | ConjugateTranspose => {
             let size = |axis: Option<i64>| axis.map_or(DYNAMIC, |axis| site.size(0, axis));
-            site.entries(1).map_or_else(|| one(unknown_dims(site.dims(0)?.len())), |order| one(order.into_iter().map(size)))
+            site.entries(1)
+                .map_or_else(|| one(unknown_dims(site.dims(0)?.len())), |order| one(order.into_iter().map(size)))
         }
         Tile => {
             let multiples = site.as_shape(1).or_else(|| Some(unknown_dims(site.dims(0)?.len())))?;
@@ -38,7 +41,8 @@ pub(super) fn rule(site: &Site) -> Shapes {
         }
         Pad | PadV2 | MirrorPad => {
             let Some(padding) = site.entries(1) else { return one(unknown_dims(site.dims(0)?.len())) };
-            let padded = |(size, ends): (i64, &[Option<i64>])| ends.iter().map(|end| end.unwrap_or(DYNAMIC)).fold(size, sum);
+            let padded =
+                |(size, ends): (i64, &[Option<i64>])| ends.iter().map(|end| end.unwrap_or(DYNAMIC)).fold(size, sum);
             one(site.of_rank(0, padding.len() / 2)?.into_iter().zip(padding.chunks(2)).map(padded))
         }
         ConcatV2 => concat(site, 0..count.checked_sub(1)?, site.int(count - 1)),
@@ -65,8 +69,10 @@ pub(super) fn rule(site: &Site) -> Shapes {
             site.each(Some([DYNAMIC].iter().chain(rest).copied().collect()))
         }
         DynamicStitch | ParallelDynamicStitch => {
-            let largest = (0..count / 2).try_fold(-1, |largest, operand| Some(site.ints(operand)?.into_iter().fold(largest, i64::max)));
-            let rest = (0..count / 2).find_map(|operand| site.dims(count / 2 + operand)?.get(site.dims(operand)?.len()..))?;
+            let largest = (0..count / 2)
+                .try_fold(-1, |largest, operand| Some(site.ints(operand)?.into_iter().fold(largest, i64::max)));
+            let rest =
+                (0..count / 2).find_map(|operand| site.dims(count / 2 + operand)?.get(site.dims(operand)?.len()..))?;
             // Indices too many to trace may still be constants that the lowering rule reads.
             let all_static = op.operand_types().all(|ty| ty.static_shape().is_some());
             let rows = largest.map(|largest| largest.saturating_add(1)).or((!all_static).then_some(DYNAMIC))?;
@@ -117,7 +123,8 @@ fn reshape(site: &Site) -> Shapes {
 
 fn squeeze(site: &Site) -> Shapes {
     let dims = site.dims(0)?;
-    let axes: Few<usize> = site.ints_attr("squeeze_dims")?.into_iter().map(|axis| axis_index(axis, dims.len())).collect::<Option<_>>()?;
+    let axes: Few<usize> =
+        site.ints_attr("squeeze_dims")?.into_iter().map(|axis| axis_index(axis, dims.len())).collect::<Option<_>>()?;
     if axes.is_empty() {
         return all([(!dims.contains(&DYNAMIC)).then(|| dims.iter().copied().filter(|&size| size != 1).collect())]);
     }
@@ -166,7 +173,9 @@ pub(super) fn partitioned(site: &Site, dims: Option<&[i64]>, joining: bool) -> S
     if let Some(counts) = site.op.attr("partition_dims") {
         let counts = counts.as_ints()?;
         let dims = merged(dims, Some(&unknown_dims(counts.len())[..]).filter(|_| !counts.is_empty()))?;
-        return Some(dims.iter().enumerate().map(|(axis, &size)| scale(size, *counts.get(axis).unwrap_or(&1))).collect());
+        return Some(
+            dims.iter().enumerate().map(|(axis, &size)| scale(size, *counts.get(axis).unwrap_or(&1))).collect(),
+        );
     }
     let pieces = if joining { site.op.num_operands() } else { site.op.num_results() };
     match site.int_attr("partition_dim")? {

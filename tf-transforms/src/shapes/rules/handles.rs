@@ -3,7 +3,7 @@
 use tf_dialect::prelude::*;
 
 use super::Site;
-use crate::shapes::dims::{Dims, Shape, is_handle, meet, merged};
+use crate::shapes::dims::{Dims, is_handle, meet, merged};
 
 pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
     use Kind::*;
@@ -11,12 +11,12 @@ pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
     let operand = |index: usize| Some(op.get_operand(index)?.ty());
     let result = |index: usize| op.result_types().nth(index);
     let only = |ty: Type| Some(Few::from_elem(ty, 1));
-    let shaped = |index: usize, shape: Shape| Some(Type::tensor(shape.as_deref(), result(index)?.element()));
+    let shaped = |index: usize, shape: Option<Dims>| Some(Type::tensor(shape.as_deref(), result(index)?.element()));
     let contents = || operand(0)?.subtype()?.shape();
     // The shape of a list's elements, from its type and from an operand that states it.
     let element = |stated: usize| merged(contents(), site.as_shape(stated).as_deref());
-    let rows = |count: i64, row: Shape| shaped(0, row.map(|row| [count].into_iter().chain(row).collect()));
-    let list_of = |shape: Shape, dtype: Option<Type>| {
+    let rows = |count: i64, row: Option<Dims>| shaped(0, row.map(|row| [count].into_iter().chain(row).collect()));
+    let list_of = |shape: Option<Dims>, dtype: Option<Type>| {
         let list = result(0)?.with_shape(&[]);
         let dtype = list.subtype().or(dtype).map(Type::element);
         only(dtype.map_or(list, |dtype| list.with_subtypes(&[Type::tensor(shape.as_deref(), dtype)])))
@@ -24,13 +24,20 @@ pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
     let row_shape = || site.dims(0).and_then(|dims| dims.get(1..));
     match op.kind() {
         IdentityN | StopGradient | XlaSharding => Some(op.operand_types().collect()),
-        Cast if is_handle(operand(0)?) && !op.users().into_iter().all(crate::shapes::needs_exact_type) => only(operand(0)?),
+        Cast if is_handle(operand(0)?) && !op.users().into_iter().all(crate::shapes::needs_exact_type) => {
+            only(operand(0)?)
+        }
         AddN | TPUReplicatedInput => only(op.operand_types().reduce(meet)?),
         TPUReplicatedOutput => Some(Few::from_elem(operand(0)?, op.num_results())),
         TPUPartitionedInput | TPUPartitionedInputV2 => {
             let piece = op.operand_types().reduce(meet)?;
-            let whole = |piece: Type| super::arrays::partitioned(site, piece.shape(), true).map(|dims| piece.with_shape(&dims));
-            only(if piece.is_resource() { piece.with_subtypes(piece.subtype().and_then(whole).as_slice()) } else { whole(piece)? })
+            let whole =
+                |piece: Type| super::arrays::partitioned(site, piece.shape(), true).map(|dims| piece.with_shape(&dims));
+            only(if piece.is_resource() {
+                piece.with_subtypes(piece.subtype().and_then(whole).as_slice())
+            } else {
+                whole(piece)?
+            })
         }
         ReadVariableOp => only(operand(0)?.subtype()?),
         VariableShape | TensorListElementShape => only(result(0)?.with_shape(&[contents()?.len() as i64])),

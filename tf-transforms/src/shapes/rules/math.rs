@@ -10,8 +10,12 @@ pub(super) fn rule(site: &Site) -> Shapes {
     let op = site.op;
     let vector = |size: i64| Some(Dims::from_elem(size, 1));
     match op.kind() {
-        MatMul | SparseMatMul => matmul(&site.of_rank(0, 2)?, &site.of_rank(1, 2)?, op.flag("transpose_a"), op.flag("transpose_b")),
-        BatchMatMul | BatchMatMulV2 | BatchMatMulV3 => matmul(site.dims(0)?, site.dims(1)?, op.flag("adj_x"), op.flag("adj_y")),
+        MatMul | SparseMatMul => {
+            matmul(&site.of_rank(0, 2)?, &site.of_rank(1, 2)?, op.flag("transpose_a"), op.flag("transpose_b"))
+        }
+        BatchMatMul | BatchMatMulV2 | BatchMatMulV3 => {
+            matmul(site.dims(0)?, site.dims(1)?, op.flag("adj_x"), op.flag("adj_y"))
+        }
         Einsum | XlaEinsum => einsum(site),
         Sum | Mean | Prod | Max | Min | All | Any | EuclideanNorm | ReduceJoin => {
             let (dims, keep) = (site.dims(0)?, op.flag("keep_dims"));
@@ -80,12 +84,17 @@ fn channel_axis(site: &Site) -> i64 {
 
 fn matmul(a: &[i64], b: &[i64], transpose_a: bool, transpose_b: bool) -> Shapes {
     let ((batch_a, a), (batch_b, b)) = (a.split_last_chunk::<2>()?, b.split_last_chunk::<2>()?);
-    one(broadcast_dims(batch_a, batch_b)?.into_iter().chain([a[usize::from(transpose_a)], b[usize::from(!transpose_b)]]))
+    one(broadcast_dims(batch_a, batch_b)?
+        .into_iter()
+        .chain([a[usize::from(transpose_a)], b[usize::from(!transpose_b)]]))
 }
 
 fn reduced(dims: &[i64], axes: &[i64], keep: bool) -> Shapes {
     let axes: Few<usize> = axes.iter().map(|&axis| axis_index(axis, dims.len())).collect::<Option<_>>()?;
-    one(dims.iter().enumerate().filter_map(|(axis, &size)| if axes.contains(&axis) { keep.then_some(1) } else { Some(size) }))
+    one(dims
+        .iter()
+        .enumerate()
+        .filter_map(|(axis, &size)| if axes.contains(&axis) { keep.then_some(1) } else { Some(size) }))
 }
 
 fn einsum(_site: &Site) -> Shapes {

@@ -20,7 +20,8 @@ pub(super) fn result_types(op: Op, known: &Known) -> Option<Few<Type>> {
     if let Some(types) = handles::rule(&site) {
         return Some(types);
     }
-    let direct = common(&site).or_else(|| math::rule(&site)).or_else(|| arrays::rule(&site)).or_else(|| windows::rule(&site));
+    let direct =
+        common(&site).or_else(|| math::rule(&site)).or_else(|| arrays::rule(&site)).or_else(|| windows::rule(&site));
     let shapes = direct.or_else(|| result_shapes(op, &|value| known.constant(value)))?;
     let typed = |(shape, result): (Shape, Type)| {
         // Finding a type at hand is much cheaper than interning it.
@@ -139,60 +140,194 @@ fn common(site: &Site) -> Shapes {
             ir::AttrView::Dense(ty) | ir::AttrView::Opaque { ty: Some(ty), .. } => one(ty.shape()?.iter().copied()),
             _ => None,
         },
-        Cast | TensorCast if is_handle(op.operand(0).ty()) || op.users().into_iter().all(super::needs_exact_type) => site.each(None),
+        Cast | TensorCast if is_handle(op.operand(0).ty()) || op.users().into_iter().all(super::needs_exact_type) => {
+            site.each(None)
+        }
         MergeSummary => one([]),
-        _ if kind.traits().intersects(Traits::SAME_OPERANDS_AND_RESULT_TYPE | Traits::SAME_OPERANDS_AND_RESULT_SHAPE) => {
+        _ if kind
+            .traits()
+            .intersects(Traits::SAME_OPERANDS_AND_RESULT_TYPE | Traits::SAME_OPERANDS_AND_RESULT_SHAPE) =>
+        {
             site.each(site.merged(0..op.num_operands()))
         }
         Select => site.each(site.merged(1..3)),
         AccumulateNV2 => site.each(site.merged(0..op.num_operands())),
-        AdjustContrastv2 | AdjustHue | AdjustSaturation | Assign | AssignAdd | AssignSub | Cholesky | ClipByValue
-        | CollectivePermute | CollectiveReduceV2 | CrossReplicaSum | Cumprod | Cumsum | CumulativeLogsumexp | DeepCopy
-        | Dequantize | Erfinv | FakeQuantWithMinMaxVars | FakeQuantWithMinMaxVarsPerChannel | FFT | FFT2D | FFT3D
-        | GuaranteeConst | HSVToRGB | IFFT | IFFT2D | IFFT3D | InplaceAdd | InplaceSub | InplaceUpdate
-        | InvertPermutation | InvGrad | LRN | LRNGrad | MatrixBandPart | MatrixInverse | MatrixSetDiag
-        | MatrixSetDiagV2 | MatrixSetDiagV3 | MaxPoolGrad | MaxPoolGradV2 | MaxPool3DGrad | Ndtri
-        | QuantizeAndDequantizeV2 | QuantizeAndDequantizeV3 | QuantizeAndDequantizeV4 | RGBToHSV | RegexFullMatch
-        | RegexReplace | Reverse | ReverseSequence | ReverseV2 | Roll | SetStaticDimensionBounds | StaticRegexReplace
-        | StringLength | StringLower | StringToHashBucket | StringToHashBucketFast | StringToHashBucketStrong
-        | StringToNumber | StringUpper | TensorCast | TensorScatterAdd | TensorScatterMax | TensorScatterMin
-        | TensorScatterSub | TensorScatterUpdate | TensorStridedSliceUpdate | TPUCopyWithLayout | UniformDequantize
-        | UniformQuantize | UniformQuantizedClipByValue | UniformRequantize | XlaAllReduce | XlaClusterOutput
-        | XlaDynamicUpdateSlice | XlaReducePrecision | XlaRemoveDynamicDimensionSize | XlaScatter
-        | XlaSelectAndScatter | XlaSetBound | XlaSort => site.each(site.shape(0)),
+        AdjustContrastv2
+        | AdjustHue
+        | AdjustSaturation
+        | Assign
+        | AssignAdd
+        | AssignSub
+        | Cholesky
+        | ClipByValue
+        | CollectivePermute
+        | CollectiveReduceV2
+        | CrossReplicaSum
+        | Cumprod
+        | Cumsum
+        | CumulativeLogsumexp
+        | DeepCopy
+        | Dequantize
+        | Erfinv
+        | FakeQuantWithMinMaxVars
+        | FakeQuantWithMinMaxVarsPerChannel
+        | FFT
+        | FFT2D
+        | FFT3D
+        | GuaranteeConst
+        | HSVToRGB
+        | IFFT
+        | IFFT2D
+        | IFFT3D
+        | InplaceAdd
+        | InplaceSub
+        | InplaceUpdate
+        | InvertPermutation
+        | InvGrad
+        | LRN
+        | LRNGrad
+        | MatrixBandPart
+        | MatrixInverse
+        | MatrixSetDiag
+        | MatrixSetDiagV2
+        | MatrixSetDiagV3
+        | MaxPoolGrad
+        | MaxPoolGradV2
+        | MaxPool3DGrad
+        | Ndtri
+        | QuantizeAndDequantizeV2
+        | QuantizeAndDequantizeV3
+        | QuantizeAndDequantizeV4
+        | RGBToHSV
+        | RegexFullMatch
+        | RegexReplace
+        | Reverse
+        | ReverseSequence
+        | ReverseV2
+        | Roll
+        | SetStaticDimensionBounds
+        | StaticRegexReplace
+        | StringLength
+        | StringLower
+        | StringToHashBucket
+        | StringToHashBucketFast
+        | StringToHashBucketStrong
+        | StringToNumber
+        | StringUpper
+        | TensorCast
+        | TensorScatterAdd
+        | TensorScatterMax
+        | TensorScatterMin
+        | TensorScatterSub
+        | TensorScatterUpdate
+        | TensorStridedSliceUpdate
+        | TPUCopyWithLayout
+        | UniformDequantize
+        | UniformQuantize
+        | UniformQuantizedClipByValue
+        | UniformRequantize
+        | XlaAllReduce
+        | XlaClusterOutput
+        | XlaDynamicUpdateSlice
+        | XlaReducePrecision
+        | XlaRemoveDynamicDimensionSize
+        | XlaScatter
+        | XlaSelectAndScatter
+        | XlaSetBound
+        | XlaSort => site.each(site.shape(0)),
         ResizeBilinearGrad | LowerBound | UpperBound => site.each(site.shape(1)),
         XlaKeyValueSort | XlaOptimizationBarrier | XlaVariadicSort | TPUAnnotateTensorsWithDynamicShape => {
             all((0..op.num_results()).map(|index| site.shape(index)))
         }
-        Empty | Fill | RandomStandardNormal | RandomUniform | RandomUniformInt | TruncatedNormal
-        | ParameterizedTruncatedNormal | StatelessParameterizedTruncatedNormal | StatelessRandomBinomial
-        | StatelessRandomGammaV2 | StatelessRandomGammaV3 | StatelessRandomNormal | StatelessRandomNormalV2
-        | StatelessRandomPoisson | StatelessRandomUniform | StatelessRandomUniformFullInt
-        | StatelessRandomUniformFullIntV2 | StatelessRandomUniformInt | StatelessRandomUniformIntV2
-        | StatelessRandomUniformV2 | StatelessTruncatedNormal | StatelessTruncatedNormalV2 | StridedSliceGrad
-        | AvgPoolGrad | AvgPool3DGrad => site.each(site.as_shape(0)),
+        Empty
+        | Fill
+        | RandomStandardNormal
+        | RandomUniform
+        | RandomUniformInt
+        | TruncatedNormal
+        | ParameterizedTruncatedNormal
+        | StatelessParameterizedTruncatedNormal
+        | StatelessRandomBinomial
+        | StatelessRandomGammaV2
+        | StatelessRandomGammaV3
+        | StatelessRandomNormal
+        | StatelessRandomNormalV2
+        | StatelessRandomPoisson
+        | StatelessRandomUniform
+        | StatelessRandomUniformFullInt
+        | StatelessRandomUniformFullIntV2
+        | StatelessRandomUniformInt
+        | StatelessRandomUniformIntV2
+        | StatelessRandomUniformV2
+        | StatelessTruncatedNormal
+        | StatelessTruncatedNormalV2
+        | StridedSliceGrad
+        | AvgPoolGrad
+        | AvgPool3DGrad => site.each(site.as_shape(0)),
         // These also take just the spatial sizes.
         Conv2DBackpropInput | DepthwiseConv2dNativeBackpropInput => {
             site.each(site.as_shape(0).filter(|dims| dims.len() == 4).or(Some(unknown_dims(4))))
         }
         Conv3DBackpropInputV2 => site.each(site.as_shape(0)),
-        BroadcastTo | SparseToDense | Conv2DBackpropFilter | Conv3DBackpropFilterV2
+        BroadcastTo
+        | SparseToDense
+        | Conv2DBackpropFilter
+        | Conv3DBackpropFilterV2
         | DepthwiseConv2dNativeBackpropFilter => site.each(site.as_shape(1)),
-        ScatterNd | XlaDynamicSlice | StatefulStandardNormalV2 | StatefulTruncatedNormal | StatefulUniform
-        | StatefulUniformFullInt | StatefulUniformInt => site.each(site.as_shape(2)),
-        Rank | Size | L2Loss | ToBool | VarIsInitializedOp | TensorListLength | LookupTableSize | LookupTableSizeV2
-        | TensorArraySizeV3 | TPUCompilationResult | XlaReplicaId | Timestamp | StringFormat | GlobalIterId
-        | StatelessRandomGetAlg | OptionalHasValue | OptionalNone | OptionalFromValue | HashTableV2 | IteratorV2
-        | Iterator | AnonymousIteratorV3 | DeviceIndex | SummaryWriter => site.each(Some(Dims::new())),
+        ScatterNd
+        | XlaDynamicSlice
+        | StatefulStandardNormalV2
+        | StatefulTruncatedNormal
+        | StatefulUniform
+        | StatefulUniformFullInt
+        | StatefulUniformInt => site.each(site.as_shape(2)),
+        Rank
+        | Size
+        | L2Loss
+        | ToBool
+        | VarIsInitializedOp
+        | TensorListLength
+        | LookupTableSize
+        | LookupTableSizeV2
+        | TensorArraySizeV3
+        | TPUCompilationResult
+        | XlaReplicaId
+        | Timestamp
+        | StringFormat
+        | GlobalIterId
+        | StatelessRandomGetAlg
+        | OptionalHasValue
+        | OptionalNone
+        | OptionalFromValue
+        | HashTableV2
+        | IteratorV2
+        | Iterator
+        | AnonymousIteratorV3
+        | DeviceIndex
+        | SummaryWriter => site.each(Some(Dims::new())),
         StatelessRandomGetKeyCounter | StatelessRandomGetKeyCounterAlg => {
             all([&[1][..], &[2], &[]].map(|dims| Some(Dims::from_slice(dims))))
         }
         RngReadAndSkip => one([3]),
         EnsureShape => site.each(merged(site.dims(0), site.shapes_attr("shape")?.first()?.as_deref())),
-        Placeholder | PlaceholderV2 | PlaceholderWithDefault | InfeedDequeue | OutfeedDequeue | TPUDummyInput | XlaRecv
-        | XlaRecvFromHost | VariableV2 | TemporaryVariable | FakeParam | CollectiveBcastRecv => site.shapes_attr("shape"),
+        Placeholder
+        | PlaceholderV2
+        | PlaceholderWithDefault
+        | InfeedDequeue
+        | OutfeedDequeue
+        | TPUDummyInput
+        | XlaRecv
+        | XlaRecvFromHost
+        | VariableV2
+        | TemporaryVariable
+        | FakeParam
+        | CollectiveBcastRecv => site.shapes_attr("shape"),
         InfeedDequeueTuple | OutfeedDequeueTuple | XlaHostCompute => site.shapes_attr("shapes"),
-        IteratorGetNext | IteratorGetNextSync | MultiDeviceIteratorGetNextFromShard | OptionalGetValue | ReduceDataset
+        IteratorGetNext
+        | IteratorGetNextSync
+        | MultiDeviceIteratorGetNextFromShard
+        | OptionalGetValue
+        | ReduceDataset
         | DatasetToSingleElement => site.shapes_attr("output_shapes"),
         XlaCallModule => site.shapes_attr("Sout"),
         XlaSpmdShardToFullShape => site.shapes_attr("full_shape"),
@@ -206,7 +341,8 @@ fn common(site: &Site) -> Shapes {
 fn host_results(op: Op) -> Shapes {
     let text = op.attr("host_mlir_module")?.as_bytes().filter(|text| !text.is_empty())?;
     let module = tf_dialect::read(tf_dialect::Source { text, file: "host_mlir_module", first_line: 1 }).ok()?;
-    let host = module.func("host_func").filter(|host| !host.is_declaration() && host.args().len() == op.num_operands())?;
+    let host =
+        module.func("host_func").filter(|host| !host.is_declaration() && host.args().len() == op.num_operands())?;
     host.args().zip(op.operand_types()).for_each(|(arg, ty)| super::set_type(arg, ty));
     super::run(module).ok()?;
     all(host.output_types().iter().map(|ty| ty.shape().map(Dims::from_slice)))

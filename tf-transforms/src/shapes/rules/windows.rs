@@ -20,7 +20,8 @@ pub(super) fn rule(site: &Site) -> Shapes {
         SpaceToDepth | DepthToSpace => {
             let (block, mut dims) = (site.int_attr("block_size")?, site.of_rank(0, 4)?);
             let (channels, first_spatial) = layout(site, 4);
-            let (deeper, wider): (Scale, Scale) = if site.op.is(SpaceToDepth) { (product, quotient) } else { (quotient, product) };
+            let (deeper, wider): (Scale, Scale) =
+                if site.op.is(SpaceToDepth) { (product, quotient) } else { (quotient, product) };
             dims[channels] = deeper(dims[channels], product(block, block));
             dims[first_spatial..][..2].iter_mut().for_each(|size| *size = wider(*size, block));
             one(dims)
@@ -93,7 +94,8 @@ fn reduce_window(site: &Site) -> Shapes {
     let dims = site.dims(0)?;
     let size = |axis: usize| {
         let [window, stride, spread, dilation] = [2, 3, 4, 5].map(|operand| *site.entries(operand)?.get(axis)?);
-        let padding = site.ints(6)?.get(2 * axis..2 * axis + 2)?.iter().try_fold(0i64, |all, &end| all.checked_add(end))?;
+        let padding =
+            site.ints(6)?.get(2 * axis..2 * axis + 2)?.iter().try_fold(0i64, |all, &end| all.checked_add(end))?;
         let padded = Some(dilated(dims[axis], spread?)).filter(|&size| size >= 0)?.checked_add(padding)?;
         Some(positions(padded, dilated(window?, dilation?), stride?))
     };
