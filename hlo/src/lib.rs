@@ -1,1 +1,37 @@
-//! A StableHLO builder, constant tensors and their evaluation, and HLO export.
+//! Builds StableHLO programs, evaluates their constant parts, and exports them as text or as HLO.
+//!
+//! A [`Builder`] appends typed instructions to a [`Program`]. Its [`Value`]s are `Copy`, broadcast like NumPy arrays
+//! and overload the arithmetic operators. An ill-typed instruction does not interrupt the caller: the builder records
+//! the first error and hands out a placeholder, and [`Builder::finish`] returns that error instead of a program.
+//!
+//! ```
+//! use hlo::{Builder, Element, Interface, Shape};
+//!
+//! let b = Builder::new();
+//! let logits = b.parameter(&Shape::new(Element::F32, &[8, 10]));
+//! let weights = (logits - logits.reduce_max(&[1]).expand(&[1])).exp();
+//! let softmax = weights / weights.sum(&[1]).expand(&[1]);
+//! let results = [softmax.id()];
+//! let program = b.finish(&results, Interface::default())?;
+//! assert!(program.to_stablehlo().contains("stablehlo.exponential"));
+//! # Ok::<(), hlo::Error>(())
+//! ```
+
+mod build;
+mod element;
+mod error;
+mod evaluate;
+mod export;
+mod literal;
+mod op;
+mod program;
+mod shape;
+
+pub use build::{Builder, Operand, Region, Value};
+pub use element::{Element, Scalar};
+pub use error::{Error, Result};
+pub use evaluate::{NotConstant, Obstacle};
+pub use literal::Literal;
+pub use op::*;
+pub use program::{Annotation, Id, Interface, Origin, Port, Program, Sharding};
+pub use shape::{Dims, Shape, other_axes};

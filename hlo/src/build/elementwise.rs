@@ -1,0 +1,265 @@
+//! Elementwise instructions. Operands broadcast as in NumPy, and plain numbers take the other operand's type.
+
+use super::{Value, check_same_element};
+use crate::error::ensure;
+use crate::{Binary, Dims, Direction, Element, Op, Order, Result, Scalar, Unary};
+use std::ops;
+
+/// A value, or a number to be used as one.
+pub trait Operand<'b>: Copy {
+    fn beside(self, other: Value<'b>) -> Value<'b>;
+}
+
+impl<'b> Operand<'b> for Value<'b> {
+    fn beside(self, _: Value<'b>) -> Value<'b> {
+        self
+    }
+}
+
+macro_rules! number_operands {
+    ($($number:ty),*) => {$(
+        impl<'b> Operand<'b> for $number {
+            fn beside(self, other: Value<'b>) -> Value<'b> {
+                other.full_like(self)
+            }
+        }
+    )*};
+}
+number_operands!(i64, f64, Scalar);
+
+/// The dimensions that all the values broadcast to.
+fn common_dims(values: &[Value]) -> Result<Dims> {
+    let rank = values.iter().map(|value| value.rank()).max().unwrap_or(0);
+    let mut dims = Dims::from_elem(1, rank);
+    for value in values {
+        for (dim, &own) in dims.iter_mut().rev().zip(value.dims().iter().rev()) {
+            let fits = *dim == own || *dim == 1 || own == 1;
+            let shapes = || itertools::join(values.iter().map(|value| value.shape()), " and ");
+            ensure!(fits, "the shapes of {} do not broadcast together", shapes());
+            *dim = if own == 1 { *dim } else { own };
+        }
+    }
+    Ok(dims)
+}
+
+macro_rules! unary_methods {
+    ($($method:ident $op:ident),* $(,)?) => {$(
+        pub fn $method(self) -> Self {
+            self.unary(Unary::$op)
+        }
+    )*};
+}
+
+macro_rules! binary_methods {
+    ($through:ident $kind:ident: $($method:ident $op:ident),* $(,)?) => {$(
+        pub fn $method(self, other: impl Operand<'b>) -> Self {
+            self.$through($kind::$op, other.beside(self))
+        }
+    )*};
+}
+
+impl<'b> Value<'b> {
+    unary_methods!(
+        abs Abs, ceil Ceil, cos Cos, leading_zeros CountLeadingZeros, exp Exp, expm1 Expm1, floor Floor, imag Imag,
+        is_finite IsFinite, log Log, log1p Log1p, logistic Logistic, count_ones PopulationCount, real Real,
+        round_away RoundAway, round_even RoundEven, rsqrt Rsqrt, sign Sign, sin Sin, sqrt Sqrt, tan Tan, tanh Tanh,
+    );
+    binary_methods!(binary Binary: atan2 Atan2, complex Complex, max Max, min Min, pow Pow,
+        shift_right_arithmetic ShiftRightArithmetic);
+    binary_methods!(compare Direction: eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge);
+
+    pub fn unary(self, op: Unary) -> Self {
+        use Unary::*;
+        let element = self.element();
+        let inexact = element.is_float() || element.is_complex();
+        self.b.checked(|| {
+            let accepted = match op {
+                Real if !element.is_complex() => return Ok(self),
+                Imag if !element.is_complex() => return Ok(self.full_like(0)),
+                Abs if element.is_unsigned() => return Ok(self),
+                Sign if element.is_unsigned() => return Ok(self.min(1)),
+                Abs | Sign | Neg => inexact || element.is_integer(),
+                Ceil | Floor | IsFinite | RoundAway | RoundEven => element.is_float(),
+                CountLeadingZeros | PopulationCount => element.is_integer(),
+                Not => element.is_integer() || element == Element::Pred,
+                _ => inexact,
+            };
+            ensure!(accepted, "`{}` is not defined for {element}", op.stablehlo());
+            match op {
+                IsFinite => self.b.push(Op::Unary(op), &[self], Element::Pred, self.dims()),
+                Abs | Real | Imag => self.b.push(Op::Unary(op), &[self], element.real(), self.dims()),
+                _ => self.b.push_interned(Op::Unary(op), &[self], self.shape_id()),
+            }
+        })
+    }
+
+    pub fn binary(self, op: Binary, other: Self) -> Self {
+        use Binary::*;
+        let element = self.element();
+        self.b.checked(|| {
+            let [x, y] = self.aligned_with(other)?;
+            let accepted = match op {
+                Add | Mul | Max | Min => element != Element::Token,
+                Sub | Div | Pow => !matches!(element, Element::Pred | Element::Token),
+                Rem => element.is_integer() || element.is_float(),
+                And | Or | Xor => element.is_integer() || element == Element::Pred,
+                ShiftLeft | ShiftRightArithmetic | ShiftRightLogical => element.is_integer(),
+                Atan2 => element.is_float() || element.is_complex(),
+                Complex => matches!(element, Element::F32 | Element::F64),
+            };
+            ensure!(accepted, "`{}` is not defined for {element}", op.stablehlo());
+            match (op, element) {
+                (Complex, _) => self.b.push(Op::Binary(op), &[x, y], element.complex(), x.dims()),
+                // HLO has no arithmetic on booleans.
+                (Add | Max, Element::Pred) => Ok(x | y),
+                (Mul | Min, Element::Pred) => Ok(x & y),
+                _ => self.b.push_interned(Op::Binary(op), &[x, y], x.shape_id()),
+            }
+        })
+    }
+
+    fn aligned_with(self, other: Self) -> Result<[Self; 2]> {
+        if self.shape_id() == other.shape_id() {
+            return Ok([self, other]);
+        }
+        check_same_element(self, other)?;
+        let dims = common_dims(&[self, other])?;
+        Ok([self.broadcast_to(&dims), other.broadcast_to(&dims)])
+    }
+
+    pub fn compare(self, direction: Direction, other: Self) -> Self {
+        self.compare_in(Order::Partial, direction, other)
+    }
+
+    pub fn compare_in(self, order: Order, direction: Direction, other: Self) -> Self {
+        self.b.checked(|| {
+            let [x, y] = self.aligned_with(other)?;
+            let ordered = !x.element().is_complex() || matches!(direction, Direction::Eq | Direction::Ne);
+            ensure!(ordered && x.element() != Element::Token, "{} has no order", x.element());
+            let order = if x.element().is_float() { order } else { Order::Partial };
+            self.b.push(Op::Compare(direction, order), &[x, y], Element::Pred, x.dims())
+        })
+    }
+
+    /// `then` where this holds, `otherwise` elsewhere.
+    pub fn select(self, then: Self, otherwise: impl Operand<'b>) -> Self {
+        let otherwise = otherwise.beside(then);
+        self.b.checked(|| {
+            ensure!(self.element() == Element::Pred, "a condition must be boolean, not {}", self.shape());
+            check_same_element(then, otherwise)?;
+            let dims = common_dims(&[self, then, otherwise])?;
+            let operands = [self, then, otherwise].map(|value| value.broadcast_to(&dims));
+            self.b.push_interned(Op::Select, &operands, operands[1].shape_id())
+        })
+    }
+
+    /// This value, but `replacement` where `condition` holds.
+    pub fn unless(self, condition: Self, replacement: impl Operand<'b>) -> Self {
+        condition.select(replacement.beside(self), self)
+    }
+
+    pub fn clamp(self, low: impl Operand<'b>, high: impl Operand<'b>) -> Self {
+        self.max(low).min(high)
+    }
+
+    pub fn square(self) -> Self {
+        self * self
+    }
+
+    pub fn is_nan(self) -> Self {
+        self.ne(self)
+    }
+
+    pub fn conj(self) -> Self {
+        if self.element().is_complex() { self.real().complex(-self.imag()) } else { self }
+    }
+
+    pub fn convert(self, element: Element) -> Self {
+        let from = self.element();
+        self.b.checked(|| match element {
+            _ if element == from => Ok(self),
+            Element::Pred => Ok(self.ne(0)),
+            _ if from.is_complex() && !element.is_complex() => Ok(self.real().convert(element)),
+            _ if element.is_complex() && !from.is_complex() => Ok(self.convert(element.real()).complex(0)),
+            _ => {
+                ensure!(from != Element::Token && element != Element::Token, "a token holds no numbers");
+                match self.constant_data() {
+                    Some(data) if data.len() == from.bytes() && from.has_scalars() && element.has_scalars() => {
+                        Ok(self.b.full(element, self.dims(), from.decode(&data)))
+                    }
+                    _ => self.b.push(Op::Convert, &[self], element, self.dims()),
+                }
+            }
+        })
+    }
+
+    /// Reinterprets the bits. A narrower type adds a last axis, and a wider one consumes it.
+    pub fn bitcast(self, element: Element) -> Self {
+        let from = self.element();
+        self.b.checked(|| {
+            if element == from {
+                return Ok(self);
+            }
+            let is_plain = |element: Element| element.is_integer() || element.is_float();
+            ensure!(is_plain(from) && is_plain(element), "cannot reinterpret {from} as {element}");
+            let mut dims = self.shape().dims.clone();
+            if element.bits() < from.bits() {
+                dims.push((from.bits() / element.bits()).into());
+            } else if element.bits() > from.bits() {
+                let parts = i64::from(element.bits() / from.bits());
+                ensure!(dims.pop() == Some(parts), "to become {element}, {} must end in size {parts}", self.shape());
+            }
+            self.b.push(Op::Bitcast, &[self], element, &dims)
+        })
+    }
+
+    pub fn reduce_precision(self, exponent_bits: i32, mantissa_bits: i32) -> Self {
+        self.b.checked(|| {
+            ensure!(self.element().is_float(), "only floats have a precision, not {}", self.shape());
+            ensure!(exponent_bits >= 1 && mantissa_bits >= 0, "too few exponent or mantissa bits");
+            self.b.push_interned(Op::ReducePrecision { exponent_bits, mantissa_bits }, &[self], self.shape_id())
+        })
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident),*) => {$(
+        impl<'b, T: Operand<'b>> ops::$trait<T> for Value<'b> {
+            type Output = Self;
+
+            fn $method(self, other: T) -> Self {
+                self.binary(Binary::$op, other.beside(self))
+            }
+        }
+        operators!(@reflected $trait $method i64 f64);
+    )*};
+    (@reflected $trait:ident $method:ident $($number:ty)*) => {$(
+        impl<'b> ops::$trait<Value<'b>> for $number {
+            type Output = Value<'b>;
+
+            fn $method(self, other: Value<'b>) -> Value<'b> {
+                ops::$trait::$method(self.beside(other), other)
+            }
+        }
+    )*};
+}
+
+// `>>` shifts zeros in, whatever the sign.
+operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem, BitAnd bitand And, BitOr bitor Or,
+    BitXor bitxor Xor, Shl shl ShiftLeft, Shr shr ShiftRightLogical);
+
+impl ops::Neg for Value<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.unary(Unary::Neg)
+    }
+}
+
+impl ops::Not for Value<'_> {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        self.unary(Unary::Not)
+    }
+}

@@ -1,0 +1,92 @@
+//! Gather and scatter.
+
+use super::{Region, Value, check_axes, check_same_element};
+use crate::error::ensure;
+use crate::{Dims, Gather, Indexing, Op, Result, Shape, other_axes};
+use itertools::Itertools;
+
+impl Indexing {
+    /// The operand's axes that `window_axes` stand for.
+    pub(crate) fn operand_window_axes(&self, rank: usize) -> Vec<usize> {
+        other_axes(rank, &[&self.collapsed_axes[..], &self.operand_batch_axes].concat())
+    }
+
+    /// Checks the axes against each other, and gives the windows tensor's dimensions for windows of `window_dims`.
+    fn windows_dims(&self, operand: Value, indices: Value, window_dims: &[i64]) -> Result<Dims> {
+        ensure!(indices.element().is_integer(), "indices must be integers, not {}", indices.shape());
+        ensure!(self.index_axis <= indices.rank(), "{} has no axis {}", indices.shape(), self.index_axis);
+        let components = indices.dims().get(self.index_axis).copied().unwrap_or(1);
+        let needed = self.indexed_axes.len();
+        ensure!(components == needed as i64, "each index has {components} components where {needed} are needed");
+        check_axes(&[&self.collapsed_axes[..], &self.operand_batch_axes].concat(), operand.rank())?;
+        check_axes(&[&self.indexed_axes[..], &self.operand_batch_axes].concat(), operand.rank())?;
+        check_axes(&self.indices_batch_axes, indices.rank())?;
+        let batches = [operand.dims_at(&self.operand_batch_axes), indices.dims_at(&self.indices_batch_axes)];
+        ensure!(batches[0] == batches[1], "the batch dimensions of {} and {} differ", operand.shape(), indices.shape());
+        let mut dims = indices.dims_at(&other_axes(indices.rank(), &[self.index_axis]));
+        check_axes(&self.window_axes, dims.len() + self.window_axes.len())?;
+        ensure!(self.window_axes.is_sorted() && self.collapsed_axes.is_sorted(), "the window's axes must be in order");
+        let complete = self.operand_window_axes(operand.rank()).len() == self.window_axes.len();
+        ensure!(complete, "the window's axes do not account for those of {}", operand.shape());
+        self.window_axes.iter().zip(window_dims).for_each(|(&axis, &size)| dims.insert(axis, size));
+        Ok(dims)
+    }
+}
+
+impl<'b> Value<'b> {
+    /// Collects windows of `sizes`. Indices are clamped to keep each window inside.
+    pub fn gather(self, indices: Self, indexing: Indexing, sizes: &[i64]) -> Self {
+        self.b.checked(|| {
+            ensure!(sizes.len() == self.rank(), "a window of {} needs {} sizes", self.shape(), self.rank());
+            let window_axes = indexing.operand_window_axes(self.rank());
+            let dims = indexing.windows_dims(self, indices, &window_axes.iter().map(|&axis| sizes[axis]).collect_vec())?;
+            if dims.contains(&0) {
+                return Ok(self.b.zeros(self.element(), &dims));
+            }
+            let fits = |axis| sizes[axis] <= self.dim(axis) && (sizes[axis] == 1 || window_axes.contains(&axis));
+            ensure!((0..self.rank()).all(fits), "a window of size {sizes:?} cannot be taken from {}", self.shape());
+            if indexing.indexed_axes.is_empty() && indexing.operand_batch_axes.is_empty() {
+                let window = self.crop(sizes).squeeze(&indexing.collapsed_axes);
+                return Ok(window.broadcast_in(&dims, &indexing.window_axes));
+            }
+            let op = Op::Gather(Box::new(Gather { indexing, sizes: sizes.to_vec() }));
+            self.b.push(op, &[self, indices], self.element(), &dims)
+        })
+    }
+
+    /// Replaces `axis` by the axes of `indices`, past the first `batch` of them, which run with this value's.
+    pub fn take(self, indices: Self, axis: usize, batch: usize) -> Self {
+        let index_rank = indices.rank().saturating_sub(batch);
+        let indexing = Indexing {
+            window_axes: (batch..axis).chain(axis + index_rank..(self.rank() + index_rank).saturating_sub(1)).collect(),
+            collapsed_axes: vec![axis],
+            indexed_axes: vec![axis],
+            operand_batch_axes: (0..batch).collect(),
+            indices_batch_axes: (0..batch).collect(),
+            index_axis: indices.rank(),
+            sorted: false,
+        };
+        let mut sizes = self.dims_with(axis, 1);
+        sizes.iter_mut().take(batch).for_each(|size| *size = 1);
+        self.gather(indices, indexing, &sizes)
+    }
+
+    /// Merges windows of `updates` in with `combine(old, update)`. Windows that fall outside are dropped.
+    pub fn scatter(self, indices: Self, updates: Self, indexing: Indexing, combine: Region<'b>) -> Self {
+        self.b.checked(|| {
+            check_same_element(self, updates)?;
+            let scalar = [Shape::scalar(self.element()), Shape::scalar(self.element())];
+            combine.check("update function", &scalar, &scalar[..1])?;
+            check_axes(&indexing.window_axes, updates.rank())?;
+            let window = updates.dims_at(&indexing.window_axes);
+            let expected = indexing.windows_dims(self, indices, &window)?;
+            let room = self.dims_at(&indexing.operand_window_axes(self.rank()));
+            let fits = expected.as_slice() == updates.dims() && window.iter().zip(&room).all(|(size, room)| size <= room);
+            ensure!(fits, "updates {} do not fit {} at indices {}", updates.shape(), self.shape(), indices.shape());
+            if updates.size() == 0 {
+                return Ok(self);
+            }
+            self.b.push_interned(Op::Scatter(Box::new(indexing), combine.id), &[self, indices, updates], self.shape_id())
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! Computes values at compile time by interpreting the instructions they depend on.
+
+mod arithmetic;
+mod movement;
+mod regions;
+
+use crate::program::{Graph, RegionId};
+use crate::{Id, Literal, Op, Origin, Shape};
+use elsa::FrozenVec;
+use rustc_hash::FxHashMap;
+
+/// Bounds the work of one request, as a multiple of its limit on a tensor's elements.
+const WORK_PER_ELEMENT: usize = 64;
+/// What starting an instruction costs, in elements.
+const WORK_PER_INSTRUCTION: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// A parameter of the program or of a loop, or something received or drawn at run time.
+    RunTimeData,
+    TooLarge,
+    /// An instruction that is only ever run by XLA.
+    NotInterpreted,
+}
+
+/// Why a value could not be computed.
+#[derive(Clone, Debug)]
+pub struct NotConstant {
+    pub obstacle: Obstacle,
+    /// From the value asked for back to the obstacle.
+    pub chain: Vec<(Id, Origin)>,
+}
+
+/// What earlier requests found, so that all requests together take linear time.
+#[derive(Default)]
+pub(crate) struct Known {
+    values: FxHashMap<Id, Literal>,
+    /// Values that cannot be computed under any limit, each with the operand to blame.
+    blocked: FxHashMap<Id, (Obstacle, Option<Id>)>,
+}
+
+pub(crate) struct Evaluator<'a> {
+    graph: &'a Graph,
+    shapes: &'a FrozenVec<Box<Shape>>,
+    known: &'a mut Known,
+    /// The values of each region being run.
+    frames: Vec<(RegionId, FxHashMap<Id, Literal>)>,
+    max_elements: usize,
+    work_left: usize,
+}
+
+type Evaluated<T> = Result<T, Obstacle>;
+
+/// A chain longer than this keeps only its beginning.
+const MAX_CHAIN: usize = 256;
+
+impl<'a> Evaluator<'a> {
+    pub fn new(graph: &'a Graph, shapes: &'a FrozenVec<Box<Shape>>, known: &'a mut Known, max_elements: usize) -> Self {
+        Self { graph, shapes, known, frames: vec![], max_elements, work_left: max_elements.saturating_mul(WORK_PER_ELEMENT) }
+    }
+
+    pub fn value(&mut self, id: Id) -> Result<Literal, NotConstant> {
+        self.demand(id).map_err(|obstacle| {
+            let chain = std::iter::successors(Some(id), |id| self.known.blocked.get(id)?.1);
+            NotConstant { obstacle, chain: chain.take(MAX_CHAIN).map(|id| (id, self.graph[id].origin)).collect() }
+        })
+    }
+
+    fn shape(&self, id: Id) -> &'a Shape {
+        &self.shapes[self.graph[id].shape as usize]
+    }
+
+    fn frame(&self, id: Id) -> Option<usize> {
+        self.frames.iter().rposition(|frame| frame.0 == self.graph[id].region as usize)
+    }
+
+    fn lookup(&self, id: Id) -> Option<Literal> {
+        match (&self.graph[id].op, self.frame(id)) {
+            (Op::Constant(data), _) => Some(Literal { shape: self.shape(id).clone(), data: data.clone() }),
+            (_, Some(frame)) => self.frames[frame].1.get(&id).cloned(),
+            (_, None) => self.known.values.get(&id).cloned(),
+        }
+    }
+
+    fn spend(&mut self, elements: usize) -> Evaluated<()> {
+        self.work_left = self.work_left.checked_sub(elements.saturating_add(WORK_PER_INSTRUCTION)).ok_or(Obstacle::TooLarge)?;
+        Ok(())
+    }
+
+    /// Depth first with an explicit stack, since chains can be as long as the program.
+    fn demand(&mut self, root: Id) -> Evaluated<Literal> {
+        let graph = self.graph;
+        let mut path: Vec<(Id, Vec<Literal>)> = vec![];
+        let mut next = root;
+        loop {
+            match (self.lookup(next), path.last_mut()) {
+                (Some(literal), None) => return Ok(literal),
+                (Some(literal), Some((_, operands))) => operands.push(literal),
+                (None, _) => match self.known.blocked.get(&next).filter(|_| self.frame(next).is_none()) {
+                    Some(&(obstacle, _)) => return Err(self.block(&path, Some(next), obstacle)),
+                    None => path.push((next, vec![])),
+                },
+            }
+            let (id, operands) = &path[path.len() - 1];
+            if let Some(&operand) = graph[*id].operands.get(operands.len()) {
+                next = operand;
+                continue;
+            }
+            let results = self.run(*id, operands).map_err(|obstacle| self.block(&path, None, obstacle))?;
+            next = *id;
+            let values = self.frame(next).map_or(&mut self.known.values, |frame| &mut self.frames[frame].1);
+            values.extend(graph.results(next).zip(results));
+            path.pop();
+        }
+    }
+
+    fn block(&mut self, path: &[(Id, Vec<Literal>)], mut blamed: Option<Id>, obstacle: Obstacle) -> Obstacle {
+        for &(id, _) in path.iter().rev() {
+            if obstacle != Obstacle::TooLarge && self.frame(id).is_none() {
+                self.known.blocked.insert(id, (obstacle, blamed));
+            }
+            blamed = Some(id);
+        }
+        obstacle
+    }
+
+    fn run(&mut self, id: Id, operands: &[Literal]) -> Evaluated<Vec<Literal>> {
+        let (op, shape) = (&self.graph[id].op, self.shape(id));
+        match op {
+            Op::ExtraResult => return self.lookup(id).map(|result| vec![result]).ok_or(Obstacle::NotInterpreted),
+            Op::Reshape => return Ok(vec![Literal { shape: shape.clone(), data: operands[0].data.clone() }]),
+            Op::OptimizationBarrier => return Ok(operands.to_vec()),
+            Op::CustomCall(call) if call.target == "Sharding" && operands.len() == 1 && operands[0].shape == *shape => {
+                return Ok(operands.to_vec());
+            }
+            Op::Convolution(_) | Op::Cholesky | Op::TriangularSolve(_) | Op::Fft(..) | Op::SelectAndScatter(..) => {
+                return Err(Obstacle::NotInterpreted);
+            }
+            Op::ReducePrecision { .. } | Op::RngBitGenerator(_) => return Err(Obstacle::NotInterpreted),
+            Op::Parameter | Op::Rng(_) | Op::ReplicaId | Op::PartitionId | Op::AfterAll | Op::CustomCall(_) => {
+                return Err(Obstacle::RunTimeData);
+            }
+            _ => {}
+        }
+        let is_elementwise = matches!(op, Op::Unary(_) | Op::Binary(_) | Op::Compare(..) | Op::Select | Op::Convert);
+        let size = if is_elementwise && operands.iter().all(Literal::is_splat) { 1 } else { shape.size() as usize };
+        if size > self.max_elements {
+            return Err(Obstacle::TooLarge);
+        }
+        self.spend(size)?;
+        if let Some(moved) = movement::run(op, operands, shape) {
+            return Ok(vec![moved]);
+        }
+        if !shape.element.has_scalars() || operands.iter().any(|operand| !operand.element().has_scalars()) {
+            return Err(Obstacle::NotInterpreted);
+        }
+        if is_elementwise {
+            return Ok(vec![arithmetic::elementwise(op, operands, shape, size)?]);
+        }
+        if operands.iter().any(|operand| operand.size() > self.max_elements) {
+            return Err(Obstacle::TooLarge);
+        }
+        match op {
+            Op::Dot(dot) => {
+                let depth: i64 = dot.contracting[0].iter().map(|&axis| operands[0].dims()[axis]).product();
+                self.spend(size.saturating_mul(depth as usize))?;
+                Ok(vec![arithmetic::dot(dot, operands, shape)])
+            }
+            _ => self.run_with_regions(op, operands, shape),
+        }
+    }
+}

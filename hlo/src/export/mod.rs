@@ -1,0 +1,6 @@
+//! The forms a program is written in.
+
+mod attributes;
+mod hlo;
+mod literal;
+mod stablehlo;

@@ -1,0 +1,172 @@
+//! The stored form of a program.
+//!
+//! Every value is one entry of a flat list. An operand always precedes its user, and everything inside a region
+//! precedes the instruction that owns the region, so one backward sweep finds what is live.
+
+use crate::{Op, Shape};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// A value, without the builder that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(pub(crate) u32);
+
+impl Id {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub(crate) type RegionId = usize;
+pub(crate) const MAIN: RegionId = 0;
+
+/// The source node that instructions were made for. Origins count up from 1; 0 is "none".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin(pub u32);
+
+#[derive(Debug)]
+pub(crate) struct Instruction {
+    pub op: Op,
+    pub operands: SmallVec<[Id; 4]>,
+    /// Of the first result; the others are the entries that follow.
+    pub shape: u32,
+    pub results: u32,
+    pub region: u32,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Body {
+    pub parameters: Vec<Id>,
+    pub instructions: Vec<Id>,
+    pub results: Vec<Id>,
+    pub has_effect: bool,
+    /// Whether the region may read nothing from outside but constants.
+    pub isolated: bool,
+}
+
+/// A sharding in both of XLA's forms.
+#[derive(Debug)]
+pub struct Sharding {
+    pub text: String,
+    pub proto: proto::xla::OpSharding,
+}
+
+/// What an instruction tells XLA besides its meaning.
+#[derive(Clone, Debug, Default)]
+pub struct Annotation {
+    pub sharding: Option<Arc<Sharding>>,
+    pub frontend_attributes: Vec<(&'static str, String)>,
+}
+
+/// What callers know of a parameter or a result.
+#[derive(Clone, Debug, Default)]
+pub struct Port {
+    pub name: Option<String>,
+    pub sharding: Option<Arc<Sharding>>,
+    /// For a parameter: the result that may reuse its buffer.
+    pub aliased_result: Option<usize>,
+    pub same_across_replicas: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Interface {
+    pub name: Option<String>,
+    /// May be shorter than the parameters; so may `results` than the results.
+    pub parameters: Vec<Port>,
+    pub results: Vec<Port>,
+    pub replicas: Option<i64>,
+    pub partitions: Option<i64>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Graph {
+    pub instructions: Vec<Instruction>,
+    pub regions: Vec<Body>,
+    pub annotations: FxHashMap<Id, Annotation>,
+    /// Each origin's kind of node, and where its name ends in `names`.
+    pub origins: Vec<(&'static str, usize)>,
+    pub names: String,
+}
+
+impl std::ops::Index<Id> for Graph {
+    type Output = Instruction;
+
+    fn index(&self, id: Id) -> &Instruction {
+        &self.instructions[id.index()]
+    }
+}
+
+impl Graph {
+    pub fn results(&self, id: Id) -> impl ExactSizeIterator<Item = Id> + Clone + use<> {
+        (id.0..id.0 + self[id].results).map(Id)
+    }
+
+    /// The kind and the name of the node an instruction was made for.
+    pub fn origin(&self, id: Id) -> (&'static str, &str) {
+        match self[id].origin.0 as usize {
+            0 => ("", ""),
+            n => (self.origins[n].0, &self.names[self.origins[n - 1].1..self.origins[n].1]),
+        }
+    }
+
+    pub fn has_effect(&self, op: &Op) -> bool {
+        op.has_effect() || op.regions().iter().any(|&region| self.regions[region].has_effect)
+    }
+
+    /// Unlists the instructions that neither a result nor a side effect depends on.
+    pub fn drop_dead_instructions(&mut self) {
+        let mut live = vec![false; self.instructions.len()];
+        let mut live_regions = vec![false; self.regions.len()];
+        let mut revive = |region: RegionId, live: &mut [bool]| {
+            if !std::mem::replace(&mut live_regions[region], true) {
+                let body = &self.regions[region];
+                body.results.iter().for_each(|result| live[result.index()] = true);
+                for id in body.instructions.iter().filter(|&&id| body.has_effect && self.has_effect(&self[id].op)) {
+                    live[id.index()] = true;
+                }
+            }
+        };
+        revive(MAIN, &mut live);
+        for (index, instruction) in self.instructions.iter().enumerate().rev() {
+            if live[index] {
+                instruction.operands.iter().for_each(|operand| live[operand.index()] = true);
+                instruction.op.regions().iter().for_each(|&region| revive(region, &mut live));
+            }
+        }
+        for (body, is_live) in self.regions.iter_mut().zip(live_regions) {
+            body.instructions.retain(|id| is_live && live[id.index()]);
+        }
+    }
+}
+
+/// A finished, well-typed program with one entry point.
+#[derive(Debug)]
+pub struct Program {
+    pub(crate) graph: Graph,
+    pub(crate) shapes: Vec<Shape>,
+    pub(crate) interface: Interface,
+}
+
+impl Program {
+    pub(crate) fn shape(&self, id: Id) -> &Shape {
+        &self.shapes[self.graph[id].shape as usize]
+    }
+
+    pub fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    pub fn parameter_shapes(&self) -> impl ExactSizeIterator<Item = &Shape> {
+        self.graph.regions[MAIN].parameters.iter().map(|&id| self.shape(id))
+    }
+
+    pub fn result_shapes(&self) -> impl ExactSizeIterator<Item = &Shape> {
+        self.graph.regions[MAIN].results.iter().map(|&id| self.shape(id))
+    }
+
+    pub fn instruction_count(&self) -> usize {
+        self.graph.regions.iter().map(|body| body.instructions.len()).sum()
+    }
+}
