@@ -16,7 +16,10 @@ pub(crate) enum Op {
     Select,
     Convert,
     Bitcast,
-    ReducePrecision { exponent_bits: i32, mantissa_bits: i32 },
+    ReducePrecision {
+        exponent_bits: i32,
+        mantissa_bits: i32,
+    },
     Broadcast(Vec<usize>),
     Reshape,
     Transpose(Vec<usize>),
@@ -48,7 +51,8 @@ pub(crate) enum Op {
     AllReduce(Box<Groups>, RegionId),
     ReduceScatter(Box<Groups>, usize, RegionId),
     AllGather(Box<Groups>, usize),
-    AllToAll { groups: Box<Groups>, split: usize, concat: usize },
+    /// Splits and concatenates along one axis, which is all that HLO can do.
+    AllToAll(Box<Groups>, usize),
     CollectivePermute(Vec<[i64; 2]>),
     /// With no operands, a fresh token.
     AfterAll,

@@ -13,6 +13,7 @@ mod op;
 mod print;
 mod read;
 
+pub mod semantics;
 pub mod table;
 mod tensor;
 pub mod types;

@@ -56,15 +56,24 @@ impl<'b> Value<'b> {
         self.b.checked(|| {
             check_axes(&[concat], self.rank())?;
             let mut dims = self.dims_with(split, self.share(split, &groups)?);
-            dims[concat] = dims[concat].saturating_mul(groups.size()?);
-            self.b.push(Op::AllToAll { groups: Box::new(groups), split, concat }, &[self], self.element(), &dims)
+            let (parts, mut blocks) = (groups.size()?, dims.clone());
+            blocks.insert(split, parts);
+            dims[concat] = dims[concat].saturating_mul(parts);
+            let exchanged = self.b.push_interned(Op::AllToAll(Box::new(groups), split), &[self], self.shape_id())?;
+            Ok(if split == concat {
+                exchanged
+            } else {
+                exchanged.reshape(&blocks).move_axis(split, concat).reshape(&dims)
+            })
         })
     }
 
     /// Each pair is a source and a target replica. A replica that is no target gets zeros.
     pub fn collective_permute(self, pairs: &[[i64; 2]]) -> Self {
         self.b.checked(|| {
-            let distinct = |side: usize| pairs.iter().all(|pair| pair[side] >= 0) && pairs.iter().map(|pair| pair[side]).all_unique();
+            let distinct = |side: usize| {
+                pairs.iter().all(|pair| pair[side] >= 0) && pairs.iter().map(|pair| pair[side]).all_unique()
+            };
             ensure!(distinct(0) && distinct(1), "the pairs {pairs:?} must have distinct sources and distinct targets");
             self.b.push_interned(Op::CollectivePermute(pairs.to_vec()), &[self], self.shape_id())
         })

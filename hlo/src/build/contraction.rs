@@ -28,7 +28,14 @@ impl<'b> Value<'b> {
             }
             for [left, right] in [&dot.batch, &dot.contracting] {
                 let (sizes, shapes) = ((self.dims_at(left), other.dims_at(right)), (self.shape(), other.shape()));
-                ensure!(sizes.0 == sizes.1, "cannot multiply {} by {}: sizes {:?} and {:?} differ", shapes.0, shapes.1, sizes.0, sizes.1);
+                ensure!(
+                    sizes.0 == sizes.1,
+                    "cannot multiply {} by {}: sizes {:?} and {:?} differ",
+                    shapes.0,
+                    shapes.1,
+                    sizes.0,
+                    sizes.1
+                );
             }
             let mut dims = self.dims_at(&dot.batch[0]);
             dims.extend(self.dims_at(&dot.free_axes(0, self.rank())));
@@ -45,7 +52,11 @@ impl<'b> Value<'b> {
         let rows = self.rank().saturating_sub(2);
         let batch: Vec<usize> = (0..rows).collect();
         let contracting = [vec![rows + 1], vec![rows]];
-        self.dot(other, Dot { batch: [batch.clone(), batch], contracting, precision: [Precision::Highest; 2] }, self.element())
+        self.dot(
+            other,
+            Dot { batch: [batch.clone(), batch], contracting, precision: [Precision::Highest; 2] },
+            self.element(),
+        )
     }
 
     pub fn convolve(self, kernel: Self, mut conv: Convolution, element: Element) -> Self {
@@ -102,18 +113,27 @@ impl<'b> Value<'b> {
     /// Transforms the last axes. `lengths` are those of the signal, not of the half spectrum.
     pub fn fft(self, kind: Fft, lengths: &[i64]) -> Self {
         self.b.checked(|| {
-            ensure!((1..=self.rank().min(3)).contains(&lengths.len()), "{} has too few axes to transform", self.shape());
+            ensure!(
+                (1..=self.rank().min(3)).contains(&lengths.len()),
+                "{} has too few axes to transform",
+                self.shape()
+            );
             let mut signal = Dims::from_slice(&self.dims()[..self.rank() - lengths.len()]);
             signal.extend_from_slice(lengths);
             let mut half = signal.clone();
-            half[self.rank() - 1] = if lengths[lengths.len() - 1] == 0 { 0 } else { lengths[lengths.len() - 1] / 2 + 1 };
+            half[self.rank() - 1] =
+                if lengths[lengths.len() - 1] == 0 { 0 } else { lengths[lengths.len() - 1] / 2 + 1 };
             let (real, complex) = (self.element().complex().real(), self.element().complex());
             let (input, output) = match kind {
                 Fft::Forward | Fft::Inverse => ((complex, &signal), (complex, &signal)),
                 Fft::Real => ((real, &signal), (complex, &half)),
                 Fft::InverseReal => ((complex, &half), (real, &signal)),
             };
-            ensure!(input == (self.element(), &self.shape().dims), "cannot transform {} at lengths {lengths:?}", self.shape());
+            ensure!(
+                input == (self.element(), &self.shape().dims),
+                "cannot transform {} at lengths {lengths:?}",
+                self.shape()
+            );
             self.b.push(Op::Fft(kind, lengths.to_vec()), &[self], output.0, output.1)
         })
     }

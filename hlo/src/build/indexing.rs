@@ -39,7 +39,8 @@ impl<'b> Value<'b> {
         self.b.checked(|| {
             ensure!(sizes.len() == self.rank(), "a window of {} needs {} sizes", self.shape(), self.rank());
             let window_axes = indexing.operand_window_axes(self.rank());
-            let dims = indexing.windows_dims(self, indices, &window_axes.iter().map(|&axis| sizes[axis]).collect_vec())?;
+            let dims =
+                indexing.windows_dims(self, indices, &window_axes.iter().map(|&axis| sizes[axis]).collect_vec())?;
             if dims.contains(&0) {
                 return Ok(self.b.zeros(self.element(), &dims));
             }
@@ -81,12 +82,17 @@ impl<'b> Value<'b> {
             let window = updates.dims_at(&indexing.window_axes);
             let expected = indexing.windows_dims(self, indices, &window)?;
             let room = self.dims_at(&indexing.operand_window_axes(self.rank()));
-            let fits = expected.as_slice() == updates.dims() && window.iter().zip(&room).all(|(size, room)| size <= room);
+            let fits =
+                expected.as_slice() == updates.dims() && window.iter().zip(&room).all(|(size, room)| size <= room);
             ensure!(fits, "updates {} do not fit {} at indices {}", updates.shape(), self.shape(), indices.shape());
             if updates.size() == 0 {
                 return Ok(self);
             }
-            self.b.push_interned(Op::Scatter(Box::new(indexing), combine.id), &[self, indices, updates], self.shape_id())
+            self.b.push_interned(
+                Op::Scatter(Box::new(indexing), combine.id),
+                &[self, indices, updates],
+                self.shape_id(),
+            )
         })
     }
 }

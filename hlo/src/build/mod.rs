@@ -12,7 +12,9 @@ pub use elementwise::Operand;
 use crate::error::ensure;
 use crate::evaluate::{Evaluator, Known};
 use crate::program::{Body, Graph, Instruction, MAIN, RegionId};
-use crate::{Annotation, Element, Error, Id, Interface, Literal, NotConstant, Op, Origin, Program, Result, Scalar, Shape};
+use crate::{
+    Annotation, Element, Error, Id, Interface, Literal, NotConstant, Op, Origin, Program, Result, Scalar, Shape,
+};
 use bytes::Bytes;
 use elsa::FrozenVec;
 use itertools::Itertools;
@@ -183,9 +185,11 @@ impl Builder {
         body: impl FnOnce(&[Value<'b>]) -> Vec<Value<'b>>,
     ) -> Region<'b> {
         let region = self.new_region(true);
-        region.set_results(&region.build(|| {
-            body(&parameters.iter().map(|&element| self.parameter(&Shape::scalar(element))).collect_vec())
-        }));
+        region.set_results(
+            &region.build(|| {
+                body(&parameters.iter().map(|&element| self.parameter(&Shape::scalar(element))).collect_vec())
+            }),
+        );
         region
     }
 
@@ -226,7 +230,12 @@ impl Builder {
         std::array::from_fn(|i| results[i])
     }
 
-    pub fn while_regions<'b>(&'b self, initial: &[Value<'b>], condition: Region<'b>, body: Region<'b>) -> Vec<Value<'b>> {
+    pub fn while_regions<'b>(
+        &'b self,
+        initial: &[Value<'b>],
+        condition: Region<'b>,
+        body: Region<'b>,
+    ) -> Vec<Value<'b>> {
         self.checked_many(initial.len(), || {
             let state = shapes_of(initial);
             condition.check("loop condition", &state, &[Shape::scalar(Element::Pred)])?;
@@ -289,13 +298,17 @@ impl Builder {
     }
 
     fn stored_constant(&self, shape: u32, bytes: &[u8], owned: impl FnOnce() -> Bytes) -> Value<'_> {
+        let bytes = if self.shapes[shape as usize].dims.contains(&0) { &[] } else { bytes };
         let content = match bytes.len() {
             0..=SMALL_CONSTANT => Content::Small(SmallVec::from_slice(bytes)),
             _ => Content::AtAddress(bytes.as_ptr() as usize),
         };
         let mut constants = self.constants.borrow_mut();
         let entry = constants.entry((self.region.get(), shape, content));
-        self.value(*entry.or_insert_with(|| self.append(Op::Constant(owned()), SmallVec::new(), shape, 1)))
+        self.value(
+            *entry
+                .or_insert_with(|| self.append(Op::Constant(owned().slice(..bytes.len())), SmallVec::new(), shape, 1)),
+        )
     }
 
     fn store(&self, graph: &mut Graph, op: Op, operands: SmallVec<[Id; 4]>, shape: u32, results: u32) -> Id {
@@ -470,7 +483,9 @@ impl<'b> Value<'b> {
 
     /// The same constant in other dimensions, if this is one number repeated.
     fn resized_splat(self, dims: &[i64]) -> Result<Option<Self>> {
-        let Some(data) = self.constant_data().filter(|data| data.len() == self.element().bytes()) else { return Ok(None) };
+        let Some(data) = self.constant_data().filter(|data| data.len() == self.element().bytes()) else {
+            return Ok(None);
+        };
         Ok(Some(self.b.stored_constant(self.b.intern(&Shape::new(self.element(), dims))?, &data, || data.clone())))
     }
 }

@@ -85,7 +85,11 @@ impl<'b> Value<'b> {
         self.b.checked(|| {
             let valid = order.len() == self.rank() && check_axes(order, self.rank()).is_ok();
             ensure!(valid, "{order:?} is not a permutation of the axes of {}", self.shape());
-            if order.is_sorted() { Ok(self) } else { self.rearranged(Op::Transpose(order.to_vec()), &self.dims_at(order)) }
+            if order.is_sorted() {
+                Ok(self)
+            } else {
+                self.rearranged(Op::Transpose(order.to_vec()), &self.dims_at(order))
+            }
         })
     }
 
@@ -119,6 +123,27 @@ impl<'b> Value<'b> {
             }
             if dims.as_slice() == self.dims() { Ok(self) } else { self.rearranged(Op::Slice(spans.to_vec()), &dims) }
         })
+    }
+
+    /// One element of a vector. It is taken from the part of a concatenation that holds it, so that it can be
+    /// evaluated even if its neighbours cannot.
+    pub fn component(self, mut position: i64) -> Self {
+        let (op, operands) = {
+            let source = &self.b.graph.borrow()[self.id];
+            (source.op.clone(), source.operands.clone())
+        };
+        let mut parts = operands.iter().map(|&id| self.b.value(id));
+        let holder = match op {
+            Op::Convert => parts.next(),
+            Op::Concatenate(_) if self.rank() == 1 => parts
+                .find(|part| {
+                    position -= part.size();
+                    position < 0
+                })
+                .inspect(|part| position += part.size()),
+            _ => None,
+        };
+        holder.map_or_else(|| self.at(0, position), |part| part.component(position).convert(self.element()))
     }
 
     pub fn slice_axis(self, axis: usize, span: impl Into<Span>) -> Self {
@@ -161,13 +186,17 @@ impl<'b> Value<'b> {
 
     /// Pads or crops each axis at its end to the given size.
     pub fn resize(self, fill: Self, dims: &[i64]) -> Self {
-        self.pad(fill, &dims.iter().zip(self.dims()).map(|(new, old)| Padding::edges(0, new.saturating_sub(*old))).collect_vec())
+        self.pad(
+            fill,
+            &dims.iter().zip(self.dims()).map(|(new, old)| Padding::edges(0, new.saturating_sub(*old))).collect_vec(),
+        )
     }
 
     fn check_starts(self, starts: &[Self], sizes: &[i64]) -> Result<()> {
         let fits = sizes.len() == self.rank() && sizes.iter().zip(self.dims()).all(|(size, dim)| size <= dim);
         ensure!(fits, "a block of size {sizes:?} does not fit in {}", self.shape());
-        let valid = |start: &Self| start.rank() == 0 && start.element().is_integer() && start.shape() == starts[0].shape();
+        let valid =
+            |start: &Self| start.rank() == 0 && start.element().is_integer() && start.shape() == starts[0].shape();
         let valid = starts.len() == self.rank() && starts.iter().all(valid);
         ensure!(valid, "a position in {} needs {} integers of one type", self.shape(), self.rank());
         Ok(())

@@ -47,7 +47,13 @@ impl Builder {
     }
 
     /// Reduces several tensors together. `reducer` takes the accumulators, then the elements.
-    pub fn reduce<'b>(&'b self, values: &[Value<'b>], initial: &[Value<'b>], axes: &[usize], reducer: Region<'b>) -> Vec<Value<'b>> {
+    pub fn reduce<'b>(
+        &'b self,
+        values: &[Value<'b>],
+        initial: &[Value<'b>],
+        axes: &[usize],
+        reducer: Region<'b>,
+    ) -> Vec<Value<'b>> {
         self.checked_many(values.len(), || {
             check_same_dims(values)?;
             ensure!(values.len() == initial.len(), "a reduction needs one initial value per tensor");
@@ -129,15 +135,28 @@ impl<'b> Value<'b> {
     }
 
     /// Sends each element of `source` to the place that `select` picks in its window of this value.
-    pub fn select_and_scatter(self, source: Self, initial: Self, window: &[Window], [select, scatter]: [Region<'b>; 2]) -> Self {
+    pub fn select_and_scatter(
+        self,
+        source: Self,
+        initial: Self,
+        window: &[Window],
+        [select, scatter]: [Region<'b>; 2],
+    ) -> Self {
         self.b.checked(|| {
             check_same_element(self, source)?;
             check_scalar_for(initial, self)?;
             select.check("selection function", &scalars(&[self, self]), &[Shape::scalar(Element::Pred)])?;
             scatter.check("scatter function", &scalars(&[self, self]), &scalars(&[self]))?;
-            ensure!(window.iter().all(|axis| axis.dilation == 1 && axis.base_dilation == 1), "the window cannot dilate");
+            ensure!(
+                window.iter().all(|axis| axis.dilation == 1 && axis.base_dilation == 1),
+                "the window cannot dilate"
+            );
             let dims = self.window_positions(window)?;
-            ensure!(dims.as_slice() == source.dims(), "expected one value per window, {dims:?}, found {}", source.shape());
+            ensure!(
+                dims.as_slice() == source.dims(),
+                "expected one value per window, {dims:?}, found {}",
+                source.shape()
+            );
             if source.size() == 0 {
                 return Ok(initial.broadcast_to(self.dims()));
             }

@@ -89,7 +89,13 @@ pub(super) fn binary(op: Binary, element: Element, x: Scalar, y: Scalar) -> Opti
                 And => x & y,
                 Or => x | y,
                 Xor => x ^ y,
-                Pow if y < 0 => if x.abs() == 1 { x.pow((y & 1) as u32) } else { 0 },
+                Pow if y < 0 => {
+                    if x.abs() == 1 {
+                        x.pow((y & 1) as u32)
+                    } else {
+                        0
+                    }
+                }
                 Pow => x.wrapping_pow(y.try_into().ok()?),
                 ShiftLeft => x << shift,
                 ShiftRightLogical => unsigned >> shift,
@@ -127,14 +133,17 @@ fn compare(direction: Direction, order: Order, x: Scalar, y: Scalar) -> bool {
         (Scalar::Float(x), Scalar::Float(y)) => x.partial_cmp(&y),
         _ => (x == y).then_some(Ordering::Equal),
     };
-    ordering.map_or(direction == Direction::Ne, match direction {
-        Direction::Eq => Ordering::is_eq,
-        Direction::Ne => Ordering::is_ne,
-        Direction::Lt => Ordering::is_lt,
-        Direction::Le => Ordering::is_le,
-        Direction::Gt => Ordering::is_gt,
-        Direction::Ge => Ordering::is_ge,
-    })
+    ordering.map_or(
+        direction == Direction::Ne,
+        match direction {
+            Direction::Eq => Ordering::is_eq,
+            Direction::Ne => Ordering::is_ne,
+            Direction::Lt => Ordering::is_lt,
+            Direction::Le => Ordering::is_le,
+            Direction::Gt => Ordering::is_gt,
+            Direction::Ge => Ordering::is_ge,
+        },
+    )
 }
 
 pub(super) fn dot(dot: &Dot, operands: &[Literal], shape: &Shape) -> Literal {

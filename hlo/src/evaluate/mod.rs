@@ -56,7 +56,14 @@ const MAX_CHAIN: usize = 256;
 
 impl<'a> Evaluator<'a> {
     pub fn new(graph: &'a Graph, shapes: &'a FrozenVec<Box<Shape>>, known: &'a mut Known, max_elements: usize) -> Self {
-        Self { graph, shapes, known, frames: vec![], max_elements, work_left: max_elements.saturating_mul(WORK_PER_ELEMENT) }
+        Self {
+            graph,
+            shapes,
+            known,
+            frames: vec![],
+            max_elements,
+            work_left: max_elements.saturating_mul(WORK_PER_ELEMENT),
+        }
     }
 
     pub fn value(&mut self, id: Id) -> Result<Literal, NotConstant> {
@@ -83,7 +90,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn spend(&mut self, elements: usize) -> Evaluated<()> {
-        self.work_left = self.work_left.checked_sub(elements.saturating_add(WORK_PER_INSTRUCTION)).ok_or(Obstacle::TooLarge)?;
+        self.work_left =
+            self.work_left.checked_sub(elements.saturating_add(WORK_PER_INSTRUCTION)).ok_or(Obstacle::TooLarge)?;
         Ok(())
     }
 

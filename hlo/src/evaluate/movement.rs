@@ -13,7 +13,9 @@ pub(super) fn run(op: &Op, operands: &[Literal], shape: &Shape) -> Option<Litera
     }
     let x = operands.first()?;
     let starts = |starts: &[Literal], sizes: &[i64]| -> Dims {
-        izip!(starts, x.dims(), sizes).map(|(start, dim, size)| start.get(0).int().clamp(0, (dim - size).into()) as i64).collect()
+        izip!(starts, x.dims(), sizes)
+            .map(|(start, dim, size)| start.get(0).int().clamp(0, (dim - size).into()) as i64)
+            .collect()
     };
     Some(match op {
         Op::Bitcast if shape.element.bits() >= 8 && x.element().bits() >= 8 => {

@@ -26,7 +26,9 @@ impl Evaluator<'_> {
             }
             Op::Reduce(axes, reducer) => {
                 let kept = other_axes(x.dims().len(), axes);
-                for_each_index(x.dims(), |i| merges.push((offset(&shape.dims, kept.iter().map(|&axis| i[axis])), merges.len())));
+                for_each_index(x.dims(), |i| {
+                    merges.push((offset(&shape.dims, kept.iter().map(|&axis| i[axis])), merges.len()))
+                });
                 let (values, initial) = operands.split_at(operands.len() / 2);
                 self.merge(*reducer, initial, values, &merges, &shape.dims)
             }
@@ -35,8 +37,9 @@ impl Evaluator<'_> {
                 self.spend(sizes.iter().fold(shape.size(), |work, &size| work.saturating_mul(size)) as usize)?;
                 for_each_index(&shape.dims, |i| {
                     for_each_index(&sizes, |j| {
-                        let source = izip!(i, j, window, x.dims())
-                            .map(|(i, j, w, &dim)| undilate(i * w.stride + j * w.dilation - w.low, w.base_dilation, dim));
+                        let source = izip!(i, j, window, x.dims()).map(|(i, j, w, &dim)| {
+                            undilate(i * w.stride + j * w.dilation - w.low, w.base_dilation, dim)
+                        });
                         let source = source.collect::<Option<Dims>>().map(|source| offset(x.dims(), source));
                         merges.extend(source.map(|source| (offset(&shape.dims, i.iter().copied()), source)));
                     });
@@ -82,21 +85,32 @@ impl Evaluator<'_> {
             let value = arithmetic::binary(*op, element, arguments[0], arguments[1]).ok_or(Obstacle::NotInterpreted)?;
             return Ok(vec![element.decode(&element.encode(value).to_le_bytes()[..element.bytes()])]);
         }
-        let literals = izip!(&body.parameters, arguments).map(|(&id, &x)| Literal::from_scalars(self.shape(id).clone(), [x]));
+        let literals =
+            izip!(&body.parameters, arguments).map(|(&id, &x)| Literal::from_scalars(self.shape(id).clone(), [x]));
         Ok(self.call(region, literals.collect())?.iter().map(|result| result.get(0)).collect())
     }
 
     /// Starting from `initial`, folds each `(target, source)` element of `values` into the result.
-    fn merge(&mut self, region: RegionId, initial: &[Literal], values: &[Literal], merges: &[(usize, usize)], dims: &[i64]) -> Evaluated<Vec<Literal>> {
+    fn merge(
+        &mut self,
+        region: RegionId,
+        initial: &[Literal],
+        values: &[Literal],
+        merges: &[(usize, usize)],
+        dims: &[i64],
+    ) -> Evaluated<Vec<Literal>> {
         self.spend(merges.len())?;
         let size = dims.iter().product::<i64>() as usize;
         let mut totals = initial.iter().map(|start| (0..size).map(|i| start.get(i)).collect_vec()).collect_vec();
         for &(target, source) in merges {
-            let arguments = totals.iter().map(|total| total[target]).chain(values.iter().map(|value| value.get(source)));
+            let arguments =
+                totals.iter().map(|total| total[target]).chain(values.iter().map(|value| value.get(source)));
             let merged = self.call_on_scalars(region, &arguments.collect_vec())?;
             izip!(&mut totals, merged).for_each(|(total, value)| total[target] = value);
         }
-        Ok(izip!(initial, totals).map(|(like, total)| Literal::from_scalars(Shape::new(like.element(), dims), total)).collect())
+        Ok(izip!(initial, totals)
+            .map(|(like, total)| Literal::from_scalars(Shape::new(like.element(), dims), total))
+            .collect())
     }
 
     /// Binary insertion, which is stable and tolerates a comparison that is no order.

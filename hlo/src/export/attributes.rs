@@ -46,7 +46,7 @@ impl Op {
             Self::AllReduce(..) => "all_reduce",
             Self::ReduceScatter(..) => "reduce_scatter",
             Self::AllGather(..) => "all_gather",
-            Self::AllToAll { .. } => "all_to_all",
+            Self::AllToAll(..) => "all_to_all",
             Self::CollectivePermute(_) => "collective_permute",
             Self::AfterAll if operands == 0 => "create_token",
             Self::AfterAll => "after_all",
@@ -70,7 +70,10 @@ impl Printer<'_> {
         let Some(annotation) = self.program.graph.annotations.get(&id) else { return };
         if !annotation.frontend_attributes.is_empty() {
             self.key("mhlo.frontend_attributes").put("{");
-            self.list(&annotation.frontend_attributes, |p, (name, value)| p.put(name).put(" = ").string(value.as_bytes())).put("}");
+            self.list(&annotation.frontend_attributes, |p, (name, value)| {
+                p.put(name).put(" = ").string(value.as_bytes())
+            })
+            .put("}");
         }
         if let Some(sharding) = &annotation.sharding {
             self.key("mhlo.sharding").string(sharding.text.as_bytes());
@@ -87,9 +90,13 @@ impl Printer<'_> {
                 }
                 self.choice("comparison_direction", "comparison_direction", direction.stablehlo())
             }
-            Op::ReducePrecision { exponent_bits, mantissa_bits } => {
-                self.key("exponent_bits").int(*exponent_bits).put(" : i32").key("mantissa_bits").int(*mantissa_bits).put(" : i32")
-            }
+            Op::ReducePrecision { exponent_bits, mantissa_bits } => self
+                .key("exponent_bits")
+                .int(*exponent_bits)
+                .put(" : i32")
+                .key("mantissa_bits")
+                .int(*mantissa_bits)
+                .put(" : i32"),
             Op::Broadcast(axes) => self.array("broadcast_dimensions", axes, |axis| *axis),
             Op::Transpose(order) => self.array("permutation", order, |axis| *axis),
             Op::Reverse(axes) | Op::Reduce(axes, _) => self.array("dimensions", axes, |axis| *axis),
@@ -104,12 +111,24 @@ impl Printer<'_> {
             Op::Concatenate(axis) => self.number_attribute("dimension", *axis),
             Op::DynamicSlice => self.array("slice_sizes", &program.shape(id).dims, |size| *size),
             Op::Gather(gather) => {
-                let names = ["offset_dims", "collapsed_slice_dims", "operand_batching_dims", "start_indices_batching_dims", "start_index_map"];
+                let names = [
+                    "offset_dims",
+                    "collapsed_slice_dims",
+                    "operand_batching_dims",
+                    "start_indices_batching_dims",
+                    "start_index_map",
+                ];
                 self.key("dimension_numbers").put("#stablehlo.gather<").indexing(&gather.indexing, names);
                 self.array("slice_sizes", &gather.sizes, |size| *size)
             }
             Op::Scatter(indexing, _) => {
-                let names = ["update_window_dims", "inserted_window_dims", "input_batching_dims", "scatter_indices_batching_dims", "scatter_dims_to_operand_dims"];
+                let names = [
+                    "update_window_dims",
+                    "inserted_window_dims",
+                    "input_batching_dims",
+                    "scatter_indices_batching_dims",
+                    "scatter_dims_to_operand_dims",
+                ];
                 self.key("scatter_dimension_numbers").put("#stablehlo.scatter<").indexing(indexing, names)
             }
             Op::Dot(dot) => {
@@ -119,7 +138,11 @@ impl Printer<'_> {
                     ("lhs_contracting_dimensions", &dot.contracting[0]),
                     ("rhs_contracting_dimensions", &dot.contracting[1]),
                 ];
-                self.key("dot_dimension_numbers").put("#stablehlo.dot<").axis_fields(fields).put(">").precision(dot.precision)
+                self.key("dot_dimension_numbers")
+                    .put("#stablehlo.dot<")
+                    .axis_fields(fields)
+                    .put(">")
+                    .precision(dot.precision)
             }
             Op::Convolution(conv) => {
                 self.key("dimension_numbers").put("#stablehlo.conv<").roles(&conv.input, "b", "f").put("x");
@@ -127,7 +150,9 @@ impl Printer<'_> {
                 self.number_attribute("batch_group_count", conv.batch_groups);
                 self.number_attribute("feature_group_count", conv.feature_groups);
                 self.array("lhs_dilation", &conv.window, |axis| axis.base_dilation);
-                self.array("rhs_dilation", &conv.window, |axis| axis.dilation).sliding(&conv.window).precision(conv.precision)
+                self.array("rhs_dilation", &conv.window, |axis| axis.dilation)
+                    .sliding(&conv.window)
+                    .precision(conv.precision)
             }
             Op::Cholesky => self.flag("lower", true),
             Op::TriangularSolve(solve) => self
@@ -135,29 +160,37 @@ impl Printer<'_> {
                 .flag("lower", solve.lower)
                 .flag("unit_diagonal", solve.unit_diagonal)
                 .choice("transpose_a", "transpose", if solve.adjoint { "ADJOINT" } else { "NO_TRANSPOSE" }),
-            Op::Fft(kind, lengths) => self.array("fft_length", lengths, |n| *n).choice("fft_type", "fft_type", kind.stablehlo()),
+            Op::Fft(kind, lengths) => {
+                self.array("fft_length", lengths, |n| *n).choice("fft_type", "fft_type", kind.stablehlo())
+            }
             Op::ReduceWindow(window, _) => self
                 .array("base_dilations", window, |axis| axis.base_dilation)
                 .array("window_dilations", window, |axis| axis.dilation)
                 .array("window_dimensions", window, |axis| axis.size)
                 .sliding(window),
-            Op::SelectAndScatter(window, _) => self.array("window_dimensions", window, |axis| axis.size).sliding(window),
+            Op::SelectAndScatter(window, _) => {
+                self.array("window_dimensions", window, |axis| axis.size).sliding(window)
+            }
             Op::Sort(axis, _) => self.number_attribute("dimension", *axis).flag("is_stable", true),
             Op::Rng(distribution) => self.choice("rng_distribution", "rng_distribution", distribution.stablehlo()),
             Op::RngBitGenerator(algorithm) => self.choice("rng_algorithm", "rng_algorithm", algorithm.stablehlo()),
             Op::AllReduce(groups, _) => self.groups(groups),
             Op::ReduceScatter(groups, axis, _) => self.groups(groups).number_attribute("scatter_dimension", *axis),
             Op::AllGather(groups, axis) => self.groups(groups).number_attribute("all_gather_dim", *axis),
-            Op::AllToAll { groups, split, concat } => self
+            Op::AllToAll(groups, axis) => self
                 .groups(groups)
-                .number_attribute("concat_dimension", *concat)
+                .number_attribute("concat_dimension", *axis)
                 .number_attribute("split_count", groups.replicas[0].len())
-                .number_attribute("split_dimension", *split),
+                .number_attribute("split_dimension", *axis),
             Op::CollectivePermute(pairs) => self.table("source_target_pairs", pairs, 2),
             Op::Send(channel) => self.transfer(channel, DEVICE_TO_HOST),
             Op::Recv(channel) => self.transfer(channel, HOST_TO_DEVICE),
             Op::Infeed => {
-                let shapes = program.graph.results(id).map(|id| program.shape(id)).filter(|shape| shape.element != Element::Token);
+                let shapes = program
+                    .graph
+                    .results(id)
+                    .map(|id| program.shape(id))
+                    .filter(|shape| shape.element != Element::Token);
                 self.key("layout").put("[");
                 self.list(shapes, |p, shape| p.put("[").list((0..shape.rank()).rev(), Self::int).put("]")).put("]")
             }
@@ -194,7 +227,10 @@ impl Printer<'_> {
 
     fn table(&mut self, name: &str, rows: &[impl AsRef<[i64]>], columns: usize) -> &mut Self {
         let (open, close) = if rows.is_empty() { ("dense<", ">") } else { ("dense<[", "]>") };
-        self.key(name).put(open).list(rows, |p, row| p.put("[").list(row.as_ref(), |p, &n| p.int(n)).put("]")).put(close);
+        self.key(name)
+            .put(open)
+            .list(rows, |p, row| p.put("[").list(row.as_ref(), |p, &n| p.int(n)).put("]"))
+            .put(close);
         self.put(" : tensor<").int(rows.len()).put("x").int(columns).put("xi64>")
     }
 
@@ -209,16 +245,23 @@ impl Printer<'_> {
     }
 
     fn indexing(&mut self, indexing: &Indexing, names: [&str; 5]) -> &mut Self {
-        let Indexing { window_axes, collapsed_axes, operand_batch_axes, indices_batch_axes, indexed_axes, .. } = indexing;
+        let Indexing { window_axes, collapsed_axes, operand_batch_axes, indices_batch_axes, indexed_axes, .. } =
+            indexing;
         let fields = [window_axes, collapsed_axes, operand_batch_axes, indices_batch_axes, indexed_axes];
-        self.axis_fields(names.into_iter().zip(fields)).put(if fields.iter().all(|axes| axes.is_empty()) { "" } else { ", " });
+        self.axis_fields(names.into_iter().zip(fields)).put(if fields.iter().all(|axes| axes.is_empty()) {
+            ""
+        } else {
+            ", "
+        });
         self.put("index_vector_dim = ").int(indexing.index_axis).put(">").flag("indices_are_sorted", indexing.sorted)
     }
 
     fn roles(&mut self, axes: &ConvAxes, batch: &str, feature: &str) -> &mut Self {
-        self.put("[").list(0..axes.spatial.len() + 2, |p, axis| match axes.spatial.iter().position(|&spatial| spatial == axis) {
-            Some(position) => p.int(position),
-            None => p.put(if axis == axes.batch { batch } else { feature }),
+        self.put("[").list(0..axes.spatial.len() + 2, |p, axis| {
+            match axes.spatial.iter().position(|&spatial| spatial == axis) {
+                Some(position) => p.int(position),
+                None => p.put(if axis == axes.batch { batch } else { feature }),
+            }
         });
         self.put("]")
     }
@@ -232,7 +275,12 @@ impl Printer<'_> {
     }
 
     fn channel(&mut self, handle: i64, kind: i64) -> &mut Self {
-        self.key("channel_handle").put("#stablehlo.channel_handle<handle = ").int(handle).put(", type = ").int(kind).put(">")
+        self.key("channel_handle")
+            .put("#stablehlo.channel_handle<handle = ")
+            .int(handle)
+            .put(", type = ")
+            .int(kind)
+            .put(">")
     }
 
     fn transfer(&mut self, channel: &Channel, host_kind: i64) -> &mut Self {

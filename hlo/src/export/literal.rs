@@ -15,7 +15,9 @@ impl Printer<'_> {
             0 => Ok(()),
             _ if is_readable && is_splat => self.nested(element, &[], data),
             // MLIR's versions disagree on how narrow types are packed in hexadecimal.
-            size if is_readable && (size <= MAX_READABLE_ELEMENTS || element.bits() < 8) => self.nested(element, &shape.dims, data),
+            size if is_readable && (size <= MAX_READABLE_ELEMENTS || element.bits() < 8) => {
+                self.nested(element, &shape.dims, data)
+            }
             _ => self.hexadecimal(data),
         }
     }
@@ -33,7 +35,9 @@ impl Printer<'_> {
         match element.decode(bytes) {
             Scalar::Int(int) if element == Element::Pred => self.put(if int == 0 { "false" } else { "true" }),
             Scalar::Int(int) => self.int(int),
-            Scalar::Float(x) if x.is_finite() && x.fract() == 0.0 && x.abs() < 1e15 => return write!(self.text, "{x:.1}"),
+            Scalar::Float(x) if x.is_finite() && x.fract() == 0.0 && x.abs() < 1e15 => {
+                return write!(self.text, "{x:.1}");
+            }
             Scalar::Float(x) if x.is_finite() && element == Element::F64 => return write!(self.text, "{x:.16e}"),
             Scalar::Float(x) if x.is_finite() => return write!(self.text, "{x:.8e}"),
             _ => self.put("0x").put(&const_hex::encode_upper(bytes.iter().rev().copied().collect::<Vec<_>>())),

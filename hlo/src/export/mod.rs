@@ -2,5 +2,6 @@
 
 mod attributes;
 mod hlo;
+mod hlo_fields;
 mod literal;
 mod stablehlo;

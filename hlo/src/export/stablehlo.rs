@@ -39,10 +39,14 @@ impl Printer<'_> {
         let counts = [("mhlo.num_partitions", interface.partitions), ("mhlo.num_replicas", interface.replicas)];
         let counts: Vec<_> = counts.into_iter().filter_map(|(name, count)| Some((name, count?))).collect();
         if !counts.is_empty() {
-            self.put(" attributes {").list(counts, |p, (name, count)| p.put(name).put(" = ").int(count).put(" : i32")).put("}");
+            self.put(" attributes {")
+                .list(counts, |p, (name, count)| p.put(name).put(" = ").int(count).put(" : i32"))
+                .put("}");
         }
         self.put(" {\n  func.func @main(");
-        self.list(main.parameters.iter().enumerate(), |p, (i, &id)| p.typed_value(id).port(interface.parameters.get(i)));
+        self.list(main.parameters.iter().enumerate(), |p, (i, &id)| {
+            p.typed_value(id).port(interface.parameters.get(i))
+        });
         self.put(") -> (");
         self.list(main.results.iter().enumerate(), |p, (i, &id)| p.type_of(id).port(interface.results.get(i)));
         self.put(") {\n");
@@ -101,7 +105,8 @@ impl Printer<'_> {
         }
         match &instruction.op {
             Op::Constant(data) => {
-                self.put(" {value = dense<").literal(self.program.shape(id), data)?;
+                let shape = self.program.shape(id);
+                self.put(" {value = dense<").literal(shape, data)?;
                 self.put("> : ").type_of(id).put("}");
             }
             _ => self.dictionary(|p| p.attributes(id)),
@@ -141,13 +146,21 @@ impl Printer<'_> {
             self.text.extend_from_slice(bytes);
         } else {
             for byte in bytes {
-                if is_plain(byte) { self.text.push(*byte) } else { _ = self.put("\\").put(&const_hex::encode_upper([*byte])) }
+                if is_plain(byte) {
+                    self.text.push(*byte)
+                } else {
+                    _ = self.put("\\").put(&const_hex::encode_upper([*byte]))
+                }
             }
         }
         self.put("\"")
     }
 
-    pub fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut item: impl FnMut(&mut Self, T) -> &mut Self) -> &mut Self {
+    pub fn list<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut item: impl FnMut(&mut Self, T) -> &mut Self,
+    ) -> &mut Self {
         for (i, each) in items.into_iter().enumerate() {
             item(if i > 0 { self.put(", ") } else { self }, each);
         }
