@@ -1,0 +1,75 @@
+//! Dissolving launches and replicates into plain ops with devices.
+
+use tf_dialect::prelude::*;
+use tf_dialect::views::{Launch, Replicate};
+use tpu_metadata::{DeviceName, aliases};
+
+/// On an op: for each replicate (`r`) and parallel_execute (`p`) that it came from, its branch, as in `r0:1,p2:0`.
+pub const PARALLEL_IDS: &str = "_parallel_execution_ids";
+/// On an embedding's enqueue op: the replica that it belongs to.
+pub const REPLICA_ID: &str = "_xla_replica_id";
+
+/// The value of [`PARALLEL_IDS`] within a branch, given that around it.
+pub fn nested_ids(outer: Option<&str>, prefix: char, group: usize, branch: usize) -> String {
+    let separator = if outer.is_some() { "," } else { "" };
+    format!("{}{separator}{prefix}{group}:{branch}", outer.unwrap_or_default())
+}
+
+/// Whether ops of this kind feed the embedding queue of one particular TPU.
+pub fn enqueues_on_one_tpu(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(kind, EnqueueTPUEmbeddingSparseTensorBatch | EnqueueTPUEmbeddingRaggedTensorBatch | EnqueueTPUEmbeddingArbitraryTensorBatch)
+}
+
+/// Gives the ops of a launch its device, and moves them in front of it.
+pub fn dissolve_launch(launch: Launch) -> Result<()> {
+    let (device, ids) = (launch.required(names::DEVICE, Some)?, launch.attr(PARALLEL_IDS));
+    launch.try_walk(|op| {
+        if !op.is_tf() {
+            return Ok(());
+        }
+        ids.into_iter().for_each(|ids| op.set_attr(PARALLEL_IDS, ids));
+        match op.attr(names::DEVICE).map(Attr::as_str) {
+            None | Some(Some("")) => op.set_attr(names::DEVICE, device),
+            Some(Some(own)) => ensure!(own == launch.device(), launch,
+                "runs on '{}', but holds a {} that is placed on '{own}'", launch.device(), op.name();
+                "remove the device of that op"),
+            Some(None) => bail!(launch, "holds a {} whose 'device' is not a string", op.name()),
+        }
+        Ok::<_, Error>(())
+    })?;
+    launch.replace_with(launch.body().inline_at(Builder::before(launch.op()), []));
+    Ok(())
+}
+
+/// A copy of a replicate's ops for one replica, in a block without a terminator, and the values that it returns.
+pub fn copy_replica(replicate: Replicate, replica: usize) -> Result<(Block, Vec<Value>)> {
+    let (body, copy) = (replicate.body(), Block::new([]));
+    let mut mapping: Mapping = body.args().map(|arg| (arg, replicate.replica_operand(arg.index(), replica))).collect();
+    for op in body.ops_without_terminator() {
+        let own = Builder::at_end(copy).copy_mapped(op, &mut mapping);
+        own.try_walk(|inner| specialize(replicate, replica, inner, (inner == own).then_some((op, &mut mapping))))?;
+    }
+    let returned = body.terminator().operands().map(|value| mapping.get(&value).copied().unwrap_or(value));
+    Ok((copy, returned.collect()))
+}
+
+/// Fills in what an op's copy leaves to its replica. An op that is directly in the body comes with its original.
+fn specialize(replicate: Replicate, replica: usize, op: Op, original: Option<(Op, &mut Mapping)>) -> Result<()> {
+    if op.is(Kind::_TPUDeviceOrdinalPlaceholder) {
+        let core = op.required("logical_core", |core| usize::try_from(core.as_int()?).ok())?;
+        let device = replicate.replica_device(&aliases::core(core), replica).and_then(Attr::as_str);
+        let Some(ordinal) = device.and_then(|device| DeviceName::parse(device)?.id) else {
+            bail!(op, "needs the TPU of logical core {core}, which its replicate does not name"; "run -tf-tpu-rewrite first")
+        };
+        let ordinal = Builder::before(op).scalar(DType::I64, ordinal.into());
+        op.replace_with([ordinal]);
+        original.into_iter().for_each(|(original, mapping)| _ = mapping.insert(original.result(0), ordinal));
+    } else if let Some(device) = op.device().and_then(|alias| replicate.replica_device(alias, replica)) {
+        op.set_attr(names::DEVICE, device);
+    }
+    if enqueues_on_one_tpu(op.kind()) {
+        op.set_attr(REPLICA_ID, replica as i64);
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! The passes that remove `tf_device` regions from a graph one kind at a time.
+//!
+//! With `legacy-graph-export`, the new islands stay whole, for [`super::break_up_islands`], and those that nothing
+//! uses are fetched. Without it, they are split, and their ops note their branch for [`super::control_edges`].
+
+use ir::Options;
+use itertools::Itertools;
+use tf_dialect::prelude::*;
+use tf_dialect::views::{Graph, Island, Launch, Replicate};
+
+use super::device_regions::{PARALLEL_IDS, copy_replica, dissolve_launch, nested_ids};
+use super::islands::{add_controls, island_of, split};
+
+const LEGACY: &str = "legacy-graph-export";
+
+/// ```text
+/// island { replicate([%a, %b] as %x) { tf.A(%x) } }   =>   island { tf.A(%a) }  island { tf.A(%b) }
+/// ```
+pub const REPLICATES: Pass =
+    Pass::per_function_with_options("tf-replicate-to-island", "Gives each replica an island", &[LEGACY], replicates);
+
+/// ```text
+/// island { parallel_execute { tf.A }, { tf.B } }   =>   island { tf.A }  island { tf.B }
+/// ```
+pub const PARALLEL_EXECUTES: Pass = Pass::per_function_with_options(
+    "tf-parallel-execute-to-islands",
+    "Gives each region of a parallel_execute an island",
+    &[LEGACY],
+    parallel_executes,
+);
+
+/// ```text
+/// launch on "CPU:0" { tf.A }   =>   tf.A {device = "CPU:0"}
+/// ```
+pub const LAUNCHES: Pass = Pass::per_function_with_options(
+    "tf-launch-to-device-attribute",
+    "Replaces launches with a device on each op",
+    &[LEGACY],
+    launches,
+);
+
+fn replicates(func: Func, options: Options) -> Result<()> {
+    let legacy = options.flag(LEGACY, true)?;
+    for (group, (island, op)) in islands_around(func, Kind::Replicate).into_iter().enumerate() {
+        let replicate: Replicate = op.view().expect("a replicate");
+        let copies: Vec<_> = (0..replicate.n()).map(|replica| copy_replica(replicate, replica)).try_collect()?;
+        let branches = fork(island, copies);
+        for (index, output) in island.outputs().enumerate() {
+            output.replace_all_uses(branches[index % branches.len()].result(index / branches.len()));
+        }
+        finish(island, &branches, (!legacy).then_some(('r', group, op.str_attr(PARALLEL_IDS))));
+    }
+    Ok(())
+}
+
+fn parallel_executes(func: Func, options: Options) -> Result<()> {
+    let legacy = options.flag(LEGACY, true)?;
+    for (group, (island, op)) in islands_around(func, Kind::ParallelExecute).into_iter().enumerate() {
+        let take = |block: Block| {
+            let returned = block.terminator().operands().collect();
+            block.terminator().erase();
+            (block, returned)
+        };
+        let branches = fork(island, op.blocks().map(take).collect());
+        let outputs = branches.iter().flat_map(|branch| branch.outputs());
+        island.outputs().zip(outputs).for_each(|(old, new)| old.replace_all_uses(new));
+        finish(island, &branches, (!legacy).then_some(('p', group, op.str_attr(PARALLEL_IDS))));
+    }
+    Ok(())
+}
+
+fn launches(func: Func, options: Options) -> Result<()> {
+    func.all::<Launch>().into_iter().rev().try_for_each(dissolve_launch)?;
+    if !options.flag(LEGACY, true)? {
+        func.all::<Island>().into_iter().for_each(split);
+    }
+    Ok(())
+}
+
+/// The islands that wrap an op of one kind, each with that op.
+fn islands_around(func: Func, kind: Kind) -> Vec<(Island, Op)> {
+    let with_op = |island: Island| Some((island, island.wrapped().filter(|op| op.is(kind))?));
+    func.all::<Island>().into_iter().filter_map(with_op).collect()
+}
+
+/// An island for each body and its results, with the control inputs of `island`.
+fn fork(island: Island, bodies: Vec<(Block, Vec<Value>)>) -> Vec<Island> {
+    let builder = Builder::before(island.op());
+    bodies.into_iter().map(|(body, results)| island_of(builder, island.operands(), body, &results)).collect()
+}
+
+/// Erases `island`, whose data now comes from `branches`. `group` is what [`nested_ids`] needs; the legacy form has none.
+fn finish(island: Island, branches: &[Island], group: Option<(char, usize, Option<&str>)>) {
+    if !island.control().is_unused() {
+        let controls = branches.iter().map(|branch| branch.control());
+        island.control().replace_all_uses(island_of(Builder::before(island.op()), controls, Block::new([]), &[]).control());
+    }
+    if let Some((prefix, group, outer)) = group {
+        for (index, &branch) in branches.iter().enumerate() {
+            let ids = Attr::from(nested_ids(outer, prefix, group, index));
+            branch.body().ops().for_each(|op| op.set_attr(PARALLEL_IDS, ids));
+            split(branch);
+        }
+    } else if let Some(graph) = island.parent().and_then(Graph::of) {
+        add_controls(graph.fetch(), branches.iter().filter(|branch| branch.is_unused()).map(|branch| branch.control()));
+    }
+    island.erase();
+}

@@ -1,0 +1,92 @@
+//! The `tf._TPUCompileMlir` op: the device function as text, and its metadata.
+
+use ir::Name;
+use proto::Message;
+use proto::tensorflow::tpu::TpuCompileMetadataProto;
+use tf_dialect::prelude::*;
+use tf_dialect::{PrintOptions, print_module_of};
+use tf_transforms::calls::referenced_functions;
+use tpu_metadata::TpuCluster;
+
+const VERSIONS: &str = "tf.versions";
+
+/// The attributes of a cluster's compile op.
+pub struct Compilation {
+    module: Attr,
+    metadata: Attr,
+}
+
+impl Compilation {
+    /// Prints the device function with its callees, and notes the text's fingerprint in the metadata.
+    pub fn of(symbols: &SymbolTable, cluster: &mut TpuCluster, text_metadata: bool) -> Result<Compilation> {
+        let host = symbols.module();
+        let Some(versions) = host.attr(VERSIONS) else {
+            bail!(host, "the module has no '{VERSIONS}', which the TPU compiler needs";
+                "add `{VERSIONS} = {{producer = N : i32}}` with the GraphDef version that wrote the graph")
+        };
+        let funcs = with_callees(symbols, cluster.func)?;
+        // Node names help whoever profiles the program; positions in a file would only tie the output to its path.
+        let locations = cluster.func.body().ops().any(|op| op.loc().node_name().is_some());
+        let options = PrintOptions { locations, ..PrintOptions::default() };
+        let text = print_module_of(&[(Name::new(VERSIONS), versions)], &funcs, options);
+        cluster.metadata.mlir_fingerprint = xxhash_rust::xxh3::xxh3_64(&text);
+        let metadata = match text_metadata {
+            true => Attr::string(proto::to_text(&cluster.metadata)),
+            false => Attr::string(cluster.metadata.encode_to_vec()),
+        };
+        Ok(Compilation { module: Attr::string(text), metadata })
+    }
+}
+
+/// `entry`, then the functions that it leads to, depth first from the last mention.
+fn with_callees(symbols: &SymbolTable, entry: Func) -> Result<Vec<Func>> {
+    let (mut funcs, mut pending) = (IndexSet::default(), vec![entry]);
+    while let Some(func) = pending.pop() {
+        if funcs.insert(func) {
+            func.try_walk(|op| {
+                for callee in referenced_functions(symbols, op) {
+                    // The entry takes the name `main` in its own module.
+                    ensure!(callee != entry && callee.symbol() != "main", op,
+                        "calls @{} from a TPU cluster, but XLA has no recursion", callee.symbol(); "use a loop instead");
+                    pending.push(callee);
+                }
+                Ok::<_, Error>(())
+            })?;
+        }
+    }
+    Ok(funcs.into_iter().collect())
+}
+
+/// Compiles the cluster just before its call, and asserts success. `statuses` are the `tf.TPUCompilationResult` ops
+/// that ask about it. Returns the compile op, and the program key of each core.
+pub fn emit(cluster: &TpuCluster, compilation: &Compilation, statuses: &[Op]) -> (Op, Vec<Value>) {
+    let builder = Builder::before(cluster.call);
+    let device = cluster.placement.compiler.to_string();
+    let dynamic = cluster.call.operands().filter(|operand| operand.ty().static_shape().is_none());
+    let shapes: Vec<Value> = dynamic.map(|operand| builder.simple(Kind::Shape, [operand], DType::I64.tensor(&[DYNAMIC]))).collect();
+    let keys = std::iter::repeat_n(DType::String.tensor(&[3]), cluster.placement.num_cores());
+    let compile = builder.op(Kind::_TPUCompileMlir).operands(shapes).result(DType::String.scalar()).results(keys);
+    let compile = compile.attr("metadata", compilation.metadata).attr("mlir_module", compilation.module).build();
+    let launch = Builder::before(compile).launch_around(&device, compile);
+
+    // Each status op leaves an Identity under its own name, so that a session can still fetch it.
+    let mut checked = launch.result(0);
+    for &status in statuses {
+        let identity = builder.at(status.loc()).op(Kind::Identity).operand(checked).result(checked.ty());
+        checked = identity.attr(names::DEVICE, status.device().unwrap_or(&device)).value();
+        status.replace_with([launch.result(0)]);
+    }
+    let assert = builder.effect(Kind::TPUCompileSucceededAssert, [checked]);
+    builder.launch_around(&device, assert);
+    (compile, launch.results().skip(1).collect())
+}
+
+/// The metadata of a `tf._TPUCompileMlir`.
+pub fn metadata_of(compile: Op) -> Result<TpuCompileMetadataProto> {
+    TpuCompileMetadataProto::decode(compile.required("metadata", Attr::as_bytes)?)
+        .or_else(|_| bail!(compile, "has a 'metadata' that is not a serialized TPUCompileMetadataProto"))
+}
+
+pub fn set_metadata(compile: Op, metadata: &TpuCompileMetadataProto) {
+    compile.set_attr("metadata", Attr::string(metadata.encode_to_vec()));
+}

@@ -1,0 +1,189 @@
+//! The `tf.TPUExecute` of each logical core, with that core's share of the cluster's operands and results.
+
+use itertools::Itertools;
+use tf_dialect::prelude::*;
+use tpu_metadata::{TpuCluster, aliases};
+use xla_sharding::{Sharding, Tiling};
+
+use super::tiles::Tiler;
+
+/// The regions that run beside a cluster: its outside-compiled ops.
+#[derive(Default)]
+pub struct Siblings {
+    /// Each with the values that stand for its results.
+    regions: Vec<(Block, Vec<Value>)>,
+    /// How many come before the cluster.
+    position: usize,
+    parallel: Option<Op>,
+}
+
+impl Siblings {
+    /// Moves `call`, with the rest of its region, out of the parallel_execute around it, if there is one.
+    pub fn take_from_around(call: Op) -> Result<Siblings> {
+        let Some(parallel) = call.enclosing(Kind::ParallelExecute) else { return Ok(Siblings::default()) };
+        let Some(position) = parallel.blocks().position(|block| block == call.block()) else {
+            bail!(call, "is nested in another op within a tf_device.parallel_execute"; "make it a region of its own")
+        };
+        let mut results = parallel.results();
+        let with_results = |block: Block| (block, results.by_ref().take(block.terminator().num_operands()).collect_vec());
+        let mut regions = parallel.blocks().map(with_results).collect_vec();
+        let (own, own_results) = regions.remove(position);
+        let returned = own.inline_at(Builder::before(parallel), []);
+        own.terminator().erase();
+        own_results.into_iter().zip(returned).for_each(|(result, value)| result.replace_all_uses(value));
+        Ok(Siblings { regions, position, parallel: Some(parallel) })
+    }
+
+    pub fn ops_of(&self, kind: Kind) -> Vec<Op> {
+        self.parallel.map(|parallel| parallel.ops_of(kind)).unwrap_or_default()
+    }
+
+    /// Runs `launches` and these regions in parallel, and returns the results of each launch.
+    fn run_with(self, builder: Builder, launches: &[Op]) -> Vec<Vec<Value>> {
+        let mut regions = self.regions;
+        let mut blocks = regions.iter().map(|region| region.0).collect_vec();
+        let mut outputs = launches.iter().map(|launch| launch.results().collect_vec()).collect_vec();
+        if launches.len() + regions.len() > 1 {
+            let region_of = |&launch: &Op| {
+                let body = Builder::at_end(Block::new([])).at(builder.loc());
+                body.insert(launch);
+                body.effect(Kind::DeviceReturn, launch.results()).block()
+            };
+            blocks.splice(self.position..self.position, launches.iter().map(region_of));
+            let types = blocks.iter().flat_map(|block| block.terminator().operand_types());
+            let parallel = builder.op(Kind::ParallelExecute).results(types);
+            let mut results = blocks.iter().fold(parallel, |op, &block| op.region([block])).build().results();
+            let later = regions.split_off(self.position);
+            let redirect = |regions: Vec<(Block, Vec<Value>)>, results: &mut dyn Iterator<Item = Value>| {
+                regions.into_iter().flat_map(|region| region.1).zip(results).for_each(|(old, new)| old.replace_all_uses(new));
+            };
+            redirect(regions, &mut results);
+            outputs.iter_mut().flatten().zip(&mut results).for_each(|(output, result)| *output = result);
+            redirect(later, &mut results);
+        }
+        self.parallel.into_iter().for_each(Op::erase);
+        outputs
+    }
+}
+
+/// Replaces the cluster's call with one launch for each core. `keys` are their programs.
+pub fn emit(cluster: &TpuCluster, keys: &[Value], siblings: Siblings, tiler: Tiler) -> Result<()> {
+    let call = cluster.call;
+    let builder = Builder::before(call);
+    check_partitioned_ops(call)?;
+    let mut inputs = vec![Vec::new(); keys.len()];
+    for (index, sharding) in cluster.inputs.iter().enumerate() {
+        let cores = cores_of(cluster, sharding, "operand", call.operand(index), index)?;
+        let shares = operand_shares(call, index, sharding, cores.len(), keys.len(), tiler)?;
+        cores.into_iter().zip(shares).for_each(|(core, share)| inputs[core].push(share));
+    }
+
+    // For each result, each core that holds some of it, with the index among that core's results.
+    let mut sources: Vec<Few<(usize, usize)>> = Vec::new();
+    let mut output_types = vec![Vec::new(); keys.len()];
+    for (result, sharding) in call.results().zip(&cluster.outputs) {
+        let cores = cores_of(cluster, sharding, "result", result, result.index())?;
+        let ty = result.ty().shape().map_or(result.ty(), |shape| result.ty().with_shape(&sharding.tile_shape(shape)));
+        sources.push(cores.iter().map(|&core| (core, output_types[core].len())).collect());
+        cores.iter().for_each(|&core| output_types[core].push(ty));
+    }
+
+    let launch = |(core, (operands, types)): (usize, (Vec<Value>, Vec<Type>))| {
+        let producer = call.attr("_producer_name").map(|name| ("_producer_name".into(), name));
+        let execute = builder.op(Kind::TPUExecute).operands(operands).operand(keys[core]).results(types).attrs(producer);
+        let device = match &cluster.placement.replicas[..] {
+            [only] => only[core].tpu.to_string(),
+            _ => aliases::core(core),
+        };
+        builder.launch_around(&device, execute.build())
+    };
+    let launches = inputs.into_iter().zip(output_types).enumerate().map(launch).collect_vec();
+    let outputs = siblings.run_with(builder, &launches);
+
+    for (result, (sharding, sources)) in call.results().zip(cluster.outputs.iter().zip(sources)) {
+        let shares = sources.iter().map(|&(core, index)| outputs[core][index]).collect_vec();
+        replace_result(call, result, sharding, &shares, keys.len(), tiler)?;
+    }
+    let partitioned = call.operands().filter_map(|operand| operand.def_of(Kind::TPUPartitionedInputV2)).collect_vec();
+    call.erase();
+    partitioned.into_iter().filter(|op| op.is_unused()).for_each(Op::erase);
+    Ok(())
+}
+
+/// The cores that hold some of a value, in the order of its tiles.
+fn cores_of(cluster: &TpuCluster, sharding: &Sharding, role: &str, value: Value, index: usize) -> Result<Few<usize>> {
+    let (call, num_cores) = (cluster.call, cluster.placement.num_cores());
+    if let Err(cause) = sharding.check(None, num_cores) {
+        bail!(call, "cannot shard {role} {index}: {cause}"; "change the sharding, or num_cores_per_replica");
+    }
+    match sharding {
+        Sharding::Replicated => Ok((0..num_cores).collect()),
+        Sharding::Maximal(core) => Ok([*core as usize].into_iter().collect()),
+        Sharding::Tiled(tiling) => {
+            let cuts_missing_axis = |rank| tiling.splits().iter().skip(rank).any(|&parts| parts > 1);
+            ensure!(!value.ty().rank().is_some_and(cuts_missing_axis), call,
+                "cannot shard {role} {index} of type {} as {sharding}", value.ty(); "give one tile count for each axis");
+            Ok(tiling.devices().iter().map(|&core| core as usize).collect())
+        }
+        _ => bail!(call, "cannot shard {role} {index} as {sharding}";
+            "make it replicated, maximal or tiled where it enters or leaves the cluster"),
+    }
+}
+
+/// The value of an operand on each of its `count` cores.
+fn operand_shares(call: Op, index: usize, sharding: &Sharding, count: usize, num_cores: usize, tiler: Tiler) -> Result<Vec<Value>> {
+    let operand = call.operand(index);
+    if let Some(partitioned) = operand.def_of(Kind::TPUPartitionedInputV2) {
+        let packed = partitioned.flag("is_packed") && partitioned.num_operands() == 1;
+        let shares = if packed { vec![partitioned.operand(0); count] } else { partitioned.operands().collect() };
+        check_partitions(call, format_args!("operand {index}"), sharding, shares.len(), count, num_cores)?;
+        return Ok(shares);
+    }
+    Ok(match sharding.as_tiling() {
+        None => vec![operand; count],
+        Some(tiling) => {
+            let tiles = tiler.split(Builder::before(call), operand, tiling);
+            tiles.into_iter().flat_map(|tile| std::iter::repeat_n(tile, tiling.devices_per_tile())).collect()
+        }
+    })
+}
+
+/// Hands the users of a result its `shares`: one each through a partitioned output, or else joined.
+fn replace_result(call: Op, result: Value, sharding: &Sharding, shares: &[Value], num_cores: usize, tiler: Tiler) -> Result<()> {
+    if let Some(partitioned) = result.users().into_iter().find(|user| user.is(Kind::TPUPartitionedOutputV2)) {
+        ensure!(result.only_use().is_some(), partitioned, "is not the only user of result {} of its cluster", result.index();
+            "return the value twice from the cluster, and use the second copy elsewhere");
+        let what = format_args!("result {}", result.index());
+        check_partitions(call, what, sharding, partitioned.num_results(), shares.len(), num_cores)?;
+        partitioned.replace_with(shares.iter().copied());
+        return Ok(());
+    }
+    let join = |tiling: &Tiling| {
+        let tiles = shares.iter().copied().step_by(tiling.devices_per_tile()).collect();
+        tiler.join(Builder::before(call), tiles, tiling, result.ty())
+    };
+    result.replace_all_uses(sharding.as_tiling().map_or(shares[0], join));
+    Ok(())
+}
+
+fn check_partitions(call: Op, what: std::fmt::Arguments, sharding: &Sharding, parts: usize, holders: usize, num_cores: usize) -> Result<()> {
+    ensure!(holders == num_cores, call, "has {what} partitioned over all cores, but sharded as {sharding}";
+        "give it a replicated or tiled sharding, and turn on use_spmd_for_xla_partitioning");
+    ensure!(parts == num_cores, call, "has {what} in {parts} partitions, but {num_cores} cores"; "give one for each core");
+    Ok(())
+}
+
+/// A partitioned value has no whole on the host, so it must go straight into or out of the cluster.
+fn check_partitioned_ops(call: Op) -> Result<()> {
+    for user in call.users().into_iter().unique() {
+        if let Some(output) = user.users().into_iter().find(|next| next.is(Kind::TPUPartitionedOutputV2)) {
+            bail!(output, "takes a result of {}, not of a TPU cluster", user.name(); "move that op into the cluster");
+        }
+    }
+    for source in call.operands().filter_map(Value::def).unique() {
+        if let Some(input) = source.operands().find_map(|operand| operand.def_of(Kind::TPUPartitionedInputV2)) {
+            bail!(input, "is used by {} outside the TPU cluster", source.name(); "move that op into the cluster");
+        }
+    }
+    Ok(())
+}

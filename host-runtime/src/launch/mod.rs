@@ -1,0 +1,9 @@
+//! From outlined clusters to the ops that compile and run them.
+
+mod compile;
+mod execute;
+mod tiles;
+pub mod tpu_rewrite;
+pub mod xla_rewrite;
+
+pub use compile::{metadata_of, set_metadata};

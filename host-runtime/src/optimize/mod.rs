@@ -1,0 +1,4 @@
+//! Rewrites that make a host program faster, or that place its ops next to the TPUs they serve.
+
+pub mod dynamic_shape_copies;
+pub mod hoist_invariants;

@@ -1,0 +1,242 @@
+//! Lets a TPU program read and update variables in place.
+//! ```text
+//! %old = tf.ReadVariableOp(%v)
+//! %new = launch { tf.TPUExecute(%old, %key) }   =>   launch { tf.TPUExecuteAndUpdateVariables(%v, %key) }
+//! tf.AssignVariableOp(%v, %new)
+//! ```
+//! The read moves down to the launch, so no op in between may write the variable. The assignment moves up to it, so
+//! no op in between may touch the variable. The same goes for the host ops that run in parallel with the launch.
+
+use ir::par_map;
+use itertools::Itertools;
+use tf_dialect::prelude::*;
+use tf_dialect::views::Launch;
+use tf_transforms::aliases::{Aliases, HandleId, Passthroughs};
+
+use crate::edit::{launch_of, launched, outermost, with_results};
+
+pub const PASS: Pass =
+    Pass::module("tf-tpu-merge-variables-with-execute", "Merges variable reads and writes into TPUExecute", run);
+
+fn run(module: Module) -> Result<()> {
+    let passthroughs = Passthroughs::of(module);
+    par_map(&module.funcs(), |&func| {
+        let sites = func.ops_of(Kind::TPUExecute).into_iter().filter_map(launch_of).map(outermost).dedup().collect_vec();
+        if !sites.is_empty() {
+            let context = Context { aliases: Aliases::new(&passthroughs, func), func, arg_attrs: func.arg_attrs() };
+            let wanted: Set<Op> = sites.iter().copied().collect();
+            for block in sites.iter().map(|site| site.block()).unique().collect_vec() {
+                let mut ops = block.ops().collect_vec();
+                for position in 0..ops.len() {
+                    if wanted.contains(&ops[position]) {
+                        ops[position] = context.merge_at(&ops[..position], ops[position], &ops[position + 1..]);
+                    }
+                }
+            }
+        }
+        Ok(())
+    })
+    .map(drop)
+}
+
+struct Context {
+    aliases: Aliases,
+    func: Func,
+    arg_attrs: Vec<Attr>,
+}
+
+/// One core's TPUExecute.
+struct Execution {
+    launch: Launch,
+    execute: Op,
+    /// For each result, the value that the site's block sees, if any.
+    outputs: Vec<Option<Value>>,
+    /// By handle, in the order of the operands.
+    variables: IndexMap<Value, Variable>,
+}
+
+struct Variable {
+    operand: usize,
+    read: Op,
+    /// The index of the result, and the op that assigns it.
+    update: Option<(usize, Op)>,
+}
+
+/// A set of resources that errs on the side of overlap.
+#[derive(Default, Clone)]
+struct Touched {
+    known: Set<HandleId>,
+    unknown: bool,
+}
+
+impl Touched {
+    fn add(&mut self, aliases: &Aliases, handle: Value) {
+        match aliases.ids(handle) {
+            Some(ids) => self.known.extend(ids),
+            None => self.unknown = true,
+        }
+    }
+
+    /// Adds the resources of `op` and the ops nested in it, less the reads if only writes matter.
+    fn add_op(&mut self, aliases: &Aliases, op: Op, with_reads: bool) {
+        op.walk(|op| {
+            if with_reads || !op.is(Kind::ReadVariableOp) {
+                op.operands().filter(|operand| operand.is_resource()).for_each(|handle| self.add(aliases, handle));
+            }
+        });
+    }
+
+    fn overlaps(&self, aliases: &Aliases, handle: Value) -> bool {
+        self.unknown || aliases.ids(handle).map_or(!self.known.is_empty(), |ids| ids.iter().any(|id| self.known.contains(id)))
+    }
+}
+
+impl Context {
+    /// Merges what it can into a launch, or into all launches of a parallel_execute. Returns what replaces `site`.
+    fn merge_at(&self, before: &[Op], site: Op, after: &[Op]) -> Op {
+        let (mut executions, host_ops) = executions_of(site);
+        executions.iter_mut().for_each(|execution| self.find_reads(site, execution));
+        let safe_reads = self.movable_reads(&executions, &host_ops, before);
+        for execution in &mut executions {
+            execution.variables.retain(|_, variable| safe_reads.contains(&variable.read));
+            find_updates(site, execution);
+        }
+        let safe_assigns = self.movable_assigns(&executions, &host_ops, after);
+        for variable in executions.iter_mut().flat_map(|execution| execution.variables.values_mut()) {
+            variable.update.take_if(|update| !safe_assigns.contains(&update.1));
+        }
+        executions.retain(|execution| !execution.variables.is_empty());
+        rewrite(site, &executions)
+    }
+
+    fn find_reads(&self, site: Op, execution: &mut Execution) {
+        // In a replicate, each replica gets the variables of its own device.
+        let is_replicated = site.parent().is_some_and(|parent| parent.is(Kind::Replicate));
+        let mut taken = Touched::default();
+        for (operand, value) in execution.execute.operands().enumerate() {
+            let Some(read) = value.def_of(Kind::ReadVariableOp).filter(|read| read.block() == site.block()) else { continue };
+            let handle = read.operand(0);
+            if execution.variables.contains_key(&handle) {
+                return execution.variables.clear();
+            }
+            let is_local = is_replicated || self.device_of(handle) == Some(execution.launch.device());
+            // The runtime locks each variable that it is given, so none may be given twice.
+            if is_local && !taken.overlaps(&self.aliases, handle) {
+                taken.add(&self.aliases, handle);
+                execution.variables.insert(handle, Variable { operand, read, update: None });
+            }
+        }
+    }
+
+    fn device_of(&self, handle: Value) -> Option<&'static str> {
+        match handle.def() {
+            Some(op) => op.str_attr(names::DEVICE),
+            None if handle.arg_of() == Some(self.func.body()) => self.arg_attrs[handle.index()].get(names::ARG_DEVICE)?.as_str(),
+            None => None,
+        }
+    }
+
+    fn movable_reads(&self, executions: &[Execution], host_ops: &[Op], before: &[Op]) -> Set<Op> {
+        let mut pending: Set<Op> = executions.iter().flat_map(|e| e.variables.values().map(|v| v.read)).collect();
+        let (mut written, mut movable) = (Touched::default(), Set::default());
+        host_ops.iter().for_each(|&op| written.add_op(&self.aliases, op, false));
+        let mut earlier = before.iter().copied().rev().filter(|op| !op.is_erased());
+        while let Some(op) = earlier.next().filter(|_| !pending.is_empty()) {
+            if !pending.remove(&op) {
+                written.add_op(&self.aliases, op, false);
+            } else if !written.overlaps(&self.aliases, op.operand(0)) {
+                movable.insert(op);
+            }
+        }
+        movable
+    }
+
+    fn movable_assigns(&self, executions: &[Execution], host_ops: &[Op], after: &[Op]) -> Set<Op> {
+        let mut pending: Set<Op> = executions.iter().flat_map(|e| e.variables.values().filter_map(|v| Some(v.update?.1))).collect();
+        let (mut touched, mut movable) = (Touched::default(), Set::default());
+        host_ops.iter().for_each(|&op| touched.add_op(&self.aliases, op, true));
+        let mut later = after.iter().copied().filter(|op| !op.is_erased());
+        while let Some(op) = later.next().filter(|_| !pending.is_empty()) {
+            // Merged assignments do not block each other: through a packed handle, each core writes its own part.
+            if pending.remove(&op) && !touched.overlaps(&self.aliases, op.operand(0)) {
+                movable.insert(op);
+            } else {
+                touched.add_op(&self.aliases, op, true);
+            }
+        }
+        movable
+    }
+}
+
+/// The executions of a launch or parallel_execute, and the other ops that run with them.
+fn executions_of(site: Op) -> (Vec<Execution>, Vec<Op>) {
+    let (mut executions, mut host_ops) = (Vec::new(), Vec::new());
+    let mut visit = |op: Op, outer: &dyn Fn(Value) -> Option<Value>| match launched(op, Kind::TPUExecute).zip(op.view()) {
+        Some((execute, launch)) => {
+            let outputs = op.results().map(outer).collect();
+            executions.push(Execution { launch, execute, outputs, variables: IndexMap::default() });
+        }
+        None => host_ops.push(op),
+    };
+    if site.is(Kind::Launch) {
+        visit(site, &Some);
+    } else {
+        let mut offset = 0;
+        for block in site.blocks() {
+            let terminator = block.terminator();
+            let outer = |value: Value| Some(site.result(offset + value.only_use().filter(|at| at.op == terminator)?.index));
+            block.ops_without_terminator().for_each(|op| visit(op, &outer));
+            offset += terminator.num_operands();
+        }
+    }
+    (executions, host_ops)
+}
+
+fn find_updates(site: Op, execution: &mut Execution) {
+    for (index, output) in execution.outputs.iter().enumerate() {
+        let Some(Use { op: assign, index: 1 }) = output.and_then(Value::only_use) else { continue };
+        if assign.is(Kind::AssignVariableOp)
+            && assign.block() == site.block()
+            && let Some(variable) = execution.variables.get_mut(&assign.operand(0))
+            && variable.update.replace((index, assign)).is_some()
+        {
+            return execution.variables.clear();
+        }
+    }
+}
+
+fn rewrite(mut site: Op, executions: &[Execution]) -> Op {
+    // The results that become updates, at each level.
+    let mut merged = Set::<Value>::default();
+    for execution in executions {
+        for (index, assign) in execution.variables.values().filter_map(|variable| variable.update) {
+            merged.extend([assign.operand(1), execution.launch.result(index)]);
+            assign.erase();
+        }
+    }
+    if site.is(Kind::ParallelExecute) && !merged.is_empty() {
+        site = with_results(site, |result| !merged.contains(&result), &[]);
+    }
+    for &Execution { launch, execute, ref variables, .. } in executions {
+        let new_launch = with_results(launch.op(), |result| !merged.contains(&result), &[]);
+        if site == launch.op() {
+            site = new_launch;
+        }
+        let mut operands = execute.operands().collect_vec();
+        variables.iter().for_each(|(&handle, variable)| operands[variable.operand] = handle);
+        let reads = variables.values().map(|variable| variable.operand as i64);
+        let updates = variables.values().map(|variable| variable.update.map_or(-1, |update| update.0 as i64));
+        let merged_execute = Builder::before(execute)
+            .op(Kind::TPUExecuteAndUpdateVariables)
+            .operands(operands)
+            .results(new_launch.result_types())
+            .attrs(tf_transforms::edit::placement_attrs(execute))
+            .attr("device_var_reads_indices", Attr::array(reads))
+            .attr("device_var_updates_indices", Attr::array(updates))
+            .build();
+        new_launch.body().terminator().set_operands(merged_execute.results());
+        execute.erase();
+        variables.values().filter(|variable| variable.read.is_unused()).for_each(|variable| variable.read.erase());
+    }
+    site
+}
