@@ -1,7 +1,7 @@
 //! The order of the passes.
 
 use ir::Pass;
-use tf_transforms::{control_flow, cse, executor, symbol_dce};
+use tf_transforms::{canonicalize, control_flow, cse, executor, symbol_dce};
 
 use crate::export::{break_up_islands, devices, islands, stages, to_graph, verify};
 use crate::launch::{tpu_rewrite, xla_rewrite};
@@ -35,8 +35,11 @@ pub const XLA_RUNTIME: Pass = Pass::pipeline(
     &[xla_rewrite::PASS, AFTER_XLA_REWRITE],
 );
 
-pub(crate) const AFTER_XLA_REWRITE: Pass =
-    Pass::pipeline("after-xla-rewrite", "Tidies a host program with XlaLaunch ops", &[cse::PASS, symbol_dce::PASS]);
+pub(crate) const AFTER_XLA_REWRITE: Pass = Pass::pipeline(
+    "after-xla-rewrite",
+    "Tidies a host program with XlaLaunch ops",
+    &[canonicalize::PASS, cse::PASS, symbol_dce::PASS],
+);
 
 pub const EXPORT: Pass = Pass::pipeline(
     "tf-dialect-to-executor-v2",
@@ -47,8 +50,8 @@ pub const EXPORT: Pass = Pass::pipeline(
         devices::ORDINALS,
         devices::PROPAGATE,
         devices::COLOCATE_SPLITS,
-        executor::prune_graph::PASS,
         symbol_dce::PASS,
+        executor::prune_graph::PASS,
         verify::PASS,
     ],
 );

@@ -43,7 +43,8 @@ pub fn lower_clusters(driver: &Driver, module: Module, target: Target) -> Result
 
 fn lower_for_tpu(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> {
     let clusters = driver.time(tpu_rewrite::PASS.name, || tpu_rewrite::run(module, Options::default()))?;
-    let funcs = driver.time("split-off-device-functions", || split_off(module, clusters.iter().map(|cluster| cluster.func)));
+    let funcs =
+        driver.time("split-off-device-functions", || split_off(module, clusters.iter().map(|cluster| cluster.func)));
     driver.run(module, &[AFTER_TPU_REWRITE])?;
     let program = |cluster: tpu_rewrite::Rewritten| {
         let tpu = TpuProgram { metadata: metadata_of(cluster.compile)?, placement: cluster.placement };
@@ -64,7 +65,8 @@ fn lower_for_xla(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> 
 /// Puts `entries` and their callees in a new module: moved if the host no longer needs them, and otherwise copied.
 fn split_off(host: Module, entries: impl Iterator<Item = Func>) -> Map<Func, Func> {
     let graph = CallGraph::of(host);
-    let on_host: Set<Func> = graph.reachable_from(host.funcs().into_iter().filter(|func| func.is_public())).into_iter().collect();
+    let on_host: Set<Func> =
+        graph.reachable_from(host.funcs().into_iter().filter(|func| func.is_public())).into_iter().collect();
     let device = Module::new(host.loc());
     host.attrs().into_iter().for_each(|(name, value)| device.set_attr(name.as_str(), value));
     let transfer = |func: Func| {

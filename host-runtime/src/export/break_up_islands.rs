@@ -21,7 +21,8 @@ fn run(module: Module) -> Result<()> {
     let effects = ModuleEffects::new(module);
     par_map(&module.funcs(), |&func| {
         let graph = graph_of(func)?;
-        let whole: Vec<Island> = graph.body().ops().filter_map(Island::of).filter(|&island| !fill_if_empty(island)).collect();
+        let whole: Vec<Island> =
+            graph.body().ops().filter_map(Island::of).filter(|&island| !fill_if_empty(island)).collect();
         if whole.is_empty() {
             return Ok(());
         }
@@ -31,7 +32,10 @@ fn run(module: Module) -> Result<()> {
         whole.into_iter().rev().for_each(|island| break_up(&order, island, &mut waits));
         for (node, controls) in waits {
             let mut sources: Set<Op> = node.operands().filter_map(Value::def).collect();
-            add_controls(node, controls.into_iter().rev().filter(|control| control.def().is_some_and(|def| sources.insert(def))));
+            add_controls(
+                node,
+                controls.into_iter().rev().filter(|control| control.def().is_some_and(|def| sources.insert(def))),
+            );
         }
         Ok(())
     })
@@ -40,7 +44,9 @@ fn run(module: Module) -> Result<()> {
 
 fn break_up(order: &SideEffects, island: Island, waits: &mut IndexMap<Op, Few<Value>>) {
     let builder = Builder::before(island.op());
-    let as_one = |controls: Vec<Value>| if controls.len() > 1 { Some(join(builder, controls)) } else { controls.first().copied() };
+    let as_one = |controls: Vec<Value>| {
+        if controls.len() > 1 { Some(join(builder, controls)) } else { controls.first().copied() }
+    };
     // A value that the island only passes on made it wait for that value's node.
     let passed_on = island.yielded().operands().filter_map(Value::def).filter(|def| def.parent() != Some(island.op()));
     let start = as_one(island.operands().chain(passed_on.filter_map(|node| node.results().next_back())).collect());
@@ -52,7 +58,8 @@ fn break_up(order: &SideEffects, island: Island, waits: &mut IndexMap<Op, Few<Va
     let mut followed = Set::<Value>::default();
     for op in island.body().ops_without_terminator() {
         let mut earlier: Few<Value> = order.predecessors(op).iter().map(|other| controls[other]).collect();
-        let inputs: Few<Island> = op.operands().filter_map(Value::def).filter(|def| parts.contains(def)).filter_map(Island::of).collect();
+        let inputs: Few<Island> =
+            op.operands().filter_map(Value::def).filter(|def| parts.contains(def)).filter_map(Island::of).collect();
         followed.extend(&earlier);
         // The runtime may inline a call or a branch, whose results can then be ready before its effects are done.
         let is_atomic = |input: &&Island| !input.wrapped().is_some_and(is_stateful_composite);

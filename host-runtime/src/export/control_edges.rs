@@ -38,7 +38,8 @@ fn run(module: Module) -> Result<()> {
 
 fn parse(op: Op, ids: Attr) -> Result<ParallelIds> {
     let is_number = |text: &str| text.parse::<u64>().is_ok();
-    let is_valid = |&(group, branch): &(&str, &str)| group.strip_prefix(['r', 'p']).is_some_and(is_number) && is_number(branch);
+    let is_valid =
+        |&(group, branch): &(&str, &str)| group.strip_prefix(['r', 'p']).is_some_and(is_number) && is_number(branch);
     let parsed = ids.as_str().and_then(parse_parallel_ids).filter(|ids| ids.iter().all(is_valid));
     parsed.ok_or_else(|| op.error(format_args!("has a malformed '{PARALLEL_IDS}'")).help("write it as \"r0:1,p2:0\""))
 }

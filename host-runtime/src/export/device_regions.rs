@@ -18,7 +18,12 @@ pub fn nested_ids(outer: Option<&str>, prefix: char, group: usize, branch: usize
 /// Whether ops of this kind feed the embedding queue of one particular TPU.
 pub fn enqueues_on_one_tpu(kind: Kind) -> bool {
     use Kind::*;
-    matches!(kind, EnqueueTPUEmbeddingSparseTensorBatch | EnqueueTPUEmbeddingRaggedTensorBatch | EnqueueTPUEmbeddingArbitraryTensorBatch)
+    matches!(
+        kind,
+        EnqueueTPUEmbeddingSparseTensorBatch
+            | EnqueueTPUEmbeddingRaggedTensorBatch
+            | EnqueueTPUEmbeddingArbitraryTensorBatch
+    )
 }
 
 /// Gives the ops of a launch its device, and moves them in front of it.

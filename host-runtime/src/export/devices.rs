@@ -41,7 +41,9 @@ fn propagate(func: Func) -> Result<()> {
     let is_whole_body = |graph: &Graph| func.blocks().count() == 1 && func.terminator().operands().eq(graph.results());
     let Some(graph) = Graph::of_body(func.body()).filter(is_whole_body) else { return Ok(()) };
     let with_op = |node: Op| Some((node, node.view().map_or(Some(node), Island::wrapped)?));
-    let Some(nodes) = graph.body().ops_without_terminator().map(with_op).collect::<Option<Vec<_>>>() else { return Ok(()) };
+    let Some(nodes) = graph.body().ops_without_terminator().map(with_op).collect::<Option<Vec<_>>>() else {
+        return Ok(());
+    };
 
     let mut tpus = Tpus::default();
     for (arg, attrs) in func.args().zip(func.arg_attrs()) {
@@ -92,7 +94,10 @@ impl Tpus {
             self.note(device, node.results());
             return false;
         }
-        let forwards = matches!(op.kind(), Identity | IdentityN | Shape | ExecEnter | ExecExit | ExecMerge | ExecSwitch | NextIterationSink);
+        let forwards = matches!(
+            op.kind(),
+            Identity | IdentityN | Shape | ExecEnter | ExecExit | ExecMerge | ExecSwitch | NextIterationSink
+        );
         let Some(device) = forwards.then(|| self.common_device(op)).flatten() else { return false };
         for (node, op) in std::iter::once((node, op)).chain(other_end.map(|source| (source, source))) {
             op.set_attr(names::DEVICE, device);

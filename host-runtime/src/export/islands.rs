@@ -64,7 +64,12 @@ pub fn enclose_in_graph(func: Func) -> Graph {
 }
 
 /// An island around `body`, which this ends with a yield of `results`.
-pub fn island_of(builder: Builder, controls: impl IntoIterator<Item = Value>, body: Block, results: &[Value]) -> Island {
+pub fn island_of(
+    builder: Builder,
+    controls: impl IntoIterator<Item = Value>,
+    body: Block,
+    results: &[Value],
+) -> Island {
     Builder::at_end(body).at(builder.loc()).effect(Kind::IslandYield, results.iter().copied());
     let types = results.iter().map(|value| value.ty()).chain([types::control()]);
     builder.op(Kind::Island).operands(controls).results(types).region([body]).build().view().expect("an island")
@@ -91,7 +96,8 @@ pub fn fill_if_empty(island: Island) -> bool {
     let yielded = island.yielded();
     if island.body().first() == Some(yielded) {
         let kind = [Kind::NoOp, Kind::Identity, Kind::IdentityN][yielded.num_operands().min(2)];
-        let op = Builder::before(yielded).op(kind).operands(yielded.operands()).results(yielded.operand_types()).build();
+        let op =
+            Builder::before(yielded).op(kind).operands(yielded.operands()).results(yielded.operand_types()).build();
         yielded.set_operands(op.results());
     }
     island.wrapped().is_some()
@@ -103,7 +109,8 @@ pub fn split(island: Island) {
         return;
     }
     let builder = Builder::before(island.op());
-    let controls: Vec<Value> = island.body().ops_without_terminator().map(|op| wrap(builder, island.operands(), op).control()).collect();
+    let controls: Vec<Value> =
+        island.body().ops_without_terminator().map(|op| wrap(builder, island.operands(), op).control()).collect();
     if !island.control().is_unused() {
         island.control().replace_all_uses(join(builder, controls));
     }

@@ -93,7 +93,9 @@ fn fork(island: Island, bodies: Vec<(Block, Vec<Value>)>) -> Vec<Island> {
 fn finish(island: Island, branches: &[Island], group: Option<(char, usize, Option<&str>)>) {
     if !island.control().is_unused() {
         let controls = branches.iter().map(|branch| branch.control());
-        island.control().replace_all_uses(island_of(Builder::before(island.op()), controls, Block::new([]), &[]).control());
+        island
+            .control()
+            .replace_all_uses(island_of(Builder::before(island.op()), controls, Block::new([]), &[]).control());
     }
     if let Some((prefix, group, outer)) = group {
         for (index, &branch) in branches.iter().enumerate() {

@@ -63,7 +63,8 @@ pub fn emit(cluster: &TpuCluster, compilation: &Compilation, statuses: &[Op]) ->
     let builder = Builder::before(cluster.call);
     let device = cluster.placement.compiler.to_string();
     let dynamic = cluster.call.operands().filter(|operand| operand.ty().static_shape().is_none());
-    let shapes: Vec<Value> = dynamic.map(|operand| builder.simple(Kind::Shape, [operand], DType::I64.tensor(&[DYNAMIC]))).collect();
+    let shapes: Vec<Value> =
+        dynamic.map(|operand| builder.simple(Kind::Shape, [operand], DType::I64.tensor(&[DYNAMIC]))).collect();
     let keys = std::iter::repeat_n(DType::String.tensor(&[3]), cluster.placement.num_cores());
     let compile = builder.op(Kind::_TPUCompileMlir).operands(shapes).result(DType::String.scalar()).results(keys);
     let compile = compile.attr("metadata", compilation.metadata).attr("mlir_module", compilation.module).build();

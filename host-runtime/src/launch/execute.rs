@@ -25,7 +25,8 @@ impl Siblings {
             bail!(call, "is nested in another op within a tf_device.parallel_execute"; "make it a region of its own")
         };
         let mut results = parallel.results();
-        let with_results = |block: Block| (block, results.by_ref().take(block.terminator().num_operands()).collect_vec());
+        let with_results =
+            |block: Block| (block, results.by_ref().take(block.terminator().num_operands()).collect_vec());
         let mut regions = parallel.blocks().map(with_results).collect_vec();
         let (own, own_results) = regions.remove(position);
         let returned = own.inline_at(Builder::before(parallel), []);
@@ -55,7 +56,11 @@ impl Siblings {
             let mut results = blocks.iter().fold(parallel, |op, &block| op.region([block])).build().results();
             let later = regions.split_off(self.position);
             let redirect = |regions: Vec<(Block, Vec<Value>)>, results: &mut dyn Iterator<Item = Value>| {
-                regions.into_iter().flat_map(|region| region.1).zip(results).for_each(|(old, new)| old.replace_all_uses(new));
+                regions
+                    .into_iter()
+                    .flat_map(|region| region.1)
+                    .zip(results)
+                    .for_each(|(old, new)| old.replace_all_uses(new));
             };
             redirect(regions, &mut results);
             outputs.iter_mut().flatten().zip(&mut results).for_each(|(output, result)| *output = result);
@@ -90,7 +95,8 @@ pub fn emit(cluster: &TpuCluster, keys: &[Value], siblings: Siblings, tiler: Til
 
     let launch = |(core, (operands, types)): (usize, (Vec<Value>, Vec<Type>))| {
         let producer = call.attr("_producer_name").map(|name| ("_producer_name".into(), name));
-        let execute = builder.op(Kind::TPUExecute).operands(operands).operand(keys[core]).results(types).attrs(producer);
+        let execute =
+            builder.op(Kind::TPUExecute).operands(operands).operand(keys[core]).results(types).attrs(producer);
         let device = match &cluster.placement.replicas[..] {
             [only] => only[core].tpu.to_string(),
             _ => aliases::core(core),
@@ -131,7 +137,14 @@ fn cores_of(cluster: &TpuCluster, sharding: &Sharding, role: &str, value: Value,
 }
 
 /// The value of an operand on each of its `count` cores.
-fn operand_shares(call: Op, index: usize, sharding: &Sharding, count: usize, num_cores: usize, tiler: Tiler) -> Result<Vec<Value>> {
+fn operand_shares(
+    call: Op,
+    index: usize,
+    sharding: &Sharding,
+    count: usize,
+    num_cores: usize,
+    tiler: Tiler,
+) -> Result<Vec<Value>> {
     let operand = call.operand(index);
     if let Some(partitioned) = operand.def_of(Kind::TPUPartitionedInputV2) {
         let packed = partitioned.flag("is_packed") && partitioned.num_operands() == 1;
@@ -149,7 +162,14 @@ fn operand_shares(call: Op, index: usize, sharding: &Sharding, count: usize, num
 }
 
 /// Hands the users of a result its `shares`: one each through a partitioned output, or else joined.
-fn replace_result(call: Op, result: Value, sharding: &Sharding, shares: &[Value], num_cores: usize, tiler: Tiler) -> Result<()> {
+fn replace_result(
+    call: Op,
+    result: Value,
+    sharding: &Sharding,
+    shares: &[Value],
+    num_cores: usize,
+    tiler: Tiler,
+) -> Result<()> {
     if let Some(partitioned) = result.users().into_iter().find(|user| user.is(Kind::TPUPartitionedOutputV2)) {
         ensure!(result.only_use().is_some(), partitioned, "is not the only user of result {} of its cluster", result.index();
             "return the value twice from the cluster, and use the second copy elsewhere");
@@ -166,7 +186,14 @@ fn replace_result(call: Op, result: Value, sharding: &Sharding, shares: &[Value]
     Ok(())
 }
 
-fn check_partitions(call: Op, what: std::fmt::Arguments, sharding: &Sharding, parts: usize, holders: usize, num_cores: usize) -> Result<()> {
+fn check_partitions(
+    call: Op,
+    what: std::fmt::Arguments,
+    sharding: &Sharding,
+    parts: usize,
+    holders: usize,
+    num_cores: usize,
+) -> Result<()> {
     ensure!(holders == num_cores, call, "has {what} partitioned over all cores, but sharded as {sharding}";
         "give it a replicated or tiled sharding, and turn on use_spmd_for_xla_partitioning");
     ensure!(parts == num_cores, call, "has {what} in {parts} partitions, but {num_cores} cores"; "give one for each core");

@@ -66,7 +66,11 @@ pub fn run(module: Module, options: Options) -> Result<Vec<Rewritten>> {
         };
         let rewritten = clusters.iter().flatten().map(rewrite_one).collect::<Result<Vec<_>>>()?;
         for (name, &status) in statuses.iter().flat_map(|(name, ops)| ops.iter().map(move |op| (name, op))) {
-            ensure!(status.is_unused(), status, "asks for the status of cluster '{name}', which is not in its function");
+            ensure!(
+                status.is_unused(),
+                status,
+                "asks for the status of cluster '{name}', which is not in its function"
+            );
             status.erase();
         }
         Ok(rewritten)
@@ -102,6 +106,7 @@ fn alias_table(placement: &Placement) -> Attr {
     let column = |core: usize, device: fn(&Core) -> DeviceName| {
         Attr::array(placement.replicas.iter().map(|cores| device(&cores[core]).to_string()))
     };
-    let entries = |core| [(aliases::core(core), column(core, |c| c.tpu)), (aliases::host(core), column(core, |c| c.host))];
+    let entries =
+        |core| [(aliases::core(core), column(core, |c| c.tpu)), (aliases::host(core), column(core, |c| c.host))];
     Attr::dict((0..placement.num_cores()).flat_map(entries).map(|(alias, devices)| (ir::Name::new(&alias), devices)))
 }

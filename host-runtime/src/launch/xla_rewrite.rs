@@ -8,9 +8,7 @@ use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_transforms::calls::CallGraph;
 
-pub const PASS: Pass =
-    Pass::module("tf-xla-rewrite", "Replaces CPU and GPU clusters with XlaLaunch ops", run);
-
+pub const PASS: Pass = Pass::module("tf-xla-rewrite", "Replaces CPU and GPU clusters with XlaLaunch ops", run);
 
 fn run(module: Module) -> Result<()> {
     let calls = module.ops_of(Kind::ClusterFunc);
@@ -37,7 +35,8 @@ fn run(module: Module) -> Result<()> {
 fn launch(call: Op, func: Func) {
     let (resources, tensors): (Vec<Value>, Vec<Value>) = call.operands().partition(|operand| operand.is_resource());
     let sizes = Attr::i32_array(&[0, tensors.len() as i32, resources.len() as i32]);
-    let launch = Builder::before(call).op(Kind::XlaLaunch).operands(tensors).operands(resources).results(call.result_types());
+    let launch =
+        Builder::before(call).op(Kind::XlaLaunch).operands(tensors).operands(resources).results(call.result_types());
     let launch = launch.attrs(tf_transforms::edit::placement_attrs(call)).attr("function", func.reference());
     let launch = launch.attr(names::OPERAND_SEGMENT_SIZES, sizes).build();
     call.replace_with(launch.results());

@@ -39,7 +39,8 @@ fn extract(func: Func) -> Result<()> {
         let builder = Builder::after(launch.op());
         let moved = builder.launch_around(&tpu, builder.copy(copy));
         let mut copied = Set::default();
-        for (result, returned) in launch.results().zip(terminator.operands()).filter(|pair| pair.1.def() == Some(copy)) {
+        for (result, returned) in launch.results().zip(terminator.operands()).filter(|pair| pair.1.def() == Some(copy))
+        {
             result.replace_all_uses(moved.result(returned.index()));
             copied.insert(result);
         }

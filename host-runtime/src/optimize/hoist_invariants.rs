@@ -31,7 +31,8 @@ fn ask_first_replica(replicate: Replicate, shape: Op) {
     if std::iter::once(shape).chain(shape.ancestors()).any(|op| has_virtual_device(replicate, op)) {
         return;
     }
-    let in_first = |value: Value| (value.arg_of() == Some(replicate.body())).then(|| replicate.replica_operand(value.index(), 0));
+    let in_first =
+        |value: Value| (value.arg_of() == Some(replicate.body())).then(|| replicate.replica_operand(value.index(), 0));
     let input = shape.operand(0);
     if let Some(first) = in_first(input) {
         shape.set_operand(0, first);
@@ -56,7 +57,8 @@ fn hoist(replicate: Replicate) {
                 }
             }
         });
-        let overtakes = |(handle, reads): &(Value, bool)| held.get(handle).is_some_and(|only_read| !(*reads && *only_read));
+        let overtakes =
+            |(handle, reads): &(Value, bool)| held.get(handle).is_some_and(|only_read| !(*reads && *only_read));
         if varies || resources.iter().any(overtakes) {
             resources.into_iter().for_each(|(handle, reads)| *held.entry(handle).or_insert(true) &= reads);
         } else {

@@ -21,7 +21,8 @@ pub const PASS: Pass =
 fn run(module: Module) -> Result<()> {
     let passthroughs = Passthroughs::of(module);
     par_map(&module.funcs(), |&func| {
-        let sites = func.ops_of(Kind::TPUExecute).into_iter().filter_map(launch_of).map(outermost).dedup().collect_vec();
+        let sites =
+            func.ops_of(Kind::TPUExecute).into_iter().filter_map(launch_of).map(outermost).dedup().collect_vec();
         if !sites.is_empty() {
             let context = Context { aliases: Aliases::new(&passthroughs, func), func, arg_attrs: func.arg_attrs() };
             let wanted: Set<Op> = sites.iter().copied().collect();
@@ -87,7 +88,8 @@ impl Touched {
     }
 
     fn overlaps(&self, aliases: &Aliases, handle: Value) -> bool {
-        self.unknown || aliases.ids(handle).map_or(!self.known.is_empty(), |ids| ids.iter().any(|id| self.known.contains(id)))
+        self.unknown
+            || aliases.ids(handle).map_or(!self.known.is_empty(), |ids| ids.iter().any(|id| self.known.contains(id)))
     }
 }
 
@@ -114,7 +116,9 @@ impl Context {
         let is_replicated = site.parent().is_some_and(|parent| parent.is(Kind::Replicate));
         let mut taken = Touched::default();
         for (operand, value) in execution.execute.operands().enumerate() {
-            let Some(read) = value.def_of(Kind::ReadVariableOp).filter(|read| read.block() == site.block()) else { continue };
+            let Some(read) = value.def_of(Kind::ReadVariableOp).filter(|read| read.block() == site.block()) else {
+                continue;
+            };
             let handle = read.operand(0);
             if execution.variables.contains_key(&handle) {
                 return execution.variables.clear();
@@ -131,7 +135,9 @@ impl Context {
     fn device_of(&self, handle: Value) -> Option<&'static str> {
         match handle.def() {
             Some(op) => op.str_attr(names::DEVICE),
-            None if handle.arg_of() == Some(self.func.body()) => self.arg_attrs[handle.index()].get(names::ARG_DEVICE)?.as_str(),
+            None if handle.arg_of() == Some(self.func.body()) => {
+                self.arg_attrs[handle.index()].get(names::ARG_DEVICE)?.as_str()
+            }
             None => None,
         }
     }
@@ -152,7 +158,8 @@ impl Context {
     }
 
     fn movable_assigns(&self, executions: &[Execution], host_ops: &[Op], after: &[Op]) -> Set<Op> {
-        let mut pending: Set<Op> = executions.iter().flat_map(|e| e.variables.values().filter_map(|v| Some(v.update?.1))).collect();
+        let mut pending: Set<Op> =
+            executions.iter().flat_map(|e| e.variables.values().filter_map(|v| Some(v.update?.1))).collect();
         let (mut touched, mut movable) = (Touched::default(), Set::default());
         host_ops.iter().for_each(|&op| touched.add_op(&self.aliases, op, true));
         let mut later = after.iter().copied().filter(|op| !op.is_erased());
@@ -171,7 +178,8 @@ impl Context {
 /// The executions of a launch or parallel_execute, and the other ops that run with them.
 fn executions_of(site: Op) -> (Vec<Execution>, Vec<Op>) {
     let (mut executions, mut host_ops) = (Vec::new(), Vec::new());
-    let mut visit = |op: Op, outer: &dyn Fn(Value) -> Option<Value>| match launched(op, Kind::TPUExecute).zip(op.view()) {
+    let mut visit = |op: Op, outer: &dyn Fn(Value) -> Option<Value>| match launched(op, Kind::TPUExecute).zip(op.view())
+    {
         Some((execute, launch)) => {
             let outputs = op.results().map(outer).collect();
             executions.push(Execution { launch, execute, outputs, variables: IndexMap::default() });
@@ -184,7 +192,8 @@ fn executions_of(site: Op) -> (Vec<Execution>, Vec<Op>) {
         let mut offset = 0;
         for block in site.blocks() {
             let terminator = block.terminator();
-            let outer = |value: Value| Some(site.result(offset + value.only_use().filter(|at| at.op == terminator)?.index));
+            let outer =
+                |value: Value| Some(site.result(offset + value.only_use().filter(|at| at.op == terminator)?.index));
             block.ops_without_terminator().for_each(|op| visit(op, &outer));
             offset += terminator.num_operands();
         }

@@ -49,12 +49,15 @@ fn run(func: Func) -> Result<()> {
 fn reformat(host_loop: Op, replicate: Replicate, loop_name: &str) -> Result<()> {
     // The runtime cannot reshard for several cores.
     let [execute] = replicate.ops_of(Kind::TPUExecuteAndUpdateVariables)[..] else { return Ok(()) };
-    let (Some(launch), Some((compile_launch, compile))) = (launch_of(execute), compilation_of(program_key(execute))) else {
+    let (Some(launch), Some((compile_launch, compile))) = (launch_of(execute), compilation_of(program_key(execute)))
+    else {
         return Ok(());
     };
     let candidates = candidates(host_loop, replicate, execute);
-    let first_cores = replicate.attr("devices").and_then(|devices| Some((devices, devices.get(&aliases::core(0))?.as_array()?)));
-    let Some((devices, first_cores)) = first_cores.filter(|_| !candidates.is_empty() && compile.num_results() == 2) else {
+    let first_cores =
+        replicate.attr("devices").and_then(|devices| Some((devices, devices.get(&aliases::core(0))?.as_array()?)));
+    let Some((devices, first_cores)) = first_cores.filter(|_| !candidates.is_empty() && compile.num_results() == 2)
+    else {
         return Ok(());
     };
     let fingerprint = allow_resharding(compile, execute, &candidates)?;
@@ -91,7 +94,10 @@ fn reformat(host_loop: Op, replicate: Replicate, loop_name: &str) -> Result<()> 
 }
 
 fn reshard(builder: Builder, device: &str, variables: &[Value], key: Value, state: Value) {
-    builder.launch_around(device, builder.effect(Kind::TPUReshardVariables, variables.iter().copied().chain([key, state])));
+    builder.launch_around(
+        device,
+        builder.effect(Kind::TPUReshardVariables, variables.iter().copied().chain([key, state])),
+    );
 }
 
 /// In the order of the execute's operands.
@@ -106,7 +112,10 @@ fn candidates(host_loop: Op, replicate: Replicate, execute: Op) -> Vec<Candidate
             return None;
         }
         let from_outside = |outer| private_source(host_loop, outer).filter(|source| !source.is_defined_in(host_loop));
-        Some(Candidate { operand, handles: replicate.operands_of(arg.index()).map(from_outside).collect::<Option<_>>()? })
+        Some(Candidate {
+            operand,
+            handles: replicate.operands_of(arg.index()).map(from_outside).collect::<Option<_>>()?,
+        })
     };
     execute.operands().enumerate().filter_map(candidate).collect()
 }
@@ -126,9 +135,12 @@ fn private_source(scope: Op, mut handle: Value) -> Option<Value> {
 fn allow_resharding(compile: Op, execute: Op, candidates: &[Candidate]) -> Result<u64> {
     let mut metadata = metadata_of(compile)?;
     let reads = execute.required("device_var_reads_indices", Attr::as_ints)?;
-    let updates: Map<i64, i64> = reads.into_iter().zip(execute.required("device_var_updates_indices", Attr::as_ints)?).collect();
+    let updates: Map<i64, i64> =
+        reads.into_iter().zip(execute.required("device_var_updates_indices", Attr::as_ints)?).collect();
     for &Candidate { operand, .. } in candidates {
-        let Some(arg) = metadata.args.get_mut(operand) else { bail!(compile, "has no metadata for argument {operand}") };
+        let Some(arg) = metadata.args.get_mut(operand) else {
+            bail!(compile, "has no metadata for argument {operand}")
+        };
         arg.set_enable_xla_sharding(EnableXlaSharding::Allowed);
         arg.retval_index_for_sharding = updates.get(&(operand as i64)).map_or(-1, |&result| result as i32);
     }

@@ -17,7 +17,8 @@ pub const PASS: Pass = Pass::per_function(
 
 fn run(func: Func) -> Result<()> {
     for parallel in func.all::<ParallelExecute>() {
-        let returned = parallel.blocks().flat_map(|block| block.terminator().operands().map(move |value| (block, value)));
+        let returned =
+            parallel.blocks().flat_map(|block| block.terminator().operands().map(move |value| (block, value)));
         let sunk = parallel.results().zip(returned).filter_map(|(result, (block, value))| {
             Some((result, (sinkable_assign(parallel.op(), result)?, block, value)))
         });
