@@ -13,11 +13,11 @@ pub(super) fn takes(kind: Kind, value: Value) -> bool {
     kind.def().attr("T").is_none_or(|attr| attr.allows(value.dtype() as u8))
 }
 
-/// Whether `constant` holds `number` alone, and combining it with `other` leaves the shape of `other`.
-fn is_single(constant: Value, number: f64, other: Value) -> bool {
-    constant.constant().is_some_and(|tensor| {
-        tensor.len() == 1 && is_all(&tensor, number) && tensor.shape().len() <= other.ty().rank().unwrap_or(0)
-    })
+/// The first operand of a binary op whose second is `number` throughout and broadcasts the first to nothing larger.
+fn beside_constant(op: Op, number: f64) -> Option<Value> {
+    let (other, constant) = (op.operand(0), op.operand(1).constant().filter(|tensor| is_all(tensor, number))?);
+    let dims = other.ty().shape().unwrap_or_default();
+    (crate::shapes::broadcast_dims(dims, constant.shape())?[..] == *dims).then_some(other)
 }
 
 /// `c + x` => `x + c`, so that other rewrites need look on one side only.
@@ -103,9 +103,7 @@ pub(super) fn fuse_logarithm(r: &mut Rewriter, op: Op) -> Applied {
     let inner = op.operand(0).def()?;
     match inner.kind() {
         Kind::Softmax => r.replace_as(op, Kind::LogSoftmax, inner.operands()),
-        Kind::AddV2 if is_single(inner.operand(1), 1.0, inner.operand(0)) => {
-            r.replace_as(op, Kind::Log1p, [inner.operand(0)])
-        }
+        Kind::AddV2 if inner.operand(1).constant()?.len() == 1 => r.replace_as(op, Kind::Log1p, [beside_constant(inner, 1.0)?]),
         _ => None,
     }
 }
@@ -140,16 +138,15 @@ pub(super) fn require_compatible_shapes(_: &mut Rewriter, op: Op) -> Applied {
 }
 
 pub(super) fn maximum_to_relu(r: &mut Rewriter, op: Op) -> Applied {
-    let x = op.operand(0);
+    let x = beside_constant(op, 0.0)?;
     let lacks_kernel = || x.dtype() == DType::I32 && op.device().is_some_and(|device| device.contains("GPU"));
-    let applies = is_single(op.operand(1), 0.0, x) && takes(Kind::Relu, x) && !lacks_kernel();
+    let applies = takes(Kind::Relu, x) && !lacks_kernel();
     applies.then(|| r.replace_as(op, Kind::Relu, [x]))?
 }
 
 pub(super) fn relu_to_relu6(r: &mut Rewriter, op: Op) -> Applied {
-    let minimum = op.operand(0).def_of(Kind::Minimum)?;
-    let x = minimum.operand(0);
-    (is_single(minimum.operand(1), 6.0, x) && takes(Kind::Relu6, x)).then(|| r.replace_as(op, Kind::Relu6, [x]))?
+    let x = beside_constant(op.operand(0).def_of(Kind::Minimum)?, 6.0)?;
+    takes(Kind::Relu6, x).then(|| r.replace_as(op, Kind::Relu6, [x]))?
 }
 
 /// A scalar is true unless it is zero or empty, and any other tensor unless it has no elements.

@@ -74,13 +74,14 @@ pub(super) fn simplify_loop(r: &mut Rewriter, op: Op) -> Applied {
             op.set_operand(index, r.cast(op, op.operand(index), copies[0].ty()));
         }
         let initial = op.operand(index);
-        if [copies[1], initial].contains(&skip_identities(yielded.operand(index))) {
+        let is_constant = [copies[1], initial].contains(&skip_identities(yielded.operand(index)));
+        if is_constant {
             for copy in copies.into_iter().filter(|copy| copy.ty() == initial.ty()) {
                 r.touch_all(copy.users());
                 copy.replace_all_uses(initial);
             }
         }
-        keep.push(!copies.iter().all(|copy| copy.is_unused()));
+        keep.push((forwards && !is_constant) || !copies.iter().all(|copy| copy.is_unused()));
     }
     let [cond, _] = [cond, body].map(|block| block.retain_args(|index| keep[index]));
     if forwards {

@@ -37,11 +37,11 @@ pub(super) fn fold(op: Op, tensor: Tensors) -> Option<Folded> {
                     .shape()
                     .is_some_and(|shape| shape.len() == ensured.len() && shape.iter().zip(ensured).all(agrees))
             };
-            input_if(ensured.is_none_or(known))
+            input_if(ensured.is_some_and(known))
         }
         Transpose => transposed_back(op, tensor).map(Folded::Value),
         BroadcastTo if keeps_type() && ty().static_shape().is_some() => input_if(true),
-        BroadcastTo => repeated(&tensor(input)?, ty().static_shape()?),
+        BroadcastTo => repeated(&tensor(input)?, &tensor(op.operand(1))?.ints()?),
         Fill => {
             let value = tensor(op.operand(1)).filter(|value| value.len() == 1)?;
             let stated = ty().static_shape().map(<[i64]>::to_vec);

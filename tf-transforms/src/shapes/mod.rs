@@ -227,7 +227,12 @@ fn set_type(value: Value, ty: Type) {
     let mut cast = None;
     let old = value.ty();
     for operand in value.uses().into_iter().filter(|operand| needs_exact_type(operand.op)) {
-        operand.set(*cast.get_or_insert_with(|| new_cast(Builder::after_value(value), value, old)));
+        // A graph holds only nodes, so the cast of a node's result goes to the user's island.
+        let is_of_node = value.def().and_then(Op::parent).is_some_and(|parent| parent.is(Kind::Graph));
+        operand.set(match is_of_node {
+            true => new_cast(Builder::before(operand.op), value, old),
+            false => *cast.get_or_insert_with(|| new_cast(Builder::after_value(value), value, old)),
+        });
     }
     value.set_type(ty);
 }
