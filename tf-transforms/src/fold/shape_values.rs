@@ -1,6 +1,7 @@
 //! Ops that compute with shapes, whose results follow from types.
 
 use tf_dialect::prelude::*;
+use tf_dialect::semantics::broadcast_gradient_axes;
 
 use super::{Folded, Tensors};
 use crate::shapes::known::slice_of_vector;
@@ -51,18 +52,8 @@ fn repacked_shape(op: Op, tensor: Tensors) -> Option<Value> {
 
 /// The axes over which each operand's gradient is summed.
 pub(super) fn broadcast_gradient_args(op: Op, tensor: Tensors) -> Option<Few<Tensor>> {
-    let shapes = [tensor(op.operand(0))?.ints()?, tensor(op.operand(1))?.ints()?];
-    let rank = shapes[0].len().max(shapes[1].len());
-    let size =
-        |side: usize, axis: usize| (axis + shapes[side].len()).checked_sub(rank).map_or(1, |at| shapes[side][at]);
-    if (0..rank).any(|axis| size(0, axis) != size(1, axis) && size(0, axis) != 1 && size(1, axis) != 1) {
-        return None;
-    }
-    let summed = |side: usize| {
-        let axes = (0..rank).filter(|&axis| shapes[0] != shapes[1] && size(side, axis) == 1);
-        vector(op.result(side).ty(), &Vec::from_iter(axes.map(|axis| axis as i64)))
-    };
-    (0..2).map(summed).collect()
+    let axes = broadcast_gradient_axes(&tensor(op.operand(0))?.ints()?, &tensor(op.operand(1))?.ints()?).ok()?;
+    op.result_types().zip(axes).map(|(ty, axes)| vector(ty, &axes)).collect()
 }
 
 /// Where each piece of a concatenation starts.

@@ -1,6 +1,7 @@
 //! Arithmetic on sizes, shapes and types that are only partly known.
 
 use tf_dialect::prelude::*;
+use tf_dialect::semantics;
 
 /// The sizes of a ranked tensor, with [`DYNAMIC`] for those that are not known.
 pub(crate) type Dims = Few<i64>;
@@ -10,7 +11,7 @@ pub(super) type Shape = Option<Dims>;
 
 /// A position from an axis that may count from the end.
 pub(crate) fn axis_index(axis: i64, rank: usize) -> Option<usize> {
-    usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }).ok().filter(|&index| index < rank)
+    semantics::axis(axis, rank).ok()
 }
 
 pub(super) fn unknown_dims(rank: usize) -> Dims {
@@ -36,15 +37,7 @@ pub(super) fn element_count(dims: &[i64]) -> i64 {
 
 /// `None` if the shapes cannot be broadcast.
 pub(crate) fn broadcast_dims(a: &[i64], b: &[i64]) -> Option<Dims> {
-    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut dims = Dims::from_slice(long);
-    for (size, &other) in dims.iter_mut().rev().zip(short.iter().rev()) {
-        *size = match (*size, other) {
-            (1, any) | (any, 1) | (DYNAMIC, any) | (any, DYNAMIC) => any,
-            (size, other) => (size == other).then_some(size)?,
-        };
-    }
-    Some(dims)
+    if a == b || b.is_empty() { Some(a.into()) } else { semantics::broadcast(a, b).ok().map(Dims::from_vec) }
 }
 
 /// What two descriptions of one shape say together. Where they disagree, the first counts.

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use tf_dialect::limits::RANK;
 use tf_dialect::prelude::*;
 
-use super::dims::axis_index;
+use tf_dialect::semantics::strided_slice::{self, Masks};
 use crate::calls::{CallGraph, callee};
 use crate::fold::{Folded, fold, may_evaluate, vector};
 
@@ -156,20 +156,10 @@ pub(crate) fn slice_of_vector<T: Copy>(
     items: &[T],
     int: &dyn Fn(Value) -> Option<i64>,
 ) -> Option<(Few<T>, bool)> {
-    let mask = |name: &str| op.int_attr(name).unwrap_or(0) & 1 == 1;
-    if mask("ellipsis_mask") || mask("new_axis_mask") {
-        return None;
-    }
-    let (begin, end, stride) = (int(op.operand(1))?, int(op.operand(2))?, int(op.operand(3))?);
-    if mask("shrink_axis_mask") {
-        return Some((Few::from_elem(items[axis_index(begin, items.len())?], 1), true));
-    }
-    let count = items.len() as i64;
-    let (first, last) = if stride > 0 { (0, count) } else { (count - 1, -1) };
-    let bound = |at: i64| (if at < 0 { at + count } else { at }).clamp(first.min(last), first.max(last));
-    let (begin, end) =
-        (if mask("begin_mask") { first } else { bound(begin) }, if mask("end_mask") { last } else { bound(end) });
-    let positions = std::iter::successors(Some(begin), |at| at.checked_add(stride));
-    let picked = positions.take_while(|&at| if stride > 0 { at < end } else { at > end });
-    (stride != 0).then(|| (picked.map(|at| items[at as usize]).collect(), false))
+    let (begin, end, stride) = (int(op.operand(1)), int(op.operand(2)), int(op.operand(3))?);
+    let masks = Masks::read(|name| op.int_attr(name));
+    let slice = strided_slice::resolve(&[items.len() as i64], &[begin], &[end], &[stride], masks).ok()?;
+    let axis = slice.axes[0];
+    let start = axis.start.filter(|_| axis.count >= 0 && slice.result.len() <= 1)?;
+    Some(((0..axis.count).map(|step| items[(start + step * axis.stride) as usize]).collect(), slice.result.is_empty()))
 }

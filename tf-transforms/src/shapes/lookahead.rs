@@ -9,13 +9,13 @@ pub(super) fn applies(kind: Kind) -> bool {
 }
 
 pub(super) fn result_types(op: Op) -> Option<Few<Type>> {
-    let holding = |subtype: Type| Few::from_elem(op.result(0).ty().with_shape(&[]).with_subtypes(&[subtype]), 1);
+    let holding = |subtype: Type| Few::from_elem(op.result(0).ty().with_subtypes(&[subtype]), 1);
     match op.kind() {
         Kind::Restore | Kind::RestoreV2 => {
             Some(op.results().map(|value| restored_type(value).unwrap_or(value.ty())).collect())
         }
         Kind::VarHandleOp => variable_contents(op.result(0)).map(holding),
-        _ => list_element(op).map(holding),
+        _ => Some(holding(list_element(op)?).into_iter().map(|list| list.with_shape(&[])).collect()),
     }
 }
 

@@ -137,6 +137,12 @@ impl Inference<'_> {
         if kind.has(Traits::SAME_OPERANDS_AND_RESULT_TYPE) && op.num_operands() == 1 && op.num_results() == 1 {
             return self.take_type_of_operand(op);
         }
+        if is_foreign_elementwise(op) {
+            return match op.operand(0).ty() == op.operand(1).ty() {
+                true => self.assign(op.result(0), op.operand(0).ty()),
+                false => functions::cast_operands(op, &[op.result(0).ty(); 2]),
+            };
+        }
         if !op.result_types().any(can_refine) {
             return;
         }
@@ -238,7 +244,18 @@ fn set_type(value: Value, ty: Type) {
 }
 
 fn needs_exact_type(user: Op) -> bool {
-    !accepts_any_shape(user) && !user.is(Kind::Return)
+    !accepts_any_shape(user) && !user.is(Kind::Return) && !is_foreign_elementwise(user)
+}
+
+/// Whether refining a cast would tell a user more. If not, its users would only be given another cast.
+fn helps_a_user(cast: Op) -> bool {
+    cast.users().into_iter().any(|user| accepts_any_shape(user) || is_foreign_elementwise(user))
+}
+
+/// Whether this is an op such as `arith.addi`, whose two operands and result have one type.
+fn is_foreign_elementwise(op: Op) -> bool {
+    let name = || op.name().as_str();
+    op.is(Kind::Unknown) && op.num_operands() == 2 && op.num_results() == 1 && name().starts_with("arith.") && !name().starts_with("arith.cmp")
 }
 
 fn new_cast(builder: Builder, value: Value, ty: Type) -> Value {

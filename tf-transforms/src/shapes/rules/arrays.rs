@@ -1,6 +1,7 @@
 //! Shape rules of ops that reshape, join, split, slice and gather.
 
 use tf_dialect::prelude::*;
+use tf_dialect::semantics::strided_slice::{Masks, resolve};
 
 use super::{Shapes, Site, all, one};
 use crate::shapes::dims::{Dims, Shape, axis_index, element_count, merged, product, quotient, sum, unknown_dims};
@@ -154,8 +155,11 @@ fn slice(site: &Site) -> Shapes {
     one((0..dims.len()).map(|axis| size(axis).unwrap_or(DYNAMIC).max(DYNAMIC)))
 }
 
-fn strided_slice(_site: &Site) -> Shapes {
-    None
+fn strided_slice(site: &Site) -> Shapes {
+    let strides = site.ints(3)?;
+    let bound = |operand: usize| site.entries(operand).unwrap_or_else(|| Few::from_elem(None, strides.len()));
+    let masks = Masks::read(|name| site.op.int_attr(name));
+    one(resolve(site.dims(0)?, &bound(1), &bound(2), &strides, masks).ok()?.result)
 }
 
 pub(super) fn gathered(params: &[i64], indices: &[i64], axis: usize, batch: usize) -> Shape {

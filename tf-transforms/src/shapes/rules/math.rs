@@ -1,6 +1,7 @@
 //! Shape rules of products, reductions, losses and normalizations.
 
 use tf_dialect::prelude::*;
+use tf_dialect::semantics::einsum::Equation;
 
 use super::{Shapes, Site, all, one};
 use crate::shapes::dims::{Dims, axis_index, broadcast_dims, merged, unknown_dims};
@@ -97,8 +98,10 @@ fn reduced(dims: &[i64], axes: &[i64], keep: bool) -> Shapes {
         .filter_map(|(axis, &size)| if axes.contains(&axis) { keep.then_some(1) } else { Some(size) }))
 }
 
-fn einsum(_site: &Site) -> Shapes {
-    None
+fn einsum(site: &Site) -> Shapes {
+    let shapes: Few<&[i64]> = (0..site.op.num_operands()).map(|operand| site.dims(operand)).collect::<Option<_>>()?;
+    let ranks: Few<usize> = shapes.iter().map(|dims| dims.len()).collect();
+    one(Equation::parse(site.str_attr("equation")?, &ranks).ok()?.result(&shapes).ok()?)
 }
 
 fn range_length(site: &Site) -> Option<i64> {

@@ -122,7 +122,8 @@ impl Site<'_> {
 
     fn broadcast(&self) -> Shapes {
         let mut shapes = (0..self.op.num_operands()).map(|operand| self.dims(operand));
-        all([shapes.try_fold(Dims::new(), |all, dims| broadcast_dims(&all, dims?))])
+        let first = shapes.next()?.map(Dims::from_slice);
+ all([first.and_then(|first| shapes.try_fold(first, |all, dims| broadcast_dims(&all, dims?)))])
     }
 }
 
@@ -134,13 +135,14 @@ fn common(site: &Site) -> Shapes {
         _ if kind.has(Traits::BROADCASTS) => site.broadcast(),
         // Unless told to refuse incompatible shapes, these answer them with a scalar.
         Equal | NotEqual if op.flag("incompatible_shape_error") => site.broadcast(),
+        Equal | NotEqual if op.has_attr("incompatible_shape_error") && op.operand_types().all(|ty| ty.static_shape().is_some()) => site.broadcast(),
         Equal | NotEqual => site.each(None),
         Xlog1py | Betainc | ApproximateEqual | StringJoin => site.broadcast(),
         Const => match op.attr("value")?.view() {
             ir::AttrView::Dense(ty) | ir::AttrView::Opaque { ty: Some(ty), .. } => one(ty.shape()?.iter().copied()),
             _ => None,
         },
-        Cast | TensorCast if is_handle(op.operand(0).ty()) || op.users().into_iter().all(super::needs_exact_type) => {
+        Cast | TensorCast if is_handle(op.operand(0).ty()) || !super::helps_a_user(op) => {
             site.each(None)
         }
         MergeSummary => one([]),

@@ -1,6 +1,7 @@
 //! Shape rules of convolutions, pools and other ops on images.
 
 use tf_dialect::prelude::*;
+use tf_dialect::semantics::window::{DataFormat, Padding};
 
 use super::{Shapes, Site, one};
 use crate::shapes::dims::{Dims, element_count, product, quotient, sum};
@@ -19,11 +20,11 @@ pub(super) fn rule(site: &Site) -> Shapes {
         }
         SpaceToDepth | DepthToSpace => {
             let (block, mut dims) = (site.int_attr("block_size")?, site.of_rank(0, 4)?);
-            let (channels, first_spatial) = layout(site, 4);
+            let (channels, spatial) = (format(site)?.feature_axis(4), format(site)?.spatial_axes(4));
             let (deeper, wider): (Scale, Scale) =
                 if site.op.is(SpaceToDepth) { (product, quotient) } else { (quotient, product) };
             dims[channels] = deeper(dims[channels], product(block, block));
-            dims[first_spatial..][..2].iter_mut().for_each(|size| *size = wider(*size, block));
+            dims[spatial].iter_mut().for_each(|size| *size = wider(*size, block));
             one(dims)
         }
         SpaceToBatchND | BatchToSpaceND => space_and_batch(site),
@@ -33,59 +34,38 @@ pub(super) fn rule(site: &Site) -> Shapes {
 
 type Scale = fn(i64, i64) -> i64;
 
-/// The axis of the channels, and the first spatial one.
-fn layout(site: &Site, rank: usize) -> (usize, usize) {
-    if site.op.str_attr("data_format").is_some_and(|format| format.starts_with("NC")) { (1, 2) } else { (rank - 1, 1) }
-}
-
-/// The extent of `size` elements that are `step` apart.
-fn dilated(size: i64, step: i64) -> i64 {
-    if size <= 0 { size } else { sum(product(size - 1, step), 1) }
-}
-
-/// How many positions a window takes along an axis that is already padded.
-fn positions(size: i64, window: i64, stride: i64) -> i64 {
-    match size {
-        _ if size < 0 || window < 0 || stride <= 0 => DYNAMIC,
-        _ if size < window => 0,
-        _ => (size - window) / stride + 1,
-    }
+fn format(site: &Site) -> Option<DataFormat> {
+    DataFormat::parse(site.str_attr("data_format")?).ok()
 }
 
 /// The input's shape, with the sizes that sliding a window over its spatial axes leaves.
-fn slide(site: &Site, rank: usize, strides: &[i64], window: impl Fn(usize) -> Option<i64>) -> Option<Dims> {
+/// `window` gives the window's size and dilation for an axis, from the axis and its position among the spatial ones.
+fn slide(site: &Site, rank: usize, strides: &[i64], window: impl Fn(usize, usize) -> Option<(i64, i64)>) -> Option<Dims> {
     let mut dims = site.of_rank(0, rank)?;
-    let first = layout(site, rank).1;
-    for axis in first..first + rank - 2 {
-        let (size, stride) = (dims[axis], *strides.get(axis)?);
-        dims[axis] = match site.str_attr("padding")? {
-            "SAME" => positions(size, 1, stride),
-            "VALID" => positions(size, window(axis)?, stride),
-            _ => {
-                let padding = site.ints_attr("explicit_paddings")?;
-                positions(padding.get(2 * axis..2 * axis + 2)?.iter().copied().fold(size, sum), window(axis)?, stride)
-            }
-        };
+    let explicit = site.ints_attr("explicit_paddings").unwrap_or_default();
+    let padding = Padding::parse(site.str_attr("padding")?, explicit, rank).ok()?;
+    for (position, axis) in format(site)?.spatial_axes(rank).enumerate() {
+        let (size, dilation) = window(axis, position)?;
+        dims[axis] = padding.slide(axis, dims[axis], size, *strides.get(axis)?, dilation).ok()?.count;
     }
     Some(dims)
 }
 
 fn convolution(site: &Site, rank: usize) -> Shapes {
-    let (filter, dilations) = (site.of_rank(1, rank)?, site.ints_attr("dilations")?);
-    let (channels, first) = layout(site, rank);
-    let window = |axis: usize| Some(dilated(filter[axis - first], *dilations.get(axis)?));
+    let (filter, dilations, format) = (site.of_rank(1, rank)?, site.ints_attr("dilations")?, format(site)?);
+    let window = |axis: usize, position: usize| Some((filter[position], *dilations.get(axis)?));
     let mut dims = slide(site, rank, &site.ints_attr("strides")?, window)?;
-    if site.dims(1).is_none() {
-        dims[first..first + rank - 2].fill(DYNAMIC);
-    }
-    let per_input = if site.op.is(Kind::DepthwiseConv2dNative) { filter[2].max(dims[channels]) } else { 1 };
-    dims[channels] = product(per_input, filter[rank - 1]);
+    for (size, _) in dims[format.spatial_axes(rank)].iter_mut().zip(&filter).filter(|(_, window)| **window == DYNAMIC) {
+ *size = DYNAMIC; }
+    let channels = &mut dims[format.feature_axis(rank)];
+    let per_input = if site.op.is(Kind::DepthwiseConv2dNative) { filter[2].max(*channels) } else { 1 };
+    *channels = product(per_input, filter[rank - 1]);
     one(dims)
 }
 
 fn pool(site: &Site, window: &[i64], strides: &[i64]) -> Shapes {
     let rank = Some(window.len()).filter(|&rank| rank >= 3)?;
-    let (mut dims, channels) = (slide(site, rank, strides, |axis| Some(window[axis]))?, layout(site, rank).0);
+    let (mut dims, channels) = (slide(site, rank, strides, |axis, _| Some((window[axis], 1)))?, format(site)?.feature_axis(rank));
     dims[channels] = quotient(dims[channels], window[channels]);
     one(dims)
 }
@@ -96,8 +76,9 @@ fn reduce_window(site: &Site) -> Shapes {
         let [window, stride, spread, dilation] = [2, 3, 4, 5].map(|operand| *site.entries(operand)?.get(axis)?);
         let padding =
             site.ints(6)?.get(2 * axis..2 * axis + 2)?.iter().try_fold(0i64, |all, &end| all.checked_add(end))?;
-        let padded = Some(dilated(dims[axis], spread?)).filter(|&size| size >= 0)?.checked_add(padding)?;
-        Some(positions(padded, dilated(window?, dilation?), stride?))
+        let spread_out = if dims[axis] == 0 { 0 } else { sum(product(dims[axis] - 1, spread?), 1) };
+        let padded = Some(spread_out).filter(|&size| size >= 0)?.checked_add(padding).filter(|&size| size >= 0)?;
+        Some(Padding::Valid.slide(axis, padded, window?, stride?, dilation?).ok()?.count)
     };
     one((0..dims.len()).map(|axis| size(axis).unwrap_or(DYNAMIC)))
 }
