@@ -49,7 +49,26 @@ pub fn handle_accesses(op: Op) -> Few<(Value, Access)> {
     };
     add(&mut op.operands(), def.inputs);
     add(&mut op.results(), def.outputs);
+    if op.is(Kind::TPUExecuteAndUpdateVariables) {
+        let updated = updated_operands(op);
+        accesses
+            .iter_mut()
+            .filter(|(handle, _)| updated.get(handle) == Some(&false))
+            .for_each(|entry| entry.1 = Access::READ);
+    }
     accesses
+}
+
+/// For each variable that a program with merged variables reads, whether it also writes it.
+fn updated_operands(op: Op) -> Map<Value, bool> {
+    let indices = |name: &str| op.attr(name).and_then(Attr::as_ints).unwrap_or_default();
+    let mut updated = Map::default();
+    for (read, update) in indices("device_var_reads_indices").into_iter().zip(indices("device_var_updates_indices")) {
+        if let Some(handle) = op.get_operand(read as usize) {
+            *updated.entry(handle).or_default() |= update >= 0;
+        }
+    }
+    updated
 }
 
 /// Whether all of the op's effects are known and among `allowed`.

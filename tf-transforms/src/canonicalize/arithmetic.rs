@@ -103,7 +103,9 @@ pub(super) fn fuse_logarithm(r: &mut Rewriter, op: Op) -> Applied {
     let inner = op.operand(0).def()?;
     match inner.kind() {
         Kind::Softmax => r.replace_as(op, Kind::LogSoftmax, inner.operands()),
-        Kind::AddV2 if inner.operand(1).constant()?.len() == 1 => r.replace_as(op, Kind::Log1p, [beside_constant(inner, 1.0)?]),
+        Kind::AddV2 if inner.operand(1).constant()?.len() == 1 => {
+            r.replace_as(op, Kind::Log1p, [beside_constant(inner, 1.0)?])
+        }
         _ => None,
     }
 }

@@ -3,8 +3,8 @@
 use tf_dialect::prelude::*;
 use tf_dialect::types::{compatible_shapes, join};
 
-use super::dims::{is_handle, meet};
 use super::Inference;
+use super::dims::{is_handle, meet};
 use crate::calls::{functions_run_by, passed_operands, referenced_functions};
 use crate::edit::skip_identities;
 
@@ -91,8 +91,8 @@ impl Inference<'_> {
 
     pub(super) fn refine_loop_results(&mut self, op: Op, body_results: impl Iterator<Item = Type>) {
         let shapes_vary = op.has_attr("shape_invariant");
- // The variables' types then depend on those of the results.
- self.awaits_later_ops |= shapes_vary;
+        // The variables' types then depend on those of the results.
+        self.awaits_later_ops |= shapes_vary;
         for ((result, initial), next) in op.results().zip(op.operand_types()).zip(body_results) {
             let ty = match shapes_vary {
                 false => initial,
@@ -127,8 +127,10 @@ pub(super) fn loop_variable_types(op: Op, stated: impl Iterator<Item = Type>) ->
     }
     let variable = |((initial, result), stated): ((Type, Type), Type)| match join(initial, result) {
         _ if initial == result => initial,
-        Some(common) if common.rank().is_some() && result.subtypes().is_empty() => common.with_element(initial.element()),
- Some(common) if common.rank().is_some() => common,
+        Some(common) if common.rank().is_some() && result.subtypes().is_empty() => {
+            common.with_element(initial.element())
+        }
+        Some(common) if common.rank().is_some() => common,
         _ => with_subtypes_of(initial, stated),
     };
     op.operand_types().zip(op.result_types()).zip(stated).map(variable).collect()
@@ -144,8 +146,9 @@ fn dataset_function_types(op: Op, num_states: usize, own: &[Type]) -> Vec<Type> 
     let Some(num_parts) = own.len().checked_sub(passed.len()) else { return types };
     let shapes = skip_identities(dataset).def().and_then(|input| input.attr("output_shapes")?.as_array());
     if shapes.is_none() && !op.is(Kind::ReduceDataset) {
- return types; }
- let (first, rest) = types.split_at_mut(num_states);
+        return types;
+    }
+    let (first, rest) = types.split_at_mut(num_states);
     let (parts, last) = rest.split_at_mut(num_parts);
     for (ty, shape) in parts.iter_mut().zip(shapes.filter(|shapes| shapes.len() == num_parts).unwrap_or_default()) {
         *ty = meet(*ty, Type::tensor(shape.as_shape().flatten(), ty.element()));
@@ -178,10 +181,7 @@ fn skip_returned_casts(op: Op) {
         };
         let (input, refined) = (cast.operand(0), meet(value.ty(), cast.operand(0).ty()));
         if refined != value.ty() {
-            op.set_operand(
-                index,
-                if refined == input.ty() { input } else { recast(cast, op, refined) },
-            );
+            op.set_operand(index, if refined == input.ty() { input } else { recast(cast, op, refined) });
             if value.is_unused() {
                 cast.erase();
             }

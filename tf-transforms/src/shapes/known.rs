@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use tf_dialect::limits::RANK;
 use tf_dialect::prelude::*;
 
-use tf_dialect::semantics::strided_slice::{self, Masks};
 use crate::calls::{CallGraph, callee};
 use crate::fold::{Folded, fold, may_evaluate, vector};
+use tf_dialect::semantics::strided_slice::{self, Masks};
 
 /// The elements of an integer scalar or vector, some of which may be unknown.
 pub(super) type Entries = Few<Option<i64>>;

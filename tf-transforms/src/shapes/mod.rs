@@ -255,7 +255,11 @@ fn helps_a_user(cast: Op) -> bool {
 /// Whether this is an op such as `arith.addi`, whose two operands and result have one type.
 fn is_foreign_elementwise(op: Op) -> bool {
     let name = || op.name().as_str();
-    op.is(Kind::Unknown) && op.num_operands() == 2 && op.num_results() == 1 && name().starts_with("arith.") && !name().starts_with("arith.cmp")
+    op.is(Kind::Unknown)
+        && op.num_operands() == 2
+        && op.num_results() == 1
+        && name().starts_with("arith.")
+        && !name().starts_with("arith.cmp")
 }
 
 fn new_cast(builder: Builder, value: Value, ty: Type) -> Value {

@@ -161,7 +161,9 @@ fn instance(op: Op, state: State) -> Option<Resource> {
     let attrs = |names: &[&str]| Some(Attr::array(names.iter().map(|name| op.attr(name).unwrap_or("".into()))));
     let instance = match op.kind() {
         _ if state == State::MustExecute => return None,
-        RandomUniform | GlobalIterId | XlaLaunch => return None,
+        GlobalIterId => return None,
+        // These are not ordered among themselves, so each has an instance of its own.
+        RandomUniform => Some(Attr::from(op.id() as i64)),
         // Ordering tokens, the trailing resource operands, take the place of the global order.
         CollectiveAllToAllV2 | CollectiveGatherV2 | CollectiveReduceScatterV2 | CollectiveReduceV2
             if op.operand_types().any(|ty| ty.is_resource()) =>
@@ -172,7 +174,7 @@ fn instance(op: Op, state: State) -> Option<Resource> {
             attrs(&["send_device", "send_device_incarnation", "recv_device", "tensor_name"])
         }
         _XlaRecvAtHost | _XlaRecvAtHostV2 | _XlaSendFromHost | _XlaSendFromHostV2 => op.attr("key"),
-        NcclAllReduce => op.attr("device").filter(|device| device.as_str() != Some("")),
+        NcclAllReduce | XlaLaunch => op.attr("device").filter(|device| device.as_str() != Some("")),
         kind if kind.name().starts_with("tf.EnqueueTPUEmbedding") => {
             let ordinal = op.int_attr("device_ordinal").unwrap_or(-1);
             Some(Attr::array([op.attr("device").unwrap_or("".into()), ordinal.into()]))

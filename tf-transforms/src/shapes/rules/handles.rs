@@ -24,9 +24,7 @@ pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
     let row_shape = || site.dims(0).and_then(|dims| dims.get(1..));
     match op.kind() {
         IdentityN | StopGradient | XlaSharding => Some(op.operand_types().collect()),
-        Cast if is_handle(operand(0)?) && crate::shapes::helps_a_user(op) => {
-            only(operand(0)?)
-        }
+        Cast if is_handle(operand(0)?) && crate::shapes::helps_a_user(op) => only(operand(0)?),
         AddN | TPUReplicatedInput => only(op.operand_types().reduce(meet)?),
         TPUReplicatedOutput => Some(Few::from_elem(operand(0)?, op.num_results())),
         TPUPartitionedInput | TPUPartitionedInputV2 => {
@@ -46,7 +44,7 @@ pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
             only(shaped(0, super::arrays::gathered(contents()?, site.dims(1)?, batch, batch))?)
         }
         ResourceGatherNd => only(shaped(0, super::arrays::gathered_nd(contents()?, site.dims(1)?))?),
-        
+
         EmptyTensorList | TensorListReserve => list_of(site.as_shape(0), None),
         TensorListFromTensor => list_of(merged(site.as_shape(1).as_deref(), row_shape()), operand(0)),
         TensorListScatter | TensorListScatterV2 => list_of(site.as_shape(2), operand(0)),

@@ -123,7 +123,7 @@ impl Site<'_> {
     fn broadcast(&self) -> Shapes {
         let mut shapes = (0..self.op.num_operands()).map(|operand| self.dims(operand));
         let first = shapes.next()?.map(Dims::from_slice);
- all([first.and_then(|first| shapes.try_fold(first, |all, dims| broadcast_dims(&all, dims?)))])
+        all([first.and_then(|first| shapes.try_fold(first, |all, dims| broadcast_dims(&all, dims?)))])
     }
 }
 
@@ -135,16 +135,18 @@ fn common(site: &Site) -> Shapes {
         _ if kind.has(Traits::BROADCASTS) => site.broadcast(),
         // Unless told to refuse incompatible shapes, these answer them with a scalar.
         Equal | NotEqual if op.flag("incompatible_shape_error") => site.broadcast(),
-        Equal | NotEqual if op.has_attr("incompatible_shape_error") && op.operand_types().all(|ty| ty.static_shape().is_some()) => site.broadcast(),
+        Equal | NotEqual
+            if op.has_attr("incompatible_shape_error") && op.operand_types().all(|ty| ty.static_shape().is_some()) =>
+        {
+            site.broadcast()
+        }
         Equal | NotEqual => site.each(None),
         Xlog1py | Betainc | ApproximateEqual | StringJoin => site.broadcast(),
         Const => match op.attr("value")?.view() {
             ir::AttrView::Dense(ty) | ir::AttrView::Opaque { ty: Some(ty), .. } => one(ty.shape()?.iter().copied()),
             _ => None,
         },
-        Cast | TensorCast if is_handle(op.operand(0).ty()) || !super::helps_a_user(op) => {
-            site.each(None)
-        }
+        Cast | TensorCast if is_handle(op.operand(0).ty()) || !super::helps_a_user(op) => site.each(None),
         MergeSummary => one([]),
         _ if kind
             .traits()

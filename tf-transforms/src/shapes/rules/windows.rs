@@ -40,7 +40,12 @@ fn format(site: &Site) -> Option<DataFormat> {
 
 /// The input's shape, with the sizes that sliding a window over its spatial axes leaves.
 /// `window` gives the window's size and dilation for an axis, from the axis and its position among the spatial ones.
-fn slide(site: &Site, rank: usize, strides: &[i64], window: impl Fn(usize, usize) -> Option<(i64, i64)>) -> Option<Dims> {
+fn slide(
+    site: &Site,
+    rank: usize,
+    strides: &[i64],
+    window: impl Fn(usize, usize) -> Option<(i64, i64)>,
+) -> Option<Dims> {
     let mut dims = site.of_rank(0, rank)?;
     let explicit = site.ints_attr("explicit_paddings").unwrap_or_default();
     let padding = Padding::parse(site.str_attr("padding")?, explicit, rank).ok()?;
@@ -56,7 +61,8 @@ fn convolution(site: &Site, rank: usize) -> Shapes {
     let window = |axis: usize, position: usize| Some((filter[position], *dilations.get(axis)?));
     let mut dims = slide(site, rank, &site.ints_attr("strides")?, window)?;
     for (size, _) in dims[format.spatial_axes(rank)].iter_mut().zip(&filter).filter(|(_, window)| **window == DYNAMIC) {
- *size = DYNAMIC; }
+        *size = DYNAMIC;
+    }
     let channels = &mut dims[format.feature_axis(rank)];
     let per_input = if site.op.is(Kind::DepthwiseConv2dNative) { filter[2].max(*channels) } else { 1 };
     *channels = product(per_input, filter[rank - 1]);
@@ -65,7 +71,8 @@ fn convolution(site: &Site, rank: usize) -> Shapes {
 
 fn pool(site: &Site, window: &[i64], strides: &[i64]) -> Shapes {
     let rank = Some(window.len()).filter(|&rank| rank >= 3)?;
-    let (mut dims, channels) = (slide(site, rank, strides, |axis, _| Some((window[axis], 1)))?, format(site)?.feature_axis(rank));
+    let (mut dims, channels) =
+        (slide(site, rank, strides, |axis, _| Some((window[axis], 1)))?, format(site)?.feature_axis(rank));
     dims[channels] = quotient(dims[channels], window[channels]);
     one(dims)
 }
