@@ -2,7 +2,7 @@
 //!
 //! A [`Sharding`] converts to and from XLA's text form ([`FromStr`](std::str::FromStr), [`Display`](std::fmt::Display))
 //! and its `OpSharding` proto, and says which [`Tile`] of an array each core holds. Every value is valid by
-//! construction.
+//! construction. The default feature `inference` adds the pass that finds the shardings of a TensorFlow cluster.
 //!
 //! ```
 //! use xla_sharding::Sharding;
@@ -14,6 +14,8 @@
 //! # Ok::<(), xla_sharding::Error>(())
 //! ```
 
+#[cfg(feature = "inference")]
+pub mod inference;
 mod op_sharding;
 mod sharding;
 mod text;

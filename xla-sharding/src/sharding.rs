@@ -64,6 +64,17 @@ impl Sharding {
         }
     }
 
+    /// Whether both give each core the same part, however they write their device orders.
+    pub fn is_equivalent(&self, other: &Sharding) -> bool {
+        match (self, other) {
+            (Self::Tiled(a), Self::Tiled(b)) => {
+                (a.grid(), a.subgroups(), a.devices()) == (b.grid(), b.subgroups(), b.devices())
+            }
+            (Self::Tuple(a), Self::Tuple(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_equivalent(b)),
+            _ => self == other,
+        }
+    }
+
     /// Checks that this can shard an array of `rank`, if that is known, in a program of `num_cores`.
     pub fn check(&self, rank: Option<usize>, num_cores: usize) -> Result<(), Error> {
         let check_core = |core: i64| match usize::try_from(core) {

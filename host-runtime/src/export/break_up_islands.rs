@@ -21,25 +21,30 @@ fn run(module: Module) -> Result<()> {
     let effects = ModuleEffects::new(module);
     par_map(&module.funcs(), |&func| {
         let graph = graph_of(func)?;
-        let whole: Vec<Island> =
-            graph.body().ops().filter_map(Island::of).filter(|&island| !fill_if_empty(island)).collect();
-        if whole.is_empty() {
-            return Ok(());
+        let islands = || graph.body().ops().filter_map(Island::of);
+        let whole: Vec<Island> = islands().filter(|&island| !fill_if_empty(island)).collect();
+        if !whole.is_empty() {
+            break_up_all(&effects.analyze(func), &whole);
         }
-        let order = effects.analyze(func);
-        // Last first, so that each island's users are single ops by the time they learn to wait for it.
-        let mut waits = IndexMap::<Op, Few<Value>>::default();
-        whole.into_iter().rev().for_each(|island| break_up(&order, island, &mut waits));
-        for (node, controls) in waits {
-            let mut sources: Set<Op> = node.operands().filter_map(Value::def).collect();
-            add_controls(
-                node,
-                controls.into_iter().rev().filter(|control| control.def().is_some_and(|def| sources.insert(def))),
-            );
-        }
+        let fetched: Set<Value> = graph.fetch().operands().collect();
+        let controls = islands().filter(|&island| is_stateful_control_flow(island)).map(Island::control);
+        add_controls(graph.fetch(), controls.filter(|control| !fetched.contains(control)));
         Ok(())
     })
     .map(drop)
+}
+
+fn break_up_all(order: &SideEffects, islands: &[Island]) {
+    // Last first, so that each island's users are single ops by the time they learn to wait for it.
+    let mut waits = IndexMap::<Op, Few<Value>>::default();
+    islands.iter().rev().for_each(|&island| break_up(order, island, &mut waits));
+    for (node, controls) in waits {
+        let mut sources: Set<Op> = node.operands().filter_map(Value::def).collect();
+        add_controls(
+            node,
+            controls.into_iter().rev().filter(|control| control.def().is_some_and(|def| sources.insert(def))),
+        );
+    }
 }
 
 fn break_up(order: &SideEffects, island: Island, waits: &mut IndexMap<Op, Few<Value>>) {
@@ -61,9 +66,7 @@ fn break_up(order: &SideEffects, island: Island, waits: &mut IndexMap<Op, Few<Va
         let inputs: Few<Island> =
             op.operands().filter_map(Value::def).filter(|def| parts.contains(def)).filter_map(Island::of).collect();
         followed.extend(&earlier);
-        // The runtime may inline a call or a branch, whose results can then be ready before its effects are done.
-        let is_atomic = |input: &&Island| !input.wrapped().is_some_and(is_stateful_composite);
-        followed.extend(inputs.iter().filter(is_atomic).map(|input| input.control()));
+        followed.extend(inputs.iter().filter(|&&input| !is_stateful_control_flow(input)).map(|input| input.control()));
         if earlier.is_empty() && inputs.is_empty() {
             earlier.extend(start);
         }
@@ -83,7 +86,9 @@ fn break_up(order: &SideEffects, island: Island, waits: &mut IndexMap<Op, Few<Va
     dissolve(island);
 }
 
-fn is_stateful_composite(op: Op) -> bool {
-    let is_composite = op.kind().has(Traits::CALL) || matches!(op.kind(), Kind::If | Kind::Case | Kind::While);
-    is_composite && tf_transforms::effects::may_have_effects(op)
+/// The runtime may inline its branches, and then runs their effects only if a control edge asks for them.
+fn is_stateful_control_flow(island: Island) -> bool {
+    island
+        .wrapped()
+        .is_some_and(|op| matches!(op.kind(), Kind::If | Kind::Case | Kind::While) && !op.flag("is_stateless"))
 }

@@ -26,11 +26,11 @@ pub fn enqueues_on_one_tpu(kind: Kind) -> bool {
     )
 }
 
-/// Gives the ops of a launch its device, and moves them in front of it.
+/// Gives the ops of a launch its device, and moves them in front of it. A launch within it keeps its own.
 pub fn dissolve_launch(launch: Launch) -> Result<()> {
     let (device, ids) = (launch.required(names::DEVICE, Some)?, launch.attr(PARALLEL_IDS));
     launch.try_walk(|op| {
-        if !op.is_tf() {
+        if !op.is_tf() || op.enclosing(Kind::Launch) != Some(launch.op()) {
             return Ok(());
         }
         ids.into_iter().for_each(|ids| op.set_attr(PARALLEL_IDS, ids));

@@ -35,6 +35,7 @@ fn split_only_island(func: Func) -> Result<()> {
     let graph = graph_of(func)?;
     let island = only_island(graph)?;
     graph.fetch().set_operands(tf_dialect::views::data_operands(graph.fetch()));
+    fill_if_empty(island);
     split(island);
     Ok(())
 }
@@ -105,7 +106,7 @@ pub fn fill_if_empty(island: Island) -> bool {
 
 /// Replaces an island with one for each of its ops. Their order is left to their data edges.
 pub fn split(island: Island) {
-    if fill_if_empty(island) {
+    if island.wrapped().is_some() || island.body().first() == Some(island.yielded()) {
         return;
     }
     let builder = Builder::before(island.op());

@@ -10,11 +10,11 @@
 
 use ir::par_map;
 use tf_dialect::prelude::*;
-use tf_dialect::views::{Graph, Launch, Replicate};
-use tf_transforms::side_effects::{ModuleEffects, ParallelIds};
+use tf_dialect::views::{Graph, Replicate};
+use tf_transforms::side_effects::{ModuleEffects, ParallelIds, parse_parallel_ids};
 
 use super::control_edges;
-use super::device_regions::{copy_replica, dissolve_launch};
+use super::device_regions::{PARALLEL_IDS, copy_replica, dissolve_launch, nested_ids};
 use super::islands::{enclose_in_graph, only_island, wrap};
 
 pub const PASS: Pass =
@@ -30,7 +30,7 @@ fn run(module: Module) -> Result<()> {
         }
         let graph = enclose_in_graph(func);
         let mut flattener = Flattener::default();
-        graph.body().ops_without_terminator().try_for_each(|op| flattener.flatten(op))?;
+        graph.body().ops_without_terminator().try_for_each(|op| flattener.flatten(op, &None))?;
         Ok((func, graph, flattener.branches))
     })?;
     let effects = ModuleEffects::new(module);
@@ -43,70 +43,62 @@ fn run(module: Module) -> Result<()> {
 
 #[derive(Default)]
 struct Flattener {
-    /// The branches around the current op.
-    current: ParallelIds,
-    /// Those around each island that has any.
+    /// The branches around each island that is in any.
     branches: Map<Op, ParallelIds>,
-    groups: usize,
+    replicates: usize,
+    parallel_executes: usize,
 }
+
+/// The branches around an op, as text and decoded.
+type Within = Option<(Attr, ParallelIds)>;
 
 impl Flattener {
     /// Replaces an op that is directly in the graph with islands.
-    fn flatten(&mut self, op: Op) -> Result<()> {
+    fn flatten(&mut self, op: Op, within: &Within) -> Result<()> {
         let builder = Builder::before(op);
         match op.kind() {
             Kind::Launch => {
-                let ops = op.body().ops_without_terminator();
-                op.all::<Launch>().into_iter().rev().try_for_each(dissolve_launch)?;
-                self.flatten_all(ops)
+                let mut ops = op.body().ops_without_terminator();
+                dissolve_launch(op.view().expect("a launch"))?;
+                return ops.try_for_each(|op| self.flatten(op, within));
             }
             Kind::Replicate => {
-                let (replicate, group) = (op.view::<Replicate>().expect("a replicate"), self.new_group());
+                let (replicate, group) = (op.view::<Replicate>().expect("a replicate"), self.replicates);
+                self.replicates += 1;
                 for replica in 0..replicate.n() {
                     let (copy, returned) = copy_replica(replicate, replica)?;
                     for (index, value) in returned.into_iter().enumerate() {
                         replicate.replica_result(index, replica).replace_all_uses(value);
                     }
-                    self.flatten_branch(builder, (group, replica), copy.ops())?;
+                    let within = enter(within, 'r', group, replica);
+                    copy.ops().try_for_each(|op| self.flatten(builder.insert(op), &within))?;
                 }
-                op.erase();
-                Ok(())
             }
             Kind::ParallelExecute => {
                 let returned = op.blocks().flat_map(|block| block.terminator().operands());
                 op.results().zip(returned).for_each(|(result, value)| result.replace_all_uses(value));
-                let group = self.new_group();
+                let group = self.parallel_executes;
+                self.parallel_executes += 1;
                 for (branch, block) in op.blocks().enumerate() {
-                    self.flatten_branch(builder, (group, branch), block.ops_without_terminator())?;
+                    let within = enter(within, 'p', group, branch);
+                    block.ops_without_terminator().try_for_each(|op| self.flatten(builder.insert(op), &within))?;
                 }
-                op.erase();
-                Ok(())
             }
             _ => {
                 let island = wrap(builder, [], op);
-                if !self.current.is_empty() {
-                    self.branches.insert(island.op(), self.current.clone());
+                if let Some((text, ids)) = within {
+                    op.set_attr(PARALLEL_IDS, *text);
+                    self.branches.insert(island.op(), ids.clone());
                 }
-                Ok(())
+                return Ok(());
             }
         }
-    }
-
-    fn flatten_all(&mut self, mut ops: impl Iterator<Item = Op>) -> Result<()> {
-        ops.try_for_each(|op| self.flatten(op))
-    }
-
-    /// Moves `ops` into the graph, and flattens them there.
-    fn flatten_branch(&mut self, builder: Builder, (group, branch): (usize, usize), ops: ir::Ops) -> Result<()> {
-        let label = |number: usize| ir::Name::new(&number.to_string()).as_str();
-        self.current.push((label(group), label(branch)));
-        self.flatten_all(ops.map(|op| builder.insert(op)))?;
-        self.current.pop();
+        op.erase();
         Ok(())
     }
+}
 
-    fn new_group(&mut self) -> usize {
-        self.groups += 1;
-        self.groups
-    }
+fn enter(outer: &Within, prefix: char, group: usize, branch: usize) -> Within {
+    let text = Attr::from(nested_ids(outer.as_ref().and_then(|outer| outer.0.as_str()), prefix, group, branch));
+    Some((text, parse_parallel_ids(text.as_str()?)?))
 }

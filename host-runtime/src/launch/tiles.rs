@@ -85,7 +85,7 @@ fn split_axis(builder: Builder, mut whole: Value, axis: usize, parts: i64, marke
     let extra = padding(whole.ty(), axis, parts);
     if let Some(rank) = whole.ty().rank().filter(|_| extra > 0) {
         let amounts = (0..rank).flat_map(|each| [0, if each == axis { extra } else { 0 }]).collect_vec();
-        let amounts = marked_value(builder.constant(&Tensor::from_ints(DType::I64, &[rank as i64, 2], &amounts)));
+        let amounts = builder.constant(&Tensor::from_ints(DType::I64, &[rank as i64, 2], &amounts));
         whole =
             marked_value(builder.simple(Kind::Pad, [whole, amounts], resized(whole.ty(), axis, |size| size + extra)));
     }

@@ -1,0 +1,64 @@
+//! Reading the sharding that one op states.
+
+use tf_dialect::prelude::*;
+
+use super::{Choice, Origin};
+use crate::Sharding;
+
+/// The same sharding as `_XlaSharding`, which may use an iota order. It takes precedence.
+const XLA_SHARDING_V2: &str = "_XlaShardingV2";
+
+/// The `_XlaSharding` of an op in or around the cluster `call`.
+pub fn stated(call: Op, op: Op) -> Result<Option<Attr>> {
+    let string = |name| op.attr(name).filter(|attr| attr.as_bytes().is_some());
+    let Some(first) = string(names::XLA_SHARDING) else { return Ok(None) };
+    let second = string(XLA_SHARDING_V2).unwrap_or(first);
+    if !agree(first, second) {
+        let (first, second) = (describe(first), describe(second));
+        let error = call.error(format_args!("has a {} whose two shardings differ: {first} and {second}", op.name()));
+        return Err(error
+            .note(op.loc(), "it is here")
+            .help(format_args!("make its '{XLA_SHARDING_V2}' equal its '{}'", names::XLA_SHARDING)));
+    }
+    Ok(Some(second))
+}
+
+/// The logical core that an op is placed on, as in `/device:TPU_REPLICATED_CORE:1`.
+pub fn placed(op: Op) -> Option<Choice> {
+    let core = op.device()?.split_once("TPU_REPLICATED_CORE:")?.1.parse().ok()?;
+    Some(Choice { attr: Attr::string(Sharding::Maximal(core).encode()), origin: Origin::Placement(op) })
+}
+
+/// The partitioned input that an operand of a cluster is, or is read from.
+pub fn partitioned_input(operand: Value) -> Option<Op> {
+    operand.def_of(Kind::ReadVariableOp).map_or(operand, |read| read.operand(0)).def_of(Kind::TPUPartitionedInputV2)
+}
+
+/// The partitioned output that takes a result of a cluster, or the partitioned input that it is assigned to.
+pub fn partitioned_output(result: Value) -> Option<Op> {
+    let user = result.only_use()?.op;
+    match user.kind() {
+        Kind::TPUPartitionedOutputV2 => Some(user),
+        Kind::AssignVariableOp => user.operand(0).def_of(Kind::TPUPartitionedInputV2),
+        _ => None,
+    }
+}
+
+pub fn of_partitioned(call: Op, partitioned: Option<Op>) -> Result<Option<Choice>> {
+    let Some(op) = partitioned else { return Ok(None) };
+    Ok(stated(call, op)?.map(|attr| Choice { attr, origin: Origin::Partitioned(op) }))
+}
+
+pub fn agree(a: Attr, b: Attr) -> bool {
+    a == b || decode(a).zip(decode(b)).is_some_and(|(a, b)| a.is_equivalent(&b))
+}
+
+/// For a message.
+pub fn describe(attr: Attr) -> String {
+    let escaped = || format!("\"{}\"", attr.as_bytes().unwrap_or_default().escape_ascii());
+    decode(attr).map_or_else(escaped, |sharding| sharding.to_string())
+}
+
+fn decode(attr: Attr) -> Option<Sharding> {
+    Sharding::decode(attr.as_bytes()?).ok()
+}

@@ -1,0 +1,222 @@
+//! Finds the sharding of each argument and result of a TPU cluster.
+//! ```text
+//! cluster_func @f(%x)                      cluster_func @f(%x) {input_sharding_configuration = [S], ...}
+//! func @f(%x) {                      =>    func @f(%x {mhlo.sharding = S}) {
+//!   tf.XlaSharding(tf.Cast(%x)) {S}
+//! ```
+//! In order of precedence, a value takes its sharding from a partitioned input or output on the host, from an
+//! annotation that it leads to or comes from, or from the value that it is aliased with. Failing those it is
+//! replicated under SPMD, and otherwise on core 0.
+//!
+//! SPMD needs every value on every core. If an annotation puts one on a single core, or has more axes than its value,
+//! the cluster falls back: SPMD is turned off, and only partitioned inputs and outputs keep their shardings.
+
+mod annotations;
+mod search;
+mod validate;
+
+use ir::{Options, par_map};
+use tf_dialect::prelude::*;
+
+use crate::{Sharding, decode_proto};
+use search::Search;
+
+const INPUTS: &str = "input_sharding_configuration";
+const OUTPUTS: &str = "output_sharding_configuration";
+
+/// With `strict`, it also refuses annotations that do not fit their value or their cluster's cores.
+pub const PASS: Pass = Pass::module_with_options(
+    "tf-tpu-sharding-identification",
+    "Finds the sharding of each argument and result of a TPU cluster",
+    &["strict"],
+    run,
+);
+
+/// Why a value has its sharding.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Origin {
+    /// A `tf.XlaSharding`, or another op with an `_XlaSharding`, in the cluster.
+    Annotation(Op),
+    /// An op in the cluster that is placed on one logical core.
+    Placement(Op),
+    /// A `tf.TPUPartitionedInputV2` or `tf.TPUPartitionedOutputV2` on the host.
+    Partitioned(Op),
+    /// The argument with this index, whose buffer the result reuses.
+    AliasOfArgument(usize),
+    /// The result with this index, which reuses the argument's buffer.
+    AliasOfResult(usize),
+    /// Nothing said otherwise.
+    Default,
+}
+
+impl Origin {
+    pub fn op(self) -> Option<Op> {
+        match self {
+            Origin::Annotation(op) | Origin::Placement(op) | Origin::Partitioned(op) => Some(op),
+            _ => None,
+        }
+    }
+}
+
+/// The sharding of one argument or result.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    /// A string, as the user gave it.
+    pub attr: Attr,
+    pub origin: Origin,
+}
+
+impl Choice {
+    pub fn sharding(&self) -> Result<Sharding, crate::Error> {
+        Sharding::decode(self.bytes())
+    }
+
+    fn bytes(&self) -> &'static [u8] {
+        self.attr.as_bytes().unwrap_or_default()
+    }
+}
+
+pub struct ClusterShardings {
+    pub inputs: Vec<Choice>,
+    pub outputs: Vec<Choice>,
+    /// The sharding that made the cluster fall back, if one did.
+    pub fallback: Option<Choice>,
+}
+
+fn run(module: Module, options: Options) -> Result<()> {
+    let (symbols, strict) = (SymbolTable::new(module), options.flag("strict", false)?);
+    let calls = par_map(&module.funcs(), |func| Ok(func.ops_of(Kind::ClusterFunc)))?.concat();
+    let found = par_map(&calls, |&call| {
+        let (func, shardings) = (device_function(&symbols, call)?, identify(&symbols, call)?);
+        if strict {
+            validate::check(&symbols, call, func, &shardings)?;
+        }
+        Ok((func, shardings))
+    })?;
+    calls.into_iter().zip(found).for_each(|(call, (func, shardings))| record(call, func, &shardings));
+    Ok(())
+}
+
+/// The shardings of a `tf_device.cluster_func` that the pass has run on, with their origins.
+pub fn explain(symbols: &SymbolTable, call: Op) -> Result<ClusterShardings> {
+    let found = identify(symbols, call)?;
+    // A fallback turned SPMD off, so it shows only as a difference from what the annotations say.
+    let recorded =
+        [INPUTS, OUTPUTS].into_iter().flat_map(|name| call.attr(name).and_then(Attr::as_array).unwrap_or_default());
+    match found.inputs.iter().chain(&found.outputs).zip(recorded).find(|(choice, attr)| choice.attr != **attr) {
+        Some((&cause, _)) => fall_back(symbols, call, cause),
+        None => Ok(found),
+    }
+}
+
+fn identify(symbols: &SymbolTable, call: Op) -> Result<ClusterShardings> {
+    call.required(names::NUM_CORES_PER_REPLICA, Attr::as_int)?;
+    let (func, spmd) = (device_function(symbols, call)?, call.flag(names::USE_SPMD));
+    let found = choose(call, func, Some(Search::new(symbols, call)), spmd)?;
+    let typed = found.inputs.iter().zip(func.input_types()).chain(found.outputs.iter().zip(func.output_types()));
+    let mut misfits = Map::default();
+    let mut misfit = |choice: &Choice, ty: &Type| {
+        *misfits.entry((choice.attr, ty.rank())).or_insert_with(|| forces_fallback(choice, *ty, spmd))
+    };
+    match typed.into_iter().find(|(choice, ty)| misfit(choice, ty)) {
+        Some((&cause, _)) => fall_back(symbols, call, cause),
+        None => Ok(found),
+    }
+}
+
+fn fall_back(symbols: &SymbolTable, call: Op, cause: Choice) -> Result<ClusterShardings> {
+    Ok(ClusterShardings { fallback: Some(cause), ..choose(call, device_function(symbols, call)?, None, false)? })
+}
+
+fn forces_fallback(choice: &Choice, ty: Type, spmd: bool) -> bool {
+    use proto::xla::op_sharding::Type as Form;
+    let Ok(proto) = decode_proto(choice.bytes()) else { return false };
+    let subgroups = usize::from(proto.replicate_on_last_tile_dim) + proto.last_tile_dims.len();
+    match proto.r#type() {
+        Form::Maximal => spmd,
+        Form::Other => ty.rank().is_some_and(|rank| rank + subgroups < proto.tile_assignment_dimensions.len()),
+        _ => false,
+    }
+}
+
+fn device_function(symbols: &SymbolTable, call: Op) -> Result<Func> {
+    symbols.callee(call, "func").ok_or_else(|| call.error("calls a function that has no body"))
+}
+
+/// Looks into the cluster only if it is given a `search`.
+fn choose(call: Op, func: Func, mut search: Option<Search>, spmd: bool) -> Result<ClusterShardings> {
+    let mut inputs = Vec::new();
+    for arg in func.args() {
+        let on_host = call.get_operand(arg.index()).and_then(annotations::partitioned_input);
+        inputs.push(match (annotations::of_partitioned(call, on_host)?, &mut search) {
+            (None, Some(search)) => search.after(arg)?,
+            (choice, _) => choice,
+        });
+    }
+    let mut outputs = Vec::new();
+    for (index, returned) in func.terminator().operands().enumerate() {
+        let on_host = call.results().nth(index).and_then(annotations::partitioned_output);
+        outputs.push(match (annotations::of_partitioned(call, on_host)?, &mut search) {
+            (None, Some(search)) => search.before(returned)?,
+            (choice, _) => choice,
+        });
+    }
+    share_between_aliases(call, func, &mut inputs, &mut outputs)?;
+    let default = if spmd { Sharding::Replicated } else { Sharding::Maximal(0) };
+    let default = Choice { attr: Attr::string(default.encode()), origin: Origin::Default };
+    let complete = |choices: Vec<Option<Choice>>| choices.into_iter().map(|choice| choice.unwrap_or(default)).collect();
+    Ok(ClusterShardings { inputs: complete(inputs), outputs: complete(outputs), fallback: None })
+}
+
+fn share_between_aliases(
+    call: Op,
+    func: Func,
+    inputs: &mut [Option<Choice>],
+    outputs: &mut [Option<Choice>],
+) -> Result<()> {
+    for (arg, (input, attrs)) in inputs.iter_mut().zip(func.arg_attrs()).enumerate() {
+        let Some(result) = attrs.get(names::ALIASING_OUTPUT).and_then(Attr::as_int).map(|index| index as usize) else {
+            continue;
+        };
+        let Some(output) = outputs.get_mut(result) else { continue };
+        match (*input, *output) {
+            (Some(known), None) => *output = Some(Choice { origin: Origin::AliasOfArgument(arg), ..known }),
+            (None, Some(known)) => *input = Some(Choice { origin: Origin::AliasOfResult(result), ..known }),
+            (Some(read), Some(written)) if !annotations::agree(read.attr, written.attr) => {
+                let (before, after) = (annotations::describe(read.attr), annotations::describe(written.attr));
+                let error = call.error(format_args!(
+                    "reads a variable (argument {arg}) as {before}, but writes it (result {result}) as {after}"
+                ));
+                let with_note =
+                    |error: Error, op: Op| error.note(op.loc(), format_args!("{} shards it here", op.name()));
+                let error = [read, written].iter().filter_map(|choice| choice.origin.op()).fold(error, with_note);
+                return Err(error.help("give the variable and its new value the same sharding"));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn record(call: Op, func: Func, shardings: &ClusterShardings) {
+    let annotate = |attrs: Vec<Attr>, choices: &[Choice]| {
+        let mut made = Map::default();
+        let with = |(attrs, choice): (Attr, &Choice)| {
+            *made.entry((attrs, choice.attr)).or_insert_with(|| attrs.with(names::ARG_SHARDING, choice.attr))
+        };
+        attrs.into_iter().zip(choices).map(with).collect()
+    };
+    func.set_arg_attrs(annotate(func.arg_attrs(), &shardings.inputs));
+    func.set_result_attrs(annotate(func.result_attrs(), &shardings.outputs));
+    call.set_attr(INPUTS, Attr::array(shardings.inputs.iter().map(|choice| choice.attr)));
+    call.set_attr(OUTPUTS, Attr::array(shardings.outputs.iter().map(|choice| choice.attr)));
+    if let Some(cause) = shardings.fallback {
+        if call.flag(names::USE_SPMD) && call.int_attr(names::NUM_CORES_PER_REPLICA) > Some(1) {
+            cause.origin.op().unwrap_or(call).warn(format_args!(
+                "gives an argument or result of its cluster the sharding {}, which SPMD cannot use; SPMD is turned off",
+                annotations::describe(cause.attr)
+            ));
+        }
+        call.set_attr(names::USE_SPMD, false);
+    }
+}
