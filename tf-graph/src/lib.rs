@@ -1,13 +1,18 @@
 //! GraphDef, SavedModel and checkpoints in; GraphDef out.
+//!
+//! A [`Model`] holds the decoded files. [`import`] turns the part of it that some outputs need into a module, and
+//! [`export`] turns a module in executor form back into a graph.
 
+pub mod checkpoint;
 mod choices;
+mod export;
+mod import;
+mod model;
 mod options;
+mod values;
 
 pub use choices::choices;
+pub use export::export;
+pub use import::{Imported, SavedVariable, import};
+pub use model::{Encoding, Endpoint, Model, Schema, Signature};
 pub use options::{Feed, Form, ImportOptions};
-
-/// A variable that became a parameter, with its value in the checkpoint.
-pub struct SavedVariable {
-    pub name: String,
-    pub value: tf_dialect::Tensor,
-}

@@ -52,6 +52,11 @@ impl Feed {
     /// The type of an input that the program declares as `declared`.
     pub fn refine(&self, declared: Type) -> Result<Type> {
         let stated = Type::tensor(self.shape.as_deref(), self.dtype.map_or(declared.element(), DType::ty));
+        // Nothing is known of the result of a custom op.
+        if declared.dtype() == DType::Invalid {
+            ensure!(self.dtype.is_some(), Loc::node(&self.name), "its type is not known"; "state it, as in f32[1,8]");
+            return Ok(stated);
+        }
         types::refine(declared, stated).ok_or_else(|| {
             let wanted = Feed::of_type(&self.name, declared);
             Error::new(format_args!("--input {self} contradicts the program, which takes {wanted}"))

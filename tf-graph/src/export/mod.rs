@@ -1,0 +1,157 @@
+//! From a module in executor form, with one op in each island, to a GraphDef.
+//!
+//! The entry function becomes the graph. Its parameters become placeholders, or variables if they are resources, and
+//! its results nodes with the names that it states. Each of those waits for all of the graph's effects.
+
+mod names;
+mod node;
+
+use proto::tensorflow::attr_value::Value as Proto;
+use proto::tensorflow::op_def::ArgDef;
+use proto::tensorflow::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, VersionDef};
+use tf_dialect::entry;
+use tf_dialect::prelude::*;
+use tf_dialect::views::{Graph, Island, control_operands, data_operands};
+use tf_transforms::{calls, effects};
+
+use self::names::Names;
+use crate::import::TensorName;
+use crate::values::{self, wrap, write_list, write_shape};
+
+pub fn export(module: Module, entry: Func) -> Result<GraphDef> {
+    let funcs = calls::functions_reached_from(&SymbolTable::new(module), entry.op());
+    let function = ir::par_map(&funcs, |&func| function(func))?;
+    let version = |name| module.attr("tf.versions").and_then(|versions| versions.get(name)?.as_int());
+    // Any version that is recent enough to tell a scalar placeholder from one of unknown shape.
+    let producer = version("producer").unwrap_or_default().max(27) as i32;
+    Ok(GraphDef {
+        node: graph(entry)?,
+        library: Some(FunctionDefLibrary { function, ..FunctionDefLibrary::default() }),
+        versions: Some(VersionDef { producer, min_consumer: version("min_consumer").unwrap_or_default() as i32, bad_consumers: Vec::new() }),
+        ..GraphDef::default()
+    })
+}
+
+/// A function's nodes, and the names of the tensors and controls that it fetches.
+struct Body {
+    nodes: Vec<NodeDef>,
+    results: Vec<String>,
+    controls: Vec<String>,
+}
+
+fn body(func: Func, names: &mut Names, parameters: Vec<String>, in_function: bool) -> Result<Body> {
+    let Some(graph) = Graph::of_body(func.body()) else {
+        bail!(func.loc(), "@{} is not one tf_executor.graph, so it cannot be a GraphDef", func.symbol(); "leave out --until")
+    };
+    let mut tensors: Map<Value, String> = func.args().zip(parameters).collect();
+    let mut sources: Map<Value, String> = Map::default();
+    let mut nodes = Vec::new();
+    for outer in graph.body().ops_without_terminator() {
+        let op = match outer.view::<Island>() {
+            Some(island) if island.body().first() == Some(island.yielded()) && island.num_results() == 1 => outer,
+            Some(island) => island.wrapped().ok_or_else(|| outer.error("must hold exactly one op to become a node"))?,
+            None => outer,
+        };
+        // The two halves of a NextIteration are one node, made at the second.
+        let name = match op.kind() {
+            Kind::NextIterationSink => sources[&op.operand(0)].clone(),
+            _ => names.unique(op.loc().node_name().unwrap_or(node::op_type(op))),
+        };
+        let outputs = if in_function { node::output_names(op) } else { (0..op.num_results()).map(|index| index.to_string()).collect() };
+        for (result, output) in outer.results().zip(outputs) {
+            tensors.insert(result, if output == "0" { name.clone() } else { format!("{name}:{output}") });
+        }
+        tensors.extend(outer.results().next_back().map(|control| (control, format!("^{name}"))));
+        if op.is(Kind::NextIterationSource) {
+            sources.insert(op.result(1), name);
+            continue;
+        }
+        let operands = data_operands(op).skip(usize::from(op.is(Kind::NextIterationSink)));
+        let controls: IndexSet<Value> = control_operands(outer).collect();
+        let input = operands.chain(controls).map(|value| tensors[&value].clone()).collect();
+        nodes.push(NodeDef { name, input, ..node::convert(op)? });
+    }
+    let fetched = |value: Value| if value.def() == Some(graph.op()) { graph.fetch().operand(value.index()) } else { value };
+    let results = func.terminator().operands().map(|value| tensors[&fetched(value)].clone()).collect();
+    let controls: IndexSet<String> = control_operands(graph.fetch()).map(|value| tensors[&value].clone()).collect();
+    Ok(Body { nodes, results, controls: controls.into_iter().collect() })
+}
+
+fn graph(entry: Func) -> Result<Vec<NodeDef>> {
+    let mut names = Names::default();
+    let mut nodes = Vec::new();
+    for (index, (name, &ty)) in entry::input_names(entry).iter().zip(entry.input_types()).enumerate() {
+        let variable = ty.subtype().filter(|_| ty.is_resource());
+        let held = variable.unwrap_or(ty);
+        let mut attrs = vec![("dtype", Proto::Type(held.dtype() as i32)), ("shape", Proto::Shape(write_shape(held.shape())))];
+        attrs.extend(variable.map(|_| ("shared_name", Proto::S(name.clone().into_bytes()))));
+        let op = if variable.is_some() { "VarHandleOp" } else { "Placeholder" };
+        let device = entry.arg_attr(index, tf_dialect::names::ARG_DEVICE).and_then(Attr::as_str).unwrap_or_default();
+        let name = names.unique(name.strip_suffix(":0").unwrap_or(name));
+        nodes.push(NodeDef { device: device.to_owned(), ..new_node(name, op, Vec::new(), attrs) });
+    }
+
+    // The results `best:0` and `best:1` are the outputs of one node.
+    let output_names = entry::output_names(entry);
+    let mut outputs: IndexMap<&str, Vec<Option<usize>>> = IndexMap::default();
+    for (position, name) in output_names.iter().enumerate() {
+        const MOST_OUTPUTS: usize = 1 << 12;
+        let tensor = TensorName::parse(name);
+        let (node, index) = if tensor.group.is_empty() && tensor.index < MOST_OUTPUTS { (tensor.node, tensor.index) } else { (&**name, 0) };
+        let ports = outputs.entry(node).or_default();
+        ports.resize(ports.len().max(index + 1), None);
+        ports[index] = Some(position);
+    }
+    let outputs: Vec<_> = outputs.into_iter().map(|(name, ports)| (names.unique(name), ports)).collect();
+    let stated = entry.attr(tf_dialect::names::ENTRY_FUNCTION).and_then(|entry| entry.get("control_outputs")?.as_str());
+    let mut targets: Vec<&str> = stated.unwrap_or_default().split_terminator(',').collect();
+    targets.extend((targets.is_empty() && outputs.is_empty()).then_some("run"));
+    let targets: Vec<String> = targets.into_iter().map(|name| names.unique(name)).collect();
+
+    let parameters = nodes.iter().map(|node| node.name.clone()).collect();
+    let Body { nodes: inner, results, mut controls } = body(entry, &mut names, parameters, false)?;
+    nodes.extend(inner);
+    if controls.len() > 1 {
+        let effects = new_node(names.unique("effects"), "NoOp", controls, Vec::new());
+        controls = vec![format!("^{}", effects.name)];
+        nodes.push(effects);
+    }
+    for (name, ports) in outputs {
+        let filler = ports[ports.len() - 1];
+        let positions: Vec<usize> = ports.into_iter().filter_map(|port| port.or(filler)).collect();
+        let input = positions.iter().map(|&position| results[position].clone()).chain(controls.clone()).collect();
+        let mut dtypes = positions.iter().map(|&position| Ok(Proto::Type(entry.output_types()[position].dtype() as i32)));
+        let (op, dtypes) = if positions.len() == 1 { ("Identity", dtypes.next().expect("there is one")) } else { ("IdentityN", write_list(dtypes)) };
+        nodes.push(new_node(name, op, input, vec![("T", dtypes.map_err(Error::new)?)]));
+    }
+    nodes.extend(targets.into_iter().map(|name| new_node(name, "NoOp", controls.clone(), Vec::new())));
+    Ok(nodes)
+}
+
+fn function(func: Func) -> Result<FunctionDef> {
+    let mut names = Names::default();
+    let mut declare = |stem: &str, types: &[Type]| -> Vec<ArgDef> {
+        let arg = |(index, ty): (usize, &Type)| ArgDef { name: names.unique(&format!("{stem}{index}")), r#type: ty.dtype() as i32, ..ArgDef::default() };
+        types.iter().enumerate().map(arg).collect()
+    };
+    let (input_arg, output_arg) = (declare("arg", func.input_types()), declare("result", func.output_types()));
+    let Body { nodes, results, controls } = body(func, &mut names, input_arg.iter().map(|arg| arg.name.clone()).collect(), true)?;
+    let control_output: Vec<String> = controls.iter().map(|control| control[1..].to_owned()).collect();
+    let is_stateful = func.find(|op| op.is_tf() && effects::may_have_effects(op)).is_some();
+    let own_attr = |(name, value): (ir::Name, Attr)| Some((name.as_str().strip_prefix("tf.").filter(|name| name.starts_with('_'))?.to_owned(), wrap(values::write(value).ok()?)));
+    let unique_id = |index| Some((index as u32, func.arg_attr(index, "tf._resource_arg_unique_id")?.as_int()? as u32));
+    Ok(FunctionDef {
+        attr: func.attrs().into_iter().filter_map(own_attr).collect(),
+        resource_arg_unique_id: (0..input_arg.len()).filter_map(unique_id).collect(),
+        node_def: nodes,
+        ret: output_arg.iter().map(|arg| arg.name.clone()).zip(results).collect(),
+        control_ret: control_output.iter().map(|name| (name.clone(), name.clone())).collect(),
+        signature: Some(OpDef { name: func.symbol().to_owned(), input_arg, output_arg, control_output, is_stateful, ..OpDef::default() }),
+        ..FunctionDef::default()
+    })
+}
+
+fn new_node(name: String, op: &str, input: Vec<String>, attrs: Vec<(&str, Proto)>) -> NodeDef {
+    let attr = attrs.into_iter().map(|(name, value)| (name.to_owned(), wrap(value))).collect();
+    NodeDef { name, op: op.to_owned(), input, attr, ..NodeDef::default() }
+}

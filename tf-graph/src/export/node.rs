@@ -1,0 +1,130 @@
+//! One op as a `NodeDef`, with the attributes that the IR leaves to its types.
+
+use std::ops::Range;
+
+use proto::tensorflow::NodeDef;
+use proto::tensorflow::attr_value::Value as Proto;
+use tf_dialect::prelude::*;
+use tf_dialect::table::{ArgDef, AttrKind};
+use tf_dialect::views::data_operands;
+use tf_transforms::calls::callee_attr;
+
+use crate::values::{self, Fault, wrap, write_list, write_shape};
+
+/// The op of TensorFlow's registry that stands for `op`.
+fn registered_kind(op: Op) -> Kind {
+    let stateless = op.flag("is_stateless");
+    let carried = op.results().next().or(op.get_operand(1));
+    let by_reference = |plain, reference| if carried.is_some_and(TfType::is_ref) { reference } else { plain };
+    match op.kind() {
+        Kind::If if stateless => Kind::StatelessIf,
+        Kind::While if stateless => Kind::StatelessWhile,
+        Kind::Case if stateless => Kind::StatelessCase,
+        Kind::Call | Kind::LegacyCall => Kind::StatefulPartitionedCall,
+        Kind::ArithConstant => Kind::Const,
+        Kind::TensorCast => Kind::Identity,
+        Kind::Island => Kind::NoOp,
+        Kind::ExecSwitch => by_reference(Kind::Switch, Kind::RefSwitch),
+        Kind::ExecMerge => by_reference(Kind::Merge, Kind::RefMerge),
+        Kind::ExecEnter => by_reference(Kind::Enter, Kind::RefEnter),
+        Kind::ExecExit => by_reference(Kind::Exit, Kind::RefExit),
+        Kind::NextIterationSource | Kind::NextIterationSink => by_reference(Kind::NextIteration, Kind::RefNextIteration),
+        Kind::ExecSwitchN => Kind::_SwitchN,
+        Kind::ExecLoopCond => Kind::LoopCond,
+        Kind::ExecControlTrigger => Kind::ControlTrigger,
+        kind => kind,
+    }
+}
+
+/// The `op` field of the node.
+pub fn op_type(op: Op) -> &'static str {
+    let name = Some(registered_kind(op).name()).filter(|name| !name.is_empty()).unwrap_or(op.name().as_str());
+    name.strip_prefix("tf.").unwrap_or(name)
+}
+
+/// Each declared input or output with its tensors' types.
+type Groups = Few<(&'static ArgDef, Few<Type>)>;
+
+fn groups(declared: &'static [ArgDef], types: &[Type], segments: Option<Few<Range<usize>>>) -> Groups {
+    // An op that stands for another has at most one list.
+    let mut rest = types;
+    let spare = (types.len() + 1).saturating_sub(declared.len());
+    let length = |position: usize| match &segments {
+        Some(segments) => segments[position].len(),
+        None if declared[position].is_variadic() => spare,
+        None => 1,
+    };
+    (0..declared.len()).map(|position| (&declared[position], rest.split_off(..length(position)).unwrap_or_default().into())).collect()
+}
+
+fn inputs(op: Op, kind: Kind) -> Groups {
+    let types: Few<Type> = data_operands(op).skip(usize::from(op.is(Kind::NextIterationSink))).map(Value::ty).collect();
+    groups(kind.def().inputs, &types, op.operand_segments().filter(|_| kind == op.kind()))
+}
+
+fn outputs(op: Op, kind: Kind) -> Groups {
+    let types: Few<Type> = op.result_types().filter(|ty| ty.is_tensor()).collect();
+    groups(kind.def().outputs, &types, op.result_segments().filter(|_| kind == op.kind()))
+}
+
+/// How a function's nodes refer to each result: `output:0`.
+pub fn output_names(op: Op) -> Vec<String> {
+    let groups = outputs(op, registered_kind(op));
+    let declared = groups.iter().flat_map(|(arg, types)| (0..types.len()).map(|index| format!("{}:{index}", arg.name)));
+    let undeclared = (0..op.num_results()).map(|index| format!("output:{index}"));
+    declared.chain(undeclared).take(op.num_results()).collect()
+}
+
+/// The node without its name and inputs.
+pub fn convert(op: Op) -> Result<NodeDef> {
+    let kind = registered_kind(op);
+    let exportable = op.num_regions() == 0 || kind == Kind::NoOp;
+    ensure!(exportable && (op.is_tf() || kind != op.kind()), op, "has no counterpart in a GraphDef");
+    let mut node = NodeDef { op: op_type(op).to_owned(), device: op.device().unwrap_or_default().to_owned(), ..NodeDef::default() };
+    let mut set = |name: &str, value: Result<Proto, Fault>| -> Result<()> {
+        let value = value.map_err(|fault| op.error(format_args!("has an attribute '{name}' that {fault}")))?;
+        node.attr.extend((!name.is_empty()).then(|| (name.to_owned(), wrap(value))));
+        Ok(())
+    };
+    let def = kind.def();
+    for attr in def.attrs.iter().filter(|attr| !attr.derived) {
+        kind.default_attr(attr.name).map(|default| set(attr.name, values::write(default))).transpose()?;
+    }
+    for (name, value) in op.attrs() {
+        let name = if callee_attr(op) == Some(name.as_str()) { "f" } else { name.as_str() };
+        let declared = def.attr(name).is_some_and(|attr| attr.kind != AttrKind::Other);
+        let of_ir_only = name == names::DEVICE || (name == "is_stateless" && kind.has(Traits::NAMES_FUNCTIONS));
+        if !of_ir_only && (declared || name.starts_with('_') || kind == Kind::Unknown) {
+            set(name, values::write(value))?;
+        }
+    }
+
+    let dtype = |ty: Type| Ok(Proto::Type(ty.dtype() as i32));
+    let shape = |ty: Type| Ok(Proto::Shape(write_shape(ty.shape())));
+    for (arg, types) in inputs(op, kind).into_iter().chain(outputs(op, kind)) {
+        types.first().map(|&ty| set(arg.type_attr, dtype(ty))).transpose()?;
+        set(arg.number_attr, Ok(Proto::I(types.len() as i64)))?;
+        if !arg.type_list_attr.is_empty() {
+            set(arg.type_list_attr, write_list(types.iter().copied().map(dtype)))?;
+        }
+    }
+    let first = op.result_types().next();
+    let held = first.and_then(TfType::subtype);
+    for attr in def.attrs.iter().filter(|attr| attr.derived && !op.has_attr(attr.name)) {
+        let value = match (attr.name, attr.kind) {
+            (_, AttrKind::ShapeList) => Some(write_list(op.result_types().map(shape))),
+            (_, AttrKind::Shape) => held.or(first).map(shape),
+            ("element_dtype", _) => held.map(dtype),
+            ("dtype", _) if kind == Kind::VarHandleOp => held.map(dtype),
+            _ => None,
+        };
+        value.map(|value| set(attr.name, value)).transpose()?;
+    }
+    if matches!(kind, Kind::Placeholder | Kind::StatelessWhile) && !op.has_attr("shape") {
+        match first.filter(|_| kind == Kind::Placeholder) {
+            Some(ty) => set("shape", shape(ty))?,
+            None => set("output_shapes", write_list(op.result_types().map(shape)))?,
+        }
+    }
+    Ok(node)
+}

@@ -1,0 +1,138 @@
+//! Which tensors of the graph become the parameters and results of the entry function.
+
+use proto::tensorflow::attr_value::Value as Proto;
+use tf_dialect::prelude::*;
+
+use super::Library;
+use super::graph::{Graph, Node};
+use super::link::{Body, TensorName};
+use crate::model::placeholder_type;
+use crate::values::{read_shape, stated, tensors};
+use crate::{Endpoint, ImportOptions, Model, Signature, choices};
+
+/// The names of the entry function's parameters, results and targets.
+#[derive(Default)]
+pub struct Selection {
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub targets: Vec<String>,
+    /// How many of the first inputs are parameters even if nothing needs them.
+    promised: usize,
+}
+
+impl Selection {
+    pub fn drop_unneeded_inputs(&mut self, entry: Func) {
+        let kept: Vec<bool> = entry.args().map(|arg| arg.index() < self.promised || !arg.is_unused()).collect();
+        entry.retain_args(|index| kept[index]);
+        let mut kept = kept.into_iter();
+        self.inputs.retain(|_| kept.next() == Some(true));
+    }
+}
+
+pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptions) -> Result<(Graph, Selection)> {
+    let signature = model.signature(options.signature.as_deref())?;
+    let mut body = Body::new(&model.graph.node, &model.positions.nodes)?;
+    let finder = Finder { model, library, signature: &signature };
+    let mut selection = Selection::default();
+
+    for feed in &options.inputs {
+        let (name, tensor, declared) = finder.find(&body, &signature.inputs, "input", &feed.name)?;
+        let Some(declared) = declared else { bail!(Loc::node(tensor.node), "has no output to feed"; "name a tensor") };
+        let first = body.fed.insert(tensor, feed.refine(declared.without_ref())?).is_none();
+        ensure!(first, Loc::unknown(), "--input names '{name}' twice"; "remove one of them");
+        selection.inputs.push(name);
+    }
+    let (with_default, required): (Vec<&Endpoint>, Vec<&Endpoint>) = signature.inputs.iter().partition(|input| input.default.is_some());
+    for input in required {
+        let (name, tensor, _) = finder.find(&body, &signature.inputs, "input", &input.name)?;
+        if !body.fed.contains_key(&tensor) {
+            body.fed.insert(tensor, input.ty);
+            selection.inputs.push(name);
+        }
+    }
+    let whole_signature = signature.key.is_some() && options.inputs.is_empty() && options.outputs.is_empty();
+    selection.promised = if whole_signature { selection.inputs.len() } else { options.inputs.len() };
+
+    let all = signature.outputs.iter().map(|output| &output.name).chain(&signature.targets);
+    let wanted: Vec<&String> = if options.outputs.is_empty() { all.collect() } else { options.outputs.iter().collect() };
+    ensure!(!wanted.is_empty(), Loc::unknown(), "the model has no signature with outputs, and its graph no clear end";
+        "name the tensors to compute with --output, or save the model with a signature");
+    let mut roots = Vec::new();
+    for wanted in wanted {
+        let (name, tensor, ty) = finder.find(&body, &signature.outputs, "output", wanted)?;
+        roots.push(TensorName { is_control: ty.is_none(), ..tensor });
+        if ty.is_some() { selection.outputs.push(name) } else { selection.targets.push(name) }
+    }
+
+    // Defaults and placeholders outside the signature are fed last, so that pruning stops at them.
+    let mut defaults = Vec::new();
+    for input in with_default {
+        let tensor = finder.find(&body, &signature.inputs, "input", &input.name)?.1;
+        defaults.extend((!body.fed.contains_key(&tensor)).then_some((tensor, input)));
+    }
+    let needed = body.needed(&roots)?;
+    for (index, def) in body.defs.iter().enumerate().filter(|(index, def)| needed[*index] && matches!(&*def.op, "Placeholder" | "PlaceholderV2")) {
+        let tensor = TensorName::parse(&def.name);
+        if defaults.iter().all(|default| default.0 != tensor) {
+            let ty = placeholder_type(def, model.producer());
+            body.fed.insert(tensor, ty.ok_or_else(|| body.loc(index).error("a placeholder needs a valid dtype and shape"))?);
+            selection.inputs.push(format!("{}:0", def.name));
+        }
+    }
+    body.fed.extend(defaults.iter().map(|(tensor, input)| (*tensor, input.ty)));
+    let mut graph = body.link(library, &roots)?;
+    graph.num_parameters = selection.inputs.len();
+    for (node, (_, input)) in graph.nodes[graph.num_parameters..].iter_mut().zip(&defaults) {
+        let value = input.default.as_ref().map(tensors::read).expect("it has a default");
+        let value = value.map_err(|fault| node.loc.error(format_args!("its default {fault}")))?;
+        *node = Node { kind: Kind::Const, attrs: vec![(ir::Name::new("value"), value)], ..node.clone() };
+    }
+    Ok((graph, selection))
+}
+
+struct Finder<'a, 'b> {
+    model: &'a Model,
+    library: &'b Library<'a>,
+    signature: &'b Signature,
+}
+
+impl<'a> Finder<'a, '_> {
+    /// Finds one of a signature's endpoints, or else any tensor or node. Gives its name for users, its name in the
+    /// graph, and its type unless it is only a node.
+    fn find(&self, body: &Body<'a>, endpoints: &[Endpoint], role: &str, wanted: &str) -> Result<(String, TensorName<'a>, Option<Type>)> {
+        let endpoint = endpoints.iter().find(|endpoint| endpoint.name == wanted);
+        let name = TensorName::parse(endpoint.map_or(wanted, |endpoint| &endpoint.tensor));
+        let Some(def) = body.find(name.node).filter(|_| name.group.is_empty()).map(|index| &body.defs[index]) else {
+            let named = || choices(wanted, endpoints.iter().map(|endpoint| &*endpoint.name));
+            return Err(match (&self.signature.key, endpoint) {
+                (Some(key), None) => Error::new(format_args!("the signature '{key}' has no {role} '{wanted}'")).help(format_args!("its {role}s are: {}", named())),
+                (Some(key), Some(_)) => Error::new(format_args!("the signature '{key}' names '{}', which is not in the graph", name.node)).help("export the model again"),
+                (None, _) => Error::new(format_args!("the graph has no tensor '{wanted}'")).help(format_args!(
+                    "its {role}s are {}; any node will do: {}", named(), choices(wanted, body.defs.iter().map(|def| &*def.name)))),
+            });
+        };
+        let tensor = TensorName { node: &def.name, group: "", index: name.index, is_control: false };
+        let same = |endpoint: &&Endpoint| TensorName::parse(&endpoint.tensor) == tensor;
+        if let Some(endpoint) = endpoint.or(endpoints.iter().find(same)).filter(|_| !name.is_control) {
+            return Ok((endpoint.name.clone(), tensor, Some(endpoint.ty).filter(|ty| ty.is_tensor())));
+        }
+        let types = self.library.output_types(def)?;
+        if name.is_control || (types.is_empty() && name.index == 0) {
+            return Ok((def.name.clone(), tensor, None));
+        }
+        let is_custom = self.library.get(&def.op).is_none() && Kind::from_name(&format!("tf.{}", def.op)) == Kind::Unknown;
+        let ty = match types.get(name.index) {
+            _ if is_custom => Type::unranked(Type::none()),
+            _ if def.op.starts_with("Placeholder") && name.index == 0 => placeholder_type(def, self.model.producer()).unwrap_or(types[0]),
+            Some(&ty) => noted_type(def, name.index, ty),
+            None => bail!(Loc::node(&def.name), "there is no output {}", name.index; "its outputs are numbered from 0 to {}", types.len().saturating_sub(1)),
+        };
+        Ok((format!("{}:{}", def.name, name.index), tensor, Some(ty)))
+    }
+}
+
+/// An output's type with the shape that the front end noted for it.
+fn noted_type(def: &proto::tensorflow::NodeDef, index: usize, ty: Type) -> Type {
+    let Some(Proto::List(noted)) = stated(def, "_output_shapes") else { return ty };
+    noted.shape.get(index).and_then(|shape| read_shape(shape).ok()?).map_or(ty, |shape| ty.with_shape(&shape))
+}

@@ -1,0 +1,202 @@
+//! Prunes a list of `NodeDef`s to what some outputs need, and resolves the names of their inputs.
+
+use proto::tensorflow::NodeDef;
+use tf_dialect::limits;
+use tf_dialect::prelude::*;
+
+use super::Library;
+use super::graph::{Graph, Node, NodeId, Port};
+use super::node::{Converted, convert};
+use crate::choices;
+use crate::values::stated_text;
+
+/// `node`, `node:1`, `^node`, or in a function `node:output:1`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TensorName<'a> {
+    pub node: &'a str,
+    /// The output, or list of outputs, that the index counts within; empty for all.
+    pub group: &'a str,
+    pub index: usize,
+    pub is_control: bool,
+}
+
+impl<'a> TensorName<'a> {
+    pub fn parse(text: &'a str) -> TensorName<'a> {
+        let (text, is_control) = text.strip_prefix('^').map_or((text, false), |node| (node, true));
+        let (node, rest) = text.split_once(':').unwrap_or((text, "0"));
+        let (group, index) = match rest.split_once(':') {
+            Some((group, index)) => (group, index.parse().unwrap_or(usize::MAX)),
+            None => rest.parse().map_or((rest, 0), |index| ("", index)),
+        };
+        TensorName { node, group, index, is_control }
+    }
+}
+
+/// The nodes of the graph or of one function.
+pub struct Body<'a> {
+    pub defs: &'a [NodeDef],
+    /// Empty, or the place of each node in a text.
+    positions: &'a [Loc],
+    by_name: Map<&'a str, usize>,
+    /// The tensors that are parameters, in order.
+    pub fed: IndexMap<TensorName<'a>, Type>,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(defs: &'a [NodeDef], positions: &'a [Loc]) -> Result<Body<'a>> {
+        let mut body = Body { defs, positions, by_name: Map::default(), fed: IndexMap::default() };
+        body.by_name.reserve(defs.len());
+        for (index, def) in defs.iter().enumerate() {
+            let unique = body.by_name.insert(&def.name, index).is_none();
+            ensure!(unique, body.loc(index), "an earlier node has the same name"; "rename one of them");
+        }
+        Ok(body)
+    }
+
+    pub fn loc(&self, index: usize) -> Loc {
+        Loc::named(&self.defs[index].name, self.positions.get(index).copied().unwrap_or_else(Loc::unknown))
+    }
+
+    pub fn find(&self, node: &str) -> Option<usize> {
+        self.by_name.get(node).copied()
+    }
+
+    /// Which nodes the roots need, short of the fed tensors. A TPU cluster also needs the nodes that describe it.
+    pub fn needed(&self, roots: &[TensorName<'a>]) -> Result<Vec<bool>> {
+        let mut needed = vec![false; self.defs.len()];
+        let mut describing: Map<&str, Few<usize>> = Map::default();
+        for (index, def) in self.defs.iter().enumerate().filter(|(_, def)| describes_cluster(def)) {
+            describing.entry(cluster_of(def)).or_default().push(index);
+        }
+        let mut pending = Vec::new();
+        for &root in roots {
+            pending.extend(self.source(root, None)?);
+        }
+        while let Some(index) = pending.pop() {
+            if !std::mem::replace(&mut needed[index], true) {
+                for input in &self.defs[index].input {
+                    pending.extend(self.source(TensorName::parse(input), Some(index))?);
+                }
+                if !describing.is_empty() {
+                    pending.extend(describing.remove(cluster_of(&self.defs[index])).unwrap_or_default());
+                }
+            }
+        }
+        Ok(needed)
+    }
+
+    /// The node that must run to give `name`; `None` if it is fed.
+    fn source(&self, name: TensorName<'a>, user: Option<usize>) -> Result<Option<usize>> {
+        let found = self.find(name.node);
+        let only_holds_place = found.is_none_or(|index| self.defs[index].op.starts_with("Placeholder"));
+        if self.fed.contains_key(&TensorName { is_control: name.is_control && !only_holds_place, ..name }) {
+            return Ok(None);
+        }
+        let at = user.map_or_else(Loc::unknown, |user| self.loc(user));
+        ensure!(found.is_some(), at, "there is no node '{}' to take an input from", name.node;
+            "the nodes are: {}", choices(name.node, self.defs.iter().map(|def| &*def.name)));
+        Ok(found)
+    }
+
+    /// The graph that the roots need. A root that is a control is a target, and any other a result.
+    pub fn link(&self, library: &Library<'a>, roots: &[TensorName<'a>]) -> Result<Graph> {
+        let needed = self.needed(roots)?;
+        let parameter = |(name, &ty): (&TensorName, &Type)| Node::new(Kind::_Arg, Loc::node(name.node), &[], &[ty]);
+        let nodes = self.fed.iter().map(parameter).collect();
+        let mut graph = Graph { nodes, num_parameters: self.fed.len(), results: Vec::new(), targets: Vec::new(), callees: Vec::new() };
+        let (mut linker, mut outputs) = (Linker { body: self, nodes: vec![None; self.defs.len()] }, 0);
+        for index in (0..self.defs.len()).filter(|&index| needed[index]) {
+            let Converted { node, num_inputs, output_groups } = convert(&self.defs[index], self.loc(index), library, &mut graph.callees)?;
+            let given = self.defs[index].input.iter().filter(|input| !input.starts_with('^')).count();
+            ensure!(num_inputs.is_none_or(|wanted| wanted == given), node, "has {given} inputs, but takes {}", num_inputs.unwrap_or_default());
+            outputs += node.outputs.len().saturating_sub(1);
+            ensure!(outputs <= limits::IMPLIED_RESULTS, node, "brings the graph to over {} tensors, which is the limit", limits::IMPLIED_RESULTS);
+            linker.nodes[index] = Some((graph.add(node), output_groups));
+            if describes_cluster(&self.defs[index]) {
+                graph.targets.push(graph.nodes.len() - 1);
+            }
+        }
+        for (index, def) in self.defs.iter().enumerate() {
+            let Some((id, _)) = linker.nodes[index] else { continue };
+            let (inputs, controls) = linker.resolve(def.input.iter().map(|input| TensorName::parse(input)), graph.nodes[id].loc)?;
+            (graph.nodes[id].inputs, graph.nodes[id].controls) = (inputs, controls);
+        }
+        let (results, targets) = linker.resolve(roots.iter().copied(), Loc::unknown())?;
+        graph.results = results.into_vec();
+        graph.targets.extend(targets);
+        split_quantized_constants(&mut graph);
+        mark_custom_ops_without_effects(&mut graph);
+        Ok(graph)
+    }
+}
+
+fn describes_cluster(def: &NodeDef) -> bool {
+    matches!(&*def.op, "TPUReplicateMetadata" | "TPUCompilationResult") && !cluster_of(def).is_empty()
+}
+
+fn cluster_of(def: &NodeDef) -> &str {
+    let names = [names::TPU_REPLICATE, names::REPLICATION_INFO, "_tpu_compilation_status"];
+    names.into_iter().map(|name| stated_text(def, name)).find(|cluster| !cluster.is_empty()).unwrap_or_default()
+}
+
+type OutputGroups<'a> = Few<(&'a str, usize)>;
+
+struct Linker<'a, 'b> {
+    body: &'b Body<'a>,
+    /// For each needed `NodeDef`, its node.
+    nodes: Vec<Option<(NodeId, OutputGroups<'a>)>>,
+}
+
+impl<'a> Linker<'a, '_> {
+    fn resolve(&self, names: impl Iterator<Item = TensorName<'a>>, at: Loc) -> Result<(Few<Port>, Few<NodeId>)> {
+        let (mut ports, mut controls) = (Few::new(), Few::new());
+        for name in names {
+            let node = self.body.find(name.node).and_then(|index| self.nodes[index].as_ref().map(|node| (index, node)));
+            if name.is_control {
+                controls.extend(node.map(|(_, node)| node.0));
+            } else if let Some(parameter) = self.body.fed.get_index_of(&name) {
+                ports.push(Port::first_of(parameter));
+            } else {
+                let (def, (node, groups)) = node.expect("what is not fed is needed");
+                let is_custom = groups.is_empty() && Kind::from_name(&format!("tf.{}", self.body.defs[def].op)) == Kind::Unknown;
+                let Some(index) = output_index(groups, name).or(is_custom.then_some(0)) else {
+                    let count: usize = groups.iter().map(|group| group.1).sum();
+                    bail!(at, "the node '{}' has {count} outputs, and none is {}:{}", name.node, name.group, name.index)
+                };
+                ports.push(Port { node: *node, index });
+            }
+        }
+        Ok((ports, controls))
+    }
+}
+
+fn output_index(groups: &[(&str, usize)], name: TensorName) -> Option<usize> {
+    let total = |groups: &[(&str, usize)]| groups.iter().map(|group| group.1).sum::<usize>();
+    if name.group.is_empty() {
+        return (name.index < total(groups)).then_some(name.index);
+    }
+    let position = groups.iter().position(|group| group.0 == name.group)?;
+    (name.index < groups[position].1).then(|| total(&groups[..position]) + name.index)
+}
+
+/// MLIR has no constants of quantized types, so each becomes a Bitcast of its integers.
+fn split_quantized_constants(graph: &mut Graph) {
+    for id in 0..graph.nodes.len() {
+        let node = &graph.nodes[id];
+        if node.kind == Kind::Const && node.outputs[0].dtype().is_quantized() {
+            let (ty, loc, attrs) = (node.outputs[0], node.loc, node.placement());
+            let integers = graph.add(Node { outputs: [ty.with_dtype(ty.dtype().storage())][..].into(), ..node.clone() });
+            graph.nodes[id] = Node { attrs, ..Node::new(Kind::Bitcast, loc, &[Port::first_of(integers)], &[ty]) };
+        }
+    }
+}
+
+/// A custom op that nothing waits for is there only for its results.
+fn mark_custom_ops_without_effects(graph: &mut Graph) {
+    if graph.nodes.iter().any(|node| node.kind == Kind::Unknown) {
+        let awaited: Set<NodeId> = graph.nodes.iter().flat_map(|node| &node.controls).chain(&graph.targets).copied().collect();
+        for (id, node) in graph.nodes.iter_mut().enumerate().filter(|(_, node)| node.kind == Kind::Unknown) {
+            node.attrs.push((ir::Name::new("is_stateless"), Attr::from(!awaited.contains(&id))));
+        }
+    }
+}

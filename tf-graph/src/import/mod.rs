@@ -1,0 +1,86 @@
+//! From a model to a module.
+//!
+//! The graph and each function that it reaches are pruned and linked into a [`graph::Graph`]. That is written either
+//! as it is ([`session`]), or as a plain function: [`references`] turns reference variables into resources,
+//! [`contexts`] finds the branches and loops of V1 control flow, and [`structure`] writes them as regions. Then
+//! [`dead_code`] drops what the outputs do not need across calls, and [`variables`] brings in the checkpoint.
+
+mod contexts;
+mod dead_code;
+mod endpoints;
+mod graph;
+mod library;
+mod link;
+mod node;
+mod references;
+mod session;
+mod structure;
+mod variables;
+
+use endpoints::Selection;
+use graph::Graph;
+pub(crate) use library::Library;
+pub(crate) use link::TensorName;
+use tf_dialect::entry;
+use tf_dialect::prelude::*;
+use tf_transforms::{control_flow, one_use, symbol_dce};
+pub use variables::SavedVariable;
+
+use crate::{Form, ImportOptions, Model};
+
+const ENTRY_NAME: &str = "main";
+
+pub struct Imported {
+    pub module: Module,
+    pub entry: Func,
+    /// The saved values of the variables that did not become constants.
+    pub variables: Vec<SavedVariable>,
+}
+
+/// Imports what the chosen outputs need.
+pub fn import(model: &Model, options: &ImportOptions) -> Result<Imported> {
+    let library = Library::new(model);
+    let (graph, mut selection) = endpoints::select(model, &library, options)?;
+    let as_it_is = options.form == Form::Session || (options.form == Form::Host && graph.needs_session_bridge());
+    let module = Module::new(Loc::unknown());
+    module.set_attr("tf.versions", versions(model));
+    let called = graph.callees.clone();
+    let entry = SymbolTable::new(module).insert(function(ENTRY_NAME, graph, as_it_is)?);
+    entry.set_public(true);
+    library.import_into(module, called, as_it_is)?;
+    tf_dialect::verify(module)?;
+    if !as_it_is {
+        control_flow::to_functional::run(module)?;
+        one_use::run(module)?;
+        dead_code::run(module, entry)?;
+        symbol_dce::run(module)?;
+        selection.drop_unneeded_inputs(entry);
+    }
+    node::refuse_custom_ops(module)?;
+    let Selection { mut inputs, outputs, targets, .. } = selection;
+    let variables = variables::bind(model, &library, entry, options, as_it_is, &mut inputs)?;
+    entry.set_attr(names::ENTRY_FUNCTION, Attr::dict([("control_outputs", Attr::from(targets.join(",")))]));
+    entry::set_names(entry, &inputs, &outputs);
+    Ok(Imported { module, entry, variables })
+}
+
+fn function(name: &str, mut graph: Graph, as_it_is: bool) -> Result<Func> {
+    let body = Block::new(graph.nodes[..graph.num_parameters].iter().map(|parameter| parameter.outputs[0]));
+    let results = if as_it_is {
+        session::write(&graph, body)?
+    } else {
+        references::to_resources(&mut graph)?;
+        structure::write(&mut graph, body)?
+    };
+    Builder::at_end(body).effect(Kind::Return, results);
+    Ok(Func::new(name, body, Loc::unknown()))
+}
+
+fn versions(model: &Model) -> Attr {
+    let versions = model.graph.versions.clone().unwrap_or_default();
+    Attr::dict([
+        ("bad_consumers", Attr::array(versions.bad_consumers)),
+        ("min_consumer", versions.min_consumer.into()),
+        ("producer", versions.producer.into()),
+    ])
+}

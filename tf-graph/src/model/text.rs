@@ -1,0 +1,81 @@
+//! Protocol buffers as text, with the positions of their nodes.
+
+use ir::{Loc, Located, Result};
+use prost::Name;
+
+/// As deep as the binary form may nest.
+const DEEPEST: usize = 100;
+
+/// Where each node starts, in the order of the text.
+#[derive(Default)]
+pub struct Positions {
+    pub nodes: Vec<Loc>,
+    pub function_nodes: Vec<Loc>,
+}
+
+pub fn parse<M: Name + Default>(file: &str, text: &[u8]) -> Result<(M, Positions)> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let at = |offset: usize| Lines::default().position(file, text, offset.min(text.len()));
+    let utf8 = std::str::from_utf8(text)
+        .map_err(|error| at(error.valid_up_to()).error("this is not UTF-8").help("save the file as UTF-8"))?;
+    let positions = scan(file, text)?;
+    let message = proto::from_text(utf8).map_err(|error| {
+        let help = format!("the file must be a whole {} in the text format of protocol buffers", M::NAME);
+        at(error.offset.unwrap_or(text.len())).error(error.message).help(help)
+    })?;
+    Ok((message, positions))
+}
+
+/// Finds the nodes, and refuses nesting that would overflow the parser's stack.
+fn scan(file: &str, text: &[u8]) -> Result<Positions> {
+    let (mut positions, mut lines) = (Positions::default(), Lines::default());
+    let (mut at, mut depth, mut word) = (0, 0usize, 0..0);
+    while let Some(&byte) = text.get(at) {
+        let start = at;
+        at += 1;
+        match byte {
+            b'#' => at += memchr::memchr(b'\n', &text[at..]).unwrap_or(text.len() - at),
+            b'"' | b'\'' => {
+                while text.get(at).is_some_and(|&next| next != byte && next != b'\n') {
+                    at += if text[at] == b'\\' { 2 } else { 1 };
+                }
+                at += 1;
+            }
+            b'{' | b'<' | b'[' if depth == DEEPEST => {
+                let error = lines.position(file, text, start).error("messages nest too deeply");
+                return Err(error.help(format_args!("the limit is {DEEPEST} levels")));
+            }
+            b'{' | b'<' | b'[' => {
+                depth += 1;
+                match &text[word.clone()] {
+                    b"node" => positions.nodes.push(lines.position(file, text, word.start)),
+                    b"node_def" => positions.function_nodes.push(lines.position(file, text, word.start)),
+                    _ => {}
+                }
+                word = 0..0;
+            }
+            b'}' | b'>' | b']' => depth = depth.saturating_sub(1),
+            b'a'..=b'z' | b'_' => word = if word.end == start { word.start..at } else { start..at },
+            _ => {}
+        }
+    }
+    Ok(positions)
+}
+
+/// Turns ascending offsets into positions.
+#[derive(Default)]
+struct Lines {
+    counted: usize,
+    line: u32,
+    line_start: usize,
+}
+
+impl Lines {
+    fn position(&mut self, file: &str, text: &[u8], offset: usize) -> Loc {
+        for newline in memchr::memchr_iter(b'\n', &text[self.counted..offset]) {
+            (self.line, self.line_start) = (self.line + 1, self.counted + newline + 1);
+        }
+        self.counted = offset;
+        Loc::file(file, self.line + 1, (offset - self.line_start + 1) as u32)
+    }
+}
