@@ -1,14 +1,20 @@
 //! Loading a program: TF-dialect MLIR, a GraphDef or a SavedModel, told apart by their contents.
 
 mod devices;
+mod format;
 mod mlir;
+mod saved_values;
 
 use std::path::Path;
 
 use bytes::Bytes;
 use tf_dialect::prelude::*;
 use tf_dialect::{Source, entry};
-pub use tf_graph::{Feed, Form, ImportOptions, SavedVariable};
+use tf_graph::Imported;
+pub use tf_graph::{Feed, Form, ImportOptions, Model, SavedVariable};
+
+pub use format::main_file;
+pub use saved_values::write_safetensors;
 
 /// How to load a program. For MLIR, the signature is the name of a function.
 #[derive(Clone, Default, Debug)]
@@ -32,16 +38,33 @@ pub struct Input {
 
 /// Loads a file, or the folder of a SavedModel.
 pub fn load(path: &Path, options: &ModelOptions) -> Result<Input> {
-    let contents = ir::map_file(path).map_err(|error| Error::new(format_args!("{}: {error}", path.display())))?;
-    load_bytes(&path.display().to_string(), contents, options)
+    let path = main_file(path)?;
+    let cannot_read = |error| Error::new(format_args!("cannot read {}: {error}", path.display()));
+    load_bytes(&path, ir::map_file(&path).map_err(cannot_read)?, options)
 }
 
-/// Loads the contents of a file; `name` is for errors.
-pub fn load_bytes(name: &str, contents: Bytes, options: &ModelOptions) -> Result<Input> {
-    let module = tf_dialect::read(Source::new(&contents, name))?;
-    let entry = mlir::select(module, &options.import)?;
-    devices::assign(module, &options.devices)?;
-    Ok(Input { module, entry, text: Some((name.to_owned(), contents)), variables: Vec::new() })
+/// Loads the contents of the file at `path`, beside which a model's checkpoint is looked for.
+pub fn load_bytes(path: &Path, contents: Bytes, options: &ModelOptions) -> Result<Input> {
+    let input = match decode_model(path, contents.clone(), &options.import.tags)? {
+        Some(model) => {
+            let Imported { module, entry, variables } = tf_graph::import(&model, &options.import)?;
+            Input { module, entry: Some(entry), text: None, variables }
+        }
+        None => {
+            let name = path.display().to_string();
+            let module = tf_dialect::read(Source::new(&contents, &name))?;
+            let entry = mlir::select(module, &options.import)?;
+            Input { module, entry, text: Some((name, contents)), variables: Vec::new() }
+        }
+    };
+    devices::assign(input.module, &options.devices)?;
+    Ok(input)
+}
+
+/// The model that a file holds; `None` if it holds MLIR.
+pub fn decode_model(path: &Path, contents: Bytes, tags: &[String]) -> Result<Option<Model>> {
+    let format = format::of_contents(path, &contents)?;
+    format.map(|(schema, encoding)| Model::decode(path, contents, schema, encoding, tags)).transpose()
 }
 
 impl Input {

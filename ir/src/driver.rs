@@ -18,6 +18,7 @@ pub type Timings = IndexMap<&'static str, Duration>;
 pub struct Driver {
     timings: Option<Mutex<Timings>>,
     observer: Option<Observer>,
+    on_step: Option<fn(&'static str)>,
 }
 
 impl Driver {
@@ -27,6 +28,11 @@ impl Driver {
 
     pub fn with_observer(self, observer: Observer) -> Driver {
         Driver { observer: Some(observer), ..self }
+    }
+
+    /// Tells a function the name of each step that starts.
+    pub fn with_progress(self, on_step: fn(&'static str)) -> Driver {
+        Driver { on_step: Some(on_step), ..self }
     }
 
     pub fn run(&self, module: Module, passes: &[Pass]) -> Result<()> {
@@ -61,6 +67,7 @@ impl Driver {
 
     /// Counts other work, such as reading and printing, in the timings.
     pub fn time<T>(&self, name: &'static str, work: impl FnOnce() -> T) -> T {
+        self.on_step.inspect(|on_step| on_step(name));
         let Some(timings) = &self.timings else { return work() };
         let start = Instant::now();
         let result = work();

@@ -1,6 +1,6 @@
 //! Reading inputs, and writing outputs whole or not at all.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -19,9 +19,13 @@ pub fn read(path: &Path) -> Result<(String, Bytes)> {
 /// Writes to a file, which is replaced only once all is written, or else to standard output.
 pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let Some(path) = path.filter(|path| *path != "-") else {
+        if io::stdout().is_terminal() {
+            super::progress::stop();
+        }
         return buffered(io::stdout().lock(), fill)
             .map_err(|error| cannot("write", Path::new("standard output"), &error));
     };
+    super::progress::set_step("write");
     let replace = || {
         // Through a link, and never in place of a device or a pipe.
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());

@@ -1,8 +1,10 @@
 //! The command line: one file for each command, and what they share.
 
 mod files;
+mod import;
 mod model_flags;
 mod opt;
+mod progress;
 mod report;
 mod session;
 
@@ -10,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use model_flags::InputFlags;
+use model_flags::{InputFlags, SavedValuesFlag};
 use session::{Session, SessionFlags};
 
 #[derive(Parser)]
@@ -24,6 +26,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show a model as TF-dialect MLIR, or list its signatures
+    Import(import::Args),
     /// Run single passes and pipelines, under tf-opt's names
     #[command(after_help = opt::pass_list())]
     Opt(opt::Args),
@@ -49,6 +53,7 @@ pub fn run() -> ExitCode {
     let cli = Cli::parse_from(opt::with_standard_flags(std::env::args_os()));
     let mut session = Session::new(cli.session);
     let outcome = match cli.command {
+        Command::Import(args) => import::run(&mut session, args),
         Command::Opt(args) => opt::run(&mut session, args),
     };
     session.finish(outcome)

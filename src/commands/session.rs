@@ -10,7 +10,7 @@ use bytes::Bytes;
 use ir::{Driver, Error, Module, Result};
 use tf_dialect::PrintOptions;
 
-use super::{Failure, files, report};
+use super::{Failure, files, progress, report};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Looking inside")]
@@ -33,6 +33,9 @@ pub struct Session {
 impl Session {
     pub fn new(flags: SessionFlags) -> Session {
         let mut driver = Driver::default();
+        if progress::start() {
+            driver = driver.with_progress(progress::set_step);
+        }
         if flags.timing {
             driver = driver.with_timing();
         }
@@ -69,6 +72,7 @@ impl Session {
     }
 
     fn say(&self, text: &str) {
+        progress::stop();
         // With standard error closed, there is nowhere left to complain.
         _ = std::io::stderr().write_all(text.as_bytes());
     }

@@ -27,7 +27,11 @@ pub fn export(module: Module, entry: Func) -> Result<GraphDef> {
     Ok(GraphDef {
         node: graph(entry)?,
         library: Some(FunctionDefLibrary { function, ..FunctionDefLibrary::default() }),
-        versions: Some(VersionDef { producer, min_consumer: version("min_consumer").unwrap_or_default() as i32, bad_consumers: Vec::new() }),
+        versions: Some(VersionDef {
+            producer,
+            min_consumer: version("min_consumer").unwrap_or_default() as i32,
+            bad_consumers: Vec::new(),
+        }),
         ..GraphDef::default()
     })
 }
@@ -57,7 +61,11 @@ fn body(func: Func, names: &mut Names, parameters: Vec<String>, in_function: boo
             Kind::NextIterationSink => sources[&op.operand(0)].clone(),
             _ => names.unique(op.loc().node_name().unwrap_or(node::op_type(op))),
         };
-        let outputs = if in_function { node::output_names(op) } else { (0..op.num_results()).map(|index| index.to_string()).collect() };
+        let outputs = if in_function {
+            node::output_names(op)
+        } else {
+            (0..op.num_results()).map(|index| index.to_string()).collect()
+        };
         for (result, output) in outer.results().zip(outputs) {
             tensors.insert(result, if output == "0" { name.clone() } else { format!("{name}:{output}") });
         }
@@ -71,7 +79,8 @@ fn body(func: Func, names: &mut Names, parameters: Vec<String>, in_function: boo
         let input = operands.chain(controls).map(|value| tensors[&value].clone()).collect();
         nodes.push(NodeDef { name, input, ..node::convert(op)? });
     }
-    let fetched = |value: Value| if value.def() == Some(graph.op()) { graph.fetch().operand(value.index()) } else { value };
+    let fetched =
+        |value: Value| if value.def() == Some(graph.op()) { graph.fetch().operand(value.index()) } else { value };
     let results = func.terminator().operands().map(|value| tensors[&fetched(value)].clone()).collect();
     let controls: IndexSet<String> = control_operands(graph.fetch()).map(|value| tensors[&value].clone()).collect();
     Ok(Body { nodes, results, controls: controls.into_iter().collect() })
@@ -83,7 +92,8 @@ fn graph(entry: Func) -> Result<Vec<NodeDef>> {
     for (index, (name, &ty)) in entry::input_names(entry).iter().zip(entry.input_types()).enumerate() {
         let variable = ty.subtype().filter(|_| ty.is_resource());
         let held = variable.unwrap_or(ty);
-        let mut attrs = vec![("dtype", Proto::Type(held.dtype() as i32)), ("shape", Proto::Shape(write_shape(held.shape())))];
+        let mut attrs =
+            vec![("dtype", Proto::Type(held.dtype() as i32)), ("shape", Proto::Shape(write_shape(held.shape())))];
         attrs.extend(variable.map(|_| ("shared_name", Proto::S(name.clone().into_bytes()))));
         let op = if variable.is_some() { "VarHandleOp" } else { "Placeholder" };
         let device = entry.arg_attr(index, tf_dialect::names::ARG_DEVICE).and_then(Attr::as_str).unwrap_or_default();
@@ -97,7 +107,11 @@ fn graph(entry: Func) -> Result<Vec<NodeDef>> {
     for (position, name) in output_names.iter().enumerate() {
         const MOST_OUTPUTS: usize = 1 << 12;
         let tensor = TensorName::parse(name);
-        let (node, index) = if tensor.group.is_empty() && tensor.index < MOST_OUTPUTS { (tensor.node, tensor.index) } else { (&**name, 0) };
+        let (node, index) = if tensor.group.is_empty() && tensor.index < MOST_OUTPUTS {
+            (tensor.node, tensor.index)
+        } else {
+            (&**name, 0)
+        };
         let ports = outputs.entry(node).or_default();
         ports.resize(ports.len().max(index + 1), None);
         ports[index] = Some(position);
@@ -120,8 +134,13 @@ fn graph(entry: Func) -> Result<Vec<NodeDef>> {
         let filler = ports[ports.len() - 1];
         let positions: Vec<usize> = ports.into_iter().filter_map(|port| port.or(filler)).collect();
         let input = positions.iter().map(|&position| results[position].clone()).chain(controls.clone()).collect();
-        let mut dtypes = positions.iter().map(|&position| Ok(Proto::Type(entry.output_types()[position].dtype() as i32)));
-        let (op, dtypes) = if positions.len() == 1 { ("Identity", dtypes.next().expect("there is one")) } else { ("IdentityN", write_list(dtypes)) };
+        let mut dtypes =
+            positions.iter().map(|&position| Ok(Proto::Type(entry.output_types()[position].dtype() as i32)));
+        let (op, dtypes) = if positions.len() == 1 {
+            ("Identity", dtypes.next().expect("there is one"))
+        } else {
+            ("IdentityN", write_list(dtypes))
+        };
         nodes.push(new_node(name, op, input, vec![("T", dtypes.map_err(Error::new)?)]));
     }
     nodes.extend(targets.into_iter().map(|name| new_node(name, "NoOp", controls.clone(), Vec::new())));
@@ -131,14 +150,24 @@ fn graph(entry: Func) -> Result<Vec<NodeDef>> {
 fn function(func: Func) -> Result<FunctionDef> {
     let mut names = Names::default();
     let mut declare = |stem: &str, types: &[Type]| -> Vec<ArgDef> {
-        let arg = |(index, ty): (usize, &Type)| ArgDef { name: names.unique(&format!("{stem}{index}")), r#type: ty.dtype() as i32, ..ArgDef::default() };
+        let arg = |(index, ty): (usize, &Type)| ArgDef {
+            name: names.unique(&format!("{stem}{index}")),
+            r#type: ty.dtype() as i32,
+            ..ArgDef::default()
+        };
         types.iter().enumerate().map(arg).collect()
     };
     let (input_arg, output_arg) = (declare("arg", func.input_types()), declare("result", func.output_types()));
-    let Body { nodes, results, controls } = body(func, &mut names, input_arg.iter().map(|arg| arg.name.clone()).collect(), true)?;
+    let Body { nodes, results, controls } =
+        body(func, &mut names, input_arg.iter().map(|arg| arg.name.clone()).collect(), true)?;
     let control_output: Vec<String> = controls.iter().map(|control| control[1..].to_owned()).collect();
     let is_stateful = func.find(|op| op.is_tf() && effects::may_have_effects(op)).is_some();
-    let own_attr = |(name, value): (ir::Name, Attr)| Some((name.as_str().strip_prefix("tf.").filter(|name| name.starts_with('_'))?.to_owned(), wrap(values::write(value).ok()?)));
+    let own_attr = |(name, value): (ir::Name, Attr)| {
+        Some((
+            name.as_str().strip_prefix("tf.").filter(|name| name.starts_with('_'))?.to_owned(),
+            wrap(values::write(value).ok()?),
+        ))
+    };
     let unique_id = |index| Some((index as u32, func.arg_attr(index, "tf._resource_arg_unique_id")?.as_int()? as u32));
     Ok(FunctionDef {
         attr: func.attrs().into_iter().filter_map(own_attr).collect(),
@@ -146,7 +175,14 @@ fn function(func: Func) -> Result<FunctionDef> {
         node_def: nodes,
         ret: output_arg.iter().map(|arg| arg.name.clone()).zip(results).collect(),
         control_ret: control_output.iter().map(|name| (name.clone(), name.clone())).collect(),
-        signature: Some(OpDef { name: func.symbol().to_owned(), input_arg, output_arg, control_output, is_stateful, ..OpDef::default() }),
+        signature: Some(OpDef {
+            name: func.symbol().to_owned(),
+            input_arg,
+            output_arg,
+            control_output,
+            is_stateful,
+            ..OpDef::default()
+        }),
         ..FunctionDef::default()
     })
 }

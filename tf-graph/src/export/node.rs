@@ -28,7 +28,9 @@ fn registered_kind(op: Op) -> Kind {
         Kind::ExecMerge => by_reference(Kind::Merge, Kind::RefMerge),
         Kind::ExecEnter => by_reference(Kind::Enter, Kind::RefEnter),
         Kind::ExecExit => by_reference(Kind::Exit, Kind::RefExit),
-        Kind::NextIterationSource | Kind::NextIterationSink => by_reference(Kind::NextIteration, Kind::RefNextIteration),
+        Kind::NextIterationSource | Kind::NextIterationSink => {
+            by_reference(Kind::NextIteration, Kind::RefNextIteration)
+        }
         Kind::ExecSwitchN => Kind::_SwitchN,
         Kind::ExecLoopCond => Kind::LoopCond,
         Kind::ExecControlTrigger => Kind::ControlTrigger,
@@ -54,7 +56,9 @@ fn groups(declared: &'static [ArgDef], types: &[Type], segments: Option<Few<Rang
         None if declared[position].is_variadic() => spare,
         None => 1,
     };
-    (0..declared.len()).map(|position| (&declared[position], rest.split_off(..length(position)).unwrap_or_default().into())).collect()
+    (0..declared.len())
+        .map(|position| (&declared[position], rest.split_off(..length(position)).unwrap_or_default().into()))
+        .collect()
 }
 
 fn inputs(op: Op, kind: Kind) -> Groups {
@@ -80,7 +84,11 @@ pub fn convert(op: Op) -> Result<NodeDef> {
     let kind = registered_kind(op);
     let exportable = op.num_regions() == 0 || kind == Kind::NoOp;
     ensure!(exportable && (op.is_tf() || kind != op.kind()), op, "has no counterpart in a GraphDef");
-    let mut node = NodeDef { op: op_type(op).to_owned(), device: op.device().unwrap_or_default().to_owned(), ..NodeDef::default() };
+    let mut node = NodeDef {
+        op: op_type(op).to_owned(),
+        device: op.device().unwrap_or_default().to_owned(),
+        ..NodeDef::default()
+    };
     let mut set = |name: &str, value: Result<Proto, Fault>| -> Result<()> {
         let value = value.map_err(|fault| op.error(format_args!("has an attribute '{name}' that {fault}")))?;
         node.attr.extend((!name.is_empty()).then(|| (name.to_owned(), wrap(value))));

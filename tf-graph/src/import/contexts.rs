@@ -13,15 +13,22 @@ use super::graph::{Graph, Node, NodeId, Port};
 pub type ContextId = usize;
 pub const ROOT: ContextId = 0;
 
-const USE_V2: &str = "export the model with tf.compat.v1.enable_control_flow_v2(), or freeze it with lower_control_flow=False";
+const USE_V2: &str =
+    "export the model with tf.compat.v1.enable_control_flow_v2(), or freeze it with lower_control_flow=False";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Shape {
     Root,
     /// Runs if the selector is `index`, of `count` possible values. False is 0.
-    Branch { selector: Port, index: usize, count: usize },
+    Branch {
+        selector: Port,
+        index: usize,
+        count: usize,
+    },
     /// The node is one that waits for everything that enters the loop.
-    Loop { frame: NodeId },
+    Loop {
+        frame: NodeId,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -38,10 +45,14 @@ pub enum Role {
     /// Each output is the input at this position: Switch, Enter, or a Merge with one live input.
     Forward(usize),
     /// The Merge that ends a conditional.
-    Join { selector: Port },
+    Join {
+        selector: Port,
+    },
     /// The Merge that starts an iteration.
     LoopVariable,
-    Exit { from: ContextId },
+    Exit {
+        from: ContextId,
+    },
 }
 
 #[derive(Default)]
@@ -109,7 +120,12 @@ impl Contexts {
 
     fn child(&mut self, at: &Node, parent: ContextId, shape: Shape) -> Result<ContextId> {
         let depth = self.tree[parent].depth + 1;
-        ensure!(depth <= limits::NESTING, at, "is in more than {} nested branches and loops, which is the limit", limits::NESTING);
+        ensure!(
+            depth <= limits::NESTING,
+            at,
+            "is in more than {} nested branches and loops, which is the limit",
+            limits::NESTING
+        );
         Ok(self.tree.insert_full(Context { parent, depth, shape }).0)
     }
 
@@ -164,11 +180,14 @@ impl Contexts {
             return Ok(());
         }
         // An index out of range selects the last branch.
-        let constant = source.attr("value").filter(|_| source.kind == Kind::Const).and_then(|value| value.as_tensor()?.only_int());
+        let constant =
+            source.attr("value").filter(|_| source.kind == Kind::Const).and_then(|value| value.as_tensor()?.only_int());
         let constant = constant.map(|index| (index as usize).min(count.saturating_sub(1)));
         let known = constant.or_else(|| {
             self.around(context).find_map(|outer| match self.tree[outer].shape {
-                Shape::Branch { selector: other, index, count: others } if (other, others) == (selector, count) => Some(index),
+                Shape::Branch { selector: other, index, count: others } if (other, others) == (selector, count) => {
+                    Some(index)
+                }
                 _ => None,
             })
         });
@@ -186,14 +205,20 @@ impl Contexts {
         let node = &graph.nodes[id];
         let is = |port: &Port, kind| graph.nodes[port.node].plain_kind() == kind;
         if node.inputs.iter().any(|port| is(port, Kind::NextIteration)) {
-            let start = node.inputs.iter().find(|port| !is(port, Kind::NextIteration)).filter(|_| node.inputs.len() == 2);
+            let start =
+                node.inputs.iter().find(|port| !is(port, Kind::NextIteration)).filter(|_| node.inputs.len() == 2);
             let Some(&start) = start else { bail!(node, "must merge one Enter with one NextIteration"; "{USE_V2}") };
             let Some(context) = self.of_port(start) else { return Ok(None) };
             self.loop_at(node, context)?.variables.push(id);
             self.roles[id] = Role::LoopVariable;
             return Ok(Some(context));
         }
-        let live: Few<(usize, ContextId)> = node.inputs.iter().enumerate().filter_map(|(position, &port)| Some((position, self.of_port(port)?))).collect();
+        let live: Few<(usize, ContextId)> = node
+            .inputs
+            .iter()
+            .enumerate()
+            .filter_map(|(position, &port)| Some((position, self.of_port(port)?)))
+            .collect();
         let first = match live[..] {
             [] => return Ok(None),
             [(position, context)] => {
@@ -204,7 +229,8 @@ impl Contexts {
         };
         if let Shape::Branch { selector, count, .. } = first.shape {
             let has_input = |index| {
-                let branch = self.tree.get_index_of(&Context { shape: Shape::Branch { selector, index, count }, ..first });
+                let branch =
+                    self.tree.get_index_of(&Context { shape: Shape::Branch { selector, index, count }, ..first });
                 live.iter().any(|input| Some(input.1) == branch)
             };
             if live.len() == count && (0..count).all(has_input) {

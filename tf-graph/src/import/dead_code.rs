@@ -13,10 +13,17 @@ pub fn run(module: Module, entry: Func) -> Result<()> {
 
 /// Returns whether any op that is left has effects.
 fn prune(symbols: &SymbolTable, func: Func, depth: usize) -> Result<bool> {
-    ensure!(depth <= limits::NESTING, func.loc(), "@{} is inside more than {} nested calls, which is the limit", func.symbol(), limits::NESTING);
+    ensure!(
+        depth <= limits::NESTING,
+        func.loc(),
+        "@{} is inside more than {} nested calls, which is the limit",
+        func.symbol(),
+        limits::NESTING
+    );
     let mut any_effects = false;
     for mut op in func.body().ops_without_terminator().rev() {
-        let has_effects = if let Some(callee) = calls::callee(symbols, op).filter(|_| !op.is(Kind::TPUPartitionedCall)) {
+        let has_effects = if let Some(callee) = calls::callee(symbols, op).filter(|_| !op.is(Kind::TPUPartitionedCall))
+        {
             op = without_unused_results(op, callee);
             let has_effects = prune(symbols, callee, depth + 1)?;
             let used: Vec<bool> = callee.args().map(|arg| !arg.is_unused()).collect();
@@ -51,7 +58,11 @@ fn without_unused_results(call: Op, callee: Func) -> Op {
         return call;
     }
     callee.retain_results(|index| index < call.num_results() && !call.result(index).is_unused());
-    let new = Builder::before(call).op_like(call).operands(call.operands()).results(used.iter().map(|result| result.ty())).build();
+    let new = Builder::before(call)
+        .op_like(call)
+        .operands(call.operands())
+        .results(used.iter().map(|result| result.ty()))
+        .build();
     used.iter().zip(new.results()).for_each(|(old, new)| old.replace_all_uses(new));
     call.erase();
     new

@@ -42,7 +42,8 @@ pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptio
         ensure!(first, Loc::unknown(), "--input names '{name}' twice"; "remove one of them");
         selection.inputs.push(name);
     }
-    let (with_default, required): (Vec<&Endpoint>, Vec<&Endpoint>) = signature.inputs.iter().partition(|input| input.default.is_some());
+    let (with_default, required): (Vec<&Endpoint>, Vec<&Endpoint>) =
+        signature.inputs.iter().partition(|input| input.default.is_some());
     for input in required {
         let (name, tensor, _) = finder.find(&body, &signature.inputs, "input", &input.name)?;
         if !body.fed.contains_key(&tensor) {
@@ -54,7 +55,8 @@ pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptio
     selection.promised = if whole_signature { selection.inputs.len() } else { options.inputs.len() };
 
     let all = signature.outputs.iter().map(|output| &output.name).chain(&signature.targets);
-    let wanted: Vec<&String> = if options.outputs.is_empty() { all.collect() } else { options.outputs.iter().collect() };
+    let wanted: Vec<&String> =
+        if options.outputs.is_empty() { all.collect() } else { options.outputs.iter().collect() };
     ensure!(!wanted.is_empty(), Loc::unknown(), "the model has no signature with outputs, and its graph no clear end";
         "name the tensors to compute with --output, or save the model with a signature");
     let mut roots = Vec::new();
@@ -71,11 +73,19 @@ pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptio
         defaults.extend((!body.fed.contains_key(&tensor)).then_some((tensor, input)));
     }
     let needed = body.needed(&roots)?;
-    for (index, def) in body.defs.iter().enumerate().filter(|(index, def)| needed[*index] && matches!(&*def.op, "Placeholder" | "PlaceholderV2")) {
+    for (index, def) in body
+        .defs
+        .iter()
+        .enumerate()
+        .filter(|(index, def)| needed[*index] && matches!(&*def.op, "Placeholder" | "PlaceholderV2"))
+    {
         let tensor = TensorName::parse(&def.name);
         if defaults.iter().all(|default| default.0 != tensor) {
             let ty = placeholder_type(def, model.producer());
-            body.fed.insert(tensor, ty.ok_or_else(|| body.loc(index).error("a placeholder needs a valid dtype and shape"))?);
+            body.fed.insert(
+                tensor,
+                ty.ok_or_else(|| body.loc(index).error("a placeholder needs a valid dtype and shape"))?,
+            );
             selection.inputs.push(format!("{}:0", def.name));
         }
     }
@@ -99,16 +109,29 @@ struct Finder<'a, 'b> {
 impl<'a> Finder<'a, '_> {
     /// Finds one of a signature's endpoints, or else any tensor or node. Gives its name for users, its name in the
     /// graph, and its type unless it is only a node.
-    fn find(&self, body: &Body<'a>, endpoints: &[Endpoint], role: &str, wanted: &str) -> Result<(String, TensorName<'a>, Option<Type>)> {
+    fn find(
+        &self,
+        body: &Body<'a>,
+        endpoints: &[Endpoint],
+        role: &str,
+        wanted: &str,
+    ) -> Result<(String, TensorName<'a>, Option<Type>)> {
         let endpoint = endpoints.iter().find(|endpoint| endpoint.name == wanted);
         let name = TensorName::parse(endpoint.map_or(wanted, |endpoint| &endpoint.tensor));
         let Some(def) = body.find(name.node).filter(|_| name.group.is_empty()).map(|index| &body.defs[index]) else {
             let named = || choices(wanted, endpoints.iter().map(|endpoint| &*endpoint.name));
             return Err(match (&self.signature.key, endpoint) {
-                (Some(key), None) => Error::new(format_args!("the signature '{key}' has no {role} '{wanted}'")).help(format_args!("its {role}s are: {}", named())),
-                (Some(key), Some(_)) => Error::new(format_args!("the signature '{key}' names '{}', which is not in the graph", name.node)).help("export the model again"),
+                (Some(key), None) => Error::new(format_args!("the signature '{key}' has no {role} '{wanted}'"))
+                    .help(format_args!("its {role}s are: {}", named())),
+                (Some(key), Some(_)) => {
+                    Error::new(format_args!("the signature '{key}' names '{}', which is not in the graph", name.node))
+                        .help("export the model again")
+                }
                 (None, _) => Error::new(format_args!("the graph has no tensor '{wanted}'")).help(format_args!(
-                    "its {role}s are {}; any node will do: {}", named(), choices(wanted, body.defs.iter().map(|def| &*def.name)))),
+                    "its {role}s are {}; any node will do: {}",
+                    named(),
+                    choices(wanted, body.defs.iter().map(|def| &*def.name))
+                )),
             });
         };
         let tensor = TensorName { node: &def.name, group: "", index: name.index, is_control: false };
@@ -120,12 +143,17 @@ impl<'a> Finder<'a, '_> {
         if name.is_control || (types.is_empty() && name.index == 0) {
             return Ok((def.name.clone(), tensor, None));
         }
-        let is_custom = self.library.get(&def.op).is_none() && Kind::from_name(&format!("tf.{}", def.op)) == Kind::Unknown;
+        let is_custom =
+            self.library.get(&def.op).is_none() && Kind::from_name(&format!("tf.{}", def.op)) == Kind::Unknown;
         let ty = match types.get(name.index) {
             _ if is_custom => Type::unranked(Type::none()),
-            _ if def.op.starts_with("Placeholder") && name.index == 0 => placeholder_type(def, self.model.producer()).unwrap_or(types[0]),
+            _ if def.op.starts_with("Placeholder") && name.index == 0 => {
+                placeholder_type(def, self.model.producer()).unwrap_or(types[0])
+            }
             Some(&ty) => noted_type(def, name.index, ty),
-            None => bail!(Loc::node(&def.name), "there is no output {}", name.index; "its outputs are numbered from 0 to {}", types.len().saturating_sub(1)),
+            None => {
+                bail!(Loc::node(&def.name), "there is no output {}", name.index; "its outputs are numbered from 0 to {}", types.len().saturating_sub(1))
+            }
         };
         Ok((format!("{}:{}", def.name, name.index), tensor, Some(ty)))
     }

@@ -114,7 +114,8 @@ impl Graph {
     /// Whether this is a TPU graph whose host part, and no other, has things that only a session can run.
     pub fn needs_session_bridge(&self) -> bool {
         let on_device = |node: &Node| node.attr(names::TPU_REPLICATE).or(node.attr(names::REPLICATION_INFO)).is_some();
-        let mut v1 = self.nodes.iter().filter(|node| node.is_v1_control_flow() || node.is_reference_variable()).peekable();
+        let mut v1 =
+            self.nodes.iter().filter(|node| node.is_v1_control_flow() || node.is_reference_variable()).peekable();
         self.nodes.iter().any(on_device) && v1.peek().is_some() && !v1.any(on_device)
     }
 
@@ -126,7 +127,10 @@ impl Graph {
             let closes_loop = move |from: &NodeId| {
                 node.plain_kind() == Kind::Merge && self.nodes[*from].plain_kind() == Kind::NextIteration
             };
-            node.controls.iter().copied().chain(node.inputs.iter().map(|port| port.node).filter(move |from| !closes_loop(from)))
+            node.controls
+                .iter()
+                .copied()
+                .chain(node.inputs.iter().map(|port| port.node).filter(move |from| !closes_loop(from)))
         };
         let (mut order, mut stack) = (Vec::with_capacity(self.nodes.len()), Vec::new());
         let mut finished: Vec<Option<bool>> = vec![None; self.nodes.len()];
@@ -149,7 +153,8 @@ impl Graph {
                     Some((source, Some(false))) => {
                         let error = self.nodes[source].error("depends on itself, so the graph has a cycle");
                         let through = self.nodes[*id].loc;
-                        let error = error.note(through, format_args!("through '{}'", through.node_name().unwrap_or_default()));
+                        let error =
+                            error.note(through, format_args!("through '{}'", through.node_name().unwrap_or_default()));
                         return Err(error.help("only a loop's NextIteration may lead back, to its Merge"));
                     }
                     Some(_) => {}

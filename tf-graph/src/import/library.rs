@@ -23,7 +23,9 @@ impl<'a> Library<'a> {
         let (mut functions, mut positions) = (IndexMap::default(), &model.positions.function_nodes[..]);
         for def in model.graph.library.iter().flat_map(|library| &library.function) {
             let positions = positions.split_off(..def.node_def.len()).unwrap_or_default();
-            functions.extend(def.signature.iter().map(|signature| (&*signature.name, Function { def, signature, positions })));
+            functions.extend(
+                def.signature.iter().map(|signature| (&*signature.name, Function { def, signature, positions })),
+            );
         }
         Library { functions }
     }
@@ -49,7 +51,8 @@ impl<'a> Library<'a> {
         let mut seen = vec![false; self.functions.len()];
         while !wanted.is_empty() {
             wanted.retain(|&index| !std::mem::replace(&mut seen[index], true));
-            let imported = ir::par_map(&std::mem::take(&mut wanted), |&index| self.import(&self.functions[index], as_it_is))?;
+            let imported =
+                ir::par_map(&std::mem::take(&mut wanted), |&index| self.import(&self.functions[index], as_it_is))?;
             for (func, callees) in imported {
                 func.move_to_end(module.body());
                 wanted.extend(callees);
@@ -66,16 +69,22 @@ impl<'a> Library<'a> {
         symbol
     }
 
-    fn import(&self, &Function { def, signature, positions }: &Function<'a>, as_it_is: bool) -> Result<(Func, Vec<usize>)> {
+    fn import(
+        &self,
+        &Function { def, signature, positions }: &Function<'a>,
+        as_it_is: bool,
+    ) -> Result<(Func, Vec<usize>)> {
         let invalid = |fault: &str| Error::new(format_args!("the function '{}' {fault}", signature.name));
         let mut body = Body::new(&def.node_def, positions)?;
         for arg in &signature.input_arg {
-            let dtype = read_dtype(arg.r#type).map_err(|_| invalid("is generic in its types, which is not supported"))?;
+            let dtype =
+                read_dtype(arg.r#type).map_err(|_| invalid("is generic in its types, which is not supported"))?;
             body.fed.insert(TensorName::parse(&arg.name), dtype.unranked());
         }
         let mut roots = Vec::new();
         for output in &signature.output_arg {
-            let tensor = def.ret.get(&output.name).ok_or_else(|| invalid(&format!("does not return '{}'", output.name)))?;
+            let tensor =
+                def.ret.get(&output.name).ok_or_else(|| invalid(&format!("does not return '{}'", output.name)))?;
             roots.push(TensorName::parse(tensor));
         }
         // Functions from before automatic control dependencies do not list their effects.
@@ -83,16 +92,23 @@ impl<'a> Library<'a> {
         let targets = def.control_ret.values().chain(unlisted.map(|node| &node.name));
         roots.extend(targets.map(|name| TensorName { is_control: true, ..TensorName::parse(name) }));
 
-        let in_function = |error: Error| error.note(Loc::unknown(), format_args!("in the function '{}'", signature.name));
+        let in_function =
+            |error: Error| error.note(Loc::unknown(), format_args!("in the function '{}'", signature.name));
         let mut graph = body.link(self, &roots).map_err(in_function)?;
         let callees = std::mem::take(&mut graph.callees);
         let func = function(&self.symbol(&signature.name), graph, as_it_is).map_err(in_function)?;
-        for (name, value) in def.attr.iter().filter(|(name, _)| *name != "_input_shapes" && *name != "_construction_context") {
+        for (name, value) in
+            def.attr.iter().filter(|(name, _)| *name != "_input_shapes" && *name != "_construction_context")
+        {
             let value = value.value.as_ref().and_then(|value| values::read(value, &mut |_| Err(Fault::new())).ok());
             value.into_iter().for_each(|value| func.set_attr(&format!("tf.{name}"), value));
         }
         if !def.resource_arg_unique_id.is_empty() {
-            let id = |index| def.resource_arg_unique_id.get(&index).map(|&id| ("tf._resource_arg_unique_id", Attr::from(i64::from(id))));
+            let id = |index| {
+                def.resource_arg_unique_id
+                    .get(&index)
+                    .map(|&id| ("tf._resource_arg_unique_id", Attr::from(i64::from(id))))
+            };
             func.set_arg_attrs((0..func.input_types().len() as u32).map(|index| Attr::dict(id(index))).collect());
         }
         Ok((func, callees))
@@ -101,5 +117,6 @@ impl<'a> Library<'a> {
 
 fn writes_variable(node: &NodeDef) -> bool {
     let kind = Kind::from_name(&format!("tf.{}", node.op));
-    kind.has(Traits::STATEFUL) && kind.def().inputs.iter().any(|arg| arg.access.contains(tf_dialect::table::Access::WRITE))
+    kind.has(Traits::STATEFUL)
+        && kind.def().inputs.iter().any(|arg| arg.access.contains(tf_dialect::table::Access::WRITE))
 }

@@ -103,14 +103,31 @@ impl<'a> Body<'a> {
         let needed = self.needed(roots)?;
         let parameter = |(name, &ty): (&TensorName, &Type)| Node::new(Kind::_Arg, Loc::node(name.node), &[], &[ty]);
         let nodes = self.fed.iter().map(parameter).collect();
-        let mut graph = Graph { nodes, num_parameters: self.fed.len(), results: Vec::new(), targets: Vec::new(), callees: Vec::new() };
+        let mut graph = Graph {
+            nodes,
+            num_parameters: self.fed.len(),
+            results: Vec::new(),
+            targets: Vec::new(),
+            callees: Vec::new(),
+        };
         let (mut linker, mut outputs) = (Linker { body: self, nodes: vec![None; self.defs.len()] }, 0);
         for index in (0..self.defs.len()).filter(|&index| needed[index]) {
-            let Converted { node, num_inputs, output_groups } = convert(&self.defs[index], self.loc(index), library, &mut graph.callees)?;
+            let Converted { node, num_inputs, output_groups } =
+                convert(&self.defs[index], self.loc(index), library, &mut graph.callees)?;
             let given = self.defs[index].input.iter().filter(|input| !input.starts_with('^')).count();
-            ensure!(num_inputs.is_none_or(|wanted| wanted == given), node, "has {given} inputs, but takes {}", num_inputs.unwrap_or_default());
+            ensure!(
+                num_inputs.is_none_or(|wanted| wanted == given),
+                node,
+                "has {given} inputs, but takes {}",
+                num_inputs.unwrap_or_default()
+            );
             outputs += node.outputs.len().saturating_sub(1);
-            ensure!(outputs <= limits::IMPLIED_RESULTS, node, "brings the graph to over {} tensors, which is the limit", limits::IMPLIED_RESULTS);
+            ensure!(
+                outputs <= limits::IMPLIED_RESULTS,
+                node,
+                "brings the graph to over {} tensors, which is the limit",
+                limits::IMPLIED_RESULTS
+            );
             linker.nodes[index] = Some((graph.add(node), output_groups));
             if describes_cluster(&self.defs[index]) {
                 graph.targets.push(graph.nodes.len() - 1);
@@ -118,7 +135,8 @@ impl<'a> Body<'a> {
         }
         for (index, def) in self.defs.iter().enumerate() {
             let Some((id, _)) = linker.nodes[index] else { continue };
-            let (inputs, controls) = linker.resolve(def.input.iter().map(|input| TensorName::parse(input)), graph.nodes[id].loc)?;
+            let (inputs, controls) =
+                linker.resolve(def.input.iter().map(|input| TensorName::parse(input)), graph.nodes[id].loc)?;
             (graph.nodes[id].inputs, graph.nodes[id].controls) = (inputs, controls);
         }
         let (results, targets) = linker.resolve(roots.iter().copied(), Loc::unknown())?;
@@ -158,7 +176,8 @@ impl<'a> Linker<'a, '_> {
                 ports.push(Port::first_of(parameter));
             } else {
                 let (def, (node, groups)) = node.expect("what is not fed is needed");
-                let is_custom = groups.is_empty() && Kind::from_name(&format!("tf.{}", self.body.defs[def].op)) == Kind::Unknown;
+                let is_custom =
+                    groups.is_empty() && Kind::from_name(&format!("tf.{}", self.body.defs[def].op)) == Kind::Unknown;
                 let Some(index) = output_index(groups, name).or(is_custom.then_some(0)) else {
                     let count: usize = groups.iter().map(|group| group.1).sum();
                     bail!(at, "the node '{}' has {count} outputs, and none is {}:{}", name.node, name.group, name.index)
@@ -185,7 +204,8 @@ fn split_quantized_constants(graph: &mut Graph) {
         let node = &graph.nodes[id];
         if node.kind == Kind::Const && node.outputs[0].dtype().is_quantized() {
             let (ty, loc, attrs) = (node.outputs[0], node.loc, node.placement());
-            let integers = graph.add(Node { outputs: [ty.with_dtype(ty.dtype().storage())][..].into(), ..node.clone() });
+            let integers =
+                graph.add(Node { outputs: [ty.with_dtype(ty.dtype().storage())][..].into(), ..node.clone() });
             graph.nodes[id] = Node { attrs, ..Node::new(Kind::Bitcast, loc, &[Port::first_of(integers)], &[ty]) };
         }
     }
@@ -194,7 +214,8 @@ fn split_quantized_constants(graph: &mut Graph) {
 /// A custom op that nothing waits for is there only for its results.
 fn mark_custom_ops_without_effects(graph: &mut Graph) {
     if graph.nodes.iter().any(|node| node.kind == Kind::Unknown) {
-        let awaited: Set<NodeId> = graph.nodes.iter().flat_map(|node| &node.controls).chain(&graph.targets).copied().collect();
+        let awaited: Set<NodeId> =
+            graph.nodes.iter().flat_map(|node| &node.controls).chain(&graph.targets).copied().collect();
         for (id, node) in graph.nodes.iter_mut().enumerate().filter(|(_, node)| node.kind == Kind::Unknown) {
             node.attrs.push((ir::Name::new("is_stateless"), Attr::from(!awaited.contains(&id))));
         }

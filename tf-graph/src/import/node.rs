@@ -60,7 +60,12 @@ pub fn refuse_custom_ops(module: Module) -> Result<()> {
 }
 
 /// A node whose op is a function of the library.
-fn read_call<'a>(def: &NodeDef, library: &Library<'a>, callees: &mut Vec<usize>, to: &mut Converted<'a>) -> Result<(), Fault> {
+fn read_call<'a>(
+    def: &NodeDef,
+    library: &Library<'a>,
+    callees: &mut Vec<usize>,
+    to: &mut Converted<'a>,
+) -> Result<(), Fault> {
     let signature = library.get(&def.op).and_then(|function| function.signature.as_ref()).expect("found by its name");
     to.node.kind = if signature.is_stateful { Kind::StatefulPartitionedCall } else { Kind::PartitionedCall };
     to.num_inputs = Some(signature.input_arg.len());
@@ -73,8 +78,13 @@ fn read_call<'a>(def: &NodeDef, library: &Library<'a>, callees: &mut Vec<usize>,
     add_defaults(&mut to.node)
 }
 
-fn read_op<'a>(def: &NodeDef, library: &Library<'a>, callees: &mut Vec<usize>, to: &mut Converted<'a>) -> Result<(), Fault> {
-    let (node, kind) = (&mut to.node, to.node.kind);
+fn read_op<'a>(
+    def: &NodeDef,
+    library: &Library<'a>,
+    callees: &mut Vec<usize>,
+    to: &mut Converted<'a>,
+) -> Result<(), Fault> {
+    let (kind, node) = (to.node.kind, &mut to.node);
     let declared = kind.def();
     let input_sizes: Few<usize> = declared.inputs.iter().map(|arg| length(def, kind, arg)).collect::<Result<_, _>>()?;
     to.num_inputs = Some(input_sizes.iter().sum());
@@ -95,10 +105,13 @@ fn read_op<'a>(def: &NodeDef, library: &Library<'a>, callees: &mut Vec<usize>, t
     node.kind = functional;
     let in_types = |name: &str| {
         let describes = |arg: &ArgDef| [arg.type_attr, arg.number_attr, arg.type_list_attr].contains(&name);
-        functional.def().attr(name).is_some_and(|attr| attr.derived) && declared.inputs.iter().chain(declared.outputs).any(describes)
+        functional.def().attr(name).is_some_and(|attr| attr.derived)
+            && declared.inputs.iter().chain(declared.outputs).any(describes)
     };
     if let Some(name) = def.attr.keys().find(|name| !name.starts_with('_') && declared.attr(name).is_none()) {
-        return Err(format!("has the attribute '{name}', which this op lacks in the TensorFlow that the bridge follows"));
+        return Err(format!(
+            "has the attribute '{name}', which this op lacks in the TensorFlow that the bridge follows"
+        ));
     }
     read_attrs(def, library, callees, node, |name| !in_types(name))?;
     let mut set = |name: &str, value: Attr| node.attrs.push((Name::new(name), value));
@@ -106,7 +119,10 @@ fn read_op<'a>(def: &NodeDef, library: &Library<'a>, callees: &mut Vec<usize>, t
         set("is_stateless", stateless.into());
     }
     if kind.has(Traits::OPERAND_SEGMENTS) {
-        set(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(&input_sizes.iter().map(|&size| size as i32).collect::<Few<_>>()));
+        set(
+            names::OPERAND_SEGMENT_SIZES,
+            Attr::i32_array(&input_sizes.iter().map(|&size| size as i32).collect::<Few<_>>()),
+        );
     }
     if kind.has(Traits::RESULT_SEGMENTS) {
         let sizes: Few<i32> = to.output_groups.iter().map(|group| group.1 as i32).collect();
@@ -117,7 +133,13 @@ fn read_op<'a>(def: &NodeDef, library: &Library<'a>, callees: &mut Vec<usize>, t
     Ok(())
 }
 
-fn read_attrs(def: &NodeDef, library: &Library, callees: &mut Vec<usize>, node: &mut Node, wanted: impl Fn(&str) -> bool) -> Result<(), Fault> {
+fn read_attrs(
+    def: &NodeDef,
+    library: &Library,
+    callees: &mut Vec<usize>,
+    node: &mut Node,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<(), Fault> {
     for (name, value) in def.attr.iter().filter(|(name, _)| wanted(name) && !IGNORED.contains(&name.as_str())) {
         let declared = node.kind.def().attr(name);
         let value = match &value.value {
@@ -151,7 +173,8 @@ fn add_defaults(node: &mut Node) -> Result<(), Fault> {
 /// Moves into the result types what the attributes say about them.
 fn refine_types(def: &NodeDef, node: &mut Node) {
     let shape = |name| node.attr(name).and_then(Attr::as_shape).flatten();
-    let element = |name| if let Some(&Proto::Type(number)) = stated(def, name) { DType::from_number(number) } else { None };
+    let element =
+        |name| if let Some(&Proto::Type(number)) = stated(def, name) { DType::from_number(number) } else { None };
     match node.kind {
         Kind::Const => {
             if let Some(ir::AttrView::Dense(ty)) = node.attr("value").map(Attr::view) {
@@ -199,14 +222,19 @@ fn length(def: &NodeDef, kind: Kind, arg: &ArgDef) -> Result<usize, Fault> {
         return Ok(1);
     }
     let name = if arg.number_attr.is_empty() { arg.type_list_attr } else { arg.number_attr };
-    let default = || kind.default_attr(name).map(|attr| attr.as_int().unwrap_or(attr.as_array().map_or(0, |list| list.len() as i64)));
+    let default = || {
+        kind.default_attr(name).map(|attr| attr.as_int().unwrap_or(attr.as_array().map_or(0, |list| list.len() as i64)))
+    };
     let count = match stated(def, name) {
         Some(Proto::I(count)) => *count,
         Some(Proto::List(list)) => list.r#type.len() as i64,
         _ => default().or(def.attr.contains_key(name).then_some(0)).ok_or_else(|| missing(name))?,
     };
     let limit = limits::IMPLIED_RESULTS;
-    usize::try_from(count).ok().filter(|&count| count <= limit).ok_or_else(|| format!("has {name} = {count}, which is not from 0 to {limit}"))
+    usize::try_from(count)
+        .ok()
+        .filter(|&count| count <= limit)
+        .ok_or_else(|| format!("has {name} = {count}, which is not from 0 to {limit}"))
 }
 
 fn dtype(def: &NodeDef, kind: Kind, arg: &ArgDef, index: usize) -> Result<DType, Fault> {
@@ -218,7 +246,9 @@ fn dtype(def: &NodeDef, kind: Kind, arg: &ArgDef, index: usize) -> Result<DType,
         Some(Proto::Type(number)) => read_dtype(*number),
         Some(Proto::List(list)) if index < list.r#type.len() => read_dtype(list.r#type[index]),
         _ => {
-            let default = kind.default_attr(name).map(|attr| attr.as_array().and_then(|list| list.get(index).copied()).unwrap_or(attr));
+            let default = kind
+                .default_attr(name)
+                .map(|attr| attr.as_array().and_then(|list| list.get(index).copied()).unwrap_or(attr));
             default.and_then(Attr::as_dtype).ok_or_else(|| missing(name))
         }
     }

@@ -30,8 +30,13 @@ pub fn to_resources(graph: &mut Graph) -> Result<()> {
             _ => node.is_reference_variable().then_some(id),
         };
     }
-    let original: Vec<Type> = graph.nodes.iter().map(|node| node.outputs.first().map_or_else(Type::none, |ty| ty.without_ref())).collect();
-    let handle_of = |id: NodeId| variable_of[id].filter(|variable| written.contains(variable)).map(|variable| types::resource(original[variable]));
+    let original: Vec<Type> =
+        graph.nodes.iter().map(|node| node.outputs.first().map_or_else(Type::none, |ty| ty.without_ref())).collect();
+    let handle_of = |id: NodeId| {
+        variable_of[id]
+            .filter(|variable| written.contains(variable))
+            .map(|variable| types::resource(original[variable]))
+    };
     let read = |graph: &mut Graph, port: Port, user: Node| {
         let value = Node::new(Kind::ReadVariableOp, user.loc, &[port], &[original[port.node].dtype().unranked()]);
         Port::first_of(graph.add(Node { attrs: user.placement(), controls: user.controls, ..value }))
@@ -40,7 +45,10 @@ pub fn to_resources(graph: &mut Graph) -> Result<()> {
         let mut node = graph.nodes[id].clone();
         if node.is_reference_variable() {
             let attrs = node.attrs.iter().copied().filter(|entry| entry.0 != "shape");
-            let mut handle = Node { attrs: attrs.collect(), ..Node::new(Kind::VarHandleOp, node.loc, &[], &[types::resource(original[id])]) };
+            let mut handle = Node {
+                attrs: attrs.collect(),
+                ..Node::new(Kind::VarHandleOp, node.loc, &[], &[types::resource(original[id])])
+            };
             if node.attr("shared_name").and_then(Attr::as_str).is_none_or(str::is_empty) {
                 handle.attrs.retain(|entry| entry.0 != "shared_name");
                 handle.attrs.push((Name::new("shared_name"), node.loc.node_name().unwrap_or_default().into()));
@@ -48,7 +56,9 @@ pub fn to_resources(graph: &mut Graph) -> Result<()> {
             // One read serves all the users of a variable that never changes.
             graph.nodes[id] = match written.contains(&id) {
                 true => handle,
-                false => Node::new(Kind::ReadVariableOp, node.loc, &[Port::first_of(graph.add(handle))], &[original[id]]),
+                false => {
+                    Node::new(Kind::ReadVariableOp, node.loc, &[Port::first_of(graph.add(handle))], &[original[id]])
+                }
             };
             continue;
         }
@@ -80,7 +90,11 @@ pub fn to_resources(graph: &mut Graph) -> Result<()> {
 fn reference_inputs(node: &Node) -> impl Iterator<Item = usize> + use<> {
     let declared = if node.kind == node.plain_kind() { node.kind.def().inputs } else { &[] };
     let count = node.inputs.len();
-    declared.iter().enumerate().filter(move |(position, arg)| arg.is_ref && *position < count).map(|(position, _)| position)
+    declared
+        .iter()
+        .enumerate()
+        .filter(move |(position, arg)| arg.is_ref && *position < count)
+        .map(|(position, _)| position)
 }
 
 /// Whether a node's outputs share the buffer of its first input, so that they see later updates.
@@ -105,13 +119,16 @@ fn on_resources(graph: &mut Graph, mut node: Node) -> Result<Node> {
     };
     ensure!(kind != Kind::Unknown, node, "works only on reference variables"; "save the model with resource variables");
     node.attrs.retain(|(name, _)| {
-        *name == names::DEVICE || name.as_str().starts_with('_') || kind.def().attr(name.as_str()).is_some_and(|attr| !attr.derived)
+        *name == names::DEVICE
+            || name.as_str().starts_with('_')
+            || kind.def().attr(name.as_str()).is_some_and(|attr| !attr.derived)
     });
     node.kind = kind;
     if !kind.def().outputs.is_empty() {
         return Ok(node);
     }
-    let mut copy = Node { attrs: node.placement(), ..Node::new(Kind::Identity, node.loc, &node.inputs[..1], &node.outputs) };
+    let mut copy =
+        Node { attrs: node.placement(), ..Node::new(Kind::Identity, node.loc, &node.inputs[..1], &node.outputs) };
     copy.controls.push(graph.add(Node { outputs: Few::new(), ..node }));
     Ok(copy)
 }

@@ -13,8 +13,12 @@ pub fn write(graph: &Graph, body: Block) -> Result<Vec<Value>> {
         let source = Builder::at_end(block).at(node.loc).op(Kind::NextIterationSource);
         ops[id] = Some(source.results([graph.ty(node.inputs[0]), token(), control()]).attrs(node.placement()).build());
     }
-    let value = |ops: &[Option<Op>], port: &Port| ops[port.node].map_or_else(|| body.arg(port.node), |op| op.result(port.index));
-    let controls = |ops: &[Option<Op>], ids: &[NodeId]| -> Few<Value> { ids.iter().filter_map(|&id| ops[id]?.results().next_back()).collect() };
+    let value = |ops: &[Option<Op>], port: &Port| {
+        ops[port.node].map_or_else(|| body.arg(port.node), |op| op.result(port.index))
+    };
+    let controls = |ops: &[Option<Op>], ids: &[NodeId]| -> Few<Value> {
+        ids.iter().filter_map(|&id| ops[id]?.results().next_back()).collect()
+    };
     for id in graph.sorted()?.into_iter().filter(|&id| id >= graph.num_parameters) {
         let node = &graph.nodes[id];
         let b = Builder::at_end(block).at(node.loc);
@@ -30,7 +34,12 @@ pub fn write(graph: &Graph, body: Block) -> Result<Vec<Value>> {
             Kind::ControlTrigger => Kind::ExecControlTrigger,
             Kind::NextIteration => {
                 let token = ops[id].expect("made above").result(1);
-                b.op(Kind::NextIterationSink).operand(token).operands(inputs).operands(controls).attrs(node.placement()).build();
+                b.op(Kind::NextIterationSink)
+                    .operand(token)
+                    .operands(inputs)
+                    .operands(controls)
+                    .attrs(node.placement())
+                    .build();
                 continue;
             }
             _ => {

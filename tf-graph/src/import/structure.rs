@@ -22,7 +22,11 @@ pub fn write(graph: &mut Graph, body: Block) -> Result<Vec<Value>> {
         ensure!(contexts.of_port(*port) == Some(ROOT), node, "is inside a branch or a loop, so it does not always have one value";
             "choose an --output after the conditional or the loop");
     }
-    for &target in graph.targets.iter().filter(|&&target| !matches!(graph.nodes[target].kind, Kind::TPUCompilationResult | Kind::TPUReplicateMetadata)) {
+    for &target in graph
+        .targets
+        .iter()
+        .filter(|&&target| !matches!(graph.nodes[target].kind, Kind::TPUCompilationResult | Kind::TPUReplicateMetadata))
+    {
         ensure!(contexts.of_node[target].is_none_or(|context| context == ROOT), graph.nodes[target], "is inside a branch or a loop";
             "choose an --output after the conditional or the loop");
     }
@@ -37,7 +41,8 @@ pub fn write(graph: &mut Graph, body: Block) -> Result<Vec<Value>> {
         visits_left: FREE_VISITS + MOST_VISITS_PER_NODE * count,
     };
     body.args().for_each(|arg| writer.values[arg.index()].push(arg));
-    let targets: Vec<NodeId> = graph.targets.iter().copied().filter(|&target| contexts.of_node[target] == Some(ROOT)).collect();
+    let targets: Vec<NodeId> =
+        graph.targets.iter().copied().filter(|&target| contexts.of_node[target] == Some(ROOT)).collect();
     writer.part(Builder::at_end(body), ROOT, &graph.results, &targets)
 }
 
@@ -89,7 +94,9 @@ impl Writer<'_> {
         let (mut needed, depth) = (Vec::new(), contexts.tree[context].depth);
         let mut pending: Vec<NodeId> = results.iter().map(|port| port.node).chain(self.not_yet_run(targets)).collect();
         while let Some(id) = pending.pop() {
-            if self.stages[id].0 != self.parts && contexts.of_node[id].is_some_and(|own| contexts.tree[own].depth >= depth) {
+            if self.stages[id].0 != self.parts
+                && contexts.of_node[id].is_some_and(|own| contexts.tree[own].depth >= depth)
+            {
                 self.stages[id] = (self.parts, 0);
                 needed.push(id);
                 pending.extend(self.sources(id));
@@ -104,8 +111,10 @@ impl Writer<'_> {
         let mut steps = Vec::with_capacity(needed.len());
         for id in needed {
             let is_direct = contexts.of_node[id] == Some(context);
-            let earlier = self.sources(id).into_iter().map(|source| self.stages[source]).filter(|stage| stage.0 == self.parts);
-            let stage = earlier.map(|stage| stage.1).max().unwrap_or_default() + usize::from(is_direct && matches!(contexts.roles[id], Role::Join { .. }));
+            let earlier =
+                self.sources(id).into_iter().map(|source| self.stages[source]).filter(|stage| stage.0 == self.parts);
+            let stage = earlier.map(|stage| stage.1).max().unwrap_or_default()
+                + usize::from(is_direct && matches!(contexts.roles[id], Role::Join { .. }));
             self.stages[id].1 = stage;
             steps.extend(is_direct.then_some((stage, id)));
         }
@@ -120,15 +129,21 @@ impl Writer<'_> {
         match self.contexts.roles[id] {
             Role::Plain => sources.extend(node.inputs.iter().map(|port| port.node)),
             Role::Forward(position) => sources.push(node.inputs[position].node),
-            Role::Join { selector } => sources.extend(self.live_inputs(id).map(|input| input.1.node).chain([selector.node])),
+            Role::Join { selector } => {
+                sources.extend(self.live_inputs(id).map(|input| input.1.node).chain([selector.node]))
+            }
             Role::LoopVariable => sources.clear(),
             Role::Exit { from } => {
-                let Shape::Loop { frame } = self.contexts.tree[from].shape else { unreachable!("an Exit leaves a loop") };
+                let Shape::Loop { frame } = self.contexts.tree[from].shape else {
+                    unreachable!("an Exit leaves a loop")
+                };
                 sources = [frame][..].into();
             }
         }
         // What a Switch's selector waits for must precede both branches.
-        if matches!(node.plain_kind(), Kind::Switch | Kind::_SwitchN) && self.graph.nodes[node.inputs[1].node].kind != Kind::LoopCond {
+        if matches!(node.plain_kind(), Kind::Switch | Kind::_SwitchN)
+            && self.graph.nodes[node.inputs[1].node].kind != Kind::LoopCond
+        {
             sources.extend(self.not_yet_run(&[node.inputs[1].node]));
         }
         sources
@@ -180,9 +195,11 @@ impl Writer<'_> {
             let inputs: Vec<_> = merges.iter().filter_map(|&id| self.live_inputs(id).find(is_branch)).collect();
             let (block, context) = (Block::new([]), inputs[0].2);
             let in_branch = |&id: &NodeId| contexts.of_node[id].is_some_and(|own| contexts.is_within(own, context));
-            let targets: Vec<NodeId> = merges.iter().flat_map(|&id| graph.nodes[id].controls.iter().copied()).filter(in_branch).collect();
+            let targets: Vec<NodeId> =
+                merges.iter().flat_map(|&id| graph.nodes[id].controls.iter().copied()).filter(in_branch).collect();
             let inner = Builder::at_end(block).at(first.loc);
-            let mut results = self.part(inner, context, &inputs.iter().map(|input| input.1).collect::<Vec<_>>(), &targets)?;
+            let mut results =
+                self.part(inner, context, &inputs.iter().map(|input| input.1).collect::<Vec<_>>(), &targets)?;
             let indexed = inputs.iter().zip(&with_index).filter(|(_, wanted)| **wanted);
             results.extend(indexed.map(|(input, _)| inner.scalar(DType::I32, input.0 as i64)));
             inner.effect(Kind::Yield, results);
@@ -203,15 +220,22 @@ impl Writer<'_> {
 
     fn while_loop(&mut self, b: Builder, context: ContextId) -> Result<()> {
         let (graph, found) = (self.graph, &self.contexts.loops[&context]);
-        let Some(condition) = found.condition else { bail!(graph.nodes[found.exits[0]], "leaves a loop that has no LoopCond") };
+        let Some(condition) = found.condition else {
+            bail!(graph.nodes[found.exits[0]], "leaves a loop that has no LoopCond")
+        };
         let b = b.at(graph.nodes[condition].loc);
         let (mut starts, mut nexts) = (Vec::new(), Vec::new());
         for variable in found.variables.iter().map(|&id| &graph.nodes[id]) {
             let next = usize::from(graph.nodes[variable.inputs[1].node].plain_kind() == Kind::NextIteration);
             let start = &graph.nodes[variable.inputs[1 - next].node];
-            let valid = start.plain_kind() == Kind::Enter && self.contexts.of_port(variable.inputs[next]) == Some(context);
+            let valid =
+                start.plain_kind() == Kind::Enter && self.contexts.of_port(variable.inputs[next]) == Some(context);
             ensure!(valid, variable, "must merge an Enter with a NextIteration of the same loop");
-            ensure!(!self.contexts.uses_merge_index.contains(&found.variables[starts.len()]), variable, "starts an iteration, and its second output is used");
+            ensure!(
+                !self.contexts.uses_merge_index.contains(&found.variables[starts.len()]),
+                variable,
+                "starts an iteration, and its second output is used"
+            );
             starts.push(self.value(start.inputs[0]));
             nexts.push(variable.inputs[next]);
         }
@@ -226,7 +250,11 @@ impl Writer<'_> {
             blocks.push(block);
         }
         // Nothing says that a V1 loop keeps the shapes of its variables.
-        let op = b.op(Kind::WhileRegion).operands(starts.iter().copied()).results(types()).attr("shape_invariant", Attr::unit());
+        let op = b
+            .op(Kind::WhileRegion)
+            .operands(starts.iter().copied())
+            .results(types())
+            .attr("shape_invariant", Attr::unit());
         let op = finish(op, &blocks, graph.nodes[condition].placement());
         self.bind(&found.variables, op.results());
         let exits = || found.exits.iter().map(|&id| &graph.nodes[id]);
@@ -246,7 +274,9 @@ fn finish(op: ir::NewOp, blocks: &[Block], placement: Vec<(Name, Attr)>) -> Op {
     let mut stateless = true;
     for inner in blocks.iter().flat_map(|block| block.ops()) {
         stateless &= !effects::may_have_effects(inner);
-        for &(name, _) in placement.iter().filter(|&&(name, value)| name != names::DEVICE && inner.attr(name.as_str()) == Some(value)) {
+        for &(name, _) in
+            placement.iter().filter(|&&(name, value)| name != names::DEVICE && inner.attr(name.as_str()) == Some(value))
+        {
             inner.remove_attr(name.as_str());
         }
     }

@@ -32,7 +32,14 @@ struct Variable {
 }
 
 /// Adds the names of new parameters to `inputs`. A graph that stays as it is only has its saved values read.
-pub fn bind(model: &Model, library: &Library, entry: Func, options: &ImportOptions, as_it_is: bool, inputs: &mut Vec<String>) -> Result<Vec<SavedVariable>> {
+pub fn bind(
+    model: &Model,
+    library: &Library,
+    entry: Func,
+    options: &ImportOptions,
+    as_it_is: bool,
+    inputs: &mut Vec<String>,
+) -> Result<Vec<SavedVariable>> {
     let module = Module::around(entry.op()).expect("the entry function is in a module");
     let mut variables = find(entry);
     load(model, library, &mut variables)?;
@@ -43,7 +50,9 @@ pub fn bind(model: &Model, library: &Library, entry: Func, options: &ImportOptio
         let mut attrs = entry.arg_attrs();
         for variable in variables.iter().filter(|variable| variable.saved.is_some() || options.form == Form::Device) {
             let op = variable.ops[0];
-            let parameter = entry.body().add_arg(variable.saved.as_ref().map_or(op.result(0).ty(), |saved| types::resource(saved.ty())));
+            let parameter = entry
+                .body()
+                .add_arg(variable.saved.as_ref().map_or(op.result(0).ty(), |saved| types::resource(saved.ty())));
             attrs.push(Attr::dict(op.device().map(|device| (names::ARG_DEVICE, Attr::from(device)))));
             variable.ops.iter().for_each(|op| op.replace_with([parameter]));
             inputs.push(variable.name.clone());
@@ -51,7 +60,10 @@ pub fn bind(model: &Model, library: &Library, entry: Func, options: &ImportOptio
         entry.sync_type();
         entry.set_arg_attrs(attrs);
     }
-    Ok(variables.into_iter().filter_map(|Variable { name, saved, .. }| Some(SavedVariable { name, value: saved? })).collect())
+    Ok(variables
+        .into_iter()
+        .filter_map(|Variable { name, saved, .. }| Some(SavedVariable { name, value: saved? }))
+        .collect())
 }
 
 /// The variables of a function, in order of name.
@@ -59,7 +71,11 @@ fn find(entry: Func) -> Vec<Variable> {
     let mut ops_by_name: IndexMap<String, Few<Op>> = IndexMap::default();
     for op in entry.find_all(|op| matches!(op.kind(), Kind::VarHandleOp | Kind::Variable | Kind::VariableV2)) {
         let text = |name| op.str_attr(name).unwrap_or_default();
-        let name = crate::model::variable_name(text("container"), text("shared_name"), op.loc().node_name().unwrap_or_default());
+        let name = crate::model::variable_name(
+            text("container"),
+            text("shared_name"),
+            op.loc().node_name().unwrap_or_default(),
+        );
         ops_by_name.entry(name).or_default().push(op);
     }
     ops_by_name.sort_by_cached_key(|name, _| natural_order(name));
@@ -134,7 +150,13 @@ fn freeze(module: Module, entry: Func, variables: &mut Vec<Variable>) {
 fn read_value(op: Op) {
     let Some(kind) = on_value(op.kind()).filter(|_| !op.is_erased()) else { return };
     let b = Builder::before(op);
-    let constant = |dtype, value| b.op(Kind::Const).attr("value", Tensor::from_ints(dtype, &[], &[value]).to_attr()).result(dtype.scalar()).attrs(placement_attrs(op)).value();
+    let constant = |dtype, value| {
+        b.op(Kind::Const)
+            .attr("value", Tensor::from_ints(dtype, &[], &[value]).to_attr())
+            .result(dtype.scalar())
+            .attrs(placement_attrs(op))
+            .value()
+    };
     let mut new = b.op(kind).operands(op.operands()).results(op.result_types()).attrs(placement_attrs(op));
     if kind == Kind::GatherV2 {
         let batch_dims = op.int_attr("batch_dims").unwrap_or_default();
@@ -196,6 +218,8 @@ impl Classes {
                 self.join_all(func.terminator().operands(), op.results());
             }
         }
-        funcs.is_some() || on_value(op.kind()).is_some() || matches!(op.kind(), Kind::Identity | Kind::IdentityN | Kind::Return)
+        funcs.is_some()
+            || on_value(op.kind()).is_some()
+            || matches!(op.kind(), Kind::Identity | Kind::IdentityN | Kind::Return)
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use itertools::Itertools;
 use proto::tensorflow::{GraphDef, MetaGraphDef, SavedModel};
-pub(crate) use restore::{Restore, variable_name};
+pub(crate) use restore::variable_name;
 pub use signatures::{Endpoint, Signature};
 pub(crate) use signatures::{natural_order, placeholder_type};
 use text::Positions;
@@ -105,8 +105,10 @@ fn choose(graphs: &[MetaGraphDef], tags: &[String]) -> Result<usize> {
         return Ok(0);
     }
     let joined = |tags: &[String]| tags.iter().sorted().join(",");
-    let all: Vec<String> =
-        graphs.iter().map(|graph| graph.meta_info_def.as_ref().map(|info| joined(&info.tags)).unwrap_or_default()).collect();
+    let all: Vec<String> = graphs
+        .iter()
+        .map(|graph| graph.meta_info_def.as_ref().map(|info| joined(&info.tags)).unwrap_or_default())
+        .collect();
     let wanted = if tags.is_empty() { "serve".to_owned() } else { joined(tags) };
     all.iter().position(|tags| *tags == wanted).ok_or_else(|| {
         let flags = all.iter().filter(|tags| !tags.is_empty()).map(|tags| format!("--tags {tags}")).join(" or ");

@@ -37,7 +37,10 @@ impl Model {
                 if let ("Assign" | "AssignVariableOp", [target, value, ..]) = (&*node.op, &node.input[..]) {
                     let Some(variable) = scope.variable(target) else { continue };
                     let text = |name| stated_text(variable, name);
-                    restores.insert(variable_name(text("container"), text("shared_name"), &variable.name), scope.restore(value));
+                    restores.insert(
+                        variable_name(text("container"), text("shared_name"), &variable.name),
+                        scope.restore(value),
+                    );
                 } else if let Some(Proto::Func(callee)) = stated(node, "f")
                     && let Some(def) = library.get(&callee.name).filter(|_| entered.insert(&callee.name))
                 {
@@ -92,7 +95,9 @@ impl<'a> Scope<'a> {
     fn restore(&self, input: &'a str) -> Option<Restore<'a>> {
         let (restore, index) = self.origin(input).filter(|(node, _)| node.op == "RestoreV2")?;
         let argument = |position: usize| {
-            let Proto::Tensor(strings) = stated(self.origin(restore.input.get(position)?)?.0, "value")? else { return None };
+            let Proto::Tensor(strings) = stated(self.origin(restore.input.get(position)?)?.0, "value")? else {
+                return None;
+            };
             Some(strings.string_val.get(index).or(strings.string_val.last()).map_or(&[][..], Vec::as_slice))
         };
         Some(Restore { key: argument(1)?, slice: std::str::from_utf8(argument(2)?).ok()? })

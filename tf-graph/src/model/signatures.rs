@@ -117,13 +117,27 @@ fn stem(name: &str) -> &str {
 
 /// Whether a node that nothing uses is one that TensorFlow adds by itself.
 fn is_bookkeeping<'a>(node: &NodeDef, source: impl Fn(&str) -> Option<&'a NodeDef>) -> bool {
-    let copies = |ops: &[&str]| node.input.first().and_then(|input| source(input)).is_some_and(|from| ops.contains(&&*from.op));
+    let copies =
+        |ops: &[&str]| node.input.first().and_then(|input| source(input)).is_some_and(|from| ops.contains(&&*from.op));
     match &*node.op {
-        "Identity" => copies(&["Switch", "RefSwitch", "Variable", "VariableV2"]) || node.name.ends_with("/read") || node.name.ends_with("/pred_id"),
+        "Identity" => {
+            copies(&["Switch", "RefSwitch", "Variable", "VariableV2"])
+                || node.name.ends_with("/read")
+                || node.name.ends_with("/pred_id")
+        }
         "NoOp" => node.input.is_empty() || stem(&node.name) == "init",
         "Assign" | "AssignVariableOp" => stem(&node.name).ends_with("/Assign"),
         "ReadVariableOp" => node.name.ends_with("/Read/ReadVariableOp"),
-        op => matches!(op, "Const" | "Switch" | "Variable" | "VariableV2" | "VarIsInitializedOp" | "IsVariableInitialized" | "PlaceholderWithDefault"),
+        op => matches!(
+            op,
+            "Const"
+                | "Switch"
+                | "Variable"
+                | "VariableV2"
+                | "VarIsInitializedOp"
+                | "IsVariableInitialized"
+                | "PlaceholderWithDefault"
+        ),
     }
 }
 
@@ -150,7 +164,8 @@ fn stated_signature(key: &str, def: &SignatureDef) -> Result<Signature> {
 
 /// Adds an endpoint for a tensor, or one for each part of a sparse or ragged one.
 fn flatten(name: String, info: &TensorInfo, endpoints: &mut Vec<Endpoint>) -> Result<(), String> {
-    let mut add = |name, tensor: &String, ty| endpoints.push(Endpoint { name, tensor: tensor.clone(), ty, default: None });
+    let mut add =
+        |name, tensor: &String, ty| endpoints.push(Endpoint { name, tensor: tensor.clone(), ty, default: None });
     let shape = info.tensor_shape.as_ref().map(read_shape).transpose()?.flatten();
     match &info.encoding {
         // A signature may name an op, which has no type.

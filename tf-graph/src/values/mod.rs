@@ -76,7 +76,8 @@ fn read_func(func: &NameAttrList, symbol: &mut dyn FnMut(&str) -> Result<Attr, F
     let reference = symbol(&func.name)?;
     let mut entries = Vec::new();
     for (name, value) in &func.attr {
-        entries.extend(value.value.as_ref().map(|value| read(value, symbol)).transpose()?.map(|value| (&**name, value)));
+        entries
+            .extend(value.value.as_ref().map(|value| read(value, symbol)).transpose()?.map(|value| (&**name, value)));
     }
     let with_attrs = reference.as_symbol().filter(|_| !entries.is_empty());
     Ok(with_attrs.map_or(reference, |name| attrs::func(name, Attr::dict(entries))))

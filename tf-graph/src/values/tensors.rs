@@ -48,7 +48,8 @@ pub fn read(tensor: &TensorProto) -> Result<Attr, Fault> {
 
 /// The bytes of the values in the field that suits the type.
 fn listed_values(tensor: &TensorProto, dtype: DType, width: usize) -> Vec<u8> {
-    let narrowed = |values: &[i32]| values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect();
+    let narrowed =
+        |values: &[i32]| values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect();
     match dtype {
         DType::F32 => bytemuck::cast_slice(&tensor.float_val).to_vec(),
         DType::F64 => bytemuck::cast_slice(&tensor.double_val).to_vec(),
@@ -80,10 +81,10 @@ pub fn write(attr: Attr) -> Result<TensorProto, Fault> {
 fn list_value(tensor: &mut TensorProto, splat: &Tensor) {
     let (bytes, int) = (splat.element(0), splat.int(0).unwrap_or_default());
     match splat.dtype() {
-        DType::F32 => tensor.float_val = bytemuck::pod_collect_to_vec(bytes),
-        DType::F64 => tensor.double_val = bytemuck::pod_collect_to_vec(bytes),
-        DType::C64 => tensor.scomplex_val = bytemuck::pod_collect_to_vec(bytes),
-        DType::C128 => tensor.dcomplex_val = bytemuck::pod_collect_to_vec(bytes),
+        DType::F32 => tensor.float_val = parts(bytes),
+        DType::F64 => tensor.double_val = parts(bytes),
+        DType::C64 => tensor.scomplex_val = parts(bytes),
+        DType::C128 => tensor.dcomplex_val = parts(bytes),
         DType::I64 => tensor.int64_val = vec![int],
         DType::U32 => tensor.uint32_val = vec![int as u32],
         DType::U64 => tensor.uint64_val = vec![int as u64],
@@ -92,6 +93,10 @@ fn list_value(tensor: &mut TensorProto, splat: &Tensor) {
         dtype if dtype.is_float() => tensor.float8_val = bytes.to_vec(),
         _ => tensor.int_val = vec![int as i32],
     }
+}
+
+fn parts<T: bytemuck::Pod>(bytes: &[u8]) -> Vec<T> {
+    bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect()
 }
 
 /// TensorFlow writes a constant that MLIR cannot hold as `#tf_type<tensor_proto : "0x...">`, the digits of its text.

@@ -1,0 +1,71 @@
+//! `bridge import`: a model as TF-dialect MLIR, or its signatures.
+
+use std::path::PathBuf;
+
+use bridge::input::{self, Feed, Form};
+use tf_dialect::prelude::*;
+use tf_dialect::{PrintOptions, entry};
+
+use super::{Failure, InputFlags, SavedValuesFlag, Session, files};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Write to OUT instead of standard output
+    #[arg(short, value_name = "OUT")]
+    o: Option<PathBuf>,
+    /// Only list the signatures, with their inputs and outputs
+    #[arg(long)]
+    list: bool,
+    /// Keep V1 control flow and variables as they are, in the tf_executor dialect
+    #[arg(long, conflicts_with = "list")]
+    session_graph: bool,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    saved_values: SavedValuesFlag,
+}
+
+pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
+    if args.list {
+        let text = list(session, &args.input)?;
+        return Ok(files::write(args.o.as_deref(), |out| out.write_all(text.as_bytes()))?);
+    }
+    let input = session.load(&args.input, if args.session_graph { Form::Session } else { Form::Device })?;
+    let options = PrintOptions { locations: input.is_model(), ..PrintOptions::default() };
+    let pieces = session.driver.time("print", || tf_dialect::print_pieces(input.module.op(), options));
+    args.saved_values.write(&input, args.o.as_deref())?;
+    Ok(files::write_pieces(args.o.as_deref(), &pieces)?)
+}
+
+fn list(session: &mut Session, flags: &InputFlags) -> Result<String> {
+    let (path, contents) = session.read_input(flags)?;
+    let line = |role: &str, name: &str, ty: Type| match ty.is_tensor() {
+        true => {
+            format!("  {role:<7}{}{}\n", Feed::of_type(name, ty), if ty.rank().is_none() { " (any shape)" } else { "" })
+        }
+        false => format!("  {role:<7}{name} (run for its effects)\n"),
+    };
+    let mut text = String::new();
+    let Some(model) = input::decode_model(&path, contents.clone(), &flags.tags)? else {
+        let module = input::load_bytes(&path, contents, &Default::default())?.module;
+        for func in module.funcs().into_iter().filter(|func| func.is_public()) {
+            text += &format!("function {}\n", func.symbol());
+            text.extend(
+                entry::input_names(func).iter().zip(func.input_types()).map(|(name, &ty)| line("input", name, ty)),
+            );
+            text.extend(
+                entry::output_names(func).iter().zip(func.output_types()).map(|(name, &ty)| line("output", name, ty)),
+            );
+        }
+        return Ok(text);
+    };
+    for signature in model.signatures()? {
+        text += &signature
+            .key
+            .map_or("graph (its placeholders and its ends)\n".to_owned(), |key| format!("signature {key}\n"));
+        text.extend(signature.inputs.iter().map(|input| line("input", &input.name, input.ty)));
+        text.extend(signature.outputs.iter().map(|output| line("output", &output.name, output.ty)));
+        text.extend(signature.targets.iter().map(|target| line("output", target, Type::none())));
+    }
+    Ok(text)
+}
