@@ -7,7 +7,7 @@ use mlir_sys::*;
 
 use crate::context::context;
 use crate::handle::{bytes_of, collect, string_ref};
-use crate::{Few, Memo};
+use crate::{Attr, Few, Memo};
 
 /// The size of a dimension that is not known.
 pub const DYNAMIC: i64 = -1;
@@ -136,11 +136,15 @@ impl Type {
 
     /// A ranked tensor type; any negative size is [`DYNAMIC`].
     pub fn ranked(shape: &[i64], element: Type) -> Type {
+        Type::encoded(shape, element, None)
+    }
+
+    /// A ranked tensor type with an attribute, such as the bounds of its dynamic sizes.
+    pub fn encoded(shape: &[i64], element: Type, encoding: Option<Attr>) -> Type {
         let shape: Few<i64> = shape.iter().map(|&size| if size < 0 { MLIR_DYNAMIC } else { size }).collect();
+        let encoding = encoding.map_or(MlirAttribute { ptr: std::ptr::null() }, Attr::raw);
         // SAFETY: MLIR copies the shape.
-        Type::from_raw(unsafe {
-            mlirRankedTensorTypeGet(shape.len() as isize, shape.as_ptr(), element.raw(), mlirAttributeGetNull())
-        })
+        Type::from_raw(unsafe { mlirRankedTensorTypeGet(shape.len() as isize, shape.as_ptr(), element.raw(), encoding) })
     }
 
     pub fn unranked(element: Type) -> Type {

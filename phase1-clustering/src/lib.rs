@@ -1,4 +1,58 @@
 //! Forms device clusters from a TensorFlow graph.
+//!
+//! `prepare` checks and normalizes the graph, `form` gathers ops into clusters, `resources` moves variables out of
+//! them, `outside` moves host ops out, and `outline` makes each a function. `pipelines` has the order.
+
+mod edit;
+mod form;
+mod hosts;
+mod order;
+mod outline;
+mod outside;
+mod pipelines;
+mod prepare;
+mod resources;
+
+pub use outside::mark::{HostReason, host_reason};
+pub use pipelines::{EXTRACT_AND_OUTLINE, FORM_AND_MARK, NON_REPLICATED, REPLICATED};
 
 /// Every pass and pipeline of this crate that `bridge opt` offers.
-pub const PASSES: &[ir::Pass] = &[];
+pub const PASSES: &[ir::Pass] = &[
+    REPLICATED,
+    NON_REPLICATED,
+    prepare::canonicalize_attributes::PASS,
+    prepare::decompose_reduce_dataset::PASS,
+    prepare::partitioned_ops_to_v2::PASS,
+    prepare::reorder_partitioned_inputs::PASS,
+    prepare::validate_tpu_inputs::PASS,
+    prepare::validate_xla_inputs::PASS,
+    form::clean_attributes::PASS,
+    form::inline_clusters::PASS,
+    form::launches::GROUPED,
+    form::launches::ONE_PER_OP,
+    form::prune_identities::PASS,
+    form::tpu_clusters::PASS,
+    form::xla_clusters::PASS,
+    resources::decompose::IN_CLUSTERS,
+    resources::decompose::PASS,
+    resources::hoist_reads::PASS,
+    resources::hoist_writes::PASS,
+    resources::infer_devices::PASS,
+    resources::lift::PASS,
+    resources::partition::PASS,
+    resources::read_for_write::PASS,
+    outside::expand_head::PASS,
+    outside::extract::PASS,
+    outside::head_and_tail::PASS,
+    outside::mark::PASS,
+    outside::merge_ifs::PASS,
+    outline::aliases::PASS,
+    outline::bound_dynamic_inputs::PASS,
+    outline::broadcast::PASS,
+    outline::functions::CLUSTERS,
+    outline::functions::LAUNCHES,
+    outline::same_across_replicas::PASS,
+    outline::sink_constants::PASS,
+    outline::verify::NO_HOST_MARKS,
+    outline::verify::PASS,
+];

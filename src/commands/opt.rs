@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use bridge::passes;
 use ir::{Pass, Result};
-use tf_dialect::{PrintOptions, Rigor, Source};
+use tf_dialect::{Locations, PrintOptions, Rigor, Source};
 
 use super::{Failure, Session, files};
 
@@ -37,10 +37,13 @@ pub struct Args {
     /// Print locations
     #[arg(long)]
     mlir_print_debuginfo: bool,
+    /// Print each location in place, not as an alias
+    #[arg(long)]
+    mlir_print_local_scope: bool,
 }
 
 /// The options of `Args` and of the session, with whether they take a value.
-const OPTIONS: [(&str, bool); 10] = [
+const OPTIONS: [(&str, bool); 11] = [
     ("o", true),
     ("pass-pipeline", true),
     ("dump-dir", true),
@@ -48,15 +51,15 @@ const OPTIONS: [(&str, bool); 10] = [
     ("verify-diagnostics", false),
     ("mlir-print-op-generic", false),
     ("mlir-print-debuginfo", false),
-    ("timing", false),
+    ("mlir-print-local-scope", false),
+("timing", false),
     ("help", false),
     ("h", false),
 ];
 
 /// Options of tf-opt that ask for what `bridge opt` does anyway, or change nothing in its output.
-const IMPLIED: [&str; 5] = [
+const IMPLIED: [&str; 4] = [
     "allow-unregistered-dialect",
-    "mlir-print-local-scope",
     "mlir-disable-threading",
     "verify-each",
     "mlir-print-op-on-diagnostic",
@@ -101,7 +104,12 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let pipelines: Result<Vec<_>> = args.pass_pipeline.iter().map(|text| passes::parse_pipeline(text)).collect();
     let passes = pipelines.map_err(Failure::Usage)?.concat();
     let (name, text) = session.quoted.insert(files::read(&args.file)?).clone();
-    let options = PrintOptions { generic: args.mlir_print_op_generic, locations: args.mlir_print_debuginfo };
+    let locations = match (args.mlir_print_debuginfo, args.mlir_print_local_scope) {
+        (false, _) => Locations::Hidden,
+        (true, false) => Locations::Aliased,
+        (true, true) => Locations::InPlace,
+    };
+    let options = PrintOptions { generic: args.mlir_print_op_generic, locations };
 
     let whole = Source::new(&text, &name);
     let (mut pieces, mut failed) = (Vec::new(), false);

@@ -11,7 +11,7 @@ impl Printer {
     pub fn executor_op(&mut self, op: Op, kind: Kind) -> bool {
         match kind {
             Kind::Island => self.island(Island(op)),
-            Kind::Replicate => self.replicate(Replicate(op)),
+            Kind::Replicate if has_one_type_per_input(Replicate(op)) => self.replicate(Replicate(op)),
             Kind::Graph => {
                 self.text("tf_executor.graph ");
                 self.region(op.region(0), true);
@@ -132,4 +132,9 @@ impl Printer {
             printer.text(" ");
         });
     }
+}
+
+/// The custom form cannot show operands whose types differ from their argument's.
+fn has_one_type_per_input(replicate: Replicate) -> bool {
+    replicate.body().args().all(|arg| replicate.operands_of(arg.index()).all(|operand| operand.ty() == arg.ty()))
 }

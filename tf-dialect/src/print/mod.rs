@@ -4,7 +4,9 @@ mod builtin_ops;
 mod executor_ops;
 mod value_names;
 
-use ir::{Attr, Block, Func, Map, Module, Name, Op, Region, Type, TypeView, Value};
+use std::sync::Arc;
+
+use ir::{Attr, Block, Func, IndexSet, Loc, Map, Module, Name, Op, Region, Type, TypeView, Value};
 use rayon::prelude::*;
 
 use crate::{Kind, TfOp, Traits};
@@ -14,8 +16,18 @@ use value_names::Names;
 pub struct PrintOptions {
     /// Use no custom forms.
     pub generic: bool,
-    /// Follow each op with its `loc(...)`.
-    pub locations: bool,
+    pub locations: Locations,
+}
+
+/// How to show where each op came from.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Locations {
+    #[default]
+    Hidden,
+    /// `loc("name")` after each op.
+    InPlace,
+    /// `loc(#loc1)` after each op, and the aliases at the end.
+    Aliased,
 }
 
 /// The text of an op, usually a module, ending in a newline.
@@ -26,8 +38,16 @@ pub fn print(op: Op, options: PrintOptions) -> Vec<u8> {
 /// The same text in pieces, for a caller that writes them out and need not join them.
 pub fn print_pieces(op: Op, options: PrintOptions) -> Vec<Vec<u8>> {
     let mut printer = Printer::new(options, 0);
+    if options.locations == Locations::Aliased {
+        let mut aliases = IndexSet::default();
+        op.walk(|inner| _ = aliases.insert(inner.loc().as_stated()));
+        printer.aliases = Arc::new(aliases);
+    }
     printer.names.name_results(op);
     printer.line(op);
+    for (index, loc) in Arc::clone(&printer.aliases).iter().enumerate() {
+        printer.text(&format!("{} = {loc}\n", alias(index)));
+    }
     printer.pieces.push(printer.out);
     printer.pieces
 }
@@ -58,6 +78,7 @@ struct Printer {
     options: PrintOptions,
     indent: usize,
     names: Names,
+    aliases: Arc<IndexSet<Loc>>,
     /// The text of the attributes of an op in generic form: that before its regions, and that after.
     known_attrs: Map<(Kind, smallvec::SmallVec<[(Name, Attr); 8]>), [Box<[u8]>; 2]>,
 }
@@ -65,7 +86,7 @@ struct Printer {
 impl Printer {
     fn new(options: PrintOptions, indent: usize) -> Printer {
         let names = Names::new(options.generic);
-        Printer { pieces: Vec::new(), out: Vec::new(), options, indent, names, known_attrs: Map::default() }
+        Printer { pieces: Vec::new(), out: Vec::new(), options, indent, names, aliases: Arc::default(), known_attrs: Map::default() }
     }
 
     fn line(&mut self, op: Op) {
@@ -87,8 +108,9 @@ impl Printer {
     }
 
     fn end_line(&mut self, op: Op) {
-        if self.options.locations {
-            self.text(&format!(" {}", op.loc()));
+        if self.options.locations != Locations::Hidden {
+            let index = self.aliases.get_index_of(&op.loc().as_stated());
+            self.text(&index.map_or_else(|| format!(" {}", op.loc()), |index| format!(" loc({})", alias(index))));
         }
         self.text("\n");
     }
@@ -175,7 +197,7 @@ impl Printer {
         if ops.len() < 2 {
             return ops.into_iter().for_each(|op| self.line(op));
         }
-        let (options, indent) = (self.options, self.indent);
+        let (options, indent, aliases) = (self.options, self.indent, &self.aliases);
         let print = |printer: &mut Printer, &op: &Op| {
             printer.names = Names::new(options.generic);
             printer.line(op);
@@ -183,7 +205,7 @@ impl Printer {
             std::mem::take(&mut printer.pieces)
         };
         self.pieces.push(std::mem::take(&mut self.out));
-        self.pieces.par_extend(ops.par_iter().map_init(|| Printer::new(options, indent), print).flatten_iter());
+        self.pieces.par_extend(ops.par_iter().map_init(|| Printer { aliases: Arc::clone(aliases), ..Printer::new(options, indent) }, print).flatten_iter());
     }
 
     fn block_header(&mut self, region: Region, block: Block) {
@@ -303,6 +325,10 @@ impl Printer {
             self.types(op.operand_types());
         }
     }
+}
+
+fn alias(index: usize) -> String {
+    if index == 0 { "#loc".to_owned() } else { format!("#loc{index}") }
 }
 
 fn attrs_except(op: Op, shown: &[&str]) -> impl Iterator<Item = (Name, Attr)> {

@@ -77,8 +77,9 @@ impl<'a> Reader<'a> {
                 let element = self.type_where("an element type", |view| {
                     !matches!(view, TypeView::Tensor { .. } | TypeView::Function { .. } | TypeView::None)
                 })?;
+                let encoding = if shape.is_some() && self.eat(",") { Some(self.attr()?) } else { None };
                 self.expect(">")?;
-                Ok(Type::tensor(shape.as_deref(), element))
+                Ok(shape.map_or_else(|| Type::unranked(element), |shape| Type::encoded(&shape, element, encoding)))
             }
             "complex" => {
                 self.expect("<")?;

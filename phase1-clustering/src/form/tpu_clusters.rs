@@ -1,0 +1,136 @@
+//! Gathers the ops of a block that have the same `_replication_info` into a `tf_device.cluster`.
+//! ```text
+//! TPUReplicateMetadata {"c", num_replicas = 2}       tf_device.replicate([%a, %b] as %x) {n = 2} {
+//! %x = TPUReplicatedInput(%a, %b)                =>    tf_device.cluster { %y = Neg(%x) } {"c"}
+//! %y = Neg(%x) {"c"}                                 }
+//! TPUReplicatedOutput(%y)
+//! ```
+//! The cluster takes the place of its last op. An op in between that depends on the cluster, for a value or through a
+//! side effect, moves after it. Those dependencies are kept up to date as clusters form, so two clusters that share a
+//! variable stay in program order.
+
+use tf_dialect::prelude::*;
+use tf_transforms::side_effects::ModuleEffects;
+
+use super::{clean_attributes, replicate};
+use crate::order::{Dependencies, move_all_after, ops_between};
+
+pub const PASS: Pass = Pass::module("tf-tpu-cluster-formation", "Gathers the ops of each TPU computation into a replicated cluster", run);
+
+fn run(module: Module) -> Result<()> {
+    let effects = ModuleEffects::new(module);
+    ir::par_map(&module.funcs(), |&func| {
+        let mut blocks = IndexSet::default();
+        let mut boundaries = Vec::new();
+        func.walk(|op| match op.kind() {
+            // Constants are merged and moved without regard to their attributes, so their marks mean nothing.
+            Kind::Const => [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE].into_iter().for_each(|name| _ = op.remove_attr(name)),
+            Kind::TPUReplicateMetadata => _ = blocks.insert(op.block()),
+            Kind::TPUReplicatedInput | Kind::TPUReplicatedOutput => boundaries.push(op),
+            _ => {}
+        });
+        if !blocks.is_empty() {
+            let effects = effects.analyze(func);
+            blocks.into_iter().try_for_each(|block| form_clusters(block, &mut Dependencies::new(block, &effects)))?;
+        }
+        boundaries.into_iter().rev().filter(|op| !op.is_erased()).try_for_each(remove_boundary)
+    })
+    .map(drop)
+}
+
+fn form_clusters(block: Block, dependencies: &mut Dependencies) -> Result<()> {
+    let metadata = take_metadata(block)?;
+    for (name, members) in members_by_cluster(block)? {
+        let Some(&metadata) = metadata.get(&name) else {
+            members[0].warn(format_args!("belongs to the cluster {name}, which has no TPUReplicateMetadata"));
+            continue;
+        };
+        let dependents = ops_to_move_after(&members, dependencies)?;
+        let cluster = crate::edit::wrap(Builder::after(members[members.len() - 1]), Kind::Cluster, &members);
+        move_all_after(cluster, dependents);
+        cluster.set_loc(metadata.loc());
+        members.iter().for_each(|member| member.walk(clean_attributes::strip_placement));
+        let stated = metadata.attrs().into_iter().filter(|(name, _)| !matches!(name.as_str(), "name" | "num_replicas"));
+        stated.for_each(|(name, value)| cluster.set_attr(name.as_str(), value));
+        dependencies.merge(&members, replicate::replicate(cluster, metadata)?);
+    }
+    Ok(())
+}
+
+/// Erases each `TPUReplicateMetadata`, and returns it under its cluster's name.
+fn take_metadata(block: Block) -> Result<Map<Attr, Op>> {
+    let mut found = Map::default();
+    for op in block.ops().filter(|op| op.is(Kind::TPUReplicateMetadata)) {
+        let Some(name) = op.attr(names::REPLICATION_INFO).filter(|name| name.as_str().is_some_and(|name| !name.is_empty())) else {
+            bail!(op, "does not name its cluster"; "give it the '{}' of the cluster's ops", names::TPU_REPLICATE);
+        };
+        if let Some(other) = found.insert(name, op) {
+            let error = op.error(format_args!("describes the cluster {name} a second time"));
+            return Err(error.note(other.loc(), "the first is here").help("remove one, or give the clusters different names"));
+        }
+        op.erase();
+    }
+    Ok(found)
+}
+
+/// The ops of each cluster, in program order.
+fn members_by_cluster(block: Block) -> Result<IndexMap<Attr, Vec<Op>>> {
+    let (mut clusters, mut device_types) = (IndexMap::<Attr, Vec<Op>>::default(), IndexSet::default());
+    for op in block.ops() {
+        let (name, device_type) = (op.attr(names::REPLICATION_INFO), op.str_attr(names::COMPILE_DEVICE_TYPE));
+        match (name, device_type) {
+            (Some(name), _) if name.as_bytes().is_none_or(<[u8]>::is_empty) => bail!(op, "has an empty '{}'", names::REPLICATION_INFO),
+            (None, None | Some("")) => continue,
+            (_, Some(other)) if !["", "CPU", "GPU", "TPU"].contains(&other) => bail!(op, "is compiled for '{other}'"; "the device types are CPU, GPU and TPU"),
+            (Some(_), None) | (None, Some("TPU")) => {
+                bail!(op, "has only one of '{}' and '{}'", names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE; "give it both, or neither");
+            }
+            (Some(name), Some("TPU")) => clusters.entry(name).or_default().push(op),
+            _ => {}
+        }
+        device_types.extend(device_type.filter(|device_type| !device_type.is_empty()));
+    }
+    if let (Some(parent), 2..) = (block.parent_op(), device_types.len()) {
+        bail!(parent, "mixes ops compiled for {} and for {}", device_types[0], device_types[1]; "put them in separate functions");
+    }
+    Ok(clusters)
+}
+
+/// The ops between the first and the last member that must come after the cluster.
+fn ops_to_move_after(members: &[Op], dependencies: &Dependencies) -> Result<Vec<Op>> {
+    let after = dependencies.dependents_between(members);
+    if after.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (is_member, mut before) = (Set::from_iter(members.iter().copied()), Set::default());
+    for op in Vec::from_iter(ops_between(members[0], members[members.len() - 1])).into_iter().rev() {
+        if is_member.contains(&op) || before.contains(&op) {
+            before.extend(dependencies.of(op).into_iter().filter(|earlier| after.contains(earlier)));
+        }
+    }
+    // An op that is wanted on both sides stays before. The order of effects that this gives up was only that of the
+    // graph's listing, but a value cannot be used before it is made.
+    let mut moved: Set<Op> = after.iter().copied().filter(|op| !before.contains(op)).collect();
+    moved.extend(is_member);
+    for &op in after.iter().filter(|op| before.contains(op)) {
+        let uses_result = |inner: Op| inner.operands().filter_map(Value::def).any(|def| moved.contains(&def));
+        if op.find(uses_result).is_some() {
+            bail!(op, "is outside a cluster, but both needs a result of it and must run before it"; "add it to the cluster, with outside compilation if it must run on the host");
+        }
+        op.warn("has side effects between those of a cluster, and will run before all of them");
+    }
+    Ok(after.into_iter().filter(|op| !before.contains(op)).collect())
+}
+
+/// Removes a replicated input or output that no `tf_device.replicate` took over.
+fn remove_boundary(op: Op) -> Result<()> {
+    if op.num_operands() == 1 && op.num_results() == 1 {
+        op.result(0).replace_all_uses(op.operand(0));
+    }
+    if let Some(user) = op.users().first() {
+        let error = op.error("is used, but belongs to no replicated cluster").note(user.loc(), "the use is here");
+        return Err(error.help("check that the cluster's ops and its TPUReplicateMetadata have the same _tpu_replicate"));
+    }
+    op.erase();
+    Ok(())
+}

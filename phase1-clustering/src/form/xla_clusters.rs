@@ -1,0 +1,44 @@
+//! Puts each outermost call that must be compiled in a cluster of its own.
+//! ```text
+//! tf.StatefulPartitionedCall {f = @f, _xla_compile_device_type = "CPU"}  =>  tf_device.cluster { the call }
+//! ```
+
+use tf_dialect::prelude::*;
+use tf_transforms::calls;
+use tf_transforms::edit::placement_attrs;
+
+use super::{FUNCTION_NAME, SOFT_PLACEMENT};
+use crate::prepare::validate_xla_inputs::is_entry;
+
+pub const PASS: Pass = Pass::module("tf-xla-cluster-formation", "Puts each outermost compiled call in a cluster", run);
+
+fn run(module: Module) -> Result<()> {
+    let symbols = SymbolTable::new(module);
+    let mut reached: IndexSet<Func> = module.funcs().into_iter().filter(|&func| is_entry(func)).collect();
+    let mut next = 0;
+    while let Some(&func) = reached.get_index(next) {
+        next += 1;
+        for (op, callee) in calls::calls_in(&symbols, func) {
+            let is_partitioned_call = matches!(op.kind(), Kind::PartitionedCall | Kind::StatefulPartitionedCall);
+            if is_partitioned_call && op.has_attr(names::COMPILE_DEVICE_TYPE) {
+                wrap(op, callee);
+            } else if !callee.is_declaration() {
+                // The runtime places and partitions such a call as a unit, which inlining would undo.
+                if is_partitioned_call {
+                    callee.set_attr("tf._noinline", true);
+                }
+                reached.insert(callee);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn wrap(call: Op, callee: Func) {
+    let body = Block::new([]);
+    let cluster = Builder::before(call).op(Kind::Cluster).results(call.result_types()).attrs(placement_attrs(call));
+    let cluster = cluster.attr(FUNCTION_NAME, callee.symbol()).attr(SOFT_PLACEMENT, true).region([body]).build();
+    call.results().zip(cluster.results()).for_each(|(inner, outer)| inner.replace_all_uses(outer));
+    call.move_to_end(body);
+    Builder::after(call).effect(Kind::DeviceReturn, call.results());
+}

@@ -1,0 +1,38 @@
+//! Gives an argument that `TPUAnnotateTensorsWithDynamicShape` marks a dynamic first dimension, bounded by its size.
+
+use itertools::Itertools;
+use tf_dialect::prelude::*;
+
+pub const PASS: Pass = Pass::module("tf-tpu-annotate-dynamic-shape-inputs", "Gives marked cluster arguments a bounded dynamic shape", run);
+
+fn run(module: Module) -> Result<()> {
+    let marks = module.ops_of(Kind::TPUAnnotateTensorsWithDynamicShape);
+    if marks.is_empty() {
+        return Ok(());
+    }
+    for (cluster, func) in super::outlined_clusters(module)? {
+        let marked: Vec<Value> = func.args().filter(|arg| is_marked(cluster.operand(arg.index()))).collect();
+        for arg in &marked {
+            let Some([bound @ 0.., rest @ ..]) = arg.ty().shape() else {
+                bail!(cluster, "has a dynamic argument {} of type {}, which gives it no bound", arg.index(), arg.ty(); "give its first dimension its largest size");
+            };
+            let bounds = std::iter::once(bound.to_string()).chain(rest.iter().map(|_| "?".to_owned())).join(", ");
+            let encoding = Attr::opaque("mhlo", format!("type_extensions<bounds = [{bounds}]>"), None);
+            arg.set_type(Type::encoded(&[&[DYNAMIC], rest].concat(), arg.ty().element(), Some(encoding)));
+        }
+        if !marked.is_empty() {
+            func.sync_type();
+            cluster.set_attr("_dynamic_arg_index", Attr::array(marked.iter().map(|arg| arg.index() as i32)));
+        }
+    }
+    for mark in marks {
+        ensure!(mark.num_operands() == mark.num_results(), mark, "must have one result for each operand");
+        mark.replace_with(mark.operands());
+    }
+    Ok(())
+}
+
+fn is_marked(value: Value) -> bool {
+    let inner = value.def_of(Kind::Launch).and_then(|launch| launch.body().terminator().get_operand(value.index()));
+    inner.is_some_and(|inner| inner.def_of(Kind::TPUAnnotateTensorsWithDynamicShape).is_some())
+}

@@ -1,0 +1,66 @@
+//! Sends a host value to the first replica only; the others get it over the TPUs' own, faster network.
+//! ```text
+//! tf_device.replicate {                 tf_device.replicate([%w, %zeros, %zeros, %zeros] as %own) {
+//!   tf_device.cluster { use(%w) }   =>    tf_device.cluster { use(XlaAllReduce(%own)) }
+//! }                                     }
+//! ```
+
+use tf_dialect::prelude::*;
+use tf_dialect::views::Replicate;
+
+use crate::prepare::cores_per_replica;
+
+pub const PASS: Pass = Pass::per_function("tf-xla-broadcast", "Broadcasts host values to many replicas on the device", run);
+
+/// With fewer, sending each replica its own copy is as fast.
+const FEWEST_REPLICAS: usize = 4;
+/// Tells runtime lowering which ops are part of a broadcast.
+const MARKER: &str = "_ici_weight_distribution_mlir_bridge_marker";
+
+fn run(func: Func) -> Result<()> {
+    for cluster in func.ops_of(Kind::Cluster) {
+        let replicate = cluster.enclosing(Kind::Replicate).and_then(TfOp::view::<Replicate>);
+        if let Some(replicate) = replicate.filter(|replicate| replicate.n() >= FEWEST_REPLICAS) {
+            // Without SPMD, only the first core of each replica would take part in the sum.
+            if cores_per_replica(cluster) == 1 || cluster.flag(names::USE_SPMD) {
+                broadcast(cluster, replicate)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
+    let suits = |value: &Value| matches!(value.dtype(), DType::F32 | DType::BF16) && value.ty().static_shape().is_some() && !value.is_ref();
+    let values: Vec<Value> = cluster.captured_values().into_iter().filter(|value| suits(value) && !value.is_defined_in(replicate.op())).collect();
+    if values.is_empty() {
+        return Ok(());
+    }
+    let hosts = crate::hosts::replica_hosts(cluster)?;
+    let host_alias = crate::hosts::host_device(cluster, 0)?;
+    let (n, first_new) = (replicate.n(), replicate.num_replicated_args());
+    let mut operands: Vec<Value> = replicate.operands().collect();
+    let packed = operands.split_off(first_new * n);
+    let group = Tensor::from_ints(DType::I32, &[1, n as i64], &Vec::from_iter(0..n as i64));
+    let mut sums = Mapping::default();
+    for (index, &value) in values.iter().enumerate() {
+        let (ty, mut zeros) = (value.ty(), Map::default());
+        let dummy = || Builder::before(replicate.op()).op(Kind::TPUDummyInput).attr("shape", tf_dialect::attrs::shape(ty.shape())).attr(MARKER, true).result(ty).value();
+        operands.push(value);
+        operands.extend(hosts[1..].iter().map(|host| *zeros.entry(host).or_insert_with(dummy)));
+        let (own, b) = (replicate.body().insert_arg(first_new + index, ty), Builder::before(cluster));
+        let on_host = b.launch_around(&host_alias, b.op(Kind::Identity).operand(own).result(ty).attr(MARKER, true).build());
+        on_host.set_attr(MARKER, true);
+        let b = Builder::at_start(cluster.body());
+        let sum = b.op(Kind::XlaAllReduce).operands([on_host.result(0), b.constant(&group)]).result(ty);
+        sums.insert(value, sum.attr("mode", "CrossReplica").attr("reduce_op", "Add").value());
+    }
+    cluster.remap_operands(&sums);
+    replicate.set_inputs(&operands, &packed);
+    // The packed arguments have moved up.
+    if let Some(mirrored) = replicate.attr(names::MIRRORED_VARIABLE_INDICES).and_then(Attr::as_ints) {
+        let moved = mirrored.into_iter().map(|index| if index < first_new as i64 { index } else { index + values.len() as i64 });
+        replicate.set_attr(names::MIRRORED_VARIABLE_INDICES, Attr::array(moved));
+    }
+    Ok(())
+}

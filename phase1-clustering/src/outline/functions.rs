@@ -1,0 +1,36 @@
+//! Makes each cluster, or each launch, a function of the values that it captures.
+//! ```text
+//! tf_device.cluster { Neg(%x) }  =>  tf_device.cluster_func(%x) {func = @_func}
+//! ```
+
+use tf_dialect::prelude::*;
+
+use crate::form::FUNCTION_NAME;
+
+pub const CLUSTERS: Pass =
+    Pass::module("tf-device-cluster-outlining", "Makes each cluster a function", |module| run(module, Kind::Cluster, Kind::ClusterFunc));
+
+pub const LAUNCHES: Pass =
+    Pass::module("tf-device-launch-outlining", "Makes each launch a function", |module| run(module, Kind::Launch, Kind::LaunchFunc));
+
+fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
+    let outline_all = |func: &Func| Ok(Vec::from_iter(func.ops_of(region_kind).into_iter().map(|op| outline(op, call_kind))));
+    let mut symbols = SymbolTable::new(module);
+    for (call, func) in ir::par_map(&module.funcs(), outline_all)?.into_iter().flatten() {
+        call.set_attr("func", symbols.insert(func).reference());
+    }
+    Ok(())
+}
+
+/// The call, which names nothing yet, and its function, which is in no module yet.
+fn outline(op: Op, call_kind: Kind) -> (Op, Func) {
+    let (captured, body) = (op.captured_values(), op.body());
+    op.remap_operands(&captured.iter().map(|&value| (value, body.add_arg(value.ty()))).collect());
+    let returned = body.terminator();
+    Builder::before(returned).effect(Kind::Return, returned.operands());
+    returned.erase();
+    let func = Func::new(op.str_attr(FUNCTION_NAME).unwrap_or("_func"), body, op.loc());
+    let call = Builder::before(op).op(call_kind).attrs(op.attrs()).operands(captured).results(op.result_types()).build();
+    op.replace_with(call.results());
+    (call, func)
+}

@@ -1,0 +1,31 @@
+//! Making each cluster a function, and telling XLA about that function's arguments.
+
+pub mod aliases;
+pub mod bound_dynamic_inputs;
+pub mod broadcast;
+pub mod functions;
+pub mod same_across_replicas;
+pub mod sink_constants;
+pub mod verify;
+
+use tf_dialect::prelude::*;
+
+/// Each `tf_device.cluster_func` with its function, if that has a body.
+pub fn outlined_clusters(module: Module) -> Result<Vec<(Op, Func)>> {
+    let (symbols, mut found) = (SymbolTable::new(module), Vec::new());
+    for cluster in module.ops_of(Kind::ClusterFunc) {
+        if let Some(func) = symbols.callee(cluster, "func") {
+            let fits = func.input_types().len() == cluster.num_operands() && func.output_types().len() == cluster.num_results();
+            ensure!(fits, cluster, "does not fit the signature of @{}", func.symbol());
+            found.push((cluster, func));
+        }
+    }
+    Ok(found)
+}
+
+/// Sets an attribute on some arguments of a function.
+fn annotate_args(func: Func, name: &str, values: impl IntoIterator<Item = (usize, Attr)>) {
+    let mut attrs = func.arg_attrs();
+    values.into_iter().for_each(|(index, value)| attrs[index] = attrs[index].with(name, value));
+    func.set_arg_attrs(attrs);
+}

@@ -1,0 +1,60 @@
+//! The host's ends of the transfers between it and a cluster.
+
+use ir::NewOp;
+use tf_dialect::prelude::*;
+
+pub struct Channels<'a> {
+    pub cluster: Op,
+    pub per_core: bool,
+    next_key: &'a mut usize,
+    /// Stands for the key of the compiled program, until there is one.
+    program: Value,
+    ordinal: Ordinal,
+}
+
+/// Which of its host's TPUs the cluster runs on.
+enum Ordinal {
+    Known(i64),
+    /// It differs between replicas.
+    Placeholder(Value),
+}
+
+impl<'a> Channels<'a> {
+    /// `start` is at the start of the host's program.
+    pub fn new(cluster: Op, start: Builder, per_core: bool, next_key: &'a mut usize) -> Result<Channels<'a>> {
+        let program = start.simple(Kind::_XlaCompileMlirPlaceholderProgramKey, [], DType::String.tensor(&[3]));
+        let ordinal = match cluster.enclosing(Kind::Replicate) {
+            Some(_) => Ordinal::Placeholder(start.op(Kind::_TPUDeviceOrdinalPlaceholder).attr("logical_core", 0i64).result(DType::I64.scalar()).value()),
+            None => Ordinal::Known(crate::hosts::device_ordinal(cluster, 0)?),
+        };
+        Ok(Channels { cluster, per_core, next_key, program, ordinal })
+    }
+
+    pub fn take_key(&mut self) -> usize {
+        std::mem::replace(self.next_key, *self.next_key + 1)
+    }
+
+    pub fn receive(&self, b: Builder, key: &str, types: impl IntoIterator<Item = Type>) -> Op {
+        self.transfer(b, [Kind::_XlaRecvAtHost, Kind::_XlaRecvAtHostV2], key, &[]).results(types).build()
+    }
+
+    pub fn send(&self, b: Builder, key: &str, values: &[Value]) {
+        self.transfer(b, [Kind::_XlaSendFromHost, Kind::_XlaSendFromHostV2], key, values).build();
+    }
+
+    fn transfer(&self, b: Builder, [fixed, replicated]: [Kind; 2], key: &str, values: &[Value]) -> NewOp {
+        let start = |kind: Kind| b.op(kind).operands(values.iter().copied()).operand(self.program);
+        let new = match self.ordinal {
+            Ordinal::Known(ordinal) => start(fixed).attr("device_ordinal", ordinal),
+            Ordinal::Placeholder(ordinal) => start(replicated).operand(ordinal),
+        };
+        let device_type = self.cluster.attr(names::COMPILE_DEVICE_TYPE).map(|device_type| ("device_type".into(), device_type));
+        new.attr("key", key).attr("_xla_has_host_transfer", true).attrs(device_type)
+    }
+
+    /// Drops what no transfer needed.
+    pub fn finish(self) {
+        let ordinal = if let Ordinal::Placeholder(ordinal) = self.ordinal { Some(ordinal) } else { None };
+        ordinal.into_iter().chain([self.program]).filter(|value| value.is_unused()).filter_map(Value::def).for_each(Op::erase);
+    }
+}

@@ -1,0 +1,96 @@
+//! Moves the host ops that nothing on the device precedes to before their cluster, and those that nothing on the
+//! device follows to after it. They then need no transfers.
+
+use tf_dialect::prelude::*;
+use tf_transforms::side_effects::ModuleEffects;
+
+use super::{PER_CORE, clusters_with_marks, is_marked, needs_only, unmark};
+use crate::edit::{retain_yielded, with_results, wrap};
+
+pub const PASS: Pass = Pass::module("tf-extract-head-tail-outside-compilation", "Moves leading and trailing host ops out of their cluster", run);
+
+fn run(module: Module) -> Result<()> {
+    let mut effects = None;
+    for func in module.funcs() {
+        let clusters = clusters_with_marks(func);
+        if !clusters.is_empty() {
+            let effects = effects.get_or_insert_with(|| ModuleEffects::new(module)).analyze(func);
+            for cluster in clusters {
+                let head = movable(cluster.body().ops_without_terminator(), |op| effects.predecessors(op), |op, head| needs_only(op, cluster, head));
+                launch_on_host(Builder::before(cluster), cluster, &Vec::from_iter(head))?;
+                let feeds_only = |op: Op, tail: &IndexSet<Op>| {
+                    op.users().into_iter().filter_map(|user| user.ancestor_in(op.block())).all(|user| user.is(Kind::DeviceReturn) || tail.contains(&user))
+                };
+                let tail = movable(cluster.body().ops_without_terminator().rev(), |op| effects.successors(op), feeds_only);
+                extract_tail(cluster, tail)?;
+            }
+        }
+        func.ops_of(Kind::Cluster).into_iter().for_each(forward_host_results);
+    }
+    Ok(())
+}
+
+/// The marked ops that can leave at the end that `ops` starts from. `neighbors` are the ops that side effects put
+/// between an op and that end, and `free` says whether values allow it to leave with those found so far.
+fn movable<'a>(ops: impl Iterator<Item = Op>, neighbors: impl Fn(Op) -> &'a [Op], free: impl Fn(Op, &IndexSet<Op>) -> bool) -> IndexSet<Op> {
+    let (mut leaving, mut blocking) = (IndexSet::default(), Set::default());
+    for op in ops {
+        let blocked = neighbors(op).iter().any(|neighbor| blocking.contains(neighbor));
+        if is_marked(op) && !op.has_attr(PER_CORE) && (!blocked || is_embedding(op)) && free(op, &leaving) {
+            leaving.insert(op);
+        }
+        if blocked || !(leaving.contains(&op) || is_embedding(op)) {
+            blocking.insert(op);
+        }
+    }
+    leaving
+}
+
+/// The embedding engine orders these itself.
+fn is_embedding(op: Op) -> bool {
+    matches!(op.kind(), Kind::RecvTPUEmbeddingActivations | Kind::SendTPUEmbeddingGradients) || op.kind().name().starts_with("tf.EnqueueTPUEmbedding")
+}
+
+fn launch_on_host(b: Builder, cluster: Op, ops: &[Op]) -> Result<()> {
+    if !ops.is_empty() {
+        let device = crate::hosts::host_device(cluster, 0)?;
+        wrap(b, Kind::Launch, ops).set_attr(names::DEVICE, device);
+        ops.iter().copied().for_each(unmark);
+    }
+    Ok(())
+}
+
+/// `tail` is in reverse order.
+fn extract_tail(cluster: Op, tail: IndexSet<Op>) -> Result<()> {
+    if tail.is_empty() {
+        return Ok(());
+    }
+    let terminator = cluster.body().terminator();
+    let mut returned: IndexSet<Value> = terminator.operands().collect();
+    for op in &tail {
+        returned.extend(op.captured_values().into_iter().chain(op.operands()).filter(|value| value.is_defined_in(cluster)));
+    }
+    returned.retain(|value| value.def().is_none_or(|def| !tail.contains(&def)));
+    cluster.results().zip(terminator.operands()).for_each(|(outer, inner)| outer.replace_all_uses(inner));
+    terminator.set_operands(returned.iter().copied());
+    let cluster = with_results(cluster, |_| false, returned.iter().map(|value| value.ty()));
+    launch_on_host(Builder::after(cluster), cluster, &Vec::from_iter(tail.into_iter().rev()))?;
+    for (inner, outer) in returned.into_iter().zip(cluster.results()).filter(|(inner, _)| inner.is_defined_in(cluster)) {
+        inner.replace_uses_if(outer, |each| !cluster.contains(each.op));
+    }
+    Ok(())
+}
+
+/// A value that the cluster only passes through need not visit the device.
+fn forward_host_results(cluster: Op) {
+    let returned: Vec<Value> = cluster.body().terminator().operands().collect();
+    // A partitioned value exists only on the cores.
+    let is_partitioned = |value: Value| value.def_of(Kind::TPUPartitionedInputV2).is_some();
+    let feeds_cores = |result: Value| result.users().iter().any(|user| user.is(Kind::TPUPartitionedOutputV2));
+    let stays = |(outer, &inner): (Value, &Value)| inner.is_defined_in(cluster) || is_partitioned(inner) || feeds_cores(outer);
+    let kept: Vec<bool> = cluster.results().zip(&returned).map(stays).collect();
+    if kept.len() == cluster.num_results() && kept.len() == returned.len() {
+        cluster.results().filter(|outer| !kept[outer.index()]).for_each(|outer| outer.replace_all_uses(returned[outer.index()]));
+        retain_yielded(cluster, |index| kept[index]);
+    }
+}

@@ -1,0 +1,107 @@
+//! Marks the ops of a cluster that XLA cannot compile, if soft placement allows them to run on the host.
+
+use std::fmt;
+
+use tf_dialect::prelude::*;
+
+use super::{is_for_host, is_marked};
+use crate::form::SOFT_PLACEMENT;
+
+pub const PASS: Pass = Pass::per_function("tf-mark-ops-for-outside-compilation", "Marks the ops of clusters that must run on the host", run);
+
+/// The start of the name of a mark that the user did not make.
+const AUTOMATIC: &str = "auto";
+
+/// Why an op runs on the host.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum HostReason {
+    Requested,
+    Strings,
+    NoLowering,
+    SharesVariant,
+    FeedsHost,
+}
+
+impl fmt::Display for HostReason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            HostReason::Requested => "the program asks for outside compilation",
+            HostReason::Strings => "it works on strings, which XLA does not have",
+            HostReason::NoLowering => "XLA has no such op",
+            HostReason::SharesVariant => "it shares a variant with a host op, and variants cannot be sent",
+            HostReason::FeedsHost => "it only prepares an argument for a host op",
+        })
+    }
+}
+
+/// Why `op` is marked for the host, if it is; for use once this pass has run.
+pub fn host_reason(op: Op) -> Option<HostReason> {
+    Some(match op.str_attr(names::OUTSIDE_COMPILATION)? {
+        "" => HostReason::FeedsHost,
+        AUTOMATIC => HostReason::SharesVariant,
+        name if name.starts_with(AUTOMATIC) => why_not_compilable(op).unwrap_or(HostReason::Requested),
+        _ => HostReason::Requested,
+    })
+}
+
+fn run(func: Func) -> Result<()> {
+    for cluster in func.ops_of(Kind::Cluster) {
+        let (mut marked, mut stuck) = (Vec::new(), Vec::new());
+        cluster.walk_post(|op| match is_marked(op) {
+            true => marked.push(op),
+            false => stuck.extend(why_not_compilable(op).map(|reason| (op, reason))),
+        });
+        if !cluster.flag(SOFT_PLACEMENT) {
+            let help = "turn on soft placement with tf.config.set_soft_device_placement(True), or wrap the op in tf.tpu.outside_compilation";
+            let refusals = stuck.drain(..).filter(|&(op, _)| !is_for_host(op));
+            Error::all(refusals.map(|(op, reason)| op.error(format_args!("cannot be compiled: {reason}")).help(help)))?;
+        }
+        for (number, &(op, _)) in stuck.iter().enumerate() {
+            op.set_attr(names::OUTSIDE_COMPILATION, format!("{AUTOMATIC}{number}"));
+            marked.push(op);
+        }
+        mark_variant_neighbors(cluster, &mut marked);
+        // An op moves to the host with all that it holds.
+        marked.into_iter().filter(|op| op.ancestors().any(is_marked)).for_each(|op| _ = op.remove_attr(names::OUTSIDE_COMPILATION));
+    }
+    Ok(())
+}
+
+fn why_not_compilable(op: Op) -> Option<HostReason> {
+    let kind = op.kind();
+    // XLA drops an assertion, which is far cheaper than a trip to the host.
+    if !op.is_tf() || matches!(kind, Kind::Assert | Kind::Yield) {
+        return None;
+    }
+    let is_string = |ty: Type| ty.dtype() == DType::String || ty.subtypes().iter().any(|subtype| subtype.dtype() == DType::String);
+    if op.operand_types().chain(op.result_types()).any(is_string) {
+        return Some(HostReason::Strings);
+    }
+    (!phase2_lowering::has_rule(kind) && !is_compiled_by_other_means(kind)).then_some(HostReason::NoLowering)
+}
+
+/// Ops that belong on the device though phase 2 has no rule for them: later passes rewrite them, or TensorFlow's
+/// runtime compiles them from the module that we embed.
+fn is_compiled_by_other_means(kind: Kind) -> bool {
+    use Kind::*;
+    let name = kind.name();
+    let is_embedding = name.contains("TPUEmbedding") && !name.starts_with("tf.Enqueue") && !name.starts_with("tf.DynamicEnqueue");
+    is_embedding
+        || ["tf.Xla", "tf._Xla", "tf.Uniform"].iter().any(|family| name.starts_with(family))
+        || matches!(kind, Where | Unique | UniqueV2 | TPUAnnotateTensorsWithDynamicShape | TPUCopyWithDynamicShape)
+}
+
+/// A variant cannot be sent, so the ops that make and use one go to the host together.
+fn mark_variant_neighbors(cluster: Op, marked: &mut Vec<Op>) {
+    let mut next = 0;
+    while let Some(&op) = marked.get(next) {
+        next += 1;
+        let makers = op.operands().filter(|value| value.is_variant()).filter_map(Value::def);
+        for other in makers.chain(op.results().filter(|value| value.is_variant()).flat_map(Value::users)) {
+            if cluster.contains(other) && !other.kind().has(Traits::TERMINATOR) && !is_for_host(other) {
+                other.set_attr(names::OUTSIDE_COMPILATION, AUTOMATIC);
+                marked.push(other);
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Outside compilation: the ops of a cluster that run on the host.
+//!
+//! Those at the start and the end of a cluster simply move out of it. The rest run beside the cluster, which sends
+//! them their operands and waits for their results.
+
+pub mod expand_head;
+pub mod extract;
+pub mod head_and_tail;
+pub mod mark;
+pub mod merge_ifs;
+
+use tf_dialect::prelude::*;
+
+/// On a marked op that runs once for each core, on that core's part of its operands.
+const PER_CORE: &str = "_xla_map_outside_compilation";
+
+fn is_marked(op: Op) -> bool {
+    op.has_attr(names::OUTSIDE_COMPILATION)
+}
+
+/// Whether `op` is marked, or is inside an op that is.
+fn is_for_host(op: Op) -> bool {
+    is_marked(op) || op.ancestors().any(is_marked)
+}
+
+/// Each cluster that has a marked op.
+fn clusters_with_marks(func: Func) -> Vec<Op> {
+    func.find_all(|op| op.is(Kind::Cluster) && op.find(is_marked).is_some())
+}
+
+/// Whether all that `op` uses is made outside `cluster`, by `op` itself, or by one of `head`.
+fn needs_only(op: Op, cluster: Op, head: &IndexSet<Op>) -> bool {
+    let on_device = |value: Value| value.def().is_some_and(|def| def.parent() == Some(cluster) && !head.contains(&def));
+    op.find(|inner| inner.operands().any(on_device)).is_none()
+}
+
+/// Clears an op that has moved to the host of what placed it.
+fn unmark(op: Op) {
+    op.walk(|inner| [names::OUTSIDE_COMPILATION, PER_CORE].into_iter().for_each(|name| _ = inner.remove_attr(name)));
+    op.remove_attr(names::DEVICE);
+}

@@ -1,0 +1,104 @@
+//! The clustering pipelines.
+
+use tf_transforms::control_flow::{drop_shape_invariant, to_regions};
+use tf_transforms::executor::{prune_graph, to_functional};
+use tf_transforms::{canonicalize, cse, inline, one_use, shapes};
+
+use ir::Pass;
+
+use crate::{form, outline, outside, prepare, resources};
+
+/// For TPU graphs.
+pub const REPLICATED: Pass = Pass::pipeline(
+    "tf-replicated-clustering-bridge-v2",
+    "Turns a TPU graph into outlined, sharded clusters",
+    &[FORM_AND_MARK, EXTRACT_AND_OUTLINE],
+);
+
+/// The first half of [`REPLICATED`]. It ends with every op still in its cluster, and those for the host marked.
+pub const FORM_AND_MARK: Pass = Pass::pipeline(
+    "form-and-mark",
+    "Forms TPU clusters, lifts their variables and marks their host ops",
+    &[
+        prepare::validate_tpu_inputs::PASS,
+        prepare::canonicalize_attributes::PASS,
+        prune_graph::PASS.with("ops-to-preserve=tf.TPUReplicateMetadata,tf.TPUCompilationResult,tf.TPUReplicatedOutput"),
+        to_functional::PASS,
+        // A function with one caller can take that caller's shapes.
+        one_use::PASS,
+        shapes::ALWAYS,
+        prepare::partitioned_ops_to_v2::PASS,
+        prepare::reorder_partitioned_inputs::PASS,
+        prepare::decompose_reduce_dataset::PASS,
+        form::tpu_clusters::PASS,
+        one_use::PASS,
+        form::clean_attributes::PASS,
+        // Rewrites drop attributes, so devices wait out the next few passes as launches.
+        form::launches::ONE_PER_OP,
+        canonicalize::PASS,
+        resources::decompose::IN_CLUSTERS,
+        outside::expand_head::PASS,
+        host_runtime::LAUNCHES_TO_DEVICES.with("legacy-graph-export=true"),
+        // From here on a cluster holds all its ops, so that passes need not look through calls.
+        to_regions::PASS,
+        inline::PASS,
+        // XLA needs each loop value to keep its shape, so shapes may be inferred through the loops of clusters.
+        drop_shape_invariant::IN_CLUSTERS,
+        shapes::ALWAYS,
+        canonicalize::PASS,
+        form::clean_attributes::PASS,
+        resources::lift::PASS,
+        canonicalize::PASS,
+        cse::PASS,
+        outside::merge_ifs::PASS,
+        outside::mark::PASS,
+    ],
+);
+
+/// The second half of [`REPLICATED`].
+pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
+    "extract-and-outline",
+    "Moves host ops out of TPU clusters, outlines them and infers their shardings",
+    &[
+        outside::head_and_tail::PASS,
+        outside::extract::PASS,
+        outline::verify::NO_HOST_MARKS,
+        // Ahead of outlining, which would turn a captured axis into a run-time argument.
+        outline::sink_constants::PASS,
+        resources::infer_devices::PASS,
+        resources::hoist_reads::PASS,
+        outline::broadcast::PASS,
+        outline::functions::CLUSTERS,
+        resources::read_for_write::PASS,
+        // Sharding follows the aliases, and partitioning needs the shardings.
+        outline::aliases::PASS,
+        resources::partition::PASS,
+        outline::same_across_replicas::PASS,
+        outline::bound_dynamic_inputs::PASS,
+        resources::hoist_writes::PASS,
+        outline::verify::PASS,
+    ],
+);
+
+/// For CPU and GPU graphs with `jit_compile` functions.
+pub const NON_REPLICATED: Pass = Pass::pipeline(
+    "tf-non-replicated-clustering-bridge-v2",
+    "Turns the compiled calls of a CPU or GPU graph into outlined clusters",
+    &[
+        prepare::validate_xla_inputs::PASS,
+        prepare::canonicalize_attributes::PASS,
+        prune_graph::PASS,
+        to_functional::PASS,
+        one_use::PASS,
+        shapes::ALWAYS,
+        form::xla_clusters::PASS,
+        canonicalize::PASS,
+        resources::decompose::IN_CLUSTERS,
+        shapes::ALWAYS,
+        canonicalize::PASS,
+        inline::PASS,
+        resources::lift::PASS,
+        outline::functions::CLUSTERS,
+        outline::verify::PASS,
+    ],
+);

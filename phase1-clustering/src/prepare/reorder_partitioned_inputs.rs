@@ -1,0 +1,61 @@
+//! Puts replication before partitioning, so that a replica's body can see each core's part.
+//! ```text
+//! %r0 = PartitionedInput(%a0, %a1)       %c0 = ReplicatedInput(%a0, %b0)
+//! %r1 = PartitionedInput(%b0, %b1)   =>  %c1 = ReplicatedInput(%a1, %b1)
+//! %x = ReplicatedInput(%r0, %r1)         %x = PartitionedInput(%c0, %c1)
+//! ```
+
+use tf_dialect::prelude::*;
+
+use super::{check_input_count, cores_per_replica};
+
+pub const PASS: Pass = Pass::per_function(
+    "tf-tpu-reorder-replicate-partitioned-inputs",
+    "Turns replicated partitioned inputs into partitioned replicated ones",
+    run,
+);
+
+fn run(func: Func) -> Result<()> {
+    let partitioned = func.ops_of(Kind::TPUPartitionedInputV2);
+    if partitioned.is_empty() {
+        return Ok(());
+    }
+    let cores = func.find(|op| op.is(Kind::TPUReplicateMetadata)).map(cores_per_replica);
+    for input in func.ops_of(Kind::TPUReplicatedInput) {
+        let replicas: Vec<Op> = input.operands().filter_map(|operand| operand.def_of(Kind::TPUPartitionedInputV2)).collect();
+        if !replicas.is_empty() {
+            ensure!(replicas.len() == input.num_operands(), input, "is partitioned for only some replicas"; "use TPUPartitionedInputV2 for all of them, or for none");
+            reorder(input, &replicas, cores)?;
+        }
+    }
+    partitioned.into_iter().filter(|op| op.is_unused()).for_each(Op::erase);
+    Ok(())
+}
+
+fn reorder(input: Op, replicas: &[Op], stated_cores: Option<i64>) -> Result<()> {
+    let (first, packed) = (replicas[0], replicas[0].flag("is_packed"));
+    let Some(cores) = (if packed { stated_cores } else { Some(first.num_operands() as i64) }) else {
+        bail!(first, "is packed, but no TPUReplicateMetadata gives the number of cores"; "add the metadata to this function");
+    };
+    ensure!((1..=xla_sharding::MAX_DEVICES as i64).contains(&cores), first, "is partitioned over {cores} cores");
+    for &replica in replicas {
+        let differing = ["partition_dims", names::XLA_SHARDING].into_iter().find(|name| replica.attr(name) != first.attr(name));
+        if let Some(name) = differing.or((replica.flag("is_packed") != packed).then_some("is_packed")) {
+            let error = replica.error(format_args!("differs in '{name}' from the same input of another replica"));
+            return Err(error.note(first.loc(), "the other is here").help("partition the input alike in all replicas"));
+        }
+        check_input_count(replica, cores, "cores")?;
+    }
+    let b = Builder::before(input);
+    let replicated = |core: usize| {
+        let mut parts: Vec<Value> = replicas.iter().map(|replica| replica.operand(if packed { 0 } else { core })).collect();
+        let shared = packed && parts.iter().all(|&part| part == parts[0]);
+        parts.truncate(if shared { 1 } else { parts.len() });
+        let new = b.op_like(input).result(parts[0].ty()).operands(parts);
+        (if packed { new.attr("is_packed", shared) } else { new }).value()
+    };
+    let parts: Vec<Value> = (0..cores as usize).map(replicated).collect();
+    let whole = b.op_like(first).operands(parts).results(input.result_types());
+    input.replace_with([(if packed { whole.attr("is_packed", false) } else { whole }).value()]);
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! How blocks use variables.
+
+use tf_dialect::prelude::*;
+use tf_dialect::types;
+
+/// How one block uses one variable, once its writes are forwarded: the reads all see the value at the block's start.
+#[derive(Default)]
+pub struct Accesses {
+    pub reads: Few<Op>,
+    pub write: Option<Op>,
+    /// A use that is not a plain read or write in the block itself.
+    pub other: Option<Op>,
+}
+
+pub type AccessesByHandle = IndexMap<Value, Accesses>;
+
+/// Forwards the block's writes, and lists what is left in order of first use. Passing a handle to the block's
+/// terminator is no use of it.
+pub fn of_block(block: Block) -> AccessesByHandle {
+    forward_writes(block);
+    let mut found = AccessesByHandle::default();
+    for op in block.ops_without_terminator() {
+        match op.kind() {
+            Kind::ReadVariableOp => found.entry(op.operand(0)).or_default().reads.push(op),
+            Kind::AssignVariableOp => found.entry(op.operand(0)).or_default().write = Some(op),
+            _ => for_each_handle(op, |user, handle| found.entry(handle).or_default().other = Some(user)),
+        }
+    }
+    found
+}
+
+fn for_each_handle(op: Op, mut visit: impl FnMut(Op, Value)) {
+    op.walk(|inner| inner.operands().filter(|operand| operand.is_resource()).for_each(|handle| visit(inner, handle)));
+}
+
+/// Replaces each read after a write with the written value, and drops each write that another overwrites.
+pub fn forward_writes(block: Block) {
+    let mut last_writes = Map::<Value, Op>::default();
+    for op in block.ops() {
+        match op.kind() {
+            Kind::ReadVariableOp => {
+                if let Some(write) = last_writes.get(&op.operand(0)) {
+                    op.replace_with([Builder::before(op).cast(write.operand(1), op.result(0).ty())]);
+                }
+            }
+            Kind::AssignVariableOp => last_writes.insert(op.operand(0), op).into_iter().for_each(Op::erase),
+            _ if last_writes.is_empty() => {}
+            _ => for_each_handle(op, |_, handle| _ = last_writes.remove(&handle)),
+        }
+    }
+}
+
+impl Accesses {
+    /// Erases the reads and the write, and returns the variable's value at the end of the block.
+    /// `initial` is its value at the start, and is needed if the block reads it or does not write it.
+    pub fn remove(&self, initial: Option<Value>) -> Option<Value> {
+        self.reads.iter().for_each(|read| read.replace_with(initial));
+        let last = self.write.map(|write| write.operand(1));
+        self.write.into_iter().for_each(Op::erase);
+        last.or(initial)
+    }
+}
+
+/// The most that is known of a variable's type: from its handle, and from its reads and writes.
+pub fn value_type<'a>(handle: Value, accesses: impl IntoIterator<Item = &'a Accesses>) -> Option<Type> {
+    let seen = |accesses: &'a Accesses| accesses.reads.iter().map(|read| read.result(0)).chain(accesses.write.map(|write| write.operand(1)));
+    let types = handle.subtype().into_iter().chain(accesses.into_iter().flat_map(seen).map(Value::ty));
+    types.reduce(|known, ty| types::refine(known, ty).unwrap_or(known))
+}

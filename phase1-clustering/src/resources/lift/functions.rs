@@ -1,0 +1,156 @@
+//! Lifting out of the functions that an `If`, a `Case`, a `While` or a call runs: they take and return values in
+//! place of handles.
+
+use tf_dialect::prelude::*;
+use tf_transforms::calls::passed_operands;
+
+use super::accesses::{self, Accesses};
+use super::{Lifter, regions};
+use crate::edit::{append_operands, assign, retain_operands, with_results};
+
+/// What became of a function's argument.
+#[derive(Clone, Copy, PartialEq)]
+enum Parameter {
+    /// It is not a handle.
+    Plain,
+    Unused,
+    Read(Type),
+    Written(Type),
+}
+
+#[derive(Clone)]
+pub struct LiftedCallee {
+    func: Func,
+    parameters: Vec<Parameter>,
+    /// For each result that was a handle, the argument that it returned.
+    returned: Vec<Option<usize>>,
+}
+
+impl Lifter<'_> {
+    pub fn lift_control_flow(&self, op: Op) -> Result<()> {
+        let funcs = self.own_functions(op)?;
+        funcs.iter().try_for_each(|&func| self.inside(op, func, || self.lift_within(func.body())))?;
+        if !op.operands().any(TfType::is_resource) {
+            return Ok(());
+        }
+        let parameters = pass_values(op, &funcs)?;
+        let handles = read_before(op, &parameters);
+        if !op.is(Kind::While) {
+            write_after(op, |_| true, &handles, &parameters);
+            return Ok(());
+        }
+        let kept = |index: usize| parameters[index] != Parameter::Unused;
+        op.results().zip(&handles).filter(|(result, _)| result.is_resource()).for_each(|(result, &handle)| result.replace_all_uses(handle));
+        let repeat = with_results(op, kept, []);
+        let after = Builder::after(repeat);
+        for (result, (&handle, parameter)) in repeat.results().zip(handles.iter().zip(&parameters).filter(|(_, parameter)| **parameter != Parameter::Unused)) {
+            if let Parameter::Read(ty) | Parameter::Written(ty) = *parameter {
+                result.set_type(ty);
+            }
+            if let Parameter::Written(_) = parameter {
+                assign(after, handle, result).build();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn lift_call(&self, call: Op) -> Result<()> {
+        let Some(callee) = self.callees(|callees| callees.symbols.callee(call, "f")) else { return Ok(()) };
+        let lifted = match self.callees(|callees| callees.lifted.get(&callee).cloned()) {
+            Some(known) => known,
+            None => self.inside(call, callee, || self.lift_callee(call, callee))?,
+        };
+        self.callees(|callees| callees.lifted.insert(callee, lifted.clone()));
+        let Some(LiftedCallee { func, parameters, returned }) = lifted else { return Ok(()) };
+        ensure!(call.num_results() == returned.len(), call, "does not take all results of @{}", callee.symbol());
+        call.set_attr("f", func.reference());
+        let handles = read_before(call, &parameters);
+        call.results().zip(&returned).for_each(|(result, argument)| argument.iter().for_each(|&index| result.replace_all_uses(handles[index])));
+        write_after(call, |index| returned[index].is_none(), &handles, &parameters);
+        Ok(())
+    }
+
+    /// A copy of the callee without handles; `None` if it has none.
+    fn lift_callee(&self, call: Op, callee: Func) -> Result<Option<LiftedCallee>> {
+        self.untangle(callee.op())?;
+        self.lift_within(callee.body())?;
+        let mut returned = Vec::new();
+        for value in callee.terminator().operands() {
+            ensure!(!value.is_resource() || value.def().is_none(), callee, "@{} returns a variable that it was not given", callee.symbol(); "create the variable outside the compiled function");
+            returned.push(value.is_resource().then(|| value.index()));
+        }
+        if !callee.args().any(TfType::is_resource) {
+            return Ok(None);
+        }
+        let func = self.callees(|callees| callees.copy(callee, "resource_lifted"));
+        func.retain_results(|index| returned[index].is_none());
+        Ok(Some(LiftedCallee { func, parameters: pass_values(call, &[func])?, returned }))
+    }
+}
+
+/// Changes functions with the same arguments to take values for handles, and to return the written ones: in place for
+/// a loop's body, and otherwise after their other results.
+fn pass_values(op: Op, funcs: &[Func]) -> Result<Vec<Parameter>> {
+    let (is_loop, untouched) = (op.is(Kind::While), Accesses::default());
+    let by_func: Vec<_> = funcs.iter().map(|func| accesses::of_block(func.body())).collect();
+    let (mut parameters, mut added) = (Vec::new(), vec![Vec::new(); funcs.len()]);
+    for arg in funcs[0].args() {
+        let index = arg.index();
+        let accesses: Few<&Accesses> = funcs.iter().zip(&by_func).map(|(func, found)| found.get(&func.arg(index)).unwrap_or(&untouched)).collect();
+        if let Some(user) = accesses.iter().find_map(|each| each.other) {
+            bail!(user, "uses a variable in a way that cannot be lifted out of {}", op.name(); "read the variable, and pass the op its value");
+        }
+        if let Some(write) = accesses[0].write.filter(|_| is_loop) {
+            return Err(regions::write_in_condition(op, write));
+        }
+        let written = accesses.iter().any(|each| each.write.is_some());
+        let used = written || accesses.iter().any(|each| !each.reads.is_empty());
+        let Some(ty) = accesses::value_type(arg, accesses.iter().copied()).filter(|_| used) else {
+            parameters.push(if arg.is_resource() { Parameter::Unused } else { Parameter::Plain });
+            continue;
+        };
+        parameters.push(if written { Parameter::Written(ty) } else { Parameter::Read(ty) });
+        for (position, (func, accesses)) in funcs.iter().zip(accesses).enumerate() {
+            func.arg(index).set_type(ty);
+            let last = accesses.remove(Some(func.arg(index))).expect("there is an initial value");
+            match (is_loop, position) {
+                (true, 1) => func.terminator().set_operand(index, last),
+                (false, _) if written => added[position].push(last),
+                _ => {}
+            }
+        }
+    }
+    let kept = |index: usize| parameters[index] != Parameter::Unused;
+    if is_loop {
+        funcs[1].retain_results(kept);
+    }
+    for (func, added) in funcs.iter().zip(added) {
+        append_operands(func.terminator(), added);
+        func.retain_args(kept);
+    }
+    Ok(parameters)
+}
+
+/// Passes `op` values in place of handles, and returns what it was passed before.
+fn read_before(op: Op, parameters: &[Parameter]) -> Vec<Value> {
+    let passed: Vec<Value> = passed_operands(op).collect();
+    let skipped = op.num_operands() - passed.len();
+    for (index, (&handle, parameter)) in passed.iter().zip(parameters).enumerate() {
+        if let Parameter::Read(ty) | Parameter::Written(ty) = *parameter {
+            op.set_operand(skipped + index, Builder::before(op).simple(Kind::ReadVariableOp, [handle], ty));
+        }
+    }
+    retain_operands(op, |index| index < skipped || parameters[index - skipped] != Parameter::Unused);
+    passed
+}
+
+/// Gives `op` a result for each written variable, after those that `keep` accepts, and stores it.
+fn write_after(op: Op, keep: impl Fn(usize) -> bool, handles: &[Value], parameters: &[Parameter]) {
+    let written = |(&handle, parameter): (&Value, &Parameter)| if let Parameter::Written(ty) = *parameter { Some((handle, ty)) } else { None };
+    let written: Vec<(Value, Type)> = handles.iter().zip(parameters).filter_map(written).collect();
+    let new = with_results(op, keep, written.iter().map(|variable| variable.1));
+    let after = Builder::after(new);
+    for (&(handle, _), value) in written.iter().zip(new.results().skip(new.num_results() - written.len())) {
+        assign(after, handle, value).build();
+    }
+}

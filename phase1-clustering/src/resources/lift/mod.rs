@@ -1,0 +1,124 @@
+//! Moves the reads of variables before each cluster, and the writes after it.
+//! ```text
+//! tf_device.cluster {                  %old = ReadVariableOp(%v)
+//!   %old = ReadVariableOp(%v)      =>  %new = tf_device.cluster { Neg(%old) }
+//!   AssignVariableOp(%v, Neg(%old))    AssignVariableOp(%v, %new)
+//! }
+//! ```
+//! It works from the inside out. Once the control flow in a block has been lifted, the block touches a variable only
+//! by plain reads and writes. Forwarding each write to the reads after it leaves reads of the first value and at most
+//! one write, and those can leave the block. A variable that any other op uses stays where it is.
+
+mod accesses;
+mod functions;
+mod regions;
+mod untangle;
+
+use std::sync::Mutex;
+
+use tf_dialect::prelude::*;
+use tf_transforms::calls::CallGraph;
+
+pub const PASS: Pass = Pass::module("tf-resource-op-lifting", "Moves reads and writes of variables out of clusters, through control flow", run);
+
+fn run(module: Module) -> Result<()> {
+    let symbols = SymbolTable::new(module);
+    let callees = Mutex::new(Callees { graph: None, symbols, shared: Set::default(), lifted: Map::default(), active: Set::default() });
+    let names_functions = |op: Op| matches!(op.kind(), Kind::If | Kind::Case | Kind::While | Kind::PartitionedCall | Kind::StatefulPartitionedCall);
+    let lift_in = |func: Func, with_calls: bool| {
+        let clusters = func.ops_of(Kind::Cluster);
+        if !with_calls && clusters.iter().any(|cluster| cluster.find(names_functions).is_some()) {
+            return Ok(Some(func));
+        }
+        clusters.into_iter().try_for_each(|cluster| lift_cluster(&Lifter(&callees), cluster)).map(|()| None)
+    };
+    // Lifting through a call changes other functions, so only the functions without one go in parallel.
+    let with_calls = ir::par_map(&module.funcs(), |&func| lift_in(func, false))?;
+    with_calls.into_iter().flatten().try_for_each(|func| lift_in(func, true).map(drop))
+}
+
+fn lift_cluster(lifter: &Lifter, cluster: Op) -> Result<()> {
+    lifter.untangle(cluster)?;
+    lifter.lift_within(cluster.body())?;
+    regions::lift(cluster)
+}
+
+/// What is known of the functions that clusters run.
+struct Callees {
+    symbols: SymbolTable,
+    graph: Option<CallGraph>,
+    /// Functions that have gained a user since the graph was made.
+    shared: Set<Func>,
+    lifted: Map<Func, Option<functions::LiftedCallee>>,
+    /// The functions being worked on, to notice recursion.
+    active: Set<Func>,
+}
+
+struct Lifter<'a>(&'a Mutex<Callees>);
+
+impl Lifter<'_> {
+    fn callees<T>(&self, work: impl FnOnce(&mut Callees) -> T) -> T {
+        work(&mut self.0.lock().expect("no panic is caught"))
+    }
+
+    /// Lifts out of each op of `block` that has regions or runs functions.
+    fn lift_within(&self, block: Block) -> Result<()> {
+        for op in block.ops() {
+            match op.kind() {
+                // A cluster could not have been given a variable without a value.
+                Kind::VarIsInitializedOp => op.replace_with([Builder::before(op).scalar(DType::Bool, 1)]),
+                Kind::IfRegion | Kind::CaseRegion | Kind::WhileRegion => {
+                    op.blocks().try_for_each(|inner| self.lift_within(inner))?;
+                    regions::lift(op)?;
+                }
+                Kind::If | Kind::Case | Kind::While => self.lift_control_flow(op)?,
+                Kind::PartitionedCall | Kind::StatefulPartitionedCall => self.lift_call(op)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Does `work` on a function that `op` runs.
+    fn inside<T>(&self, op: Op, func: Func, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (fresh, depth) = self.callees(|callees| (callees.active.insert(func), callees.active.len()));
+        ensure!(fresh, op, "runs @{} recursively, which XLA cannot", func.symbol(); "rewrite the recursion as a loop");
+        ensure!(depth <= tf_dialect::limits::NESTING, op, "is nested in more than {} functions", tf_dialect::limits::NESTING);
+        let result = work();
+        self.callees(|callees| callees.active.remove(&func));
+        result
+    }
+
+    /// The functions of an If, Case or While, each copied first if anything else uses it.
+    fn own_functions(&self, op: Op) -> Result<Few<Func>> {
+        self.callees(|callees| {
+            let own = |reference: Attr| match callees.symbols.resolve(reference) {
+                Some(func) if !func.is_declaration() && callees.is_shared(func) => callees.copy(func, "lifted").reference(),
+                _ => reference,
+            };
+            tf_transforms::calls::replace_references(op, own);
+            tf_transforms::calls::functions_run_by(&callees.symbols, op).ok_or_else(|| op.error("runs a function that has no body"))
+        })
+    }
+}
+
+impl Callees {
+    fn is_shared(&mut self, func: Func) -> bool {
+        let users = self.graph.get_or_insert_with(|| CallGraph::new(&self.symbols)).users(func);
+        // A branch that an op names twice has one user, but must not be changed twice.
+        let references = users.iter().fold(0, |mut count, &user| {
+            tf_transforms::calls::for_each_reference(user, |reference| count += usize::from(reference == func.reference()));
+            count
+        });
+        references > 1 || self.shared.contains(&func)
+    }
+
+    fn copy(&mut self, func: Func, suffix: &str) -> Func {
+        self.graph.get_or_insert_with(|| CallGraph::new(&self.symbols));
+        self.shared.extend(tf_transforms::calls::calls_in(&self.symbols, func).into_iter().map(|(_, callee)| callee));
+        let copy = func.duplicate();
+        copy.set_attr("sym_name", format!("{}_{suffix}", func.symbol()));
+        copy.set_public(false);
+        self.symbols.insert(copy)
+    }
+}

@@ -1,0 +1,58 @@
+//! Lifting out of a cluster, an `IfRegion`, a `CaseRegion` or a `WhileRegion`.
+
+use tf_dialect::prelude::*;
+
+use super::accesses::{self, Accesses};
+use crate::edit::{append_operands, assign, with_results};
+
+pub fn lift(op: Op) -> Result<()> {
+    let blocks: Vec<Block> = op.blocks().collect();
+    let by_block: Vec<_> = blocks.iter().map(|&block| accesses::of_block(block)).collect();
+    let handles: IndexSet<Value> = by_block.iter().flat_map(|found| found.keys().copied()).collect();
+    let (is_loop, untouched) = (op.is(Kind::WhileRegion), Accesses::default());
+    let (mut written, mut initials, mut finals) = (Vec::new(), Vec::new(), vec![Vec::new(); blocks.len()]);
+
+    for handle in handles.into_iter().filter(|handle| !handle.is_defined_in(op)) {
+        let accesses: Few<&Accesses> = by_block.iter().map(|found| found.get(&handle).unwrap_or(&untouched)).collect();
+        let ty = accesses::value_type(handle, accesses.iter().copied());
+        let Some(ty) = ty.filter(|_| accesses.iter().all(|each| each.other.is_none())) else { continue };
+        if let Some(write) = accesses[0].write.filter(|_| is_loop) {
+            return Err(write_in_condition(op, write));
+        }
+        let read = accesses.iter().find_map(|each| each.reads.first().copied());
+        let write = accesses.iter().find_map(|each| each.write);
+        // A path that does not write the variable must pass its old value on.
+        let initial = (read.is_some() || accesses.iter().any(|each| each.write.is_none())).then(|| {
+            let new = Builder::before(op).at(read.unwrap_or(op).loc()).op(Kind::ReadVariableOp).attrs(read.into_iter().flat_map(Op::attrs));
+            new.without_attr(names::DEVICE).operand(handle).result(ty).value()
+        });
+        for ((block, accesses), finals) in blocks.iter().zip(accesses).zip(&mut finals) {
+            let last = accesses.remove(if is_loop && write.is_some() { Some(block.add_arg(ty)) } else { initial });
+            finals.extend(last.filter(|_| write.is_some()));
+        }
+        written.extend(write.map(|write| (handle, write, ty)));
+        initials.extend(initial.filter(|_| is_loop && write.is_some()));
+    }
+    if written.is_empty() {
+        return Ok(());
+    }
+
+    for (index, (block, finals)) in blocks.iter().zip(&finals).enumerate() {
+        let yields_only_predicate = is_loop && index == 0 && block.terminator().num_operands() == 1;
+        append_operands(block.terminator(), finals.iter().copied().filter(|_| !yields_only_predicate));
+    }
+    append_operands(op, initials);
+    let (first, is_cluster) = (op.num_results(), op.is(Kind::Cluster));
+    let types = written.iter().zip(&finals[0]).map(|(&(_, _, ty), last)| if is_cluster { last.ty() } else { ty });
+    let new = with_results(op, |_| true, types);
+    let after = Builder::after(new);
+    for (&(handle, write, _), value) in written.iter().zip(new.results().skip(first)) {
+        assign(after.at(write.loc()), handle, value).attrs(write.attrs()).without_attr(names::DEVICE).build();
+    }
+    Ok(())
+}
+
+pub fn write_in_condition(repeat: Op, write: Op) -> Error {
+    let error = repeat.error("writes a variable in its condition").note(write.loc(), "the write is here");
+    error.help("move the write into the loop's body")
+}

@@ -1,0 +1,113 @@
+//! Gives each variable in a cluster one name: handles stop passing through identities, casts and the results of
+//! control flow. Variables that live only inside the cluster become plain values.
+
+use tf_dialect::prelude::*;
+
+use super::{Lifter, accesses};
+use crate::edit::{retain_operands, retain_yielded, with_results};
+use crate::form::prune_identities::bypass;
+
+/// The `shared_name` that asks TensorFlow for a new variable each time.
+const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+const SAME_VARIABLE: &str = "XLA must know which variable a handle is; pass values through control flow instead";
+
+impl Lifter<'_> {
+    pub fn untangle(&self, root: Op) -> Result<()> {
+        for block in root.blocks() {
+            let mut locals = Vec::new();
+            for op in block.ops() {
+                self.untangle(op)?;
+                match op.kind() {
+                    Kind::Identity | Kind::IdentityN => bypass(op),
+                    Kind::Cast if op.operand(0).is_resource() => bypass(op),
+                    Kind::MlirLocalVarOp => locals.push(op),
+                    Kind::VarHandleOp if op.str_attr("shared_name") == Some(ANONYMOUS) => locals.push(op),
+                    Kind::IfRegion | Kind::CaseRegion => region_branches(op)?,
+                    Kind::WhileRegion => region_loop(op)?,
+                    Kind::If | Kind::Case | Kind::While => self.functional(op)?,
+                    _ => {}
+                }
+            }
+            remove_locals(block, locals);
+        }
+        Ok(())
+    }
+
+    fn functional(&self, op: Op) -> Result<()> {
+        let funcs = self.own_functions(op)?;
+        funcs.iter().try_for_each(|&func| self.inside(op, func, || self.untangle(func.op())))?;
+        let is_loop = op.is(Kind::While);
+        let returning = &funcs[usize::from(is_loop)..];
+        for result in op.results().filter(|result| result.is_resource()) {
+            let argument = |func: &Func| Some(func.terminator().operand(result.index())).filter(|value| value.def().is_none()).map(Value::index);
+            let expected = if is_loop { Some(result.index()) } else { argument(&funcs[0]) };
+            match (expected, returning.iter().find(|func| argument(func) != expected)) {
+                (Some(index), None) => result.replace_all_uses(op.operand(index + usize::from(!is_loop))),
+                _ => bail!(op, "may return a different variable each time as result {}", result.index(); "{SAME_VARIABLE}"),
+            }
+        }
+        if !op.results().any(TfType::is_resource) {
+            return Ok(());
+        }
+        let kept: Vec<bool> = op.results().map(|result| if is_loop { is_carried(result, funcs[0].body(), funcs[1].body()) } else { !result.is_unused() }).collect();
+        returning.iter().for_each(|func| func.retain_results(|index| kept[index]));
+        let used = |index: usize| if is_loop { kept[index] } else { funcs.iter().any(|func| !func.arg(index).is_unused()) };
+        let used: Vec<bool> = (0..funcs[0].args().len()).map(used).collect();
+        funcs.iter().for_each(|func| func.retain_args(|index| used[index]));
+        retain_operands(op, |index| index.checked_sub(usize::from(!is_loop)).is_none_or(|index| used[index]));
+        with_results(op, |index| kept[index], []);
+        Ok(())
+    }
+}
+
+/// Whether a loop needs the value that becomes `result`, rather than only passing it round.
+fn is_carried(result: Value, condition: Block, body: Block) -> bool {
+    let index = result.index();
+    let passed_on = |block: Block, position: usize| block.arg(index).uses().iter().all(|each| each.op == block.terminator() && each.index == position);
+    !(result.is_unused() && passed_on(condition, index + 1) && passed_on(body, index))
+}
+
+fn region_branches(op: Op) -> Result<()> {
+    for result in op.results().filter(|result| result.is_resource()) {
+        let yielded = |block: Block| block.terminator().operand(result.index());
+        let handle = yielded(op.body());
+        let same = op.blocks().all(|block| yielded(block) == handle) && !handle.is_defined_in(op);
+        ensure!(same, op, "may yield a different variable each time as result {}", result.index(); "{SAME_VARIABLE}");
+        result.replace_all_uses(handle);
+    }
+    if op.results().any(TfType::is_resource) {
+        let used: Vec<bool> = op.results().map(|result| !result.is_unused()).collect();
+        retain_yielded(op, |index| used[index]);
+    }
+    Ok(())
+}
+
+fn region_loop(op: Op) -> Result<()> {
+    let (condition, body) = (op.region(0).entry(), op.region(1).entry());
+    let kept: Vec<bool> = op.results().map(|result| !result.is_resource()).collect();
+    for index in (0..kept.len()).filter(|&index| !kept[index]) {
+        let handle = op.operand(index);
+        [condition.arg(index), body.arg(index), op.result(index)].into_iter().for_each(|name| name.replace_all_uses(handle));
+        let same = body.terminator().operand(index) == handle && condition.terminator().get_operand(index + 1).is_none_or(|passed| passed == handle);
+        ensure!(same, op, "may carry a different variable in each iteration as value {index}"; "{SAME_VARIABLE}");
+    }
+    if kept.contains(&false) {
+        retain_operands(condition.terminator(), |index| index == 0 || kept[index - 1]);
+        [body.terminator(), op].into_iter().for_each(|user| retain_operands(user, |index| kept[index]));
+        [condition, body].into_iter().for_each(|block| _ = block.retain_args(|index| kept[index]));
+        with_results(op, |index| kept[index], []);
+    }
+    Ok(())
+}
+
+/// Drops the variables of `block` that, once writes are forwarded, nothing reads.
+fn remove_locals(block: Block, locals: Vec<Op>) {
+    if !locals.is_empty() {
+        accesses::forward_writes(block);
+    }
+    for local in locals {
+        if local.users().iter().all(|user| matches!(user.kind(), Kind::AssignVariableOp | Kind::DestroyResourceOp)) {
+            local.users().into_iter().chain([local]).for_each(Op::erase);
+        }
+    }
+}
