@@ -12,6 +12,7 @@ mod programs;
 mod variables;
 
 pub use export::legacy_attributes::PASS as TO_LEGACY_ATTRIBUTES;
+pub use export::stages::LAUNCHES as LAUNCHES_TO_DEVICES;
 pub use pipelines::{EXPORT, EXPORT_V1, TPU_RUNTIME, XLA_RUNTIME};
 pub use programs::{DeviceProgram, Target, TpuProgram, lower_clusters};
 

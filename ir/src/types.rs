@@ -144,7 +144,9 @@ impl Type {
         let shape: Few<i64> = shape.iter().map(|&size| if size < 0 { MLIR_DYNAMIC } else { size }).collect();
         let encoding = encoding.map_or(MlirAttribute { ptr: std::ptr::null() }, Attr::raw);
         // SAFETY: MLIR copies the shape.
-        Type::from_raw(unsafe { mlirRankedTensorTypeGet(shape.len() as isize, shape.as_ptr(), element.raw(), encoding) })
+        Type::from_raw(unsafe {
+            mlirRankedTensorTypeGet(shape.len() as isize, shape.as_ptr(), element.raw(), encoding)
+        })
     }
 
     pub fn unranked(element: Type) -> Type {

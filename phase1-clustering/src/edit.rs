@@ -38,7 +38,8 @@ pub fn wrap(b: Builder, kind: Kind, ops: &[Op]) -> Op {
     let place = b.op(Kind::NoOp).build();
     ops.iter().for_each(|op| op.move_to_end(body));
     let escapes = |operand: Use| operand.op.ancestor_in(body).is_none();
-    let results: Vec<Value> = ops.iter().flat_map(|op| op.results()).filter(|value| value.uses().into_iter().any(escapes)).collect();
+    let results: Vec<Value> =
+        ops.iter().flat_map(|op| op.results()).filter(|value| value.uses().into_iter().any(escapes)).collect();
     let wrapper = Builder::before(place).device_region(kind, body, &results).build();
     place.erase();
     results.iter().zip(wrapper.results()).for_each(|(inner, outer)| inner.replace_uses_if(outer, escapes));

@@ -19,7 +19,8 @@ pub fn replica_hosts(cluster: Op) -> Result<Vec<DeviceName<'static>>> {
 /// The number, on its host, of the device that runs a logical core of a cluster that is not replicated.
 pub fn device_ordinal(cluster: Op, core: usize) -> Result<i64> {
     let devices = Devices::around(cluster)?;
-    let assigned = cluster.attr("device_assignment").and_then(Attr::as_array).is_some_and(|coordinates| !coordinates.is_empty());
+    let assigned =
+        cluster.attr("device_assignment").and_then(Attr::as_array).is_some_and(|coordinates| !coordinates.is_empty());
     let device = match assigned && devices.has_tpu() {
         true => tpu_metadata::placement_of(&devices, cluster)?.replicas[0].get(core).map(|core| core.tpu),
         false => cluster.device().and_then(DeviceName::parse),

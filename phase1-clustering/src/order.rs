@@ -20,7 +20,9 @@ impl<'a> Dependencies<'a> {
     /// The ops of the block that `op` directly follows, for their results or for their effects.
     pub fn of(&self, op: Op) -> Few<Op> {
         let mut found: Few<Op> = self.by_effects(op).iter().map(|&earlier| self.current(earlier)).collect();
-        op.walk(|inner| found.extend(inner.operands().filter_map(Value::def).filter(|def| def.parent_block() == Some(self.block))));
+        op.walk(|inner| {
+            found.extend(inner.operands().filter_map(Value::def).filter(|def| def.parent_block() == Some(self.block)))
+        });
         found
     }
 

@@ -22,7 +22,8 @@ pub const FORM_AND_MARK: Pass = Pass::pipeline(
     &[
         prepare::validate_tpu_inputs::PASS,
         prepare::canonicalize_attributes::PASS,
-        prune_graph::PASS.with("ops-to-preserve=tf.TPUReplicateMetadata,tf.TPUCompilationResult,tf.TPUReplicatedOutput"),
+        prune_graph::PASS
+            .with("ops-to-preserve=tf.TPUReplicateMetadata,tf.TPUCompilationResult,tf.TPUReplicatedOutput"),
         to_functional::PASS,
         // A function with one caller can take that caller's shapes.
         one_use::PASS,

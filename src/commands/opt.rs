@@ -52,18 +52,14 @@ const OPTIONS: [(&str, bool); 11] = [
     ("mlir-print-op-generic", false),
     ("mlir-print-debuginfo", false),
     ("mlir-print-local-scope", false),
-("timing", false),
+    ("timing", false),
     ("help", false),
     ("h", false),
 ];
 
 /// Options of tf-opt that ask for what `bridge opt` does anyway, or change nothing in its output.
-const IMPLIED: [&str; 4] = [
-    "allow-unregistered-dialect",
-    "mlir-disable-threading",
-    "verify-each",
-    "mlir-print-op-on-diagnostic",
-];
+const IMPLIED: [&str; 4] =
+    ["allow-unregistered-dialect", "mlir-disable-threading", "verify-each", "mlir-print-op-on-diagnostic"];
 
 /// Rewrites the flags of `bridge opt` for clap: options get two dashes, and each pass becomes a pipeline.
 pub fn with_standard_flags(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {

@@ -26,7 +26,8 @@ impl Compilation {
         };
         let funcs = with_callees(symbols, cluster.func)?;
         // Node names help whoever profiles the program; positions in a file would only tie the output to its path.
-        let locations = cluster.func.body().ops().any(|op| op.loc().node_name().is_some());
+        let named = cluster.func.body().ops().any(|op| op.loc().node_name().is_some());
+        let locations = if named { tf_dialect::Locations::InPlace } else { tf_dialect::Locations::Hidden };
         let options = PrintOptions { locations, ..PrintOptions::default() };
         let text = print_module_of(&[(Name::new(VERSIONS), versions)], &funcs, options);
         cluster.metadata.mlir_fingerprint = xxhash_rust::xxh3::xxh3_64(&text);

@@ -2,7 +2,11 @@
 
 use tf_dialect::prelude::*;
 
-pub const PASS: Pass = Pass::per_function("tf-tpu-cleanup-cluster-attributes", "Removes placement attributes from the ops inside clusters", run);
+pub const PASS: Pass = Pass::per_function(
+    "tf-tpu-cleanup-cluster-attributes",
+    "Removes placement attributes from the ops inside clusters",
+    run,
+);
 
 fn run(func: Func) -> Result<()> {
     for op in func.ops_of(Kind::Cluster).into_iter().flat_map(|cluster| cluster.body().ops()) {
@@ -21,7 +25,8 @@ fn run(func: Func) -> Result<()> {
 pub fn strip_placement(op: Op) {
     op.remove_attr(names::REPLICATION_INFO);
     op.remove_attr(names::COMPILE_DEVICE_TYPE);
-    if op.str_attr(names::DEVICE).is_some_and(|device| !device.contains("TPU_REPLICATED_CORE")) && !op.is(Kind::Launch) {
+    if op.str_attr(names::DEVICE).is_some_and(|device| !device.contains("TPU_REPLICATED_CORE")) && !op.is(Kind::Launch)
+    {
         op.remove_attr(names::DEVICE);
     }
 }

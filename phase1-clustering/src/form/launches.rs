@@ -5,9 +5,11 @@ use tf_transforms::side_effects::ModuleEffects;
 
 use crate::order::{Dependencies, move_all_after};
 
-pub const ONE_PER_OP: Pass = Pass::per_function("tf-device-attribute-to-launch", "Puts each op that has a device in a launch", one_per_op);
+pub const ONE_PER_OP: Pass =
+    Pass::per_function("tf-device-attribute-to-launch", "Puts each op that has a device in a launch", one_per_op);
 
-pub const GROUPED: Pass = Pass::module("tf-device-cluster-formation", "Gathers runs of ops on one device into launches", grouped);
+pub const GROUPED: Pass =
+    Pass::module("tf-device-cluster-formation", "Gathers runs of ops on one device into launches", grouped);
 
 fn one_per_op(func: Func) -> Result<()> {
     func.walk_post(|op| {
@@ -36,7 +38,8 @@ fn group(block: Block, dependencies: &mut Dependencies) {
         let Some(device) = op.device() else { continue };
         let run = open.entry(device).or_default();
         // The run's users will move after it, so an op may join only if it needs nothing else from since its start.
-        let joins = |first: &Op| dependencies.of(op).iter().all(|earlier| run.contains(earlier) || earlier.is_before(*first));
+        let joins =
+            |first: &Op| dependencies.of(op).iter().all(|earlier| run.contains(earlier) || earlier.is_before(*first));
         if !run.first().is_none_or(joins) {
             close(device, std::mem::take(run), dependencies);
         }

@@ -3,7 +3,8 @@
 use tf_dialect::prelude::*;
 use tf_transforms::calls::functions_reached_from;
 
-pub const PASS: Pass = Pass::module("tf-tpu-identity-pruning", "Drops Identity ops from clusters and what they call", run);
+pub const PASS: Pass =
+    Pass::module("tf-tpu-identity-pruning", "Drops Identity ops from clusters and what they call", run);
 
 fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
@@ -21,7 +22,9 @@ pub fn bypass(op: Op) {
         return;
     }
     for (operand, result) in op.operands().zip(op.results()) {
-        let exact = |user: Use| operand.ty() != result.ty() && !operand.is_resource() && matches!(user.op.kind(), Kind::Return | Kind::Call);
+        let exact = |user: Use| {
+            operand.ty() != result.ty() && !operand.is_resource() && matches!(user.op.kind(), Kind::Return | Kind::Call)
+        };
         if result.uses().into_iter().any(exact) {
             result.replace_uses_if(Builder::before(op).cast(operand, result.ty()), exact);
         }

@@ -10,7 +10,11 @@ use crate::prepare::{check_input_count, check_output_count, cores_per_replica};
 pub fn replicate(cluster: Op, metadata: Op) -> Result<Op> {
     let (replicas, cores) = (metadata.required("num_replicas", Attr::as_int)?, cores_per_replica(metadata));
     if !(1..=limits::REPLICAS as i64).contains(&replicas) {
-        let at = if replicas < 1 { cluster.body().ops_without_terminator().next_back().unwrap_or(metadata) } else { metadata };
+        let at = if replicas < 1 {
+            cluster.body().ops_without_terminator().next_back().unwrap_or(metadata)
+        } else {
+            metadata
+        };
         bail!(at, "is in a cluster of {replicas} replicas"; "set num_replicas to a number from 1 to {}", limits::REPLICAS);
     }
     let outputs: Vec<Outputs> = cluster.results().map(Outputs::of).collect();
@@ -20,7 +24,8 @@ pub fn replicate(cluster: Op, metadata: Op) -> Result<Op> {
     let (b, body) = (Builder::before(cluster), Block::new([]));
     let inside = Builder::at_end(body).at(cluster.loc());
     let inputs = Inputs::of(cluster, replicas, cores)?;
-    let mut mapping: Mapping = inputs.in_order().map(|input| (input.result(0), body.add_arg(argument_type(input)))).collect();
+    let mut mapping: Mapping =
+        inputs.in_order().map(|input| (input.result(0), body.add_arg(argument_type(input)))).collect();
     for &partitioned in &inputs.partitioned {
         inside.copy_mapped(partitioned, &mut mapping);
     }
@@ -31,13 +36,24 @@ pub fn replicate(cluster: Op, metadata: Op) -> Result<Op> {
     let uses: Vec<Few<Use>> = cluster.results().map(Value::uses).collect();
     let mut returned = Vec::new();
     let first_returned: Vec<usize> = std::iter::zip(cluster.results(), &outputs)
-        .map(|(result, outputs)| outputs.returned(inside, result, replicas, cores).map(|values| (returned.len(), returned.extend(values)).0))
+        .map(|(result, outputs)| {
+            outputs.returned(inside, result, replicas, cores).map(|values| (returned.len(), returned.extend(values)).0)
+        })
         .collect::<Result<_>>()?;
     inside.effect(Kind::DeviceReturn, returned);
 
     let operands = |inputs: &[Op]| inputs.iter().flat_map(|input| input.operands()).collect::<Vec<_>>();
-    let mut new = Builder::before(place).replicate(replicas as usize, &operands(&inputs.replicated), &operands(&inputs.packed), body);
-    let mirrored: Vec<i64> = (0..).zip(inputs.in_order()).filter(|(_, input)| input.flag("is_mirrored_variable")).map(|(index, _)| index).collect();
+    let mut new = Builder::before(place).replicate(
+        replicas as usize,
+        &operands(&inputs.replicated),
+        &operands(&inputs.packed),
+        body,
+    );
+    let mirrored: Vec<i64> = (0..)
+        .zip(inputs.in_order())
+        .filter(|(_, input)| input.flag("is_mirrored_variable"))
+        .map(|(index, _)| index)
+        .collect();
     if !mirrored.is_empty() {
         new = new.attr(names::MIRRORED_VARIABLE_INDICES, Attr::array(mirrored));
     }

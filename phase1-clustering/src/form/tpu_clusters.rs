@@ -15,7 +15,8 @@ use tf_transforms::side_effects::ModuleEffects;
 use super::{clean_attributes, replicate};
 use crate::order::{Dependencies, move_all_after, ops_between};
 
-pub const PASS: Pass = Pass::module("tf-tpu-cluster-formation", "Gathers the ops of each TPU computation into a replicated cluster", run);
+pub const PASS: Pass =
+    Pass::module("tf-tpu-cluster-formation", "Gathers the ops of each TPU computation into a replicated cluster", run);
 
 fn run(module: Module) -> Result<()> {
     let effects = ModuleEffects::new(module);
@@ -24,7 +25,9 @@ fn run(module: Module) -> Result<()> {
         let mut boundaries = Vec::new();
         func.walk(|op| match op.kind() {
             // Constants are merged and moved without regard to their attributes, so their marks mean nothing.
-            Kind::Const => [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE].into_iter().for_each(|name| _ = op.remove_attr(name)),
+            Kind::Const => [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE]
+                .into_iter()
+                .for_each(|name| _ = op.remove_attr(name)),
             Kind::TPUReplicateMetadata => _ = blocks.insert(op.block()),
             Kind::TPUReplicatedInput | Kind::TPUReplicatedOutput => boundaries.push(op),
             _ => {}
@@ -61,12 +64,16 @@ fn form_clusters(block: Block, dependencies: &mut Dependencies) -> Result<()> {
 fn take_metadata(block: Block) -> Result<Map<Attr, Op>> {
     let mut found = Map::default();
     for op in block.ops().filter(|op| op.is(Kind::TPUReplicateMetadata)) {
-        let Some(name) = op.attr(names::REPLICATION_INFO).filter(|name| name.as_str().is_some_and(|name| !name.is_empty())) else {
+        let Some(name) =
+            op.attr(names::REPLICATION_INFO).filter(|name| name.as_str().is_some_and(|name| !name.is_empty()))
+        else {
             bail!(op, "does not name its cluster"; "give it the '{}' of the cluster's ops", names::TPU_REPLICATE);
         };
         if let Some(other) = found.insert(name, op) {
             let error = op.error(format_args!("describes the cluster {name} a second time"));
-            return Err(error.note(other.loc(), "the first is here").help("remove one, or give the clusters different names"));
+            return Err(error
+                .note(other.loc(), "the first is here")
+                .help("remove one, or give the clusters different names"));
         }
         op.erase();
     }
@@ -79,9 +86,13 @@ fn members_by_cluster(block: Block) -> Result<IndexMap<Attr, Vec<Op>>> {
     for op in block.ops() {
         let (name, device_type) = (op.attr(names::REPLICATION_INFO), op.str_attr(names::COMPILE_DEVICE_TYPE));
         match (name, device_type) {
-            (Some(name), _) if name.as_bytes().is_none_or(<[u8]>::is_empty) => bail!(op, "has an empty '{}'", names::REPLICATION_INFO),
+            (Some(name), _) if name.as_bytes().is_none_or(<[u8]>::is_empty) => {
+                bail!(op, "has an empty '{}'", names::REPLICATION_INFO)
+            }
             (None, None | Some("")) => continue,
-            (_, Some(other)) if !["", "CPU", "GPU", "TPU"].contains(&other) => bail!(op, "is compiled for '{other}'"; "the device types are CPU, GPU and TPU"),
+            (_, Some(other)) if !["", "CPU", "GPU", "TPU"].contains(&other) => {
+                bail!(op, "is compiled for '{other}'"; "the device types are CPU, GPU and TPU")
+            }
             (Some(_), None) | (None, Some("TPU")) => {
                 bail!(op, "has only one of '{}' and '{}'", names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE; "give it both, or neither");
             }
@@ -129,7 +140,9 @@ fn remove_boundary(op: Op) -> Result<()> {
     }
     if let Some(user) = op.users().first() {
         let error = op.error("is used, but belongs to no replicated cluster").note(user.loc(), "the use is here");
-        return Err(error.help("check that the cluster's ops and its TPUReplicateMetadata have the same _tpu_replicate"));
+        return Err(
+            error.help("check that the cluster's ops and its TPUReplicateMetadata have the same _tpu_replicate")
+        );
     }
     op.erase();
     Ok(())

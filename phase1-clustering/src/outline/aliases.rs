@@ -5,14 +5,23 @@ use tf_dialect::views::ParallelExecute;
 
 use crate::edit::only_assignment;
 
-pub const PASS: Pass = Pass::module("tf-device-mark-input-output-aliases", "Lets a variable's new value reuse the buffer of its old one", run);
+pub const PASS: Pass = Pass::module(
+    "tf-device-mark-input-output-aliases",
+    "Lets a variable's new value reuse the buffer of its old one",
+    run,
+);
 
 fn run(module: Module) -> Result<()> {
     for (cluster, func) in super::outlined_clusters(module)? {
-        let writes = seen_outside(cluster).filter_map(|(index, value)| Some((only_assignment(value)?.operand(0), index)));
-        let read = |(index, value): (usize, Value)| Some((value.def_of(Kind::ReadVariableOp).filter(|_| value.only_use().is_some())?.operand(0), index));
+        let writes =
+            seen_outside(cluster).filter_map(|(index, value)| Some((only_assignment(value)?.operand(0), index)));
+        let read = |(index, value): (usize, Value)| {
+            Some((value.def_of(Kind::ReadVariableOp).filter(|_| value.only_use().is_some())?.operand(0), index))
+        };
         let (results, arguments) = (unique(writes), unique(cluster.operands().enumerate().filter_map(read)));
-        let pairs = arguments.into_iter().filter_map(|(handle, argument)| Some((argument?, Attr::from((*results.get(&handle)?)? as i64))));
+        let pairs = arguments
+            .into_iter()
+            .filter_map(|(handle, argument)| Some((argument?, Attr::from((*results.get(&handle)?)? as i64))));
         super::annotate_args(func, names::ALIASING_OUTPUT, pairs);
     }
     Ok(())
@@ -21,7 +30,9 @@ fn run(module: Module) -> Result<()> {
 /// The index of each result of the cluster, with the value that the host program has for it.
 fn seen_outside(cluster: Op) -> impl Iterator<Item = (usize, Value)> {
     let values: Vec<(Value, Value)> = match cluster.parent().and_then(TfOp::view::<ParallelExecute>) {
-        Some(parallel) => parallel.returned().zip(parallel.results()).filter(|(inner, _)| inner.def() == Some(cluster)).collect(),
+        Some(parallel) => {
+            parallel.returned().zip(parallel.results()).filter(|(inner, _)| inner.def() == Some(cluster)).collect()
+        }
         None => cluster.results().zip(cluster.results()).collect(),
     };
     values.into_iter().map(|(inner, outer)| (inner.index(), outer))
@@ -30,6 +41,7 @@ fn seen_outside(cluster: Op) -> impl Iterator<Item = (usize, Value)> {
 /// The index of each variable; `None` for one that has several.
 fn unique(indices: impl Iterator<Item = (Value, usize)>) -> Map<Value, Option<usize>> {
     let mut found = Map::default();
-    indices.for_each(|(handle, index)| _ = found.entry(handle).and_modify(|known| *known = None).or_insert(Some(index)));
+    indices
+        .for_each(|(handle, index)| _ = found.entry(handle).and_modify(|known| *known = None).or_insert(Some(index)));
     found
 }

@@ -3,7 +3,8 @@
 use itertools::Itertools;
 use tf_dialect::prelude::*;
 
-pub const PASS: Pass = Pass::module("tf-tpu-annotate-dynamic-shape-inputs", "Gives marked cluster arguments a bounded dynamic shape", run);
+pub const PASS: Pass =
+    Pass::module("tf-tpu-annotate-dynamic-shape-inputs", "Gives marked cluster arguments a bounded dynamic shape", run);
 
 fn run(module: Module) -> Result<()> {
     let marks = module.ops_of(Kind::TPUAnnotateTensorsWithDynamicShape);
@@ -13,7 +14,7 @@ fn run(module: Module) -> Result<()> {
     for (cluster, func) in super::outlined_clusters(module)? {
         let marked: Vec<Value> = func.args().filter(|arg| is_marked(cluster.operand(arg.index()))).collect();
         for arg in &marked {
-            let Some([bound @ 0.., rest @ ..]) = arg.ty().shape() else {
+            let Some([bound @ 0..=i64::MAX, rest @ ..]) = arg.ty().shape() else {
                 bail!(cluster, "has a dynamic argument {} of type {}, which gives it no bound", arg.index(), arg.ty(); "give its first dimension its largest size");
             };
             let bounds = std::iter::once(bound.to_string()).chain(rest.iter().map(|_| "?".to_owned())).join(", ");

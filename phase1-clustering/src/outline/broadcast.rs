@@ -10,7 +10,8 @@ use tf_dialect::views::Replicate;
 
 use crate::prepare::cores_per_replica;
 
-pub const PASS: Pass = Pass::per_function("tf-xla-broadcast", "Broadcasts host values to many replicas on the device", run);
+pub const PASS: Pass =
+    Pass::per_function("tf-xla-broadcast", "Broadcasts host values to many replicas on the device", run);
 
 /// With fewer, sending each replica its own copy is as fast.
 const FEWEST_REPLICAS: usize = 4;
@@ -31,8 +32,14 @@ fn run(func: Func) -> Result<()> {
 }
 
 fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
-    let suits = |value: &Value| matches!(value.dtype(), DType::F32 | DType::BF16) && value.ty().static_shape().is_some() && !value.is_ref();
-    let values: Vec<Value> = cluster.captured_values().into_iter().filter(|value| suits(value) && !value.is_defined_in(replicate.op())).collect();
+    let suits = |value: &Value| {
+        matches!(value.dtype(), DType::F32 | DType::BF16) && value.ty().static_shape().is_some() && !value.is_ref()
+    };
+    let values: Vec<Value> = cluster
+        .captured_values()
+        .into_iter()
+        .filter(|value| suits(value) && !value.is_defined_in(replicate.op()))
+        .collect();
     if values.is_empty() {
         return Ok(());
     }
@@ -45,11 +52,19 @@ fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
     let mut sums = Mapping::default();
     for (index, &value) in values.iter().enumerate() {
         let (ty, mut zeros) = (value.ty(), Map::default());
-        let dummy = || Builder::before(replicate.op()).op(Kind::TPUDummyInput).attr("shape", tf_dialect::attrs::shape(ty.shape())).attr(MARKER, true).result(ty).value();
+        let dummy = || {
+            Builder::before(replicate.op())
+                .op(Kind::TPUDummyInput)
+                .attr("shape", tf_dialect::attrs::shape(ty.shape()))
+                .attr(MARKER, true)
+                .result(ty)
+                .value()
+        };
         operands.push(value);
         operands.extend(hosts[1..].iter().map(|host| *zeros.entry(host).or_insert_with(dummy)));
         let (own, b) = (replicate.body().insert_arg(first_new + index, ty), Builder::before(cluster));
-        let on_host = b.launch_around(&host_alias, b.op(Kind::Identity).operand(own).result(ty).attr(MARKER, true).build());
+        let on_host =
+            b.launch_around(&host_alias, b.op(Kind::Identity).operand(own).result(ty).attr(MARKER, true).build());
         on_host.set_attr(MARKER, true);
         let b = Builder::at_start(cluster.body());
         let sum = b.op(Kind::XlaAllReduce).operands([on_host.result(0), b.constant(&group)]).result(ty);
@@ -59,7 +74,9 @@ fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
     replicate.set_inputs(&operands, &packed);
     // The packed arguments have moved up.
     if let Some(mirrored) = replicate.attr(names::MIRRORED_VARIABLE_INDICES).and_then(Attr::as_ints) {
-        let moved = mirrored.into_iter().map(|index| if index < first_new as i64 { index } else { index + values.len() as i64 });
+        let moved = mirrored
+            .into_iter()
+            .map(|index| if index < first_new as i64 { index } else { index + values.len() as i64 });
         replicate.set_attr(names::MIRRORED_VARIABLE_INDICES, Attr::array(moved));
     }
     Ok(())

@@ -7,14 +7,17 @@ use tf_dialect::prelude::*;
 
 use crate::form::FUNCTION_NAME;
 
-pub const CLUSTERS: Pass =
-    Pass::module("tf-device-cluster-outlining", "Makes each cluster a function", |module| run(module, Kind::Cluster, Kind::ClusterFunc));
+pub const CLUSTERS: Pass = Pass::module("tf-device-cluster-outlining", "Makes each cluster a function", |module| {
+    run(module, Kind::Cluster, Kind::ClusterFunc)
+});
 
-pub const LAUNCHES: Pass =
-    Pass::module("tf-device-launch-outlining", "Makes each launch a function", |module| run(module, Kind::Launch, Kind::LaunchFunc));
+pub const LAUNCHES: Pass = Pass::module("tf-device-launch-outlining", "Makes each launch a function", |module| {
+    run(module, Kind::Launch, Kind::LaunchFunc)
+});
 
 fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
-    let outline_all = |func: &Func| Ok(Vec::from_iter(func.ops_of(region_kind).into_iter().map(|op| outline(op, call_kind))));
+    let outline_all =
+        |func: &Func| Ok(Vec::from_iter(func.ops_of(region_kind).into_iter().map(|op| outline(op, call_kind))));
     let mut symbols = SymbolTable::new(module);
     for (call, func) in ir::par_map(&module.funcs(), outline_all)?.into_iter().flatten() {
         call.set_attr("func", symbols.insert(func).reference());
@@ -30,7 +33,8 @@ fn outline(op: Op, call_kind: Kind) -> (Op, Func) {
     Builder::before(returned).effect(Kind::Return, returned.operands());
     returned.erase();
     let func = Func::new(op.str_attr(FUNCTION_NAME).unwrap_or("_func"), body, op.loc());
-    let call = Builder::before(op).op(call_kind).attrs(op.attrs()).operands(captured).results(op.result_types()).build();
+    let call =
+        Builder::before(op).op(call_kind).attrs(op.attrs()).operands(captured).results(op.result_types()).build();
     op.replace_with(call.results());
     (call, func)
 }

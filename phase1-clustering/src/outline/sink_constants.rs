@@ -8,7 +8,8 @@
 
 use tf_dialect::prelude::*;
 
-pub const PASS: Pass = Pass::per_function("tf-device-constant-sinking", "Copies the constants that a cluster reads into it", run);
+pub const PASS: Pass =
+    Pass::per_function("tf-device-constant-sinking", "Copies the constants that a cluster reads into it", run);
 
 fn run(func: Func) -> Result<()> {
     for cluster in func.ops_of(Kind::Cluster) {

@@ -2,7 +2,11 @@
 
 use tf_dialect::prelude::*;
 
-pub const PASS: Pass = Pass::per_function("verify-clustering-pass", "Checks that only functional ops are left, with no marks for the host", run);
+pub const PASS: Pass = Pass::per_function(
+    "verify-clustering-pass",
+    "Checks that only functional ops are left, with no marks for the host",
+    run,
+);
 
 pub const NO_HOST_MARKS: Pass = Pass::per_function(
     "verify-no-outside-compilation-markers",

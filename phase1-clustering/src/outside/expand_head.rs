@@ -4,7 +4,11 @@ use tf_dialect::prelude::*;
 
 use super::{clusters_with_marks, is_marked, needs_only};
 
-pub const PASS: Pass = Pass::per_function("tf-tpu-host-computation-expansion", "Marks leading casts and identities that only feed host ops", run);
+pub const PASS: Pass = Pass::per_function(
+    "tf-tpu-host-computation-expansion",
+    "Marks leading casts and identities that only feed host ops",
+    run,
+);
 
 fn run(func: Func) -> Result<()> {
     for cluster in clusters_with_marks(func) {

@@ -7,7 +7,11 @@ use tf_transforms::side_effects::ModuleEffects;
 use super::{PER_CORE, clusters_with_marks, is_marked, needs_only, unmark};
 use crate::edit::{retain_yielded, with_results, wrap};
 
-pub const PASS: Pass = Pass::module("tf-extract-head-tail-outside-compilation", "Moves leading and trailing host ops out of their cluster", run);
+pub const PASS: Pass = Pass::module(
+    "tf-extract-head-tail-outside-compilation",
+    "Moves leading and trailing host ops out of their cluster",
+    run,
+);
 
 fn run(module: Module) -> Result<()> {
     let mut effects = None;
@@ -16,12 +20,20 @@ fn run(module: Module) -> Result<()> {
         if !clusters.is_empty() {
             let effects = effects.get_or_insert_with(|| ModuleEffects::new(module)).analyze(func);
             for cluster in clusters {
-                let head = movable(cluster.body().ops_without_terminator(), |op| effects.predecessors(op), |op, head| needs_only(op, cluster, head));
+                let head = movable(
+                    cluster.body().ops_without_terminator(),
+                    |op| effects.predecessors(op),
+                    |op, head| needs_only(op, cluster, head),
+                );
                 launch_on_host(Builder::before(cluster), cluster, &Vec::from_iter(head))?;
                 let feeds_only = |op: Op, tail: &IndexSet<Op>| {
-                    op.users().into_iter().filter_map(|user| user.ancestor_in(op.block())).all(|user| user.is(Kind::DeviceReturn) || tail.contains(&user))
+                    op.users()
+                        .into_iter()
+                        .filter_map(|user| user.ancestor_in(op.block()))
+                        .all(|user| user.is(Kind::DeviceReturn) || tail.contains(&user))
                 };
-                let tail = movable(cluster.body().ops_without_terminator().rev(), |op| effects.successors(op), feeds_only);
+                let tail =
+                    movable(cluster.body().ops_without_terminator().rev(), |op| effects.successors(op), feeds_only);
                 extract_tail(cluster, tail)?;
             }
         }
@@ -32,7 +44,11 @@ fn run(module: Module) -> Result<()> {
 
 /// The marked ops that can leave at the end that `ops` starts from. `neighbors` are the ops that side effects put
 /// between an op and that end, and `free` says whether values allow it to leave with those found so far.
-fn movable<'a>(ops: impl Iterator<Item = Op>, neighbors: impl Fn(Op) -> &'a [Op], free: impl Fn(Op, &IndexSet<Op>) -> bool) -> IndexSet<Op> {
+fn movable<'a>(
+    ops: impl Iterator<Item = Op>,
+    neighbors: impl Fn(Op) -> &'a [Op],
+    free: impl Fn(Op, &IndexSet<Op>) -> bool,
+) -> IndexSet<Op> {
     let (mut leaving, mut blocking) = (IndexSet::default(), Set::default());
     for op in ops {
         let blocked = neighbors(op).iter().any(|neighbor| blocking.contains(neighbor));
@@ -48,7 +64,8 @@ fn movable<'a>(ops: impl Iterator<Item = Op>, neighbors: impl Fn(Op) -> &'a [Op]
 
 /// The embedding engine orders these itself.
 fn is_embedding(op: Op) -> bool {
-    matches!(op.kind(), Kind::RecvTPUEmbeddingActivations | Kind::SendTPUEmbeddingGradients) || op.kind().name().starts_with("tf.EnqueueTPUEmbedding")
+    matches!(op.kind(), Kind::RecvTPUEmbeddingActivations | Kind::SendTPUEmbeddingGradients)
+        || op.kind().name().starts_with("tf.EnqueueTPUEmbedding")
 }
 
 fn launch_on_host(b: Builder, cluster: Op, ops: &[Op]) -> Result<()> {
@@ -68,14 +85,16 @@ fn extract_tail(cluster: Op, tail: IndexSet<Op>) -> Result<()> {
     let terminator = cluster.body().terminator();
     let mut returned: IndexSet<Value> = terminator.operands().collect();
     for op in &tail {
-        returned.extend(op.captured_values().into_iter().chain(op.operands()).filter(|value| value.is_defined_in(cluster)));
+        returned
+            .extend(op.captured_values().into_iter().chain(op.operands()).filter(|value| value.is_defined_in(cluster)));
     }
     returned.retain(|value| value.def().is_none_or(|def| !tail.contains(&def)));
     cluster.results().zip(terminator.operands()).for_each(|(outer, inner)| outer.replace_all_uses(inner));
     terminator.set_operands(returned.iter().copied());
     let cluster = with_results(cluster, |_| false, returned.iter().map(|value| value.ty()));
     launch_on_host(Builder::after(cluster), cluster, &Vec::from_iter(tail.into_iter().rev()))?;
-    for (inner, outer) in returned.into_iter().zip(cluster.results()).filter(|(inner, _)| inner.is_defined_in(cluster)) {
+    for (inner, outer) in returned.into_iter().zip(cluster.results()).filter(|(inner, _)| inner.is_defined_in(cluster))
+    {
         inner.replace_uses_if(outer, |each| !cluster.contains(each.op));
     }
     Ok(())
@@ -87,10 +106,14 @@ fn forward_host_results(cluster: Op) {
     // A partitioned value exists only on the cores.
     let is_partitioned = |value: Value| value.def_of(Kind::TPUPartitionedInputV2).is_some();
     let feeds_cores = |result: Value| result.users().iter().any(|user| user.is(Kind::TPUPartitionedOutputV2));
-    let stays = |(outer, &inner): (Value, &Value)| inner.is_defined_in(cluster) || is_partitioned(inner) || feeds_cores(outer);
+    let stays =
+        |(outer, &inner): (Value, &Value)| inner.is_defined_in(cluster) || is_partitioned(inner) || feeds_cores(outer);
     let kept: Vec<bool> = cluster.results().zip(&returned).map(stays).collect();
     if kept.len() == cluster.num_results() && kept.len() == returned.len() {
-        cluster.results().filter(|outer| !kept[outer.index()]).for_each(|outer| outer.replace_all_uses(returned[outer.index()]));
+        cluster
+            .results()
+            .filter(|outer| !kept[outer.index()])
+            .for_each(|outer| outer.replace_all_uses(returned[outer.index()]));
         retain_yielded(cluster, |index| kept[index]);
     }
 }

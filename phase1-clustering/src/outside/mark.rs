@@ -7,7 +7,11 @@ use tf_dialect::prelude::*;
 use super::{is_for_host, is_marked};
 use crate::form::SOFT_PLACEMENT;
 
-pub const PASS: Pass = Pass::per_function("tf-mark-ops-for-outside-compilation", "Marks the ops of clusters that must run on the host", run);
+pub const PASS: Pass = Pass::per_function(
+    "tf-mark-ops-for-outside-compilation",
+    "Marks the ops of clusters that must run on the host",
+    run,
+);
 
 /// The start of the name of a mark that the user did not make.
 const AUTOMATIC: &str = "auto";
@@ -62,7 +66,10 @@ fn run(func: Func) -> Result<()> {
         }
         mark_variant_neighbors(cluster, &mut marked);
         // An op moves to the host with all that it holds.
-        marked.into_iter().filter(|op| op.ancestors().any(is_marked)).for_each(|op| _ = op.remove_attr(names::OUTSIDE_COMPILATION));
+        marked
+            .into_iter()
+            .filter(|op| op.ancestors().any(is_marked))
+            .for_each(|op| _ = op.remove_attr(names::OUTSIDE_COMPILATION));
     }
     Ok(())
 }
@@ -73,11 +80,16 @@ fn why_not_compilable(op: Op) -> Option<HostReason> {
     if !op.is_tf() || matches!(kind, Kind::Assert | Kind::Yield) {
         return None;
     }
-    let is_string = |ty: Type| ty.dtype() == DType::String || ty.subtypes().iter().any(|subtype| subtype.dtype() == DType::String);
+    let is_string =
+        |ty: Type| ty.dtype() == DType::String || ty.subtypes().iter().any(|subtype| subtype.dtype() == DType::String);
     if op.operand_types().chain(op.result_types()).any(is_string) {
         return Some(HostReason::Strings);
     }
-    (!phase2_lowering::has_rule(kind) && !is_compiled_by_other_means(kind)).then_some(HostReason::NoLowering)
+    (!kind.has(Traits::PURE)
+        && !kind.has(Traits::KNOWN_EFFECTS)
+        && !kind.name().ends_with("Region")
+        && !is_compiled_by_other_means(kind))
+    .then_some(HostReason::NoLowering)
 }
 
 /// Ops that belong on the device though phase 2 has no rule for them: later passes rewrite them, or TensorFlow's
@@ -85,7 +97,8 @@ fn why_not_compilable(op: Op) -> Option<HostReason> {
 fn is_compiled_by_other_means(kind: Kind) -> bool {
     use Kind::*;
     let name = kind.name();
-    let is_embedding = name.contains("TPUEmbedding") && !name.starts_with("tf.Enqueue") && !name.starts_with("tf.DynamicEnqueue");
+    let is_embedding =
+        name.contains("TPUEmbedding") && !name.starts_with("tf.Enqueue") && !name.starts_with("tf.DynamicEnqueue");
     is_embedding
         || ["tf.Xla", "tf._Xla", "tf.Uniform"].iter().any(|family| name.starts_with(family))
         || matches!(kind, Where | Unique | UniqueV2 | TPUAnnotateTensorsWithDynamicShape | TPUCopyWithDynamicShape)

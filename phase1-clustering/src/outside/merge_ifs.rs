@@ -10,7 +10,8 @@ use tf_transforms::side_effects::ModuleEffects;
 
 use crate::order::{Dependencies, move_all_after, ops_between};
 
-pub const PASS: Pass = Pass::module("tf-merge-control-flow", "Merges the IfRegions of a cluster that have the same predicate", run);
+pub const PASS: Pass =
+    Pass::module("tf-merge-control-flow", "Merges the IfRegions of a cluster that have the same predicate", run);
 
 fn run(module: Module) -> Result<()> {
     let mut effects = None;
@@ -77,13 +78,19 @@ fn merge(ifs: &[Op]) -> Op {
     let (branches, last) = ([(); 2].map(|()| Block::new([])), ifs[ifs.len() - 1]);
     let (mut results, mut yielded) = (Vec::new(), [Vec::new(), Vec::new()]);
     for &op in ifs {
-        op.blocks().zip(branches).for_each(|(block, branch)| block.ops_without_terminator().for_each(|inner| inner.move_to_end(branch)));
+        op.blocks()
+            .zip(branches)
+            .for_each(|(block, branch)| block.ops_without_terminator().for_each(|inner| inner.move_to_end(branch)));
     }
     let terminators: Set<Op> = ifs.iter().flat_map(|op| op.blocks()).map(Block::terminator).collect();
     for (op, result) in ifs.iter().flat_map(|&op| op.results().map(move |result| (op, result))) {
         let inner: Few<Value> = op.blocks().map(|block| block.terminator().operand(result.index())).collect();
         for each in result.uses() {
-            let side = |side: &usize| each.op.ancestor_in(branches[*side]).is_some() || (terminators.contains(&each.op) && each.op.parent().is_some_and(|parent| parent.region(*side).entry() == each.op.block()));
+            let side = |side: &usize| {
+                each.op.ancestor_in(branches[*side]).is_some()
+                    || (terminators.contains(&each.op)
+                        && each.op.parent().is_some_and(|parent| parent.region(*side).entry() == each.op.block()))
+            };
             (0..2).find(side).into_iter().for_each(|side| each.set(inner[side]));
         }
         if !result.is_unused() {
@@ -91,9 +98,16 @@ fn merge(ifs: &[Op]) -> Op {
             yielded.iter_mut().zip(inner).for_each(|(values, value)| values.push(value));
         }
     }
-    branches.into_iter().zip(yielded).for_each(|(branch, values)| _ = Builder::at_end(branch).at(last.loc()).effect(Kind::Yield, values));
-    let new = Builder::before(last).op_like(ifs[0]).attr("is_stateless", ifs.iter().all(|op| op.flag("is_stateless"))).operand(last.operand(0));
-    let merged = new.results(results.iter().map(|result| result.ty())).region([branches[0]]).region([branches[1]]).build();
+    branches
+        .into_iter()
+        .zip(yielded)
+        .for_each(|(branch, values)| _ = Builder::at_end(branch).at(last.loc()).effect(Kind::Yield, values));
+    let new = Builder::before(last)
+        .op_like(ifs[0])
+        .attr("is_stateless", ifs.iter().all(|op| op.flag("is_stateless")))
+        .operand(last.operand(0));
+    let merged =
+        new.results(results.iter().map(|result| result.ty())).region([branches[0]]).region([branches[1]]).build();
     results.into_iter().zip(merged.results()).for_each(|(old, new)| old.replace_all_uses(new));
     ifs.iter().copied().for_each(Op::erase);
     merged

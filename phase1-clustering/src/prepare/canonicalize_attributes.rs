@@ -20,7 +20,9 @@ fn run(func: Func) -> Result<()> {
             op.set_attr(names::REPLICATION_INFO, cluster);
             op.set_attr(names::COMPILE_DEVICE_TYPE, tpu);
         }
-        if op.remove_attr(names::MUST_COMPILE).and_then(Attr::as_bool) == Some(true) && !op.has_attr(names::COMPILE_DEVICE_TYPE) {
+        if op.remove_attr(names::MUST_COMPILE).and_then(Attr::as_bool) == Some(true)
+            && !op.has_attr(names::COMPILE_DEVICE_TYPE)
+        {
             op.set_attr(names::COMPILE_DEVICE_TYPE, device_type(op)?);
         }
         Ok(())
@@ -30,6 +32,8 @@ fn run(func: Func) -> Result<()> {
 /// Empty if the op is not placed yet.
 fn device_type(op: Op) -> Result<String> {
     let Some(device) = op.device() else { return Ok(String::new()) };
-    let Some(name) = DeviceName::parse(device) else { bail!(op, "is placed on '{device}', which is not a device"; "write it like /device:CPU:0") };
+    let Some(name) = DeviceName::parse(device) else {
+        bail!(op, "is placed on '{device}', which is not a device"; "write it like /device:CPU:0")
+    };
     Ok(name.kind.unwrap_or_default().to_owned())
 }

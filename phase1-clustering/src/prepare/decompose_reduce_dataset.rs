@@ -7,7 +7,8 @@
 use tf_dialect::prelude::*;
 use tf_transforms::edit::attrs_named;
 
-pub const PASS: Pass = Pass::module("tf-decompose-reduce-dataset", "Rewrites a compiled ReduceDataset as a loop over an iterator", run);
+pub const PASS: Pass =
+    Pass::module("tf-decompose-reduce-dataset", "Rewrites a compiled ReduceDataset as a loop over an iterator", run);
 
 /// Keeps TensorFlow's runtime from running each iteration as a function call.
 const LOWER_TO_SWITCH: &str = "_lower_using_switch_merge";
@@ -32,7 +33,9 @@ fn decompose(op: Op, reducer: Func) -> Result<()> {
     let elements = &parameters[states..parameters.len() - others];
     let shapes = Attr::array(elements.iter().map(|ty| tf_dialect::attrs::shape(ty.shape())));
     let types = Attr::array(elements.iter().map(|ty| ty.element()));
-    let of_elements = |new: ir::NewOp, result: DType| new.attr("output_shapes", shapes).attr("output_types", types).result(result.scalar()).value();
+    let of_elements = |new: ir::NewOp, result: DType| {
+        new.attr("output_shapes", shapes).attr("output_types", types).result(result.scalar()).value()
+    };
 
     let b = Builder::before(op);
     let end_of = |block: Block| Builder::at_end(block).at(op.loc());
@@ -50,12 +53,21 @@ fn decompose(op: Op, reducer: Func) -> Result<()> {
     let element = end_of(step).op(Kind::OptionalGetValue).operand(next).results(elements.iter().copied()).build();
     let passed = state.iter().copied().chain(element.results()).chain(others.iter().copied());
     let passed: Vec<Value> = passed.zip(parameters).map(|(value, &ty)| end_of(step).cast(value, ty)).collect();
-    let call = end_of(step).op(Kind::Call).attr("callee", reducer.reference()).operands(passed).results(reducer.output_types().iter().copied());
+    let call = end_of(step)
+        .op(Kind::Call)
+        .attr("callee", reducer.reference())
+        .operands(passed)
+        .results(reducer.output_types().iter().copied());
     let call = call.attrs(attrs_named(op, &[names::COMPILE_DEVICE_TYPE, names::DEVICE])).build();
     end_of(step).effect(Kind::Yield, call.results());
     end_of(stop).effect(Kind::Yield, state.iter().copied());
     let stateful = |new: ir::NewOp| new.attr("is_stateless", false).attr(LOWER_TO_SWITCH, true);
-    let updated = stateful(end_of(body).op(Kind::IfRegion)).operand(more).results(op.result_types()).region([step]).region([stop]).build();
+    let updated = stateful(end_of(body).op(Kind::IfRegion))
+        .operand(more)
+        .results(op.result_types())
+        .region([step])
+        .region([stop])
+        .build();
     end_of(body).effect(Kind::Yield, [more].into_iter().chain(updated.results()).chain(others.iter().copied()));
 
     let repeat = stateful(b.op(Kind::WhileRegion)).attr("parallel_iterations", 10i64).results(body.arg_types());

@@ -22,7 +22,8 @@ fn run(func: Func) -> Result<()> {
     }
     let cores = func.find(|op| op.is(Kind::TPUReplicateMetadata)).map(cores_per_replica);
     for input in func.ops_of(Kind::TPUReplicatedInput) {
-        let replicas: Vec<Op> = input.operands().filter_map(|operand| operand.def_of(Kind::TPUPartitionedInputV2)).collect();
+        let replicas: Vec<Op> =
+            input.operands().filter_map(|operand| operand.def_of(Kind::TPUPartitionedInputV2)).collect();
         if !replicas.is_empty() {
             ensure!(replicas.len() == input.num_operands(), input, "is partitioned for only some replicas"; "use TPUPartitionedInputV2 for all of them, or for none");
             reorder(input, &replicas, cores)?;
@@ -39,7 +40,8 @@ fn reorder(input: Op, replicas: &[Op], stated_cores: Option<i64>) -> Result<()> 
     };
     ensure!((1..=xla_sharding::MAX_DEVICES as i64).contains(&cores), first, "is partitioned over {cores} cores");
     for &replica in replicas {
-        let differing = ["partition_dims", names::XLA_SHARDING].into_iter().find(|name| replica.attr(name) != first.attr(name));
+        let differing =
+            ["partition_dims", names::XLA_SHARDING].into_iter().find(|name| replica.attr(name) != first.attr(name));
         if let Some(name) = differing.or((replica.flag("is_packed") != packed).then_some("is_packed")) {
             let error = replica.error(format_args!("differs in '{name}' from the same input of another replica"));
             return Err(error.note(first.loc(), "the other is here").help("partition the input alike in all replicas"));
@@ -48,7 +50,8 @@ fn reorder(input: Op, replicas: &[Op], stated_cores: Option<i64>) -> Result<()> 
     }
     let b = Builder::before(input);
     let replicated = |core: usize| {
-        let mut parts: Vec<Value> = replicas.iter().map(|replica| replica.operand(if packed { 0 } else { core })).collect();
+        let mut parts: Vec<Value> =
+            replicas.iter().map(|replica| replica.operand(if packed { 0 } else { core })).collect();
         let shared = packed && parts.iter().all(|&part| part == parts[0]);
         parts.truncate(if shared { 1 } else { parts.len() });
         let new = b.op_like(input).result(parts[0].ty()).operands(parts);

@@ -1,18 +1,21 @@
 //! Checks a graph against its `TPUReplicateMetadata`, while errors can still name the nodes that the user made.
 
+use proto::xla::{OpSharding, op_sharding};
 use tf_dialect::prelude::*;
 use tf_dialect::views::Island;
-use proto::xla::{OpSharding, op_sharding};
 
 use super::{check_input_count, check_output_count, cores_per_replica};
 
-pub const PASS: Pass = Pass::module("tf-tpu-validate-inputs", "Checks a TPU graph against its replication metadata", run);
+pub const PASS: Pass =
+    Pass::module("tf-tpu-validate-inputs", "Checks a TPU graph against its replication metadata", run);
 
 type Metadata = Map<&'static str, Op>;
 
 fn run(module: Module) -> Result<()> {
     let funcs = module.funcs();
-    let ops = ir::par_map(&funcs, |func| Ok(func.find_all(|op| op.parent().is_some_and(|parent| parent.is(Kind::Island)) && !op.is(Kind::IslandYield))))?;
+    let ops = ir::par_map(&funcs, |func| {
+        Ok(func.find_all(|op| op.parent().is_some_and(|parent| parent.is(Kind::Island)) && !op.is(Kind::IslandYield)))
+    })?;
     let declarations = ops.iter().flatten().filter(|op| op.is(Kind::TPUReplicateMetadata));
     let metadata: Metadata = declarations.filter_map(|&op| Some((op.str_attr(names::TPU_REPLICATE)?, op))).collect();
     ir::par_map(&ops, |ops| ops.iter().try_for_each(|&op| check(&metadata, op))).map(drop)
@@ -31,9 +34,14 @@ fn check(metadata: &Metadata, op: Op) -> Result<()> {
     }
     // A constant is free to be shared, and its mark is dropped.
     for consumer in consumers(op).filter(|_| kind != Kind::Const) {
-        if let Some(other) = consumer.str_attr(names::TPU_REPLICATE).filter(|&other| other != cluster && !is_boundary(consumer.kind())) {
-            let error = consumer.error(format_args!("is in the cluster '{other}', but uses a value of the cluster '{cluster}'"));
-            return Err(error.note(op.loc(), "the value is made here").help("pass it through TPUReplicatedOutput and TPUReplicatedInput"));
+        if let Some(other) =
+            consumer.str_attr(names::TPU_REPLICATE).filter(|&other| other != cluster && !is_boundary(consumer.kind()))
+        {
+            let error = consumer
+                .error(format_args!("is in the cluster '{other}', but uses a value of the cluster '{cluster}'"));
+            return Err(error
+                .note(op.loc(), "the value is made here")
+                .help("pass it through TPUReplicatedOutput and TPUReplicatedInput"));
         }
     }
     // A sharding that cannot be read is reported by the pass that needs it.
@@ -52,10 +60,16 @@ fn check_host_op(op: Op) -> Result<()> {
     }
     let help = "mark it with _tpu_replicate, or use the values of single replicas";
     if let Some(input) = producers(op).find(|producer| producer.is(Kind::TPUReplicatedInput)) {
-        return Err(input.error(format_args!("feeds {}, which is in no cluster", op.name())).note(op.loc(), "that op is here").help(help));
+        return Err(input
+            .error(format_args!("feeds {}, which is in no cluster", op.name()))
+            .note(op.loc(), "that op is here")
+            .help(help));
     }
     if let Some(output) = consumers(op).find(|consumer| consumer.is(Kind::TPUReplicatedOutput)) {
-        return Err(output.error(format_args!("is fed by {}, which is in no cluster", op.name())).note(op.loc(), "that op is here").help(help));
+        return Err(output
+            .error(format_args!("is fed by {}, which is in no cluster", op.name()))
+            .note(op.loc(), "that op is here")
+            .help(help));
     }
     Ok(())
 }
@@ -65,8 +79,12 @@ fn check_boundary(op: Op, metadata: Op) -> Result<()> {
     match op.kind() {
         Kind::TPUReplicatedInput => check_input_count(op, replicas(), "replicas"),
         Kind::TPUReplicatedOutput => check_output_count(op, replicas(), "replicas"),
-        Kind::TPUPartitionedInput | Kind::TPUPartitionedInputV2 => check_input_count(op, cores_per_replica(metadata), "cores"),
-        Kind::TPUPartitionedOutput | Kind::TPUPartitionedOutputV2 => check_output_count(op, cores_per_replica(metadata), "cores"),
+        Kind::TPUPartitionedInput | Kind::TPUPartitionedInputV2 => {
+            check_input_count(op, cores_per_replica(metadata), "cores")
+        }
+        Kind::TPUPartitionedOutput | Kind::TPUPartitionedOutputV2 => {
+            check_output_count(op, cores_per_replica(metadata), "cores")
+        }
         _ => Ok(()),
     }
 }
@@ -77,16 +95,27 @@ fn check_sharding(op: Op, sharding: &OpSharding, cores: Option<i64>) -> Result<(
         ensure!(parts == results || results == 0, op, "has {parts} shardings for {results} results"; "give it one sharding for each result");
     }
     let parts = std::iter::once(sharding).chain(&sharding.tuple_shardings);
-    let named = parts.filter(|part| part.r#type() == op_sharding::Type::Maximal).flat_map(|part| &part.tile_assignment_devices);
+    let named =
+        parts.filter(|part| part.r#type() == op_sharding::Type::Maximal).flat_map(|part| &part.tile_assignment_devices);
     match cores.and_then(|cores| Some((named.copied().find(|core| !(0..cores).contains(core))?, cores))) {
-        Some((core, cores)) => bail!(op, "is assigned to core {core}, but each replica has {cores} cores"; "use a lower core, or raise num_cores_per_replica"),
+        Some((core, cores)) => {
+            bail!(op, "is assigned to core {core}, but each replica has {cores} cores"; "use a lower core, or raise num_cores_per_replica")
+        }
         None => Ok(()),
     }
 }
 
 fn is_boundary(kind: Kind) -> bool {
     use Kind::*;
-    matches!(kind, TPUReplicatedInput | TPUReplicatedOutput | TPUPartitionedInput | TPUPartitionedInputV2 | TPUPartitionedOutput | TPUPartitionedOutputV2)
+    matches!(
+        kind,
+        TPUReplicatedInput
+            | TPUReplicatedOutput
+            | TPUPartitionedInput
+            | TPUPartitionedInputV2
+            | TPUPartitionedOutput
+            | TPUPartitionedOutputV2
+    )
 }
 
 /// The ops in other islands whose results `op` uses.

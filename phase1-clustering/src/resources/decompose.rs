@@ -27,10 +27,13 @@ fn in_clusters(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
     let clusters = ir::par_map(&module.funcs(), |func| {
         let mut callers = Vec::new();
-        func.ops_of(Kind::Cluster).into_iter().try_for_each(|cluster| decompose_all(cluster).map(|calls| callers.extend(calls.then_some(cluster))))?;
+        func.ops_of(Kind::Cluster)
+            .into_iter()
+            .try_for_each(|cluster| decompose_all(cluster).map(|calls| callers.extend(calls.then_some(cluster))))?;
         Ok(callers)
     })?;
-    let reached: IndexSet<Func> = clusters.into_iter().flatten().flat_map(|cluster| functions_reached_from(&symbols, cluster)).collect();
+    let reached: IndexSet<Func> =
+        clusters.into_iter().flatten().flat_map(|cluster| functions_reached_from(&symbols, cluster)).collect();
     ir::par_map(&Vec::from_iter(reached), |func| decompose_all(func.op())).map(drop)
 }
 
@@ -46,14 +49,19 @@ fn decompose_all(root: Op) -> Result<bool> {
 
 fn decompose(op: Op, constants: &Constants) -> Result<()> {
     let kind = op.kind();
-    if matches!(kind, Kind::ReadVariableOp | Kind::AssignVariableOp) || op.operand_segments().is_none() || op.result_segments().is_none() {
+    if matches!(kind, Kind::ReadVariableOp | Kind::AssignVariableOp)
+        || op.operand_segments().is_none()
+        || op.result_segments().is_none()
+    {
         return Ok(());
     }
     let b = Builder::before(op);
-    let dtype = op.operands().filter(|operand| !operand.is_resource()).map(TfType::dtype).next().unwrap_or(DType::Invalid);
+    let dtype =
+        op.operands().filter(|operand| !operand.is_resource()).map(TfType::dtype).next().unwrap_or(DType::Invalid);
     let update = &Update::new(op, dtype, constants);
     let handle = op.operand(0);
-    let read = |dtype: DType| update.emit(b.op(Kind::ReadVariableOp).operand(handle).result(variable_type(handle, dtype)));
+    let read =
+        |dtype: DType| update.emit(b.op(Kind::ReadVariableOp).operand(handle).result(variable_type(handle, dtype)));
     let results = match (kind, scatter_of(kind)) {
         (Kind::AssignAddVariableOp, _) => {
             update.write(0, update.read(0) + update.operand(1));
@@ -70,19 +78,26 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
             let gather = b.op(Kind::GatherV2).operands([whole, op.operand(1), update.scalar(DType::I64, axis as f64)]);
             Some(gather.attr("batch_dims", axis).results(op.result_types()).value())
         }
-        (Kind::ResourceGatherNd, _) => Some(b.simple(Kind::GatherNd, [read(op.result(0).dtype()), op.operand(1)], op.result(0).ty())),
-        (Kind::VariableShape, _) if handle.subtype().is_some() => Some(b.simple(Kind::Shape, [read(dtype)], op.result(0).ty())),
+        (Kind::ResourceGatherNd, _) => {
+            Some(b.simple(Kind::GatherNd, [read(op.result(0).dtype()), op.operand(1)], op.result(0).ty()))
+        }
+        (Kind::VariableShape, _) if handle.subtype().is_some() => {
+            Some(b.simple(Kind::Shape, [read(dtype)], op.result(0).ty()))
+        }
         (Kind::ResourceStridedSliceAssign, _) => {
             let whole = read(op.input("value").dtype());
-            let masks = attrs_named(op, &["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]);
-            let updated = b.op(Kind::TensorStridedSliceUpdate).operand(whole).operands(op.operands().skip(1)).attrs(masks);
+            let masks =
+                attrs_named(op, &["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]);
+            let updated =
+                b.op(Kind::TensorStridedSliceUpdate).operand(whole).operands(op.operands().skip(1)).attrs(masks);
             assign(b, handle, updated.result(whole.ty()).value()).build();
             None
         }
         (_, Some((scatter, by_rows))) => {
             let (whole, mut indices) = (read(op.operand(2).dtype()), op.operand(1));
             if by_rows {
-                let ty = indices.ty().shape().map_or(indices.ty(), |shape| indices.ty().with_shape(&[shape, &[1]].concat()));
+                let ty =
+                    indices.ty().shape().map_or(indices.ty(), |shape| indices.ty().with_shape(&[shape, &[1]].concat()));
                 indices = b.simple(Kind::ExpandDims, [indices, update.scalar(DType::I32, -1.0)], ty);
             }
             let policy = op.attr("bad_indices_policy").unwrap_or_else(|| "".into());
@@ -133,4 +148,3 @@ fn scatter_of(kind: Kind) -> Option<(Kind, bool)> {
         _ => return None,
     })
 }
-

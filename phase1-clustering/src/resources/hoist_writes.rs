@@ -10,12 +10,17 @@ use tf_transforms::side_effects::{ModuleEffects, SideEffects};
 
 use crate::edit::{append_operands, with_results};
 
-pub const PASS: Pass = Pass::module("tf-hoist-replicate-invariant-resource-writes", "Writes a shared variable once, after the replicas", run);
+pub const PASS: Pass = Pass::module(
+    "tf-hoist-replicate-invariant-resource-writes",
+    "Writes a shared variable once, after the replicas",
+    run,
+);
 
 fn run(module: Module) -> Result<()> {
     let mut effects = None;
     for func in module.funcs() {
-        let candidates: Vec<(Replicate, Vec<Op>)> = func.all::<Replicate>().into_iter().map(|replicate| (replicate, shared_writes(replicate))).collect();
+        let candidates: Vec<(Replicate, Vec<Op>)> =
+            func.all::<Replicate>().into_iter().map(|replicate| (replicate, shared_writes(replicate))).collect();
         if candidates.iter().any(|(_, writes)| !writes.is_empty()) {
             let effects = effects.get_or_insert_with(|| ModuleEffects::new(module)).analyze(func);
             candidates.into_iter().for_each(|(replicate, writes)| hoist(replicate, writes, &effects));
@@ -25,7 +30,11 @@ fn run(module: Module) -> Result<()> {
 }
 
 fn shared_writes(replicate: Replicate) -> Vec<Op> {
-    replicate.body().ops().filter(|op| op.is(Kind::AssignVariableOp) && !op.operand(0).is_defined_in(replicate.op())).collect()
+    replicate
+        .body()
+        .ops()
+        .filter(|op| op.is(Kind::AssignVariableOp) && !op.operand(0).is_defined_in(replicate.op()))
+        .collect()
 }
 
 fn hoist(replicate: Replicate, mut writes: Vec<Op>, effects: &SideEffects) {
@@ -35,7 +44,11 @@ fn hoist(replicate: Replicate, mut writes: Vec<Op>, effects: &SideEffects) {
     }
     let (n, first) = (replicate.n(), replicate.num_results());
     append_operands(replicate.body().terminator(), writes.iter().map(|write| write.operand(1)));
-    let new = with_results(replicate.op(), |_| true, writes.iter().flat_map(|write| std::iter::repeat_n(write.operand(1).ty(), n)));
+    let new = with_results(
+        replicate.op(),
+        |_| true,
+        writes.iter().flat_map(|write| std::iter::repeat_n(write.operand(1).ty(), n)),
+    );
     writes.iter().zip(new.results().skip(first).step_by(n)).for_each(|(write, value)| write.set_operand(1, value));
     crate::order::move_all_after(new, writes);
 }

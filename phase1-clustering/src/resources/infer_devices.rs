@@ -5,7 +5,11 @@ use std::collections::VecDeque;
 use tf_dialect::prelude::*;
 use tf_transforms::calls::{functions_run_by, passed_operands};
 
-pub const PASS: Pass = Pass::module("tf-resource-device-inference", "Propagates the devices of variables through identities and calls", run);
+pub const PASS: Pass = Pass::module(
+    "tf-resource-device-inference",
+    "Propagates the devices of variables through identities and calls",
+    run,
+);
 
 fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
@@ -18,8 +22,12 @@ fn run(module: Module) -> Result<()> {
         let (devices, calls) = propagate(func, given.get(&func));
         for call in calls {
             for callee in functions_run_by(&symbols, call).unwrap_or_default() {
-                for (index, device) in passed_operands(call).enumerate().filter_map(|(index, handle)| Some((index, *devices.get(&handle)?))) {
-                    let stated = || callee.arg_attr(index, names::ARG_DEVICE).filter(|stated| stated.as_str() != Some(""));
+                for (index, device) in passed_operands(call)
+                    .enumerate()
+                    .filter_map(|(index, handle)| Some((index, *devices.get(&handle)?)))
+                {
+                    let stated =
+                        || callee.arg_attr(index, names::ARG_DEVICE).filter(|stated| stated.as_str() != Some(""));
                     match given.entry(callee).or_default().insert(index, device).or_else(stated) {
                         Some(other) if other != device => return Err(conflict(call, device, other)),
                         None if is_waiting.insert(callee) => waiting.push_back(callee),
@@ -30,14 +38,17 @@ fn run(module: Module) -> Result<()> {
         }
     }
     for (func, devices) in given {
-        let with_device = |(index, attrs): (usize, Attr)| devices.get(&index).map_or(attrs, |&device| attrs.with(names::ARG_DEVICE, device));
+        let with_device = |(index, attrs): (usize, Attr)| {
+            devices.get(&index).map_or(attrs, |&device| attrs.with(names::ARG_DEVICE, device))
+        };
         func.set_arg_attrs(func.arg_attrs().into_iter().enumerate().map(with_device).collect());
     }
     Ok(())
 }
 
 fn conflict(op: Op, device: Attr, other: Attr) -> Error {
-    op.error(format_args!("passes a variable on {device} where another is on {other}")).help("use a separate function for each device")
+    op.error(format_args!("passes a variable on {device} where another is on {other}"))
+        .help("use a separate function for each device")
 }
 
 /// The device of each handle in a function, and the ops that pass handles to other functions.
@@ -59,7 +70,12 @@ fn propagate(func: Func, given: Option<&Map<usize, Attr>>) -> (Map<Value, Attr>,
             }
         }
         Kind::WhileRegion => {
-            for (index, device) in op.operands().enumerate().filter_map(|(index, handle)| Some((index, *devices.get(&handle)?))).collect::<Vec<_>>() {
+            for (index, device) in op
+                .operands()
+                .enumerate()
+                .filter_map(|(index, handle)| Some((index, *devices.get(&handle)?)))
+                .collect::<Vec<_>>()
+            {
                 devices.extend(op.blocks().map(|block| (block.arg(index), device)));
             }
         }

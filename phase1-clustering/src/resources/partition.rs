@@ -11,7 +11,8 @@ use tf_transforms::edit::attrs_named;
 use crate::edit::{assign, only_assignment};
 use crate::prepare::check_input_count;
 
-pub const PASS: Pass = Pass::per_function("tf-tpu-resource-partition", "Reads and writes partitioned variables core by core", run);
+pub const PASS: Pass =
+    Pass::per_function("tf-tpu-resource-partition", "Reads and writes partitioned variables core by core", run);
 
 const LAYOUT: [&str; 2] = [names::XLA_SHARDING, "partition_dims"];
 
@@ -25,8 +26,12 @@ fn run(func: Func) -> Result<()> {
                 variables.push(variable);
             }
         }
-        for read in cluster.operands().filter_map(|operand| operand.def_of(Kind::ReadVariableOp)).collect::<IndexSet<Op>>() {
-            if let Some(variable) = partitioned_variable(read).filter(|_| read.users().into_iter().all(|user| outer.contains(user))) {
+        for read in
+            cluster.operands().filter_map(|operand| operand.def_of(Kind::ReadVariableOp)).collect::<IndexSet<Op>>()
+        {
+            if let Some(variable) =
+                partitioned_variable(read).filter(|_| read.users().into_iter().all(|user| outer.contains(user)))
+            {
                 partition_read(func, cluster, read, variable)?;
                 variables.push(variable);
             }
@@ -48,9 +53,18 @@ fn part_type(handle: Value) -> Type {
 
 fn partition_write(cluster: Op, write: Op, variable: Op) -> Result<()> {
     let mut handles: Vec<Value> = variable.operands().collect();
-    match cluster.int_attr(names::NUM_CORES_PER_REPLICA).filter(|cores| (1..=xla_sharding::MAX_DEVICES as i64).contains(cores)) {
-        Some(cores) => check_input_count(variable, cores, "cores").map(|()| handles.resize(cores as usize, handles[0]))?,
-        None => ensure!(!variable.flag("is_packed"), variable, "is packed, but its cluster does not state num_cores_per_replica"),
+    match cluster
+        .int_attr(names::NUM_CORES_PER_REPLICA)
+        .filter(|cores| (1..=xla_sharding::MAX_DEVICES as i64).contains(cores))
+    {
+        Some(cores) => {
+            check_input_count(variable, cores, "cores").map(|()| handles.resize(cores as usize, handles[0]))?
+        }
+        None => ensure!(
+            !variable.flag("is_packed"),
+            variable,
+            "is packed, but its cluster does not state num_cores_per_replica"
+        ),
     }
     let b = Builder::before(write);
     let parts = b.op(Kind::TPUPartitionedOutputV2).operand(write.operand(1)).attrs(attrs_named(variable, &LAYOUT));
@@ -62,11 +76,13 @@ fn partition_write(cluster: Op, write: Op, variable: Op) -> Result<()> {
 
 fn partition_read(func: Func, cluster: Op, read: Op, variable: Op) -> Result<()> {
     let (b, value) = (Builder::before(read), read.result(0));
-    let parts: Vec<Value> = variable.operands().map(|handle| b.simple(Kind::ReadVariableOp, [handle], part_type(handle))).collect();
+    let parts: Vec<Value> =
+        variable.operands().map(|handle| b.simple(Kind::ReadVariableOp, [handle], part_type(handle))).collect();
     // The host takes the first core's copy, which must then be the whole value.
     if let Some(host_op) = value.users().into_iter().find(|&user| user != cluster) {
         let help = "read the variable inside the cluster, and pass the host op the result";
-        let is_cut = variable.attr("partition_dims").and_then(Attr::as_ints).unwrap_or_default().iter().any(|&count| count > 1);
+        let is_cut =
+            variable.attr("partition_dims").and_then(Attr::as_ints).unwrap_or_default().iter().any(|&count| count > 1);
         ensure!(!is_cut, variable, "is cut over the cores, so {} on the host cannot read it", host_op.name(); "{help}");
         let handle = variable.operand(0);
         let device = func.arg_attr(handle.index(), names::ARG_DEVICE).filter(|_| handle.arg_of() == Some(func.body()));
@@ -74,7 +90,8 @@ fn partition_read(func: Func, cluster: Op, read: Op, variable: Op) -> Result<()>
         ensure!(!is_composite, variable, "is on a composite device, so {} on the host cannot read it", host_op.name(); "{help}");
         value.replace_uses_if(parts[0], |each| each.op != cluster);
     }
-    let whole = b.at(variable.loc()).op(Kind::TPUPartitionedInputV2).operands(parts).attrs(attrs_named(variable, &LAYOUT));
+    let whole =
+        b.at(variable.loc()).op(Kind::TPUPartitionedInputV2).operands(parts).attrs(attrs_named(variable, &LAYOUT));
     read.replace_with([whole.attr("is_packed", variable.flag("is_packed")).result(value.ty()).value()]);
     Ok(())
 }

@@ -4,7 +4,8 @@ use tf_dialect::prelude::*;
 
 use crate::edit::{append_operands, only_assignment};
 
-pub const PASS: Pass = Pass::module("tf-tpu-resource-read-for-write", "Makes clusters read the variables that they only write", run);
+pub const PASS: Pass =
+    Pass::module("tf-tpu-resource-read-for-write", "Makes clusters read the variables that they only write", run);
 
 fn run(module: Module) -> Result<()> {
     for (cluster, func) in crate::outline::outlined_clusters(module)? {
@@ -14,17 +15,30 @@ fn run(module: Module) -> Result<()> {
         let already_read: Set<Value> = cluster.operands().chain(broadcast).filter_map(read).collect();
         let mut writes = IndexMap::<Value, Few<Value>>::default();
         for result in cluster.results() {
-            result.users().iter().filter(|user| user.is(Kind::AssignVariableOp)).for_each(|user| writes.entry(user.operand(0)).or_default().push(result));
+            result
+                .users()
+                .iter()
+                .filter(|user| user.is(Kind::AssignVariableOp))
+                .for_each(|user| writes.entry(user.operand(0)).or_default().push(result));
         }
         let mut reads = Vec::new();
         for (handle, results) in writes {
-            let available = || handle.def().is_none_or(|def| def.parent_block() != cluster.parent_block() || def.is_before(cluster));
-            if results.len() == 1 && only_assignment(results[0]).is_some() && !already_read.contains(&handle) && available() {
+            let available = || {
+                handle.def().is_none_or(|def| def.parent_block() != cluster.parent_block() || def.is_before(cluster))
+            };
+            if results.len() == 1
+                && only_assignment(results[0]).is_some()
+                && !already_read.contains(&handle)
+                && available()
+            {
                 reads.push((handle, results[0].ty()));
             }
         }
         if !reads.is_empty() {
-            append_operands(cluster, reads.iter().map(|&(handle, ty)| Builder::before(cluster).simple(Kind::ReadVariableOp, [handle], ty)));
+            append_operands(
+                cluster,
+                reads.iter().map(|&(handle, ty)| Builder::before(cluster).simple(Kind::ReadVariableOp, [handle], ty)),
+            );
             reads.iter().for_each(|&(_, ty)| _ = func.body().add_arg(ty));
             func.sync_type();
         }

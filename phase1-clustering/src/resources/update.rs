@@ -36,7 +36,11 @@ impl<'a> Update<'a> {
     /// One copy of each constant serves a whole block.
     pub fn scalar(&self, dtype: DType, value: f64) -> Value {
         let (block, attr) = (self.op.block(), Tensor::from_floats(dtype, &[], &[value]).to_attr());
-        *self.constants.borrow_mut().entry((block, attr)).or_insert_with(|| Builder::at_start(block).at(self.op.loc()).constant_of(attr))
+        *self
+            .constants
+            .borrow_mut()
+            .entry((block, attr))
+            .or_insert_with(|| Builder::at_start(block).at(self.op.loc()).constant_of(attr))
     }
 }
 
@@ -45,7 +49,9 @@ impl<'a> Step for &'a Update<'a> {
 
     fn operand(&self, index: usize) -> Term<'a> {
         let value = self.op.operand(index);
-        let cast = || self.emit(self.b.op(Kind::Cast).operand(value).result(value.with_dtype(self.dtype)).attr("Truncate", false));
+        let cast = || {
+            self.emit(self.b.op(Kind::Cast).operand(value).result(value.with_dtype(self.dtype)).attr("Truncate", false))
+        };
         Term(self, if value.dtype() == self.dtype { value } else { cast() })
     }
 
@@ -80,7 +86,8 @@ impl Term<'_> {
             (a, b) => Some(ty.with_shape(&tf_dialect::semantics::broadcast(a, b).ok()?)),
         };
         let widest = others.iter().map(|other| other.1.ty()).fold(Some(self.1.ty()), widen);
-        let ty = widest.map_or_else(|| dtype.unranked(), |ty| if ty.dtype() == dtype { ty } else { ty.with_dtype(dtype) });
+        let ty =
+            widest.map_or_else(|| dtype.unranked(), |ty| if ty.dtype() == dtype { ty } else { ty.with_dtype(dtype) });
         Term(self.0, self.0.emit(self.0.b.op(kind).operands(operands()).result(ty)))
     }
 }

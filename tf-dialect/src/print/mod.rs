@@ -86,7 +86,15 @@ struct Printer {
 impl Printer {
     fn new(options: PrintOptions, indent: usize) -> Printer {
         let names = Names::new(options.generic);
-        Printer { pieces: Vec::new(), out: Vec::new(), options, indent, names, aliases: Arc::default(), known_attrs: Map::default() }
+        Printer {
+            pieces: Vec::new(),
+            out: Vec::new(),
+            options,
+            indent,
+            names,
+            aliases: Arc::default(),
+            known_attrs: Map::default(),
+        }
     }
 
     fn line(&mut self, op: Op) {
@@ -205,7 +213,11 @@ impl Printer {
             std::mem::take(&mut printer.pieces)
         };
         self.pieces.push(std::mem::take(&mut self.out));
-        self.pieces.par_extend(ops.par_iter().map_init(|| Printer { aliases: Arc::clone(aliases), ..Printer::new(options, indent) }, print).flatten_iter());
+        self.pieces.par_extend(
+            ops.par_iter()
+                .map_init(|| Printer { aliases: Arc::clone(aliases), ..Printer::new(options, indent) }, print)
+                .flatten_iter(),
+        );
     }
 
     fn block_header(&mut self, region: Region, block: Block) {

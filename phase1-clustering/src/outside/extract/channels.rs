@@ -24,7 +24,13 @@ impl<'a> Channels<'a> {
     pub fn new(cluster: Op, start: Builder, per_core: bool, next_key: &'a mut usize) -> Result<Channels<'a>> {
         let program = start.simple(Kind::_XlaCompileMlirPlaceholderProgramKey, [], DType::String.tensor(&[3]));
         let ordinal = match cluster.enclosing(Kind::Replicate) {
-            Some(_) => Ordinal::Placeholder(start.op(Kind::_TPUDeviceOrdinalPlaceholder).attr("logical_core", 0i64).result(DType::I64.scalar()).value()),
+            Some(_) => Ordinal::Placeholder(
+                start
+                    .op(Kind::_TPUDeviceOrdinalPlaceholder)
+                    .attr("logical_core", 0i64)
+                    .result(DType::I64.scalar())
+                    .value(),
+            ),
             None => Ordinal::Known(crate::hosts::device_ordinal(cluster, 0)?),
         };
         Ok(Channels { cluster, per_core, next_key, program, ordinal })
@@ -48,13 +54,19 @@ impl<'a> Channels<'a> {
             Ordinal::Known(ordinal) => start(fixed).attr("device_ordinal", ordinal),
             Ordinal::Placeholder(ordinal) => start(replicated).operand(ordinal),
         };
-        let device_type = self.cluster.attr(names::COMPILE_DEVICE_TYPE).map(|device_type| ("device_type".into(), device_type));
+        let device_type =
+            self.cluster.attr(names::COMPILE_DEVICE_TYPE).map(|device_type| ("device_type".into(), device_type));
         new.attr("key", key).attr("_xla_has_host_transfer", true).attrs(device_type)
     }
 
     /// Drops what no transfer needed.
     pub fn finish(self) {
         let ordinal = if let Ordinal::Placeholder(ordinal) = self.ordinal { Some(ordinal) } else { None };
-        ordinal.into_iter().chain([self.program]).filter(|value| value.is_unused()).filter_map(Value::def).for_each(Op::erase);
+        ordinal
+            .into_iter()
+            .chain([self.program])
+            .filter(|value| value.is_unused())
+            .filter_map(Value::def)
+            .for_each(Op::erase);
     }
 }

@@ -61,7 +61,8 @@ impl Group {
 
     fn is_complete(&self, channels: &Channels) -> bool {
         let mut dynamic = self.sent_back(channels).into_iter().filter(|&value| is_dynamic(value)).peekable();
-        dynamic.peek().is_none() || dynamic.flat_map(Value::users).any(|user| !is_for_host(user) && !user.is(Kind::DeviceReturn))
+        dynamic.peek().is_none()
+            || dynamic.flat_map(Value::users).any(|user| !is_for_host(user) && !user.is(Kind::DeviceReturn))
     }
 
     /// What the device sends to the host.
@@ -73,7 +74,12 @@ impl Group {
                 Some(def) => cluster.contains(def) && !is_for_host(def),
                 None => value.arg_of() == op.parent_block(),
             };
-            let wanted = |&value: &Value| can_be_sent(value) && !value.is_defined_in(op) && !self.makes(value) && (on_device(value) || (all && !is_on_host(value, cluster)));
+            let wanted = |&value: &Value| {
+                can_be_sent(value)
+                    && !value.is_defined_in(op)
+                    && !self.makes(value)
+                    && (on_device(value) || (all && !is_on_host(value, cluster)))
+            };
             op.walk_post(|inner| found.extend(inner.operands().filter(wanted)));
         }
         found
@@ -83,7 +89,11 @@ impl Group {
     fn sent_back(&self, channels: &Channels) -> IndexSet<Value> {
         let (mut found, dynamic) = (IndexSet::default(), self.is_dynamic());
         for &op in &self.ops {
-            for user in op.users().into_iter().filter(|user| user.ancestor_in(op.block()).is_none_or(|outer| !self.ops.contains(&outer))) {
+            for user in op
+                .users()
+                .into_iter()
+                .filter(|user| user.ancestor_in(op.block()).is_none_or(|outer| !self.ops.contains(&outer)))
+            {
                 let only_returned = user.is(Kind::DeviceReturn) && !channels.per_core;
                 if !only_returned && (!is_for_host(user) || dynamic || has_dynamic_results(user)) {
                     found.extend(user.operands().filter(|&value| value.def() == Some(op) && can_be_sent(value)));
@@ -103,17 +113,32 @@ impl Group {
         }
         let number = channels.take_key();
         let steers_twin = self.ops.len() == 1 && last.is(Kind::IfRegion) && sent.len() == 1;
-        let send_key = if steers_twin { format!("if_predicate_channel_{number}") } else { format!("host_compute_channel_{number}_args") };
+        let send_key = if steers_twin {
+            format!("if_predicate_channel_{number}")
+        } else {
+            format!("host_compute_channel_{number}_args")
+        };
         let receive_key = format!("host_compute_channel_{number}_retvals");
-        let shape_function = if sent_back.iter().copied().any(is_dynamic) { self.as_module(&sent, &sent_back) } else { Vec::new() };
+        let shape_function =
+            if sent_back.iter().copied().any(is_dynamic) { self.as_module(&sent, &sent_back) } else { Vec::new() };
 
         let device = Builder::before(last);
-        let trip = device.op(Kind::_XlaHostComputeMlir).attr("send_key", &send_key).attr("recv_key", &receive_key).attr("host_mlir_module", Attr::string(shape_function));
+        let trip = device
+            .op(Kind::_XlaHostComputeMlir)
+            .attr("send_key", &send_key)
+            .attr("recv_key", &receive_key)
+            .attr("host_mlir_module", Attr::string(shape_function));
         let received_on_device = match channels.per_core {
             true => per_core::round_trip(channels.cluster, last, trip, &sent, &sent_back)?,
-            false => trip.operands(sent.iter().copied()).results(sent_back.iter().map(|value| value.ty())).build().results().collect(),
+            false => trip
+                .operands(sent.iter().copied())
+                .results(sent_back.iter().map(|value| value.ty()))
+                .build()
+                .results()
+                .collect(),
         };
-        let received = (!sent.is_empty()).then(|| channels.receive(host, &send_key, sent.iter().map(|value| value.ty())));
+        let received =
+            (!sent.is_empty()).then(|| channels.receive(host, &send_key, sent.iter().map(|value| value.ty())));
         self.ops.iter().for_each(|&op| _ = host.insert(op));
         if !sent_back.is_empty() {
             channels.send(host, &receive_key, &sent_back);
@@ -123,12 +148,19 @@ impl Group {
         let has_moved = |user: Op| user.ancestor_in(host_block).is_some();
         for (&value, copy) in sent.iter().zip(received.into_iter().flat_map(Op::results)) {
             // Later host ops of this block can share the copy, unless they need the value for their function.
-            let shares = |user: Op| user.parent_block() == Some(device_block) && is_marked(user) && !is_dynamic(value) && !has_dynamic_results(user);
+            let shares = |user: Op| {
+                user.parent_block() == Some(device_block)
+                    && is_marked(user)
+                    && !is_dynamic(value)
+                    && !has_dynamic_results(user)
+            };
             let in_group = |user: Op| user.ancestor_in(host_block).is_some_and(|outer| self.ops.contains(&outer));
             value.replace_uses_if(copy, |each| in_group(each.op) || shares(each.op));
         }
         for (value, copy) in sent_back.into_iter().zip(received_on_device) {
-            value.replace_uses_if(copy, |each| !has_moved(each.op) && (dynamic || has_dynamic_results(each.op) || !is_for_host(each.op)));
+            value.replace_uses_if(copy, |each| {
+                !has_moved(each.op) && (dynamic || has_dynamic_results(each.op) || !is_for_host(each.op))
+            });
         }
         Ok(())
     }
@@ -149,12 +181,17 @@ impl Group {
         let (module, func) = (Module::new(Loc::unknown()), Func::new("host_func", body, loc));
         func.set_public(true);
         func.move_to_end(module.body());
-        tf_dialect::print(module.op(), PrintOptions { locations: tf_dialect::Locations::Aliased, ..PrintOptions::default() })
+        tf_dialect::print(
+            module.op(),
+            PrintOptions { locations: tf_dialect::Locations::Aliased, ..PrintOptions::default() },
+        )
     }
 }
 
 /// Whether a value is made by the host's program or by an op that is bound for it, so that the device lacks it.
 fn is_on_host(value: Value, cluster: Op) -> bool {
-    let visible = |block: Block| cluster.ancestor_in(block).is_some() || block.parent_op().is_some_and(|parent| cluster.contains(parent));
+    let visible = |block: Block| {
+        cluster.ancestor_in(block).is_some() || block.parent_op().is_some_and(|parent| cluster.contains(parent))
+    };
     value.def().is_some_and(is_for_host) || !value.block().is_some_and(visible)
 }

@@ -19,7 +19,11 @@ use super::{PER_CORE, clusters_with_marks, is_marked, unmark};
 use crate::edit::retain_yielded;
 use channels::Channels;
 
-pub const PASS: Pass = Pass::module("tf-extract-outside-compilation", "Runs the remaining host ops beside their cluster, with transfers", run);
+pub const PASS: Pass = Pass::module(
+    "tf-extract-outside-compilation",
+    "Runs the remaining host ops beside their cluster, with transfers",
+    run,
+);
 
 fn run(module: Module) -> Result<()> {
     // Keys must differ throughout the module.
@@ -62,7 +66,12 @@ fn extract(cluster: Op, next_key: &mut usize) -> Result<()> {
     end.set_operands(host_results.iter().map(|result| returned[result.index()]));
 
     let b = Builder::before(cluster);
-    let launch = b.op(Kind::Launch).attr(names::DEVICE, crate::hosts::host_device(cluster, 0)?).results(end.operand_types()).region([host]).build();
+    let launch = b
+        .op(Kind::Launch)
+        .attr(names::DEVICE, crate::hosts::host_device(cluster, 0)?)
+        .results(end.operand_types())
+        .region([host])
+        .build();
     host_results.iter().zip(launch.results()).for_each(|(old, new)| old.replace_all_uses(new));
     let mut parts = vec![launch];
     if per_core {
@@ -80,7 +89,11 @@ fn check_nothing_else_crosses(cluster: Op, host: Block) -> Result<()> {
         error.note(value.loc(), "the value is made here").help("put both ops under outside compilation, or neither")
     };
     for op in host.ops() {
-        op.try_walk(|user| user.operands().find(|value| value.is_defined_in(cluster)).map_or(Ok(()), |value| Err(crossing(user, value, "host"))))?;
+        op.try_walk(|user| {
+            user.operands()
+                .find(|value| value.is_defined_in(cluster))
+                .map_or(Ok(()), |value| Err(crossing(user, value, "host")))
+        })?;
     }
     let on_host = |value: &Value| value.def().is_some_and(|def| def.ancestor_in(host).is_some());
     cluster.body().ops_without_terminator().try_for_each(|op| {

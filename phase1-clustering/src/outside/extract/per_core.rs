@@ -7,15 +7,30 @@ use crate::prepare::cores_per_replica;
 
 /// Finishes the round trip of the group that ends in `op`, and returns the whole values that it brings back.
 pub fn round_trip(cluster: Op, op: Op, trip: NewOp, sent: &[Value], sent_back: &[Value]) -> Result<Vec<Value>> {
-    let part_types = |values: &[Value]| values.iter().map(|value| part_type(op, value.ty(), cores_per_replica(cluster))).collect::<Result<Vec<_>>>();
+    let part_types = |values: &[Value]| {
+        values.iter().map(|value| part_type(op, value.ty(), cores_per_replica(cluster))).collect::<Result<Vec<_>>>()
+    };
     let (sent_types, received_types) = (part_types(sent)?, part_types(sent_back)?);
     let (b, sharding) = (Builder::before(op), common_sharding(op, sent)?);
     let convert = |kind: Kind, value: Value, ty: Type| {
-        b.op(kind).operand(value).result(ty).attr("manual_sharding", sharding).attr("dim", -1i64).attr("unspecified_dims", Attr::array([0i64; 0]))
+        b.op(kind)
+            .operand(value)
+            .result(ty)
+            .attr("manual_sharding", sharding)
+            .attr("dim", -1i64)
+            .attr("unspecified_dims", Attr::array([0i64; 0]))
     };
-    let parts: Vec<Value> = sent.iter().zip(sent_types).map(|(&whole, ty)| convert(Kind::XlaSpmdFullToShardShape, whole, ty).value()).collect();
+    let parts: Vec<Value> = sent
+        .iter()
+        .zip(sent_types)
+        .map(|(&whole, ty)| convert(Kind::XlaSpmdFullToShardShape, whole, ty).value())
+        .collect();
     let received = trip.attr("manual_sharding", true).operands(parts).results(received_types).build();
-    let join = |(part, whole): (Value, &Value)| convert(Kind::XlaSpmdShardToFullShape, part, whole.ty()).attr("full_shape", tf_dialect::attrs::shape(whole.ty().shape())).value();
+    let join = |(part, whole): (Value, &Value)| {
+        convert(Kind::XlaSpmdShardToFullShape, part, whole.ty())
+            .attr("full_shape", tf_dialect::attrs::shape(whole.ty().shape()))
+            .value()
+    };
     Ok(received.results().zip(sent_back).map(join).collect())
 }
 
@@ -24,7 +39,9 @@ fn part_type(op: Op, whole: Type, cores: i64) -> Result<Type> {
         Some(&[first, ref rest @ ..]) if first == DYNAMIC || (cores > 0 && first % cores == 0) => {
             Ok(whole.with_shape(&[&[if first == DYNAMIC { first } else { first / cores }], rest].concat()))
         }
-        _ => bail!(op, "is mapped over {cores} cores, which cannot share a {whole} evenly"; "give the value a first dimension that is a multiple of {cores}"),
+        _ => {
+            bail!(op, "is mapped over {cores} cores, which cannot share a {whole} evenly"; "give the value a first dimension that is a multiple of {cores}")
+        }
     }
 }
 
@@ -48,7 +65,9 @@ pub fn launches_for_other_cores(cluster: Op, first: Op) -> Result<Vec<Op>> {
         launch.try_walk(|op| -> Result<()> {
             match op.kind() {
                 Kind::_TPUDeviceOrdinalPlaceholder => op.set_attr("logical_core", core as i64),
-                Kind::_XlaRecvAtHost | Kind::_XlaSendFromHost => op.set_attr("device_ordinal", crate::hosts::device_ordinal(cluster, core)?),
+                Kind::_XlaRecvAtHost | Kind::_XlaSendFromHost => {
+                    op.set_attr("device_ordinal", crate::hosts::device_ordinal(cluster, core)?)
+                }
                 _ => {}
             }
             Ok(())

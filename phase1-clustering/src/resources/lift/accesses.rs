@@ -63,7 +63,9 @@ impl Accesses {
 
 /// The most that is known of a variable's type: from its handle, and from its reads and writes.
 pub fn value_type<'a>(handle: Value, accesses: impl IntoIterator<Item = &'a Accesses>) -> Option<Type> {
-    let seen = |accesses: &'a Accesses| accesses.reads.iter().map(|read| read.result(0)).chain(accesses.write.map(|write| write.operand(1)));
+    let seen = |accesses: &'a Accesses| {
+        accesses.reads.iter().map(|read| read.result(0)).chain(accesses.write.map(|write| write.operand(1)))
+    };
     let types = handle.subtype().into_iter().chain(accesses.into_iter().flat_map(seen).map(Value::ty));
     types.reduce(|known, ty| types::refine(known, ty).unwrap_or(known))
 }

@@ -40,10 +40,16 @@ impl Lifter<'_> {
             return Ok(());
         }
         let kept = |index: usize| parameters[index] != Parameter::Unused;
-        op.results().zip(&handles).filter(|(result, _)| result.is_resource()).for_each(|(result, &handle)| result.replace_all_uses(handle));
+        op.results()
+            .zip(&handles)
+            .filter(|(result, _)| result.is_resource())
+            .for_each(|(result, &handle)| result.replace_all_uses(handle));
         let repeat = with_results(op, kept, []);
         let after = Builder::after(repeat);
-        for (result, (&handle, parameter)) in repeat.results().zip(handles.iter().zip(&parameters).filter(|(_, parameter)| **parameter != Parameter::Unused)) {
+        for (result, (&handle, parameter)) in repeat
+            .results()
+            .zip(handles.iter().zip(&parameters).filter(|(_, parameter)| **parameter != Parameter::Unused))
+        {
             if let Parameter::Read(ty) | Parameter::Written(ty) = *parameter {
                 result.set_type(ty);
             }
@@ -65,7 +71,9 @@ impl Lifter<'_> {
         ensure!(call.num_results() == returned.len(), call, "does not take all results of @{}", callee.symbol());
         call.set_attr("f", func.reference());
         let handles = read_before(call, &parameters);
-        call.results().zip(&returned).for_each(|(result, argument)| argument.iter().for_each(|&index| result.replace_all_uses(handles[index])));
+        call.results()
+            .zip(&returned)
+            .for_each(|(result, argument)| argument.iter().for_each(|&index| result.replace_all_uses(handles[index])));
         write_after(call, |index| returned[index].is_none(), &handles, &parameters);
         Ok(())
     }
@@ -96,7 +104,8 @@ fn pass_values(op: Op, funcs: &[Func]) -> Result<Vec<Parameter>> {
     let (mut parameters, mut added) = (Vec::new(), vec![Vec::new(); funcs.len()]);
     for arg in funcs[0].args() {
         let index = arg.index();
-        let accesses: Few<&Accesses> = funcs.iter().zip(&by_func).map(|(func, found)| found.get(&func.arg(index)).unwrap_or(&untouched)).collect();
+        let accesses: Few<&Accesses> =
+            funcs.iter().zip(&by_func).map(|(func, found)| found.get(&func.arg(index)).unwrap_or(&untouched)).collect();
         if let Some(user) = accesses.iter().find_map(|each| each.other) {
             bail!(user, "uses a variable in a way that cannot be lifted out of {}", op.name(); "read the variable, and pass the op its value");
         }
@@ -146,7 +155,9 @@ fn read_before(op: Op, parameters: &[Parameter]) -> Vec<Value> {
 
 /// Gives `op` a result for each written variable, after those that `keep` accepts, and stores it.
 fn write_after(op: Op, keep: impl Fn(usize) -> bool, handles: &[Value], parameters: &[Parameter]) {
-    let written = |(&handle, parameter): (&Value, &Parameter)| if let Parameter::Written(ty) = *parameter { Some((handle, ty)) } else { None };
+    let written = |(&handle, parameter): (&Value, &Parameter)| {
+        if let Parameter::Written(ty) = *parameter { Some((handle, ty)) } else { None }
+    };
     let written: Vec<(Value, Type)> = handles.iter().zip(parameters).filter_map(written).collect();
     let new = with_results(op, keep, written.iter().map(|variable| variable.1));
     let after = Builder::after(new);

@@ -19,12 +19,24 @@ use std::sync::Mutex;
 use tf_dialect::prelude::*;
 use tf_transforms::calls::CallGraph;
 
-pub const PASS: Pass = Pass::module("tf-resource-op-lifting", "Moves reads and writes of variables out of clusters, through control flow", run);
+pub const PASS: Pass = Pass::module(
+    "tf-resource-op-lifting",
+    "Moves reads and writes of variables out of clusters, through control flow",
+    run,
+);
 
 fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
-    let callees = Mutex::new(Callees { graph: None, symbols, shared: Set::default(), lifted: Map::default(), active: Set::default() });
-    let names_functions = |op: Op| matches!(op.kind(), Kind::If | Kind::Case | Kind::While | Kind::PartitionedCall | Kind::StatefulPartitionedCall);
+    let callees = Mutex::new(Callees {
+        graph: None,
+        symbols,
+        shared: Set::default(),
+        lifted: Map::default(),
+        active: Set::default(),
+    });
+    let names_functions = |op: Op| {
+        matches!(op.kind(), Kind::If | Kind::Case | Kind::While | Kind::PartitionedCall | Kind::StatefulPartitionedCall)
+    };
     let lift_in = |func: Func, with_calls: bool| {
         let clusters = func.ops_of(Kind::Cluster);
         if !with_calls && clusters.iter().any(|cluster| cluster.find(names_functions).is_some()) {
@@ -83,7 +95,12 @@ impl Lifter<'_> {
     fn inside<T>(&self, op: Op, func: Func, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let (fresh, depth) = self.callees(|callees| (callees.active.insert(func), callees.active.len()));
         ensure!(fresh, op, "runs @{} recursively, which XLA cannot", func.symbol(); "rewrite the recursion as a loop");
-        ensure!(depth <= tf_dialect::limits::NESTING, op, "is nested in more than {} functions", tf_dialect::limits::NESTING);
+        ensure!(
+            depth <= tf_dialect::limits::NESTING,
+            op,
+            "is nested in more than {} functions",
+            tf_dialect::limits::NESTING
+        );
         let result = work();
         self.callees(|callees| callees.active.remove(&func));
         result
@@ -93,11 +110,14 @@ impl Lifter<'_> {
     fn own_functions(&self, op: Op) -> Result<Few<Func>> {
         self.callees(|callees| {
             let own = |reference: Attr| match callees.symbols.resolve(reference) {
-                Some(func) if !func.is_declaration() && callees.is_shared(func) => callees.copy(func, "lifted").reference(),
+                Some(func) if !func.is_declaration() && callees.is_shared(func) => {
+                    callees.copy(func, "lifted").reference()
+                }
                 _ => reference,
             };
             tf_transforms::calls::replace_references(op, own);
-            tf_transforms::calls::functions_run_by(&callees.symbols, op).ok_or_else(|| op.error("runs a function that has no body"))
+            tf_transforms::calls::functions_run_by(&callees.symbols, op)
+                .ok_or_else(|| op.error("runs a function that has no body"))
         })
     }
 }
@@ -107,7 +127,9 @@ impl Callees {
         let users = self.graph.get_or_insert_with(|| CallGraph::new(&self.symbols)).users(func);
         // A branch that an op names twice has one user, but must not be changed twice.
         let references = users.iter().fold(0, |mut count, &user| {
-            tf_transforms::calls::for_each_reference(user, |reference| count += usize::from(reference == func.reference()));
+            tf_transforms::calls::for_each_reference(user, |reference| {
+                count += usize::from(reference == func.reference())
+            });
             count
         });
         references > 1 || self.shared.contains(&func)

@@ -23,7 +23,10 @@ pub fn lift(op: Op) -> Result<()> {
         let write = accesses.iter().find_map(|each| each.write);
         // A path that does not write the variable must pass its old value on.
         let initial = (read.is_some() || accesses.iter().any(|each| each.write.is_none())).then(|| {
-            let new = Builder::before(op).at(read.unwrap_or(op).loc()).op(Kind::ReadVariableOp).attrs(read.into_iter().flat_map(Op::attrs));
+            let new = Builder::before(op)
+                .at(read.unwrap_or(op).loc())
+                .op(Kind::ReadVariableOp)
+                .attrs(read.into_iter().flat_map(Op::attrs));
             new.without_attr(names::DEVICE).operand(handle).result(ty).value()
         });
         for ((block, accesses), finals) in blocks.iter().zip(accesses).zip(&mut finals) {

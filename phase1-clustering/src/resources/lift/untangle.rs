@@ -39,19 +39,31 @@ impl Lifter<'_> {
         let is_loop = op.is(Kind::While);
         let returning = &funcs[usize::from(is_loop)..];
         for result in op.results().filter(|result| result.is_resource()) {
-            let argument = |func: &Func| Some(func.terminator().operand(result.index())).filter(|value| value.def().is_none()).map(Value::index);
+            let argument = |func: &Func| {
+                Some(func.terminator().operand(result.index())).filter(|value| value.def().is_none()).map(Value::index)
+            };
             let expected = if is_loop { Some(result.index()) } else { argument(&funcs[0]) };
             match (expected, returning.iter().find(|func| argument(func) != expected)) {
                 (Some(index), None) => result.replace_all_uses(op.operand(index + usize::from(!is_loop))),
-                _ => bail!(op, "may return a different variable each time as result {}", result.index(); "{SAME_VARIABLE}"),
+                _ => {
+                    bail!(op, "may return a different variable each time as result {}", result.index(); "{SAME_VARIABLE}")
+                }
             }
         }
         if !op.results().any(TfType::is_resource) {
             return Ok(());
         }
-        let kept: Vec<bool> = op.results().map(|result| if is_loop { is_carried(result, funcs[0].body(), funcs[1].body()) } else { !result.is_unused() }).collect();
+        let kept: Vec<bool> = op
+            .results()
+            .map(
+                |result| {
+                    if is_loop { is_carried(result, funcs[0].body(), funcs[1].body()) } else { !result.is_unused() }
+                },
+            )
+            .collect();
         returning.iter().for_each(|func| func.retain_results(|index| kept[index]));
-        let used = |index: usize| if is_loop { kept[index] } else { funcs.iter().any(|func| !func.arg(index).is_unused()) };
+        let used =
+            |index: usize| if is_loop { kept[index] } else { funcs.iter().any(|func| !func.arg(index).is_unused()) };
         let used: Vec<bool> = (0..funcs[0].args().len()).map(used).collect();
         funcs.iter().for_each(|func| func.retain_args(|index| used[index]));
         retain_operands(op, |index| index.checked_sub(usize::from(!is_loop)).is_none_or(|index| used[index]));
@@ -63,7 +75,9 @@ impl Lifter<'_> {
 /// Whether a loop needs the value that becomes `result`, rather than only passing it round.
 fn is_carried(result: Value, condition: Block, body: Block) -> bool {
     let index = result.index();
-    let passed_on = |block: Block, position: usize| block.arg(index).uses().iter().all(|each| each.op == block.terminator() && each.index == position);
+    let passed_on = |block: Block, position: usize| {
+        block.arg(index).uses().iter().all(|each| each.op == block.terminator() && each.index == position)
+    };
     !(result.is_unused() && passed_on(condition, index + 1) && passed_on(body, index))
 }
 
@@ -87,8 +101,11 @@ fn region_loop(op: Op) -> Result<()> {
     let kept: Vec<bool> = op.results().map(|result| !result.is_resource()).collect();
     for index in (0..kept.len()).filter(|&index| !kept[index]) {
         let handle = op.operand(index);
-        [condition.arg(index), body.arg(index), op.result(index)].into_iter().for_each(|name| name.replace_all_uses(handle));
-        let same = body.terminator().operand(index) == handle && condition.terminator().get_operand(index + 1).is_none_or(|passed| passed == handle);
+        [condition.arg(index), body.arg(index), op.result(index)]
+            .into_iter()
+            .for_each(|name| name.replace_all_uses(handle));
+        let same = body.terminator().operand(index) == handle
+            && condition.terminator().get_operand(index + 1).is_none_or(|passed| passed == handle);
         ensure!(same, op, "may carry a different variable in each iteration as value {index}"; "{SAME_VARIABLE}");
     }
     if kept.contains(&false) {
