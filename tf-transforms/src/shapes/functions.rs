@@ -52,16 +52,21 @@ impl Inference<'_> {
         }
     }
 
+    /// Walks the functions of a call, If, Case or While with the types that it gives them.
+    pub(super) fn infer_callees(&mut self, op: Op, funcs: &[Func]) {
+        let types: Vec<Type> = match op.kind() {
+            Kind::While => loop_variable_types(op, funcs[1].input_types().iter().copied()),
+            // These must match their callee's signature exactly, and are given casts that keep it so.
+            Kind::Call | Kind::ClusterFunc => funcs[0].input_types().to_vec(),
+            _ => passed_operands(op).map(Value::ty).collect(),
+        };
+        funcs.iter().for_each(|&func| self.infer_callee(func, &types));
+    }
+
     pub(super) fn visit_functions_of(&mut self, op: Op) {
         use Kind::*;
         if let Some(funcs) = functions_run_by(self.symbols, op) {
-            let types: Vec<Type> = match op.kind() {
-                While => loop_variable_types(op, funcs[1].input_types().iter().copied()),
-                // These must match their callee's signature exactly, and are given casts that keep it so.
-                Call | ClusterFunc => funcs[0].input_types().to_vec(),
-                _ => passed_operands(op).map(Value::ty).collect(),
-            };
-            funcs.iter().for_each(|&func| self.infer_callee(func, &types));
+            self.infer_callees(op, &funcs);
             let outputs: Few<&[Type]> = funcs.iter().map(|func| func.output_types()).collect();
             return match op.kind() {
                 While => self.refine_loop_results(op, outputs[1].iter().copied()),

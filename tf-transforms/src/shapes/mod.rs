@@ -4,6 +4,7 @@
 //! takes the types of its results. Only the few rules that look at later ops (`lookahead`) cause a second walk.
 //! Values are never replaced by the constants that they turn out to be; `known` only remembers those.
 
+mod batch;
 mod dims;
 mod functions;
 pub(crate) mod known;
@@ -67,19 +68,7 @@ pub fn run(module: Module) -> Result<()> {
     if let Some(main) = symbols.get("main").filter(|main| queue.shift_remove(main)) {
         queue.insert(main);
     }
-    let known = Known::new(&symbols, &graph);
-    let mut inference = Inference {
-        symbols: &symbols,
-        graph: &graph,
-        known,
-        queue,
-        active: Vec::new(),
-        awaits_later_ops: false,
-        changed: false,
-    };
-    while let Some(func) = inference.queue.pop() {
-        inference.infer_function(func);
-    }
+    Inference::new(&symbols, &graph, queue).drain_queue();
     Ok(())
 }
 
@@ -94,9 +83,23 @@ struct Inference<'a> {
     /// Whether the current walk has met an op whose rule looks ahead.
     awaits_later_ops: bool,
     changed: bool,
+    batch: batch::Batch,
+    /// Whether this does one call of another's batch.
+    is_task: bool,
 }
 
-impl Inference<'_> {
+impl<'a> Inference<'a> {
+    fn new(symbols: &'a SymbolTable, graph: &'a CallGraph, queue: IndexSet<Func>) -> Inference<'a> {
+        let (known, active, batch) = (Known::new(symbols, graph), Vec::new(), batch::Batch::default());
+        Inference { symbols, graph, known, queue, active, awaits_later_ops: false, changed: false, batch, is_task: false }
+    }
+
+    fn drain_queue(&mut self) {
+        while let Some(func) = self.queue.pop() {
+            self.infer_function(func);
+        }
+    }
+
     /// Walks a function's body until its types are settled.
     fn infer_body(&mut self, func: Func) {
         let outer = (self.awaits_later_ops, self.changed);
@@ -116,8 +119,11 @@ impl Inference<'_> {
             let mut next = block.first();
             while let Some(op) = next {
                 next = op.next();
-                self.visit(op);
+                if !self.put_off(op) {
+                    self.visit(op);
+                }
             }
+            self.finish_batch();
         }
     }
 
