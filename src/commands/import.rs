@@ -31,7 +31,8 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
         return Ok(files::write(args.o.as_deref(), |out| out.write_all(text.as_bytes()))?);
     }
     let input = session.load(&args.input, if args.session_graph { Form::Session } else { Form::Device })?;
-    let options = PrintOptions { locations: input.is_model(), ..PrintOptions::default() };
+    let locations = if input.is_model() { tf_dialect::Locations::InPlace } else { tf_dialect::Locations::Hidden };
+    let options = PrintOptions { locations, ..PrintOptions::default() };
     let pieces = session.driver.time("print", || tf_dialect::print_pieces(input.module.op(), options));
     args.saved_values.write(&input, args.o.as_deref())?;
     Ok(files::write_pieces(args.o.as_deref(), &pieces)?)

@@ -32,8 +32,14 @@ fn random_program(random: &mut fastrand::Rng, count: usize) -> (String, Vec<Step
         let (handle, variable) = HANDLES[random.usize(..HANDLES.len())];
         let (op, step) = match random.u8(..8) {
             0 => ("\"tf.Opaque\"() : () -> ()".into(), Step { variable: None, writes: true }),
-            1..4 => (format!("\"tf.AssignVariableOp\"({handle}, %x) : ({HANDLE}, tensor<f32>) -> ()"), Step { variable, writes: true }),
-            _ => (format!("\"tf.ReadVariableOp\"({handle}) : ({HANDLE}) -> tensor<f32>"), Step { variable, writes: false }),
+            1..4 => (
+                format!("\"tf.AssignVariableOp\"({handle}, %x) : ({HANDLE}, tensor<f32>) -> ()"),
+                Step { variable, writes: true },
+            ),
+            _ => (
+                format!("\"tf.ReadVariableOp\"({handle}) : ({HANDLE}) -> tensor<f32>"),
+                Step { variable, writes: false },
+            ),
         };
         text += &match random.bool() {
             true => format!("\"tf_device.launch\"() ({{ {op}\n tf_device.return }}) {{device = \"d\"}} : () -> ()\n"),
@@ -50,7 +56,8 @@ fn conflicting_ops_are_ordered_and_no_others_are_linked() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..300 {
         let (text, steps) = random_program(&mut random, COUNT);
-        let module = tf_dialect::read(tf_dialect::Source { text: text.as_bytes(), file: "random", first_line: 1 }).unwrap();
+        let module =
+            tf_dialect::read(tf_dialect::Source { text: text.as_bytes(), file: "random", first_line: 1 }).unwrap();
         let main = module.funcs()[0];
         let order = ModuleEffects::new(module).analyze(main);
         let ops: Vec<Op> = main.body().ops_without_terminator().skip(2).collect();

@@ -32,7 +32,11 @@ impl Inference<'_> {
         if batch.len() > 1 {
             let (symbols, graph, caller, queue) = (self.symbols, self.graph, self.active[0], &self.queue);
             let done = ir::par_map(&batch, |(call, funcs)| {
-                let mut task = Inference::new(symbols, graph, funcs.iter().rev().copied().filter(|func| queue.contains(func)).collect());
+                let mut task = Inference::new(
+                    symbols,
+                    graph,
+                    funcs.iter().rev().copied().filter(|func| queue.contains(func)).collect(),
+                );
                 (task.active, task.is_task) = (vec![caller], true);
                 task.infer_callees(*call, &funcs[..1]);
                 task.drain_queue();

@@ -91,7 +91,17 @@ struct Inference<'a> {
 impl<'a> Inference<'a> {
     fn new(symbols: &'a SymbolTable, graph: &'a CallGraph, queue: IndexSet<Func>) -> Inference<'a> {
         let (known, active, batch) = (Known::new(symbols, graph), Vec::new(), batch::Batch::default());
-        Inference { symbols, graph, known, queue, active, awaits_later_ops: false, changed: false, batch, is_task: false }
+        Inference {
+            symbols,
+            graph,
+            known,
+            queue,
+            active,
+            awaits_later_ops: false,
+            changed: false,
+            batch,
+            is_task: false,
+        }
     }
 
     fn drain_queue(&mut self) {
