@@ -2,6 +2,8 @@
 
 pub mod input;
 pub mod passes;
+mod phase1;
 
 pub use input::{Input, ModelOptions, load};
 pub use ir::{Driver, Error, Module, Result};
+pub use phase1::{Pipeline, Stage};

@@ -73,6 +73,7 @@ pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
         resources::read_for_write::PASS,
         // Sharding follows the aliases, and partitioning needs the shardings.
         outline::aliases::PASS,
+        xla_sharding::inference::PASS.with("strict"),
         resources::partition::PASS,
         outline::same_across_replicas::PASS,
         outline::bound_dynamic_inputs::PASS,
@@ -99,6 +100,7 @@ pub const NON_REPLICATED: Pass = Pass::pipeline(
         canonicalize::PASS,
         inline::PASS,
         resources::lift::PASS,
+        outline::sink_constants::PASS,
         outline::functions::CLUSTERS,
         outline::verify::PASS,
     ],

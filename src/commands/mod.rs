@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and what they share.
 
+mod cluster;
 mod files;
 mod import;
 mod model_flags;
@@ -26,6 +27,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run phase 1: form device clusters and the host program
+    Cluster(cluster::Args),
     /// Show a model as TF-dialect MLIR, or list its signatures
     Import(import::Args),
     /// Run single passes and pipelines, under tf-opt's names
@@ -53,6 +56,7 @@ pub fn run() -> ExitCode {
     let cli = Cli::parse_from(opt::with_standard_flags(std::env::args_os()));
     let mut session = Session::new(cli.session);
     let outcome = match cli.command {
+        Command::Cluster(args) => cluster::run(&mut session, args),
         Command::Import(args) => import::run(&mut session, args),
         Command::Opt(args) => opt::run(&mut session, args),
     };

@@ -33,8 +33,13 @@ fn outline(op: Op, call_kind: Kind) -> (Op, Func) {
     Builder::before(returned).effect(Kind::Return, returned.operands());
     returned.erase();
     let func = Func::new(op.str_attr(FUNCTION_NAME).unwrap_or("_func"), body, op.loc());
-    let call =
-        Builder::before(op).op(call_kind).attrs(op.attrs()).operands(captured).results(op.result_types()).build();
+    let call = Builder::before(op)
+        .op(call_kind)
+        .attrs(op.attrs())
+        .without_attr(FUNCTION_NAME)
+        .operands(captured)
+        .results(op.result_types())
+        .build();
     op.replace_with(call.results());
     (call, func)
 }

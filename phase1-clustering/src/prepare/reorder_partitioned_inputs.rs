@@ -54,11 +54,14 @@ fn reorder(input: Op, replicas: &[Op], stated_cores: Option<i64>) -> Result<()> 
             replicas.iter().map(|replica| replica.operand(if packed { 0 } else { core })).collect();
         let shared = packed && parts.iter().all(|&part| part == parts[0]);
         parts.truncate(if shared { 1 } else { parts.len() });
-        let new = b.op_like(input).result(parts[0].ty()).operands(parts);
-        (if packed { new.attr("is_packed", shared) } else { new }).value()
+        b.op_like(input)
+            .result(parts[0].ty())
+            .operands(parts)
+            .attr("is_packed", shared || input.flag("is_packed"))
+            .value()
     };
     let parts: Vec<Value> = (0..cores as usize).map(replicated).collect();
     let whole = b.op_like(first).operands(parts).results(input.result_types());
-    input.replace_with([(if packed { whole.attr("is_packed", false) } else { whole }).value()]);
+    input.replace_with([whole.attr("is_packed", false).value()]);
     Ok(())
 }

@@ -125,7 +125,10 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
     };
     // What replaces an op that was to run on the host runs there too.
     if let Some((mark, first)) = op.attr(names::OUTSIDE_COMPILATION).zip(update.first_new.get()) {
-        crate::order::ops_between(first, op).for_each(|new| new.set_attr(names::OUTSIDE_COMPILATION, mark));
+        let computes = |new: &Op| !matches!(new.kind(), Kind::ReadVariableOp | Kind::AssignVariableOp);
+        crate::order::ops_between(first, op)
+            .filter(computes)
+            .for_each(|new| new.set_attr(names::OUTSIDE_COMPILATION, mark));
     }
     op.replace_with(results);
     Ok(())

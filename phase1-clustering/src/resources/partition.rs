@@ -92,6 +92,6 @@ fn partition_read(func: Func, cluster: Op, read: Op, variable: Op) -> Result<()>
     }
     let whole =
         b.at(variable.loc()).op(Kind::TPUPartitionedInputV2).operands(parts).attrs(attrs_named(variable, &LAYOUT));
-    read.replace_with([whole.attr("is_packed", variable.flag("is_packed")).result(value.ty()).value()]);
+    read.replace_with([whole.attrs(attrs_named(variable, &["is_packed"])).result(value.ty()).value()]);
     Ok(())
 }

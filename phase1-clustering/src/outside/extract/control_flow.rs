@@ -32,7 +32,7 @@ fn make_twin(channels: &mut Channels, op: Op) -> Result<()> {
         Builder::before(yielded).op(Kind::XlaSendToHost).operand(yielded.operand(0)).attr("key", &key).build();
         positions[0] = channels.receive(Builder::before(ends[0]), &key, [yielded.operand(0).ty()]);
         ends[0].set_operands(positions[0].results());
-        twin = twin.attr("parallel_iterations", op.required("parallel_iterations", Some)?);
+        twin = twin.attr("parallel_iterations", op.int_attr("parallel_iterations").unwrap_or(10));
     } else {
         twin = twin.operand(op.operand(0));
     }

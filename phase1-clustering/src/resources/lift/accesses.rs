@@ -51,14 +51,17 @@ pub fn forward_writes(block: Block) {
 }
 
 impl Accesses {
-    /// Erases the reads and the write, and returns the variable's value at the end of the block.
-    /// `initial` is its value at the start, and is needed if the block reads it or does not write it.
-    pub fn remove(&self, initial: Option<Value>) -> Option<Value> {
+    /// Erases the reads, given the variable's value at the start of the block.
+    pub fn replace_reads(&self, initial: Option<Value>) {
         self.reads.iter().for_each(|read| read.replace_with(initial));
-        let last = self.write.map(|write| write.operand(1));
-        self.write.into_iter().for_each(Op::erase);
-        last.or(initial)
     }
+}
+
+/// Erases a write, and returns the variable's value at the end of the block. The written value may be a read of
+/// another variable, so the reads of all must be replaced first.
+pub fn final_value(write: Option<Op>, initial: Option<Value>) -> Value {
+    let written = write.map(|write| (write.operand(1), write.erase()).0);
+    written.or(initial).expect("a variable that is not written is read")
 }
 
 /// The most that is known of a variable's type: from its handle, and from its reads and writes.

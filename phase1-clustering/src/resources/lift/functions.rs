@@ -101,7 +101,7 @@ impl Lifter<'_> {
 fn pass_values(op: Op, funcs: &[Func]) -> Result<Vec<Parameter>> {
     let (is_loop, untouched) = (op.is(Kind::While), Accesses::default());
     let by_func: Vec<_> = funcs.iter().map(|func| accesses::of_block(func.body())).collect();
-    let (mut parameters, mut added) = (Vec::new(), vec![Vec::new(); funcs.len()]);
+    let (mut parameters, mut finals) = (Vec::new(), vec![Vec::new(); funcs.len()]);
     for arg in funcs[0].args() {
         let index = arg.index();
         let accesses: Few<&Accesses> =
@@ -121,20 +121,26 @@ fn pass_values(op: Op, funcs: &[Func]) -> Result<Vec<Parameter>> {
         parameters.push(if written { Parameter::Written(ty) } else { Parameter::Read(ty) });
         for (position, (func, accesses)) in funcs.iter().zip(accesses).enumerate() {
             func.arg(index).set_type(ty);
-            let last = accesses.remove(Some(func.arg(index))).expect("there is an initial value");
-            match (is_loop, position) {
-                (true, 1) => func.terminator().set_operand(index, last),
-                (false, _) if written => added[position].push(last),
-                _ => {}
+            accesses.replace_reads(Some(func.arg(index)));
+            if written && (!is_loop || position == 1) {
+                finals[position].push((index, accesses.write));
             }
         }
     }
     let kept = |index: usize| parameters[index] != Parameter::Unused;
+    for (func, finals) in funcs.iter().zip(finals) {
+        let values =
+            finals.into_iter().map(|(index, write)| (index, accesses::final_value(write, Some(func.arg(index)))));
+        if is_loop {
+            values.for_each(|(index, value)| func.terminator().set_operand(index, value));
+        } else {
+            append_operands(func.terminator(), Vec::from_iter(values.map(|(_, value)| value)));
+        }
+    }
     if is_loop {
         funcs[1].retain_results(kept);
     }
-    for (func, added) in funcs.iter().zip(added) {
-        append_operands(func.terminator(), added);
+    for func in funcs {
         func.retain_args(kept);
     }
     Ok(parameters)

@@ -30,8 +30,9 @@ pub fn lift(op: Op) -> Result<()> {
             new.without_attr(names::DEVICE).operand(handle).result(ty).value()
         });
         for ((block, accesses), finals) in blocks.iter().zip(accesses).zip(&mut finals) {
-            let last = accesses.remove(if is_loop && write.is_some() { Some(block.add_arg(ty)) } else { initial });
-            finals.extend(last.filter(|_| write.is_some()));
+            let initial = if is_loop && write.is_some() { Some(block.add_arg(ty)) } else { initial };
+            accesses.replace_reads(initial);
+            finals.extend(write.map(|_| (accesses.write, initial)));
         }
         written.extend(write.map(|write| (handle, write, ty)));
         initials.extend(initial.filter(|_| is_loop && write.is_some()));
@@ -40,6 +41,10 @@ pub fn lift(op: Op) -> Result<()> {
         return Ok(());
     }
 
+    let resolve = |finals: Vec<_>| {
+        Vec::from_iter(finals.into_iter().map(|(write, initial)| accesses::final_value(write, initial)))
+    };
+    let finals: Vec<Vec<Value>> = finals.into_iter().map(resolve).collect();
     for (index, (block, finals)) in blocks.iter().zip(&finals).enumerate() {
         let yields_only_predicate = is_loop && index == 0 && block.terminator().num_operands() == 1;
         append_operands(block.terminator(), finals.iter().copied().filter(|_| !yields_only_predicate));

@@ -78,7 +78,10 @@ fn is_carried(result: Value, condition: Block, body: Block) -> bool {
     let passed_on = |block: Block, position: usize| {
         block.arg(index).uses().iter().all(|each| each.op == block.terminator() && each.index == position)
     };
-    !(result.is_unused() && passed_on(condition, index + 1) && passed_on(body, index))
+    !(result.is_unused()
+        && body.terminator().operand(index) == body.arg(index)
+        && passed_on(condition, index + 1)
+        && passed_on(body, index))
 }
 
 fn region_branches(op: Op) -> Result<()> {

@@ -1,0 +1,51 @@
+//! `bridge cluster`: phase 1 alone.
+
+use std::path::PathBuf;
+
+use bridge::input::Form;
+use bridge::{Pipeline, Stage};
+use ir::Error;
+use prost::Message;
+use tf_dialect::PrintOptions;
+
+use super::{Failure, InputFlags, Session, files};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputFlags,
+    /// Write to FILE instead of standard output
+    #[arg(short, value_name = "FILE", help_heading = None)]
+    o: Option<PathBuf>,
+    /// The last stage to run
+    #[arg(long, value_name = "STAGE", default_value = "export", help_heading = None)]
+    until: Stage,
+    /// The form of the output
+    #[arg(long, value_name = "FORMAT", default_value = "mlir", help_heading = None)]
+    emit: Format,
+    /// The bridge to use [default: the one that the graph calls for]
+    #[arg(long, help_heading = None)]
+    pipeline: Option<Pipeline>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Mlir,
+    Graphdef,
+}
+
+pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
+    if args.emit == Format::Graphdef && args.until != Stage::Export {
+        return Err(Failure::Usage(Error::new("only an exported program can be a GraphDef").help("leave out --until")));
+    }
+    let input = session.load(&args.input, Form::Host)?;
+    let driver = &session.driver;
+    args.pipeline.unwrap_or_else(|| Pipeline::of(input.module)).run(driver, &input, args.until)?;
+    let pieces = match args.emit {
+        Format::Mlir => driver.time("print", || tf_dialect::print_pieces(input.module.op(), PrintOptions::default())),
+        Format::Graphdef => {
+            vec![driver.time("to-graphdef", || tf_graph::export(input.module, input.entry()?))?.encode_to_vec()]
+        }
+    };
+    Ok(driver.time("write", || files::write_pieces(args.o.as_deref(), &pieces))?)
+}

@@ -1,0 +1,82 @@
+//! Phase 1: from a graph to a host program and the functions of its clusters.
+
+use host_runtime::{DeviceProgram, Target};
+use ir::Driver;
+use tf_dialect::prelude::*;
+
+use crate::Input;
+
+/// Which of the three bridges a graph takes.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pipeline {
+    /// For TPU graphs
+    Replicated,
+    /// For CPU and GPU graphs with `jit_compile` functions
+    NonReplicated,
+}
+
+/// How far to take a graph.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Debug, clap::ValueEnum)]
+pub enum Stage {
+    /// Outlined clusters with their shardings
+    Clustering,
+    /// Ops that compile and run the clusters
+    Runtime,
+    /// Graphs of single ops with control edges
+    Export,
+}
+
+impl Pipeline {
+    /// The pipeline that a module's marks call for.
+    pub fn of(module: Module) -> Pipeline {
+        let is_for_tpu = |op: Op| {
+            op.is(Kind::TPUReplicateMetadata)
+                || op.has_attr(names::TPU_REPLICATE)
+                || op.has_attr(names::REPLICATION_INFO)
+                || op.str_attr(names::COMPILE_DEVICE_TYPE) == Some("TPU")
+        };
+        match module.find(is_for_tpu) {
+            None => Pipeline::NonReplicated,
+            Some(_) => Pipeline::Replicated,
+        }
+    }
+
+    /// Takes the input, in place, through the stages up to `until`.
+    pub fn run(self, driver: &Driver, input: &Input, until: Stage) -> Result<()> {
+        self.cluster(driver, input)?;
+        if until >= Stage::Runtime {
+            self.lower_to_runtime(driver, input.module)?;
+        }
+        if until >= Stage::Export { self.export(driver, input.module) } else { Ok(()) }
+    }
+
+    /// Forms and outlines the clusters.
+    pub fn cluster(self, driver: &Driver, input: &Input) -> Result<()> {
+        let pipeline = match self {
+            Pipeline::Replicated => phase1_clustering::REPLICATED,
+            Pipeline::NonReplicated => {
+                let entries = input.entry.map_or_else(|| input.module.funcs(), |entry| vec![entry]);
+                let unmarked =
+                    entries.into_iter().filter(|func| func.is_public() && !func.has_attr(names::ENTRY_FUNCTION));
+                unmarked.for_each(|func| func.set_attr(names::ENTRY_FUNCTION, Attr::empty_dict()));
+                phase1_clustering::NON_REPLICATED
+            }
+        };
+        driver.run(input.module, &[pipeline])
+    }
+
+    /// Replaces each cluster with the ops that run it, and returns what they run.
+    pub fn lower_to_runtime(self, driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> {
+        host_runtime::lower_clusters(
+            driver,
+            module,
+            if self == Pipeline::NonReplicated { Target::Xla } else { Target::Tpu },
+        )
+    }
+
+    /// Turns each function into a graph of single ops.
+    pub fn export(self, driver: &Driver, module: Module) -> Result<()> {
+        driver.run(module, &[host_runtime::EXPORT])
+    }
+}
