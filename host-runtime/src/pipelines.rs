@@ -4,7 +4,7 @@ use ir::Pass;
 use tf_transforms::{canonicalize, control_flow, cse, executor, symbol_dce};
 
 use crate::export::{break_up_islands, devices, islands, stages, to_graph, verify};
-use crate::launch::{tpu_rewrite, xla_rewrite};
+use crate::launch::{program_key, tpu_rewrite, xla_rewrite};
 use crate::optimize::{dynamic_shape_copies, hoist_invariants};
 use crate::variables::{colocate_composite, merge, reformat};
 
@@ -21,6 +21,7 @@ pub(crate) const AFTER_TPU_REWRITE: Pass = Pass::pipeline(
         symbol_dce::PASS,
         // Compiles once, not once for each replica.
         hoist_invariants::PASS,
+        program_key::PASS,
         merge::PASS,
         dynamic_shape_copies::EXTRACT,
         // After merging, which leaves few reads and writes to place, and would not look into their launches.

@@ -9,6 +9,7 @@ pub mod device_regions;
 pub mod devices;
 pub mod islands;
 pub mod legacy_attributes;
+pub mod loop_chains;
 pub mod stages;
 pub mod to_graph;
 pub mod verify;

@@ -2,6 +2,7 @@
 
 mod compile;
 mod execute;
+pub mod program_key;
 mod tiles;
 pub mod tpu_rewrite;
 pub mod xla_rewrite;

@@ -2,3 +2,6 @@
 
 pub mod dynamic_shape_copies;
 pub mod hoist_invariants;
+pub mod compile_early;
+pub mod dynamic_layout;
+pub mod space_to_depth;
