@@ -82,8 +82,10 @@ fn is_packed(effects: &ModuleEffects, calls: &CallGraph, handle: Value, seen: &m
         || passed.len() > 0 && passed.all(|outer| outer.is_some_and(|outer| is_packed(effects, calls, outer, seen)))
 }
 
-/// The islands of each group of resources that some op uses together; `None` if an op may use any resource.
+/// The islands of each group of resources that some op uses together. An inner loop that may use any resource
+/// leaves one group; with any other such op there is nothing to gain, and the result is `None`.
 fn chains_of(graph: Graph, order: &SideEffects, is_packed: impl Fn(Value) -> bool) -> Option<Vec<IndexSet<Op>>> {
+    let all_with_effects = || graph.body().ops_without_terminator().filter(|&node| order.has_effects(node)).collect();
     let mut groups = Groups::default();
     for island in graph.body().ops_without_terminator() {
         let op = island.view::<Island>()?.wrapped()?;
@@ -92,6 +94,7 @@ fn chains_of(graph: Graph, order: &SideEffects, is_packed: impl Fn(Value) -> boo
         let mut parts = Few::new();
         for &(resource, _) in order.resources(island).iter().sorted_by_key(|entry| matches!(entry.0, Resource::Handle(_))) {
             match resource {
+                Resource::Unknown if op.is(Kind::While) => return Some(vec![all_with_effects()]),
                 Resource::Unknown => return None,
                 // Each iteration has its own.
                 Resource::Handle(id) if order.aliases().is_fresh(id) => {}

@@ -6,15 +6,13 @@
 
 use tf_dialect::prelude::*;
 
-use crate::edit::launched;
-
 pub const PASS: Pass =
     Pass::per_function("tf-move-tpu-compile-to-front", "Moves TPU compilations to the front of their block", run);
 
 fn run(func: Func) -> Result<()> {
     func.walk_post(|op| {
         for block in op.blocks() {
-            move_to_front(block, |op| launched(op, Kind::_TPUCompileMlir).is_some());
+            move_to_front(block, |op| op.is(Kind::Launch) && op.body().ops_without_terminator().map(TfOp::kind).eq([Kind::_TPUCompileMlir]));
             move_to_front(block, |op| op.is(Kind::_TPUCompileMlir));
         }
     });
