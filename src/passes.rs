@@ -6,7 +6,7 @@ use ir::{Error, Pass, Result};
 pub const GROUPS: &[(&str, &[Pass])] = &[
     ("General", tf_transforms::PASSES),
     ("Clustering", phase1_clustering::PASSES),
-    ("Sharding", &[xla_sharding::inference::PASS]),
+    ("Sharding", &[xla_sharding::inference::PASS, xla_sharding::inference::CHECK]),
     ("Runtime and export", host_runtime::PASSES),
 ];
 

@@ -63,7 +63,7 @@ impl Pipeline {
                 phase1_clustering::NON_REPLICATED
             }
         };
-        driver.run(input.module, &[pipeline])
+        driver.run(input.module, &[pipeline, xla_sharding::inference::CHECK])
     }
 
     /// Replaces each cluster with the ops that run it, and returns what they run.

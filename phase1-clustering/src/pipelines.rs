@@ -73,7 +73,7 @@ pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
         resources::read_for_write::PASS,
         // Sharding follows the aliases, and partitioning needs the shardings.
         outline::aliases::PASS,
-        xla_sharding::inference::PASS.with("strict"),
+        xla_sharding::inference::PASS,
         resources::partition::PASS,
         outline::same_across_replicas::PASS,
         outline::bound_dynamic_inputs::PASS,

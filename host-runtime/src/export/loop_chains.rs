@@ -23,7 +23,7 @@ use super::islands::{add_controls, graph_of, wrap};
 
 const PER_DEVICE: &str = "composite-tpuexecute-side-effects";
 
-/// With the option, a TPU program that uses only packed variables is ordered just against those on its own device.
+/// With the option, a TPU program's use of a packed variable is ordered only against programs on the same device.
 pub const PASS: Pass = Pass::module_with_options(
     "tf-executor-convert-control-to-data-outputs",
     "Replaces a loop body's control outputs with one data token for each group of resources",
@@ -67,7 +67,8 @@ fn conditions_of(symbols: &SymbolTable, calls: &CallGraph, body: Func) -> Option
         let is_wrapped = op.parent().and_then(Island::of).is_some_and(|island| island.wrapped() == Some(op));
         op.is(Kind::While) && is_wrapped && symbols.callee(op, "body") == Some(body)
     };
-    let conditions: IndexSet<Func> = calls.users(body).iter().map(|&op| symbols.callee(op, "cond")).collect::<Option<_>>()?;
+    let conditions: IndexSet<Func> =
+        calls.users(body).iter().map(|&op| symbols.callee(op, "cond")).collect::<Option<_>>()?;
     let is_private = conditions.iter().chain([&body]).all(|&func| calls.users(func).iter().all(is_its_loop));
     (is_private && !conditions.is_empty() && !conditions.contains(&body)).then_some(conditions)
 }
@@ -76,7 +77,8 @@ fn conditions_of(symbols: &SymbolTable, calls: &CallGraph, body: Func) -> Option
 fn is_packed(effects: &ModuleEffects, calls: &CallGraph, handle: Value, seen: &mut Set<Value>) -> bool {
     let handle = effects.passthroughs().origin(handle);
     let Some(func) = handle.arg_of().and_then(Block::parent_op).and_then(Func::cast) else { return false };
-    let mut passed = calls.users(func).iter().map(|&call| tf_transforms::calls::passed_operands(call).nth(handle.index()));
+    let mut passed =
+        calls.users(func).iter().map(|&call| tf_transforms::calls::passed_operands(call).nth(handle.index()));
     !seen.insert(handle)
         || func.arg_attr(handle.index(), "tf._composite_device").is_some()
         || passed.len() > 0 && passed.all(|outer| outer.is_some_and(|outer| is_packed(effects, calls, outer, seen)))
@@ -89,16 +91,21 @@ fn chains_of(graph: Graph, order: &SideEffects, is_packed: impl Fn(Value) -> boo
     let mut groups = Groups::default();
     for island in graph.body().ops_without_terminator() {
         let op = island.view::<Island>()?.wrapped()?;
-        let handles = || op.operands().filter(|operand| operand.is_resource());
-        let device = op.device().filter(|_| op.is(Kind::TPUExecuteAndUpdateVariables) && handles().all(&is_packed));
+        let device = op.device().filter(|_| op.is(Kind::TPUExecuteAndUpdateVariables));
+        let unpacked =
+            op.operands().filter(|&operand| device.is_some() && operand.is_resource() && !is_packed(operand));
+        let whole: Set<_> = unpacked.flat_map(|handle| order.aliases().ids(handle).unwrap_or_default()).collect();
         let mut parts = Few::new();
-        for &(resource, _) in order.resources(island).iter().sorted_by_key(|entry| matches!(entry.0, Resource::Handle(_))) {
+        for &(resource, _) in
+            order.resources(island).iter().sorted_by_key(|entry| matches!(entry.0, Resource::Handle(_)))
+        {
             match resource {
                 Resource::Unknown if op.is(Kind::While) => return Some(vec![all_with_effects()]),
                 Resource::Unknown => return None,
                 // Each iteration has its own.
                 Resource::Handle(id) if order.aliases().is_fresh(id) => {}
-                _ => parts.push((resource, device)),
+                Resource::Handle(id) => parts.push((resource, device.filter(|_| !whole.contains(&id)))),
+                Resource::State(..) => parts.push((resource, device.filter(|_| whole.is_empty()))),
             }
         }
         groups.add(island, &parts);
@@ -145,7 +152,8 @@ impl Groups {
     }
 
     fn into_chains(self) -> Vec<IndexSet<Op>> {
-        let islands = |members: &LinkedList<usize>| members.iter().flat_map(|&index| self.users[index].iter().copied()).collect();
+        let islands =
+            |members: &LinkedList<usize>| members.iter().flat_map(|&index| self.users[index].iter().copied()).collect();
         self.members.iter().filter(|members| !members.is_empty()).map(islands).collect()
     }
 }
@@ -162,7 +170,8 @@ fn thread_tokens(body: Func, graph: Graph, chains: &[IndexSet<Op>]) {
         };
         let source = forward(start, Vec::new());
         chain.iter().for_each(|&island| add_controls(island, [source.control()]));
-        let last = chain.iter().filter(|island| awaited.contains(island)).filter_map(|island| island.results().next_back());
+        let last =
+            chain.iter().filter(|island| awaited.contains(island)).filter_map(|island| island.results().next_back());
         outputs.push(forward(end, last.collect()).result(0));
     }
     let new = Builder::before(graph.op()).op_like(graph.op()).results(outputs.iter().map(|value| value.ty()));
@@ -177,7 +186,8 @@ fn thread_tokens(body: Func, graph: Graph, chains: &[IndexSet<Op>]) {
 /// Also erases the NoOps that only gathered them. Returns the islands that they waited for, less those that a later
 /// island of the same chain waits for.
 fn drop_control_outputs(graph: Graph, chains: &[IndexSet<Op>]) -> Set<Op> {
-    let chain_of: Map<Op, usize> = chains.iter().enumerate().flat_map(|(index, chain)| chain.iter().map(move |&op| (op, index))).collect();
+    let chain_of: Map<Op, usize> =
+        chains.iter().enumerate().flat_map(|(index, chain)| chain.iter().map(move |&op| (op, index))).collect();
     let fetch = graph.fetch();
     let mut awaited: Set<Op> = control_operands(fetch).filter_map(Value::def).collect();
     let mut reached = awaited.clone();
@@ -205,7 +215,11 @@ fn pass_tokens(old: Op, count: usize) {
     let token = wrap(builder, [], one.def().expect("a constant")).result(0);
     let tokens = std::iter::repeat_n(token, count);
     let new = builder.op_like(old).operands(old.operands().chain(tokens.clone()));
-    let new = new.results(old.result_types().chain(tokens.map(Value::ty))).without_attr("T").without_attr("output_shapes").build();
+    let new = new
+        .results(old.result_types().chain(tokens.map(Value::ty)))
+        .without_attr("T")
+        .without_attr("output_shapes")
+        .build();
     let new = wrap(builder, island.operands(), new);
     island.replace_with(new.outputs().take(old.num_results()).chain([new.control()]));
 }

@@ -48,7 +48,8 @@ fn visible_at(mut value: Value, user: Op) -> Option<Value> {
         if let Some(sibling) = user.ancestor_in(def.block()) {
             return def.is_before(sibling).then_some(value);
         }
-        let (parent, index) = (def.parent()?, def.block().terminator().operands().position(|returned| returned == value)?);
+        let (parent, index) =
+            (def.parent()?, def.block().terminator().operands().position(|returned| returned == value)?);
         value = match parent.view::<Replicate>() {
             Some(replicate) => replicate.replica_result(index, 0),
             None => parent.view::<Launch>()?.result(index),
@@ -83,7 +84,8 @@ fn split_launch(launch: Launch, compile: Op) -> bool {
         }
     }
     let returned = launch.results().zip(terminator.operands());
-    let (late_results, early_results): (Vec<_>, Vec<_>) = returned.partition(|pair| pair.1.def().is_some_and(|def| late.contains(&def)));
+    let (late_results, early_results): (Vec<_>, Vec<_>) =
+        returned.partition(|pair| pair.1.def().is_some_and(|def| late.contains(&def)));
     let is_early = |user: Op| user.ancestor_in(compile.block()).is_some_and(|user| !compile.is_before(user));
     if late_results.iter().flat_map(|pair| pair.0.users()).any(is_early) {
         return false;

@@ -12,7 +12,9 @@ pub const PASS: Pass =
 fn run(func: Func) -> Result<()> {
     func.walk_post(|op| {
         for block in op.blocks() {
-            move_to_front(block, |op| op.is(Kind::Launch) && op.body().ops_without_terminator().map(TfOp::kind).eq([Kind::_TPUCompileMlir]));
+            move_to_front(block, |op| {
+                op.is(Kind::Launch) && op.body().ops_without_terminator().map(TfOp::kind).eq([Kind::_TPUCompileMlir])
+            });
             move_to_front(block, |op| op.is(Kind::_TPUCompileMlir));
         }
     });

@@ -25,12 +25,19 @@ fn run(module: Module) -> Result<()> {
     for func in module.funcs() {
         let aliases = LazyCell::new(|| Aliases::new(&passthroughs, func));
         for compile in func.ops_of(Kind::_TPUCompileMlir) {
-            let Some((launch, executes)) = launch_of(compile).and_then(|launch| Some((launch, executes_of(launch)?))) else { continue };
+            let Some((launch, executes)) = launch_of(compile).and_then(|launch| Some((launch, executes_of(launch)?)))
+            else {
+                continue;
+            };
             let mut metadata = metadata_of(compile)?;
             let mut changed = false;
             for (core, execute) in executes.into_iter().enumerate() {
-                for (operand, arg) in arguments_of(&metadata, core).into_iter().take(execute.num_operands() - 1).enumerate() {
-                    if copy_with_layout(launch, execute, operand, |value| is_host_input(func, &aliases, value)).is_some() {
+                for (operand, arg) in
+                    arguments_of(&metadata, core).into_iter().take(execute.num_operands() - 1).enumerate()
+                {
+                    if copy_with_layout(launch, execute, operand, |value| is_host_input(func, &aliases, value))
+                        .is_some()
+                    {
                         metadata.args[arg].unrestricted_layout = true;
                         changed = true;
                     }
@@ -46,14 +53,16 @@ fn run(module: Module) -> Result<()> {
 
 /// The launched TPUExecute of each core, if nothing else uses the programs.
 fn executes_of(compile: Launch) -> Option<Vec<Op>> {
-    let only_user = |key: Value| Some(key.only_use()?.op).filter(|&op| op.is(Kind::TPUExecute) && launch_of(op).is_some());
+    let only_user =
+        |key: Value| Some(key.only_use()?.op).filter(|&op| op.is(Kind::TPUExecute) && launch_of(op).is_some());
     compile.results().skip(1).map(only_user).collect()
 }
 
 /// The indices of the arguments that one core takes.
 fn arguments_of(metadata: &TpuCompileMetadataProto, core: usize) -> Vec<usize> {
     let is_elsewhere = |index: &usize| {
-        let maximal = metadata.args[*index].sharding.as_ref().filter(|sharding| sharding.r#type() == op_sharding::Type::Maximal);
+        let maximal =
+            metadata.args[*index].sharding.as_ref().filter(|sharding| sharding.r#type() == op_sharding::Type::Maximal);
         maximal.is_some_and(|sharding| sharding.tile_assignment_devices != [core as i64])
     };
     (0..metadata.args.len()).filter(|index| !is_elsewhere(index)).collect()
@@ -70,7 +79,9 @@ fn is_host_input(func: Func, aliases: &Aliases, value: Value) -> bool {
         device.and_then(|device| DeviceName::parse(device.as_str()?)).is_some_and(|name| name.is("CPU"))
     };
     let iterator = value.def_of(Kind::IteratorGetNext).map(|next| next.operand(0));
-    iterator.is_some_and(|iterator| !aliases.is_unknown(iterator) && aliases.aliases_of(iterator).into_iter().all(is_on_cpu))
+    iterator.is_some_and(|iterator| {
+        !aliases.is_unknown(iterator) && aliases.aliases_of(iterator).into_iter().all(is_on_cpu)
+    })
 }
 
 /// Copies one operand of `execute`, if it is a host input in every replica.
@@ -78,22 +89,26 @@ fn copy_with_layout(compile: Launch, execute: Op, operand: usize, is_host_input:
     let (launch, value) = (launch_of(execute)?, execute.operand(operand));
     let replicate = execute.enclosing(Kind::Replicate).and_then(Replicate::of);
     // Each use that gets a copy, with the device to copy to; and the op that the copies go before.
-    let (targets, position): (Few<(Use, Attr)>, Op) = match replicate.filter(|replicate| value.is_defined_in(replicate.op())) {
-        None => {
-            let target = (Use { op: execute, index: operand }, launch.attr(names::DEVICE)?);
-            ([target].into_iter().collect(), launch.op())
-        }
-        Some(replicate) if value.arg_of() == Some(replicate.body()) && !replicate.contains(compile.op()) => {
-            value.only_use()?;
-            let target = |(replica, index)| Some((Use { op: replicate.op(), index }, replicate.replica_device(launch.device(), replica)?));
-            (replicate.operand_range(value.index()).enumerate().map(target).collect::<Option<_>>()?, replicate.op())
-        }
-        Some(_) => return None,
-    };
+    let (targets, position): (Few<(Use, Attr)>, Op) =
+        match replicate.filter(|replicate| value.is_defined_in(replicate.op())) {
+            None => {
+                let target = (Use { op: execute, index: operand }, launch.attr(names::DEVICE)?);
+                ([target].into_iter().collect(), launch.op())
+            }
+            Some(replicate) if value.arg_of() == Some(replicate.body()) && !replicate.contains(compile.op()) => {
+                value.only_use()?;
+                let target = |(replica, index)| {
+                    Some((Use { op: replicate.op(), index }, replicate.replica_device(launch.device(), replica)?))
+                };
+                (replicate.operand_range(value.index()).enumerate().map(target).collect::<Option<_>>()?, replicate.op())
+            }
+            Some(_) => return None,
+        };
     targets.iter().all(|(target, _)| is_host_input(target.get())).then_some(())?;
 
     let layout = Builder::after(compile.op()).op(Kind::TPUGetLayoutOp).operand(program_key(execute));
-    let layout = layout.result(DType::I64.tensor(&[DYNAMIC])).attr("index", operand as i64).attr("is_output", false).value();
+    let layout =
+        layout.result(DType::I64.tensor(&[DYNAMIC])).attr("index", operand as i64).attr("is_output", false).value();
     for (target, device) in targets {
         let copy = Builder::before(position).op(Kind::TPUCopyWithLayout).operands([target.get(), layout]);
         target.set(copy.result(target.get().ty()).attr(names::DEVICE, device).value());

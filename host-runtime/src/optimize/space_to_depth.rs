@@ -45,7 +45,8 @@ struct Axis {
 
 fn run(module: Module) -> Result<()> {
     let (symbols, graph) = (SymbolTable::new(module), CallGraph::of(module));
-    for call in module.ops_of(Kind::ClusterFunc).into_iter().filter(|&call| !tpu_metadata::has_model_parallelism(call)) {
+    for call in module.ops_of(Kind::ClusterFunc).into_iter().filter(|&call| !tpu_metadata::has_model_parallelism(call))
+    {
         let Some(func) = symbols.callee(call, "func").filter(|&func| graph.users(func).len() == 1) else { continue };
         for (arg, operand) in func.args().zip(call.operands()) {
             // A variable must stay as it is to be updated in place.
@@ -74,9 +75,13 @@ impl Image {
         let [0, 0, top, bottom, left, right, 0, 0] = padding.unwrap_or(vec![0; 8])[..] else { return None };
         let uses = chain.last()?.uses();
         let (block, [filter_height, filter_width]) = uses.iter().map(|&at| geometry(at)).all_equal_value().ok()??;
-        let axes = [Axis::new(block, height, [top, bottom], filter_height)?, Axis::new(block, width, [left, right], filter_width)?];
+        let axes = [
+            Axis::new(block, height, [top, bottom], filter_height)?,
+            Axis::new(block, width, [left, right], filter_width)?,
+        ];
         let is_padded = chain.iter().any(|value| value.def_of(Kind::Pad).is_some());
-        let applies = batch.max(channels) <= MAX_BATCH_OR_CHANNELS && (is_padded || axes.iter().all(|axis| axis.padding == [0, 0]));
+        let applies = batch.max(channels) <= MAX_BATCH_OR_CHANNELS
+            && (is_padded || axes.iter().all(|axis| axis.padding == [0, 0]));
         applies.then(|| Image { chain, convolutions: uses.iter().map(|at| at.op).collect(), block, axes })
     }
 
@@ -133,7 +138,11 @@ impl Axis {
         let blocks_before = (before + shift) / block;
         let blocks_after = windows + filter_blocks - 1 - blocks_before - size / block;
         let filter_padding = [shift, filter_blocks * block - shift - filter];
-        (size % block == 0 && blocks_after >= 0).then_some(Axis { padding: [blocks_before, blocks_after], filter_padding, filter_blocks })
+        (size % block == 0 && blocks_after >= 0).then_some(Axis {
+            padding: [blocks_before, blocks_after],
+            filter_padding,
+            filter_blocks,
+        })
     }
 }
 
@@ -146,7 +155,10 @@ fn geometry(Use { op, index }: Use) -> Option<(i64, [i64; 2])> {
     };
     let text = |name| op.attr_or_default(name).and_then(Attr::as_str);
     let list = |name| op.attr_or_default(name).and_then(Attr::as_ints);
-    let (&[height, width, channels, _], &[1, down, across, 1]) = (filter.ty().static_shape()?, &list("strides")?[..]) else { return None };
+    let (&[height, width, channels, _], &[1, down, across, 1]) = (filter.ty().static_shape()?, &list("strides")?[..])
+    else {
+        return None;
+    };
     let is_plain = text("data_format")? == "NHWC" && text("padding")? == "VALID" && list("dilations")? == [1; 4];
     let is_ungrouped = op.operand(0).ty().shape()?.last() == Some(&channels);
     (index == 0 && is_plain && is_ungrouped && down == across && down > 1).then_some((down, [height, width]))
@@ -160,7 +172,9 @@ fn folded(image: Type, block: i64, added: [i64; 2]) -> Type {
 
 /// Reshapes, swaps axes 1 and 2, and reshapes again.
 fn regroup(builder: Builder, value: Value, split: &[i64], swapped: &[i64], merged: &[i64]) -> Value {
-    let reshape = |value: Value, shape: &[i64]| builder.simple(Kind::Reshape, [value, builder.vector(DType::I64, shape)], value.ty().with_shape(shape));
+    let reshape = |value: Value, shape: &[i64]| {
+        builder.simple(Kind::Reshape, [value, builder.vector(DType::I64, shape)], value.ty().with_shape(shape))
+    };
     let value = reshape(value, split);
     let order = builder.vector(DType::I32, &[0, 2, 1, 3, 4, 5]);
     reshape(builder.simple(Kind::Transpose, [value, order], value.ty().with_shape(swapped)), merged)

@@ -15,20 +15,19 @@ mod annotations;
 mod search;
 mod validate;
 
-use ir::{Options, par_map};
+use ir::par_map;
 use tf_dialect::prelude::*;
 
 use crate::{Sharding, decode_proto};
 use search::Search;
+pub use validate::CHECK;
 
 const INPUTS: &str = "input_sharding_configuration";
 const OUTPUTS: &str = "output_sharding_configuration";
 
-/// With `strict`, it also refuses annotations that do not fit their value or their cluster's cores.
-pub const PASS: Pass = Pass::module_with_options(
+pub const PASS: Pass = Pass::module(
     "tf-tpu-sharding-identification",
     "Finds the sharding of each argument and result of a TPU cluster",
-    &["strict"],
     run,
 );
 
@@ -83,16 +82,10 @@ pub struct ClusterShardings {
     pub fallback: Option<Choice>,
 }
 
-fn run(module: Module, options: Options) -> Result<()> {
-    let (symbols, strict) = (SymbolTable::new(module), options.flag("strict", false)?);
+fn run(module: Module) -> Result<()> {
+    let symbols = SymbolTable::new(module);
     let calls = par_map(&module.funcs(), |func| Ok(func.ops_of(Kind::ClusterFunc)))?.concat();
-    let found = par_map(&calls, |&call| {
-        let (func, shardings) = (device_function(&symbols, call)?, identify(&symbols, call)?);
-        if strict {
-            validate::check(&symbols, call, func, &shardings)?;
-        }
-        Ok((func, shardings))
-    })?;
+    let found = par_map(&calls, |&call| Ok((device_function(&symbols, call)?, identify(&symbols, call)?)))?;
     calls.into_iter().zip(found).for_each(|(call, (func, shardings))| record(call, func, &shardings));
     Ok(())
 }
@@ -101,12 +94,18 @@ fn run(module: Module, options: Options) -> Result<()> {
 pub fn explain(symbols: &SymbolTable, call: Op) -> Result<ClusterShardings> {
     let found = identify(symbols, call)?;
     // A fallback turned SPMD off, so it shows only as a difference from what the annotations say.
-    let recorded =
-        [INPUTS, OUTPUTS].into_iter().flat_map(|name| call.attr(name).and_then(Attr::as_array).unwrap_or_default());
-    match found.inputs.iter().chain(&found.outputs).zip(recorded).find(|(choice, attr)| choice.attr != **attr) {
+    match found.inputs.iter().chain(&found.outputs).zip(recorded(call)).find(|(choice, attr)| choice.attr != *attr) {
         Some((&cause, _)) => fall_back(symbols, call, cause),
         None => Ok(found),
     }
+}
+
+/// The shardings that the pass gave the operands of `call`, then its results.
+fn recorded(call: Op) -> impl Iterator<Item = Attr> {
+    [INPUTS, OUTPUTS]
+        .into_iter()
+        .flat_map(move |name| call.attr(name).and_then(Attr::as_array).unwrap_or_default())
+        .copied()
 }
 
 fn identify(symbols: &SymbolTable, call: Op) -> Result<ClusterShardings> {

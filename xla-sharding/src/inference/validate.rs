@@ -1,39 +1,60 @@
 //! Refuses shardings that XLA could not compile, at the op that states them.
 
+use ir::par_map;
 use tf_dialect::prelude::*;
 use tf_transforms::calls::functions_reached_from;
 
-use super::{ClusterShardings, annotations};
+use super::{annotations, device_function, explain, recorded};
 use crate::Sharding;
 
-pub fn check(symbols: &SymbolTable, call: Op, func: Func, shardings: &ClusterShardings) -> Result<()> {
+/// Runs after [`super::PASS`]. TensorFlow's clustering lets such shardings through, so this is not part of it.
+pub const CHECK: Pass = Pass::module(
+    "tf-tpu-check-shardings",
+    "Checks that each sharding fits the rank of its value and the cores of its cluster",
+    run,
+);
+
+fn run(module: Module) -> Result<()> {
+    let symbols = SymbolTable::new(module);
+    par_map(&module.funcs(), |func| {
+        func.ops_of(Kind::ClusterFunc).into_iter().try_for_each(|call| check(&symbols, call))
+    })
+    .map(drop)
+}
+
+fn check(symbols: &SymbolTable, call: Op) -> Result<()> {
+    let func = device_function(symbols, call)?;
     let cores = call.int_attr(names::NUM_CORES_PER_REPLICA).unwrap_or(1) as usize;
     let mut checked = Set::default();
-    let mut check_one = |op: Op, attr: Attr, rank: Option<usize>| {
-        if !checked.insert((attr, rank)) {
-            return Ok(());
-        }
-        let sharding = Sharding::decode(attr.as_bytes().unwrap_or_default());
-        sharding.and_then(|sharding| sharding.check(rank, cores)).or_else(|cause| {
-            bail!(op, "has a sharding that does not fit: {cause}";
-                "give one tile count for each axis of the value, and name each of the cluster's {cores} core(s) once")
-        })
+    let mut misfit = |attr: Attr, ty: Type| {
+        let rank = if ty.is_resource() { ty.subtype().and_then(Type::rank) } else { ty.rank() };
+        checked
+            .insert((attr, rank))
+            .then(|| Sharding::decode(attr.as_bytes()?).and_then(|sharding| sharding.check(rank, cores)).err())?
     };
-    // Only the partitioner looks at the annotations inside a program.
-    if call.flag(names::USE_SPMD) && cores > 1 {
-        for func in std::iter::once(func).chain(functions_reached_from(symbols, func.op())) {
-            for op in func.ops_of(Kind::XlaSharding) {
-                annotations::stated(call, op)?
-                    .into_iter()
-                    .try_for_each(|attr| check_one(op, attr, op.result(0).ty().rank()))?;
+    let refuse = |op: Op, cause: crate::Error| {
+        bail!(op, "has a sharding that does not fit: {cause}";
+            "give one tile count for each axis of the value, and name each of the cluster's {cores} core(s) once")
+    };
+
+    // On one core, XLA ignores the annotations inside a program.
+    if cores > 1 {
+        for op in std::iter::once(func)
+            .chain(functions_reached_from(symbols, func.op()))
+            .flat_map(|func| func.ops_of(Kind::XlaSharding))
+        {
+            if let Some(cause) = annotations::stated(call, op)?.and_then(|attr| misfit(attr, op.result(0).ty())) {
+                return refuse(op, cause);
             }
         }
     }
-    let typed =
-        shardings.inputs.iter().zip(func.input_types()).chain(shardings.outputs.iter().zip(func.output_types()));
-    for (choice, ty) in typed {
-        let held = if ty.is_resource() { ty.subtype().and_then(Type::rank) } else { ty.rank() };
-        choice.origin.op().into_iter().try_for_each(|op| check_one(op, choice.attr, held))?;
+    let types = func.input_types().iter().chain(func.output_types());
+    for (index, (attr, &ty)) in recorded(call).zip(types).enumerate() {
+        if let Some(cause) = misfit(attr, ty) {
+            let found = explain(symbols, call)?;
+            let origin = found.inputs.iter().chain(&found.outputs).nth(index).and_then(|choice| choice.origin.op());
+            return refuse(origin.unwrap_or(call), cause);
+        }
     }
     Ok(())
 }
