@@ -46,6 +46,7 @@ struct Flattener {
     /// The branches around each island that is in any.
     branches: Map<Op, ParallelIds>,
     replicates: usize,
+    /// Two that follow each other need different numbers, or their branches would count as parallel.
     parallel_executes: usize,
 }
 
@@ -65,7 +66,9 @@ impl Flattener {
             Kind::Replicate => {
                 let (replicate, group) = (op.view::<Replicate>().expect("a replicate"), self.replicates);
                 self.replicates += 1;
+                let first_inner_group = self.parallel_executes;
                 for replica in 0..replicate.n() {
+                    self.parallel_executes = first_inner_group;
                     let (copy, returned) = copy_replica(replicate, replica)?;
                     for (index, value) in returned.into_iter().enumerate() {
                         replicate.replica_result(index, replica).replace_all_uses(value);

@@ -106,7 +106,7 @@ pub fn emit(cluster: &TpuCluster, keys: &[Value], siblings: Siblings, tiler: Til
     let launches = inputs.into_iter().zip(output_types).enumerate().map(launch).collect_vec();
     let outputs = siblings.run_with(builder, &launches);
 
-    for (result, (sharding, sources)) in call.results().zip(cluster.outputs.iter().zip(sources)) {
+    for (result, (sharding, sources)) in call.results().zip(cluster.outputs.iter().zip(sources)).rev() {
         let shares = sources.iter().map(|&(core, index)| outputs[core][index]).collect_vec();
         replace_result(call, result, sharding, &shares, keys.len(), tiler)?;
     }
