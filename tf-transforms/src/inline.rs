@@ -49,22 +49,37 @@ pub fn inline_calls(module: Module, wanted: impl Fn(Op) -> bool) -> Result<()> {
     };
     let moves = |func: Func| !func.is_public() && matches!(graph.users(func), &[user] if target(user) == Some(func));
     let mut moving: Set<Func> = callees_first.iter().copied().filter(|&func| moves(func)).collect();
-    let mut copyable: Map<Func, bool> = Map::default();
-    for func in Vec::from_iter(callees_first.into_iter().filter(|func| !moving.contains(func))) {
+    let mut facts: Map<Func, (usize, bool)> = Map::default();
+    // Taken from the back.
+    let mut roots: Vec<Func> = callees_first.into_iter().rev().filter(|func| !moving.contains(func)).collect();
+    while let Some(func) = roots.pop() {
         let calls_of = |func: Func| graph.calls(func).iter().rev().map(|call| call.0);
         let mut pending: Vec<Op> = calls_of(func).collect();
         while let Some(call) = pending.pop() {
             let Some(callee) = Some(call).filter(|call| !call.is_erased()).and_then(target) else { continue };
-            if moving.remove(&callee) {
+            let moves = moving.remove(&callee);
+            let copyable = || moves || callee.find(|op| !can_duplicate(op)).is_none();
+            let (depth, copyable) = *facts.entry(callee).or_insert_with(|| (nesting(callee.op()), copyable()));
+            if call.ancestors().count() + depth > DEEPEST_NESTING {
+                roots.extend(moves.then_some(callee));
+            } else if moves {
                 pending.extend(calls_of(callee));
                 inline_call(call, callee, Body::Move);
                 callee.erase();
-            } else if *copyable.entry(callee).or_insert_with(|| callee.find(|op| !can_duplicate(op)).is_none()) {
+            } else if copyable {
                 inline_call(call, callee, Body::Copy);
             }
         }
     }
     Ok(())
+}
+
+/// A call stays where inlining it would nest regions deeper than this, which leaves room for those of later passes.
+const DEEPEST_NESTING: usize = tf_dialect::limits::NESTING / 2;
+
+/// How deeply the regions of `op` nest.
+fn nesting(op: Op) -> usize {
+    if op.num_regions() == 0 { 0 } else { 1 + op.blocks().flat_map(Block::ops).map(nesting).max().unwrap_or(0) }
 }
 
 fn may_inline(call: Op, callee: Func) -> bool {

@@ -120,8 +120,8 @@ pub(super) fn split_shape_n(r: &mut Rewriter, op: Op) -> Applied {
 
 /// Reads a variable through its own handle, where a cast of the handle serves only reads.
 pub(super) fn read_through_cast(r: &mut Rewriter, op: Op) -> Applied {
-    let cast = op.operand(0).def_of(Kind::Cast)?;
-    cast.users().iter().all(|user| user.is(Kind::ReadVariableOp)).then(|| r.replace(cast, [cast.operand(0)]))?
+    let serves_reads = op.operand(0).is_resource() && op.users().iter().all(|user| user.is(Kind::ReadVariableOp));
+    serves_reads.then(|| r.replace(op, [op.operand(0)]))?
 }
 
 /// An item of a list that was made from a tensor is a row of that tensor.

@@ -8,8 +8,19 @@ use tf_dialect::prelude::*;
 use super::Inference;
 use crate::calls::{CallGraph, callee};
 
-/// The calls put off, each with the functions that only it leads to, its callee first.
-pub(super) type Batch = IndexMap<Op, Vec<Func>>;
+/// The calls put off, each with its callee.
+pub(super) type Batch = IndexMap<Op, Func>;
+
+/// The functions that have one user, as has each function that they lead to.
+pub(super) fn exclusive_functions(graph: &CallGraph, callees_first: &[Func]) -> Set<Func> {
+    let mut exclusive = Set::default();
+    for &func in callees_first {
+        if graph.users(func).len() == 1 && graph.calls(func).iter().all(|call| exclusive.contains(&call.1)) {
+            exclusive.insert(func);
+        }
+    }
+    exclusive
+}
 
 impl Inference<'_> {
     /// Whether `op` joins the batch. If it does not, the batch is done first where `op` could depend on it.
@@ -19,44 +30,32 @@ impl Inference<'_> {
         if self.batch.is_empty() && !is_call {
             return false;
         }
-        let owned = is_call.then(|| owned_functions(self.graph, callee(self.symbols, op)?, self.active[0])).flatten();
+        let is_open = |func: &Func| self.exclusive.contains(func) && self.queue.contains(func);
+        let owned = is_call.then(|| callee(self.symbols, op).filter(is_open)).flatten();
         let waits = op.operands().filter_map(Value::def).any(|def| self.batch.contains_key(&def));
         if waits || (owned.is_none() && (op.num_regions() > 0 || kind.has(Traits::NAMES_FUNCTIONS))) {
             self.finish_batch();
         }
-        owned.is_some_and(|funcs| self.batch.insert(op, funcs).is_none())
+        owned.is_some_and(|func| self.batch.insert(op, func).is_none())
     }
 
     pub(super) fn finish_batch(&mut self) {
+        if self.batch.is_empty() {
+            return;
+        }
         let batch = Vec::from_iter(std::mem::take(&mut self.batch));
         if batch.len() > 1 {
-            let (symbols, graph, caller, queue) = (self.symbols, self.graph, self.active[0], &self.queue);
-            let done = ir::par_map(&batch, |(call, funcs)| {
-                let mut task = Inference::new(
-                    symbols,
-                    graph,
-                    funcs.iter().rev().copied().filter(|func| queue.contains(func)).collect(),
-                );
+            let (symbols, graph, exclusive, caller) = (self.symbols, self.graph, self.exclusive, self.active[0]);
+            let walked = ir::par_map(&batch, |&(call, callee)| {
+                let funcs = graph.reachable_from([callee]);
+                let mut task = Inference::new(symbols, graph, exclusive, funcs.iter().copied().collect());
                 (task.active, task.is_task) = (vec![caller], true);
-                task.infer_callees(*call, &funcs[..1]);
+                task.infer_callees(call, &[callee]);
                 task.drain_queue();
-                Ok(())
+                Ok(funcs)
             });
-            debug_assert!(done.is_ok());
-            batch.iter().flat_map(|entry| &entry.1).for_each(|func| _ = self.queue.swap_remove(func));
+            walked.into_iter().flatten().flatten().for_each(|func| _ = self.queue.swap_remove(&func));
         }
         batch.into_iter().for_each(|(call, _)| self.visit_functions_of(call));
     }
-}
-
-/// `root` and the functions that it leads to, if each has one user and none is `caller`.
-fn owned_functions(graph: &CallGraph, root: Func, caller: Func) -> Option<Vec<Func>> {
-    let mut funcs = vec![root];
-    let mut done = 0;
-    while let Some(&func) = funcs.get(done) {
-        (graph.users(func).len() == 1 && func != caller).then_some(())?;
-        funcs.extend(graph.calls(func).iter().map(|call| call.1));
-        done += 1;
-    }
-    Some(funcs)
 }

@@ -42,7 +42,8 @@ impl Inference<'_> {
         };
         let users = self.graph.users(func);
         let differs = func.input_types() != types && func.input_types().len() == types.len();
-        if differs && !self.active.contains(&func) && (users.len() == 1 || users.iter().all(passes_same)) {
+        // Users are visited in order, so the last is the likeliest to differ still.
+ if differs && !self.active.contains(&func) && (users.len() == 1 || users.iter().rev().all(passes_same)) {
             func.args().zip(types).for_each(|(arg, &ty)| self.assign(arg, ty));
             func.set_type(types, func.output_types());
             self.queue.insert(func);

@@ -63,19 +63,20 @@ fn specialize_main(module: Module, shapes: &str) -> Result<()> {
 pub fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
     let graph = CallGraph::new(&symbols);
-    // Taken from the back, so callers come first.
-    let mut queue: IndexSet<Func> = graph.callees_first().into_iter().collect();
+    let callees_first = graph.callees_first();
+ let exclusive = batch::exclusive_functions(&graph, &callees_first);
+ // Taken from the back, so callers come first.
+ let mut queue: IndexSet<Func> = callees_first.into_iter().collect();
     if let Some(main) = symbols.get("main").filter(|main| queue.shift_remove(main)) {
         queue.insert(main);
     }
-    Inference::new(&symbols, &graph, queue).drain_queue();
+    Inference::new(&symbols, &graph, &exclusive, queue).drain_queue();
     Ok(())
 }
 
 struct Inference<'a> {
     symbols: &'a SymbolTable,
-    graph: &'a CallGraph,
-    known: Known<'a>,
+    graph: &'a CallGraph, exclusive: &'a Set<Func>, known: Known<'a>,
     /// The functions that have not been walked since their arguments or their callees' results changed.
     queue: IndexSet<Func>,
     /// The functions being walked, outermost first.
@@ -89,13 +90,10 @@ struct Inference<'a> {
 }
 
 impl<'a> Inference<'a> {
-    fn new(symbols: &'a SymbolTable, graph: &'a CallGraph, queue: IndexSet<Func>) -> Inference<'a> {
+    fn new(symbols: &'a SymbolTable, graph: &'a CallGraph, exclusive: &'a Set<Func>, queue: IndexSet<Func>) -> Inference<'a> {
         let (known, active, batch) = (Known::new(symbols, graph), Vec::new(), batch::Batch::default());
         Inference {
-            symbols,
-            graph,
-            known,
-            queue,
+            symbols, graph, exclusive, known, queue,
             active,
             awaits_later_ops: false,
             changed: false,
