@@ -20,15 +20,6 @@ fn beside_constant(op: Op, number: f64) -> Option<Value> {
     (crate::shapes::broadcast_dims(dims, constant.shape())?[..] == *dims).then_some(other)
 }
 
-/// `c + x` => `x + c`, so that other rewrites need look on one side only.
-pub(super) fn move_constants_last(op: Op) {
-    let is_constant = |value: &Value| value.def().is_some_and(|def| def.kind().has(Traits::CONSTANT));
-    if op.kind().has(Traits::COMMUTATIVE) && !op.operands().is_sorted_by_key(|value| is_constant(&value)) {
-        let (constants, others): (Vec<Value>, Vec<Value>) = op.operands().partition(is_constant);
-        op.set_operands(others.into_iter().chain(constants));
-    }
-}
-
 /// `x + -y` => `x - y`, `-x + y` => `y - x` and `x - -y` => `x + y`.
 pub(super) fn absorb_negation(r: &mut Rewriter, op: Op) -> Applied {
     let negated = |index: usize| op.operand(index).def_of(Kind::Neg).map(|neg| [op.operand(1 - index), neg.operand(0)]);

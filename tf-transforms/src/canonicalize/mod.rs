@@ -12,7 +12,7 @@ mod upgrades;
 use ir::NewOp;
 use tf_dialect::prelude::*;
 
-use crate::edit::{accepts_any_shape, placement_attrs};
+use crate::edit::{accepts_any_shape, move_constants_last, placement_attrs};
 use crate::effects::is_dead;
 use crate::fold::{Folded, fold};
 
@@ -82,7 +82,7 @@ impl Rewriter {
 
     fn fold(&mut self, op: Op) -> Applied {
         let Some(folded) = fold(op, &|value| value.constant_attr()) else {
-            arithmetic::move_constants_last(op);
+            move_constants_last(op);
             return None;
         };
         let materialize = |(folded, result): (Folded, Value)| match folded {

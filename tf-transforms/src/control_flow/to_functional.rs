@@ -15,7 +15,8 @@ pub const PASS: Pass =
 pub fn run(module: Module) -> Result<()> {
     let mut outliner = Outliner { symbols: SymbolTable::new(module), name_counts: Map::default() };
     let mut ops = Vec::new();
-    for func in module.funcs() {
+    // Last function first, which gives the new functions the names and the order that TensorFlow gives them.
+    for func in module.funcs().into_iter().rev() {
         func.walk_post(|op| ops.extend((op.num_regions() > 0).then_some(op)));
     }
     for op in ops {
@@ -41,10 +42,13 @@ impl Outliner {
         let (functions, operands) = match blocks.map(|block| sole_call(block, false)) {
             [Some((then, args)), Some((otherwise, other_args))] if args == other_args => ([then, otherwise], args),
             _ => {
-                let (stem, captured) = (self.stem(op), captures(&blocks));
+                let (mut stem, captured) = (None, captures(&blocks));
                 let functions = [(blocks[0], "then"), (blocks[1], "else")].map(|(block, role)| {
                     let stated = op.str_attr(&format!("_{role}_func_name")).filter(|name| !name.is_empty());
-                    let name = stated.map_or_else(|| format!("{stem}_{role}"), String::from);
+                    let name = match stated {
+                        Some(name) => self.numbered(name),
+                        None => format!("{}_{role}", stem.get_or_insert_with(|| self.stem(op))),
+                    };
                     self.outline(block, &name, &captured, false)
                 });
                 (functions, Vec::from_iter(captured))
@@ -108,13 +112,17 @@ impl Outliner {
             new = new.attr(&format!("{role}_func"), function);
         }
         let new = new.attr("operandSegmentSizes", Attr::i32_array(&new_sizes));
-        op.replace_with(new.attr(PROPAGATE_CONSTANTS, true).build().results());
+        op.replace_with(new.build().results());
         Ok(())
     }
 
-    /// The start of the names of an op's functions: its node's name or else its own, numbered from the second use on.
+    /// The start of the names of an op's functions: its node's name or else its own.
     fn stem(&mut self, op: Op) -> String {
-        let name = op.loc().node_name().unwrap_or(op.name().as_str());
+        self.numbered(op.loc().node_name().unwrap_or(op.name().as_str()))
+    }
+
+    /// A name, with a number from its second use on.
+    fn numbered(&mut self, name: &'static str) -> String {
         let count = self.name_counts.entry(name).or_default();
         *count += 1;
         if *count == 1 { name.into() } else { format!("{name}{}", *count - 1) }

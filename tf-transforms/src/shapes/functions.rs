@@ -8,7 +8,7 @@ use super::dims::{is_handle, meet};
 use crate::calls::{functions_run_by, passed_operands, referenced_functions};
 use crate::edit::skip_identities;
 
-/// A callee is walked from its call while calls nest less deeply than this, and later from the queue otherwise.
+/// A callee is walked from its call while calls and regions nest less deeply than this, and later from the queue otherwise.
 const DEEPEST_DESCENT: usize = 64;
 
 impl Inference<'_> {
@@ -43,12 +43,12 @@ impl Inference<'_> {
         let users = self.graph.users(func);
         let differs = func.input_types() != types && func.input_types().len() == types.len();
         // Users are visited in order, so the last is the likeliest to differ still.
- if differs && !self.active.contains(&func) && (users.len() == 1 || users.iter().rev().all(passes_same)) {
+        if differs && !self.active.contains(&func) && (users.len() == 1 || users.iter().rev().all(passes_same)) {
             func.args().zip(types).for_each(|(arg, &ty)| self.assign(arg, ty));
             func.set_type(types, func.output_types());
             self.queue.insert(func);
         }
-        if self.active.len() < DEEPEST_DESCENT && !self.active.contains(&func) && self.queue.swap_remove(&func) {
+        if self.depth < DEEPEST_DESCENT && !self.active.contains(&func) && self.queue.swap_remove(&func) {
             self.infer_function(func);
         }
     }
@@ -87,7 +87,7 @@ impl Inference<'_> {
                     if pass_constants_to_host(op, func) {
                         self.queue.insert(func);
                     }
-                    own.to_vec()
+                    op.operand_types().collect()
                 }
                 _ => continue,
             };
@@ -146,7 +146,7 @@ pub(super) fn loop_variable_types(op: Op, stated: impl Iterator<Item = Type>) ->
 fn dataset_function_types(op: Op, num_states: usize, own: &[Type]) -> Vec<Type> {
     let mut types = own.to_vec();
     let passed: Vec<Type> = op.operand_types().skip(1).collect();
-    let (Some(dataset), Some((states, captured))) = (op.get_operand(0), passed.split_at_checked(num_states)) else {
+    let (Some(dataset), Some(captured)) = (op.get_operand(0), passed.get(num_states..)) else {
         return types;
     };
     let Some(num_parts) = own.len().checked_sub(passed.len()) else { return types };
@@ -154,12 +154,12 @@ fn dataset_function_types(op: Op, num_states: usize, own: &[Type]) -> Vec<Type> 
     if shapes.is_none() && !op.is(Kind::ReduceDataset) {
         return types;
     }
-    let (first, rest) = types.split_at_mut(num_states);
-    let (parts, last) = rest.split_at_mut(num_parts);
+    // A state may change its shape from one element to the next, so its initial value tells nothing.
+    let (parts, last) = types[num_states..].split_at_mut(num_parts);
     for (ty, shape) in parts.iter_mut().zip(shapes.filter(|shapes| shapes.len() == num_parts).unwrap_or_default()) {
         *ty = meet(*ty, Type::tensor(shape.as_shape().flatten(), ty.element()));
     }
-    for (ty, &given) in first.iter_mut().zip(states).chain(last.iter_mut().zip(captured)) {
+    for (ty, &given) in last.iter_mut().zip(captured) {
         *ty = meet(*ty, given);
     }
     types

@@ -19,7 +19,7 @@ use dims::{can_refine, meet};
 use known::Known;
 
 use crate::calls::CallGraph;
-use crate::edit::accepts_any_shape;
+use crate::edit::{accepts_any_shape, move_constants_last};
 
 /// As in TensorFlow, this leaves alone a module that does not state its `tf.versions`; [`ALWAYS`] does not.
 pub const PASS: Pass = Pass::module_with_options(
@@ -64,9 +64,9 @@ pub fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
     let graph = CallGraph::new(&symbols);
     let callees_first = graph.callees_first();
- let exclusive = batch::exclusive_functions(&graph, &callees_first);
- // Taken from the back, so callers come first.
- let mut queue: IndexSet<Func> = callees_first.into_iter().collect();
+    let exclusive = batch::exclusive_functions(&graph, &callees_first);
+    // Taken from the back, so callers come first.
+    let mut queue: IndexSet<Func> = callees_first.into_iter().collect();
     if let Some(main) = symbols.get("main").filter(|main| queue.shift_remove(main)) {
         queue.insert(main);
     }
@@ -76,11 +76,15 @@ pub fn run(module: Module) -> Result<()> {
 
 struct Inference<'a> {
     symbols: &'a SymbolTable,
-    graph: &'a CallGraph, exclusive: &'a Set<Func>, known: Known<'a>,
+    graph: &'a CallGraph,
+    exclusive: &'a Set<Func>,
+    known: Known<'a>,
     /// The functions that have not been walked since their arguments or their callees' results changed.
     queue: IndexSet<Func>,
     /// The functions being walked, outermost first.
     active: Vec<Func>,
+    /// How many regions, of all those functions, enclose the op being visited.
+    depth: usize,
     /// Whether the current walk has met an op whose rule looks ahead.
     awaits_later_ops: bool,
     changed: bool,
@@ -90,11 +94,21 @@ struct Inference<'a> {
 }
 
 impl<'a> Inference<'a> {
-    fn new(symbols: &'a SymbolTable, graph: &'a CallGraph, exclusive: &'a Set<Func>, queue: IndexSet<Func>) -> Inference<'a> {
+    fn new(
+        symbols: &'a SymbolTable,
+        graph: &'a CallGraph,
+        exclusive: &'a Set<Func>,
+        queue: IndexSet<Func>,
+    ) -> Inference<'a> {
         let (known, active, batch) = (Known::new(symbols, graph), Vec::new(), batch::Batch::default());
         Inference {
-            symbols, graph, exclusive, known, queue,
+            symbols,
+            graph,
+            exclusive,
+            known,
+            queue,
             active,
+            depth: 0,
             awaits_later_ops: false,
             changed: false,
             batch,
@@ -123,6 +137,7 @@ impl<'a> Inference<'a> {
     }
 
     fn visit_regions(&mut self, op: Op) {
+        self.depth += 1;
         for block in op.blocks() {
             let mut next = block.first();
             while let Some(op) = next {
@@ -133,6 +148,7 @@ impl<'a> Inference<'a> {
             }
             self.finish_batch();
         }
+        self.depth -= 1;
     }
 
     fn visit(&mut self, op: Op) {
@@ -142,6 +158,10 @@ impl<'a> Inference<'a> {
         }
         if kind.has(Traits::NAMES_FUNCTIONS) {
             self.visit_functions_of(op);
+        }
+        // TensorFlow's inference does this too, and what follows it may count on that form.
+        if kind.has(Traits::COMMUTATIVE) {
+            move_constants_last(op);
         }
         if kind == Kind::NextIterationSink {
             self.awaits_later_ops = true;

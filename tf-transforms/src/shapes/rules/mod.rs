@@ -331,7 +331,6 @@ fn common(site: &Site) -> Shapes {
         | IteratorGetNextSync
         | MultiDeviceIteratorGetNextFromShard
         | OptionalGetValue
-        | ReduceDataset
         | DatasetToSingleElement => site.shapes_attr("output_shapes"),
         XlaCallModule => site.shapes_attr("Sout"),
         XlaSpmdShardToFullShape => site.shapes_attr("full_shape"),
