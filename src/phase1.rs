@@ -14,6 +14,8 @@ pub enum Pipeline {
     Replicated,
     /// For CPU and GPU graphs with `jit_compile` functions
     NonReplicated,
+    /// For TPU graphs with V1 control flow or reference variables
+    V1,
 }
 
 /// How far to take a graph.
@@ -38,6 +40,7 @@ impl Pipeline {
         };
         match module.find(is_for_tpu) {
             None => Pipeline::NonReplicated,
+            Some(_) if phase1_clustering::is_session_graph(module) => Pipeline::V1,
             Some(_) => Pipeline::Replicated,
         }
     }
@@ -55,6 +58,7 @@ impl Pipeline {
     pub fn cluster(self, driver: &Driver, input: &Input) -> Result<()> {
         let pipeline = match self {
             Pipeline::Replicated => phase1_clustering::REPLICATED,
+            Pipeline::V1 => phase1_clustering::SESSION,
             Pipeline::NonReplicated => {
                 let entries = input.entry.map_or_else(|| input.module.funcs(), |entry| vec![entry]);
                 let unmarked =
@@ -77,6 +81,6 @@ impl Pipeline {
 
     /// Turns each function into a graph of single ops.
     pub fn export(self, driver: &Driver, module: Module) -> Result<()> {
-        driver.run(module, &[host_runtime::EXPORT])
+        driver.run(module, &[if self == Pipeline::V1 { host_runtime::EXPORT_V1 } else { host_runtime::EXPORT }])
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! `prepare` checks and normalizes the graph, `form` gathers ops into clusters, `resources` moves variables out of
 //! them, `outside` moves host ops out, and `outline` makes each a function. `pipelines` has the order.
+//! `embedding` has the passes for TPU embeddings, and `v1` those that fit TF1 session graphs to the rest.
 
 mod edit;
+mod embedding;
 mod form;
 mod hosts;
 mod order;
@@ -12,14 +14,17 @@ mod outside;
 mod pipelines;
 mod prepare;
 mod resources;
+mod v1;
 
 pub use outside::mark::{HostReason, host_reason};
-pub use pipelines::{EXTRACT_AND_OUTLINE, FORM_AND_MARK, NON_REPLICATED, REPLICATED};
+pub use pipelines::{EXTRACT_AND_OUTLINE, FORM_AND_MARK, NON_REPLICATED, REPLICATED, SESSION};
+pub use v1::is_session_graph;
 
 /// Every pass and pipeline of this crate that `bridge opt` offers.
 pub const PASSES: &[ir::Pass] = &[
     REPLICATED,
     NON_REPLICATED,
+    SESSION,
     prepare::canonicalize_attributes::PASS,
     prepare::decompose_reduce_dataset::PASS,
     prepare::partitioned_ops_to_v2::PASS,
@@ -55,4 +60,12 @@ pub const PASSES: &[ir::Pass] = &[
     outline::sink_constants::PASS,
     outline::verify::NO_HOST_MARKS,
     outline::verify::PASS,
+    embedding::deduplication::PASS,
+    embedding::enqueue_mode::PASS,
+    embedding::pipelining::PASS,
+    embedding::sequencing::PASS,
+    v1::coarsen::PASS,
+    v1::inline::PASS,
+    v1::outline::PASS,
+    v1::validate::PASS,
 ];

@@ -6,7 +6,7 @@ use tf_transforms::{canonicalize, cse, inline, one_use, shapes};
 
 use ir::Pass;
 
-use crate::{form, outline, outside, prepare, resources};
+use crate::{embedding, form, outline, outside, prepare, resources, v1};
 
 /// For TPU graphs.
 pub const REPLICATED: Pass = Pass::pipeline(
@@ -31,6 +31,9 @@ pub const FORM_AND_MARK: Pass = Pass::pipeline(
         prepare::partitioned_ops_to_v2::PASS,
         prepare::reorder_partitioned_inputs::PASS,
         prepare::decompose_reduce_dataset::PASS,
+        // Sequencing takes the embedding ops that pipelining leaves.
+        embedding::pipelining::PASS,
+        embedding::sequencing::PASS,
         form::tpu_clusters::PASS,
         one_use::PASS,
         form::clean_attributes::PASS,
@@ -39,6 +42,7 @@ pub const FORM_AND_MARK: Pass = Pass::pipeline(
         canonicalize::PASS,
         resources::decompose::IN_CLUSTERS,
         outside::expand_head::PASS,
+        embedding::enqueue_mode::PASS,
         host_runtime::LAUNCHES_TO_DEVICES.with("legacy-graph-export=true"),
         // From here on a cluster holds all its ops, so that passes need not look through calls.
         to_regions::PASS,
@@ -76,9 +80,27 @@ pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
         xla_sharding::inference::PASS,
         resources::partition::PASS,
         outline::same_across_replicas::PASS,
+        embedding::deduplication::PASS,
         outline::bound_dynamic_inputs::PASS,
         resources::hoist_writes::PASS,
         outline::verify::PASS,
+    ],
+);
+
+/// For TPU graphs with V1 control flow or reference variables.
+pub const SESSION: Pass = Pass::pipeline(
+    "tf-replicated-clustering-bridge-v1",
+    "Turns the TPU islands of a TF1 session graph into outlined, sharded clusters",
+    &[
+        v1::validate::PASS,
+        prepare::canonicalize_attributes::PASS,
+        one_use::PASS,
+        // The outlined functions know of their arguments only what their types say.
+        shapes::ALWAYS,
+        v1::coarsen::PASS,
+        v1::outline::PASS,
+        Pass::in_nested_modules(&[v1::outline::EXPOSE, REPLICATED]),
+        v1::inline::PASS,
     ],
 );
 

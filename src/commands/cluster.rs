@@ -8,12 +8,14 @@ use ir::Error;
 use prost::Message;
 use tf_dialect::PrintOptions;
 
-use super::{Failure, InputFlags, Session, files};
+use super::{Failure, InputFlags, SavedValuesFlag, Session, files};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     input: InputFlags,
+    #[command(flatten)]
+    saved_values: SavedValuesFlag,
     /// Write to FILE instead of standard output
     #[arg(short, value_name = "FILE", help_heading = None)]
     o: Option<PathBuf>,
@@ -47,5 +49,6 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
             vec![driver.time("to-graphdef", || tf_graph::export(input.module, input.entry()?))?.encode_to_vec()]
         }
     };
+    args.saved_values.write(&input, args.o.as_deref())?;
     Ok(driver.time("write", || files::write_pieces(args.o.as_deref(), &pieces))?)
 }

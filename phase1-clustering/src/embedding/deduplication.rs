@@ -8,7 +8,8 @@
 
 use tf_dialect::prelude::*;
 
-pub const PASS: Pass = Pass::per_function("tf-rewrite-tpu-embedding-ops", "Gives embedding ops their deduplication data", run);
+pub const PASS: Pass =
+    Pass::per_function("tf-rewrite-tpu-embedding-ops", "Gives embedding ops their deduplication data", run);
 
 fn run(func: Func) -> Result<()> {
     let is_exchange = |op: Op| matches!(op.kind(), Kind::RecvTPUEmbeddingActivations | Kind::SendTPUEmbeddingGradients);

@@ -38,7 +38,10 @@ fn run(func: Func) -> Result<()> {
         let mode = if sends.contains_key(layer) { "train" } else { "inference" };
         let value = Attr::dense_strings(DType::String.scalar(), &[mode]).expect("one string is a scalar");
         let constant = Builder::before(enqueue).op(Kind::Const).attr("value", value).result(DType::String.scalar());
-        enqueue.set_operand(enqueue.num_operands() - 1, constant.attrs(attrs_named(enqueue, &[names::OUTSIDE_COMPILATION])).value());
+        enqueue.set_operand(
+            enqueue.num_operands() - 1,
+            constant.attrs(attrs_named(enqueue, &[names::OUTSIDE_COMPILATION])).value(),
+        );
     }
     Ok(())
 }

@@ -16,13 +16,15 @@ use tf_transforms::calls::CallGraph;
 use super::stages::Stage::{Backward, Core, Forward, Host};
 use super::stages::{MARK, Stage, Step, outline, variable_of};
 
-pub const PASS: Pass = Pass::module("tf-embedding-pipelining", "Overlaps embedding work with other steps of a loop", run);
+pub const PASS: Pass =
+    Pass::module("tf-embedding-pipelining", "Overlaps embedding work with other steps of a loop", run);
 
 const TURN_OFF: &str = "turn off the pipelining of embeddings";
 
 fn run(module: Module) -> Result<()> {
     // Sequencing then takes over. A summary would be written with the number of another step.
-    let forbids = |op: Op| op.is(Kind::WriteSummary) || op.str_attr(MARK).is_some_and(|mark| mark.ends_with("_sequential"));
+    let forbids =
+        |op: Op| op.is(Kind::WriteSummary) || op.str_attr(MARK).is_some_and(|mark| mark.ends_with("_sequential"));
     if module.find(|op| op.has_attr(MARK)).is_none() || module.find(forbids).is_some() {
         return Ok(());
     }
@@ -31,7 +33,8 @@ fn run(module: Module) -> Result<()> {
     let old = loop_of(&symbols, step.func)?;
     let Some(cond) = symbols.callee(old, "cond") else { bail!(old, "needs a condition with a body") };
     check_dependencies(&step, cond)?;
-    step.stages[Host as usize] = vec![outline(&mut symbols, Builder::at_start(step.func.body()), step.ops(Host), "non_tpu")];
+    step.stages[Host as usize] =
+        vec![outline(&mut symbols, Builder::at_start(step.func.body()), step.ops(Host), "non_tpu")];
     Pipeline { step: &step, cond, symbols }.replace(old);
     step.func.erase();
     Ok(())
@@ -55,12 +58,15 @@ fn check_dependencies(step: &Step, cond: Func) -> Result<()> {
     let func = step.func;
     let late: Set<Op> = [Core, Backward].iter().flat_map(|&stage| step.ops(stage)).copied().collect();
     let last: Set<&Op> = step.ops(Backward).iter().collect();
-    let used_late: Set<Value> = late.iter().flat_map(|op| op.operands()).filter(|value| value.is_resource()).map(variable_of).collect();
+    let used_late: Set<Value> =
+        late.iter().flat_map(|op| op.operands()).filter(|value| value.is_resource()).map(variable_of).collect();
     for (arg, next) in func.args().zip(func.terminator().operands()) {
         let fault = match next.def() {
             Some(def) if last.contains(&def) => "comes from the embedding update",
             _ if arg.is_resource() && next != arg => "is not the same resource in each step",
-            def if !cond.arg(arg.index()).is_unused() && (used_late.contains(&arg) || def.is_some_and(|def| late.contains(&def))) => {
+            def if !cond.arg(arg.index()).is_unused()
+                && (used_late.contains(&arg) || def.is_some_and(|def| late.contains(&def))) =>
+            {
                 "decides whether the loop goes on, and depends on the dense part"
             }
             _ => continue,
@@ -102,7 +108,12 @@ impl Pipeline<'_> {
         let (mut before_last, mut last) = state.unpack(&new.results().collect::<Vec<_>>());
         let finish_0 = self.copy(b, Backward, &mut before_last);
         let finish_1 = [self.copy(b, Core, &mut last), self.copy(b, Backward, &mut last)].concat();
-        let results: Vec<Value> = self.returned(&last).into_iter().zip(old.result_types()).map(|(value, ty)| if value.is_resource() { value } else { b.cast(value, ty) }).collect();
+        let results: Vec<Value> = self
+            .returned(&last)
+            .into_iter()
+            .zip(old.result_types())
+            .map(|(value, ty)| if value.is_resource() { value } else { b.cast(value, ty) })
+            .collect();
         let after_loop = Builder::after(new).op(Kind::NoOp).build();
 
         self.outline_cluster(start_0, after_loop, "start_step_0");
@@ -145,7 +156,11 @@ impl Pipeline<'_> {
     /// What a step returns. Where its dense part has not run yet, what the step was given stands in.
     fn returned(&self, values: &Values) -> Vec<Value> {
         let func = self.step.func;
-        func.terminator().operands().zip(func.args()).map(|(next, arg)| *values.get(&next).unwrap_or_else(|| &values[&arg])).collect()
+        func.terminator()
+            .operands()
+            .zip(func.args())
+            .map(|(next, arg)| *values.get(&next).unwrap_or_else(|| &values[&arg]))
+            .collect()
     }
 
     fn following(&self, values: &Values) -> Values {
@@ -160,8 +175,15 @@ impl Pipeline<'_> {
 
     fn assert_goes_on(&self, b: Builder, args: Vec<Value>) {
         let goes_on = self.goes_on(b, args);
-        let holds = if goes_on.dtype() == DType::Bool { goes_on } else { b.simple(Kind::ToBool, [goes_on], DType::Bool.scalar()) };
-        let message = Attr::dense_strings(DType::String.tensor(&[1]), &["A loop with pipelined embeddings must run at least two steps."]);
+        let holds = if goes_on.dtype() == DType::Bool {
+            goes_on
+        } else {
+            b.simple(Kind::ToBool, [goes_on], DType::Bool.scalar())
+        };
+        let message = Attr::dense_strings(
+            DType::String.tensor(&[1]),
+            &["A loop with pipelined embeddings must run at least two steps."],
+        );
         let message = b.constant_of(message.expect("one string fills the shape"));
         b.op(Kind::Assert).operands([holds, message]).attr("summarize", 3i64).build();
     }
@@ -207,9 +229,14 @@ impl State {
         let needed_by = |ops: Vec<Op>| {
             let own: Set<Op> = ops.iter().copied().collect();
             let used: IndexSet<Value> = ops.iter().flat_map(|op| op.operands().chain(op.captured_values())).collect();
-            used.into_iter().filter(|value| !invariant.contains(value) && value.def().is_none_or(|def| !own.contains(&def))).collect()
+            used.into_iter()
+                .filter(|value| !invariant.contains(value) && value.def().is_none_or(|def| !own.contains(&def)))
+                .collect()
         };
-        let (oldest, older) = (needed_by(step.ops(Backward).to_vec()), needed_by([step.ops(Core), step.ops(Backward), &[returned]].concat()));
+        let (oldest, older) = (
+            needed_by(step.ops(Backward).to_vec()),
+            needed_by([step.ops(Core), step.ops(Backward), &[returned]].concat()),
+        );
         State { invariant: Vec::from_iter(invariant), oldest, older }
     }
 
@@ -219,13 +246,19 @@ impl State {
 
     fn pack(&self, oldest: &Values, older: &Values) -> impl Iterator<Item = Value> {
         let of_older = |value| older[value];
-        self.invariant.iter().map(of_older).chain(self.oldest.iter().map(|value| oldest[value])).chain(self.older.iter().map(of_older))
+        self.invariant
+            .iter()
+            .map(of_older)
+            .chain(self.oldest.iter().map(|value| oldest[value]))
+            .chain(self.older.iter().map(of_older))
     }
 
     fn unpack(&self, packed: &[Value]) -> (Values, Values) {
         let (invariant, rest) = packed.split_at(self.invariant.len());
         let (oldest, older) = rest.split_at(self.oldest.len());
-        let values = |own: &[Value], packed: &[Value]| self.invariant.iter().zip(invariant).chain(own.iter().zip(packed)).map(|(&old, &new)| (old, new)).collect();
+        let values = |own: &[Value], packed: &[Value]| {
+            self.invariant.iter().zip(invariant).chain(own.iter().zip(packed)).map(|(&old, &new)| (old, new)).collect()
+        };
         (values(&self.oldest, oldest), values(&self.older, older))
     }
 }

@@ -39,16 +39,24 @@ impl Step {
     pub fn split(module: Module) -> Result<Option<Step>> {
         let marked = take_marks(module)?;
         let Some(&first) = marked.keys().next() else { return Ok(None) };
-        let Some(func) = first.parent().and_then(Func::cast) else { bail!(first, "is an embedding op, which must be directly in a function") };
+        let Some(func) = first.parent().and_then(Func::cast) else {
+            bail!(first, "is an embedding op, which must be directly in a function")
+        };
         let cluster = first.attr(names::REPLICATION_INFO);
         let header = take_header(func, cluster)?;
         check_variables(func)?;
         let passthroughs = Passthroughs::of(module);
         for handle in func.body().ops().flat_map(Op::results).filter(|result| result.is_resource()) {
-            handle.replace_uses_if(passthroughs.origin(handle), |operand| !operand.op.is(Kind::Return) || passthroughs.origin(handle).ty() == handle.ty());
+            handle.replace_uses_if(passthroughs.origin(handle), |operand| {
+                !operand.op.is(Kind::Return) || passthroughs.origin(handle).ty() == handle.ty()
+            });
         }
         let num_replicas = header[0].int_attr("num_replicas").unwrap_or(1);
-        ensure!((1..=tf_dialect::limits::REPLICAS as i64).contains(&num_replicas), header[0], "has {num_replicas} replicas");
+        ensure!(
+            (1..=tf_dialect::limits::REPLICAS as i64).contains(&num_replicas),
+            header[0],
+            "has {num_replicas} replicas"
+        );
         let mut stage_of = assign(func, &marked)?;
         check_order(func, &stage_of)?;
         let stages = connect(func, &marked, &mut stage_of, num_replicas as usize);
@@ -65,12 +73,17 @@ impl Step {
 
     /// Makes `ops` a cluster of their own, with metadata before them, and returns all its ops.
     pub fn as_cluster(&self, ops: &[Op], name: &str) -> Vec<Op> {
-        let header = ops.first().into_iter().flat_map(|&first| self.header.iter().map(move |&op| Builder::before(first).copy(op)));
+        let header = ops
+            .first()
+            .into_iter()
+            .flat_map(|&first| self.header.iter().map(move |&op| Builder::before(first).copy(op)));
         let ops: Vec<Op> = header.chain(ops.iter().copied()).collect();
         for op in &ops {
             op.walk(|op| {
                 let marks = [names::REPLICATION_INFO, COMPILATION_STATUS].into_iter();
-                marks.filter(|mark| op.has_attr(mark) && op.attr(mark) == self.cluster).for_each(|mark| op.set_attr(mark, name));
+                marks
+                    .filter(|mark| op.has_attr(mark) && op.attr(mark) == self.cluster)
+                    .for_each(|mark| op.set_attr(mark, name));
             });
         }
         ops
@@ -99,7 +112,11 @@ fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
     let Some((&first, &stage)) = marked.first() else { return Ok(marked) };
     ensure!(stage == Stage::Forward, first, "applies embedding gradients, but nothing looks embeddings up");
     for &op in marked.keys() {
-        let apart = |what| Err(op.error(format_args!("is in another {what} than the first embedding lookup")).note(first.loc(), "that is here"));
+        let apart = |what| {
+            Err(op
+                .error(format_args!("is in another {what} than the first embedding lookup"))
+                .note(first.loc(), "that is here"))
+        };
         if op.block() != first.block() {
             return apart("function or region");
         } else if op.attr(names::REPLICATION_INFO) != first.attr(names::REPLICATION_INFO) {
@@ -111,7 +128,9 @@ fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
 
 fn take_header(func: Func, cluster: Option<Attr>) -> Result<Few<Op>> {
     let mut header = Few::new();
-    for (kind, mark, fewest) in [(Kind::TPUReplicateMetadata, names::REPLICATION_INFO, 1), (Kind::TPUCompilationResult, COMPILATION_STATUS, 0)] {
+    for (kind, mark, fewest) in
+        [(Kind::TPUReplicateMetadata, names::REPLICATION_INFO, 1), (Kind::TPUCompilationResult, COMPILATION_STATUS, 0)]
+    {
         let ops: Few<Op> = func.body().ops().filter(|op| op.is(kind)).collect();
         ensure!((fewest..=1).contains(&ops.len()), func.loc(), "@{} has {} {} ops, where a step with embeddings needs one", func.symbol(), ops.len(), kind.name();
             "run the whole step in one call of strategy.run");
@@ -139,7 +158,8 @@ fn check_variables(func: Func) -> Result<()> {
 /// Whether each stage that needs the op's result gets a copy of the op.
 fn is_copied(op: Op, marked: &IndexMap<Op, Stage>) -> bool {
     use Kind::*;
-    matches!(op.kind(), Const | TPUReplicatedInput | TPUPartitionedInput | TPUPartitionedInputV2) && !marked.contains_key(&op)
+    matches!(op.kind(), Const | TPUReplicatedInput | TPUPartitionedInput | TPUPartitionedInputV2)
+        && !marked.contains_key(&op)
 }
 
 /// The ops of the function's body whose results `op` or its regions use.
@@ -152,10 +172,15 @@ fn sources(op: Op) -> Few<Op> {
 /// The stage of each op; for one that is copied, the first in which it could run.
 fn assign(func: Func, marked: &IndexMap<Op, Stage>) -> Result<Map<Op, Stage>> {
     let mut stage_of = Map::default();
-    let mut pending: Vec<Op> = marked.iter().filter(|(_, stage)| **stage == Stage::Forward).map(|(&op, _)| op).collect();
+    let mut pending: Vec<Op> =
+        marked.iter().filter(|(_, stage)| **stage == Stage::Forward).map(|(&op, _)| op).collect();
     let mut forward = Set::default();
     while let Some(op) = pending.pop() {
-        ensure!(marked.get(&op) != Some(&Stage::Backward), op, "applies embedding gradients, and a lookup of the same step needs its result");
+        ensure!(
+            marked.get(&op) != Some(&Stage::Backward),
+            op,
+            "applies embedding gradients, and a lookup of the same step needs its result"
+        );
         if forward.insert(op) {
             pending.extend(sources(op));
         }
@@ -182,12 +207,17 @@ pub fn variable_of(handle: Value) -> Value {
 fn check_order(func: Func, stage_of: &Map<Op, Stage>) -> Result<()> {
     // For each resource, the op in the latest stage that has read it so far, and the one that has written it.
     let mut latest: Map<Value, [Option<Op>; 2]> = Map::default();
-    for op in func.body().ops_without_terminator().filter(|&op| effects::has_known_effects(op) && !effects::is_pure(op)) {
+    for op in func.body().ops_without_terminator().filter(|&op| effects::has_known_effects(op) && !effects::is_pure(op))
+    {
         for (handle, access) in effects::handle_accesses(op) {
             let (earlier, writes) = (latest.entry(variable_of(handle)).or_default(), access.contains(Access::WRITE));
-            if let Some(other) = earlier[usize::from(!writes)..].iter().flatten().find(|other| stage_of[other] > stage_of[&op]) {
+            if let Some(other) =
+                earlier[usize::from(!writes)..].iter().flatten().find(|other| stage_of[other] > stage_of[&op])
+            {
                 let error = op.error("must follow another use of its resource, but splitting the step around its embeddings puts it first");
-                return Err(error.note(other.loc(), "the other use is here").help("move it after the step, or to the step's start"));
+                return Err(error
+                    .note(other.loc(), "the other use is here")
+                    .help("move it after the step, or to the step's start"));
             }
             let own = &mut earlier[usize::from(writes)];
             *own = own.filter(|other| stage_of[other] > stage_of[&op]).or(Some(op));
@@ -197,9 +227,15 @@ fn check_order(func: Func, stage_of: &Map<Op, Stage>) -> Result<()> {
 }
 
 /// Lists the ops of each stage, with the copies and the inputs and outputs that it needs.
-fn connect(func: Func, marked: &IndexMap<Op, Stage>, stage_of: &mut Map<Op, Stage>, num_replicas: usize) -> [Vec<Op>; 4] {
+fn connect(
+    func: Func,
+    marked: &IndexMap<Op, Stage>,
+    stage_of: &mut Map<Op, Stage>,
+    num_replicas: usize,
+) -> [Vec<Op>; 4] {
     let (body, mut outputs) = (func.body(), Map::<Value, Op>::default());
-    let (copied, mut pending): (Vec<Op>, Vec<Op>) = body.ops_without_terminator().partition(|&op| is_copied(op, marked));
+    let (copied, mut pending): (Vec<Op>, Vec<Op>) =
+        body.ops_without_terminator().partition(|&op| is_copied(op, marked));
     let mut within: Map<(Stage, Value), Value> = Map::default();
     pending.reverse();
     let originals: Set<Op> = copied.iter().copied().collect();
@@ -208,7 +244,9 @@ fn connect(func: Func, marked: &IndexMap<Op, Stage>, stage_of: &mut Map<Op, Stag
         op.walk(|inner| {
             for (index, value) in inner.operands().enumerate() {
                 let Some(source) = value.def().filter(|def| def.block() == body) else { continue };
-                let crosses = stage_of[&source] != stage && source.has_attr(names::REPLICATION_INFO) && op.has_attr(names::REPLICATION_INFO);
+                let crosses = stage_of[&source] != stage
+                    && source.has_attr(names::REPLICATION_INFO)
+                    && op.has_attr(names::REPLICATION_INFO);
                 if !crosses && !originals.contains(&source) {
                     continue;
                 }
@@ -222,7 +260,11 @@ fn connect(func: Func, marked: &IndexMap<Op, Stage>, stage_of: &mut Map<Op, Stag
                             output.results(std::iter::repeat_n(value.ty(), num_replicas)).build()
                         });
                         stage_of.insert(output, stage_of[&source]);
-                        Builder::after(output).op(Kind::TPUReplicatedInput).operands(output.results()).result(value.ty()).build()
+                        Builder::after(output)
+                            .op(Kind::TPUReplicatedInput)
+                            .operands(output.results())
+                            .result(value.ty())
+                            .build()
                     };
                     stage_of.insert(new, stage);
                     new.result(0)

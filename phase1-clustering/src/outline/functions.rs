@@ -25,6 +25,14 @@ fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
     Ok(())
 }
 
+/// Moves `ops` into a function that is in no module yet, and puts a call of a kind, which names nothing yet, at `b`.
+pub fn outline_as_call(b: Builder, ops: &[Op], call_kind: Kind, name: &str) -> (Op, Func) {
+    let (call, func) = outline(crate::edit::wrap(b, Kind::Cluster, ops), call_kind);
+    ["config", "config_proto", "executor_type"].into_iter().for_each(|attr| call.set_attr(attr, ""));
+    func.set_attr("sym_name", name);
+    (call, func)
+}
+
 /// The call, which names nothing yet, and its function, which is in no module yet.
 fn outline(op: Op, call_kind: Kind) -> (Op, Func) {
     let (captured, body) = (op.captured_values(), op.body());

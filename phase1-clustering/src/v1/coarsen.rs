@@ -55,7 +55,8 @@ fn coarsen(graph: Op, clusters_in: &Map<&str, IndexSet<Cluster>>) -> Result<()> 
         if cluster_of(op).is_none() && !clusters.is_empty() {
             for_each_reference(op, |symbol| {
                 let inside = symbol.as_symbol().and_then(|name| clusters_in.get(name));
-                of_callee = of_callee.or(inside.into_iter().flatten().copied().find(|cluster| clusters.contains_key(cluster)));
+                of_callee =
+                    of_callee.or(inside.into_iter().flatten().copied().find(|cluster| clusters.contains_key(cluster)));
             });
         }
         if let Some(cluster) = cluster_of(op).or(of_callee) {
@@ -89,7 +90,9 @@ fn remove_copy(copy: Op) {
 /// Adds the ops that replicate or partition the cluster's inputs and outputs, and the copies between two of those.
 fn add_boundary(members: &mut IndexSet<Op>) {
     use Kind::*;
-    let producers = |island: Op| -> Few<Op> { wrapped(island).iter().flat_map(|op| op.operands()).filter_map(Value::def).collect() };
+    let producers = |island: Op| -> Few<Op> {
+        wrapped(island).iter().flat_map(|op| op.operands()).filter_map(Value::def).collect()
+    };
     let consumers = |island: Op| -> Few<Op> {
         let outputs = island.results().filter(|result| !result.is_control());
         outputs.flat_map(Value::users).filter_map(|user| user.ancestor_in(island.block())).collect()
@@ -131,10 +134,16 @@ fn gather(graph: Op, members: &[Op]) -> Result<()> {
         match (is_member.contains(&node), through) {
             (true, Some(outsider)) => {
                 let error = graph.loc().error("a TPU cluster and a node outside it depend on each other");
-                let error = error.note(outsider.loc(), "this is outside the cluster").note(node.loc(), "this is in the cluster, and needs it");
-                return Err(error.help("move the node into the TPU computation, with tpu.outside_compilation if it must run on the host"));
+                let error = error
+                    .note(outsider.loc(), "this is outside the cluster")
+                    .note(node.loc(), "this is in the cluster, and needs it");
+                return Err(error.help(
+                    "move the node into the TPU computation, with tpu.outside_compilation if it must run on the host",
+                ));
             }
-            (false, _) if through.is_some() || sources.iter().any(|source| is_member.contains(source)) => _ = dependents.insert(node),
+            (false, _) if through.is_some() || sources.iter().any(|source| is_member.contains(source)) => {
+                _ = dependents.insert(node)
+            }
             _ => {}
         }
     }

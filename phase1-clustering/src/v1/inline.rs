@@ -17,7 +17,8 @@ fn run(module: Module) -> Result<()> {
         ir::AttrView::Symbol { root: OUTLINED, nested: &[name] } => Some((call, inner.resolve(name)?)),
         _ => None,
     };
-    let calls: Vec<(Op, Func)> = module.funcs().iter().flat_map(|func| func.find_all(may_name_functions)).filter_map(callee).collect();
+    let calls: Vec<(Op, Func)> =
+        module.funcs().iter().flat_map(|func| func.find_all(may_name_functions)).filter_map(callee).collect();
     let inlined: IndexSet<Func> = calls.iter().map(|call| call.1).collect();
 
     // A function that both modules needed was copied, and the copy has changed since.
@@ -30,7 +31,8 @@ fn run(module: Module) -> Result<()> {
         replace_references(op, |symbol| renamed.get(&symbol).copied().unwrap_or(symbol));
     }
     for (call, func) in calls {
-        let fits = !func.is_declaration() && func.blocks().count() == 1 && call.num_results() == func.output_types().len();
+        let fits =
+            !func.is_declaration() && func.blocks().count() == 1 && call.num_results() == func.output_types().len();
         ensure!(fits, call, "cannot be replaced by @{}, which must be one block with as many results", func.symbol());
         inline_call(call, func, Body::Copy);
     }

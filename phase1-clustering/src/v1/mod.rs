@@ -24,7 +24,18 @@ pub fn is_session_graph(module: Module) -> bool {
 
 fn is_v1_control_flow(op: Op) -> bool {
     use Kind::*;
-    matches!(op.kind(), ExecSwitch | ExecSwitchN | ExecMerge | ExecEnter | ExecExit | ExecLoopCond | ExecControlTrigger | NextIterationSource | NextIterationSink)
+    matches!(
+        op.kind(),
+        ExecSwitch
+            | ExecSwitchN
+            | ExecMerge
+            | ExecEnter
+            | ExecExit
+            | ExecLoopCond
+            | ExecControlTrigger
+            | NextIterationSource
+            | NextIterationSink
+    )
 }
 
 fn is_for_tpu(op: Op) -> bool {

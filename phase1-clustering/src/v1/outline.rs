@@ -9,7 +9,8 @@ use tf_transforms::calls::{CallGraph, functions_reached_from};
 use super::{OUTLINED, SKIP_OUTLINING, is_for_tpu};
 use crate::outline::functions::outline_as_call;
 
-pub const PASS: Pass = Pass::module("tf-executor-tpu-v1-island-outlining", "Moves TPU islands into a nested module", run);
+pub const PASS: Pass =
+    Pass::module("tf-executor-tpu-v1-island-outlining", "Moves TPU islands into a nested module", run);
 
 /// Passes on the nested module do not see the calls from outside it, and would erase its functions as unused.
 pub const EXPOSE: Pass = Pass::module("expose-outlined-islands", "Makes the outlined islands public", |module| {
