@@ -42,7 +42,8 @@ pub fn placement_of(devices: &Devices, cluster: Op) -> Result<Placement> {
     let topology = cluster.required("topology", Attr::as_bytes)?;
     let coordinates = cluster.required("device_assignment", Attr::as_ints)?;
     Placement::new(devices, num_replicas(cluster), cores, topology, &coordinates).or_else(|cause| {
-        bail!(cluster, "cannot be placed on TPUs: {cause}";
+        let name = cluster.str_attr(names::REPLICATION_INFO).unwrap_or_default();
+        bail!(cluster.loc(), "the cluster '{name}' cannot be placed on TPUs: {cause}";
             "make the TPUReplicateMetadata of this cluster agree with the module's devices (or --devices)")
     })
 }

@@ -15,7 +15,8 @@ pub fn stated(call: Op, op: Op) -> Result<Option<Attr>> {
     let second = string(XLA_SHARDING_V2).unwrap_or(first);
     if !agree(first, second) {
         let (first, second) = (describe(first), describe(second));
-        let error = call.error(format_args!("has a {} whose two shardings differ: {first} and {second}", op.name()));
+        let error =
+            call.loc().error(format_args!("{} has two shardings that differ: {first} and {second}", subject(op)));
         return Err(error
             .note(op.loc(), "it is here")
             .help(format_args!("make its '{XLA_SHARDING_V2}' equal its '{}'", names::XLA_SHARDING)));
@@ -57,6 +58,11 @@ pub fn agree(a: Attr, b: Attr) -> bool {
 pub fn describe(attr: Attr) -> String {
     let escaped = || format!("\"{}\"", attr.as_bytes().unwrap_or_default().escape_ascii());
     decode(attr).map_or_else(escaped, |sharding| sharding.to_string())
+}
+
+/// For a message that is not at `op`.
+pub fn subject(op: Op) -> String {
+    op.loc().node_name().map_or_else(|| op.name().to_string(), |node| format!("{} (node '{node}')", op.name()))
 }
 
 fn decode(attr: Attr) -> Option<Sharding> {

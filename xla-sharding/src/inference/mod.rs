@@ -182,19 +182,25 @@ fn share_between_aliases(
             (Some(known), None) => *output = Some(Choice { origin: Origin::AliasOfArgument(arg), ..known }),
             (None, Some(known)) => *input = Some(Choice { origin: Origin::AliasOfResult(result), ..known }),
             (Some(read), Some(written)) if !annotations::agree(read.attr, written.attr) => {
-                let (before, after) = (annotations::describe(read.attr), annotations::describe(written.attr));
-                let error = call.error(format_args!(
-                    "reads a variable (argument {arg}) as {before}, but writes it (result {result}) as {after}"
-                ));
-                let with_note =
-                    |error: Error, op: Op| error.note(op.loc(), format_args!("{} shards it here", op.name()));
-                let error = [read, written].iter().filter_map(|choice| choice.origin.op()).fold(error, with_note);
-                return Err(error.help("give the variable and its new value the same sharding"));
+                return Err(conflict(call, read, written));
             }
             _ => {}
         }
     }
     Ok(())
+}
+
+fn conflict(call: Op, read: Choice, written: Choice) -> Error {
+    let clause = |choice: Choice, verb: &str| {
+        let subject = choice.origin.op().map_or_else(|| "the cluster".into(), annotations::subject);
+        format!("{subject} {verb} as {}", annotations::describe(choice.attr))
+    };
+    let message = format!("{}, but {}", clause(read, "shards a variable"), clause(written, "shards its new value"));
+    let places = [(read, "the variable is sharded here"), (written, "its new value is sharded here")];
+    let places = places.into_iter().filter_map(|(choice, note)| Some((choice.origin.op()?.loc(), note)));
+    places
+        .fold(call.loc().error(message), |error, (loc, note)| error.note(loc, note))
+        .help("give both the same sharding")
 }
 
 fn record(call: Op, func: Func, shardings: &ClusterShardings) {
