@@ -72,7 +72,7 @@ fn coarsen(graph: Op, clusters_in: &Map<&str, IndexSet<Cluster>>) -> Result<()> 
             let is_plain_copy = |op: &Op| op.is(Kind::Identity) && cluster_of(*op).is_none();
             let copies: Vec<Op> = members.iter().filter_map(|&island| wrapped(island)).filter(is_plain_copy).collect();
             merge(&members);
-            copies.into_iter().for_each(|copy| remove_copy(copy));
+            copies.into_iter().for_each(remove_copy);
         }
     }
     Ok(())
@@ -87,7 +87,8 @@ fn remove_copy(copy: Op) {
     }
 }
 
-/// Adds the ops that replicate or partition the cluster's inputs and outputs, and the copies between two of those.
+/// Adds the ops that replicate or partition the cluster's inputs and outputs, and the copies that lead to the
+/// cluster from one of those or from an argument.
 fn add_boundary(members: &mut IndexSet<Op>) {
     use Kind::*;
     let producers = |island: Op| -> Few<Op> {
@@ -104,7 +105,9 @@ fn add_boundary(members: &mut IndexSet<Op>) {
         while let Some((&from, _)) = reached.get_index(done) {
             for next in neighbours(from) {
                 let op = wrapped(next).filter(|&op| cluster_of(op).is_none());
-                let is_edge = op.is_some_and(|op| kinds.contains(&op.kind())) || members.contains(&next);
+                let copies_argument = |op: Op| op.is(Identity) && op.operand(0).def().is_none();
+                let is_edge =
+                    op.is_some_and(|op| kinds.contains(&op.kind()) || copies_argument(op)) || members.contains(&next);
                 if is_edge || op.is_some_and(|op| op.is(Identity)) {
                     reached.entry(next).or_insert(from);
                 }
@@ -123,31 +126,29 @@ fn add_boundary(members: &mut IndexSet<Op>) {
     add(&consumers, &[TPUReplicatedOutput, TPUPartitionedOutput, TPUPartitionedOutputV2]);
 }
 
-/// Makes the members, which are in order, follow each other. What depends on them moves after them.
+/// Makes the members, which are in order, follow each other as early as their inputs allow. What depends on them
+/// moves after them.
 fn gather(graph: Op, members: &[Op]) -> Result<()> {
-    let (is_member, last) = (Set::from_iter(members), members[members.len() - 1]);
-    let mut dependents = IndexSet::default();
-    for node in ops_between(members[0], last) {
+    let is_member = Set::from_iter(members);
+    let (mut dependents, mut inputs) = (IndexSet::default(), Set::default());
+    let between: Vec<Op> = ops_between(members[0], members[members.len() - 1]).collect();
+    for &node in &between {
         let mut sources = Few::new();
         node.walk(|op| sources.extend(op.operands().filter_map(Value::def)));
-        let through = sources.iter().find(|&source| dependents.contains(source));
-        match (is_member.contains(&node), through) {
+        match (is_member.contains(&node), sources.iter().find(|&source| dependents.contains(source))) {
             (true, Some(outsider)) => {
                 let error = graph.loc().error("a TPU cluster and a node outside it depend on each other");
-                let error = error
-                    .note(outsider.loc(), "this is outside the cluster")
-                    .note(node.loc(), "this is in the cluster, and needs it");
-                return Err(error.help(
-                    "move the node into the TPU computation, with tpu.outside_compilation if it must run on the host",
-                ));
+                let error = error.note(outsider.loc(), "this is outside the cluster");
+                let help = "move the node into the TPU computation, with outside compilation if it needs the host";
+                return Err(error.note(node.loc(), "this is in the cluster, and needs it").help(help));
             }
-            (false, _) if through.is_some() || sources.iter().any(|source| is_member.contains(source)) => {
-                _ = dependents.insert(node)
-            }
-            _ => {}
+            (true, None) => inputs.extend(sources.into_iter().filter(|source| !is_member.contains(source))),
+            (false, None) if !sources.iter().any(|source| is_member.contains(source)) => {}
+            (false, _) => _ = dependents.insert(node),
         }
     }
-    members[..members.len() - 1].iter().for_each(|member| member.move_before(last));
-    move_all_after(last, dependents);
+    let last_input = between.iter().rposition(|node| inputs.contains(node)).unwrap_or(0);
+    let displaced = between[..last_input].iter().filter(|&node| dependents.contains(node));
+    move_all_after(between[last_input], members.iter().chain(displaced).copied());
     Ok(())
 }
