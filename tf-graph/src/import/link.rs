@@ -180,7 +180,14 @@ impl<'a> Linker<'a, '_> {
                     groups.is_empty() && Kind::from_name(&format!("tf.{}", self.body.defs[def].op)) == Kind::Unknown;
                 let Some(index) = output_index(groups, name).or(is_custom.then_some(0)) else {
                     let count: usize = groups.iter().map(|group| group.1).sum();
-                    bail!(at, "the node '{}' has {count} outputs, and none is {}:{}", name.node, name.group, name.index)
+                    let within =
+                        if name.group.is_empty() { String::new() } else { format!(" within '{}'", name.group) };
+                    bail!(
+                        at,
+                        "the node '{}' has {count} outputs, and none is numbered {}{within}",
+                        name.node,
+                        name.index
+                    )
                 };
                 ports.push(Port { node: *node, index });
             }
