@@ -4,7 +4,7 @@ use mlir_sys::*;
 
 use crate::context::context;
 use crate::handle::{bytes_of, string_ref};
-use crate::{Few, Float, Memo, Name, Signedness, Type, TypeView};
+use crate::{Facts, Few, Float, Name, Signedness, Type, TypeView};
 
 handle! {
     /// An interned attribute.
@@ -121,8 +121,8 @@ impl Attr {
 
     #[inline]
     pub fn view(self) -> AttrView {
-        thread_local!(static VIEWS: Memo<Attr, AttrView> = const { Memo::new() });
-        VIEWS.with(|memo| memo.get(self, || self.decode()))
+        static VIEWS: Facts<AttrView> = Facts::new();
+        *VIEWS.get(self.id(), || self.decode())
     }
 
     pub fn as_bool(self) -> Option<bool> {

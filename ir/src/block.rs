@@ -1,5 +1,6 @@
 //! Blocks, and the regions that hold them.
 
+use std::ffi::c_void;
 use std::fmt;
 
 use mlir_sys::*;
@@ -17,7 +18,7 @@ handle! {
 }
 
 /// The ops that a block held when this was made, less those erased since.
-pub struct Ops(smallvec::IntoIter<[Op; 4]>);
+pub struct Ops(std::vec::IntoIter<Op>);
 
 impl Iterator for Ops {
     type Item = Op;
@@ -106,8 +107,26 @@ impl Block {
     #[inline]
     pub fn ops(self) -> Ops {
         // SAFETY: each op is in this block, which does not change during the loop.
-        let next = |op: &Op| Op::from_nullable(unsafe { mlirOperationGetNextInBlock(op.raw()) });
-        Ops(std::iter::successors(self.first(), next).collect::<Few<Op>>().into_iter())
+        let mut ops = Vec::new();
+        self.push_ops(&mut ops);
+        Ops(ops.into_iter())
+    }
+
+    #[inline]
+    pub(crate) fn push_ops(self, ops: &mut Vec<Op>) {
+        let mut next = self.first();
+        while let Some(op) = next {
+            ops.push(op);
+            // SAFETY: live handle, of an op that is in a block.
+            next = Op::from_nullable(unsafe { mlirOperationGetNextInBlock(op.raw()) });
+        }
+    }
+
+    /// The block after this one in its region.
+    #[inline]
+    pub(crate) fn next(self) -> Option<Block> {
+        // SAFETY: live handle; callers reach it through its region.
+        Block::from_nullable(unsafe { mlirBlockGetNextInRegion(self.raw()) })
     }
 
     /// [`Block::ops`] less the last.
@@ -125,9 +144,11 @@ impl Block {
 
     #[inline]
     pub fn last(self) -> Option<Op> {
-        self.first()?;
-        // SAFETY: the block is not empty. MLIR takes any unregistered op at the end for a terminator.
-        Op::from_nullable(unsafe { mlirBlockGetTerminator(self.raw()) }).or_else(|| self.ops().next_back())
+        // The C API finds the last op only if it is a registered terminator, and otherwise only by walking the block.
+        // SAFETY: an op begins with its node of LLVM's circular list, which begins with the pointer to the previous
+        // node, tagged in its lowest bit. Before the first op is the list's sentinel, and before that the last op.
+        let previous = |node: *mut c_void| unsafe { *node.cast::<*mut c_void>() }.map_addr(|address| address & !1);
+        Some(Op::from_raw(MlirOperation { ptr: previous(previous(self.first()?.raw().ptr)) }))
     }
 
     /// The last op of a block that has one, as every verified block outside a module does.
@@ -178,9 +199,12 @@ impl Region {
 
     #[inline]
     pub fn blocks(self) -> smallvec::IntoIter<[Block; 4]> {
-        // SAFETY: each block is in this region, which does not change during the loop.
-        let next = |block: &Block| Block::from_nullable(unsafe { mlirBlockGetNextInRegion(block.raw()) });
-        std::iter::successors(self.first(), next).collect::<Few<Block>>().into_iter()
+        let (mut blocks, mut next) = (Few::new(), self.first());
+        while let Some(block) = next {
+            blocks.push(block);
+            next = block.next();
+        }
+        blocks.into_iter()
     }
 
     /// Moves a block to the end of this region.
@@ -208,5 +232,25 @@ impl Region {
 impl fmt::Debug for Block {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "block of {:?}", self.parent_op())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_op_follows_every_change() {
+        let block = Block::new([]);
+        assert_eq!(block.last(), None);
+        let ops = ["test.a", "test.b", "test.c"].map(|name| {
+            let op = Builder::at_end(block).op(name).result(Type::int(1)).build();
+            assert_eq!(block.last(), Some(op));
+            op
+        });
+        ops[2].erase();
+        assert_eq!(block.last(), Some(ops[1]));
+        ops[0].move_after(ops[1]);
+        assert_eq!(block.last(), Some(ops[0]));
     }
 }

@@ -47,7 +47,7 @@ pub use driver::{Driver, Observer, Timings, par_map};
 pub use func::Func;
 pub use location::{Loc, LocView, Position};
 pub use mapped_file::map_file;
-pub use memo::Memo;
+pub use memo::{Facts, Memo};
 pub use module::{Module, SymbolTable};
 pub use op::{Mapping, Op};
 pub use pass::{Options, Pass};

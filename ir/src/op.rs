@@ -287,12 +287,16 @@ impl Op {
     /// Takes the op and those nested in it out of the IR, and drops their operands. Its name, attributes and result
     /// types stay readable. Ops that use its results must be erased or changed too.
     pub fn erase(self) {
-        for block in self.blocks() {
-            while let Some(op) = block.first() {
-                op.erase();
+        for index in 0..self.num_regions() {
+            for block in self.region(index).blocks() {
+                while let Some(op) = block.first() {
+                    op.erase();
+                }
             }
         }
-        self.set_operands([]);
+        if self.num_operands() > 0 {
+            self.set_operands([]);
+        }
         self.unlink();
     }
 
@@ -325,16 +329,30 @@ impl Op {
 
     /// [`Op::walk`], stopping at the first error.
     pub fn try_walk<E>(self, mut visit: impl FnMut(Op) -> Result<(), E>) -> Result<(), E> {
-        fn descend<E>(op: Op, visit: &mut impl FnMut(Op) -> Result<(), E>) -> Result<(), E> {
-            visit(op)?;
-            if op.num_regions() > 0 {
-                for block in op.blocks() {
-                    block.ops().try_for_each(|inner| descend(inner, visit))?;
-                }
+        visit(self)?;
+        // The ops still to visit, the next one last.
+        let mut pending = Vec::new();
+        self.push_children_reversed(&mut pending);
+        while let Some(op) = pending.pop() {
+            if !op.is_erased() {
+                visit(op)?;
+                op.push_children_reversed(&mut pending);
             }
-            Ok(())
         }
-        descend(self, &mut visit)
+        Ok(())
+    }
+
+    #[inline]
+    fn push_children_reversed(self, ops: &mut Vec<Op>) {
+        let start = ops.len();
+        for index in 0..self.num_regions() {
+            let mut next = self.region(index).first();
+            while let Some(block) = next {
+                block.push_ops(ops);
+                next = block.next();
+            }
+        }
+        ops[start..].reverse();
     }
 
     /// Visits the ops nested in this one, each after those nested in it, and then this one.

@@ -7,7 +7,7 @@ use mlir_sys::*;
 
 use crate::context::context;
 use crate::handle::{bytes_of, collect, string_ref};
-use crate::{Attr, Few, Memo};
+use crate::{Attr, Facts, Few};
 
 /// The size of a dimension that is not known.
 pub const DYNAMIC: i64 = -1;
@@ -185,11 +185,13 @@ impl Type {
         })
     }
 
+    #[inline]
     pub fn is_tensor(self) -> bool {
         matches!(self.view(), TypeView::Tensor { .. })
     }
 
     /// A tensor's element type; any other type is its own.
+    #[inline]
     pub fn element(self) -> Type {
         if let TypeView::Tensor { element, .. } = self.view() { element } else { self }
     }
@@ -200,16 +202,19 @@ impl Type {
         if let TypeView::Tensor { shape, .. } = self.view() { shape } else { None }
     }
 
+    #[inline]
     pub fn rank(self) -> Option<usize> {
         self.shape().map(<[i64]>::len)
     }
 
     /// The sizes of a tensor, if all are known.
+    #[inline]
     pub fn static_shape(self) -> Option<&'static [i64]> {
         self.shape().filter(|shape| !shape.contains(&DYNAMIC))
     }
 
     /// The element count of a tensor of static shape, unless it overflows.
+    #[inline]
     pub fn num_elements(self) -> Option<i64> {
         self.static_shape()?.iter().try_fold(1i64, |count, &size| count.checked_mul(size))
     }
@@ -226,9 +231,8 @@ impl Type {
 
     #[inline]
     fn decoded(self) -> &'static Decoded {
-        thread_local!(static DECODED: Memo<Type, &'static Decoded> = const { Memo::new() });
-        DECODED
-            .with(|memo| memo.get(self, || Box::leak(Box::new(Decoded { view: self.decode(), text: OnceLock::new() }))))
+        static DECODED: Facts<Decoded> = Facts::new();
+        DECODED.get(self.id(), || Decoded { view: self.decode(), text: OnceLock::new() })
     }
 
     #[cold]

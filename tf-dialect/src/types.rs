@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ir::{DYNAMIC, Few, Memo, Type, TypeView, Value};
+use ir::{DYNAMIC, Facts, Few, Memo, Type, TypeView, Value};
 use itertools::Itertools;
 
 use crate::DType;
@@ -42,8 +42,8 @@ struct Element {
 
 #[inline]
 fn element_of(ty: Type) -> Element {
-    thread_local!(static ELEMENTS: Memo<Type, Element> = const { Memo::new() });
-    ELEMENTS.with(|memo| memo.get(ty, || if ty.is_tensor() { element_of(ty.element()) } else { decode(ty) }))
+    static ELEMENTS: Facts<Element> = Facts::new();
+    *ELEMENTS.get(ty.id(), || if ty.is_tensor() { element_of(ty.element()) } else { decode(ty) })
 }
 
 fn decode(element: Type) -> Element {

@@ -2,22 +2,23 @@
 
 use tf_dialect::prelude::*;
 
-use super::{Folded, Tensors, filled, is_all};
+use super::{Constants, Folded, Tensors, filled, is_all, splat_number};
 
-pub(super) fn fold(op: Op, tensor: Tensors) -> Option<Folded> {
+pub(super) fn fold(op: Op, constants: Constants) -> Option<Folded> {
     use Kind::*;
+    let tensor: Tensors = &|value| constants(value)?.as_tensor();
     let (kind, input) = (op.kind(), op.operand(0));
     let ty = || op.result(0).ty();
     let input_if = |holds: bool| holds.then_some(Folded::Value(input));
     let keeps_type = || input.ty() == ty();
     match kind {
-        AddV2 => without_neutral(op, 1, 0.0, tensor).or_else(|| without_neutral(op, 0, 0.0, tensor)),
-        Mul => without_neutral(op, 1, 1.0, tensor).or_else(|| without_neutral(op, 0, 1.0, tensor)),
-        Sub => without_neutral(op, 1, 0.0, tensor),
-        Div | RealDiv => without_neutral(op, 1, 1.0, tensor),
-        Pow if is_all(&tensor(op.operand(1))?, 0.0) => filled(ty(), 1).map(Folded::from),
-        Pow => without_neutral(op, 1, 1.0, tensor),
-        AddN => only_nonzero_term(op, tensor),
+        AddV2 => without_neutral(op, 1, 0.0, constants).or_else(|| without_neutral(op, 0, 0.0, constants)),
+        Mul => without_neutral(op, 1, 1.0, constants).or_else(|| without_neutral(op, 0, 1.0, constants)),
+        Sub => without_neutral(op, 1, 0.0, constants),
+        Div | RealDiv => without_neutral(op, 1, 1.0, constants),
+        Pow if splat_number(constants(op.operand(1))?) == Some(0.0) => filled(ty(), 1).map(Folded::from),
+        Pow => without_neutral(op, 1, 1.0, constants),
+        AddN => only_nonzero_term(op, constants),
         LogicalAnd => {
             let falses = op.operands().filter_map(tensor).find(|known| known.ty() == ty() && is_all(known, 0.0));
             falses.map(Folded::from)
@@ -27,7 +28,7 @@ pub(super) fn fold(op: Op, tensor: Tensors) -> Option<Folded> {
         Reshape => input_if(keeps_type() && ty().static_shape().is_some()),
         // With no dimension lost, there was none to sum over.
         Sum => input_if(keeps_type() && ty().rank().is_some() && !op.flag("keep_dims")),
-        Tile => input_if(is_all(&tensor(op.operand(1))?, 1.0)),
+        Tile => input_if(splat_number(constants(op.operand(1))?) == Some(1.0)),
         EnsureShape => {
             let ensured = op.attr("shape")?.as_shape()?;
             let known = |ensured: &[i64]| {
@@ -55,19 +56,20 @@ pub(super) fn fold(op: Op, tensor: Tensors) -> Option<Folded> {
 }
 
 /// The other operand, if the one at `index` is the op's neutral element and broadcasts the other to nothing larger.
-fn without_neutral(op: Op, index: usize, neutral: f64, tensor: Tensors) -> Option<Folded> {
-    let constant = tensor(op.operand(index)).filter(|constant| is_all(constant, neutral))?;
+fn without_neutral(op: Op, index: usize, neutral: f64, constants: Constants) -> Option<Folded> {
+    let constant =
+        constants(op.operand(index)).filter(|&constant| splat_number(constant) == Some(neutral))?.as_tensor()?;
     let (other, ty) = (op.operand(1 - index), op.result(0).ty());
     let keeps_shape = constant.shape().is_empty() || ty.static_shape().is_some();
     (keeps_shape && other.ty() == ty).then_some(Folded::Value(other))
 }
 
-fn only_nonzero_term(op: Op, tensor: Tensors) -> Option<Folded> {
+fn only_nonzero_term(op: Op, constants: Constants) -> Option<Folded> {
     if op.num_operands() == 1 {
         return Some(Folded::Value(op.operand(0)));
     }
     let ty = op.result(0).ty();
-    let mut nonzero = op.operands().filter(|&term| !tensor(term).is_some_and(|known| is_all(&known, 0.0)));
+    let mut nonzero = op.operands().filter(|&term| constants(term).and_then(splat_number) != Some(0.0));
     let term = match (nonzero.next(), nonzero.next()) {
         (Some(only), None) => only,
         (None, _) => op.operands().find(|term| term.ty() == ty)?,

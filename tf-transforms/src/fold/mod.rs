@@ -31,7 +31,7 @@ pub fn fold(op: Op, constants: Constants) -> Option<Few<Folded>> {
         Kind::BroadcastGradientArgs => shape_values::broadcast_gradient_args(op, &tensor).map(all),
         Kind::ConcatOffset => shape_values::concat_offset(op, &tensor).map(all),
         _ => {
-            let single = identities::fold(op, &tensor).or_else(|| shape_values::fold(op, &tensor));
+            let single = identities::fold(op, constants).or_else(|| shape_values::fold(op, &tensor));
             single.map(|folded| Few::from_slice(&[folded])).or_else(|| evaluate::constant_results(op, constants))
         }
     }
@@ -49,6 +49,12 @@ impl From<Tensor> for Folded {
 /// Whether every element is the given real number.
 pub(crate) fn is_all(tensor: &Tensor, number: f64) -> bool {
     tensor.is_splat() && tensor.float(0) == Some(number)
+}
+
+/// The real number that a constant holds throughout, if it does.
+fn splat_number(constant: Attr) -> Option<f64> {
+    static NUMBERS: ir::Facts<Option<f64>> = ir::Facts::new();
+    *NUMBERS.get(constant.id(), || constant.as_tensor().filter(Tensor::is_splat)?.float(0))
 }
 
 /// A tensor of a static type that holds one number throughout.
