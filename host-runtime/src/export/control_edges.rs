@@ -45,7 +45,7 @@ fn parse(op: Op, ids: Attr) -> Result<ParallelIds> {
 }
 
 /// `branches` says where the islands of a graph of single ops came from.
-pub fn update(effects: &ModuleEffects, func: Func, graph: Graph, branches: &Map<Op, ParallelIds>) {
+fn update(effects: &ModuleEffects, func: Func, graph: Graph, branches: &Map<Op, ParallelIds>) {
     let order = effects.analyze_with_parallel_ids(func, branches);
     for node in graph.body().ops() {
         let earlier = order.predecessors(node);

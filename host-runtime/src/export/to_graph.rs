@@ -13,9 +13,8 @@ use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Replicate};
 use tf_transforms::side_effects::{ModuleEffects, ParallelIds, parse_parallel_ids};
 
-use super::control_edges;
 use super::device_regions::{PARALLEL_IDS, copy_replica, dissolve_launch, nested_ids};
-use super::islands::{enclose_in_graph, only_island, wrap};
+use super::islands::{add_controls, enclose_in_graph, only_island, wrap};
 
 pub const PASS: Pass =
     Pass::module("tf-export-to-graph", "Turns each function into a graph of single ops with control edges", run);
@@ -35,7 +34,11 @@ fn run(module: Module) -> Result<()> {
     })?;
     let effects = ModuleEffects::new(module);
     par_map(&graphs, |(func, graph, branches)| {
-        control_edges::update(&effects, *func, *graph, branches);
+        let order = effects.analyze_with_parallel_ids(*func, branches);
+        let controls =
+            |op: Op| order.predecessors(op).iter().filter_map(|earlier| earlier.parent()?.results().next_back());
+        graph.body().ops_without_terminator().for_each(|op| _ = wrap(Builder::before(op), controls(op), op));
+        add_controls(graph.fetch(), controls(graph.fetch()));
         Ok(())
     })
     .map(drop)
@@ -43,7 +46,7 @@ fn run(module: Module) -> Result<()> {
 
 #[derive(Default)]
 struct Flattener {
-    /// The branches around each island that is in any.
+    /// The branches around each op that is in any.
     branches: Map<Op, ParallelIds>,
     replicates: usize,
     /// Two that follow each other need different numbers, or their branches would count as parallel.
@@ -54,7 +57,7 @@ struct Flattener {
 type Within = Option<(Attr, ParallelIds)>;
 
 impl Flattener {
-    /// Replaces an op that is directly in the graph with islands.
+    /// Replaces an op that is directly in the graph with the plain ops in it.
     fn flatten(&mut self, op: Op, within: &Within) -> Result<()> {
         let builder = Builder::before(op);
         match op.kind() {
@@ -88,10 +91,9 @@ impl Flattener {
                 }
             }
             _ => {
-                let island = wrap(builder, [], op);
                 if let Some((text, ids)) = within {
                     op.set_attr(PARALLEL_IDS, *text);
-                    self.branches.insert(island.op(), ids.clone());
+                    self.branches.insert(op, ids.clone());
                 }
                 return Ok(());
             }

@@ -56,18 +56,27 @@ impl Accesses {
 
     /// Leaves one entry for each resource: the unknown one, then handles by id, then states as first met.
     pub(super) fn normalize(&mut self) {
-        if self.0.len() > 1 {
+        self.0.sort_by_key(|entry| match entry.0 {
+            Resource::Unknown => (0, None),
+            Resource::Handle(id) => (1, Some(id)),
+            Resource::State(..) => (2, None),
+        });
+        // Equal handles are now neighbours; only states, which are few, need a table.
+        let first_state = self.0.partition_point(|entry| !matches!(entry.0, Resource::State(..)));
+        if self.0.len() - first_state > 1 {
             let mut merged = IndexMap::<Resource, Access>::default();
-            for &(resource, access) in &self.0 {
+            for (resource, access) in self.0.drain(first_state..) {
                 merged.entry(resource).and_modify(|all| *all = *all | access).or_insert(access);
             }
-            self.0 = merged.into_iter().collect();
-            self.0.sort_by_key(|entry| match entry.0 {
-                Resource::Unknown => (0, None),
-                Resource::Handle(id) => (1, Some(id)),
-                Resource::State(..) => (2, None),
-            });
+            self.0.extend(merged);
         }
+        self.0.dedup_by(|later, kept| {
+            let is_same = later.0 == kept.0;
+            if is_same {
+                kept.1 = kept.1 | later.1;
+            }
+            is_same
+        });
     }
 
     /// The accesses that order the op, each with whether it only reads.

@@ -7,10 +7,7 @@ use super::{ParallelIds, Resource};
 /// An op, by its position among those with effects.
 type Node = u32;
 
-/// For each resource, the ops that anything later must follow.
-type Frontier = Map<Resource, Few<Node>>;
-
-#[derive(Default)]
+#[derive(Default, Clone)]
 struct Latest {
     /// More than one after parallel branches.
     writes: Few<Node>,
@@ -44,12 +41,14 @@ impl Latest {
     }
 }
 
-/// A group of parallel branches that is being visited.
+/// A group of parallel branches that is being visited. It holds only the resources that they touch, so a branch
+/// costs no more than its own accesses.
+#[derive(Default)]
 struct Fork {
-    /// What each branch starts from.
-    before: Frontier,
-    /// What the branches so far have ended with.
-    after: Frontier,
+    /// What each resource that the current branch has touched was before it.
+    undo: Map<Resource, Option<Latest>>,
+    /// The ops that the branches so far have ended with.
+    after: Map<Resource, Few<Node>>,
 }
 
 #[derive(Default)]
@@ -97,12 +96,17 @@ impl History {
     fn update(&mut self, node: Node, resource: Resource, read_only: bool) {
         match (resource, read_only) {
             (Resource::Unknown, true) => self.shared.values_mut().for_each(|l| l.write_follows_unknown_reads = false),
-            // A new table, as emptying a large one takes time in proportion to its capacity.
-            (Resource::Unknown, false) if self.shared.capacity() > 16 => self.shared = Map::default(),
-            (Resource::Unknown, false) => self.shared.clear(),
+            (Resource::Unknown, false) => match self.forks.last_mut() {
+                Some(fork) => std::mem::take(&mut self.shared).into_iter().for_each(|(resource, latest)| {
+                    fork.undo.entry(resource).or_insert(Some(latest));
+                }),
+                // A new table, as emptying a large one takes time in proportion to its capacity.
+                None if self.shared.capacity() > 16 => self.shared = Map::default(),
+                None => self.shared.clear(),
+            },
             _ => {}
         }
-        let latest = self.entry(resource);
+        let latest = self.table(resource).entry(resource).or_default();
         // A private resource's accesses do not follow unknown ones.
         let follows_unknown = !resource.is_private();
         latest.access_follows_unknown_write = follows_unknown;
@@ -116,8 +120,13 @@ impl History {
         }
     }
 
-    fn entry(&mut self, resource: Resource) -> &mut Latest {
-        if resource.is_private() { &mut self.private } else { &mut self.shared }.entry(resource).or_default()
+    /// The table of a resource that is about to change.
+    fn table(&mut self, resource: Resource) -> &mut Map<Resource, Latest> {
+        let table = if resource.is_private() { &mut self.private } else { &mut self.shared };
+        if let Some(fork) = self.forks.last_mut() {
+            fork.undo.entry(resource).or_insert_with(|| table.get(&resource).cloned());
+        }
+        table
     }
 
     /// Moves from the branches of the previous op to those of the next.
@@ -135,52 +144,44 @@ impl History {
         // Where several groups switch branch at once, the outermost does, and those inside it start afresh.
         let restarted = switched.saturating_sub(1);
         (0..self.branches.len().saturating_sub(shared_groups) + restarted).for_each(|_| self.join());
-        if switched > 0 && !self.forks.is_empty() {
+        if switched > 0 {
             self.end_branch();
-            self.restart_from(self.forks[self.forks.len() - 1].before.clone());
         }
-        (0..restarted + branches.len() - shared_groups).for_each(|_| self.fork());
+        (0..restarted + branches.len() - shared_groups).for_each(|_| self.forks.push(Fork::default()));
         self.branches = branches.into();
     }
 
-    fn fork(&mut self) {
-        let before = self.take_frontier();
-        self.restart_from(before.clone());
-        self.forks.push(Fork { before, after: Frontier::default() });
+    /// Notes what the current branch ended with, and goes back to where it started.
+    fn end_branch(&mut self) {
+        let Some(Fork { undo, after }) = self.forks.last_mut() else { return };
+        for (resource, before) in undo.drain() {
+            let table = if resource.is_private() { &mut self.private } else { &mut self.shared };
+            let ended = match before {
+                Some(before) => table.insert(resource, before),
+                None => table.remove(&resource),
+            };
+            after.entry(resource).or_default().extend_from_slice(ended.as_ref().map_or(&[], |latest| latest.last()));
+        }
     }
 
-    fn end_branch(&mut self) {
-        let ended = self.take_frontier();
-        if let Some(fork) = self.forks.last_mut() {
-            for (resource, nodes) in ended {
-                let all = fork.after.entry(resource).or_default();
-                // A resource that a branch leaves alone ends with the same nodes in each.
-                if !all.ends_with(&nodes) {
-                    all.extend(nodes);
-                }
+    /// What follows the branches follows all that they ended with: across branches, reads count as writes.
+    fn join(&mut self) {
+        self.end_branch();
+        let Some(Fork { after, .. }) = self.forks.pop() else { return };
+        if after.contains_key(&Resource::Unknown) {
+            for latest in self.shared.values_mut() {
+                latest.access_follows_unknown_write = false;
+                latest.write_follows_unknown_write = false;
+                latest.write_follows_unknown_reads = false;
             }
         }
-    }
-
-    fn join(&mut self) {
-        if !self.forks.is_empty() {
-            self.end_branch();
-            let fork = self.forks.pop().expect("not empty");
-            self.restart_from(fork.after);
-        }
-    }
-
-    fn take_frontier(&mut self) -> Frontier {
-        let all = std::mem::take(&mut self.shared).into_iter().chain(std::mem::take(&mut self.private));
-        all.map(|(resource, latest)| (resource, latest.last().clone())).collect()
-    }
-
-    /// Across branches, reads count as writes.
-    fn restart_from(&mut self, frontier: Frontier) {
-        for (resource, mut nodes) in frontier {
-            nodes.sort_unstable();
-            nodes.dedup();
-            self.entry(resource).writes = nodes;
+        for (resource, mut writes) in after {
+            writes.sort_unstable();
+            writes.dedup();
+            match writes.is_empty() {
+                true => self.table(resource).remove(&resource),
+                false => self.table(resource).insert(resource, Latest { writes, ..Latest::default() }),
+            };
         }
     }
 }
