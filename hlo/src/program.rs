@@ -13,7 +13,8 @@ use std::sync::Arc;
 pub struct Id(pub(crate) u32);
 
 impl Id {
-    pub(crate) fn index(self) -> usize {
+    /// Values are numbered from 0, in the order they are made.
+    pub fn index(self) -> usize {
         self.0 as usize
     }
 }

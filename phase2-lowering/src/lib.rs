@@ -1,1 +1,24 @@
-//! Lowers TensorFlow ops to StableHLO, one rule per op.
+//! Phase 2: lowers TensorFlow ops to StableHLO, in one forward walk with one rule per op.
+//!
+//! The arguments' shapes are known, so every rule gets operands of static shape and may ask for an operand's
+//! constant value. The walk inlines calls, and carries variables, tensor lists, arrays and stacks as values of its
+//! own. It only reads the IR, so several functions of one module can be lowered at once.
+//!
+//! * `entry` sets up the parameters and results;
+//! * `walk` visits ops, and traces branches and loops;
+//! * `node` is what a rule sees of its op;
+//! * `rules` has one file per family of ops, and `math` the numerical methods that they use.
+
+mod entry;
+mod evaluate;
+mod fault;
+mod math;
+mod node;
+mod rules;
+mod support;
+mod types;
+mod walk;
+
+pub use entry::{Options, lower};
+pub use evaluate::{Want, evaluate};
+pub use support::{SupportedOp, is_supported, supported_ops};

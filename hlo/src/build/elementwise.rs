@@ -174,6 +174,11 @@ impl<'b> Value<'b> {
         if self.element().is_complex() { self.real().complex(-self.imag()) } else { self }
     }
 
+    /// Applies a real function to each part of a complex value, or to a real value.
+    pub fn real_and_imag(self, apply: impl Fn(Self) -> Self) -> Self {
+        if self.element().is_complex() { apply(self.real()).complex(apply(self.imag())) } else { apply(self) }
+    }
+
     pub fn convert(self, element: Element) -> Self {
         let from = self.element();
         self.b.checked(|| match element {

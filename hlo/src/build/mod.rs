@@ -200,12 +200,22 @@ impl Builder {
         condition: impl FnOnce([Value<'b>; N]) -> Value<'b>,
         body: impl FnOnce([Value<'b>; N]) -> [Value<'b>; N],
     ) -> [Value<'b>; N] {
-        let state = || initial.map(|value| self.parameter(value.shape()));
+        let results = self.while_loop_of(&initial, |state| condition(leading(state)), |state| body(leading(state)).into());
+        leading(&results)
+    }
+
+    /// [`while_loop`](Self::while_loop) over any number of values.
+    pub fn while_loop_of<'b>(
+        &'b self,
+        initial: &[Value<'b>],
+        condition: impl FnOnce(&[Value<'b>]) -> Value<'b>,
+        body: impl FnOnce(&[Value<'b>]) -> Vec<Value<'b>>,
+    ) -> Vec<Value<'b>> {
+        let state = || initial.iter().map(|value| self.parameter(value.shape())).collect_vec();
         let regions = [self.region(), self.region()];
-        regions[0].set_results(&[regions[0].build(|| condition(state()))]);
-        regions[1].set_results(&regions[1].build(|| body(state())));
-        let results = self.while_regions(&initial, regions[0], regions[1]);
-        std::array::from_fn(|i| results[i])
+        regions[0].set_results(&[regions[0].build(|| condition(&state()))]);
+        regions[1].set_results(&regions[1].build(|| body(&state())));
+        self.while_regions(initial, regions[0], regions[1])
     }
 
     /// Runs `body` for each 32-bit index below `count`.
@@ -219,15 +229,8 @@ impl Builder {
             return initial;
         }
         let all = [&initial[..], &[self.scalar(Element::S32, 0)]].concat();
-        let state = || all.iter().map(|value| self.parameter(value.shape())).collect_vec();
-        let regions = [self.region(), self.region()];
-        regions[0].set_results(&[regions[0].build(|| state()[N].lt(count))]);
-        regions[1].set_results(&regions[1].build(|| {
-            let state = state();
-            [&body(state[N], std::array::from_fn(|i| state[i]))[..], &[state[N] + 1]].concat()
-        }));
-        let results = self.while_regions(&all, regions[0], regions[1]);
-        std::array::from_fn(|i| results[i])
+        let step = |state: &[Value<'b>]| [&body(state[N], leading(state))[..], &[state[N] + 1]].concat();
+        leading(&self.while_loop_of(&all, |state| state[N].lt(count), step))
     }
 
     pub fn while_regions<'b>(
@@ -494,6 +497,10 @@ impl std::fmt::Debug for Value<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "%{}: {}", self.id.0, self.shape())
     }
+}
+
+fn leading<'b, const N: usize>(values: &[Value<'b>]) -> [Value<'b>; N] {
+    std::array::from_fn(|i| values[i])
 }
 
 fn shapes_of(values: &[Value]) -> Vec<Shape> {

@@ -34,6 +34,11 @@ impl<'b> Value<'b> {
         self.broadcast_in(dims, &(dims.len().saturating_sub(self.rank())..dims.len()).collect_vec())
     }
 
+    /// Repeats the value along `new_axes` of `dims`: the inverse, in shape, of reducing over them.
+    pub fn spread(self, dims: &[i64], new_axes: &[usize]) -> Self {
+        self.broadcast_in(dims, &other_axes(dims.len(), new_axes))
+    }
+
     pub fn reshape(self, dims: &[i64]) -> Self {
         if self.dims() == dims {
             return self;

@@ -1,0 +1,169 @@
+//! The calling convention: the entry function's parameters, then its results and the variables it writes.
+
+use crate::fault::{self, Fault, refuse, require};
+use crate::types::{element_of, sharding_of};
+use crate::walk::{Item, Walk};
+use hlo::{Builder, Id, Interface, Port, Program, Shape};
+use ir::{Attr, Func, Located, Map, Module, Result, SymbolTable, Type};
+use itertools::Itertools;
+use proto::tensorflow::tpu::TpuCompileMetadataProto;
+use proto::xla::OpSharding;
+use std::sync::Arc;
+use tf_dialect::{TfType, entry, names, types::compatible_shapes};
+use xla_sharding::Sharding;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Gives the numbers of replicas and cores, and each parameter's and result's sharding.
+    pub metadata: Option<TpuCompileMetadataProto>,
+    /// The shapes of the leading parameters, where their types leave sizes open.
+    pub argument_shapes: Vec<Vec<i64>>,
+}
+
+/// Lowers `entry` and all that it calls. The error lists every op that stands in the way.
+pub fn lower(module: Module, entry: Func, options: &Options) -> Result<Program> {
+    ir::ensure!(entry.op(), !entry.is_declaration(), "has no body to lower");
+    let b = Builder::new();
+    let walk = Walk::new(&b, Some(SymbolTable::new(module)), options.metadata.is_some());
+    let (results, interface) = trace(&walk, entry, options).map_err(|fault| fault.at(entry.op()))?;
+    drop(walk);
+    b.finish(&results, interface).map_err(|error| Fault::from(error).at(entry.op()))
+}
+
+fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Result<(Vec<Id>, Interface)> {
+    let mut interface = Ports::new(entry, options)?.interface()?;
+    let parameters = entry.args().enumerate().map(|(index, argument)| {
+        let ty = if argument.is_resource() { argument.subtype() } else { Some(argument.ty()) };
+        let shape = parameter_shape(ty, index, options).map_err(|fault| match fault {
+            Fault::Cause(cause) => {
+                let name = interface.parameters[index].name.as_deref().unwrap_or_default();
+                Fault::Cause(format!("has a parameter, '{name}' of type {}, that {cause}", argument.ty()))
+            }
+            located => located,
+        })?;
+        Ok(walk.b.parameter(&shape))
+    });
+    let parameters: Vec<_> = parameters.collect::<fault::Result<_>>()?;
+    walk.b.take_error()?;
+    let item = |(argument, &value): (ir::Value, _)| match argument.is_resource() {
+        true => Item::Handle(walk.new_cell(Item::Tensor(value))),
+        false => Item::Tensor(value),
+    };
+    let arguments = entry.args().zip(&parameters).map(item).collect_vec();
+
+    let mut results = walk.call(entry, &arguments)?;
+    for (index, argument) in arguments.iter().enumerate() {
+        if let Item::Handle(cell) = *argument
+            && walk.is_written(cell)
+        {
+            let port = &mut interface.parameters[index];
+            interface.results.push(Port { name: port.name.clone(), sharding: port.sharding.clone(), ..Port::default() });
+            if matches!(walk.read(cell), Item::Tensor(value) if value.shape() == parameters[index].shape()) {
+                port.aliased_result = Some(results.len());
+            }
+            results.push(walk.read(cell));
+        }
+    }
+    walk.report_failures(&results)?;
+    let id = |(index, result): (usize, &Item)| match result {
+        Item::Tensor(value) => Ok(value.id()),
+        _ => refuse!("has {} as result {index}, but an XLA program can only return tensors", result.describe()),
+    };
+    Ok((results.iter().enumerate().map(id).collect::<fault::Result<_>>()?, interface))
+}
+
+fn parameter_shape(ty: Option<Type>, index: usize, options: &Options) -> fault::Result<Shape> {
+    let argument = options.metadata.as_ref().map(|metadata| &metadata.args[index]);
+    let Some(ty) = ty else { refuse!("does not say what the variable holds") };
+    let element = element_of(ty.dtype())?;
+    let described = || {
+        let shape = argument?.shape.as_ref().filter(|shape| !shape.unknown_rank)?;
+        Some(shape.dim.iter().map(|dim| dim.size).collect_vec()).filter(|dims| dims.iter().all(|&dim| dim >= 0))
+    };
+    match (options.argument_shapes.get(index), ty.static_shape()) {
+        (None, Some(dims)) => Ok(Shape::new(element, dims)),
+        (given, _) => {
+            let Some(dims) = given.cloned().or_else(described) else { refuse!("needs a static shape") };
+            require!(compatible_shapes(ty.shape(), Some(&dims)), "cannot have the shape {dims:?}");
+            Ok(Shape::new(element, &dims))
+        }
+    }
+}
+
+/// Describes the parameters and results, from their attributes and from the metadata.
+struct Ports<'a> {
+    entry: Func,
+    metadata: Option<&'a TpuCompileMetadataProto>,
+    /// Thousands of parameters share a few shardings.
+    by_attr: Map<Attr, Arc<hlo::Sharding>>,
+    by_proto: Vec<(&'a OpSharding, Arc<hlo::Sharding>)>,
+}
+
+impl<'a> Ports<'a> {
+    fn new(entry: Func, options: &'a Options) -> fault::Result<Self> {
+        let metadata = options.metadata.as_ref();
+        if let Some(metadata) = metadata {
+            let (own, described) = ((entry.input_types().len(), entry.output_types().len()), (metadata.args.len(), metadata.retvals.len()));
+            require!(own == described, "has {} parameters and {} results, but the metadata describes {} and {}", own.0, own.1, described.0, described.1);
+            require!(metadata.num_replicas > 0 && metadata.num_cores_per_replica > 0, "has metadata with no replicas or no cores");
+        }
+        Ok(Self { entry, metadata, by_attr: Map::default(), by_proto: vec![] })
+    }
+
+    fn interface(mut self) -> fault::Result<Interface> {
+        let (entry, metadata) = (self.entry, self.metadata);
+        let mut interface = Interface {
+            replicas: metadata.map(|metadata| metadata.num_replicas.into()),
+            partitions: metadata.map(|metadata| metadata.num_cores_per_replica.into()),
+            ..Interface::default()
+        };
+        for (index, (attrs, name)) in entry.arg_attrs().into_iter().zip(entry::input_names(entry)).enumerate() {
+            let described = metadata.map(|metadata| &metadata.args[index]);
+            let ty = entry.input_types()[index];
+            let mut port = self.port(attrs, name, ty.subtype().unwrap_or(ty), described.and_then(|arg| arg.sharding.as_ref()))?;
+            port.aliased_result = attrs.get(names::ALIASING_OUTPUT).and_then(Attr::as_int).map(|result| result as usize);
+            port.same_across_replicas = described.is_some_and(|arg| arg.is_same_data_across_replicas)
+                || attrs.get(names::SAME_ACROSS_REPLICAS).is_some_and(|flag| flag.as_bool() != Some(false));
+            interface.parameters.push(port);
+        }
+        for (index, (attrs, name)) in entry.result_attrs().into_iter().zip(entry::output_names(entry)).enumerate() {
+            let described = metadata.and_then(|metadata| metadata.retvals[index].sharding.as_ref());
+            interface.results.push(self.port(attrs, name, entry.output_types()[index], described)?);
+        }
+        Ok(interface)
+    }
+
+    fn port(&mut self, attrs: Attr, listed_name: String, ty: Type, described: Option<&'a OpSharding>) -> fault::Result<Port> {
+        let path = || attrs.get("tf_saved_model.index_path")?.as_array()?.last()?.as_str();
+        let name = path().or_else(|| attrs.get("tf._user_specified_name")?.as_str()).map_or(listed_name, str::to_owned);
+        let cores = self.metadata.map(|metadata| metadata.num_cores_per_replica as usize);
+        let sharding = match (described, attrs.get(names::ARG_SHARDING)) {
+            (Some(proto), _) => Some(self.described_sharding(proto)?),
+            (None, Some(attr)) => Some(self.stated_sharding(attr)?),
+            (None, None) => None,
+        };
+        if let (Some(sharding), Some(cores @ 2..)) = (&sharding, cores) {
+            let checked = Sharding::from_proto(&sharding.proto)?.check(ty.rank(), cores);
+            checked.map_err(|error| format!("has a sharding that does not fit '{name}': {error}"))?;
+        }
+        Ok(Port { name: Some(name), sharding, ..Port::default() })
+    }
+
+    fn described_sharding(&mut self, proto: &'a OpSharding) -> fault::Result<Arc<hlo::Sharding>> {
+        const REMEMBERED: usize = 16;
+        if let Some((_, known)) = self.by_proto.iter().rev().take(REMEMBERED).find(|known| known.0 == proto) {
+            return Ok(known.clone());
+        }
+        let sharding = sharding_of(&Sharding::from_proto(proto)?);
+        self.by_proto.push((proto, sharding.clone()));
+        Ok(sharding)
+    }
+
+    fn stated_sharding(&mut self, attr: Attr) -> fault::Result<Arc<hlo::Sharding>> {
+        if let Some(known) = self.by_attr.get(&attr) {
+            return Ok(known.clone());
+        }
+        let bytes = attr.as_bytes().ok_or_else(|| self.entry.op().error("has a sharding that is not a string"))?;
+        Ok(self.by_attr.entry(attr).insert_entry(sharding_of(&Sharding::decode(bytes)?)).get().clone())
+    }
+}

@@ -1,0 +1,189 @@
+//! Reading and writing at indices known at run time.
+//!
+//! An XLA program cannot fail, so as in TensorFlow's compiler a read out of range is clamped and a write out of range
+//! is dropped.
+
+use super::prelude::*;
+use hlo::Indexing;
+
+family! { "gather and scatter":
+    Gather => One(|op| gather(op.input(0)?, op.input(1)?, 0, 0)),
+    GatherV2 => One(|op| gather(op.input(0)?, op.input(1)?, op.int(2)?, op.int_attr("batch_dims")?)),
+    GatherNd => One(|op| gather_nd(op, op.input(0)?)),
+    ResourceGather => One(resource_gather),
+    ResourceGatherNd => One(|op| gather_nd(op, op.variable(0)?)),
+    OneHot => One(one_hot),
+
+    ScatterNd => One(|op| scatter_nd(op.b.zeros(op.input(1)?.element(), &op.dims(2)?), op.input(0)?, op.input(1)?, Some(Binary::Add))),
+    TensorScatterAdd => One(|op| tensor_scatter(op, Some(Binary::Add))),
+    TensorScatterMax => One(|op| tensor_scatter(op, Some(Binary::Max))),
+    TensorScatterMin => One(|op| tensor_scatter(op, Some(Binary::Min))),
+    TensorScatterSub => One(|op| tensor_scatter(op, Some(Binary::Sub))),
+    TensorScatterUpdate => One(|op| tensor_scatter(op, None)),
+    ResourceScatterAdd => Effect(|op| into_variable(op, scatter_rows, Some(Binary::Add))),
+    ResourceScatterDiv => Effect(|op| into_variable(op, scatter_rows, Some(Binary::Div))),
+    ResourceScatterMax => Effect(|op| into_variable(op, scatter_rows, Some(Binary::Max))),
+    ResourceScatterMin => Effect(|op| into_variable(op, scatter_rows, Some(Binary::Min))),
+    ResourceScatterMul => Effect(|op| into_variable(op, scatter_rows, Some(Binary::Mul))),
+    ResourceScatterSub => Effect(|op| into_variable(op, scatter_rows, Some(Binary::Sub))),
+    ResourceScatterUpdate => Effect(|op| into_variable(op, scatter_rows, None)),
+    ResourceScatterNdAdd => Effect(|op| into_variable(op, scatter_nd, Some(Binary::Add))),
+    ResourceScatterNdMax => Effect(|op| into_variable(op, scatter_nd, Some(Binary::Max))),
+    ResourceScatterNdMin => Effect(|op| into_variable(op, scatter_nd, Some(Binary::Min))),
+    ResourceScatterNdSub => Effect(|op| into_variable(op, scatter_nd, Some(Binary::Sub))),
+    ResourceScatterNdUpdate => Effect(|op| into_variable(op, scatter_nd, None)),
+
+    UnsortedSegmentMax | SegmentMaxV2 => One(|op| segments(op, Binary::Max)),
+    UnsortedSegmentMin | SegmentMinV2 => One(|op| segments(op, Binary::Min)),
+    UnsortedSegmentProd | SegmentProdV2 => One(|op| segments(op, Binary::Mul)),
+    UnsortedSegmentSum | SegmentSumV2 => One(|op| segments(op, Binary::Add)),
+    Bincount => One(|op| bincount(op, op.input(0)?.flatten())),
+    DenseBincount => One(|op| bincount(op, op.ranked(0, ..=2)?)),
+    DynamicPartition => Many(dynamic_partition),
+    DynamicStitch | ParallelDynamicStitch => One(dynamic_stitch),
+    SparseToDense => One(sparse_to_dense),
+}
+
+fn gather<'a>(params: Value<'a>, indices: Value<'a>, axis: i64, batch_dims: i64) -> Result<Value<'a>> {
+    let batch = if batch_dims < 0 { batch_dims + indices.rank() as i64 } else { batch_dims };
+    let axis = semantics::axis(axis, params.rank())?;
+    let fits = (0..=axis.min(indices.rank()) as i64).contains(&batch);
+    require!(fits, "cannot have {batch_dims} batch dimensions with axis {axis} and indices of rank {}", indices.rank());
+    Ok(params.take(indices, axis, batch as usize))
+}
+
+fn resource_gather(op: Node) -> Result<Value> {
+    let (indices, batch_dims) = (op.input(1)?, op.int_attr("batch_dims")?);
+    gather(op.variable(0)?, indices, if batch_dims < 0 { batch_dims + indices.rank() as i64 } else { batch_dims }, batch_dims)
+}
+
+/// Indexing in which the last axis of `indices` lists positions along the first axes of `x`.
+fn leading_axes(x: Value, indices: Value) -> Result<Indexing> {
+    let Some(depth) = indices.dims().last().map(|&depth| depth as usize).filter(|&depth| depth <= x.rank()) else {
+        refuse!("cannot index a {} by a {}", x.shape(), indices.shape())
+    };
+    let (index_axis, indexed) = (indices.rank() - 1, (0..depth).collect_vec());
+    let window_axes = (index_axis..index_axis + x.rank() - depth).collect();
+    Ok(Indexing { window_axes, collapsed_axes: indexed.clone(), indexed_axes: indexed, index_axis, ..Indexing::default() })
+}
+
+fn gather_nd<'a>(op: Node<'a>, params: Value<'a>) -> Result<Value<'a>> {
+    let indices = op.input(1)?;
+    let indexing = leading_axes(params, indices)?;
+    let depth = indexing.indexed_axes.len();
+    let sizes = params.dims().iter().enumerate().map(|(axis, &dim)| if axis < depth { 1 } else { dim }).collect_vec();
+    let gathered = params.gather(indices, indexing, &sizes);
+    if op.op.str_attr("bad_indices_policy") != Some("IGNORE") {
+        return Ok(gathered);
+    }
+    let is_bad = (indices.lt(0) | indices.ge(op.b.vector(indices.element(), &params.dims()[..depth]))).reduce_max(&[indices.rank() - 1]);
+    Ok(gathered.unless(is_bad.broadcast_in(gathered.dims(), &is_bad.axes()), 0))
+}
+
+fn one_hot(op: Node) -> Result<Value> {
+    let (indices, depth, on, off) = (op.input(0)?, op.count(1)?, op.scalar(2)?, op.scalar(3)?);
+    let axis = op.axis_attr("axis", indices.rank() + 1)?;
+    let indices = if indices.element().bits() < 32 { indices.convert(S32) } else { indices };
+    let mut dims = indices.dims().to_vec();
+    dims.insert(axis, depth);
+    Ok(indices.spread(&dims, &[axis]).eq(op.b.iota(indices.element(), &dims, axis)).select(on, off))
+}
+
+/// Merges slices into `x` with a binary op, or without one replaces them. Scalar updates stand for whole slices.
+pub fn scatter_nd<'a>(x: Value<'a>, indices: Value<'a>, updates: Value<'a>, merge: Option<Binary>) -> Result<Value<'a>> {
+    let b = x.builder();
+    // A vector of indices into a vector lists positions, not one position's components.
+    let is_list = indices.rank() == 1 && x.rank() >= 1 && updates.rank() == x.rank() && updates.dim(0) == indices.dim(0) && updates.size() > 0;
+    let indices = if is_list { indices.expand(&[1]) } else { indices };
+    let indexing = leading_axes(x, indices)?;
+    let dims = [&indices.dims()[..indexing.index_axis], &x.dims()[indexing.indexed_axes.len()..]].concat();
+    require!(updates.rank() == 0 || updates.dims() == dims, "needs updates of shape {dims:?}, but gets a {}", updates.shape());
+    let updates = updates.broadcast_to(&dims);
+    if indexing.indexed_axes.is_empty() {
+        let every_row = b.zeros(S32, &indices.dims()[..indexing.index_axis]);
+        return Ok(scatter_rows(x.expand(&[0]), every_row, updates, merge)?.squeeze(&[0]));
+    }
+    let combine = merge.map_or_else(|| b.computation(&[x.element(); 2], |p| vec![p[1]]), |merge| b.combiner(merge, x.element()));
+    Ok(x.scatter(indices, updates, indexing, combine))
+}
+
+/// [`scatter_nd`] with each index a position along the first axis.
+pub fn scatter_rows<'a>(x: Value<'a>, indices: Value<'a>, updates: Value<'a>, merge: Option<Binary>) -> Result<Value<'a>> {
+    scatter_nd(x, indices.expand(&[indices.rank()]), updates, merge)
+}
+
+fn tensor_scatter(op: Node, merge: Option<Binary>) -> Result<Value> {
+    let [x, indices, updates] = op.inputs()?;
+    scatter_nd(x, indices, updates, merge)
+}
+
+type Scatter<'a> = fn(Value<'a>, Value<'a>, Value<'a>, Option<Binary>) -> Result<Value<'a>>;
+
+fn into_variable<'a>(op: Node<'a>, scatter: Scatter<'a>, merge: Option<Binary>) -> Result<()> {
+    op.assign(0, scatter(op.variable(0)?, op.input(1)?, op.input(2)?, merge)?)
+}
+
+/// An empty segment has the op's identity, or for `max` and `min` the most extreme finite value.
+fn segments(op: Node, merge: Binary) -> Result<Value> {
+    let [data, ids] = op.inputs()?;
+    let Some(row) = data.dims().strip_prefix(ids.dims()) else { refuse!("cannot label a {} by a {}", data.shape(), ids.shape()) };
+    let wide = if merge == Binary::Add { data.widened() } else { data };
+    let empty = match merge {
+        Binary::Max => data.element().finite_range().0,
+        Binary::Min => data.element().finite_range().1,
+        _ => merge.identity(data.element()),
+    };
+    let initial = op.b.full(wide.element(), &[&[op.count(2)?], row].concat(), empty);
+    Ok(scatter_rows(initial, ids, wide, Some(merge))?.convert(data.element()))
+}
+
+/// Counts within each row, if `values` is a matrix.
+fn bincount<'a>(op: Node<'a>, values: Value<'a>) -> Result<Value<'a>> {
+    let (bins, weights) = (op.count(1)?, op.input(2)?);
+    let is_binary = op.flag("binary_output");
+    let weights = if weights.size() == 0 || is_binary { weights.scalar_like(1) } else { weights.reshape(values.dims()) };
+    let merge = (!is_binary).then_some(Binary::Add);
+    if values.rank() < 2 {
+        return scatter_rows(op.b.zeros(weights.element(), &[bins]), values, weights, merge);
+    }
+    let indices = op.b.stack(&[op.b.iota(values.element(), values.dims(), 0), values], 2);
+    scatter_nd(op.b.zeros(weights.element(), &[values.dim(0), bins]), indices, weights, merge)
+}
+
+/// The results' sizes depend on the partitions, which must therefore be constant.
+fn dynamic_partition(op: Node) -> Result<Vec<Value>> {
+    let (data, partitions, count) = (op.input(0)?, op.constant(1)?, op.op.num_results());
+    let Some(row) = data.dims().strip_prefix(partitions.dims()) else { refuse!("has partitions that do not fit a {}", data.shape()) };
+    let rows = data.reshape(&[&[partitions.size() as i64], row].concat());
+    let mut members = vec![vec![]; count];
+    for (position, partition) in (0i64..).zip(partitions.ints()) {
+        let Some(members) = members.get_mut(partition as usize) else { refuse!("has partition {partition}, but only {count} results") };
+        members.push(position);
+    }
+    Ok(members.iter().map(|members| rows.take(op.b.vector(S32, members), 0, 0)).collect())
+}
+
+fn dynamic_stitch(op: Node) -> Result<Value> {
+    let count = op.arity() / 2;
+    let (mut targets, mut parts) = (vec![], vec![]);
+    for index in 0..count {
+        let (indices, data) = (op.constant(index)?, op.input(count + index)?);
+        let Some(row) = data.dims().strip_prefix(indices.dims()) else { refuse!("has indices that do not fit a {}", data.shape()) };
+        parts.push(data.reshape(&[&[indices.size() as i64], row].concat()));
+        targets.extend(indices.ints());
+    }
+    require!(targets.iter().all(|target| (0..1 << 24).contains(target)), "has an index that is negative or too large");
+    // The last row given for a place wins, and a place that is given none takes the row of zeros at the end.
+    let mut sources = vec![targets.len() as i64; targets.iter().max().map_or(0, |&last| last as usize + 1)];
+    (0..).zip(&targets).for_each(|(source, &target)| sources[target as usize] = source);
+    let rows = op.b.concatenate(&parts, 0);
+    let has_gaps = sources.contains(&(targets.len() as i64));
+    Ok(rows.pad_axis(rows.scalar_like(0), 0, 0, has_gaps.into()).take(op.b.vector(S32, &sources), 0, 0))
+}
+
+fn sparse_to_dense(op: Node) -> Result<Value> {
+    let (indices, dims, values) = (op.ranked(0, ..=2)?, op.dims(1)?, op.ranked(2, ..=1)?);
+    let indices = if indices.rank() == 2 { indices } else { indices.reshape(&[indices.size(), 1]) };
+    require!(indices.dim(1) == dims.len() as i64, "has indices of {} components for the shape {dims:?}", indices.dim(1));
+    scatter_nd(op.scalar(3)?.broadcast_to(&dims), indices, values, None)
+}

@@ -1,0 +1,44 @@
+//! Constants, identities, and the ops that a compiled program ignores.
+
+use super::prelude::*;
+use crate::types::literal_of;
+use tf_dialect::attrs::TfAttr;
+use tf_dialect::{TfType, types::compatible_shapes};
+
+family! { "constants and identities":
+    Const | HostConst | ArithConstant => One(constant),
+    Identity | IdentityN | Snapshot | StopGradient | PreventGradient | DebugGradientIdentity | PlaceholderWithDefault
+        | GuaranteeConst | DeepCopy | _EagerConst | _ArrayToList | _ListToArray | TensorCast | UnrealizedCast
+        => Structure(|op| Ok(op.items())),
+    // As in TensorFlow's compiler, run-time checks are dropped: an XLA program has no way to fail.
+    CheckNumerics | CheckNumericsV2 | XlaSetBound => Structure(|op| Ok(vec![op.item(0)?])),
+    Assert | NoOp | ControlTrigger | TPUReplicateMetadata => Structure(|_| Ok(vec![])),
+    EnsureShape => One(ensure_shape),
+    FakeParam | TPUDummyInput => One(placeholder),
+    DeviceIndex => One(device_index),
+}
+
+fn constant(op: Node) -> Result<Value> {
+    let element = op.result_element(0)?;
+    if !op.result_type(0)?.dtype().is_quantized() {
+        return Ok(op.b.constant(&literal_of(&op.attr("value", TfAttr::as_tensor)?)?));
+    }
+    let Some(stored) = op.attr("value", Some)?.as_tensor() else { refuse!("holds quantized values in a form that is not supported") };
+    Ok(op.b.constant(&literal_of(&stored)?).convert(element))
+}
+
+fn ensure_shape(op: Node) -> Result<Value> {
+    let (x, expected) = (op.input(0)?, op.attr("shape", TfAttr::as_shape)?);
+    require!(compatible_shapes(expected, Some(x.dims())), "expects the shape {:?}, but gets a {}", expected.unwrap_or_default(), x.shape());
+    Ok(x)
+}
+
+/// A value that is never looked at.
+fn placeholder(op: Node) -> Result<Value> {
+    Ok(op.b.zeros(op.result_element(0)?, op.dims_attr("shape")?))
+}
+
+/// Compiled code takes the default branch, whose index is past all the devices'.
+fn device_index(op: Node) -> Result<Value> {
+    Ok(op.b.scalar(S32, op.strs_attr("device_names")?.len() as i64))
+}

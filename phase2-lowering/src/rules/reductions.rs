@@ -1,0 +1,91 @@
+//! Reductions and scans.
+
+use super::prelude::*;
+use hlo::{Direction, Window};
+
+family! { "reductions":
+    All | Min => One(|op| reduction(op, |x, axes| x.reduce_min(axes))),
+    Any | Max => One(|op| reduction(op, |x, axes| x.reduce_max(axes))),
+    EuclideanNorm => One(|op| reduction(op, euclidean_norm)),
+    Mean => One(|op| reduction(op, mean)),
+    Prod => One(|op| reduction(op, |x, axes| x.precisely(|x| x.reduce(Binary::Mul, axes)))),
+    Sum => One(|op| reduction(op, sum)),
+    ArgMax => One(|op| position_of_extreme(op, Binary::Max)),
+    ArgMin => One(|op| position_of_extreme(op, Binary::Min)),
+    Cumprod => One(|op| scan(op, 1.0, |x, y| x * y)),
+    Cumsum => One(|op| scan(op, 0.0, |x, y| x + y)),
+    CumulativeLogsumexp => One(|op| scan(op, f64::NEG_INFINITY, log_add_exp)),
+}
+
+fn reduction<'a>(op: Node<'a>, reduce: fn(Value<'a>, &[usize]) -> Value<'a>) -> Result<Value<'a>> {
+    let x = op.input(0)?;
+    let axes = semantics::axis_set(&op.ints(1)?, x.rank())?;
+    let reduced = reduce(x, &axes);
+    Ok(if op.flag("keep_dims") { reduced.expand(&axes) } else { reduced })
+}
+
+pub fn sum<'a>(x: Value<'a>, axes: &[usize]) -> Value<'a> {
+    if axes.is_empty() { x } else { x.precisely(|x| x.sum(axes)) }
+}
+
+pub fn mean<'a>(x: Value<'a>, axes: &[usize]) -> Value<'a> {
+    let (element, count) = (x.element(), x.dims_at(axes).iter().product::<i64>());
+    let wide = match element {
+        S8 | S16 => x.convert(S32),
+        U8 | U16 => x.convert(U32),
+        _ => x.widened(),
+    };
+    (wide.sum(axes) / if element.is_integer() { count.max(1) } else { count }).convert(element)
+}
+
+fn euclidean_norm<'a>(x: Value<'a>, axes: &[usize]) -> Value<'a> {
+    let squares = (x.widened() * x.widened().conj()).real().sum(axes);
+    if x.element().is_integer() { squares.convert(F64) } else { squares }.sqrt().convert(x.element())
+}
+
+fn position_of_extreme(op: Node, extreme: Binary) -> Result<Value> {
+    let x = op.input(0)?;
+    let axis = op.axis(1, x.rank())?;
+    require!(x.dim(axis) > 0, "looks along an empty axis of a {}", x.shape());
+    Ok(first_extreme(x, axis, extreme).convert(op.result_element(0)?))
+}
+
+/// The first position of the maximum or minimum along an axis. NaN counts as the worst value.
+pub fn first_extreme(x: Value, axis: usize, extreme: Binary) -> Value {
+    let (b, element) = (x.builder(), x.element());
+    let worst = x.scalar_like(extreme.identity(element));
+    let x = if element.is_float() { x.unless(x.is_nan(), worst) } else { x };
+    let index = if x.dim(axis) > i32::MAX.into() { S64 } else { S32 };
+    let better = if extreme == Binary::Max { Direction::Gt } else { Direction::Lt };
+    let reducer = b.computation(&[element, index, element, index], |p| {
+        let keeps = p[0].compare(better, p[2]) | p[0].eq(p[2]) & p[1].lt(p[3]);
+        vec![keeps.select(p[0], p[2]), keeps.select(p[1], p[3])]
+    });
+    b.reduce(&[x, b.iota(index, x.dims(), axis)], &[worst, b.scalar(index, index.highest())], &[axis], reducer)[1]
+}
+
+fn log_add_exp<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
+    let (high, low) = (x.max(y), x.min(y));
+    (high + (low - high).exp().log1p()).unless(crate::math::is_infinite(high), high)
+}
+
+type Combine<'a> = fn(Value<'a>, Value<'a>) -> Value<'a>;
+
+fn scan<'a>(op: Node<'a>, identity: f64, combine: Combine<'a>) -> Result<Value<'a>> {
+    let x = op.input(0)?;
+    let (axis, reverse) = (op.axis(1, x.rank())?, op.flag("reverse"));
+    let totals = x.precisely(|x| running(x, axis, reverse, identity, combine));
+    let shift = if reverse { -1 } else { 1 };
+    Ok(if op.flag("exclusive") && x.size() > 0 { totals.pad_axis(x.scalar_like(identity), axis, shift, -shift) } else { totals })
+}
+
+/// Running totals, as one window that XLA's backends recognise as a scan.
+pub fn running<'a>(x: Value<'a>, axis: usize, reverse: bool, identity: f64, combine: Combine<'a>) -> Value<'a> {
+    if x.size() == 0 {
+        return x;
+    }
+    let size = x.dim(axis);
+    let (low, high) = if reverse { (0, size - 1) } else { (size - 1, 0) };
+    let window = (0..x.rank()).map(|i| if i == axis { Window { size, low, high, ..Window::UNIT } } else { Window::UNIT }).collect_vec();
+    x.reduce_window(x.scalar_like(identity), &window, x.builder().computation(&[x.element(); 2], |p| vec![combine(p[0], p[1])]))
+}

@@ -1,0 +1,117 @@
+//! Transfers to and from the host, and custom calls. One token orders all transfers as the program does.
+
+use super::prelude::*;
+use super::sharding::sharded;
+use hlo::{Annotation, Channel, CustomCall};
+use ir::Attr;
+use tf_dialect::attrs::TfAttr;
+use xla_sharding::Sharding;
+
+family! { "transfers and custom calls":
+    _XlaHostComputeMlir | XlaHostCompute => Items(host_compute),
+    XlaSendToHost => Effect(|op| exchange(op, (op.str_attr("key")?, &[op.input(0)?]), ("", &[])).map(drop)),
+    XlaRecvFromHost => Items(|op| exchange(op, ("", &[]), (op.str_attr("key")?, &[shaped(op, 0, "shape")?]))),
+    XlaSend => Effect(send),
+    XlaRecv => Items(recv),
+    InfeedDequeue => Items(|op| infeed(op, &[shaped(op, 0, "shape")?])),
+    InfeedDequeueTuple => Items(|op| infeed(op, &result_shapes(op, "shapes")?)),
+    OutfeedEnqueue | OutfeedEnqueueTuple => Effect(outfeed),
+    XlaCustomCall => Items(|op| custom_call(op, "target_name", &[shaped(op, 0, "shape")?])),
+    XlaCustomCallV2 => Items(|op| custom_call(op, "call_target_name", &result_shapes(op, "result_shapes")?)),
+}
+
+/// A result whose sizes an attribute gives, or else its declared type.
+fn shaped(op: Node, index: usize, attr: &str) -> Result<Shape> {
+    op.dims_attr(attr).and_then(|dims| Ok(Shape::new(op.result_element(index)?, dims))).or_else(|_| op.result_shape(index))
+}
+
+/// All results, whose sizes a list attribute gives, or else their declared types.
+fn result_shapes(op: Node, attr: &str) -> Result<Vec<Shape>> {
+    let listed = op.op.attr(attr).and_then(Attr::as_array).unwrap_or_default();
+    let shape = |index: usize| match listed.get(index).and_then(|shape| shape.as_shape()?) {
+        Some(dims) if dims.iter().all(|&dim| dim >= 0) => Ok(Shape::new(op.result_element(index)?, dims)),
+        _ => op.result_shape(index),
+    };
+    (0..op.op.num_results()).map(shape).collect()
+}
+
+fn tensors(values: Vec<Value>) -> Vec<Item> {
+    values.into_iter().map(Item::Tensor).collect()
+}
+
+fn host_compute(op: Node) -> Result<Vec<Item>> {
+    let key = |name: &str| op.op.str_attr(name).filter(|key| !key.is_empty()).map_or_else(|| op.str_attr("key"), Ok);
+    let (inputs, shapes) = (op.all_inputs()?, result_shapes(op, "shapes")?);
+    let send_key = if inputs.is_empty() { "" } else { key("send_key")? };
+    exchange(op, (send_key, &inputs), (if shapes.is_empty() { "" } else { key("recv_key")? }, &shapes))
+}
+
+/// Sends values to the host and then receives others, under the names that TensorFlow's rendezvous looks for.
+fn exchange<'a>(op: Node<'a>, (send_key, sent): (&str, &[Value<'a>]), (recv_key, received): (&str, &[Shape])) -> Result<Vec<Item<'a>>> {
+    let sharding = if op.flag("manual_sharding") { Sharding::Manual } else { Sharding::Maximal(op.int_attr_or("tpu_core", 0)?) };
+    let channel = || Channel { handle: op.b.new_channel(), is_host_transfer: true };
+    let rendezvous = |name: String| Annotation {
+        frontend_attributes: vec![("_xla_host_transfer_handler_name", "tf_rendezvous".into()), ("_xla_host_transfer_rendezvous", name)],
+        ..sharded(&sharding)
+    };
+    let joined = |before: Value<'a>, tokens: Vec<Value<'a>>| if tokens.is_empty() { before } else { op.b.after_all(&tokens) };
+    Ok(tensors(op.walk.in_order(|start| {
+        let send = |(i, &value)| op.b.send(value, start, channel()).annotate(rendezvous(format!("{send_key}_dtoh_{i}")));
+        let all_sent = joined(start, sent.iter().enumerate().map(send).collect());
+        let recv = |(i, shape)| {
+            let [value, token] = op.b.recv(shape, all_sent, channel());
+            (value.annotate(rendezvous(format!("{recv_key}_htod_{i}"))), token)
+        };
+        let (values, tokens) = received.iter().enumerate().map(recv).unzip();
+        (values, joined(all_sent, tokens))
+    })))
+}
+
+/// Two programs that name the same tensor must agree on its channel, so that comes from the name alone. It lies above
+/// the channels that the builder counts out.
+fn named_channel(op: Node) -> Result<Channel> {
+    use std::hash::BuildHasher;
+    let hash = ir::Set::<()>::default().hasher().hash_one(op.str_attr("tensor_name")?);
+    Ok(Channel { handle: (hash >> 34) as i64 + (1 << 30), is_host_transfer: false })
+}
+
+fn send(op: Node) -> Result<()> {
+    let (value, channel) = (op.input(0)?, named_channel(op)?);
+    op.walk.in_order(|token| (Ok(()), op.b.send(value, token, channel)))
+}
+
+fn recv(op: Node) -> Result<Vec<Item>> {
+    let (shape, channel) = (shaped(op, 0, "shape")?, named_channel(op)?);
+    Ok(tensors(vec![op.walk.in_order(|token| op.b.recv(&shape, token, channel).into())]))
+}
+
+fn infeed<'a>(op: Node<'a>, shapes: &[Shape]) -> Result<Vec<Item<'a>>> {
+    let mut sharding = op.op.attr("_XlaSharding").and_then(Attr::as_bytes).map(Sharding::decode).transpose()?;
+    if let Some(Sharding::Tuple(parts)) = &mut sharding {
+        // For the token.
+        parts.push(Sharding::Maximal(0));
+    }
+    Ok(tensors(op.walk.in_order(|token| {
+        let mut values = op.b.infeed(shapes, token);
+        if let Some(sharding) = &sharding {
+            values[0].annotate(sharded(sharding));
+        }
+        let token = values.pop().unwrap_or(token);
+        (values, token)
+    })))
+}
+
+fn outfeed(op: Node) -> Result<()> {
+    let values = op.all_inputs()?;
+    op.walk.in_order(|token| (Ok(()), op.b.outfeed(&values, token)))
+}
+
+fn custom_call<'a>(op: Node<'a>, target: &str, results: &[Shape]) -> Result<Vec<Item<'a>>> {
+    let call = CustomCall {
+        target: op.str_attr(target)?.into(),
+        backend_config: op.attr("backend_config", Attr::as_bytes)?.to_vec(),
+        has_side_effect: op.flag("has_side_effect"),
+        returns_status: op.kind() == Kind::XlaCustomCallV2,
+    };
+    Ok(tensors(op.b.custom_call(call, &op.all_inputs()?, results)))
+}

@@ -1,0 +1,46 @@
+//! TensorFlow's types, constants and shardings as `hlo`'s.
+
+use crate::fault::Result;
+use hlo::{Element, Literal, Shape};
+use ir::Type;
+use std::sync::Arc;
+use tf_dialect::{DType, Tensor, TfType, types::compatible_shapes};
+
+/// A quantized type is lowered as the integers that it stores.
+pub fn element_of(dtype: DType) -> Result<Element> {
+    Ok(match dtype.storage() {
+        DType::Bool => Element::Pred,
+        DType::I4 => Element::S4,
+        DType::I8 => Element::S8,
+        DType::I16 => Element::S16,
+        DType::I32 => Element::S32,
+        DType::I64 => Element::S64,
+        DType::U4 => Element::U4,
+        DType::U8 => Element::U8,
+        DType::U16 => Element::U16,
+        DType::U32 => Element::U32,
+        DType::U64 => Element::U64,
+        DType::F8E4M3FN => Element::F8E4M3FN,
+        DType::F8E5M2 => Element::F8E5M2,
+        DType::F16 => Element::F16,
+        DType::BF16 => Element::BF16,
+        DType::F32 => Element::F32,
+        DType::F64 => Element::F64,
+        DType::C64 => Element::C64,
+        DType::C128 => Element::C128,
+        _ => return Err(format!("has the element type {}, which XLA programs cannot hold", dtype.name()).into()),
+    })
+}
+
+/// Whether a value of this shape may have the declared type.
+pub fn fits(shape: &Shape, declared: Type) -> bool {
+    element_of(declared.dtype()).is_ok_and(|element| element == shape.element) && compatible_shapes(declared.shape(), Some(&shape.dims))
+}
+
+pub fn literal_of(tensor: &Tensor) -> Result<Literal> {
+    Ok(Literal::new(Shape::new(element_of(tensor.dtype())?, tensor.shape()), tensor.data().clone())?)
+}
+
+pub fn sharding_of(sharding: &xla_sharding::Sharding) -> Arc<hlo::Sharding> {
+    Arc::new(hlo::Sharding { text: sharding.to_string(), proto: sharding.to_proto() })
+}

@@ -1,0 +1,64 @@
+//! Traces the branches of an `If` or a `Case`.
+
+use super::Item;
+use crate::fault::{Result, require};
+use crate::node::Node;
+use hlo::Value;
+use ir::IndexSet;
+use itertools::Itertools;
+
+/// A predicate is evaluated only if that is cheap.
+const MAX_PREDICATE_ELEMENTS: usize = 1 << 12;
+
+impl<'a> Node<'a> {
+    /// Runs the branch that `index` selects, or the last one if it is out of range. If `index` is constant, no other
+    /// branch is looked at.
+    pub fn choose(self, index: Value<'a>, count: usize, branch: impl Fn(usize) -> Result<Vec<Item<'a>>>) -> Result<Vec<Item<'a>>> {
+        let (walk, b) = (self.walk, self.b);
+        require!(count > 0 && index.rank() == 0, "needs at least one branch and a scalar index");
+        b.take_error()?;
+        if let Ok(index) = index.evaluate(MAX_PREDICATE_ELEMENTS) {
+            return branch(usize::try_from(index.get(0).int()).unwrap_or(usize::MAX).min(count - 1));
+        }
+
+        let regions = (0..count).map(|_| b.region()).collect_vec();
+        let traces = regions.iter().enumerate().map(|(i, region)| walk.undoing(|| region.build(|| branch(i)))).collect_vec();
+        b.resume_node(self.origin);
+        let cells: IndexSet<_> = traces.iter().flat_map(|(_, changes)| changes.keys().copied()).collect();
+        // What each branch gives: its results, then the cells that any branch writes.
+        let mut outcomes = vec![];
+        for (results, changes) in traces {
+            let last_contents = cells.iter().map(|cell| changes.get(cell).copied().unwrap_or_else(|| walk.read(*cell)));
+            outcomes.push(results?.into_iter().chain(last_contents).collect_vec());
+        }
+        require!(outcomes.iter().map(Vec::len).all_equal(), "has branches with different numbers of results");
+
+        // An item that is the same in all branches need not pass through them.
+        let mut merged = outcomes[0].clone();
+        let varying = (0..merged.len()).filter(|&i| outcomes.iter().any(|outcome| !outcome[i].is(merged[i]))).collect_vec();
+        for &i in &varying {
+            merged[i] = self.common_form(outcomes.iter().map(|outcome| outcome[i]));
+        }
+        for (region, outcome) in regions.iter().zip(&outcomes) {
+            region.set_results(&region.build(|| varying.iter().flat_map(|&i| outcome[i].parts_in(merged[i], b)).collect_vec()));
+        }
+        let mut chosen = b.case(index, &regions).into_iter();
+        for &i in &varying {
+            merged[i] = merged[i].filled(|_| chosen.next().unwrap_or(index));
+        }
+        let contents = merged.split_off(merged.len() - cells.len());
+        cells.into_iter().zip(contents).for_each(|(cell, item)| walk.write(cell, item));
+        Ok(merged)
+    }
+
+    /// The form that can stand for all the items; a failure of this op's if there is none.
+    pub(super) fn common_form(self, items: impl Iterator<Item = Item<'a>> + Clone) -> Item<'a> {
+        let causes = super::failures_in(items.clone());
+        let error = match items.into_iter().try_fold(Item::Nothing, |form, item| form.common_form(item, self.b)) {
+            Ok(form) if causes.len() < 2 => return form,
+            Ok(_) => None,
+            Err(fault) => Some((self.op, fault.at(self.op))),
+        };
+        Item::Failed(self.walk.failures.borrow_mut().add(error, causes, false))
+    }
+}

@@ -1,0 +1,166 @@
+//! Traces loops.
+//!
+//! What a loop must carry shows only in its body: which cells it writes, which lists get their shape there, and which
+//! operands it passes on unchanged and so may be constants inside. The body is therefore traced under a guess, and
+//! again until the guess holds. Each slot changes its mind a bounded number of times, and a loop's last guess seeds
+//! its next trace, so that nested loops do not multiply the retries.
+
+use super::state::{Changes, TOKEN};
+use super::{CellId, Item, Length};
+use crate::fault::{Result, refuse, require};
+use crate::node::Node;
+use hlo::{Region, Value};
+use itertools::Itertools;
+
+#[derive(Clone, Default)]
+pub struct Guess {
+    /// The operands that the body passes on unchanged.
+    invariant: Vec<usize>,
+    written: Vec<CellId>,
+}
+
+/// An operand of the loop, or a cell that the loop writes.
+struct Slot<'a> {
+    cell: Option<CellId>,
+    initial: Item<'a>,
+    /// `None` while the slot is taken to be invariant.
+    form: Option<Item<'a>>,
+    has_been_seen_to_vary: bool,
+}
+
+/// One trace of a condition or a body.
+struct Trace<'a> {
+    region: Region<'a>,
+    /// One per slot.
+    entering: Vec<Item<'a>>,
+    results: Vec<Item<'a>>,
+    changes: Changes<'a>,
+}
+
+type Body<'a, 'f> = &'f dyn Fn(&[Item<'a>]) -> Result<Vec<Item<'a>>>;
+
+impl<'a> Node<'a> {
+    /// `condition` gives a boolean scalar, followed by what the body and the loop's results are to see.
+    pub fn repeat(self, initial: &[Item<'a>], condition: Body<'a, '_>, body: Body<'a, '_>) -> Result<Vec<Item<'a>>> {
+        if let Some(results) = self.settle(initial, condition, body)? {
+            return Ok(results);
+        }
+        // XLA's conditions can only give a boolean. One that does more runs before the loop and after each iteration.
+        let carried_test = |state: &[Item<'a>]| Ok([&state[..1], state].concat());
+        match self.settle(&condition(initial)?, &carried_test, &|state| condition(&body(&state[1..])?))? {
+            Some(results) => Ok(results[1..].to_vec()),
+            None => refuse!("has a condition that cannot be lowered"),
+        }
+    }
+
+    /// `None` if the condition does more than test.
+    fn settle(self, initial: &[Item<'a>], condition: Body<'a, '_>, body: Body<'a, '_>) -> Result<Option<Vec<Item<'a>>>> {
+        let walk = self.walk;
+        let guess = walk.loop_guesses.borrow().get(&self.op).cloned().unwrap_or_default();
+        let slot = |cell, initial| Slot { cell, initial, form: Some(initial), has_been_seen_to_vary: false };
+        let mut slots = initial.iter().map(|&item| slot(None, item)).collect_vec();
+        guess.invariant.iter().filter(|&&i| i < initial.len()).for_each(|&i| slots[i].form = None);
+        slots.extend(guess.written.iter().filter(|&&cell| walk.is_alive(cell)).map(|&cell| slot(Some(cell), walk.read(cell))));
+        loop {
+            let mark = walk.failures.borrow().mark();
+            let test = self.trace(&slots, condition)?;
+            let forwards = test.results.len() == initial.len() + 1 && test.results[1..].iter().zip(&test.entering).all(|(x, y)| x.is(*y));
+            if !forwards || test.changes.keys().any(|&cell| cell != TOKEN) {
+                walk.failures.borrow_mut().forgive_since(mark);
+                return Ok(None);
+            }
+            let step = self.trace(&slots, body)?;
+            require!(step.results.len() == initial.len(), "has {} operands, but its body gives {} values", initial.len(), step.results.len());
+            let after = |slot: &Slot, i: usize| slot.cell.map_or_else(|| step.results[i], |cell| step.changes.get(&cell).copied().unwrap_or(step.entering[i]));
+            let leaving = slots.iter().enumerate().map(|(i, slot)| after(slot, i)).collect_vec();
+
+            let known: ir::Set<_> = slots.iter().filter_map(|slot| slot.cell).collect();
+            let written = test.changes.keys().chain(step.changes.keys()).unique().filter(|cell| !known.contains(cell));
+            let new_slots = written.map(|&cell| slot(Some(cell), walk.read(cell))).collect_vec();
+            let has_failures = walk.failures.borrow().any_since(mark);
+            let revised = revise_invariants(&mut slots, &step.entering, &leaving, has_failures);
+            // A failure may be due to the guess, so forms take none on until the rest has settled.
+            if !revised && new_slots.is_empty() && !self.widen_forms(&mut slots, &leaving) {
+                let invariant = slots[..initial.len()].iter().positions(|slot| slot.form.is_none()).collect();
+                let written = slots.iter().filter_map(|slot| slot.cell).collect();
+                walk.loop_guesses.borrow_mut().insert(self.op, Guess { invariant, written });
+                return self.emit(&slots, &test, &step, &leaving).map(Some);
+            }
+            slots.extend(new_slots);
+            walk.failures.borrow_mut().forgive_since(mark);
+        }
+    }
+
+    fn trace(self, slots: &[Slot<'a>], run: Body<'a, '_>) -> Result<Trace<'a>> {
+        let (walk, region) = (self.walk, self.b.region());
+        let enter = |slot: &Slot<'a>| slot.form.map_or(slot.initial, |form| form.filled(|shape| self.b.parameter(shape)));
+        let entering = region.build(|| slots.iter().map(enter).collect_vec());
+        let ((results, changes), _) = walk.undoing(|| {
+            slots.iter().zip(&entering).for_each(|(slot, &item)| slot.cell.into_iter().for_each(|cell| walk.write(cell, item)));
+            walk.undoing(|| region.build(|| run(&entering[..slots.partition_point(|slot| slot.cell.is_none())])))
+        });
+        self.b.resume_node(self.origin);
+        Ok(Trace { region, entering, results: results?, changes })
+    }
+
+    /// Makes each form fit what the body gives, and says whether any had to change.
+    fn widen_forms(self, slots: &mut [Slot<'a>], leaving: &[Item<'a>]) -> bool {
+        let mut changed = false;
+        for (form, &item) in slots.iter_mut().zip(leaving).filter_map(|(slot, item)| Some((slot.form.as_mut()?, item))) {
+            let wider = self.common_form([*form, item].into_iter());
+            changed |= !matches!(form, Item::Failed(_)) && !wider.is(*form);
+            *form = wider;
+        }
+        changed
+    }
+
+    fn emit(self, slots: &[Slot<'a>], test: &Trace<'a>, step: &Trace<'a>, leaving: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
+        let (walk, b) = (self.walk, self.b);
+        walk.require_lowered(&test.results[..1])?;
+        let Item::Tensor(predicate) = test.results[0] else { refuse!("has a condition that gives no tensor") };
+        let parts = |items: &mut dyn Iterator<Item = Item<'a>>| -> Vec<Value<'a>> {
+            slots.iter().zip(items).flat_map(|(slot, item)| slot.form.map_or(vec![], |form| item.parts_in(form, b))).collect()
+        };
+        test.region.set_results(&[predicate]);
+        step.region.set_results(&step.region.build(|| parts(&mut leaving.iter().copied())));
+        let mut finals = b.while_regions(&parts(&mut slots.iter().map(|slot| slot.initial)), test.region, step.region).into_iter();
+
+        let mut results = vec![];
+        for ((slot, entering), leaving) in slots.iter().zip(&step.entering).zip(leaving) {
+            let last = slot.form.map_or(slot.initial, |form| form.filled(|_| finals.next().unwrap_or(predicate)));
+            match (slot.cell, leaving.is(*entering) && !matches!(last, Item::Failed(_))) {
+                (None, is_unchanged) => results.push(if is_unchanged { slot.initial } else { with_known_length(last) }),
+                (Some(cell), false) => walk.write(cell, with_known_length(last)),
+                (Some(_), true) => {}
+            }
+        }
+        Ok(results)
+    }
+}
+
+/// Updates which slots are taken to be invariant, and says whether any changed. A slot that turns out to be invariant
+/// is worth another trace only if something failed, perhaps for want of a constant.
+fn revise_invariants<'a>(slots: &mut [Slot<'a>], entering: &[Item<'a>], leaving: &[Item<'a>], has_failures: bool) -> bool {
+    let mut changed = false;
+    for ((slot, entering), leaving) in slots.iter_mut().zip(entering).zip(leaving) {
+        match (slot.form, leaving.is(*entering)) {
+            (None, false) => (slot.form, slot.has_been_seen_to_vary) = (Some(slot.initial), true),
+            (Some(Item::Tensor(_) | Item::List(_)), true) if has_failures && !slot.has_been_seen_to_vary => slot.form = None,
+            _ => continue,
+        }
+        changed = true;
+    }
+    changed
+}
+
+/// A list that a loop has filled keeps a static length if the loop's trip count is constant.
+fn with_known_length(mut item: Item) -> Item {
+    const MAX_ELEMENTS: usize = 1 << 14;
+    if let Item::List(list) = &mut item
+        && let Length::Dynamic(length) = list.length
+        && let Ok(length) = length.evaluate(MAX_ELEMENTS)
+    {
+        list.length = Length::Static(length.get(0).int() as i64);
+    }
+    item
+}

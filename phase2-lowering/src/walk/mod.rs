@@ -1,0 +1,226 @@
+//! The forward walk: gives every TensorFlow value an [`Item`], by applying each op's rule in turn.
+
+mod branches;
+mod failures;
+mod item;
+mod loops;
+mod state;
+
+pub use item::{Item, Length, List};
+pub use state::CellId;
+
+use crate::fault::{Fault, Result, refuse, require};
+use crate::node::Node;
+use crate::rules::{self, Rule};
+use crate::types::fits;
+use failures::{Failures, failures_in};
+use hlo::{Builder, Origin};
+use ir::{Block, Error, Func, Located, Map, Op, Set, SymbolTable};
+use state::State;
+use std::cell::{Cell, RefCell};
+use tf_dialect::table::Access;
+use tf_dialect::{Kind, TfOp, Traits};
+
+/// How many ops may be visited, counting a function's each time it is inlined.
+const MAX_STEPS: usize = 1 << 22;
+/// How deeply calls, branches and loops may nest.
+const MAX_DEPTH: usize = 400;
+
+pub struct Walk<'a> {
+    pub b: &'a Builder,
+    pub is_for_tpu: bool,
+    symbols: Option<SymbolTable>,
+    /// One map serves all calls, because no function is active twice.
+    items: RefCell<Map<ir::Value, Item<'a>>>,
+    state: RefCell<State<'a>>,
+    failures: RefCell<Failures>,
+    /// The op of each origin, from origin 1 on.
+    visited: RefCell<Vec<Op>>,
+    /// The blocks being walked, outermost first.
+    active: RefCell<Vec<Block>>,
+    exceeded_limit: RefCell<Option<Error>>,
+    is_stopped: Cell<bool>,
+    /// What the last trace of each loop found.
+    loop_guesses: RefCell<Map<Op, loops::Guess>>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(b: &'a Builder, symbols: Option<SymbolTable>, is_for_tpu: bool) -> Self {
+        Self {
+            b,
+            is_for_tpu,
+            symbols,
+            items: RefCell::default(),
+            state: RefCell::default(),
+            failures: RefCell::default(),
+            visited: RefCell::default(),
+            active: RefCell::default(),
+            exceeded_limit: RefCell::default(),
+            is_stopped: false.into(),
+            loop_guesses: RefCell::default(),
+        }
+    }
+
+    pub fn item(&self, value: ir::Value) -> Item<'a> {
+        self.items.borrow().get(&value).copied().unwrap_or(Item::Nothing)
+    }
+
+    pub fn bind(&self, value: ir::Value, item: Item<'a>) {
+        self.items.borrow_mut().insert(value, item);
+    }
+
+    pub fn function(&self, name: &str) -> Result<Func> {
+        match self.symbols.as_ref().and_then(|symbols| symbols.get(name)) {
+            Some(func) if !func.is_declaration() => Ok(func),
+            _ => refuse!("needs the function @{name}, which the module does not define"),
+        }
+    }
+
+    /// The op that instructions of an origin were made for.
+    pub fn op_of(&self, origin: Origin) -> Option<Op> {
+        self.visited.borrow().get(origin.0.checked_sub(1)? as usize).copied()
+    }
+
+    /// The entry function's argument that a value is the parameter for. Parameters are made first, and in order.
+    pub fn entry_argument(&self, id: hlo::Id) -> Option<ir::Value> {
+        self.active.borrow().first()?.args().nth(id.index())
+    }
+
+    /// Inlines a function.
+    pub fn call(&'a self, func: Func, arguments: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
+        let is_recursive = self.active.borrow().contains(&func.body());
+        require!(!is_recursive, "calls @{} recursively, which XLA cannot do; write the recursion as a loop", func.symbol());
+        self.run(func.region(0), arguments)
+    }
+
+    /// Walks a region, and gives the operands of its terminator.
+    pub fn run(&'a self, region: ir::Region, arguments: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
+        let Some(block) = region.first().filter(|_| region.blocks().len() == 1) else {
+            refuse!("needs a body of exactly one block")
+        };
+        require!(block.num_args() == arguments.len(), "passes {} values to a body that takes {}", arguments.len(), block.num_args());
+        let Some(terminator) = block.last() else { refuse!("has an empty body") };
+        if self.active.borrow().len() >= MAX_DEPTH {
+            self.stop(terminator.error(format_args!("is nested in more than {MAX_DEPTH} calls and regions")));
+            refuse!("is nested too deeply");
+        }
+        block.args().zip(arguments).for_each(|(argument, &item)| self.bind(argument, item));
+        self.active.borrow_mut().push(block);
+        let is_graph = terminator.is(Kind::Fetch);
+        let live = if is_graph { fetched_nodes(block, terminator) } else { Set::default() };
+        for op in block.ops_without_terminator().take_while(|_| !self.is_stopped.get()) {
+            if !is_graph || live.contains(&op) {
+                self.visit(op);
+            }
+        }
+        self.active.borrow_mut().pop();
+        require!(!self.is_stopped.get(), "is too large");
+        Ok(terminator.operands().map(|operand| self.item(operand)).collect())
+    }
+
+    fn stop(&self, error: Error) {
+        self.is_stopped.set(true);
+        self.exceeded_limit.borrow_mut().get_or_insert(error.help("use loops in place of repeated or nested calls"));
+    }
+
+    /// Binds the results of one op.
+    pub fn visit(&'a self, op: Op) {
+        let kind = op.kind();
+        let origin = self.b.begin_node(kind.name().trim_start_matches("tf."), op.loc().node_name().unwrap_or_default());
+        self.visited.borrow_mut().push(op);
+        if origin.0 as usize > MAX_STEPS {
+            return self.stop(op.error(format_args!("is past the limit of {MAX_STEPS} ops, with all calls inlined")));
+        }
+        let rule = rules::rule(kind);
+        let causes = self.failed_inputs(op, rule);
+        let error = match rule {
+            None => Some(unsupported(op)),
+            Some(_) if !causes.is_empty() => None,
+            Some(rule) => {
+                let applied = self.apply(Node { walk: self, b: self.b, op, origin }, rule);
+                // The builder's error came first: what the rule made of the placeholders means nothing.
+                match self.b.take_error().map_err(Fault::from).and(applied) {
+                    Ok(()) => return,
+                    Err(fault) => Some(fault.at(op)),
+                }
+            }
+        };
+        let failure = self.failures.borrow_mut().add(error.map(|error| (op, error)), causes, must_run(op, rule));
+        op.results().for_each(|result| self.bind(result, Item::Failed(failure)));
+    }
+
+    /// The failures that keep an op from being lowered: of its operands, and of what its handles refer to.
+    fn failed_inputs(&self, op: Op, rule: Option<Rule>) -> Vec<usize> {
+        if self.failures.borrow().is_empty() || matches!(rule, Some(Rule::Structure(_))) {
+            return vec![];
+        }
+        failures_in(op.operands().map(|operand| match self.item(operand) {
+            Item::Handle(cell) => self.read(cell),
+            item => item,
+        }))
+    }
+
+    fn apply(&'a self, node: Node<'a>, rule: Rule) -> Result<()> {
+        let value = match rule {
+            Rule::Unary(rule) => rule(node.input(0)?),
+            Rule::Binary(rule) => rule(node.input(0)?, node.input(1)?),
+            Rule::One(rule) => rule(node)?,
+            Rule::Many(rule) => return self.bind_results(node.op, rule(node)?.into_iter().map(Item::Tensor)),
+            Rule::Effect(rule) => return rule(node).and_then(|()| self.bind_results(node.op, [].into_iter())),
+            Rule::Items(rule) | Rule::Structure(rule) => return self.bind_results(node.op, rule(node)?.into_iter()),
+        };
+        self.bind_results(node.op, [Item::Tensor(value)].into_iter())
+    }
+
+    fn bind_results(&self, op: Op, items: impl ExactSizeIterator<Item = Item<'a>>) -> Result<()> {
+        require!(items.len() == op.num_results(), "declares {} results, but computes {}", op.num_results(), items.len());
+        for (result, item) in op.results().zip(items) {
+            if let Item::Tensor(value) = item {
+                require!(fits(value.shape(), result.ty()), "declares a {}, but computes a {}", result.ty(), value.shape());
+            }
+            self.bind(result, item);
+        }
+        Ok(())
+    }
+}
+
+/// The nodes of a graph that its fetch depends on. TensorFlow runs no others, whatever their effects.
+fn fetched_nodes(graph: Block, fetch: Op) -> Set<Op> {
+    let mut live = Set::from_iter([fetch]);
+    for node in graph.ops().rev() {
+        if live.contains(&node) {
+            node.walk(|op| live.extend(op.operands().filter_map(ir::Value::def)));
+        }
+    }
+    live
+}
+
+/// Whether leaving the op out would change what the program does, even if nothing reads its results.
+fn must_run(op: Op, rule: Option<Rule>) -> bool {
+    let kind = op.kind();
+    match rule {
+        Some(Rule::Unary(_) | Rule::Binary(_)) => false,
+        Some(Rule::Effect(_)) => true,
+        _ if kind.has(Traits::PURE) || op.flag("is_stateless") => false,
+        _ if !kind.has(Traits::KNOWN_EFFECTS) => true,
+        _ => {
+            let def = kind.def();
+            let uses_shared_state = def.state.iter().any(|(state, _)| *state != tf_dialect::table::State::RandomGenerator);
+            uses_shared_state || def.inputs.iter().any(|input| input.access.intersects(Access::WRITE))
+        }
+    }
+}
+
+fn unsupported(op: Op) -> Error {
+    use Kind::*;
+    let (why, help) = match op.kind() {
+        Where | Unique | UniqueV2 | UniqueWithCounts | UniqueWithCountsV2 | DynamicPartition | NonMaxSuppressionV3 => {
+            ("has a result whose shape depends on data", "use a form with a static shape, such as a mask with tf.where(mask, x, y)")
+        }
+        ExecSwitch | ExecSwitchN | ExecMerge | ExecEnter | ExecExit | NextIterationSource | NextIterationSink | ExecLoopCond => {
+            ("is V1 control flow", "lower the GraphDef or SavedModel itself, whose control flow is structured on import")
+        }
+        _ => ("has no lowering to XLA", "keep it outside the compiled function; `bridge ops` lists the supported ops"),
+    };
+    op.error(why).help(help)
+}
