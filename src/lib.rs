@@ -1,5 +1,6 @@
 //! Compiles TensorFlow graphs to StableHLO, HLO and TPU host programs.
 
+pub mod emit;
 pub mod input;
 pub mod passes;
 mod phase1;

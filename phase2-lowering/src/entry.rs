@@ -22,11 +22,10 @@ pub struct Options {
 
 /// Lowers `entry` and all that it calls. The error lists every op that stands in the way.
 pub fn lower(module: Module, entry: Func, options: &Options) -> Result<Program> {
-    ir::ensure!(entry.op(), !entry.is_declaration(), "has no body to lower");
+    ir::ensure!(!entry.is_declaration(), entry.op(), "has no body to lower");
     let b = Builder::new();
     let walk = Walk::new(&b, Some(SymbolTable::new(module)), options.metadata.is_some());
     let (results, interface) = trace(&walk, entry, options).map_err(|fault| fault.at(entry.op()))?;
-    drop(walk);
     b.finish(&results, interface).map_err(|error| Fault::from(error).at(entry.op()))
 }
 
@@ -57,7 +56,11 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Resul
             && walk.is_written(cell)
         {
             let port = &mut interface.parameters[index];
-            interface.results.push(Port { name: port.name.clone(), sharding: port.sharding.clone(), ..Port::default() });
+            interface.results.push(Port {
+                name: port.name.clone(),
+                sharding: port.sharding.clone(),
+                ..Port::default()
+            });
             if matches!(walk.read(cell), Item::Tensor(value) if value.shape() == parameters[index].shape()) {
                 port.aliased_result = Some(results.len());
             }
@@ -103,9 +106,22 @@ impl<'a> Ports<'a> {
     fn new(entry: Func, options: &'a Options) -> fault::Result<Self> {
         let metadata = options.metadata.as_ref();
         if let Some(metadata) = metadata {
-            let (own, described) = ((entry.input_types().len(), entry.output_types().len()), (metadata.args.len(), metadata.retvals.len()));
-            require!(own == described, "has {} parameters and {} results, but the metadata describes {} and {}", own.0, own.1, described.0, described.1);
-            require!(metadata.num_replicas > 0 && metadata.num_cores_per_replica > 0, "has metadata with no replicas or no cores");
+            let (own, described) = (
+                (entry.input_types().len(), entry.output_types().len()),
+                (metadata.args.len(), metadata.retvals.len()),
+            );
+            require!(
+                own == described,
+                "has {} parameters and {} results, but the metadata describes {} and {}",
+                own.0,
+                own.1,
+                described.0,
+                described.1
+            );
+            require!(
+                metadata.num_replicas > 0 && metadata.num_cores_per_replica > 0,
+                "has metadata with no replicas or no cores"
+            );
         }
         Ok(Self { entry, metadata, by_attr: Map::default(), by_proto: vec![] })
     }
@@ -120,8 +136,10 @@ impl<'a> Ports<'a> {
         for (index, (attrs, name)) in entry.arg_attrs().into_iter().zip(entry::input_names(entry)).enumerate() {
             let described = metadata.map(|metadata| &metadata.args[index]);
             let ty = entry.input_types()[index];
-            let mut port = self.port(attrs, name, ty.subtype().unwrap_or(ty), described.and_then(|arg| arg.sharding.as_ref()))?;
-            port.aliased_result = attrs.get(names::ALIASING_OUTPUT).and_then(Attr::as_int).map(|result| result as usize);
+            let mut port =
+                self.port(attrs, name, ty.subtype().unwrap_or(ty), described.and_then(|arg| arg.sharding.as_ref()))?;
+            port.aliased_result =
+                attrs.get(names::ALIASING_OUTPUT).and_then(Attr::as_int).map(|result| result as usize);
             port.same_across_replicas = described.is_some_and(|arg| arg.is_same_data_across_replicas)
                 || attrs.get(names::SAME_ACROSS_REPLICAS).is_some_and(|flag| flag.as_bool() != Some(false));
             interface.parameters.push(port);
@@ -133,7 +151,13 @@ impl<'a> Ports<'a> {
         Ok(interface)
     }
 
-    fn port(&mut self, attrs: Attr, listed_name: String, ty: Type, described: Option<&'a OpSharding>) -> fault::Result<Port> {
+    fn port(
+        &mut self,
+        attrs: Attr,
+        listed_name: String,
+        ty: Type,
+        described: Option<&'a OpSharding>,
+    ) -> fault::Result<Port> {
         let path = || attrs.get("tf_saved_model.index_path")?.as_array()?.last()?.as_str();
         let name = path().or_else(|| attrs.get("tf._user_specified_name")?.as_str()).map_or(listed_name, str::to_owned);
         let cores = self.metadata.map(|metadata| metadata.num_cores_per_replica as usize);

@@ -21,4 +21,4 @@ mod walk;
 
 pub use entry::{Options, lower};
 pub use evaluate::{Want, evaluate};
-pub use support::{SupportedOp, is_supported, supported_ops};
+pub use support::{SupportedOp, has_rule, supported_ops};

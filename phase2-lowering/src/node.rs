@@ -73,7 +73,12 @@ impl<'a> Node<'a> {
     /// An operand whose rank must be within `ranks`.
     pub fn ranked(self, index: usize, ranks: impl std::ops::RangeBounds<usize>) -> Result<Value<'a>> {
         let value = self.input(index)?;
-        require!(ranks.contains(&value.rank()), "cannot take a tensor of rank {} as {}", value.rank(), self.operand_name(index));
+        require!(
+            ranks.contains(&value.rank()),
+            "cannot take a tensor of rank {} as {}",
+            value.rank(),
+            self.operand_name(index)
+        );
         Ok(value)
     }
 
@@ -91,7 +96,8 @@ impl<'a> Node<'a> {
     }
 
     fn operand_name(self, index: usize) -> String {
-        let declared = self.op.operand_segments().and_then(|segments| segments.iter().position(|range| range.contains(&index)));
+        let declared =
+            self.op.operand_segments().and_then(|segments| segments.iter().position(|range| range.contains(&index)));
         declared.map_or(format!("operand {index}"), |position| format!("'{}'", self.kind().def().inputs[position].name))
     }
 }
@@ -100,7 +106,10 @@ impl<'a> Node<'a> {
 impl<'a> Node<'a> {
     /// An operand's value, if it is constant and small.
     pub fn try_constant(self, value: Value<'a>) -> Option<Literal> {
-        value.evaluate(MAX_CONSTANT_ELEMENTS).ok().filter(|literal| literal.size() <= MAX_CONSTANT_ELEMENTS && literal.element().has_scalars())
+        value
+            .evaluate(MAX_CONSTANT_ELEMENTS)
+            .ok()
+            .filter(|literal| literal.size() <= MAX_CONSTANT_ELEMENTS && literal.element().has_scalars())
     }
 
     pub fn constant(self, index: usize) -> Result<Literal> {
@@ -122,10 +131,16 @@ impl<'a> Node<'a> {
     /// The elements of an integer vector, with `None` for those known only at run time.
     pub fn partial_ints(self, index: usize) -> Result<Vec<Option<i64>>> {
         let vector = self.ranked(index, 1..=1)?;
-        require!(vector.size() as usize <= tf_dialect::limits::RANK, "has too long a vector as {}", self.operand_name(index));
+        require!(
+            vector.size() as usize <= tf_dialect::limits::RANK,
+            "has too long a vector as {}",
+            self.operand_name(index)
+        );
         Ok(match self.try_constant(vector) {
             Some(literal) => literal.ints().into_iter().map(Some).collect(),
-            None => (0..vector.size()).map(|i| Some(self.try_constant(vector.component(i))?.get(0).int() as i64)).collect(),
+            None => {
+                (0..vector.size()).map(|i| Some(self.try_constant(vector.component(i))?.get(0).int() as i64)).collect()
+            }
         })
     }
 
@@ -160,19 +175,39 @@ impl<'a> Node<'a> {
     fn not_constant(self, index: usize, reason: &NotConstant) -> Fault {
         let source = reason.chain.last().and_then(|&(_, origin)| self.walk.op_of(origin));
         let (why, help) = match reason.obstacle {
-            Obstacle::RunTimeData => ("depends on run-time data", "compute it from constants and shapes alone, or make the input it comes from a constant"),
-            Obstacle::TooLarge => ("takes too much work to compute", "compute it ahead of time, and pass it as a constant"),
-            Obstacle::NotInterpreted => ("comes from an op that only XLA can run", "compute it ahead of time, and pass it as a constant"),
+            Obstacle::RunTimeData => (
+                "depends on run-time data",
+                "compute it from constants and shapes alone, or make the input it comes from a constant",
+            ),
+            Obstacle::TooLarge => {
+                ("takes too much work to compute", "compute it ahead of time, and pass it as a constant")
+            }
+            Obstacle::NotInterpreted => {
+                ("comes from an op that only XLA can run", "compute it ahead of time, and pass it as a constant")
+            }
         };
-        let mut error = self.op.error(format_args!("needs {} at compile time, but it {why}", self.operand_name(index))).help(help);
+        let mut error =
+            self.op.error(format_args!("needs {} at compile time, but it {why}", self.operand_name(index))).help(help);
         let chain = reason.chain.iter().filter_map(|&(_, origin)| self.walk.op_of(origin)).dedup().collect_vec();
         let is_shown = |&(i, _): &(usize, &Op)| i + 1 < MAX_CHAIN_NOTES || i + 1 == chain.len();
         for (_, &op) in chain.iter().enumerate().filter(is_shown) {
             let node = op.loc().node_name().map_or(String::new(), |name| format!(" (node '{name}')"));
-            error = error.note(op.loc(), format_args!("{} {}{node}", if Some(op) == source { "its source is" } else { "it comes through" }, op.name()));
+            error = error.note(
+                op.loc(),
+                format_args!(
+                    "{} {}{node}",
+                    if Some(op) == source { "its source is" } else { "it comes through" },
+                    op.name()
+                ),
+            );
         }
         match reason.chain.last().and_then(|&(id, _)| self.walk.entry_argument(id)) {
-            Some(argument) => error.note(argument.loc(), format_args!("its source is parameter {} of the entry function", argument.index())).into(),
+            Some(argument) => error
+                .note(
+                    argument.loc(),
+                    format_args!("its source is parameter {} of the entry function", argument.index()),
+                )
+                .into(),
             None => error.into(),
         }
     }
@@ -233,7 +268,9 @@ impl<'a> Node<'a> {
     }
 
     pub fn function(self, reference: Attr) -> Result<Func> {
-        let Some(name) = reference.as_symbol().or_else(|| Some(reference.as_func()?.0)) else { refuse!("names no function") };
+        let Some(name) = reference.as_symbol().or_else(|| Some(reference.as_func()?.0)) else {
+            refuse!("names no function")
+        };
         self.walk.function(name)
     }
 
@@ -248,7 +285,11 @@ impl<'a> Node<'a> {
         self.b.take_error()?;
         let region = self.b.computation(parameters, |parameters| {
             outcome = self.walk.call(func, &parameters.iter().copied().map(Item::Tensor).collect_vec());
-            outcome.iter().flatten().filter_map(|item| if let Item::Tensor(value) = item { Some(*value) } else { None }).collect()
+            outcome
+                .iter()
+                .flatten()
+                .filter_map(|item| if let Item::Tensor(value) = item { Some(*value) } else { None })
+                .collect()
         });
         self.b.resume_node(self.origin);
         self.walk.require_lowered(&outcome?)?;
@@ -266,7 +307,9 @@ impl<'a> Node<'a> {
 
     /// The declared type of a result that nothing else determines.
     pub fn result_shape(self, index: usize) -> Result<Shape> {
-        let Some(dims) = self.result_type(index)?.static_shape() else { refuse!("needs a static shape for result {index}") };
+        let Some(dims) = self.result_type(index)?.static_shape() else {
+            refuse!("needs a static shape for result {index}")
+        };
         Ok(Shape::new(self.result_element(index)?, dims))
     }
 }
@@ -307,7 +350,12 @@ impl<'a> Node<'a> {
     /// Assigns a value that must have the variable's shape.
     pub fn update(self, index: usize, value: Value<'a>) -> Result<()> {
         let old = self.variable(index)?;
-        require!(old.shape() == value.shape(), "would turn a variable of type {} into a {}", old.shape(), value.shape());
+        require!(
+            old.shape() == value.shape(),
+            "would turn a variable of type {} into a {}",
+            old.shape(),
+            value.shape()
+        );
         self.assign(index, value)
     }
 }

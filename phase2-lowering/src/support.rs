@@ -15,14 +15,24 @@ pub struct SupportedOp {
     pub types: Option<Vec<DType>>,
 }
 
-pub fn is_supported(kind: Kind) -> bool {
+impl SupportedOp {
+    pub fn types_text(&self) -> String {
+        self.types.as_ref().map_or("any".into(), |types| types.iter().map(|dtype| dtype.name()).join(", "))
+    }
+}
+
+/// Whether the walk handles this kind of op.
+pub fn has_rule(kind: Kind) -> bool {
     rules::rule(kind).is_some()
 }
 
 /// TensorFlow's ops that have a rule, in order of name.
 pub fn supported_ops() -> Vec<SupportedOp> {
-    let kinds = FAMILIES.iter().flat_map(|family| family.rules.iter().flat_map(|rule| rule.0).map(|&kind| (family.name, kind)));
-    let describe = |(family, kind): (_, Kind)| Some(SupportedOp { name: kind.name().strip_prefix("tf.")?, family, types: data_types(kind) });
+    let kinds =
+        FAMILIES.iter().flat_map(|family| family.rules.iter().flat_map(|rule| rule.0).map(|&kind| (family.name, kind)));
+    let describe = |(family, kind): (_, Kind)| {
+        Some(SupportedOp { name: kind.name().strip_prefix("tf.")?, family, types: data_types(kind) })
+    };
     kinds.filter_map(describe).sorted_by_key(|op| op.name).collect()
 }
 

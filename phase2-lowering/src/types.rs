@@ -34,7 +34,8 @@ pub fn element_of(dtype: DType) -> Result<Element> {
 
 /// Whether a value of this shape may have the declared type.
 pub fn fits(shape: &Shape, declared: Type) -> bool {
-    element_of(declared.dtype()).is_ok_and(|element| element == shape.element) && compatible_shapes(declared.shape(), Some(&shape.dims))
+    element_of(declared.dtype()).is_ok_and(|element| element == shape.element)
+        && compatible_shapes(declared.shape(), Some(&shape.dims))
 }
 
 pub fn literal_of(tensor: &Tensor) -> Result<Literal> {

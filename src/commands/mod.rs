@@ -3,7 +3,9 @@
 mod cluster;
 mod files;
 mod import;
+mod lower;
 mod model_flags;
+mod ops;
 mod opt;
 mod progress;
 mod report;
@@ -29,6 +31,10 @@ struct Cli {
 enum Command {
     /// Run phase 1: form device clusters and the host program
     Cluster(cluster::Args),
+    /// Run phase 2: lower a function to StableHLO or HLO
+    Lower(lower::Args),
+    /// List the ops that phase 2 lowers, with their types
+    Ops(ops::Args),
     /// Show a model as TF-dialect MLIR, or list its signatures
     Import(import::Args),
     /// Run single passes and pipelines, under tf-opt's names
@@ -58,6 +64,8 @@ pub fn run() -> ExitCode {
     let outcome = match cli.command {
         Command::Cluster(args) => cluster::run(&mut session, args),
         Command::Import(args) => import::run(&mut session, args),
+        Command::Lower(args) => lower::run(&mut session, args),
+        Command::Ops(args) => ops::run(args),
         Command::Opt(args) => opt::run(&mut session, args),
     };
     session.finish(outcome)

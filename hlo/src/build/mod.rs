@@ -200,7 +200,8 @@ impl Builder {
         condition: impl FnOnce([Value<'b>; N]) -> Value<'b>,
         body: impl FnOnce([Value<'b>; N]) -> [Value<'b>; N],
     ) -> [Value<'b>; N] {
-        let results = self.while_loop_of(&initial, |state| condition(leading(state)), |state| body(leading(state)).into());
+        let results =
+            self.while_loop_of(&initial, |state| condition(leading(state)), |state| body(leading(state)).into());
         leading(&results)
     }
 

@@ -6,7 +6,8 @@ use hlo::Value;
 use std::f64::consts::{PI, TAU};
 
 /// B(2), B(4), ...: the coefficients of all the asymptotic series here.
-const BERNOULLI: [f64; 8] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0, -3617.0 / 510.0];
+const BERNOULLI: [f64; 8] =
+    [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0, -3617.0 / 510.0];
 /// From here on those series reach double precision.
 const LARGE: i64 = 10;
 
@@ -32,7 +33,8 @@ pub fn lgamma(x: Value) -> Value {
     let reflects = x.lt(0.5);
     let z = x.unless(reflects, 1.0 - x);
     let (log, inverse) = (z.log(), 1.0 / z);
-    let large = (z - 0.5) * (log - 1.0) + (TAU.ln() - 1.0) / 2.0 + horner(inverse.square(), &stirling_coefficients()) * inverse;
+    let large =
+        (z - 0.5) * (log - 1.0) + (TAU.ln() - 1.0) / 2.0 + horner(inverse.square(), &stirling_coefficients()) * inverse;
     let direct = z.lt(LARGE).select((z - 1.0) * (z - 2.0) * SMALL.at(log), large);
     let sine = ((x - x.round_even()).abs() * PI).sin();
     direct.unless(reflects, PI.ln() - sine.log() - direct).unless(is_infinite(x), f64::INFINITY)
@@ -64,9 +66,10 @@ pub fn zeta<'a>(s: Value<'a>, q: Value<'a>) -> Value<'a> {
         |[head, base]| [head.unless(is_early(base), head + base.pow(-s)), base.unless(is_early(base), base + 1.0)],
     );
     let factorial = |n: f64| (1..=n as u32).map(f64::from).product::<f64>();
-    let corrections = bernoulli_over(factorial).into_iter().enumerate().rfold(q.full_like(0), |tail, (i, coefficient)| {
-        tail * (s + (2 * i + 1) as f64) * (s + (2 * i + 2) as f64) / base.square() + coefficient
-    });
+    let corrections =
+        bernoulli_over(factorial).into_iter().enumerate().rfold(q.full_like(0), |tail, (i, coefficient)| {
+            tail * (s + (2 * i + 1) as f64) * (s + (2 * i + 2) as f64) / base.square() + coefficient
+        });
     let term = base.pow(-s);
     let sum = head + (term * (base / (s - 1.0) + 0.5 + corrections * s / base)).unless(term.eq(0), 0);
     let is_whole = s.eq(s.floor());

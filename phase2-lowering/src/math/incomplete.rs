@@ -45,25 +45,33 @@ fn smaller_tail<'a>(a: Value<'a>, x: Value<'a>, with_slope: bool) -> Tail<'a> {
     let either_matters = |value: Value<'a>, slope: Value<'a>| if with_slope { value | slope } else { value };
 
     let (first, first_slope) = (1.0 / a, -1.0 / a.square());
-    let [sum, sum_slope, ..] = converge(is_regular & !is_upper, [first, first_slope, first, first_slope], |n, [sum, sum_slope, term, slope]| {
-        let ratio = x / (a + n);
-        let (term, slope) = (term * ratio, (slope - term / (a + n)) * ratio);
-        ([sum + term, sum_slope + slope, term, slope], either_matters(matters(term, sum), matters(slope, sum_slope)))
-    });
+    let [sum, sum_slope, ..] = converge(
+        is_regular & !is_upper,
+        [first, first_slope, first, first_slope],
+        |n, [sum, sum_slope, term, slope]| {
+            let ratio = x / (a + n);
+            let (term, slope) = (term * ratio, (slope - term / (a + n)) * ratio);
+            (
+                [sum + term, sum_slope + slope, term, slope],
+                either_matters(matters(term, sum), matters(slope, sum_slope)),
+            )
+        },
+    );
 
     // Steed's method: each convergent differs from the last by `change`, with `d` the ratio of their denominators.
     let d = 1.0 / (x + 1.0 - a);
     let start = [d, d.square(), d, d.square(), d, d.square()];
-    let [fraction, fraction_slope, ..] = converge(is_regular & is_upper, start, |n, [total, total_slope, change, change_slope, d, d_slope]| {
-        let (numerator, denominator) = (n * (a - n), x + n * 2.0 + 1.0 - a);
-        let (pull, pull_slope) = (numerator * d, n * d + numerator * d_slope);
-        let next_d = 1.0 / (denominator + pull);
-        let next_d_slope = (1.0 - pull_slope) * next_d.square();
-        let (ratio, ratio_slope) = (-pull * next_d, -(pull_slope * next_d + pull * next_d_slope));
-        let (change, change_slope) = (change * ratio, change_slope * ratio + change * ratio_slope);
-        let goes_on = either_matters(matters(change, total), matters(change_slope, total_slope));
-        ([total + change, total_slope + change_slope, change, change_slope, next_d, next_d_slope], goes_on)
-    });
+    let [fraction, fraction_slope, ..] =
+        converge(is_regular & is_upper, start, |n, [total, total_slope, change, change_slope, d, d_slope]| {
+            let (numerator, denominator) = (n * (a - n), x + n * 2.0 + 1.0 - a);
+            let (pull, pull_slope) = (numerator * d, n * d + numerator * d_slope);
+            let next_d = 1.0 / (denominator + pull);
+            let next_d_slope = (1.0 - pull_slope) * next_d.square();
+            let (ratio, ratio_slope) = (-pull * next_d, -(pull_slope * next_d + pull * next_d_slope));
+            let (change, change_slope) = (change * ratio, change_slope * ratio + change * ratio_slope);
+            let goes_on = either_matters(matters(change, total), matters(change_slope, total_slope));
+            ([total + change, total_slope + change_slope, change, change_slope, next_d, next_d_slope], goes_on)
+        });
     Tail { is_upper, factor: is_upper.select(fraction, sum), slope: is_upper.select(fraction_slope, sum_slope) }
 }
 
@@ -116,7 +124,8 @@ pub fn betainc<'a>(a: Value<'a>, b: Value<'a>, x: Value<'a>) -> Value<'a> {
     let d = 1.0 / nonzero(1.0 - (a + b) * x / (a + 1.0));
     let [fraction, ..] = converge(is_valid, [d, x.full_like(1), d], |m, state| {
         let middle = a + m * 2.0;
-        let numerators = [m * (b - m) * x / ((middle - 1.0) * middle), -(a + m) * (a + b + m) * x / (middle * (middle + 1.0))];
+        let numerators =
+            [m * (b - m) * x / ((middle - 1.0) * middle), -(a + m) * (a + b + m) * x / (middle * (middle + 1.0))];
         let [fraction, c, d] = numerators.into_iter().fold(state, |[fraction, c, d], numerator| {
             let (c, d) = (nonzero(1.0 + numerator / c), 1.0 / nonzero(1.0 + numerator * d));
             [fraction * c * d, c, d]

@@ -25,7 +25,8 @@ impl Fit {
     /// Meaningful only within the domain.
     pub fn at<'a>(&self, x: Value<'a>) -> Value<'a> {
         let is_double = x.element() == Element::F64;
-        let coefficients = self.coefficients[usize::from(is_double)].get_or_init(|| self.fit(if is_double { 5e-16 } else { 3e-8 }));
+        let coefficients =
+            self.coefficients[usize::from(is_double)].get_or_init(|| self.fit(if is_double { 5e-16 } else { 3e-8 }));
         let Range { start, end } = self.domain;
         horner(x * (2.0 / (end - start)) - (end + start) / (end - start), coefficients)
     }
@@ -33,14 +34,17 @@ impl Fit {
     fn fit(&self, tolerance: f64) -> Vec<f64> {
         let Range { start, end } = self.domain;
         let angle = |node: usize| PI * (node as f64 + 0.5) / NODES as f64;
-        let samples: Vec<f64> = (0..NODES).map(|node| (self.function)(start + (end - start) * (angle(node).cos() + 1.0) / 2.0)).collect();
+        let samples: Vec<f64> =
+            (0..NODES).map(|node| (self.function)(start + (end - start) * (angle(node).cos() + 1.0) / 2.0)).collect();
         let weight = |degree: usize| {
             let sum: f64 = samples.iter().enumerate().map(|(node, y)| y * (degree as f64 * angle(node)).cos()).sum();
             sum * if degree == 0 { 1.0 } else { 2.0 } / NODES as f64
         };
         let mut weights: Vec<f64> = (0..NODES).map(weight).collect();
         let negligible = tolerance * weights[0].abs();
-        weights.truncate(weights.windows(2).position(|pair| pair.iter().all(|weight| weight.abs() < negligible)).unwrap_or(NODES));
+        weights.truncate(
+            weights.windows(2).position(|pair| pair.iter().all(|weight| weight.abs() < negligible)).unwrap_or(NODES),
+        );
 
         // T(n+1) = 2 x T(n) - T(n-1), starting from T(-1) = x and T(0) = 1.
         let (mut powers, mut previous, mut current) = (vec![0.0; weights.len()], [0.0; NODES + 1], [0.0; NODES + 1]);

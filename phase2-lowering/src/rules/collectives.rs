@@ -52,7 +52,10 @@ fn reduce_scatter(op: Node) -> Result<Value> {
 
 fn all_to_all(op: Node) -> Result<Value> {
     let (x, groups, count) = (op.input(0)?, groups(op, 1)?, op.int_attr("split_count")?);
-    require!(groups.replicas.iter().all(|group| group.len() as i64 == count), "splits into {count} parts, which is not its groups' size");
+    require!(
+        groups.replicas.iter().all(|group| group.len() as i64 == count),
+        "splits into {count} parts, which is not its groups' size"
+    );
     Ok(x.all_to_all(op.axis_attr("split_dimension", x.rank())?, op.axis_attr("concat_dimension", x.rank())?, groups))
 }
 

@@ -34,7 +34,11 @@ fn truth(x: Value) -> Value {
 }
 
 fn if_then_else(op: Node) -> Result<Vec<Item>> {
-    let functions = if op.kind() == Kind::IfRegion { vec![] } else { vec![op.attr("then_branch", Some)?, op.attr("else_branch", Some)?] };
+    let functions = if op.kind() == Kind::IfRegion {
+        vec![]
+    } else {
+        vec![op.attr("then_branch", Some)?, op.attr("else_branch", Some)?]
+    };
     branches(op, &functions, |condition| (!truth(condition)).convert(S32))
 }
 

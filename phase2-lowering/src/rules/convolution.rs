@@ -18,7 +18,11 @@ family! { "convolution":
 }
 
 pub fn data_format(op: Node) -> Result<DataFormat> {
-    Ok(if op.has_attr("data_format") { DataFormat::parse(op.str_attr("data_format")?)? } else { DataFormat::ChannelsLast })
+    Ok(if op.has_attr("data_format") {
+        DataFormat::parse(op.str_attr("data_format")?)?
+    } else {
+        DataFormat::ChannelsLast
+    })
 }
 
 pub fn padding(op: Node, rank: usize) -> Result<Padding> {
@@ -38,11 +42,19 @@ struct Geometry {
 impl Geometry {
     fn of(op: Node, input: &[i64], filter: &[i64]) -> Result<Self> {
         let (rank, format, mut filter) = (input.len(), data_format(op)?, filter.to_vec());
-        require!(rank > 2 && filter.len() == rank, "cannot apply a filter of shape {filter:?} to an input of shape {input:?}");
-        let axes = ConvAxes { batch: 0, feature: format.feature_axis(rank), spatial: format.spatial_axes(rank).collect() };
+        require!(
+            rank > 2 && filter.len() == rank,
+            "cannot apply a filter of shape {filter:?} to an input of shape {input:?}"
+        );
+        let axes =
+            ConvAxes { batch: 0, feature: format.feature_axis(rank), spatial: format.spatial_axes(rank).collect() };
         let features = input[axes.feature];
         if op.kind().name().starts_with("tf.Depthwise") {
-            require!(filter[rank - 2] == features, "has a filter for {} features, but an input with {features}", filter[rank - 2]);
+            require!(
+                filter[rank - 2] == features,
+                "has a filter for {} features, but an input with {features}",
+                filter[rank - 2]
+            );
             (filter[rank - 2], filter[rank - 1]) = (features.min(1), features * filter[rank - 1]);
         }
         let groups = features.checked_div(filter[rank - 2]).unwrap_or(1).max(1);
@@ -57,7 +69,10 @@ impl Geometry {
         };
         let (strides, dilations, padding) = (steps("strides")?, steps("dilations")?, padding(op, rank)?);
         if let Padding::Explicit(sizes) = &padding {
-            require!(sizes[..2] == [0, 0] && sizes[2 * axes.feature..][..2] == [0, 0], "cannot pad the batch or the features");
+            require!(
+                sizes[..2] == [0, 0] && sizes[2 * axes.feature..][..2] == [0, 0],
+                "cannot pad the batch or the features"
+            );
         }
         let (mut window, mut output) = (vec![], input.to_vec());
         output[axes.feature] = filter[rank - 1];
@@ -83,7 +98,12 @@ impl Geometry {
 
     fn output_gradient<'a>(&self, op: Node<'a>) -> Result<Value<'a>> {
         let gradient = op.input(2)?;
-        require!(gradient.dims() == self.output, "needs a gradient of shape {:?}, but gets a {}", self.output, gradient.shape());
+        require!(
+            gradient.dims() == self.output,
+            "needs a gradient of shape {:?}, but gets a {}",
+            self.output,
+            gradient.shape()
+        );
         Ok(gradient)
     }
 }
@@ -100,7 +120,9 @@ fn forward<'a>(op: Node<'a>, x: Value<'a>) -> Result<Value<'a>> {
 
 fn with_any_batch(op: Node) -> Result<Value> {
     let x = op.input(0)?;
-    let Some((batch, image)) = x.dims().split_at_checked(op.int_attr("batch_dims")? as usize) else { refuse!("has too many batch dimensions") };
+    let Some((batch, image)) = x.dims().split_at_checked(op.int_attr("batch_dims")? as usize) else {
+        refuse!("has too many batch dimensions")
+    };
     let y = forward(op, x.reshape(&[&[batch.iter().product()], image].concat()))?;
     Ok(y.reshape(&[batch, y.dims().get(1..).unwrap_or_default()].concat()))
 }
@@ -123,12 +145,14 @@ fn input_gradient(op: Node, mut dims: Vec<i64>) -> Result<Value> {
     if gradient.size() == 0 || filter.size() == 0 {
         return Ok(op.b.zeros(gradient.element(), &dims));
     }
-    let (sizes, inputs, outputs) = (&geometry.filter[..spatial], geometry.filter[spatial], geometry.filter[spatial + 1] / groups);
+    let (sizes, inputs, outputs) =
+        (&geometry.filter[..spatial], geometry.filter[spatial], geometry.filter[spatial + 1] / groups);
     let regrouped = match groups {
         1 => filter,
         _ => filter.reshape(&[sizes, &[inputs, groups, outputs]].concat()).move_axis(spatial, spatial + 1),
     };
-    let mirrored = regrouped.reshape(&[sizes, &[groups * inputs, outputs]].concat()).reverse(&(0..spatial).collect_vec());
+    let mirrored =
+        regrouped.reshape(&[sizes, &[groups * inputs, outputs]].concat()).reverse(&(0..spatial).collect_vec());
     let backward = |(forward, &axis): (&Window, &usize)| {
         let (reach, extent) = spans(forward, geometry.output[axis]);
         let (low, high) = (reach - 1 - forward.low, dims[axis] + forward.low - extent);
@@ -168,7 +192,11 @@ pub fn fused_tail<'a>(op: Node<'a>, mut x: Value<'a>, feature_axis: usize) -> Re
     let (mut arguments, dims) = (2.., x.dims());
     let mut next = |is_per_feature: bool| {
         let argument = op.input(arguments.next().unwrap_or_default())?;
-        Ok::<_, crate::fault::Fault>(if is_per_feature { argument.broadcast_in(dims, &[feature_axis]) } else { argument })
+        Ok::<_, crate::fault::Fault>(if is_per_feature {
+            argument.broadcast_in(dims, &[feature_axis])
+        } else {
+            argument
+        })
     };
     for name in op.strs_attr("fused_ops")? {
         x = match name {

@@ -158,7 +158,8 @@ fn cast(op: Node) -> Result<Value> {
         return Ok(x.convert(to));
     }
     let mask = -1i64 << (from.mantissa_bits() - to.mantissa_bits());
-    Ok(x.real_and_imag(|part| (part.bitcast(from.unsigned()) & mask).bitcast(from).unless(part.is_nan(), part)).convert(to))
+    Ok(x.real_and_imag(|part| (part.bitcast(from.unsigned()) & mask).bitcast(from).unless(part.is_nan(), part))
+        .convert(to))
 }
 
 fn bitcast(op: Node) -> Result<Value> {

@@ -54,7 +54,12 @@ fn gather<'a>(params: Value<'a>, indices: Value<'a>, axis: i64, batch_dims: i64)
 
 fn resource_gather(op: Node) -> Result<Value> {
     let (indices, batch_dims) = (op.input(1)?, op.int_attr("batch_dims")?);
-    gather(op.variable(0)?, indices, if batch_dims < 0 { batch_dims + indices.rank() as i64 } else { batch_dims }, batch_dims)
+    gather(
+        op.variable(0)?,
+        indices,
+        if batch_dims < 0 { batch_dims + indices.rank() as i64 } else { batch_dims },
+        batch_dims,
+    )
 }
 
 /// Indexing in which the last axis of `indices` lists positions along the first axes of `x`.
@@ -64,7 +69,13 @@ fn leading_axes(x: Value, indices: Value) -> Result<Indexing> {
     };
     let (index_axis, indexed) = (indices.rank() - 1, (0..depth).collect_vec());
     let window_axes = (index_axis..index_axis + x.rank() - depth).collect();
-    Ok(Indexing { window_axes, collapsed_axes: indexed.clone(), indexed_axes: indexed, index_axis, ..Indexing::default() })
+    Ok(Indexing {
+        window_axes,
+        collapsed_axes: indexed.clone(),
+        indexed_axes: indexed,
+        index_axis,
+        ..Indexing::default()
+    })
 }
 
 fn gather_nd<'a>(op: Node<'a>, params: Value<'a>) -> Result<Value<'a>> {
@@ -76,7 +87,8 @@ fn gather_nd<'a>(op: Node<'a>, params: Value<'a>) -> Result<Value<'a>> {
     if op.op.str_attr("bad_indices_policy") != Some("IGNORE") {
         return Ok(gathered);
     }
-    let is_bad = (indices.lt(0) | indices.ge(op.b.vector(indices.element(), &params.dims()[..depth]))).reduce_max(&[indices.rank() - 1]);
+    let is_bad = (indices.lt(0) | indices.ge(op.b.vector(indices.element(), &params.dims()[..depth])))
+        .reduce_max(&[indices.rank() - 1]);
     Ok(gathered.unless(is_bad.broadcast_in(gathered.dims(), &is_bad.axes()), 0))
 }
 
@@ -90,25 +102,44 @@ fn one_hot(op: Node) -> Result<Value> {
 }
 
 /// Merges slices into `x` with a binary op, or without one replaces them. Scalar updates stand for whole slices.
-pub fn scatter_nd<'a>(x: Value<'a>, indices: Value<'a>, updates: Value<'a>, merge: Option<Binary>) -> Result<Value<'a>> {
+pub fn scatter_nd<'a>(
+    x: Value<'a>,
+    indices: Value<'a>,
+    updates: Value<'a>,
+    merge: Option<Binary>,
+) -> Result<Value<'a>> {
     let b = x.builder();
     // A vector of indices into a vector lists positions, not one position's components.
-    let is_list = indices.rank() == 1 && x.rank() >= 1 && updates.rank() == x.rank() && updates.dim(0) == indices.dim(0) && updates.size() > 0;
+    let is_list = indices.rank() == 1
+        && x.rank() >= 1
+        && updates.rank() == x.rank()
+        && updates.dim(0) == indices.dim(0)
+        && updates.size() > 0;
     let indices = if is_list { indices.expand(&[1]) } else { indices };
     let indexing = leading_axes(x, indices)?;
     let dims = [&indices.dims()[..indexing.index_axis], &x.dims()[indexing.indexed_axes.len()..]].concat();
-    require!(updates.rank() == 0 || updates.dims() == dims, "needs updates of shape {dims:?}, but gets a {}", updates.shape());
+    require!(
+        updates.rank() == 0 || updates.dims() == dims,
+        "needs updates of shape {dims:?}, but gets a {}",
+        updates.shape()
+    );
     let updates = updates.broadcast_to(&dims);
     if indexing.indexed_axes.is_empty() {
         let every_row = b.zeros(S32, &indices.dims()[..indexing.index_axis]);
         return Ok(scatter_rows(x.expand(&[0]), every_row, updates, merge)?.squeeze(&[0]));
     }
-    let combine = merge.map_or_else(|| b.computation(&[x.element(); 2], |p| vec![p[1]]), |merge| b.combiner(merge, x.element()));
+    let combine =
+        merge.map_or_else(|| b.computation(&[x.element(); 2], |p| vec![p[1]]), |merge| b.combiner(merge, x.element()));
     Ok(x.scatter(indices, updates, indexing, combine))
 }
 
 /// [`scatter_nd`] with each index a position along the first axis.
-pub fn scatter_rows<'a>(x: Value<'a>, indices: Value<'a>, updates: Value<'a>, merge: Option<Binary>) -> Result<Value<'a>> {
+pub fn scatter_rows<'a>(
+    x: Value<'a>,
+    indices: Value<'a>,
+    updates: Value<'a>,
+    merge: Option<Binary>,
+) -> Result<Value<'a>> {
     scatter_nd(x, indices.expand(&[indices.rank()]), updates, merge)
 }
 
@@ -126,7 +157,9 @@ fn into_variable<'a>(op: Node<'a>, scatter: Scatter<'a>, merge: Option<Binary>) 
 /// An empty segment has the op's identity, or for `max` and `min` the most extreme finite value.
 fn segments(op: Node, merge: Binary) -> Result<Value> {
     let [data, ids] = op.inputs()?;
-    let Some(row) = data.dims().strip_prefix(ids.dims()) else { refuse!("cannot label a {} by a {}", data.shape(), ids.shape()) };
+    let Some(row) = data.dims().strip_prefix(ids.dims()) else {
+        refuse!("cannot label a {} by a {}", data.shape(), ids.shape())
+    };
     let wide = if merge == Binary::Add { data.widened() } else { data };
     let empty = match merge {
         Binary::Max => data.element().finite_range().0,
@@ -141,7 +174,8 @@ fn segments(op: Node, merge: Binary) -> Result<Value> {
 fn bincount<'a>(op: Node<'a>, values: Value<'a>) -> Result<Value<'a>> {
     let (bins, weights) = (op.count(1)?, op.input(2)?);
     let is_binary = op.flag("binary_output");
-    let weights = if weights.size() == 0 || is_binary { weights.scalar_like(1) } else { weights.reshape(values.dims()) };
+    let weights =
+        if weights.size() == 0 || is_binary { weights.scalar_like(1) } else { weights.reshape(values.dims()) };
     let merge = (!is_binary).then_some(Binary::Add);
     if values.rank() < 2 {
         return scatter_rows(op.b.zeros(weights.element(), &[bins]), values, weights, merge);
@@ -153,11 +187,15 @@ fn bincount<'a>(op: Node<'a>, values: Value<'a>) -> Result<Value<'a>> {
 /// The results' sizes depend on the partitions, which must therefore be constant.
 fn dynamic_partition(op: Node) -> Result<Vec<Value>> {
     let (data, partitions, count) = (op.input(0)?, op.constant(1)?, op.op.num_results());
-    let Some(row) = data.dims().strip_prefix(partitions.dims()) else { refuse!("has partitions that do not fit a {}", data.shape()) };
+    let Some(row) = data.dims().strip_prefix(partitions.dims()) else {
+        refuse!("has partitions that do not fit a {}", data.shape())
+    };
     let rows = data.reshape(&[&[partitions.size() as i64], row].concat());
     let mut members = vec![vec![]; count];
     for (position, partition) in (0i64..).zip(partitions.ints()) {
-        let Some(members) = members.get_mut(partition as usize) else { refuse!("has partition {partition}, but only {count} results") };
+        let Some(members) = members.get_mut(partition as usize) else {
+            refuse!("has partition {partition}, but only {count} results")
+        };
         members.push(position);
     }
     Ok(members.iter().map(|members| rows.take(op.b.vector(S32, members), 0, 0)).collect())
@@ -168,7 +206,9 @@ fn dynamic_stitch(op: Node) -> Result<Value> {
     let (mut targets, mut parts) = (vec![], vec![]);
     for index in 0..count {
         let (indices, data) = (op.constant(index)?, op.input(count + index)?);
-        let Some(row) = data.dims().strip_prefix(indices.dims()) else { refuse!("has indices that do not fit a {}", data.shape()) };
+        let Some(row) = data.dims().strip_prefix(indices.dims()) else {
+            refuse!("has indices that do not fit a {}", data.shape())
+        };
         parts.push(data.reshape(&[&[indices.size() as i64], row].concat()));
         targets.extend(indices.ints());
     }
@@ -184,6 +224,10 @@ fn dynamic_stitch(op: Node) -> Result<Value> {
 fn sparse_to_dense(op: Node) -> Result<Value> {
     let (indices, dims, values) = (op.ranked(0, ..=2)?, op.dims(1)?, op.ranked(2, ..=1)?);
     let indices = if indices.rank() == 2 { indices } else { indices.reshape(&[indices.size(), 1]) };
-    require!(indices.dim(1) == dims.len() as i64, "has indices of {} components for the shape {dims:?}", indices.dim(1));
+    require!(
+        indices.dim(1) == dims.len() as i64,
+        "has indices of {} components for the shape {dims:?}",
+        indices.dim(1)
+    );
     scatter_nd(op.scalar(3)?.broadcast_to(&dims), indices, values, None)
 }

@@ -47,7 +47,10 @@ fn reverse_v2(op: Node) -> Result<Value> {
 fn reverse_sequence(op: Node) -> Result<Value> {
     let (x, lengths) = (op.ranked(0, 2..)?, op.ranked(1, 1..=1)?);
     let (batch, time) = (op.axis_attr("batch_dim", x.rank())?, op.axis_attr("seq_dim", x.rank())?);
-    require!(batch != time && lengths.size() == x.dim(batch), "needs two different axes, and one length for each sequence");
+    require!(
+        batch != time && lengths.size() == x.dim(batch),
+        "needs two different axes, and one length for each sequence"
+    );
     let step = op.b.iota(lengths.element(), &[x.dim(batch), x.dim(time)], 1);
     let lengths = lengths.expand(&[1]);
     let source = step.unless(step.lt(lengths), lengths - 1 - step);
@@ -115,8 +118,13 @@ fn mirror_pad(op: Node) -> Result<Value> {
     let (mut x, skip) = (op.input(0)?, mirror_skip(op)?);
     for (axis, (low, high)) in margins(op, 1, x.rank())?.into_iter().enumerate().filter(|(_, pair)| *pair != (0, 0)) {
         let size = x.dim(axis);
-        require!(low.max(high) <= size - skip, "cannot mirror {} elements of a dimension of size {size}", low.max(high));
-        let [before, after] = [skip..skip + low, size - skip - high..size - skip].map(|range| x.slice_axis(axis, range).reverse(&[axis]));
+        require!(
+            low.max(high) <= size - skip,
+            "cannot mirror {} elements of a dimension of size {size}",
+            low.max(high)
+        );
+        let [before, after] =
+            [skip..skip + low, size - skip - high..size - skip].map(|range| x.slice_axis(axis, range).reverse(&[axis]));
         x = op.b.concatenate(&[before, x, after], axis);
     }
     Ok(x)
@@ -137,7 +145,11 @@ fn mirror_pad_grad(op: Node) -> Result<Value> {
 }
 
 fn block_volume(x: Value, block: &[i64]) -> Result<i64> {
-    require!(block.len() < x.rank() && block.iter().all(|&size| size > 0), "cannot use the block {block:?} on a {}", x.shape());
+    require!(
+        block.len() < x.rank() && block.iter().all(|&size| size > 0),
+        "cannot use the block {block:?} on a {}",
+        x.shape()
+    );
     Ok(block.iter().fold(1, |volume: i64, &size| volume.saturating_mul(size)))
 }
 
@@ -158,7 +170,9 @@ fn space_to_batch<'a>(op: Node<'a>, block: &[i64], paddings: usize) -> Result<Va
         result.push(x.dim(axis) / size);
     }
     let rest = &op.input(0)?.dims()[block.len() + 1..];
-    Ok(x.reshape(&[&split, rest].concat()).transpose(&blocks_first(block.len(), x.rank())).reshape(&[&result, rest].concat()))
+    Ok(x.reshape(&[&split, rest].concat())
+        .transpose(&blocks_first(block.len(), x.rank()))
+        .reshape(&[&result, rest].concat()))
 }
 
 fn batch_to_space<'a>(op: Node<'a>, block: &[i64], crops: usize) -> Result<Value<'a>> {
@@ -166,7 +180,12 @@ fn batch_to_space<'a>(op: Node<'a>, block: &[i64], crops: usize) -> Result<Value
     let volume = block_volume(x, block)?;
     require!(x.dim(0) % volume == 0, "cannot divide a batch of {} by a block of {volume} elements", x.dim(0));
     let mut dims = x.dims_with(0, x.dim(0) / volume);
-    let order = blocks_first(block.len(), x.rank()).into_iter().enumerate().sorted_by_key(|&(_, axis)| axis).map(|(i, _)| i).collect_vec();
+    let order = blocks_first(block.len(), x.rank())
+        .into_iter()
+        .enumerate()
+        .sorted_by_key(|&(_, axis)| axis)
+        .map(|(i, _)| i)
+        .collect_vec();
     let interleaved = x.reshape(&[block, &dims].concat()).transpose(&order);
     dims[1..].iter_mut().zip(block).for_each(|(dim, &size)| *dim = dim.saturating_mul(size));
     let crop = |x: Value<'a>, (axis, (low, high)): (usize, (i64, i64))| x.slice_axis(axis, low..x.dim(axis) - high);
@@ -189,12 +208,22 @@ fn space_to_depth(x: Value, block: i64) -> Result<Value> {
     let [n, h, w, c] = [0, 1, 2, 3].map(|axis| x.dim(axis));
     require!(h % block == 0 && w % block == 0, "cannot divide an image of {h}x{w} into blocks of {block}");
     let depth = c.saturating_mul(block * block);
-    Ok(x.reshape(&[n, h / block, block, w / block, block, c]).move_axis(2, 3).reshape(&[n, h / block, w / block, depth]))
+    Ok(x.reshape(&[n, h / block, block, w / block, block, c]).move_axis(2, 3).reshape(&[
+        n,
+        h / block,
+        w / block,
+        depth,
+    ]))
 }
 
 fn depth_to_space(x: Value, block: i64) -> Result<Value> {
     let [n, h, w, c] = [0, 1, 2, 3].map(|axis| x.dim(axis));
     require!(c % (block * block) == 0, "cannot spread a depth of {c} over blocks of {block}x{block}");
     let depth = c / (block * block);
-    Ok(x.reshape(&[n, h, w, block, block, depth]).move_axis(2, 3).reshape(&[n, h.saturating_mul(block), w.saturating_mul(block), depth]))
+    Ok(x.reshape(&[n, h, w, block, block, depth]).move_axis(2, 3).reshape(&[
+        n,
+        h.saturating_mul(block),
+        w.saturating_mul(block),
+        depth,
+    ]))
 }

@@ -15,7 +15,9 @@ const DEFAULT_PRECISION: [Precision; 2] = [Precision::Default; 2];
 
 /// Operands of different types meet in the result's type.
 pub fn in_common_type<'a>(x: Value<'a>, y: Value<'a>, result: Element) -> [Value<'a>; 2] {
-    let is_native = x.element() == y.element() && x.element().is_float() == result.is_float() && x.element().bits() <= result.bits();
+    let is_native = x.element() == y.element()
+        && x.element().is_float() == result.is_float()
+        && x.element().bits() <= result.bits();
     if is_native && !result.is_integer() { [x, y] } else { [x.convert(result), y.convert(result)] }
 }
 
@@ -34,7 +36,8 @@ fn batch_mat_mul<'a>(op: Node<'a>) -> Result<Value<'a>> {
     let split = |x: Value<'a>| x.dims().split_at(x.rank().saturating_sub(2));
     // One matrix on the right serves the whole batch without being repeated.
     let batch = if y.rank() == 2 { vec![] } else { semantics::broadcast(split(x).0, split(y).0)? };
-    let [x, y] = if y.rank() == 2 { [x, y] } else { [x, y].map(|side| side.broadcast_to(&[&batch, split(side).1].concat())) };
+    let [x, y] =
+        if y.rank() == 2 { [x, y] } else { [x, y].map(|side| side.broadcast_to(&[&batch, split(side).1].concat())) };
     let contracting = [vec![split(x).0.len() + usize::from(!adjoint_x)], vec![batch.len() + usize::from(adjoint_y)]];
     let batch = (0..batch.len()).collect_vec();
     Ok(x.dot(y, Dot { batch: [batch.clone(), batch], contracting, precision: DEFAULT_PRECISION }, element))
@@ -55,13 +58,18 @@ impl<'a> Term<'a> {
     fn simplified(self, needed: impl Fn(Label) -> bool) -> Self {
         let first = self.axes_of(&self.labels);
         let value = on_diagonals(self.value, &first);
-        let (kept, summed): (Vec<_>, Vec<_>) = (0..first.len()).partition(|&axis| first[axis] == axis && needed(self.labels[axis]));
-        Self { value: super::reductions::sum(value, &summed), labels: kept.into_iter().map(|axis| self.labels[axis]).collect() }
+        let (kept, summed): (Vec<_>, Vec<_>) =
+            (0..first.len()).partition(|&axis| first[axis] == axis && needed(self.labels[axis]));
+        Self {
+            value: super::reductions::sum(value, &summed),
+            labels: kept.into_iter().map(|axis| self.labels[axis]).collect(),
+        }
     }
 
     /// Drops the axes of size one that broadcast against larger ones.
     fn without_stretched_axes(self, size: impl Fn(Label) -> i64) -> Self {
-        let (kept, stretched): (Vec<_>, Vec<_>) = (0..self.labels.len()).partition(|&axis| self.value.dim(axis) == size(self.labels[axis]));
+        let (kept, stretched): (Vec<_>, Vec<_>) =
+            (0..self.labels.len()).partition(|&axis| self.value.dim(axis) == size(self.labels[axis]));
         Self { value: self.value.squeeze(&stretched), labels: kept.into_iter().map(|axis| self.labels[axis]).collect() }
     }
 
@@ -69,10 +77,21 @@ impl<'a> Term<'a> {
     fn times(self, other: Self, needed: &[Label]) -> Self {
         let shared = self.labels.iter().filter(|label| other.labels.contains(label));
         let (batch, contracted): (Vec<Label>, Vec<Label>) = shared.partition(|label| needed.contains(label));
-        let own = self.labels.iter().chain(&other.labels).filter(|label| !batch.contains(label) && !contracted.contains(label));
+        let own = self
+            .labels
+            .iter()
+            .chain(&other.labels)
+            .filter(|label| !batch.contains(label) && !contracted.contains(label));
         let labels = batch.iter().chain(own).copied().collect();
         let [batch, contracting] = [batch, contracted].map(|labels| [self.axes_of(&labels), other.axes_of(&labels)]);
-        Self { value: self.value.dot(other.value, Dot { batch, contracting, precision: DEFAULT_PRECISION }, self.value.element()), labels }
+        Self {
+            value: self.value.dot(
+                other.value,
+                Dot { batch, contracting, precision: DEFAULT_PRECISION },
+                self.value.element(),
+            ),
+            labels,
+        }
     }
 }
 
@@ -89,8 +108,10 @@ fn einsum(op: Node) -> Result<Value> {
     let size = |&label: &Label| Ok::<_, String>((label, equation.size(label, &shapes)?));
     let sizes: ir::Map<Label, i64> = equation.inputs.iter().flatten().map(size).try_collect()?;
     let term = |(i, &value)| {
-        let is_elsewhere = |label| equation.inputs.iter().enumerate().any(|(j, labels)| i != j && labels.contains(&label));
-        let term = Term { value, labels: Vec::clone(&equation.inputs[i]) }.without_stretched_axes(|label| sizes[&label]);
+        let is_elsewhere =
+            |label| equation.inputs.iter().enumerate().any(|(j, labels)| i != j && labels.contains(&label));
+        let term =
+            Term { value, labels: Vec::clone(&equation.inputs[i]) }.without_stretched_axes(|label| sizes[&label]);
         term.simplified(|label| equation.output.contains(&label) || is_elsewhere(label))
     };
     require!((1..=2).contains(&operands.len()), "needs one or two operands");

@@ -32,7 +32,12 @@ impl<'a> Features<'a> {
     /// An operand with one value for each feature.
     fn vector(&self, op: Node<'a>, index: usize) -> Result<Value<'a>> {
         let vector = op.input(index)?;
-        require!(vector.dims() == [self.dims[self.axis]], "has {} features, but gets a {} for them", self.dims[self.axis], vector.shape());
+        require!(
+            vector.dims() == [self.dims[self.axis]],
+            "has {} features, but gets a {} for them",
+            self.dims[self.axis],
+            vector.shape()
+        );
         Ok(vector)
     }
 
@@ -101,7 +106,9 @@ fn batch_norm_gradient(op: Node) -> Result<Vec<Value>> {
     let scale_gradient = (dy * centred).sum(&features.other_axes) * precision;
     // In training the statistics depend on the input too.
     let direction = match (op.flag("is_training"), features.samples()) {
-        (true, n) => dy - features.spread(offset_gradient / n) - centred * features.spread(scale_gradient * precision / n),
+        (true, n) => {
+            dy - features.spread(offset_gradient / n) - centred * features.spread(scale_gradient * precision / n)
+        }
         (false, _) => dy,
     };
     let dx = (direction * features.spread(scale * precision)).convert(gradient.element());

@@ -23,13 +23,20 @@ fn constant(op: Node) -> Result<Value> {
     if !op.result_type(0)?.dtype().is_quantized() {
         return Ok(op.b.constant(&literal_of(&op.attr("value", TfAttr::as_tensor)?)?));
     }
-    let Some(stored) = op.attr("value", Some)?.as_tensor() else { refuse!("holds quantized values in a form that is not supported") };
+    let Some(stored) = op.attr("value", Some)?.as_tensor() else {
+        refuse!("holds quantized values in a form that is not supported")
+    };
     Ok(op.b.constant(&literal_of(&stored)?).convert(element))
 }
 
 fn ensure_shape(op: Node) -> Result<Value> {
     let (x, expected) = (op.input(0)?, op.attr("shape", TfAttr::as_shape)?);
-    require!(compatible_shapes(expected, Some(x.dims())), "expects the shape {:?}, but gets a {}", expected.unwrap_or_default(), x.shape());
+    require!(
+        compatible_shapes(expected, Some(x.dims())),
+        "expects the shape {:?}, but gets a {}",
+        expected.unwrap_or_default(),
+        x.shape()
+    );
     Ok(x)
 }
 

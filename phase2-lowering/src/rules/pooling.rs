@@ -32,7 +32,8 @@ impl Sliding {
     }
 
     fn new(op: Node, dims: &[i64], sizes: &[i64], strides: &[i64], dilations: &[i64]) -> Result<Self> {
-        let fits = [sizes, strides, dilations].iter().all(|list| list.len() == dims.len()) && sizes.iter().all(|&size| size > 0);
+        let fits = [sizes, strides, dilations].iter().all(|list| list.len() == dims.len())
+            && sizes.iter().all(|&size| size > 0);
         require!(fits, "needs a positive window size and a stride for each of {} axes", dims.len());
         let (padding, mut sliding) = (padding(op, dims.len())?, Self { window: vec![], counts: vec![] });
         for (axis, &dim) in dims.iter().enumerate() {
@@ -60,12 +61,16 @@ impl Sliding {
 
     /// The contents of each window: `[places..., elements of the window]`.
     fn patches<'a>(&self, x: Value<'a>, fill: Value<'a>) -> Value<'a> {
-        let mut x = x.pad(fill, &self.window.iter().map(|window| Padding::edges(window.low, window.high)).collect_vec());
+        let mut x =
+            x.pad(fill, &self.window.iter().map(|window| Padding::edges(window.low, window.high)).collect_vec());
         for (axis, window) in self.window.iter().enumerate().filter(|(_, window)| **window != Window::UNIT) {
             let [place, within] = [0, 1].map(|along| x.builder().iota(S32, &[self.counts[axis], window.size], along));
             x = x.take(place * window.stride + within * window.dilation, axis, 0).move_axis(axis + 1, x.rank());
         }
-        x.reshape(&[&self.counts[..], &[self.window.iter().fold(1i64, |volume, window| volume.saturating_mul(window.size))]].concat())
+        x.reshape(
+            &[&self.counts[..], &[self.window.iter().fold(1i64, |volume, window| volume.saturating_mul(window.size))]]
+                .concat(),
+        )
     }
 }
 
@@ -79,7 +84,12 @@ fn average(op: Node) -> Result<Value> {
 fn average_gradient(op: Node) -> Result<Value> {
     let (dims, gradient) = (op.dims(0)?, op.input(1)?);
     let sliding = Sliding::of_pool(op, &dims)?;
-    require!(gradient.dims() == sliding.counts, "needs a gradient of shape {:?}, but gets a {}", sliding.counts, gradient.shape());
+    require!(
+        gradient.dims() == sliding.counts,
+        "needs a gradient of shape {:?}, but gets a {}",
+        sliding.counts,
+        gradient.shape()
+    );
     if gradient.size() == 0 {
         return Ok(op.b.zeros(gradient.element(), &dims));
     }
@@ -91,7 +101,10 @@ fn average_gradient(op: Node) -> Result<Value> {
     Ok(gradient.precisely(|gradient| {
         let shares = gradient / sliding.coverage(gradient, &dims);
         let spread = shares.pad(shares.scalar_like(0), &sliding.window.iter().enumerate().map(spread).collect_vec());
-        spread.pool(Binary::Add, &sliding.window.iter().map(|window| Window { size: window.size, ..Window::UNIT }).collect_vec())
+        spread.pool(
+            Binary::Add,
+            &sliding.window.iter().map(|window| Window { size: window.size, ..Window::UNIT }).collect_vec(),
+        )
     }))
 }
 
@@ -112,14 +125,18 @@ fn maximum_second_gradient(op: Node) -> Result<Value> {
     let [x, _, gradient] = op.inputs()?;
     require!(x.dims() == gradient.dims(), "needs a gradient of its input's shape, but gets a {}", gradient.shape());
     let (sliding, rank) = (Sliding::of_pool(op, x.dims())?, x.rank());
-    let winner = super::reductions::first_extreme(sliding.patches(x, x.scalar_like(x.element().lowest())), rank, Binary::Max);
+    let winner =
+        super::reductions::first_extreme(sliding.patches(x, x.scalar_like(x.element().lowest())), rank, Binary::Max);
     Ok(sliding.patches(gradient, gradient.scalar_like(0)).take(winner, rank, rank))
 }
 
 fn extract_patches<'a>(op: Node<'a>, rank: usize, rates: &[i64]) -> Result<Value<'a>> {
     let x = op.ranked(0, rank..=rank)?;
     let sliding = Sliding::new(op, x.dims(), &op.ints_attr("ksizes")?, &op.ints_attr("strides")?, rates)?;
-    require!([0, rank - 1].iter().all(|&axis| sliding.window[axis] == Window::UNIT), "can only slide along spatial axes");
+    require!(
+        [0, rank - 1].iter().all(|&axis| sliding.window[axis] == Window::UNIT),
+        "can only slide along spatial axes"
+    );
     let patches = sliding.patches(x, x.scalar_like(0)).matrix_transpose();
     Ok(patches.reshape(&[&sliding.counts[..rank - 1], &[patches.dim(rank - 1) * patches.dim(rank)]].concat()))
 }

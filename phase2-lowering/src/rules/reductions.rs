@@ -76,7 +76,11 @@ fn scan<'a>(op: Node<'a>, identity: f64, combine: Combine<'a>) -> Result<Value<'
     let (axis, reverse) = (op.axis(1, x.rank())?, op.flag("reverse"));
     let totals = x.precisely(|x| running(x, axis, reverse, identity, combine));
     let shift = if reverse { -1 } else { 1 };
-    Ok(if op.flag("exclusive") && x.size() > 0 { totals.pad_axis(x.scalar_like(identity), axis, shift, -shift) } else { totals })
+    Ok(if op.flag("exclusive") && x.size() > 0 {
+        totals.pad_axis(x.scalar_like(identity), axis, shift, -shift)
+    } else {
+        totals
+    })
 }
 
 /// Running totals, as one window that XLA's backends recognise as a scan.
@@ -86,6 +90,12 @@ pub fn running<'a>(x: Value<'a>, axis: usize, reverse: bool, identity: f64, comb
     }
     let size = x.dim(axis);
     let (low, high) = if reverse { (0, size - 1) } else { (size - 1, 0) };
-    let window = (0..x.rank()).map(|i| if i == axis { Window { size, low, high, ..Window::UNIT } } else { Window::UNIT }).collect_vec();
-    x.reduce_window(x.scalar_like(identity), &window, x.builder().computation(&[x.element(); 2], |p| vec![combine(p[0], p[1])]))
+    let window = (0..x.rank())
+        .map(|i| if i == axis { Window { size, low, high, ..Window::UNIT } } else { Window::UNIT })
+        .collect_vec();
+    x.reduce_window(
+        x.scalar_like(identity),
+        &window,
+        x.builder().computation(&[x.element(); 2], |p| vec![combine(p[0], p[1])]),
+    )
 }

@@ -31,7 +31,10 @@ family! { "shapes":
 fn shape(op: Node, index: usize) -> Result<Value> {
     let element = op.result_element(index)?;
     let dims = if let Item::List(_) = op.item(index)? { &[] } else { op.input(index)?.dims() };
-    require!(dims.iter().all(|&dim| i128::from(dim) <= element.highest().int()), "cannot hold the shape {dims:?} in {element}");
+    require!(
+        dims.iter().all(|&dim| i128::from(dim) <= element.highest().int()),
+        "cannot hold the shape {dims:?} in {element}"
+    );
     Ok(op.b.vector(element, dims))
 }
 
@@ -64,7 +67,11 @@ fn concat_offset(op: Node) -> Result<Vec<Value>> {
 fn positions(from: &str, to: &str) -> Result<Vec<i64>> {
     let is_permutation = from.chars().all_unique() && from.chars().sorted().eq(to.chars().sorted()) && !from.is_empty();
     require!(is_permutation, "has the formats '{from}' and '{to}', which are not permutations of each other");
-    Ok(from.chars().filter_map(|letter| to.chars().position(|other| other == letter)).map(|position| position as i64).collect())
+    Ok(from
+        .chars()
+        .filter_map(|letter| to.chars().position(|other| other == letter))
+        .map(|position| position as i64)
+        .collect())
 }
 
 fn data_format_dim_map(op: Node) -> Result<Value> {
@@ -87,7 +94,11 @@ fn data_format_vec_permute(op: Node) -> Result<Value> {
 fn invert_permutation(op: Node) -> Result<Value> {
     let order = op.ranked(0, 1..=1)?;
     if let Some(known) = op.try_constant(order) {
-        require!(known.ints().into_iter().sorted().eq(0..order.size()), "has {:?}, which is not a permutation", known.ints());
+        require!(
+            known.ints().into_iter().sorted().eq(0..order.size()),
+            "has {:?}, which is not a permutation",
+            known.ints()
+        );
     }
     let positions = op.b.iota(order.element(), order.dims(), 0);
     super::gather_scatter::scatter_rows(positions, order, positions, None)
@@ -105,7 +116,11 @@ fn reshape(op: Node) -> Result<Value> {
     if let Some(open) = dims.iter().position(|&dim| dim == -1) {
         // An empty tensor divides its sizes other than zero among the sizes other than zero.
         let ignores_zeros = dims.contains(&0);
-        let product = |dims: &[i64]| dims.iter().filter(|&&dim| dim > 0 || dim == 0 && !ignores_zeros).fold(1i64, |all, &dim| all.saturating_mul(dim));
+        let product = |dims: &[i64]| {
+            dims.iter()
+                .filter(|&&dim| dim > 0 || dim == 0 && !ignores_zeros)
+                .fold(1i64, |all, &dim| all.saturating_mul(dim))
+        };
         let (total, known) = (product(x.dims()), product(&dims));
         require!(total % known == 0 || ignores_zeros, "cannot reshape a {} to {dims:?}", x.shape());
         dims[open] = total / known;

@@ -48,7 +48,9 @@ fn annotate(op: Node) -> Result<Value> {
 /// all of them if that is negative.
 fn manual_part(op: Node, outer: &Sharding, rank: usize) -> Result<(Sharding, Vec<i64>)> {
     let splits = outer.as_tiling().map_or(vec![1; rank], |tiling| tiling.splits().to_vec());
-    let (Ok(axis), Some(tiling)) = (usize::try_from(op.int_attr("dim")?), outer.as_tiling()) else { return Ok((Sharding::Manual, splits)) };
+    let (Ok(axis), Some(tiling)) = (usize::try_from(op.int_attr("dim")?), outer.as_tiling()) else {
+        return Ok((Sharding::Manual, splits));
+    };
     require!(axis < rank, "has the axis {axis}, which is out of range for rank {rank}");
 
     // The axis's devices move to a new, manual axis after the tensor's own.
@@ -56,7 +58,8 @@ fn manual_part(op: Node, outer: &Sharding, rank: usize) -> Result<(Sharding, Vec
     let grid = proto.tile_assignment_dimensions.clone();
     let devices = op.b.vector(S64, &tiling.devices()).reshape(&grid).move_axis(axis, rank - 1);
     let Some(devices) = op.try_constant(devices) else { refuse!("has too many devices") };
-    (proto.tile_assignment_devices, proto.iota_reshape_dims, proto.iota_transpose_perm) = (devices.ints(), vec![], vec![]);
+    (proto.tile_assignment_devices, proto.iota_reshape_dims, proto.iota_transpose_perm) =
+        (devices.ints(), vec![], vec![]);
     proto.tile_assignment_dimensions[axis] = 1;
     proto.tile_assignment_dimensions.insert(rank, grid[axis]);
     if std::mem::take(&mut proto.replicate_on_last_tile_dim) {
@@ -78,15 +81,25 @@ fn shard_to_full(op: Node) -> Result<Value> {
     let x = op.input(0)?;
     let outer = sharding_attr(op, "manual_sharding", x.rank())?;
     let (inner, _) = manual_part(op, &outer, x.rank())?;
-    directive(op, "SPMDShardToFullShape", directive(op, "Sharding", x, x.dims(), &inner)?, op.dims_attr("full_shape")?, &outer)
+    directive(
+        op,
+        "SPMDShardToFullShape",
+        directive(op, "Sharding", x, x.dims(), &inner)?,
+        op.dims_attr("full_shape")?,
+        &outer,
+    )
 }
 
 /// The number of tiles along each axis, and the padding at its end.
 fn grid(op: Node, name: &str, rank: usize, tiles: usize) -> Result<(Vec<i64>, Vec<i64>)> {
     let counts = op.ints_attr(name)?;
-    let paddings = Some(op.ints_attr("paddings")?).filter(|paddings| !paddings.is_empty()).unwrap_or_else(|| vec![0; rank]);
+    let paddings =
+        Some(op.ints_attr("paddings")?).filter(|paddings| !paddings.is_empty()).unwrap_or_else(|| vec![0; rank]);
     let total = counts.iter().try_fold(1i64, |total, &count| total.checked_mul(count).filter(|_| count > 0));
-    let fits = counts.len() == rank && total == Some(tiles as i64) && paddings.len() == rank && paddings.iter().all(|&size| size >= 0);
+    let fits = counts.len() == rank
+        && total == Some(tiles as i64)
+        && paddings.len() == rank
+        && paddings.iter().all(|&size| size >= 0);
     require!(fits, "cannot have {tiles} tiles of rank {rank} in a grid of {counts:?} with the paddings {paddings:?}");
     Ok((counts, paddings))
 }
@@ -98,7 +111,10 @@ fn split<'a>(op: Node<'a>, x: Value<'a>) -> Result<Vec<Value<'a>>> {
     for (axis, (&dim, count)) in padded.iter().zip(counts).enumerate() {
         require!(dim % count == 0, "cannot split a padded size of {dim} into {count} equal parts");
         let size = dim / count;
-        tiles = tiles.into_iter().flat_map(|tile| (0..count).map(move |i| tile.slice_axis(axis, i * size..(i + 1) * size))).collect();
+        tiles = tiles
+            .into_iter()
+            .flat_map(|tile| (0..count).map(move |i| tile.slice_axis(axis, i * size..(i + 1) * size)))
+            .collect();
     }
     Ok(tiles)
 }

@@ -40,7 +40,11 @@ fn pieces(x: Value, axis: usize, sizes: impl IntoIterator<Item = i64>) -> Vec<Va
 fn split(op: Node) -> Result<Vec<Value>> {
     let x = op.input(1)?;
     let (axis, count) = (op.axis(0, x.rank())?, op.op.num_results() as i64);
-    require!(count > 0 && x.dim(axis) % count == 0, "cannot split axis {axis} of a {} into {count} equal parts", x.shape());
+    require!(
+        count > 0 && x.dim(axis) % count == 0,
+        "cannot split axis {axis} of a {} into {count} equal parts",
+        x.shape()
+    );
     Ok(pieces(x, axis, (0..count).map(|_| x.dim(axis) / count)))
 }
 
@@ -58,11 +62,16 @@ fn split_v(op: Node) -> Result<Vec<Value>> {
 
 fn slice(op: Node) -> Result<Value> {
     let (x, begin, mut sizes) = (op.input(0)?, op.partial_ints(1)?, op.ints(2)?);
-    require!(begin.len() == x.rank() && sizes.len() == x.rank(), "needs a start and a size for each axis of a {}", x.shape());
+    require!(
+        begin.len() == x.rank() && sizes.len() == x.rank(),
+        "needs a start and a size for each axis of a {}",
+        x.shape()
+    );
     for axis in sizes.clone().into_iter().positions(|size| size == -1) {
         sizes[axis] = x.dim(axis).saturating_sub(begin[axis].map_or_else(|| op.ints(1).map(|all| all[axis]), Ok)?);
     }
-    let span = |axis: usize| begin[axis].map_or(0..x.dim(axis), |start| start..start.saturating_add(sizes[axis])).into();
+    let span =
+        |axis: usize| begin[axis].map_or(0..x.dim(axis), |start| start..start.saturating_add(sizes[axis])).into();
     let known = x.slice(&(0..x.rank()).map(span).collect_vec());
     let starts = op.input(1)?;
     let start = |axis: usize| if begin[axis].is_some() { starts.scalar_like(0) } else { starts.component(axis as i64) };
@@ -88,12 +97,26 @@ impl<'a> Selection<'a> {
         let mut slice = strided_slice::resolve(dims, &begin, &op.partial_ints(2)?, &strides, masks)?;
         if slice.result.contains(&ir::DYNAMIC) {
             // Bounds known only at run time will do if the size between them is declared.
-            let declared = if op.kind() == Kind::StridedSlice { op.result_type(0)?.static_shape() } else { Some(op.input(4)?.dims()) };
-            let Some(declared) = declared.filter(|declared| declared.len() == slice.result.len() && strides.iter().all(|&stride| stride == 1)) else {
-                return op.constant(1).and(op.constant(2)).and_then(|_| refuse!("has a size that depends on run-time data"));
+            let declared = if op.kind() == Kind::StridedSlice {
+                op.result_type(0)?.static_shape()
+            } else {
+                Some(op.input(4)?.dims())
+            };
+            let Some(declared) = declared
+                .filter(|declared| declared.len() == slice.result.len() && strides.iter().all(|&stride| stride == 1))
+            else {
+                return op
+                    .constant(1)
+                    .and(op.constant(2))
+                    .and_then(|_| refuse!("has a size that depends on run-time data"));
             };
             let open = slice.result.iter().zip(declared).filter(|(own, _)| **own == ir::DYNAMIC).map(|(_, &size)| size);
-            slice.axes.iter_mut().filter(|axis| axis.count == ir::DYNAMIC).zip(open).for_each(|(axis, size)| axis.count = size);
+            slice
+                .axes
+                .iter_mut()
+                .filter(|axis| axis.count == ir::DYNAMIC)
+                .zip(open)
+                .for_each(|(axis, size)| axis.count = size);
             slice.result = declared.to_vec();
         }
 
@@ -122,7 +145,9 @@ impl<'a> Selection<'a> {
 
     /// The block from the shifts to the end of the spans.
     fn block(&self, x: Value<'a>) -> Value<'a> {
-        self.shifts.as_ref().map_or(x, |shifts| x.dynamic_slice(shifts, &self.spans.iter().map(|span| span.limit).collect_vec()))
+        self.shifts
+            .as_ref()
+            .map_or(x, |shifts| x.dynamic_slice(shifts, &self.spans.iter().map(|span| span.limit).collect_vec()))
     }
 
     fn read(&self, x: Value<'a>) -> Value<'a> {
@@ -134,7 +159,8 @@ impl<'a> Selection<'a> {
 
     /// Puts selected elements at their places in a block of zeros.
     fn placed(&self, selected: Value<'a>, dims: &[i64]) -> Value<'a> {
-        let padding = |(span, dim): (&Span, &i64)| Padding { low: span.start, high: dim - span.limit, interior: span.stride - 1 };
+        let padding =
+            |(span, dim): (&Span, &i64)| Padding { low: span.start, high: dim - span.limit, interior: span.stride - 1 };
         selected.pad(selected.scalar_like(0), &self.spans.iter().zip(dims).map(padding).collect_vec())
     }
 
@@ -145,10 +171,12 @@ impl<'a> Selection<'a> {
     fn write(&self, x: Value<'a>, value: Value<'a>) -> Value<'a> {
         let (b, value) = (x.builder(), self.ascending(value));
         if self.shifts.is_none() && self.spans.iter().all(|span| span.stride == 1) {
-            return x.dynamic_update_slice(value, &self.spans.iter().map(|span| b.scalar(S64, span.start)).collect_vec());
+            return x
+                .dynamic_update_slice(value, &self.spans.iter().map(|span| b.scalar(S64, span.start)).collect_vec());
         }
         let block = self.block(x);
-        let updated = self.placed(b.full(Pred, &self.counts, true), block.dims()).select(self.placed(value, block.dims()), block);
+        let updated =
+            self.placed(b.full(Pred, &self.counts, true), block.dims()).select(self.placed(value, block.dims()), block);
         self.shifts.as_ref().map_or(updated, |shifts| x.dynamic_update_slice(updated, shifts))
     }
 }
@@ -156,7 +184,12 @@ impl<'a> Selection<'a> {
 fn strided_slice_grad(op: Node) -> Result<Value> {
     let (dims, gradient) = (op.dims(0)?, op.input(4)?);
     let selection = Selection::of(op, &dims)?;
-    require!(gradient.dims() == selection.result, "needs a gradient of shape {:?}, but gets a {}", selection.result, gradient.shape());
+    require!(
+        gradient.dims() == selection.result,
+        "needs a gradient of shape {:?}, but gets a {}",
+        selection.result,
+        gradient.shape()
+    );
     Ok(match selection.shifts {
         None => selection.placed(selection.ascending(gradient), &dims),
         Some(_) => selection.write(op.b.zeros(gradient.element(), &dims), gradient),

@@ -22,7 +22,9 @@ family! { "transfers and custom calls":
 
 /// A result whose sizes an attribute gives, or else its declared type.
 fn shaped(op: Node, index: usize, attr: &str) -> Result<Shape> {
-    op.dims_attr(attr).and_then(|dims| Ok(Shape::new(op.result_element(index)?, dims))).or_else(|_| op.result_shape(index))
+    op.dims_attr(attr)
+        .and_then(|dims| Ok(Shape::new(op.result_element(index)?, dims)))
+        .or_else(|_| op.result_shape(index))
 }
 
 /// All results, whose sizes a list attribute gives, or else their declared types.
@@ -47,16 +49,26 @@ fn host_compute(op: Node) -> Result<Vec<Item>> {
 }
 
 /// Sends values to the host and then receives others, under the names that TensorFlow's rendezvous looks for.
-fn exchange<'a>(op: Node<'a>, (send_key, sent): (&str, &[Value<'a>]), (recv_key, received): (&str, &[Shape])) -> Result<Vec<Item<'a>>> {
-    let sharding = if op.flag("manual_sharding") { Sharding::Manual } else { Sharding::Maximal(op.int_attr_or("tpu_core", 0)?) };
+fn exchange<'a>(
+    op: Node<'a>,
+    (send_key, sent): (&str, &[Value<'a>]),
+    (recv_key, received): (&str, &[Shape]),
+) -> Result<Vec<Item<'a>>> {
+    let sharding =
+        if op.flag("manual_sharding") { Sharding::Manual } else { Sharding::Maximal(op.int_attr_or("tpu_core", 0)?) };
     let channel = || Channel { handle: op.b.new_channel(), is_host_transfer: true };
     let rendezvous = |name: String| Annotation {
-        frontend_attributes: vec![("_xla_host_transfer_handler_name", "tf_rendezvous".into()), ("_xla_host_transfer_rendezvous", name)],
+        frontend_attributes: vec![
+            ("_xla_host_transfer_handler_name", "tf_rendezvous".into()),
+            ("_xla_host_transfer_rendezvous", name),
+        ],
         ..sharded(&sharding)
     };
-    let joined = |before: Value<'a>, tokens: Vec<Value<'a>>| if tokens.is_empty() { before } else { op.b.after_all(&tokens) };
+    let joined =
+        |before: Value<'a>, tokens: Vec<Value<'a>>| if tokens.is_empty() { before } else { op.b.after_all(&tokens) };
     Ok(tensors(op.walk.in_order(|start| {
-        let send = |(i, &value)| op.b.send(value, start, channel()).annotate(rendezvous(format!("{send_key}_dtoh_{i}")));
+        let send =
+            |(i, &value)| op.b.send(value, start, channel()).annotate(rendezvous(format!("{send_key}_dtoh_{i}")));
         let all_sent = joined(start, sent.iter().enumerate().map(send).collect());
         let recv = |(i, shape)| {
             let [value, token] = op.b.recv(shape, all_sent, channel());

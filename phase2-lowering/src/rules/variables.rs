@@ -43,7 +43,8 @@ fn assign(op: Node) -> Result<()> {
 fn optimize(op: Node) -> Result<()> {
     let operand = |index| if let Item::Handle(_) = op.item(index)? { op.variable(index) } else { op.input(index) };
     let operands: Vec<_> = (0..op.arity()).map(operand).try_collect()?;
-    let Some(formula) = optimizers::formula(op.kind()).filter(|_| operands.len() == op.kind().def().inputs.len()) else {
+    let Some(formula) = optimizers::formula(op.kind()).filter(|_| operands.len() == op.kind().def().inputs.len())
+    else {
         refuse!("has the wrong number of operands")
     };
     let step = OptimizerStep { op, operands, writes: RefCell::default() };
@@ -103,5 +104,11 @@ forward!(Add::add(other), Sub::sub(other), Mul::mul(other), Div::div(other), Neg
 
 impl Arithmetic for Term<'_> {
     forward!(abs() = abs, exp() = exp, rsqrt() = rsqrt, sign() = sign, sqrt() = sqrt, square() = square);
-    forward!(max(other) = max, min(other) = min, pow(other) = pow, greater(other) = gt, select(then, otherwise) = select);
+    forward!(
+        max(other) = max,
+        min(other) = min,
+        pow(other) = pow,
+        greater(other) = gt,
+        select(then, otherwise) = select
+    );
 }

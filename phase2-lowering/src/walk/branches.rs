@@ -13,7 +13,12 @@ const MAX_PREDICATE_ELEMENTS: usize = 1 << 12;
 impl<'a> Node<'a> {
     /// Runs the branch that `index` selects, or the last one if it is out of range. If `index` is constant, no other
     /// branch is looked at.
-    pub fn choose(self, index: Value<'a>, count: usize, branch: impl Fn(usize) -> Result<Vec<Item<'a>>>) -> Result<Vec<Item<'a>>> {
+    pub fn choose(
+        self,
+        index: Value<'a>,
+        count: usize,
+        branch: impl Fn(usize) -> Result<Vec<Item<'a>>>,
+    ) -> Result<Vec<Item<'a>>> {
         let (walk, b) = (self.walk, self.b);
         require!(count > 0 && index.rank() == 0, "needs at least one branch and a scalar index");
         b.take_error()?;
@@ -22,7 +27,8 @@ impl<'a> Node<'a> {
         }
 
         let regions = (0..count).map(|_| b.region()).collect_vec();
-        let traces = regions.iter().enumerate().map(|(i, region)| walk.undoing(|| region.build(|| branch(i)))).collect_vec();
+        let traces =
+            regions.iter().enumerate().map(|(i, region)| walk.undoing(|| region.build(|| branch(i)))).collect_vec();
         b.resume_node(self.origin);
         let cells: IndexSet<_> = traces.iter().flat_map(|(_, changes)| changes.keys().copied()).collect();
         // What each branch gives: its results, then the cells that any branch writes.
@@ -35,12 +41,15 @@ impl<'a> Node<'a> {
 
         // An item that is the same in all branches need not pass through them.
         let mut merged = outcomes[0].clone();
-        let varying = (0..merged.len()).filter(|&i| outcomes.iter().any(|outcome| !outcome[i].is(merged[i]))).collect_vec();
+        let varying =
+            (0..merged.len()).filter(|&i| outcomes.iter().any(|outcome| !outcome[i].is(merged[i]))).collect_vec();
         for &i in &varying {
             merged[i] = self.common_form(outcomes.iter().map(|outcome| outcome[i]));
         }
         for (region, outcome) in regions.iter().zip(&outcomes) {
-            region.set_results(&region.build(|| varying.iter().flat_map(|&i| outcome[i].parts_in(merged[i], b)).collect_vec()));
+            region.set_results(
+                &region.build(|| varying.iter().flat_map(|&i| outcome[i].parts_in(merged[i], b)).collect_vec()),
+            );
         }
         let mut chosen = b.case(index, &regions).into_iter();
         for &i in &varying {

@@ -34,8 +34,8 @@ impl Failures {
     }
 
     pub fn is_empty(&self) -> bool {
- self.all.is_empty()
- }
+        self.all.is_empty()
+    }
 
     pub fn mark(&self) -> Mark {
         Mark { all: self.all.len(), fatal: self.fatal.len() }

@@ -69,7 +69,9 @@ impl<'a> Item<'a> {
         match (self, other) {
             (Self::Tensor(a), Self::Tensor(b)) => a.id() == b.id(),
             (Self::Handle(a), Self::Handle(b)) => a == b,
-            (Self::List(a), Self::List(b)) => a.buffer.map(Value::id) == b.buffer.map(Value::id) && a.length.is(b.length),
+            (Self::List(a), Self::List(b)) => {
+                a.buffer.map(Value::id) == b.buffer.map(Value::id) && a.length.is(b.length)
+            }
             (Self::Failed(a), Self::Failed(b)) => a == b,
             (Self::Nothing, Self::Nothing) => true,
             _ => false,
@@ -94,9 +96,17 @@ impl<'a> Item<'a> {
                     _ => Length::Dynamic(x.length.value(b)),
                 };
                 let is_bounded = x.capacity.is_some() || matches!(length, Length::Static(_));
-                require!(is_bounded, "changes the length of a list that has no maximum size; give the list one, or the loop `maximum_iterations`");
+                require!(
+                    is_bounded,
+                    "changes the length of a list that has no maximum size; give the list one, or the loop `maximum_iterations`"
+                );
                 let fits = x.capacity == y.capacity && x.buffer.zip(y.buffer).is_none_or(|(x, y)| same_shape(x, y));
-                require!(fits, "gives either {} or {}, but XLA needs one static shape", self.describe(), other.describe());
+                require!(
+                    fits,
+                    "gives either {} or {}, but XLA needs one static shape",
+                    self.describe(),
+                    other.describe()
+                );
                 Self::List(List { buffer: x.buffer.or(y.buffer), length, ..x })
             }
             _ => refuse!("gives either {} or {}, but XLA needs one static shape", self.describe(), other.describe()),
@@ -122,12 +132,18 @@ impl<'a> Item<'a> {
 
     /// The parts of this item in a form that can stand for it. What it lacks is zero.
     pub fn parts_in(self, form: Self, b: &'a Builder) -> Vec<Value<'a>> {
-        let blank = |shape: &Shape| if shape.element == Element::Token { b.after_all(&[]) } else { b.zeros(shape.element, &shape.dims) };
+        let blank = |shape: &Shape| {
+            if shape.element == Element::Token { b.after_all(&[]) } else { b.zeros(shape.element, &shape.dims) }
+        };
         let mut item = match (self, form) {
             (Self::Tensor(_), Self::Tensor(_)) => self,
             (Self::List(own), Self::List(form)) => Self::List(List {
                 buffer: form.buffer.map(|like| own.buffer.unwrap_or_else(|| blank(like.shape()))),
-                length: if let Length::Static(_) = form.length { form.length } else { Length::Dynamic(own.length.value(b)) },
+                length: if let Length::Static(_) = form.length {
+                    form.length
+                } else {
+                    Length::Dynamic(own.length.value(b))
+                },
                 ..form
             }),
             _ => form.filled(blank),

@@ -54,24 +54,42 @@ impl<'a> Node<'a> {
     }
 
     /// `None` if the condition does more than test.
-    fn settle(self, initial: &[Item<'a>], condition: Body<'a, '_>, body: Body<'a, '_>) -> Result<Option<Vec<Item<'a>>>> {
+    fn settle(
+        self,
+        initial: &[Item<'a>],
+        condition: Body<'a, '_>,
+        body: Body<'a, '_>,
+    ) -> Result<Option<Vec<Item<'a>>>> {
         let walk = self.walk;
         let guess = walk.loop_guesses.borrow().get(&self.op).cloned().unwrap_or_default();
         let slot = |cell, initial| Slot { cell, initial, form: Some(initial), has_been_seen_to_vary: false };
         let mut slots = initial.iter().map(|&item| slot(None, item)).collect_vec();
         guess.invariant.iter().filter(|&&i| i < initial.len()).for_each(|&i| slots[i].form = None);
-        slots.extend(guess.written.iter().filter(|&&cell| walk.is_alive(cell)).map(|&cell| slot(Some(cell), walk.read(cell))));
+        slots.extend(
+            guess.written.iter().filter(|&&cell| walk.is_alive(cell)).map(|&cell| slot(Some(cell), walk.read(cell))),
+        );
         loop {
             let mark = walk.failures.borrow().mark();
             let test = self.trace(&slots, condition)?;
-            let forwards = test.results.len() == initial.len() + 1 && test.results[1..].iter().zip(&test.entering).all(|(x, y)| x.is(*y));
+            let forwards = test.results.len() == initial.len() + 1
+                && test.results[1..].iter().zip(&test.entering).all(|(x, y)| x.is(*y));
             if !forwards || test.changes.keys().any(|&cell| cell != TOKEN) {
                 walk.failures.borrow_mut().forgive_since(mark);
                 return Ok(None);
             }
             let step = self.trace(&slots, body)?;
-            require!(step.results.len() == initial.len(), "has {} operands, but its body gives {} values", initial.len(), step.results.len());
-            let after = |slot: &Slot, i: usize| slot.cell.map_or_else(|| step.results[i], |cell| step.changes.get(&cell).copied().unwrap_or(step.entering[i]));
+            require!(
+                step.results.len() == initial.len(),
+                "has {} operands, but its body gives {} values",
+                initial.len(),
+                step.results.len()
+            );
+            let after = |slot: &Slot, i: usize| {
+                slot.cell.map_or_else(
+                    || step.results[i],
+                    |cell| step.changes.get(&cell).copied().unwrap_or(step.entering[i]),
+                )
+            };
             let leaving = slots.iter().enumerate().map(|(i, slot)| after(slot, i)).collect_vec();
 
             let known: ir::Set<_> = slots.iter().filter_map(|slot| slot.cell).collect();
@@ -93,10 +111,14 @@ impl<'a> Node<'a> {
 
     fn trace(self, slots: &[Slot<'a>], run: Body<'a, '_>) -> Result<Trace<'a>> {
         let (walk, region) = (self.walk, self.b.region());
-        let enter = |slot: &Slot<'a>| slot.form.map_or(slot.initial, |form| form.filled(|shape| self.b.parameter(shape)));
+        let enter =
+            |slot: &Slot<'a>| slot.form.map_or(slot.initial, |form| form.filled(|shape| self.b.parameter(shape)));
         let entering = region.build(|| slots.iter().map(enter).collect_vec());
         let ((results, changes), _) = walk.undoing(|| {
-            slots.iter().zip(&entering).for_each(|(slot, &item)| slot.cell.into_iter().for_each(|cell| walk.write(cell, item)));
+            slots
+                .iter()
+                .zip(&entering)
+                .for_each(|(slot, &item)| slot.cell.into_iter().for_each(|cell| walk.write(cell, item)));
             walk.undoing(|| region.build(|| run(&entering[..slots.partition_point(|slot| slot.cell.is_none())])))
         });
         self.b.resume_node(self.origin);
@@ -106,7 +128,8 @@ impl<'a> Node<'a> {
     /// Makes each form fit what the body gives, and says whether any had to change.
     fn widen_forms(self, slots: &mut [Slot<'a>], leaving: &[Item<'a>]) -> bool {
         let mut changed = false;
-        for (form, &item) in slots.iter_mut().zip(leaving).filter_map(|(slot, item)| Some((slot.form.as_mut()?, item))) {
+        for (form, &item) in slots.iter_mut().zip(leaving).filter_map(|(slot, item)| Some((slot.form.as_mut()?, item)))
+        {
             let wider = self.common_form([*form, item].into_iter());
             changed |= !matches!(form, Item::Failed(_)) && !wider.is(*form);
             *form = wider;
@@ -114,16 +137,27 @@ impl<'a> Node<'a> {
         changed
     }
 
-    fn emit(self, slots: &[Slot<'a>], test: &Trace<'a>, step: &Trace<'a>, leaving: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
+    fn emit(
+        self,
+        slots: &[Slot<'a>],
+        test: &Trace<'a>,
+        step: &Trace<'a>,
+        leaving: &[Item<'a>],
+    ) -> Result<Vec<Item<'a>>> {
         let (walk, b) = (self.walk, self.b);
         walk.require_lowered(&test.results[..1])?;
         let Item::Tensor(predicate) = test.results[0] else { refuse!("has a condition that gives no tensor") };
         let parts = |items: &mut dyn Iterator<Item = Item<'a>>| -> Vec<Value<'a>> {
-            slots.iter().zip(items).flat_map(|(slot, item)| slot.form.map_or(vec![], |form| item.parts_in(form, b))).collect()
+            slots
+                .iter()
+                .zip(items)
+                .flat_map(|(slot, item)| slot.form.map_or(vec![], |form| item.parts_in(form, b)))
+                .collect()
         };
         test.region.set_results(&[predicate]);
         step.region.set_results(&step.region.build(|| parts(&mut leaving.iter().copied())));
-        let mut finals = b.while_regions(&parts(&mut slots.iter().map(|slot| slot.initial)), test.region, step.region).into_iter();
+        let mut finals =
+            b.while_regions(&parts(&mut slots.iter().map(|slot| slot.initial)), test.region, step.region).into_iter();
 
         let mut results = vec![];
         for ((slot, entering), leaving) in slots.iter().zip(&step.entering).zip(leaving) {
@@ -140,12 +174,19 @@ impl<'a> Node<'a> {
 
 /// Updates which slots are taken to be invariant, and says whether any changed. A slot that turns out to be invariant
 /// is worth another trace only if something failed, perhaps for want of a constant.
-fn revise_invariants<'a>(slots: &mut [Slot<'a>], entering: &[Item<'a>], leaving: &[Item<'a>], has_failures: bool) -> bool {
+fn revise_invariants<'a>(
+    slots: &mut [Slot<'a>],
+    entering: &[Item<'a>],
+    leaving: &[Item<'a>],
+    has_failures: bool,
+) -> bool {
     let mut changed = false;
     for ((slot, entering), leaving) in slots.iter_mut().zip(entering).zip(leaving) {
         match (slot.form, leaving.is(*entering)) {
             (None, false) => (slot.form, slot.has_been_seen_to_vary) = (Some(slot.initial), true),
-            (Some(Item::Tensor(_) | Item::List(_)), true) if has_failures && !slot.has_been_seen_to_vary => slot.form = None,
+            (Some(Item::Tensor(_) | Item::List(_)), true) if has_failures && !slot.has_been_seen_to_vary => {
+                slot.form = None
+            }
             _ => continue,
         }
         changed = true;

@@ -89,7 +89,11 @@ impl<'a> Walk<'a> {
     /// Inlines a function.
     pub fn call(&'a self, func: Func, arguments: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
         let is_recursive = self.active.borrow().contains(&func.body());
-        require!(!is_recursive, "calls @{} recursively, which XLA cannot do; write the recursion as a loop", func.symbol());
+        require!(
+            !is_recursive,
+            "calls @{} recursively, which XLA cannot do; write the recursion as a loop",
+            func.symbol()
+        );
         self.run(func.region(0), arguments)
     }
 
@@ -98,7 +102,12 @@ impl<'a> Walk<'a> {
         let Some(block) = region.first().filter(|_| region.blocks().len() == 1) else {
             refuse!("needs a body of exactly one block")
         };
-        require!(block.num_args() == arguments.len(), "passes {} values to a body that takes {}", arguments.len(), block.num_args());
+        require!(
+            block.num_args() == arguments.len(),
+            "passes {} values to a body that takes {}",
+            arguments.len(),
+            block.num_args()
+        );
         let Some(terminator) = block.last() else { refuse!("has an empty body") };
         if self.active.borrow().len() >= MAX_DEPTH {
             self.stop(terminator.error(format_args!("is nested in more than {MAX_DEPTH} calls and regions")));
@@ -173,10 +182,20 @@ impl<'a> Walk<'a> {
     }
 
     fn bind_results(&self, op: Op, items: impl ExactSizeIterator<Item = Item<'a>>) -> Result<()> {
-        require!(items.len() == op.num_results(), "declares {} results, but computes {}", op.num_results(), items.len());
+        require!(
+            items.len() == op.num_results(),
+            "declares {} results, but computes {}",
+            op.num_results(),
+            items.len()
+        );
         for (result, item) in op.results().zip(items) {
             if let Item::Tensor(value) = item {
-                require!(fits(value.shape(), result.ty()), "declares a {}, but computes a {}", result.ty(), value.shape());
+                require!(
+                    fits(value.shape(), result.ty()),
+                    "declares a {}, but computes a {}",
+                    result.ty(),
+                    value.shape()
+                );
             }
             self.bind(result, item);
         }
@@ -205,7 +224,8 @@ fn must_run(op: Op, rule: Option<Rule>) -> bool {
         _ if !kind.has(Traits::KNOWN_EFFECTS) => true,
         _ => {
             let def = kind.def();
-            let uses_shared_state = def.state.iter().any(|(state, _)| *state != tf_dialect::table::State::RandomGenerator);
+            let uses_shared_state =
+                def.state.iter().any(|(state, _)| *state != tf_dialect::table::State::RandomGenerator);
             uses_shared_state || def.inputs.iter().any(|input| input.access.intersects(Access::WRITE))
         }
     }
@@ -214,12 +234,15 @@ fn must_run(op: Op, rule: Option<Rule>) -> bool {
 fn unsupported(op: Op) -> Error {
     use Kind::*;
     let (why, help) = match op.kind() {
-        Where | Unique | UniqueV2 | UniqueWithCounts | UniqueWithCountsV2 | DynamicPartition | NonMaxSuppressionV3 => {
-            ("has a result whose shape depends on data", "use a form with a static shape, such as a mask with tf.where(mask, x, y)")
-        }
-        ExecSwitch | ExecSwitchN | ExecMerge | ExecEnter | ExecExit | NextIterationSource | NextIterationSink | ExecLoopCond => {
-            ("is V1 control flow", "lower the GraphDef or SavedModel itself, whose control flow is structured on import")
-        }
+        Where | Unique | UniqueV2 | UniqueWithCounts | UniqueWithCountsV2 | DynamicPartition | NonMaxSuppressionV3 => (
+            "has a result whose shape depends on data",
+            "use a form with a static shape, such as a mask with tf.where(mask, x, y)",
+        ),
+        ExecSwitch | ExecSwitchN | ExecMerge | ExecEnter | ExecExit | NextIterationSource | NextIterationSink
+        | ExecLoopCond => (
+            "is V1 control flow",
+            "lower the GraphDef or SavedModel itself, whose control flow is structured on import",
+        ),
         _ => ("has no lowering to XLA", "keep it outside the compiled function; `bridge ops` lists the supported ops"),
     };
     op.error(why).help(help)

@@ -25,7 +25,11 @@ pub struct State<'a> {
 
 impl Default for State<'_> {
     fn default() -> Self {
-        Self { cells: vec![Cell { item: Item::Nothing, is_written: false, is_alive: true, owner: TOKEN }], journal: vec![], named: Map::default() }
+        Self {
+            cells: vec![Cell { item: Item::Nothing, is_written: false, is_alive: true, owner: TOKEN }],
+            journal: vec![],
+            named: Map::default(),
+        }
     }
 }
 
@@ -66,7 +70,8 @@ impl<'a> Walk<'a> {
 
     /// Runs `transfer` after all earlier ones: it takes a token, and gives one besides its result.
     pub fn in_order<T>(&self, transfer: impl FnOnce(Value<'a>) -> (T, Value<'a>)) -> T {
-        let (result, token) = transfer(if let Item::Tensor(token) = self.read(TOKEN) { token } else { self.b.after_all(&[]) });
+        let (result, token) =
+            transfer(if let Item::Tensor(token) = self.read(TOKEN) { token } else { self.b.after_all(&[]) });
         self.write(TOKEN, Item::Tensor(token));
         result
     }
