@@ -16,8 +16,9 @@ mod prepare;
 mod resources;
 mod v1;
 
-pub use outside::mark::{HostReason, host_reason};
-pub use pipelines::{EXTRACT_AND_OUTLINE, FORM_AND_MARK, NON_REPLICATED, REPLICATED, SESSION};
+pub use form::SOFT_PLACEMENT;
+pub use outside::mark::{HostReason, PASS as MARK_HOST_OPS, host_reason};
+pub use pipelines::{EXTRACT_AND_OUTLINE, FORM, NON_REPLICATED, REPLICATED, SESSION};
 pub use v1::is_session_graph;
 
 /// Every pass and pipeline of this crate that `bridge opt` offers.

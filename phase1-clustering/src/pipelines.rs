@@ -12,13 +12,13 @@ use crate::{embedding, form, outline, outside, prepare, resources, v1};
 pub const REPLICATED: Pass = Pass::pipeline(
     "tf-replicated-clustering-bridge-v2",
     "Turns a TPU graph into outlined, sharded clusters",
-    &[FORM_AND_MARK, EXTRACT_AND_OUTLINE],
+    &[FORM, outside::mark::PASS, EXTRACT_AND_OUTLINE],
 );
 
-/// The first half of [`REPLICATED`]. It ends with every op still in its cluster, and those for the host marked.
-pub const FORM_AND_MARK: Pass = Pass::pipeline(
-    "form-and-mark",
-    "Forms TPU clusters, lifts their variables and marks their host ops",
+/// The start of [`REPLICATED`], which ends with every op still in its cluster.
+pub const FORM: Pass = Pass::pipeline(
+"form-clusters",
+"Forms TPU clusters and lifts their variables",
     &[
         prepare::validate_tpu_inputs::PASS,
         prepare::canonicalize_attributes::PASS,
@@ -56,11 +56,10 @@ pub const FORM_AND_MARK: Pass = Pass::pipeline(
         canonicalize::PASS,
         cse::PASS,
         outside::merge_ifs::PASS,
-        outside::mark::PASS,
     ],
 );
 
-/// The second half of [`REPLICATED`].
+/// The end of [`REPLICATED`], once the ops for the host are marked.
 pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
     "extract-and-outline",
     "Moves host ops out of TPU clusters, outlines them and infers their shardings",

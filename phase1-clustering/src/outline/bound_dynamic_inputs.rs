@@ -7,10 +7,6 @@ pub const PASS: Pass =
     Pass::module("tf-tpu-annotate-dynamic-shape-inputs", "Gives marked cluster arguments a bounded dynamic shape", run);
 
 fn run(module: Module) -> Result<()> {
-    let marks = module.ops_of(Kind::TPUAnnotateTensorsWithDynamicShape);
-    if marks.is_empty() {
-        return Ok(());
-    }
     for (cluster, func) in super::outlined_clusters(module)? {
         let marked: Vec<Value> = func.args().filter(|arg| is_marked(cluster.operand(arg.index()))).collect();
         for arg in &marked {
@@ -23,10 +19,12 @@ fn run(module: Module) -> Result<()> {
         }
         if !marked.is_empty() {
             func.sync_type();
+        }
+        if !marked.is_empty() || cluster.has_attr(names::REPLICATION_INFO) {
             cluster.set_attr("_dynamic_arg_index", Attr::array(marked.iter().map(|arg| arg.index() as i32)));
         }
     }
-    for mark in marks {
+    for mark in module.ops_of(Kind::TPUAnnotateTensorsWithDynamicShape) {
         ensure!(mark.num_operands() == mark.num_results(), mark, "must have one result for each operand");
         mark.replace_with(mark.operands());
     }

@@ -25,7 +25,8 @@ fn run(module: Module) -> Result<()> {
                     |op| effects.predecessors(op),
                     |op, head| needs_only(op, cluster, head),
                 );
-                launch_on_host(Builder::before(cluster), cluster, &Vec::from_iter(head))?;
+                let head = Vec::from_iter(head);
+launch_on_host(Builder::before(cluster), cluster, &head)?;
                 let feeds_only = |op: Op, tail: &IndexSet<Op>| {
                     op.users()
                         .into_iter()
@@ -34,10 +35,13 @@ fn run(module: Module) -> Result<()> {
                 };
                 let tail =
                     movable(cluster.body().ops_without_terminator().rev(), |op| effects.successors(op), feeds_only);
-                extract_tail(cluster, tail)?;
+                if !tail.is_empty() {
+forward_host_results(extract_tail(cluster, tail)?);
+} else if !head.is_empty() {
+forward_host_results(cluster);
+}
             }
         }
-        func.ops_of(Kind::Cluster).into_iter().for_each(forward_host_results);
     }
     Ok(())
 }
@@ -77,11 +81,8 @@ fn launch_on_host(b: Builder, cluster: Op, ops: &[Op]) -> Result<()> {
     Ok(())
 }
 
-/// `tail` is in reverse order.
-fn extract_tail(cluster: Op, tail: IndexSet<Op>) -> Result<()> {
-    if tail.is_empty() {
-        return Ok(());
-    }
+/// `tail` is in reverse order. Returns the cluster, which is a new op.
+fn extract_tail(cluster: Op, tail: IndexSet<Op>) -> Result<Op> {
     let terminator = cluster.body().terminator();
     let mut returned: IndexSet<Value> = terminator.operands().collect();
     for op in &tail {
@@ -97,7 +98,7 @@ fn extract_tail(cluster: Op, tail: IndexSet<Op>) -> Result<()> {
     {
         inner.replace_uses_if(outer, |each| !cluster.contains(each.op));
     }
-    Ok(())
+    Ok(cluster)
 }
 
 /// A value that the cluster only passes through need not visit the device.

@@ -1,0 +1,62 @@
+//! `bridge compile`: both phases, into a folder.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use bridge::emit::{Emit, write_program};
+use bridge::input::{self, Form};
+use bridge::manifest::{self, Manifest};
+use bridge::Pipeline;
+use prost::Message;
+use tf_dialect::PrintOptions;
+
+use super::folder::{self, Fill};
+use super::{Failure, InputFlags, Session};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputFlags,
+    /// The folder for the host program, the manifest and each cluster's files
+    #[arg(short, value_name = "DIR", help_heading = None)]
+    o: PathBuf,
+    /// The form of each cluster's program
+    #[arg(long, value_name = "FORMAT", default_value = "stablehlo", help_heading = None)]
+    emit: Emit,
+    /// The bridge to use [default: the one that the graph calls for]
+    #[arg(long, help_heading = None)]
+    pipeline: Option<Pipeline>,
+}
+
+pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
+    let input = session.load(&args.input, Form::Host)?;
+    let driver = &session.driver;
+    let compiled = bridge::compile(driver, &input, args.pipeline)?;
+    let (text, graph) = rayon::join(
+        || driver.time("print", || tf_dialect::print_pieces(compiled.host.op(), PrintOptions::default())),
+        || driver.time("to-graphdef", || input.entry.map(|entry| tf_graph::export(compiled.host, entry)).transpose()),
+    );
+    let graph = graph?;
+
+    let manifest = Manifest::new(&compiled, args.emit, graph.is_some(), !input.variables.is_empty());
+    let mut contents: Vec<(&str, Fill)> = vec![(manifest.host.mlir, Box::new(|out| text.iter().try_for_each(|piece| out.write_all(piece))))];
+    if let Some((name, graph)) = manifest.host.graphdef.zip(graph.as_ref()) {
+        contents.push((name, Box::new(|out| out.write_all(&graph.encode_to_vec()))));
+    }
+    if let Some(name) = manifest.host.variables {
+        contents.push((name, Box::new(|out| input::write_safetensors(out, &input.variables))));
+    }
+    for (cluster, entry) in compiled.clusters.iter().zip(&manifest.clusters) {
+        contents.push((&entry.program, Box::new(|out| write_program(out, &cluster.program, args.emit))));
+        if let Some((name, tpu)) = entry.metadata.as_ref().zip(cluster.tpu.as_ref()) {
+            contents.push((name, Box::new(|out| out.write_all(&tpu.metadata.encode_to_vec()))));
+        }
+    }
+    let write_manifest = |out: &mut dyn Write| serde_json::to_writer_pretty(&mut *out, &manifest).map_err(Into::into).and_then(|()| writeln!(out));
+    contents.push((manifest::FILE_NAME, Box::new(write_manifest)));
+    let written = driver.time("write", || folder::write(&args.o, &contents));
+    drop(contents);
+    // The process is about to end, which frees these faster than their destructors would.
+    std::mem::forget(graph);
+    Ok(written?)
+}

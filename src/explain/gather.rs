@@ -1,0 +1,132 @@
+//! Runs the phases one step at a time, and goes on past errors where it can, to find every blocker.
+
+use ir::{Diagnostic, Driver};
+use phase1_clustering::{EXTRACT_AND_OUTLINE, FORM, HostReason, MARK_HOST_OPS, SOFT_PLACEMENT, host_reason};
+use tf_dialect::prelude::*;
+use tpu_metadata::{Devices, TpuCluster};
+
+use super::{ClusterReport, Finding, HostOp, HostTiming, OpReference, Report, Transfer, advice, position, values};
+use crate::{Input, OpMetrics, Pipeline};
+
+/// Explains an input, or why it could not be loaded. It compiles the input's module in place.
+pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Option<Pipeline>) -> Report {
+    let mut run = Run { driver, errors: Vec::new(), host_ops: Map::default() };
+    let (mut clusters, mut chosen) = (Vec::new(), None);
+    if let Some(input) = run.check(input) {
+        let pipeline = *chosen.insert(pipeline.unwrap_or_else(|| Pipeline::of(input.module)));
+        let clustered = run.cluster(&input, pipeline);
+        let symbols = SymbolTable::new(input.module);
+        let found = input.module.find_all(|op| matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc));
+        clusters = found.into_iter().map(|cluster| run.describe(&symbols, cluster)).collect();
+        if clustered.is_some() && run.errors.is_empty() {
+            run.check(pipeline.lower_to_runtime(driver, input.module).and_then(|_| pipeline.export(driver, input.module)));
+        }
+    }
+    let blockers: IndexSet<Finding> = run.errors.iter().flat_map(Error::diagnostics).map(finding).collect();
+    let warnings = ir::take_warnings().iter().map(finding).chain(clusters.iter().flat_map(advice::warnings)).collect();
+    Report { version: 1, input: name.to_owned(), pipeline: chosen, blockers: Vec::from_iter(blockers), warnings, clusters, errors: run.errors }
+}
+
+fn finding(diagnostic: &Diagnostic) -> Finding {
+    Finding { message: diagnostic.sentence(), position: position(diagnostic.loc), help: diagnostic.help.clone() }
+}
+
+struct Run<'a> {
+    driver: &'a Driver,
+    errors: Vec<Error>,
+    /// The marked ops of each cluster, by its location, which outlasts the cluster's op.
+    host_ops: Map<(Loc, Option<Attr>), Vec<(Op, HostReason)>>,
+}
+
+fn identity(cluster: Op) -> (Loc, Option<Attr>) {
+    (cluster.loc(), cluster.attr(names::REPLICATION_INFO))
+}
+
+impl Run<'_> {
+    fn check<T>(&mut self, result: Result<T>) -> Option<T> {
+        let same = |a: &Error, b: &Error| a.to_string() == b.to_string();
+        result.map_err(|error| if !self.errors.iter().any(|known| same(known, &error)) { self.errors.push(error) }).ok()
+    }
+
+    fn cluster(&mut self, input: &Input, pipeline: Pipeline) -> Option<()> {
+        let (driver, module) = (self.driver, input.module);
+        if pipeline != Pipeline::Replicated {
+            return self.check(crate::compile::mark_whole_if_unmarked(input, pipeline).and_then(|()| pipeline.cluster(driver, input)));
+        }
+        self.check(driver.run(module, &[FORM]))?;
+        // With these ops on the host, whatever else is wrong can show.
+        for func in module.funcs() {
+            if self.check(MARK_HOST_OPS.run_on(func)).is_none() {
+                func.ops_of(Kind::Cluster).into_iter().for_each(|cluster| cluster.set_attr(SOFT_PLACEMENT, true));
+                self.check(MARK_HOST_OPS.run_on(func))?;
+            }
+        }
+        for cluster in module.ops_of(Kind::Cluster) {
+            let marked = cluster.find_all(|op| host_reason(op).is_some());
+            self.host_ops.insert(identity(cluster), marked.into_iter().filter_map(|op| Some((op, host_reason(op)?))).collect());
+        }
+        self.check(driver.run(module, &[EXTRACT_AND_OUTLINE]))?;
+        self.check(driver.run(module, &[xla_sharding::inference::CHECK]));
+        Some(())
+    }
+
+    /// `cluster` is not outlined yet if clustering failed, and then has no arguments to report.
+    fn describe(&mut self, symbols: &SymbolTable, cluster: Op) -> ClusterReport {
+        let func = symbols.callee(cluster, "func");
+        let body = func.map_or(cluster, Func::op);
+        let is_tpu = cluster.has_attr(names::REPLICATION_INFO);
+        let mut report = ClusterReport {
+            name: cluster.str_attr(names::REPLICATION_INFO).or(func.map(Func::symbol)).unwrap_or("cluster").to_owned(),
+            device_type: cluster.str_attr(names::COMPILE_DEVICE_TYPE).unwrap_or_default().to_owned(),
+            replicas: tpu_metadata::num_replicas(cluster),
+            cores_per_replica: tpu_metadata::num_cores(cluster),
+            spmd: cluster.flag(names::USE_SPMD),
+            devices: cluster.device().map(|device| vec![vec![device.to_owned()]]).unwrap_or_default(),
+            host_ops: self.host_ops.get(&identity(cluster)).into_iter().flatten().map(|&(op, reason)| host_op(cluster, op, reason)).collect(),
+            transfers: body.find_all(|op| op.is_tf()).into_iter().flat_map(transfers).collect(),
+            metrics: OpMetrics::of(symbols, body),
+            ..ClusterReport::default()
+        };
+        let devices = self.check(Devices::around(cluster)).filter(|_| is_tpu);
+        let placement = devices.as_ref().and_then(|devices| self.check(tpu_metadata::placement_of(devices, cluster)));
+        if let Some(placement) = &placement {
+            report.devices = placement.replicas.iter().map(|cores| cores.iter().map(|core| core.tpu.to_string()).collect()).collect();
+        }
+        if let Some(func) = func {
+            let shardings = is_tpu.then(|| self.check(xla_sharding::inference::explain(symbols, cluster))).flatten();
+            (report.arguments, report.results) = values::describe(cluster, func, shardings.as_ref());
+            let tpu = devices.filter(|_| placement.is_some()).and_then(|devices| self.check(TpuCluster::read(&devices, symbols, cluster)));
+            let options = phase2_lowering::Options { metadata: tpu.map(|tpu| tpu.metadata), ..Default::default() };
+            self.check(phase2_lowering::lower(symbols.module(), func, &options));
+        }
+        report
+    }
+}
+
+fn host_op(cluster: Op, op: Op, reason: HostReason) -> HostOp {
+    let outer = cluster.parent().filter(|parent| parent.is(Kind::ParallelExecute)).unwrap_or(cluster);
+    let runs = match op.ancestor_in(outer.block()) {
+        Some(holder) if holder.is_before(outer) => HostTiming::Before,
+        Some(holder) if holder != outer => HostTiming::After,
+        _ => HostTiming::During,
+    };
+    HostOp { op: OpReference::of(op), reason: reason.to_string(), runs }
+}
+
+fn transfers(op: Op) -> Vec<Transfer> {
+    let keys = match op.kind() {
+        Kind::_XlaHostComputeMlir | Kind::XlaHostCompute => ["send_key", "recv_key"],
+        Kind::XlaSendToHost | Kind::XlaRecvFromHost => ["key", "key"],
+        _ => return Vec::new(),
+    };
+    let transfer = |to_host: bool, types: Vec<Type>| Transfer {
+        key: op.str_attr(keys[usize::from(!to_host)]).unwrap_or_default(),
+        to_host,
+        bytes: types.iter().map(|&ty| values::bytes_of(ty.dtype(), ty.static_shape()?)).try_fold(0u64, |sum, bytes| sum.checked_add(bytes?)),
+        types: types.into_iter().map(values::type_text).collect(),
+        in_loop: op.enclosing(Kind::WhileRegion).is_some(),
+        position: position(op.loc()),
+    };
+    let both = [transfer(true, op.operand_types().collect()), transfer(false, op.result_types().collect())];
+    both.into_iter().filter(|transfer| !transfer.types.is_empty()).collect()
+}
