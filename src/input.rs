@@ -52,7 +52,12 @@ pub fn load_bytes(path: &Path, contents: Bytes, options: &ModelOptions) -> Resul
         }
         None => {
             let name = path.display().to_string();
-            let module = tf_dialect::read(Source::new(&contents, &name))?;
+            let source = Source::new(&contents, &name);
+            let module = if options.import.form == Form::Session {
+                tf_dialect::read(source)?
+            } else {
+                tf_dialect::read_flattened(source, phase1_clustering::survives_pruning)?
+            };
             let entry = mlir::select(module, &options.import)?;
             Input { module, entry, text: Some((name, contents)), variables: Vec::new() }
         }

@@ -5,6 +5,7 @@ use ir::Driver;
 use tf_dialect::prelude::*;
 
 use crate::Input;
+use crate::input::Form;
 
 /// Which of the three bridges a graph takes.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, clap::ValueEnum, serde::Serialize)]
@@ -43,6 +44,11 @@ impl Pipeline {
             Some(_) if phase1_clustering::is_session_graph(module) => Pipeline::V1,
             Some(_) => Pipeline::Replicated,
         }
+    }
+
+    /// How to load a program for a chosen pipeline, or for whichever it calls for.
+    pub fn form(chosen: Option<Pipeline>) -> Form {
+        if chosen == Some(Pipeline::V1) { Form::Session } else { Form::Host }
     }
 
     /// Takes the input, in place, through the stages up to `until`.

@@ -1,10 +1,13 @@
 //! Attributes: the constant data of ops.
 
+use std::cell::RefCell;
+
 use mlir_sys::*;
+use smallvec::SmallVec;
 
 use crate::context::context;
 use crate::handle::{bytes_of, string_ref};
-use crate::{Facts, Few, Float, Name, Signedness, Type, TypeView};
+use crate::{Facts, Few, Float, Map, Name, Signedness, Type, TypeView};
 
 handle! {
     /// An interned attribute.
@@ -75,14 +78,33 @@ impl Attr {
 
     /// `{a = 1}`. Of entries with the same name, the last counts.
     pub fn dict(entries: impl IntoIterator<Item = (impl Into<Name>, Attr)>) -> Attr {
-        let mut entries: Few<(Name, Attr)> = entries.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        let entries = named_attributes(&mut entries);
-        // SAFETY: MLIR copies the list, whose names are distinct.
-        Attr::from_raw(unsafe { mlirDictionaryAttrGet(context(), entries.len() as isize, entries.as_ptr()) })
+        let entries: SmallVec<[(Name, Attr); 12]> =
+            entries.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        Attr::dict_of(&entries)
+    }
+
+    /// Ops repeat a few dictionaries, and finding one here is much faster than having MLIR sort and intern it.
+    pub(crate) fn dict_of(entries: &[(Name, Attr)]) -> Attr {
+        type Known = Map<Box<[(Name, Attr)]>, Attr>;
+        thread_local!(static KNOWN: RefCell<Known> = RefCell::default());
+        KNOWN.with_borrow_mut(|known| {
+            known.get(entries).copied().unwrap_or_else(|| {
+                let mut sorted = entries.to_vec();
+                sorted.sort_by_key(|entry| entry.0.as_str());
+                let last_of_each = sorted.chunk_by(|a, b| a.0 == b.0).map(|same| same[same.len() - 1]);
+                let raw: Vec<_> = last_of_each
+                    .map(|(name, value)| MlirNamedAttribute { name: name.raw(), attribute: value.raw() })
+                    .collect();
+                // SAFETY: MLIR copies the list, whose names are distinct.
+                let dictionary =
+                    Attr::from_raw(unsafe { mlirDictionaryAttrGet(context(), raw.len() as isize, raw.as_ptr()) });
+                *known.entry(entries.into()).or_insert(dictionary)
+            })
+        })
     }
 
     pub fn empty_dict() -> Attr {
-        Attr::dict([("", Attr::unit()); 0])
+        Attr::dict_of(&[])
     }
 
     /// `@name`
@@ -256,17 +278,8 @@ impl Attr {
 }
 
 #[inline]
-pub(crate) fn entry(raw: MlirNamedAttribute) -> (Name, Attr) {
+fn entry(raw: MlirNamedAttribute) -> (Name, Attr) {
     (Name::from_raw(raw.name), Attr::from_raw(raw.attribute))
-}
-
-/// The entries as MLIR needs them: sorted, with only the last of each name.
-pub(crate) fn named_attributes(entries: &mut [(Name, Attr)]) -> smallvec::SmallVec<[MlirNamedAttribute; 8]> {
-    if !entries.is_sorted_by_key(|entry| entry.0.as_str()) {
-        entries.sort_by_key(|entry| entry.0.as_str());
-    }
-    let last_of_each = entries.chunk_by(|a, b| a.0 == b.0).map(|same| same[same.len() - 1]);
-    last_of_each.map(|(name, value)| MlirNamedAttribute { name: name.raw(), attribute: value.raw() }).collect()
 }
 
 impl From<bool> for Attr {

@@ -1,6 +1,5 @@
 //! Blocks, and the regions that hold them.
 
-use std::ffi::c_void;
 use std::fmt;
 
 use mlir_sys::*;
@@ -117,8 +116,7 @@ impl Block {
         let mut next = self.first();
         while let Some(op) = next {
             ops.push(op);
-            // SAFETY: live handle, of an op that is in a block.
-            next = Op::from_nullable(unsafe { mlirOperationGetNextInBlock(op.raw()) });
+            next = op.next();
         }
     }
 
@@ -134,21 +132,6 @@ impl Block {
         let mut ops = self.ops();
         ops.next_back();
         ops
-    }
-
-    #[inline]
-    pub fn first(self) -> Option<Op> {
-        // SAFETY: live handle.
-        Op::from_nullable(unsafe { mlirBlockGetFirstOperation(self.raw()) })
-    }
-
-    #[inline]
-    pub fn last(self) -> Option<Op> {
-        // The C API finds the last op only if it is a registered terminator, and otherwise only by walking the block.
-        // SAFETY: an op begins with its node of LLVM's circular list, which begins with the pointer to the previous
-        // node, tagged in its lowest bit. Before the first op is the list's sentinel, and before that the last op.
-        let previous = |node: *mut c_void| unsafe { *node.cast::<*mut c_void>() }.map_addr(|address| address & !1);
-        Some(Op::from_raw(MlirOperation { ptr: previous(previous(self.first()?.raw().ptr)) }))
     }
 
     /// The last op of a block that has one, as every verified block outside a module does.

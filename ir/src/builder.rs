@@ -7,9 +7,8 @@
 use mlir_sys::*;
 use smallvec::SmallVec;
 
-use crate::attr::named_attributes;
 use crate::handle::string_ref;
-use crate::{Attr, Block, Few, Loc, Mapping, Module, Name, Op, Type, Value};
+use crate::{Attr, Block, Few, Loc, Mapping, Name, Op, Type, Value};
 
 /// What names an op to be made.
 pub trait OpName {
@@ -212,10 +211,7 @@ impl NewOp {
     }
 
     #[track_caller]
-    pub fn build(mut self) -> Op {
-        // A module is the one op that MLIR knows, and it would move the module's name out of the dictionary.
-        let added_later = if self.name == Module::OP_NAME { std::mem::take(&mut self.attrs) } else { SmallVec::new() };
-        let attrs = named_attributes(&mut self.attrs);
+    pub fn build(self) -> Op {
         // SAFETY: each handle has the layout of its C struct, MLIR copies each list, and it owns the new regions.
         let op = Op::from_raw(unsafe {
             let mut state = mlirOperationStateGet(string_ref(self.name), self.builder.loc.raw());
@@ -224,9 +220,6 @@ impl NewOp {
             }
             if !self.results.is_empty() {
                 mlirOperationStateAddResults(&mut state, self.results.len() as isize, self.results.as_ptr().cast());
-            }
-            if !attrs.is_empty() {
-                mlirOperationStateAddAttributes(&mut state, attrs.len() as isize, attrs.as_ptr());
             }
             if !self.successors.is_empty() {
                 mlirOperationStateAddSuccessors(
@@ -243,7 +236,9 @@ impl NewOp {
         for (index, blocks) in self.regions.iter().enumerate() {
             blocks.iter().for_each(|&block| op.region(index).push(block));
         }
-        added_later.into_iter().for_each(|(name, value)| op.set_attr(name.as_str(), value));
+        if !self.attrs.is_empty() {
+            op.set_dictionary(Attr::dict_of(&self.attrs));
+        }
         self.builder.insert(op)
     }
 }

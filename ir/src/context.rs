@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use mlir_sys::*;
 
 use crate::Map;
-use crate::handle::{bytes_of, string_ref};
+use crate::handle::string_ref;
 
 struct Shared(melior::Context);
 
@@ -20,6 +20,7 @@ static CONTEXT: LazyLock<Shared> = LazyLock::new(|| {
     let context = melior::Context::new();
     // No dialect is loaded, not even `func`: every op then keeps all its attributes in one dictionary.
     context.set_allow_unregistered_dialects(true);
+    crate::layout::check(context.to_raw());
     Shared(context)
 });
 
@@ -49,12 +50,6 @@ impl Name {
             })
         })
     }
-
-    #[inline]
-    pub fn as_str(self) -> &'static str {
-        // SAFETY: the context owns the text, and every name was made from a `str`.
-        unsafe { std::str::from_utf8_unchecked(bytes_of(mlirIdentifierStr(self.raw()))) }
-    }
 }
 
 impl From<&str> for Name {
@@ -64,6 +59,7 @@ impl From<&str> for Name {
 }
 
 impl PartialEq<&str> for Name {
+    #[inline]
     fn eq(&self, other: &&str) -> bool {
         self.as_str() == *other
     }

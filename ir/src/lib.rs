@@ -26,6 +26,7 @@ mod dense;
 mod diagnostic;
 mod driver;
 mod func;
+mod layout;
 mod location;
 mod mapped_file;
 mod memo;

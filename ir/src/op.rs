@@ -4,7 +4,6 @@ use std::fmt;
 
 use mlir_sys::*;
 
-use crate::handle::string_ref;
 use crate::{Attr, Block, Builder, Few, IndexSet, Loc, Map, Name, Region, Type, Value};
 
 handle! {
@@ -17,34 +16,9 @@ pub type Mapping = Map<Value, Value>;
 
 /// Operands, results and regions.
 impl Op {
-    #[inline]
-    pub fn name(self) -> Name {
-        // SAFETY: live handle.
-        Name::from_raw(unsafe { mlirOperationGetName(self.raw()) })
-    }
-
-    #[inline]
-    pub fn loc(self) -> Loc {
-        // SAFETY: live handle.
-        Loc::from_raw(unsafe { mlirOperationGetLocation(self.raw()) })
-    }
-
     pub fn set_loc(self, loc: Loc) {
         // SAFETY: live handles.
         unsafe { mlirOperationSetLocation(self.raw(), loc.raw()) }
-    }
-
-    #[inline]
-    pub fn num_operands(self) -> usize {
-        // SAFETY: live handle.
-        unsafe { mlirOperationGetNumOperands(self.raw()) as usize }
-    }
-
-    #[inline]
-    pub fn get_operand(self, index: usize) -> Option<Value> {
-        // SAFETY: the index is in range.
-        (index < self.num_operands())
-            .then(|| Value::from_raw(unsafe { mlirOperationGetOperand(self.raw(), index as isize) }))
     }
 
     #[inline]
@@ -58,6 +32,7 @@ impl Op {
         (0..self.num_operands()).map(move |index| self.operand(index))
     }
 
+    #[inline]
     pub fn operand_types(self) -> impl DoubleEndedIterator<Item = Type> + ExactSizeIterator + Clone {
         self.operands().map(Value::ty)
     }
@@ -77,31 +52,17 @@ impl Op {
     }
 
     #[inline]
-    pub fn num_results(self) -> usize {
-        // SAFETY: live handle.
-        unsafe { mlirOperationGetNumResults(self.raw()) as usize }
-    }
-
-    #[inline]
-    #[track_caller]
-    pub fn result(self, index: usize) -> Value {
-        assert!(index < self.num_results(), "no such result");
-        // SAFETY: the index is in range.
-        Value::from_raw(unsafe { mlirOperationGetResult(self.raw(), index as isize) })
-    }
-
-    #[inline]
     pub fn results(self) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + Clone {
-        // SAFETY: the number of an op's results never changes.
-        (0..self.num_results())
-            .map(move |index| Value::from_raw(unsafe { mlirOperationGetResult(self.raw(), index as isize) }))
+        (0..self.num_results()).map(move |index| self.result(index))
     }
 
+    #[inline]
     pub fn result_types(self) -> impl DoubleEndedIterator<Item = Type> + ExactSizeIterator + Clone {
         self.results().map(Value::ty)
     }
 
     /// Whether no result has a use.
+    #[inline]
     pub fn is_unused(self) -> bool {
         self.results().all(Value::is_unused)
     }
@@ -109,12 +70,6 @@ impl Op {
     /// The op of each use of each result.
     pub fn users(self) -> Few<Op> {
         self.results().flat_map(Value::users).collect()
-    }
-
-    #[inline]
-    pub fn num_regions(self) -> usize {
-        // SAFETY: live handle.
-        unsafe { mlirOperationGetNumRegions(self.raw()) as usize }
     }
 
     #[inline]
@@ -151,12 +106,26 @@ impl Op {
     }
 }
 
-/// Attributes. Each change makes a new dictionary, so give a new op its attributes through the builder.
+/// Attributes.
 impl Op {
     #[inline]
     pub fn attr(self, name: &str) -> Option<Attr> {
-        // SAFETY: live handle.
-        Attr::from_nullable(unsafe { mlirOperationGetDiscardableAttributeByName(self.raw(), string_ref(name)) })
+        self.entries().iter().find(|entry| entry.name == name).map(|entry| entry.value)
+    }
+
+    /// All attributes as they are now, sorted by name.
+    #[inline]
+    pub fn attrs(self) -> smallvec::SmallVec<[(Name, Attr); 8]> {
+        self.entries().iter().map(|entry| (entry.name, entry.value)).collect()
+    }
+
+    pub fn set_attr(self, name: &str, value: impl Into<Attr>) {
+        self.set_dictionary(self.dictionary().with(name, value));
+    }
+
+    #[inline]
+    pub fn remove_attr(self, name: &str) -> Option<Attr> {
+        self.attr(name).inspect(|_| self.set_dictionary(self.dictionary().without(name)))
     }
 
     #[inline]
@@ -164,6 +133,7 @@ impl Op {
         self.attr(name).is_some()
     }
 
+    #[inline]
     pub fn str_attr(self, name: &str) -> Option<&'static str> {
         self.attr(name)?.as_str()
     }
@@ -176,40 +146,10 @@ impl Op {
     pub fn flag(self, name: &str) -> bool {
         self.attr(name).and_then(Attr::as_bool) == Some(true)
     }
-
-    /// All attributes as they are now, sorted by name.
-    #[inline]
-    pub fn attrs(self) -> smallvec::SmallVec<[(Name, Attr); 8]> {
-        // SAFETY: each index is in range.
-        unsafe {
-            (0..mlirOperationGetNumDiscardableAttributes(self.raw()))
-                .map(|index| crate::attr::entry(mlirOperationGetDiscardableAttribute(self.raw(), index)))
-                .collect()
-        }
-    }
-
-    pub fn set_attr(self, name: &str, value: impl Into<Attr>) {
-        // SAFETY: MLIR copies the name.
-        unsafe { mlirOperationSetDiscardableAttributeByName(self.raw(), string_ref(name), value.into().raw()) }
-    }
-
-    pub fn remove_attr(self, name: &str) -> Option<Attr> {
-        let old = self.attr(name)?;
-        // SAFETY: live handle.
-        unsafe { mlirOperationRemoveDiscardableAttributeByName(self.raw(), string_ref(name)) };
-        Some(old)
-    }
 }
 
 /// The place in the IR.
 impl Op {
-    /// `None` for the outermost module and for an erased op.
-    #[inline]
-    pub fn parent_block(self) -> Option<Block> {
-        // SAFETY: live handle.
-        Block::from_nullable(unsafe { mlirOperationGetBlock(self.raw()) })
-    }
-
     #[inline]
     #[track_caller]
     pub fn block(self) -> Block {
@@ -240,13 +180,6 @@ impl Op {
     /// This op, or the one around it, that is directly in `block`.
     pub fn ancestor_in(self, block: Block) -> Option<Op> {
         std::iter::once(self).chain(self.ancestors()).find(|op| op.parent_block() == Some(block))
-    }
-
-    #[inline]
-    pub fn next(self) -> Option<Op> {
-        self.parent_block()?;
-        // SAFETY: the op is in a block.
-        Op::from_nullable(unsafe { mlirOperationGetNextInBlock(self.raw()) })
     }
 
     /// Whether this comes before `other`, in the same block. Constant time, except that moving or inserting ops can

@@ -29,43 +29,9 @@ impl Use {
 }
 
 impl Value {
-    #[inline]
-    pub fn ty(self) -> Type {
-        // SAFETY: live handle.
-        Type::from_raw(unsafe { mlirValueGetType(self.raw()) })
-    }
-
     pub fn set_type(self, ty: Type) {
         // SAFETY: live handles.
         unsafe { mlirValueSetType(self.raw(), ty.raw()) }
-    }
-
-    /// The op that this is a result of; `None` for a block's argument.
-    #[inline]
-    pub fn def(self) -> Option<Op> {
-        // SAFETY: the getter follows the test for its kind.
-        unsafe { mlirValueIsAOpResult(self.raw()).then(|| Op::from_raw(mlirOpResultGetOwner(self.raw()))) }
-    }
-
-    /// The block that this is an argument of; `None` for a result.
-    #[inline]
-    pub fn arg_of(self) -> Option<Block> {
-        // SAFETY: the getter follows the test for its kind.
-        unsafe { mlirValueIsABlockArgument(self.raw()).then(|| Block::from_raw(mlirBlockArgumentGetOwner(self.raw()))) }
-    }
-
-    /// The position among its op's results or its block's arguments.
-    #[inline]
-    pub fn index(self) -> usize {
-        let raw = self.raw();
-        // SAFETY: each getter follows the test for its kind.
-        unsafe {
-            (if mlirValueIsAOpResult(raw) {
-                mlirOpResultGetResultNumber(raw)
-            } else {
-                mlirBlockArgumentGetArgNumber(raw)
-            }) as usize
-        }
     }
 
     /// The block that defines this; `None` for a result of an erased op.
@@ -92,12 +58,6 @@ impl Value {
         self.live_uses().map(|operand| operand.op).collect()
     }
 
-    #[inline]
-    pub fn is_unused(self) -> bool {
-        // SAFETY: live handle.
-        unsafe { mlirValueGetFirstUse(self.raw()).ptr.is_null() }
-    }
-
     /// The use, if there is exactly one.
     pub fn only_use(self) -> Option<Use> {
         let mut uses = self.live_uses();
@@ -118,21 +78,6 @@ impl Value {
     /// Replaces the uses by `op` and by the ops nested in it.
     pub fn replace_uses_within(self, op: Op, with: Value) {
         self.replace_uses_if(with, |operand| op.contains(operand.op));
-    }
-
-    /// Private, because changing an op's operands would invalidate the cursor.
-    fn live_uses(self) -> impl Iterator<Item = Use> {
-        let present = |operand: MlirOpOperand| (!operand.ptr.is_null()).then_some(operand);
-        // SAFETY: the callers finish with the list before any change, so each link is live.
-        unsafe {
-            std::iter::successors(present(mlirValueGetFirstUse(self.raw())), move |&at| {
-                present(mlirOpOperandGetNextUse(at))
-            })
-            .map(|at| Use {
-                op: Op::from_raw(mlirOpOperandGetOwner(at)),
-                index: mlirOpOperandGetOperandNumber(at) as usize,
-            })
-        }
     }
 }
 

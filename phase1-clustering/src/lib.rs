@@ -18,7 +18,7 @@ mod v1;
 
 pub use form::SOFT_PLACEMENT;
 pub use outside::mark::{HostReason, PASS as MARK_HOST_OPS, host_reason};
-pub use pipelines::{EXTRACT_AND_OUTLINE, FORM, NON_REPLICATED, REPLICATED, SESSION};
+pub use pipelines::{EXTRACT_AND_OUTLINE, FORM, NON_REPLICATED, REPLICATED, SESSION, survives_pruning};
 pub use v1::is_session_graph;
 
 /// Every pass and pipeline of this crate that `bridge opt` offers.

@@ -4,9 +4,15 @@ use tf_transforms::control_flow::{drop_shape_invariant, to_regions};
 use tf_transforms::executor::{prune_graph, to_functional};
 use tf_transforms::{canonicalize, cse, inline, one_use, shapes};
 
-use ir::Pass;
+use tf_dialect::prelude::*;
 
 use crate::{embedding, form, outline, outside, prepare, resources, v1};
+
+/// Whether pruning must keep an op that nothing depends on, for [`tf_dialect::read_flattened`].
+pub fn survives_pruning(op: Op) -> bool {
+    matches!(op.kind(), Kind::TPUReplicateMetadata | Kind::TPUCompilationResult | Kind::TPUReplicatedOutput)
+        || tf_transforms::effects::must_execute(op)
+}
 
 /// For TPU graphs.
 pub const REPLICATED: Pass = Pass::pipeline(
@@ -17,8 +23,8 @@ pub const REPLICATED: Pass = Pass::pipeline(
 
 /// The start of [`REPLICATED`], which ends with every op still in its cluster.
 pub const FORM: Pass = Pass::pipeline(
-"form-clusters",
-"Forms TPU clusters and lifts their variables",
+    "form-clusters",
+    "Forms TPU clusters and lifts their variables",
     &[
         prepare::validate_tpu_inputs::PASS,
         prepare::canonicalize_attributes::PASS,

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use bridge::input::Form;
 use bridge::{Pipeline, Stage};
 use ir::Error;
 use prost::Message;
@@ -40,7 +39,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     if args.emit == Format::Graphdef && args.until != Stage::Export {
         return Err(Failure::Usage(Error::new("only an exported program can be a GraphDef").help("leave out --until")));
     }
-    let input = session.load(&args.input, Form::Host)?;
+    let input = session.load(&args.input, Pipeline::form(args.pipeline))?;
     let driver = &session.driver;
     args.pipeline.unwrap_or_else(|| Pipeline::of(input.module)).run(driver, &input, args.until)?;
     let pieces = match args.emit {

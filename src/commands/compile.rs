@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use bridge::emit::{Emit, write_program};
-use bridge::input::{self, Form};
+use bridge::input;
 use bridge::manifest::{self, Manifest};
 use bridge::Pipeline;
 use prost::Message;
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
-    let input = session.load(&args.input, Form::Host)?;
+    let input = session.load(&args.input, Pipeline::form(args.pipeline))?;
     let driver = &session.driver;
     let compiled = bridge::compile(driver, &input, args.pipeline)?;
     let (text, graph) = rayon::join(

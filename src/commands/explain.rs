@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use bridge::Pipeline;
-use bridge::input::Form;
 use ir::Error;
 
 use super::{Failure, InputFlags, Session, files};
@@ -27,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
-    let input = match session.load(&args.input, Form::Host) {
+    let input = match session.load(&args.input, Pipeline::form(args.pipeline)) {
         Ok(input) => Ok(input),
         // With no file there is nothing to report on.
         Err(Failure::Input(error)) if session.quoted.is_some() => Err(error),

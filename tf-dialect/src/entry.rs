@@ -28,3 +28,9 @@ fn listed(func: Func, list: &str, stem: &str, count: usize) -> Vec<String> {
     let name = |index| stated.next().filter(|name| !name.is_empty()).map_or(format!("{stem}{index}"), str::to_owned);
     (0..count).map(name).collect()
 }
+
+/// Whether the nodes of a function that lead to none of its results may be dropped. A whole V1 graph that was imported
+/// without feeds and fetches may be asked for any of them later.
+pub fn may_prune(function: &str, states_its_fetches: bool) -> bool {
+    function != "main" || states_its_fetches
+}

@@ -24,7 +24,7 @@ pub use build::TfBuilder;
 pub use dtype::DType;
 pub use op::{TfOp, TfValue};
 pub use print::{Locations, PrintOptions, print, print_module_of, print_pieces};
-pub use read::{Source, read, read_attr, read_type, read_with};
+pub use read::{Source, read, read_attr, read_flattened, read_type, read_with};
 pub use table::{Kind, Traits};
 pub use tensor::Tensor;
 pub use types::TfType;

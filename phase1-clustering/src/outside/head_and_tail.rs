@@ -26,7 +26,7 @@ fn run(module: Module) -> Result<()> {
                     |op, head| needs_only(op, cluster, head),
                 );
                 let head = Vec::from_iter(head);
-launch_on_host(Builder::before(cluster), cluster, &head)?;
+                launch_on_host(Builder::before(cluster), cluster, &head)?;
                 let feeds_only = |op: Op, tail: &IndexSet<Op>| {
                     op.users()
                         .into_iter()
@@ -36,10 +36,10 @@ launch_on_host(Builder::before(cluster), cluster, &head)?;
                 let tail =
                     movable(cluster.body().ops_without_terminator().rev(), |op| effects.successors(op), feeds_only);
                 if !tail.is_empty() {
-forward_host_results(extract_tail(cluster, tail)?);
-} else if !head.is_empty() {
-forward_host_results(cluster);
-}
+                    forward_host_results(extract_tail(cluster, tail)?);
+                } else if !head.is_empty() {
+                    forward_host_results(cluster);
+                }
             }
         }
     }

@@ -13,9 +13,7 @@ type Metadata = Map<&'static str, Op>;
 
 fn run(module: Module) -> Result<()> {
     let funcs = module.funcs();
-    let ops = ir::par_map(&funcs, |func| {
-        Ok(func.find_all(|op| op.parent().is_some_and(|parent| parent.is(Kind::Island)) && !op.is(Kind::IslandYield)))
-    })?;
+    let ops = ir::par_map(&funcs, |func| Ok(func.find_all(|op| op.is_tf())))?;
     let declarations = ops.iter().flatten().filter(|op| op.is(Kind::TPUReplicateMetadata));
     let metadata: Metadata = declarations.filter_map(|&op| Some((op.str_attr(names::TPU_REPLICATE)?, op))).collect();
     ir::par_map(&ops, |ops| ops.iter().try_for_each(|&op| check(&metadata, op))).map(drop)
@@ -118,12 +116,20 @@ fn is_boundary(kind: Kind) -> bool {
     )
 }
 
-/// The ops in other islands whose results `op` uses.
+/// The ops whose results `op` uses, be they in islands or not.
 fn producers(op: Op) -> impl Iterator<Item = Op> {
-    op.operands().filter_map(|operand| operand.def()?.view::<Island>()?.yielded().get_operand(operand.index())?.def())
+    op.operands().filter_map(|operand| match operand.def()?.view::<Island>() {
+        Some(island) => island.yielded().get_operand(operand.index())?.def(),
+        None => operand.def(),
+    })
 }
 
-/// The ops that use the results of the island around `op`.
+/// The ops that use the results of `op`, be they in islands or not.
 fn consumers(op: Op) -> impl Iterator<Item = Op> {
-    op.parent().and_then(TfOp::view::<Island>).into_iter().flat_map(Island::outputs).flat_map(Value::users)
+    op.results().flat_map(Value::uses).flat_map(|each| {
+        match each.op.parent().filter(|_| each.op.is(Kind::IslandYield)) {
+            Some(island) => island.result(each.index).users(),
+            None => Few::from_slice(&[each.op]),
+        }
+    })
 }

@@ -80,7 +80,7 @@ struct Printer {
     names: Names,
     aliases: Arc<IndexSet<Loc>>,
     /// The text of the attributes of an op in generic form: that before its regions, and that after.
-    known_attrs: Map<(Kind, smallvec::SmallVec<[(Name, Attr); 8]>), [Box<[u8]>; 2]>,
+    known_attrs: Map<(Kind, Attr), [Box<[u8]>; 2]>,
 }
 
 impl Printer {
@@ -139,7 +139,7 @@ impl Printer {
             self.list(op.successors(), Printer::block_name);
             self.text("]");
         }
-        let key = (op.kind(), op.attrs());
+        let key = (op.kind(), op.dictionary());
         match self.known_attrs.get(&key) {
             Some([inherent, others]) if op.num_regions() == 0 => {
                 self.out.extend_from_slice(inherent);
@@ -151,15 +151,15 @@ impl Printer {
         self.signature(op);
     }
 
-    fn attrs_around_regions(&mut self, op: Op, key: (Kind, smallvec::SmallVec<[(Name, Attr); 8]>)) {
+    fn attrs_around_regions(&mut self, op: Op, key: (Kind, Attr)) {
         const LONGEST_REMEMBERED: usize = 4096;
         let def = key.0.has(Traits::REGISTERED).then(|| key.0.def());
         let is_inherent =
             |entry: &(Name, Attr)| def.and_then(|def| def.attr(entry.0.as_str())).is_some_and(|attr| attr.inherent);
         let start = self.out.len();
-        if key.1.iter().any(is_inherent) {
+        if key.1.entries().iter().any(is_inherent) {
             self.text(" <");
-            Attr::write_entries(&mut self.out, key.1.iter().copied().filter(is_inherent));
+            Attr::write_entries(&mut self.out, key.1.entries().iter().copied().filter(is_inherent));
             self.text(">");
         }
         let middle = self.out.len();
@@ -168,7 +168,7 @@ impl Printer {
             self.list(op.regions(), |printer, region| printer.region(region, true));
             self.text(")");
         }
-        self.attrs(key.1.iter().copied().filter(|entry| !is_inherent(entry)));
+        self.attrs(key.1.entries().iter().copied().filter(|entry| !is_inherent(entry)));
         if op.num_regions() == 0 && self.out.len() - start < LONGEST_REMEMBERED {
             self.known_attrs.insert(key, [self.out[start..middle].into(), self.out[middle..].into()]);
         }

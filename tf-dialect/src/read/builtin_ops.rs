@@ -17,7 +17,7 @@ impl<'a> Reader<'a> {
         if self.depth == 0 && self.read_ahead.is_empty() {
             self.read_functions_ahead();
         }
-        let blocks = self.isolated_region(&[])?;
+        let blocks = self.isolated_region(&[], false)?;
         Ok(if blocks.is_empty() { op.region([Block::new([])]) } else { op.region(blocks) })
     }
 
@@ -27,7 +27,8 @@ impl<'a> Reader<'a> {
         if let Some(visibility) = ["private", "public", "nested"].into_iter().find(|word| self.eat_word(word)) {
             op = op.attr("sym_visibility", visibility);
         }
-        op = op.attr("sym_name", self.symbol()?);
+        let name = self.symbol()?;
+        op = op.attr("sym_name", &name);
         let mut parameters = Vec::new();
         let inputs = self.delimited("(", ")", |reader| reader.func_argument(&mut parameters))?;
         let results = match self.eat("->") {
@@ -44,11 +45,14 @@ impl<'a> Reader<'a> {
         }
         let types = |list: &[(Type, Option<Attr>)]| list.iter().map(|item| item.0).collect::<Vec<_>>();
         op = op.attr("function_type", Type::function(&types(&inputs), &types(&results)));
-        op = op.attrs(self.keyword_attrs()?.iter().copied());
+        let attrs = self.keyword_attrs()?;
+        op = op.attrs(attrs.iter().copied());
         if !self.sees(b'{') {
             return Ok(op.region([]));
         }
-        let blocks = self.isolated_region(&parameters)?;
+        self.function_depth = self.depth + 1;
+        let may_prune = crate::entry::may_prune(&name, attrs.iter().any(|entry| entry.0 == names::ENTRY_FUNCTION));
+        let blocks = self.isolated_region(&parameters, may_prune)?;
         if blocks.is_empty() {
             Err(b.loc().error("this function's body is empty").help("end it with a return"))
         } else {

@@ -10,6 +10,7 @@ mod builtin_ops;
 mod cursor;
 mod dense;
 mod executor_ops;
+mod flat_graph;
 mod locations;
 mod ops;
 mod scope;
@@ -17,10 +18,10 @@ mod types;
 
 use std::rc::Rc;
 
-use ir::{Attr, Builder, Loc, Map, Module, Op, Result, Type};
+use ir::{Attr, Builder, Loc, Map, Module, Name, Op, Result, Type};
 use rayon::prelude::*;
 
-use crate::Rigor;
+use crate::{Kind, Rigor};
 use aliases::Aliases;
 use cursor::Lines;
 use ops::Tail;
@@ -48,7 +49,17 @@ pub fn read(source: Source) -> Result<Module> {
 }
 
 pub fn read_with(source: Source, rigor: Rigor) -> Result<Module> {
-    let mut reader = Reader::new(source);
+    read_module(Reader::new(source), rigor)
+}
+
+/// Like [`read`], for a module that is to be compiled. If all its graphs are plain, each becomes the list of the ops
+/// that lead to its fetch or to one that `is_root` accepts.
+pub fn read_flattened(source: Source, is_root: fn(Op) -> bool) -> Result<Module> {
+    read_module(Reader { flat: Some(is_root), ..Reader::new(source) }, Rigor::Strict).or_else(|_| read(source))
+}
+
+fn read_module(mut reader: Reader, rigor: Rigor) -> Result<Module> {
+    let source = reader.source;
     reader.eat("\u{feff}");
     let module = Module::new(Loc::file(source.file, source.first_line, 1));
     while reader.peek().is_some() {
@@ -93,7 +104,12 @@ struct Reader<'a> {
     at: usize,
     lines: Lines,
     depth: usize,
+    /// The depth of the ops that are directly in the current function.
+    function_depth: usize,
+    /// If graphs are to be flattened: which ops to keep though nothing needs them.
+    flat: Option<fn(Op) -> bool>,
     aliases: Aliases<'a>,
+    known_names: Map<&'static [u8], (Kind, Name)>,
     scope: Scope<'a>,
     known_types: Map<&'a [u8], Type>,
     known_dictionaries: Map<&'a [u8], Attr>,
@@ -109,6 +125,9 @@ impl<'a> Reader<'a> {
             at: 0,
             lines: Lines::default(),
             depth: 0,
+            function_depth: 0,
+            flat: None,
+            known_names: Map::default(),
             aliases: Aliases::default(),
             scope: Scope::default(),
             known_types: Map::default(),
@@ -137,7 +156,8 @@ impl<'a> Reader<'a> {
         }
         // Each guess sees only the text up to the next, so that wrong guesses cannot cost quadratic time.
         let ends = starts.par_iter().skip(1).map(|next| next.0).chain([source.text.len()]);
-        let fresh = || Reader { aliases: aliases.clone(), depth, ..Reader::new(source) };
+        let flat = self.flat;
+        let fresh = || Reader { aliases: aliases.clone(), depth, flat, ..Reader::new(source) };
         let read = |reader: &mut Reader<'a>, (&(start, lines), end): (&(usize, Lines), usize)| {
             (reader.at, reader.lines, reader.depth, reader.scope) = (start, lines, depth, Scope::default());
             reader.source.text = &source.text[..end];

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ir::{Attr, Builder, Few, Located, Name, NewOp, Op, Result, Type};
+use ir::{Attr, Builder, Few, Loc, Located, Name, NewOp, Op, Result, Type};
 
 use super::Reader;
 use super::scope::Named;
@@ -16,7 +16,28 @@ pub struct Tail {
     results: Vec<Type>,
 }
 
+/// The name, the offset and the size of each group of an op's results.
+pub type ResultNames<'a> = Few<(&'a [u8], usize, u32)>;
+
 impl<'a> Reader<'a> {
+    /// Reads an op of a block, or a graph that is to become many.
+    pub fn statement(&mut self, position: Builder) -> Result<()> {
+        let start = self.offset();
+        if let Some(is_root) = self.flat.filter(|_| self.depth == self.function_depth) {
+            let names = self.result_names()?;
+            if self.eat_word("tf_executor.graph") {
+                let (fetched, before) = (self.flat_graph(position, is_root)?, self.scope.fetched.len() as u32);
+                self.scope.fetched.extend(&fetched);
+                return self.define_groups(&names, position.loc(), fetched.len(), |first, count| Named::Fetched {
+                    first: before + first,
+                    count,
+                });
+            }
+            self.at = start;
+        }
+        self.op(position).map(drop)
+    }
+
     /// Reads an op, and adds it at the builder's position.
     pub fn op(&mut self, position: Builder) -> Result<Op> {
         let start = self.offset();
@@ -29,17 +50,29 @@ impl<'a> Reader<'a> {
         let b = position.at(self.loc_at(name_offset));
         let op = if self.sees(b'"') { self.generic_op(b)? } else { self.custom_op(b)? };
         self.apply_stated_location(op)?;
+        self.define_groups(&groups, op.loc(), op.num_results(), |first, count| Named::Results { op, first, count })?;
+        Ok(op)
+    }
 
-        let named: u64 = groups.iter().map(|group| u64::from(group.2)).sum();
-        if !groups.is_empty() && named != op.num_results() as u64 {
-            return Err(op.error(format_args!("has {} results, but {named} are named", op.num_results())));
+    /// Gives names to all of `total` results, or to none; `group` makes the meaning of a range of them.
+    #[inline]
+    pub fn define_groups(
+        &mut self,
+        names: &ResultNames<'a>,
+        loc: Loc,
+        total: usize,
+        group: impl Fn(u32, u32) -> Named,
+    ) -> Result<()> {
+        let named: u64 = names.iter().map(|group| u64::from(group.2)).sum();
+        if !names.is_empty() && named != total as u64 {
+            return Err(loc.error(format_args!("this op has {total} results, but {named} are named")));
         }
         let mut first = 0;
-        for (name, offset, count) in groups {
-            self.define(name, offset, Named::Results { op, first, count })?;
+        for &(name, offset, count) in names {
+            self.define(name, offset, group(first, count))?;
             first += count;
         }
-        Ok(op)
+        Ok(())
     }
 
     pub fn apply_stated_location(&mut self, op: Op) -> Result<()> {
@@ -49,8 +82,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// `%a, %b:2 =`, as the name, offset and size of each group.
-    fn result_names(&mut self) -> Result<Few<(&'a [u8], usize, u32)>> {
+    /// `%a, %b:2 =`
+    pub fn result_names(&mut self) -> Result<ResultNames<'a>> {
         let mut groups = Few::new();
         if self.sees(b'%') {
             while groups.is_empty() || self.eat(",") {
@@ -64,16 +97,8 @@ impl<'a> Reader<'a> {
 
     /// `"name"(operands) [successors] <{properties}> (regions) {attributes} : type`
     pub fn generic_op(&mut self, b: Builder) -> Result<Op> {
-        let (start, name) = (self.offset(), self.quoted_name()?);
-        let kind = crate::op::kind_of(Name::new(&name));
-        if !name.split_once('.').is_some_and(|(dialect, op)| !dialect.is_empty() && !op.is_empty())
-            || name.contains('\0')
-        {
-            return Err(self
-                .error_at(start, format_args!("'{name}' is not the name of an op"))
-                .help("write it like \"tf.Add\""));
-        }
-        let mut op = if kind == Kind::Unknown { b.op(Name::new(&name)) } else { b.op(kind) };
+        let (kind, name) = self.op_name()?;
+        let mut op = if kind == Kind::Unknown { b.op(name) } else { b.op(kind) };
         let operands = self.parenthesized_operands()?;
         let (tail_start, line) = (self.offset(), self.rest_of_line());
         let tail = if let Some(known) = self.known_tails.get(line) {
@@ -89,6 +114,27 @@ impl<'a> Reader<'a> {
         };
         let operands = self.typed(&operands, &tail.inputs)?;
         Ok(op.operands(operands).attrs(tail.attrs.iter().copied()).results(tail.results.iter().copied()).build())
+    }
+
+    fn op_name(&mut self) -> Result<(Kind, Name)> {
+        let (start, text) = (self.offset(), self.string()?);
+        if let Some(&known) = self.known_names.get(&*text) {
+            return Ok(known);
+        }
+        let has_dialect =
+            |name: &&str| name.split_once('.').is_some_and(|(dialect, op)| !dialect.is_empty() && !op.is_empty());
+        let Some(name) =
+            std::str::from_utf8(&text).ok().filter(|name| has_dialect(name) && !name.contains('\0')).map(Name::new)
+        else {
+            return Err(self
+                .error_at(start, format_args!("'{}' is not the name of an op", text.escape_ascii()))
+                .help("write it like \"tf.Add\""));
+        };
+        let kind = crate::op::kind_of(name);
+        if kind == Kind::Graph && self.flat.is_some() {
+            return Err(self.expected("a graph in its custom form"));
+        }
+        Ok(*self.known_names.entry(name.as_str().as_bytes()).or_insert((kind, name)))
     }
 
     /// The text up to the end of the line or the location that ends it; empty if that is far.
@@ -111,12 +157,9 @@ impl<'a> Reader<'a> {
         }
         if self.sees(b'(') {
             let isolated = kind.has(crate::Traits::ISOLATED);
-            let regions =
-                self.delimited(
-                    "(",
-                    ")",
-                    |reader| if isolated { reader.isolated_region(&[]) } else { reader.region(&[]) },
-                )?;
+            let regions = self.delimited("(", ")", |reader| {
+                if isolated { reader.isolated_region(&[], false) } else { reader.region(&[]) }
+            })?;
             (op, self_contained) = (regions.into_iter().fold(op, NewOp::region), false);
         }
         attrs.extend(self.optional_attrs()?);
@@ -146,7 +189,7 @@ impl<'a> Reader<'a> {
             Kind::UnrealizedCast | Kind::TensorCast => self.cast(b.op(kind))?,
             Kind::Branch => self.branch(b)?,
             Kind::CondBranch => self.cond_branch(b)?,
-            Kind::Graph => self.graph(b)?,
+            Kind::Graph if self.flat.is_none() => self.graph(b)?,
             Kind::Island => return self.island(b),
             Kind::ExecSwitch | Kind::ExecMerge | Kind::ExecLoopCond | Kind::ExecExit => self.node(b.op(kind), kind)?,
             Kind::ExecSwitchN => self.switch_n(b)?,

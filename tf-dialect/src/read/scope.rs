@@ -7,7 +7,23 @@ use super::Reader;
 #[derive(Clone, Copy)]
 pub enum Named {
     Arg(Value),
-    Results { op: Op, first: u32, count: u32 },
+    Results {
+        op: Op,
+        first: u32,
+        count: u32,
+    },
+    /// Like `Results`, for the island of a flat graph that `op` was in; the result after the op's last is its control.
+    Node {
+        op: Op,
+        first: u32,
+        count: u32,
+        node: u32,
+    },
+    /// A range of the scope's `fetched`.
+    Fetched {
+        first: u32,
+        count: u32,
+    },
 }
 
 /// The names in one function.
@@ -18,6 +34,22 @@ pub struct Scope<'a> {
     order: Vec<&'a [u8]>,
     /// The blocks of the innermost region; one that is not defined yet has the offset of its first use.
     blocks: IndexMap<&'a [u8], (Block, Option<usize>)>,
+    /// The results of flat graphs.
+    pub fetched: Vec<Value>,
+    /// Whether the nodes that nothing needs may be dropped from a flat graph.
+    pub may_prune: bool,
+}
+
+impl Scope<'_> {
+    pub fn mark(&self) -> usize {
+        self.order.len()
+    }
+
+    pub fn forget_since(&mut self, mark: usize) {
+        for name in self.order.drain(mark..) {
+            self.values.remove(name);
+        }
+    }
 }
 
 /// A use of a value, with its offset.
@@ -43,13 +75,28 @@ impl<'a> Reader<'a> {
     }
 
     /// `%name` or `%name#1`
+    #[inline]
     pub fn operand(&mut self) -> Result<Operand> {
+        let start = self.offset();
+        self.node_output()?
+            .map(|value| (value, start))
+            .map_err(|_| self.error_at(start, "a control cannot be an operand of this op"))
+    }
+
+    /// A value, or the position in a flat graph of the node whose control this is.
+    #[inline]
+    pub fn node_output(&mut self) -> Result<Result<Value, usize>> {
         let (start, name) = (self.offset(), self.name_after("%", "a value")?);
         let index: u32 = if self.eat("#") { self.count()? } else { 0 };
         match self.scope.values.get(name).copied() {
-            Some(Named::Arg(value)) if index == 0 => Ok((value, start)),
-            Some(Named::Results { op, first, count }) if index < count => {
-                Ok((op.result((first + index) as usize), start))
+            Some(Named::Arg(value)) if index == 0 => Ok(Ok(value)),
+            Some(Named::Results { op, first, count }) if index < count => Ok(Ok(op.result((first + index) as usize))),
+            Some(Named::Node { op, first, count, node }) if index < count => {
+                let index = (first + index) as usize;
+                Ok(if index < op.num_results() { Ok(op.result(index)) } else { Err(node as usize) })
+            }
+            Some(Named::Fetched { first, count }) if index < count => {
+                Ok(Ok(self.scope.fetched[(first + index) as usize]))
             }
             Some(_) => Err(self.error_at(start, format_args!("%{} has no result #{index}", name.escape_ascii()))),
             None => {
@@ -118,8 +165,8 @@ impl<'a> Reader<'a> {
     }
 
     /// A region that cannot see the values around it.
-    pub fn isolated_region(&mut self, parameters: &[Parameter<'a>]) -> Result<Few<Block>> {
-        let outer = std::mem::take(&mut self.scope);
+    pub fn isolated_region(&mut self, parameters: &[Parameter<'a>], may_prune: bool) -> Result<Few<Block>> {
+        let outer = std::mem::replace(&mut self.scope, Scope { may_prune, ..Scope::default() });
         let blocks = self.region(parameters);
         self.scope = outer;
         blocks
@@ -128,11 +175,9 @@ impl<'a> Reader<'a> {
     /// `{ ... }`. The `parameters` that the op declared are those of the first block.
     pub fn region(&mut self, parameters: &[Parameter<'a>]) -> Result<Few<Block>> {
         self.expect("{")?;
-        let (outer_names, outer_blocks) = (self.scope.order.len(), std::mem::take(&mut self.scope.blocks));
+        let (outer_names, outer_blocks) = (self.scope.mark(), std::mem::take(&mut self.scope.blocks));
         let blocks = self.nested(|reader| reader.blocks(parameters))?;
-        for name in self.scope.order.drain(outer_names..) {
-            self.scope.values.remove(name);
-        }
+        self.scope.forget_since(outer_names);
         let labels = std::mem::replace(&mut self.scope.blocks, outer_blocks);
         match labels.iter().find_map(|(name, (_, pending))| Some((name, (*pending)?))) {
             Some((name, offset)) => {
@@ -150,7 +195,7 @@ impl<'a> Reader<'a> {
         let mut end = blocks.last().copied().map(Builder::at_end);
         while !self.eat("}") {
             match end {
-                Some(end) if !self.sees(b'^') => _ = self.op(end)?,
+                Some(end) if !self.sees(b'^') => self.statement(end)?,
                 _ => {
                     blocks.push(self.block_header()?);
                     end = blocks.last().copied().map(Builder::at_end);

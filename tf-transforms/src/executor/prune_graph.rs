@@ -13,8 +13,7 @@ pub const PASS: Pass = Pass::per_function_with_options(
 );
 
 fn run(func: Func, options: Options) -> Result<()> {
-    // A whole V1 graph imported without feeds and fetches may be asked for any of its nodes later.
-    if func.symbol() == "main" && !func.has_attr("tf.entry_function") {
+    if !tf_dialect::entry::may_prune(func.symbol(), func.has_attr(names::ENTRY_FUNCTION)) {
         return Ok(());
     }
     let preserved: Vec<Name> = options.list("ops-to-preserve").map(Name::new).collect();

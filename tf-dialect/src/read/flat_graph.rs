@@ -1,0 +1,93 @@
+//! Reads a graph of single-op islands straight into a list of its live ops.
+//!
+//! Compilation begins by pruning each graph and dissolving its islands, so building them, two more ops and a block for
+//! each node, is most of the cost of reading and all wasted. Anything unusual is an error here, upon which the caller
+//! reads the text again in the ordinary way.
+
+use std::ops::Range;
+
+use ir::{Builder, Op, Result, Value};
+
+use super::Reader;
+use super::ops::ResultNames;
+use super::scope::Named;
+use crate::TfType;
+
+struct Node {
+    op: Op,
+    /// Its control inputs, as positions in the list of all edges.
+    controls: Range<usize>,
+}
+
+impl<'a> Reader<'a> {
+    /// Reads what follows `tf_executor.graph`, and returns the fetched values.
+    pub fn flat_graph(&mut self, position: Builder, is_root: fn(Op) -> bool) -> Result<Vec<Value>> {
+        self.expect("{")?;
+        let outer_names = self.scope.mark();
+        let (mut nodes, mut edges) = (Vec::<Node>::new(), Vec::new());
+        while !self.eat_word("tf_executor.fetch") {
+            let (names, first_edge) = (self.result_names()?, edges.len());
+            let start = self.offset();
+            let b = position.at(self.loc_at(start));
+            self.expect("tf_executor.island")?;
+            if self.eat("(") {
+                while self.sees(b'%') || self.eat(",") {
+                    edges.push(self.node_output()?.err().ok_or_else(|| self.expected("a control"))?);
+                }
+                self.expect(")")?;
+            }
+            self.expect_word("wraps")?;
+            let op = self.generic_op(b)?;
+            self.apply_stated_location(op)?;
+            // References mean a session graph, whose islands are needed.
+            if op.num_regions() > 0 || op.result_types().any(TfType::is_ref) {
+                return Err(self.expected("a plain op"));
+            }
+            self.define_node(names, op, nodes.len())?;
+            nodes.push(Node { op, controls: first_edge..edges.len() });
+        }
+
+        let outputs = if self.sees(b'%') { self.separated(Reader::node_output)? } else { Vec::new() };
+        let types =
+            if outputs.is_empty() { Vec::new() } else { self.expect(":").and_then(|()| self.separated(Reader::ty))? };
+        let actual = outputs.iter().map(|output| output.map_or_else(|_| crate::types::control(), Value::ty));
+        if !actual.eq(types) || !outputs.is_sorted_by_key(Result::is_err) {
+            return Err(self.expected("the types of the fetched values"));
+        }
+        self.stated_location()?;
+        self.expect("}")?;
+        self.stated_location()?;
+        self.scope.forget_since(outer_names);
+
+        let fetched: Vec<Value> = outputs.iter().copied().flatten().collect();
+        if self.scope.may_prune {
+            // This use keeps the fetched values alive.
+            let fetch = position.op(crate::Kind::Fetch).operands(fetched.iter().copied()).build();
+            prune(&nodes, &edges, outputs.iter().filter_map(|output| output.err()), is_root);
+            fetch.erase();
+        }
+        Ok(fetched)
+    }
+
+    /// An island has its op's results and then a control.
+    fn define_node(&mut self, names: ResultNames<'a>, op: Op, node: usize) -> Result<()> {
+        self.define_groups(&names, op.loc(), op.num_results() + 1, |first, count| Named::Node {
+            op,
+            first,
+            count,
+            node: node as u32,
+        })
+    }
+}
+
+fn prune(nodes: &[Node], edges: &[usize], fetched_controls: impl Iterator<Item = usize>, is_root: fn(Op) -> bool) {
+    let mut awaited = vec![false; nodes.len()];
+    fetched_controls.for_each(|node| awaited[node] = true);
+    for (index, Node { op, controls }) in nodes.iter().enumerate().rev() {
+        if awaited[index] || !op.is_unused() || is_root(*op) {
+            edges[controls.clone()].iter().for_each(|&earlier| awaited[earlier] = true);
+        } else {
+            op.erase();
+        }
+    }
+}
