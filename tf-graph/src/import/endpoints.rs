@@ -1,13 +1,13 @@
 //! Which tensors of the graph become the parameters and results of the entry function.
 
-use proto::tensorflow::attr_value::Value as Proto;
 use tf_dialect::prelude::*;
 
 use super::Library;
 use super::graph::{Graph, Node};
 use super::link::{Body, TensorName};
+use super::node::noted_type;
 use crate::model::placeholder_type;
-use crate::values::{read_shape, stated, tensors};
+use crate::values::tensors;
 use crate::{Endpoint, ImportOptions, Model, Signature, choices};
 
 /// The names of the entry function's parameters, results and targets.
@@ -159,8 +159,3 @@ impl<'a> Finder<'a, '_> {
     }
 }
 
-/// An output's type with the shape that the front end noted for it.
-fn noted_type(def: &proto::tensorflow::NodeDef, index: usize, ty: Type) -> Type {
-    let Some(Proto::List(noted)) = stated(def, "_output_shapes") else { return ty };
-    noted.shape.get(index).and_then(|shape| read_shape(shape).ok()?).map_or(ty, |shape| ty.with_shape(&shape))
-}

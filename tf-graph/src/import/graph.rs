@@ -24,6 +24,7 @@ pub struct Node {
     pub outputs: Few<Type>,
 }
 
+#[derive(Default)]
 pub struct Graph {
     /// The parameters, and then the rest in the order of the file, which is the order in which they were made.
     pub nodes: Vec<Node>,
@@ -31,6 +32,8 @@ pub struct Graph {
     pub results: Vec<Port>,
     /// Nodes that must run though no result needs them.
     pub targets: Vec<NodeId>,
+/// The nodes that describe TPU clusters. They are kept, but nothing waits for them.
+pub descriptions: Vec<NodeId>,
     /// The library's functions that the nodes name.
     pub callees: Vec<usize>,
 }

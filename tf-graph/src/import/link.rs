@@ -106,9 +106,7 @@ impl<'a> Body<'a> {
         let mut graph = Graph {
             nodes,
             num_parameters: self.fed.len(),
-            results: Vec::new(),
-            targets: Vec::new(),
-            callees: Vec::new(),
+            ..Graph::default()
         };
         let (mut linker, mut outputs) = (Linker { body: self, nodes: vec![None; self.defs.len()] }, 0);
         for index in (0..self.defs.len()).filter(|&index| needed[index]) {
@@ -130,7 +128,7 @@ impl<'a> Body<'a> {
             );
             linker.nodes[index] = Some((graph.add(node), output_groups));
             if describes_cluster(&self.defs[index]) {
-                graph.targets.push(graph.nodes.len() - 1);
+                graph.descriptions.push(graph.nodes.len() - 1);
             }
         }
         for (index, def) in self.defs.iter().enumerate() {
@@ -141,7 +139,7 @@ impl<'a> Body<'a> {
         }
         let (results, targets) = linker.resolve(roots.iter().copied(), Loc::unknown())?;
         graph.results = results.into_vec();
-        graph.targets.extend(targets);
+        graph.targets = targets.into_vec();
         split_quantized_constants(&mut graph);
         mark_custom_ops_without_effects(&mut graph);
         Ok(graph)

@@ -9,7 +9,7 @@ use tf_dialect::{limits, types};
 
 use super::Library;
 use super::graph::Node;
-use crate::values::{self, Fault, read_dtype, stated};
+use crate::values::{self, Fault, read_dtype, read_shape, stated};
 
 /// Stands for an op that is not TensorFlow's own, until it is known whether the outputs need it.
 pub const CUSTOM_OP: &str = "tf.CustomOp";
@@ -200,7 +200,11 @@ fn refine_types(def: &NodeDef, node: &mut Node) {
             node.kind = Kind::Identity;
             node.attrs.retain(|entry| entry.0 != "shape");
         }
-        Kind::If | Kind::Case => node.attrs.retain(|entry| entry.0 != "output_shapes"),
+        // Shape inference does not see through these.
+Kind::Switch | Kind::Merge | Kind::Enter | Kind::Exit => {
+node.outputs.iter_mut().enumerate().for_each(|(index, ty)| *ty = noted_type(def, index, *ty));
+}
+Kind::If | Kind::Case => node.attrs.retain(|entry| entry.0 != "output_shapes"),
         kind => {
             let name = if kind == Kind::InfeedDequeueTuple { "shapes" } else { "output_shapes" };
             let describes_results = kind.def().attr(name).is_some_and(|attr| attr.derived);
@@ -214,6 +218,12 @@ fn refine_types(def: &NodeDef, node: &mut Node) {
             }
         }
     }
+}
+
+/// An output's type with the shape that the front end noted for it.
+pub fn noted_type(def: &NodeDef, index: usize, ty: Type) -> Type {
+    let Some(Proto::List(noted)) = stated(def, "_output_shapes") else { return ty };
+    noted.shape.get(index).and_then(|shape| read_shape(shape).ok()?).map_or(ty, |shape| ty.with_shape(&shape))
 }
 
 /// How many tensors an input or output stands for.

@@ -22,12 +22,8 @@ pub fn write(graph: &mut Graph, body: Block) -> Result<Vec<Value>> {
         ensure!(contexts.of_port(*port) == Some(ROOT), node, "is inside a branch or a loop, so it does not always have one value";
             "choose an --output after the conditional or the loop");
     }
-    for &target in graph
-        .targets
-        .iter()
-        .filter(|&&target| !matches!(graph.nodes[target].kind, Kind::TPUCompilationResult | Kind::TPUReplicateMetadata))
-    {
-        ensure!(contexts.of_node[target].is_none_or(|context| context == ROOT), graph.nodes[target], "is inside a branch or a loop";
+    for &target in &graph.targets {
+ensure!(contexts.of_node[target].is_none_or(|context| context == ROOT), graph.nodes[target], "is inside a branch or a loop";
             "choose an --output after the conditional or the loop");
     }
     let count = graph.nodes.len();
@@ -42,7 +38,7 @@ pub fn write(graph: &mut Graph, body: Block) -> Result<Vec<Value>> {
     };
     body.args().for_each(|arg| writer.values[arg.index()].push(arg));
     let targets: Vec<NodeId> =
-        graph.targets.iter().copied().filter(|&target| contexts.of_node[target] == Some(ROOT)).collect();
+        graph.targets.iter().chain(&graph.descriptions).copied().filter(|&target| contexts.of_node[target] == Some(ROOT)).collect();
     writer.part(Builder::at_end(body), ROOT, &graph.results, &targets)
 }
 
