@@ -52,7 +52,7 @@ fn coarsen(graph: Op, clusters_in: &Map<&str, IndexSet<Cluster>>) -> Result<()> 
     for (island, op) in graph.body().ops().filter_map(|island| Some((island, wrapped(island)?))) {
         // A call or a loop with no mark of its own joins the cluster that its functions' ops are in.
         let mut of_callee = None;
-        if cluster_of(op).is_none() && !clusters.is_empty() {
+        if cluster_of(op).is_none() && !clusters.is_empty() && !op.is(Kind::TPUPartitionedCall) {
             for_each_reference(op, |symbol| {
                 let inside = symbol.as_symbol().and_then(|name| clusters_in.get(name));
                 of_callee =

@@ -131,12 +131,13 @@ fn graph(entry: Func) -> Result<Vec<NodeDef>> {
         nodes.push(effects);
     }
     // In a session graph an effect may lie in a branch, and what waited for it would be dead with that branch.
-let is_session = nodes.iter().any(|node| matches!(&*node.op, "Switch" | "RefSwitch" | "_SwitchN"));
-let awaited = if is_session { &[] } else { &controls[..] };
-for (name, ports) in outputs {
+    let is_session = nodes.iter().any(|node| matches!(&*node.op, "Switch" | "RefSwitch" | "_SwitchN"));
+    let awaited = if is_session { &[] } else { &controls[..] };
+    for (name, ports) in outputs {
         let filler = ports[ports.len() - 1];
         let positions: Vec<usize> = ports.into_iter().filter_map(|port| port.or(filler)).collect();
-        let input = positions.iter().map(|&position| results[position].clone()).chain(awaited.iter().cloned()).collect();
+        let input =
+            positions.iter().map(|&position| results[position].clone()).chain(awaited.iter().cloned()).collect();
         let mut dtypes =
             positions.iter().map(|&position| Ok(Proto::Type(entry.output_types()[position].dtype() as i32)));
         let (op, dtypes) = if positions.len() == 1 {

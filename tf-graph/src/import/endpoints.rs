@@ -158,4 +158,3 @@ impl<'a> Finder<'a, '_> {
         Ok((format!("{}:{}", def.name, name.index), tensor, Some(ty)))
     }
 }
-

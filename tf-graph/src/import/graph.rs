@@ -32,8 +32,8 @@ pub struct Graph {
     pub results: Vec<Port>,
     /// Nodes that must run though no result needs them.
     pub targets: Vec<NodeId>,
-/// The nodes that describe TPU clusters. They are kept, but nothing waits for them.
-pub descriptions: Vec<NodeId>,
+    /// The nodes that describe TPU clusters. They are kept, but nothing waits for them.
+    pub descriptions: Vec<NodeId>,
     /// The library's functions that the nodes name.
     pub callees: Vec<usize>,
 }

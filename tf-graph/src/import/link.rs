@@ -103,11 +103,7 @@ impl<'a> Body<'a> {
         let needed = self.needed(roots)?;
         let parameter = |(name, &ty): (&TensorName, &Type)| Node::new(Kind::_Arg, Loc::node(name.node), &[], &[ty]);
         let nodes = self.fed.iter().map(parameter).collect();
-        let mut graph = Graph {
-            nodes,
-            num_parameters: self.fed.len(),
-            ..Graph::default()
-        };
+        let mut graph = Graph { nodes, num_parameters: self.fed.len(), ..Graph::default() };
         let (mut linker, mut outputs) = (Linker { body: self, nodes: vec![None; self.defs.len()] }, 0);
         for index in (0..self.defs.len()).filter(|&index| needed[index]) {
             let Converted { node, num_inputs, output_groups } =

@@ -201,10 +201,10 @@ fn refine_types(def: &NodeDef, node: &mut Node) {
             node.attrs.retain(|entry| entry.0 != "shape");
         }
         // Shape inference does not see through these.
-Kind::Switch | Kind::Merge | Kind::Enter | Kind::Exit => {
-node.outputs.iter_mut().enumerate().for_each(|(index, ty)| *ty = noted_type(def, index, *ty));
-}
-Kind::If | Kind::Case => node.attrs.retain(|entry| entry.0 != "output_shapes"),
+        Kind::Switch | Kind::Merge | Kind::Enter | Kind::Exit => {
+            node.outputs.iter_mut().enumerate().for_each(|(index, ty)| *ty = noted_type(def, index, *ty));
+        }
+        Kind::If | Kind::Case => node.attrs.retain(|entry| entry.0 != "output_shapes"),
         kind => {
             let name = if kind == Kind::InfeedDequeueTuple { "shapes" } else { "output_shapes" };
             let describes_results = kind.def().attr(name).is_some_and(|attr| attr.derived);

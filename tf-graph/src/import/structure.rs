@@ -23,7 +23,7 @@ pub fn write(graph: &mut Graph, body: Block) -> Result<Vec<Value>> {
             "choose an --output after the conditional or the loop");
     }
     for &target in &graph.targets {
-ensure!(contexts.of_node[target].is_none_or(|context| context == ROOT), graph.nodes[target], "is inside a branch or a loop";
+        ensure!(contexts.of_node[target].is_none_or(|context| context == ROOT), graph.nodes[target], "is inside a branch or a loop";
             "choose an --output after the conditional or the loop");
     }
     let count = graph.nodes.len();
@@ -37,8 +37,13 @@ ensure!(contexts.of_node[target].is_none_or(|context| context == ROOT), graph.no
         visits_left: FREE_VISITS + MOST_VISITS_PER_NODE * count,
     };
     body.args().for_each(|arg| writer.values[arg.index()].push(arg));
-    let targets: Vec<NodeId> =
-        graph.targets.iter().chain(&graph.descriptions).copied().filter(|&target| contexts.of_node[target] == Some(ROOT)).collect();
+    let targets: Vec<NodeId> = graph
+        .targets
+        .iter()
+        .chain(&graph.descriptions)
+        .copied()
+        .filter(|&target| contexts.of_node[target] == Some(ROOT))
+        .collect();
     writer.part(Builder::at_end(body), ROOT, &graph.results, &targets)
 }
 
