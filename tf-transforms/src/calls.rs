@@ -82,6 +82,7 @@ fn map_references(attr: Attr, replace: &mut dyn FnMut(Attr) -> Attr) -> Attr {
 }
 
 /// Whether `op` may run a function that it names. Cheaper than a look at its attributes.
+#[inline]
 pub fn may_name_functions(op: Op) -> bool {
     let kind = op.kind();
     kind == Kind::Unknown || kind.has(Traits::NAMES_FUNCTIONS)
@@ -177,7 +178,7 @@ impl CallGraph {
 /// The ops in `func` that refer to a function, each with that function.
 pub fn calls_in(symbols: &SymbolTable, func: Func) -> Vec<(Op, Func)> {
     let mut calls = Vec::new();
-    func.walk(|op| calls.extend(referenced_functions(symbols, op).into_iter().map(|callee| (op, callee))));
+    func.walk(|op| if may_name_functions(op) { calls.extend(referenced_functions(symbols, op).into_iter().map(|callee| (op, callee))) });
     calls
 }
 

@@ -96,7 +96,8 @@ impl Earlier {
 }
 
 fn ordered_operands(op: Op) -> Few<usize> {
-    let mut operands: Few<usize> = op.operands().map(|value| value.id()).collect();
+    let mut operands = Few::new();
+    op.operands().for_each(|value| operands.push(value.id()));
     // The order of a longer sum decides how it rounds.
     if operands.len() == 2 && op.kind().has(Traits::COMMUTATIVE) {
         operands.sort_unstable();

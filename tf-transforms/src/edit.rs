@@ -31,10 +31,10 @@ pub fn accepts_any_shape(user: Op) -> bool {
     }
 }
 
-/// `c + x` => `x + c`, so that rewrites need look on one side only.
+/// `c + x` => `x + c` for a commutative op, so that rewrites need look on one side only.
 pub(crate) fn move_constants_last(op: Op) {
     let is_constant = |value: &Value| value.def().is_some_and(|def| def.kind().has(Traits::CONSTANT));
-    if op.kind().has(Traits::COMMUTATIVE) && !op.operands().is_sorted_by_key(|value| is_constant(&value)) {
+    if op.operands().rev().skip_while(is_constant).any(|value| is_constant(&value)) {
         let (constants, others): (Vec<Value>, Vec<Value>) = op.operands().partition(is_constant);
         op.set_operands(others.into_iter().chain(constants));
     }

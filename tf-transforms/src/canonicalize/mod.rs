@@ -14,7 +14,7 @@ use tf_dialect::prelude::*;
 
 use crate::edit::{accepts_any_shape, move_constants_last, placement_attrs};
 use crate::effects::is_dead;
-use crate::fold::{Folded, fold};
+use crate::fold::{Folded, fold, may_fold};
 
 /// The options are those that tf-opt's tests pass. None matters here, as the pass always runs to the end.
 pub const PASS: Pass = Pass::per_function_with_options(
@@ -75,16 +75,18 @@ impl Rewriter {
         if is_dead(op) {
             return self.erase(op);
         }
-        if self.fold(op).is_none() {
-            self.rewrite(op);
+        let kind = op.kind();
+        if kind.has(Traits::CONSTANT) || (may_fold(kind) && self.fold(op).is_some()) {
+            return;
         }
+        if kind.has(Traits::COMMUTATIVE) {
+            move_constants_last(op);
+        }
+        self.rewrite(op);
     }
 
     fn fold(&mut self, op: Op) -> Applied {
-        let Some(folded) = fold(op, &|value| value.constant_attr()) else {
-            move_constants_last(op);
-            return None;
-        };
+        let folded = fold(op, &|value| value.constant_attr())?;
         let materialize = |(folded, result): (Folded, Value)| match folded {
             Folded::Value(value) => value,
             Folded::Constant(_) if result.is_unused() => result,

@@ -20,9 +20,15 @@ pub enum Folded {
 /// Tells which values are known to be constants.
 pub type Constants<'a> = &'a dyn Fn(Value) -> Option<Attr>;
 
+/// Whether [`fold`] can succeed for an op of this kind.
+#[inline]
+pub fn may_fold(kind: Kind) -> bool {
+    matches!(kind, Kind::Empty | Kind::VariableShape) || (kind.has(Traits::PURE) && !kind.has(Traits::NO_CONSTANT_FOLD))
+}
+
 /// All results of `op`, if they follow from its types and its constant operands.
 pub fn fold(op: Op, constants: Constants) -> Option<Few<Folded>> {
-    if op.num_operands() == 0 || op.num_results() == 0 {
+    if !may_fold(op.kind()) || op.num_operands() == 0 || op.num_results() == 0 {
         return None;
     }
     let tensor = |value: Value| constants(value)?.as_tensor();
