@@ -8,7 +8,7 @@ use ir::{Op, Type};
 use tf_dialect::{Tensor, TfOp, TfType};
 
 /// No tensor of more elements is computed, unless it is a splat.
-const MAX_FOLDED_ELEMENTS: usize = 1 << 16;
+const MAX_FOLDED_ELEMENTS: usize = 1 << 19;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {

@@ -5,6 +5,7 @@
 
 pub mod attrs;
 mod build;
+pub mod calls;
 mod dtype;
 pub mod entry;
 pub mod limits;

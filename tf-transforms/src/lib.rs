@@ -1,7 +1,6 @@
 //! Analyses and general rewrites of TensorFlow programs.
 
 pub mod aliases;
-pub mod calls;
 pub mod canonicalize;
 pub mod control_flow;
 pub mod cse;
@@ -14,6 +13,8 @@ pub mod one_use;
 pub mod shapes;
 pub mod side_effects;
 pub mod symbol_dce;
+
+pub use tf_dialect::calls;
 
 /// Every pass and pipeline of this crate that `bridge opt` offers.
 pub const PASSES: &[ir::Pass] = &[

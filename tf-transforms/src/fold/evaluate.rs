@@ -1,17 +1,25 @@
-//! Folding, and finding static shapes, through an op's lowering rule.
+//! Folding, and finding static shapes, through an op's lowering rule: whatever can be lowered can be evaluated.
 
+use std::cell::RefCell;
+
+use ir::Name;
+use phase2_lowering::{Want, evaluate};
 use tf_dialect::prelude::*;
 
 use super::{Constants, Folded, filled};
 
+/// Results up to this size always fold, and larger ones if they are at most twice the size of the operands.
+const SMALL_RESULT_BYTES: i64 = 8 << 10;
+const MOST_OPERAND_BYTES: i64 = 128 << 20;
+
 /// Whether the op's results are a function of its operands' values that is the same on every device.
 pub(crate) fn may_evaluate(op: Op) -> bool {
     let kind = op.kind();
-    let placed = |prefix: &&str| kind.name().starts_with(prefix);
+    let is_named = |prefix: &&str| kind.name().starts_with(prefix);
     kind.has(Traits::PURE)
         && !kind.traits().intersects(Traits::NO_CONSTANT_FOLD | Traits::NAMES_FUNCTIONS | Traits::CONSTANT)
-        && op.is_tf()
-        && !["tf.Stateless", "tf.TPU", "tf.Xla", "tf._"].iter().any(placed)
+        && is_named(&"tf.")
+        && !["tf.Stateless", "tf.TPU", "tf.Xla", "tf._"].iter().any(is_named)
 }
 
 pub(super) fn constant_results(op: Op, constants: Constants) -> Option<Few<Folded>> {
@@ -19,10 +27,58 @@ pub(super) fn constant_results(op: Op, constants: Constants) -> Option<Few<Folde
     if op.result_types().all(is_empty) && op.kind().has(Traits::REGISTERED) && may_evaluate(op) {
         return op.result_types().map(|ty| filled(ty, 0).map(Folded::from)).collect();
     }
-    let _ = constants;
-    None
+    op.operands().all(|value| constants(value).is_some()).then_some(())?;
+    let operands: Few<Operand> = op.operands().map(|value| known(constants(value)?)).collect::<Option<_>>()?;
+    let operand_bytes = total_bytes(operands.iter().map(|operand| operand.0))?;
+    (may_evaluate(op) && operand_bytes <= MOST_OPERAND_BYTES).then_some(())?;
+    let stated = total_bytes(op.result_types());
+    let result_bytes = stated
+        .or_else(|| total_bytes(remembered(op, operands.clone(), Want::Shapes)?.iter().map(|result| result.0)))?;
+    // A range is no use to a shape rule or to XLA until it is spelled out.
+    let allowance = if op.is(Kind::Range) { MOST_OPERAND_BYTES >> 7 } else { SMALL_RESULT_BYTES };
+    (result_bytes <= allowance.max(2 * operand_bytes)).then_some(())?;
+    let results = remembered(op, operands, Want::Values)?;
+    let constant =
+        |(&(ty, value), stated): (&Operand, Type)| value.filter(|_| tf_dialect::types::compatible(ty, stated));
+    results.iter().zip(op.result_types()).map(|pair| constant(pair).map(Folded::Constant)).collect()
 }
 
-pub(crate) fn result_shapes(_op: Op, _constants: Constants) -> Option<Few<Option<Few<i64>>>> {
-    None
+/// The shapes of the results of an op whose operands have static shapes.
+pub(crate) fn result_shapes(op: Op, constants: Constants) -> Option<Few<Option<Few<i64>>>> {
+    let applies = op.kind() != Kind::Unknown && !op.kind().has(Traits::NAMES_FUNCTIONS);
+    (applies && op.operand_types().all(|ty| ty.static_shape().is_some())).then_some(())?;
+    // Only integers decide shapes; leaving other values out lets more ops share an answer.
+    let operand = |value: Value| {
+        value.dtype().is_integer().then(|| known(constants(value)?)).flatten().unwrap_or((value.ty(), None))
+    };
+    let results = remembered(op, op.operands().map(operand).collect(), Want::Shapes)?;
+    Some(results.iter().map(|result| result.0.shape().map(Few::from_slice)).collect())
+}
+
+/// A static type, with the value if that is known.
+type Operand = (Type, Option<Attr>);
+
+fn known(constant: Attr) -> Option<Operand> {
+    Some((constant.as_tensor()?.ty(), Some(constant)))
+}
+
+fn total_bytes(mut types: impl Iterator<Item = Type>) -> Option<i64> {
+    types.try_fold(0i64, |total, ty| total.checked_add(ty.num_elements()?.checked_mul(ty.element_bytes()? as i64)?))
+}
+
+/// Evaluates an op, unless an equal one has been. Models repeat their layers, so most have.
+fn remembered(op: Op, operands: Few<Operand>, want: Want) -> Option<Few<Operand>> {
+    type Question = (Name, Vec<(Name, Attr)>, Few<Operand>, Few<Type>, bool);
+    thread_local!(static ANSWERS: RefCell<Map<Question, Option<Few<Operand>>>> = RefCell::default());
+    let question =
+        (op.name(), op.attrs().to_vec(), operands, op.result_types().collect(), matches!(want, Want::Values));
+    if let Some(answer) = ANSWERS.with_borrow(|answers| answers.get(&question).cloned()) {
+        return answer;
+    }
+    let inputs: Few<_> = question.2.iter().map(|&(ty, value)| (ty, value.and_then(Attr::as_tensor))).collect();
+    let results = evaluate(op, &inputs, want).filter(|results| results.len() == op.num_results());
+    let answer = results
+        .map(|results| results.into_iter().map(|(ty, value)| (ty, value.map(|value| value.to_attr()))).collect());
+    ANSWERS.with_borrow_mut(|answers| answers.insert(question, answer.clone()));
+    answer
 }

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use tf_dialect::calls::callee;
 use tf_dialect::prelude::*;
-use tf_transforms::calls::callee;
 
 use super::{Choice, Origin, annotations};
 

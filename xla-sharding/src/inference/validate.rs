@@ -1,8 +1,8 @@
 //! Refuses shardings that XLA could not compile, at the op that states them.
 
 use ir::par_map;
+use tf_dialect::calls::functions_reached_from;
 use tf_dialect::prelude::*;
-use tf_transforms::calls::functions_reached_from;
 
 use super::{annotations, device_function, explain, recorded};
 use crate::Sharding;

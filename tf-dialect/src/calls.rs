@@ -1,7 +1,7 @@
 //! Which ops refer to which functions.
 
+use crate::prelude::*;
 use ir::AttrView;
-use tf_dialect::prelude::*;
 
 /// The name of the attribute that holds the callee, if `op` calls one function once with its operands.
 pub fn callee_attr(op: Op) -> Option<&'static str> {
@@ -75,7 +75,7 @@ fn map_references(attr: Attr, replace: &mut dyn FnMut(Attr) -> Attr) -> Attr {
         }
         AttrView::Opaque { .. } => attr.as_func().filter(|func| !func.0.is_empty()).map_or(attr, |(name, attrs)| {
             let mapped = (replace(Attr::symbol(name)).as_symbol().unwrap_or(name), map_references(attrs, replace));
-            if mapped == (name, attrs) { attr } else { tf_dialect::attrs::func(mapped.0, mapped.1) }
+            if mapped == (name, attrs) { attr } else { crate::attrs::func(mapped.0, mapped.1) }
         }),
         _ => attr,
     }
@@ -178,7 +178,11 @@ impl CallGraph {
 /// The ops in `func` that refer to a function, each with that function.
 pub fn calls_in(symbols: &SymbolTable, func: Func) -> Vec<(Op, Func)> {
     let mut calls = Vec::new();
-    func.walk(|op| if may_name_functions(op) { calls.extend(referenced_functions(symbols, op).into_iter().map(|callee| (op, callee))) });
+    func.walk(|op| {
+        if may_name_functions(op) {
+            calls.extend(referenced_functions(symbols, op).into_iter().map(|callee| (op, callee)))
+        }
+    });
     calls
 }
 
