@@ -33,11 +33,6 @@ pub fn launch_of(op: Op) -> Option<Launch> {
     op.parent()?.view::<Launch>().filter(|launch| launch.wrapped() == Some(op))
 }
 
-/// The op that runs a launch among others: the parallel_execute that holds it, or else the launch itself.
-pub fn outermost(launch: Launch) -> Op {
-    launch.parent().filter(|parent| parent.is(Kind::ParallelExecute)).unwrap_or(launch.op())
-}
-
 /// The program that a TPUExecute runs, which is its last operand.
 pub fn program_key(execute: Op) -> Value {
     execute.operand(execute.num_operands() - 1)

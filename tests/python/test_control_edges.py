@@ -1,14 +1,12 @@
 """On random programs, export orders exactly the ops that conflict and are not in parallel branches."""
 
 import itertools
-import os
 import random
 import re
-import subprocess
 
 import pytest
+from harness import bridge
 
-BRIDGE = os.environ.get("BRIDGE", "target/release/bridge")
 VARIABLE = "tensor<!tf_type.resource<tensor<f32>>>"
 FORMS = {
     "read": '"tf.ReadVariableOp"(%v{v}) {{id = {id}}} : ({type}) -> tensor<f32>',
@@ -54,8 +52,7 @@ def test_conflicts_are_ordered(seed):
     body = random_block(random.Random(seed), ops, {})
     variables = ", ".join(f"%v{i}: {VARIABLE}" for i in range(3))
     program = f"func.func @step({variables}, %x: tensor<f32>) {{\n{body}\nreturn\n}}"
-    command = [BRIDGE, "opt", "-tf-dialect-to-executor-v2", "-"]
-    waits = ancestors(subprocess.run(command, input=program, capture_output=True, text=True, check=True).stdout)
+    waits = ancestors(bridge("opt", "-tf-dialect-to-executor-v2", "-", input=program.encode()))
 
     assert waits["fetch"] == set(range(len(ops)))
     for (i, first), (j, second) in itertools.combinations(enumerate(ops), 2):

@@ -10,11 +10,10 @@ const LOCAL_CPU: &str = "/job:localhost/replica:0/task:0/device:CPU:0";
 /// Checks that the attributes that mark `op` for compilation and replication agree.
 pub fn check_compile_attrs(op: Op) -> Result<()> {
     let device_type = op.str_attr(names::COMPILE_DEVICE_TYPE);
-    if let Some(cluster) = op.str_attr(names::REPLICATION_INFO) {
-        ensure!(device_type.is_some(), op, "has '{}' but no '{}'", names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE;
-            "give it both attributes, or neither");
-        ensure!(!cluster.is_empty(), op, "has an empty '{}'", names::REPLICATION_INFO; "name its cluster there");
-    }
+    let cluster = op.str_attr(names::REPLICATION_INFO);
+    ensure!(cluster.is_some() == device_type.is_some(), op,
+        "has only one of '{}' and '{}'", names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE; "give it both, or neither");
+    ensure!(cluster != Some(""), op, "has an empty '{}'", names::REPLICATION_INFO; "name its cluster there");
     match device_type {
         None | Some("" | "CPU" | "GPU" | "TPU") => Ok(()),
         Some(other) => bail!(op, "is marked for compilation on '{other}'";

@@ -26,7 +26,7 @@ fn run(module: Module) -> Result<()> {
             let Some(op) = node.view().and_then(Island::wrapped) else {
                 bail!(node, "has control edges that side effects do not explain"; "use -tf-dialect-to-executor-v1")
             };
-            if let Some(ids) = op.attr(PARALLEL_IDS) {
+            if let Some(ids) = op.attr(PARALLEL_IDS).filter(|ids| ids.as_str() != Some("")) {
                 branches.insert(node, parse(op, ids)?);
             }
         }

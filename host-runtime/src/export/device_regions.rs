@@ -61,10 +61,10 @@ pub fn copy_replica(replicate: Replicate, replica: usize) -> Result<(Block, Vec<
 
 /// Fills in what an op's copy leaves to its replica. An op that is directly in the body comes with its original.
 fn specialize(replicate: Replicate, replica: usize, op: Op, original: Option<(Op, &mut Mapping)>) -> Result<()> {
+    let ordinal_of = |core| DeviceName::parse(replicate.replica_device(&aliases::core(core), replica)?.as_str()?)?.id;
     if op.is(Kind::_TPUDeviceOrdinalPlaceholder) {
         let core = op.required("logical_core", |core| usize::try_from(core.as_int()?).ok())?;
-        let device = replicate.replica_device(&aliases::core(core), replica).and_then(Attr::as_str);
-        let Some(ordinal) = device.and_then(|device| DeviceName::parse(device)?.id) else {
+        let Some(ordinal) = ordinal_of(core) else {
             bail!(op, "needs the TPU of logical core {core}, which its replicate does not name"; "run -tf-tpu-rewrite first")
         };
         let ordinal = Builder::before(op).scalar(DType::I64, ordinal.into());
@@ -75,6 +75,9 @@ fn specialize(replicate: Replicate, replica: usize, op: Op, original: Option<(Op
     }
     if enqueues_on_one_tpu(op.kind()) {
         op.set_attr(REPLICA_ID, replica as i64);
+        if let Some(ordinal) = ordinal_of(0).filter(|_| op.has_attr("device_ordinal")) {
+            op.set_attr("device_ordinal", i64::from(ordinal));
+        }
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The last word on where a graph's nodes run.
 
+use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Island};
 use tpu_metadata::{DeviceName, Devices};
@@ -23,12 +24,14 @@ pub const PROPAGATE: Pass =
 pub const COLOCATE_SPLITS: Pass =
     Pass::per_function("tf-tpu-colocate-splits", "Colocates each Split with the op that feeds it", colocate_splits);
 
+/// For the ops whose replicate named no devices: replicas are then taken to fill one host after another.
 fn set_ordinals(func: Func) -> Result<()> {
-    let enqueues = func.find_all(|op| enqueues_on_one_tpu(op.kind()) && op.has_attr("device_ordinal"));
+    let enqueues = func.find_all(|op| enqueues_on_one_tpu(op.kind()) && op.int_attr("device_ordinal") == Some(-1));
     if enqueues.is_empty() {
         return Ok(());
     }
-    let per_host = Devices::around(func.op())?.tpus().filter(|tpu| tpu.task == Some(0)).count() as i64;
+    let hosts = Devices::around(func.op())?.tpus().map(DeviceName::host);
+    let per_host = hosts.dedup_with_count().next().map_or(0, |(count, _)| count as i64);
     for op in enqueues {
         if let Some(ordinal) = op.int_attr(REPLICA_ID).and_then(|replica| replica.checked_rem(per_host)) {
             op.set_attr("device_ordinal", ordinal);
@@ -109,17 +112,14 @@ impl Tpus {
     fn common_device(&self, op: Op) -> Option<Attr> {
         let is_predicate = |value: Value| op.is(Kind::ExecSwitch) && value.def_of(Kind::ExecLoopCond).is_some();
         let data = op.operands().filter(|&value| value.ty().is_tensor() && !is_predicate(value));
-        itertools::Itertools::all_equal_value(&mut data.map(|value| self.of.get(&value).copied())).ok()?
+        data.map(|value| self.of.get(&value).copied()).all_equal_value().ok()?
     }
 }
 
 fn colocate_splits(func: Func) -> Result<()> {
-    for split in func.ops_of(Kind::Split).into_iter().filter(|split| split.device().is_none()) {
+    for split in func.find_all(|op| op.is(Kind::Split) && op.device().is_none() && !op.has_attr("_class")) {
         let source = split.operand(1).def().and_then(Island::of).and_then(Island::wrapped);
-        if let Some(groups) = source.and_then(|source| source.attr("_class")?.as_array()) {
-            let own = split.attr("_class").and_then(Attr::as_array).unwrap_or_default();
-            split.set_attr("_class", Attr::array(own.iter().chain(groups).copied().collect::<IndexSet<_>>()));
-        }
+        source.and_then(|source| source.attr("_class")).into_iter().for_each(|group| split.set_attr("_class", group));
     }
     Ok(())
 }

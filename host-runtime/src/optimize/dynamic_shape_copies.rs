@@ -35,7 +35,8 @@ fn extract(func: Func) -> Result<()> {
         if copy.users().into_iter().any(|user| user != terminator) {
             continue;
         }
-        let inner = copy.operands().filter(|operand| operand.is_defined_in(launch.op())).unique().collect_vec();
+        let inner = copy.operands().filter(|operand| operand.is_defined_in(launch.op())).unique();
+        let extra = inner.filter(|&operand| !terminator.operands().contains(&operand)).collect_vec();
         let builder = Builder::after(launch.op());
         let moved = builder.launch_around(&tpu, builder.copy(copy));
         let mut copied = Set::default();
@@ -44,8 +45,8 @@ fn extract(func: Func) -> Result<()> {
             result.replace_all_uses(moved.result(returned.index()));
             copied.insert(result);
         }
-        let host = with_results(launch.op(), |result| !copied.contains(&result), &inner);
-        moved.remap_operands(&inner.iter().copied().rev().zip(host.results().rev()).collect());
+        let host = with_results(launch.op(), |result| !copied.contains(&result), &extra);
+        moved.remap_operands(&terminator.operands().zip(host.results()).filter(|pair| pair.0.is_defined_in(host)).collect());
         copy.erase();
     }
     Ok(())

@@ -13,7 +13,7 @@ use tf_dialect::prelude::*;
 use tf_dialect::views::Launch;
 use tf_transforms::aliases::{Aliases, HandleId, Passthroughs};
 
-use crate::edit::{launch_of, launched, outermost, with_results};
+use crate::edit::{launch_of, launched, with_results};
 
 pub const PASS: Pass =
     Pass::module("tf-tpu-merge-variables-with-execute", "Merges variable reads and writes into TPUExecute", run);
@@ -30,7 +30,7 @@ fn run(module: Module) -> Result<()> {
                 let mut ops = block.ops().collect_vec();
                 for position in 0..ops.len() {
                     if wanted.contains(&ops[position]) {
-                        ops[position] = context.merge_at(&ops[..position], ops[position], &ops[position + 1..]);
+                        ops[position] = context.merge_at(&ops[..position], ops[position], &ops[position + 1..])?;
                     }
                 }
             }
@@ -95,7 +95,7 @@ impl Touched {
 
 impl Context {
     /// Merges what it can into a launch, or into all launches of a parallel_execute. Returns what replaces `site`.
-    fn merge_at(&self, before: &[Op], site: Op, after: &[Op]) -> Op {
+    fn merge_at(&self, before: &[Op], site: Op, after: &[Op]) -> Result<Op> {
         let (mut executions, host_ops) = executions_of(site);
         executions.iter_mut().for_each(|execution| self.find_reads(site, execution));
         let safe_reads = self.movable_reads(&executions, &host_ops, before);
@@ -108,7 +108,8 @@ impl Context {
             variable.update.take_if(|update| !safe_assigns.contains(&update.1));
         }
         executions.retain(|execution| !execution.variables.is_empty());
-        rewrite(site, &executions)
+        executions.iter().try_for_each(check_resources)?;
+        Ok(rewrite(site, &executions))
     }
 
     fn find_reads(&self, site: Op, execution: &mut Execution) {
@@ -175,6 +176,11 @@ impl Context {
     }
 }
 
+/// The op that runs a launch among others: the parallel_execute that holds it, or else the launch itself.
+fn outermost(launch: Launch) -> Op {
+    launch.parent().filter(|parent| parent.is(Kind::ParallelExecute)).unwrap_or(launch.op())
+}
+
 /// The executions of a launch or parallel_execute, and the other ops that run with them.
 fn executions_of(site: Op) -> (Vec<Execution>, Vec<Op>) {
     let (mut executions, mut host_ops) = (Vec::new(), Vec::new());
@@ -211,6 +217,15 @@ fn find_updates(site: Op, execution: &mut Execution) {
         {
             return execution.variables.clear();
         }
+    }
+}
+
+/// The merged op takes every resource operand for one of its variables.
+fn check_resources(execution: &Execution) -> Result<()> {
+    match execution.execute.operands().position(|operand| operand.is_resource()) {
+        None => Ok(()),
+        Some(index) => bail!(execution.execute, "takes a resource as operand {index}, which it neither reads nor writes";
+            "in a TPU cluster, use a resource only through the ops that read and assign variables"),
     }
 }
 

@@ -18,7 +18,7 @@ use tf_dialect::types;
 use tf_dialect::views::Replicate;
 use tpu_metadata::aliases;
 
-use crate::edit::{compilation_of, launch_of, outermost, program_key};
+use crate::edit::{compilation_of, launch_of, program_key};
 use crate::launch::{metadata_of, set_metadata};
 
 pub const PASS: Pass = Pass::per_function(
@@ -71,7 +71,7 @@ fn reformat(host_loop: Op, replicate: Replicate, loop_name: &str) -> Result<()> 
     let states: Few<Value> = first_cores.iter().enumerate().map(state_on).collect();
     let state = add_replicated_input(replicate, &states);
     let variables = candidates.iter().map(|candidate| execute.operand(candidate.operand)).collect_vec();
-    let builder = Builder::before(outermost(launch));
+    let builder = Builder::before(launch.op());
     reshard(builder, launch.device(), &variables, compile_launch.result(1), state);
 
     let builder = Builder::after(host_loop);

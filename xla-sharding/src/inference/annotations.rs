@@ -11,7 +11,7 @@ const XLA_SHARDING_V2: &str = "_XlaShardingV2";
 /// The `_XlaSharding` of an op in or around the cluster `call`.
 pub fn stated(call: Op, op: Op) -> Result<Option<Attr>> {
     let string = |name| op.attr(name).filter(|attr| attr.as_bytes().is_some());
-    let Some(first) = string(names::XLA_SHARDING) else { return Ok(None) };
+    let Some(first) = string(names::XLA_SHARDING).or(string(XLA_SHARDING_V2)) else { return Ok(None) };
     let second = string(XLA_SHARDING_V2).unwrap_or(first);
     if !agree(first, second) {
         let (first, second) = (describe(first), describe(second));
