@@ -50,7 +50,7 @@ impl Devices {
     }
 
     /// The TPU cores, by task and then by id.
-    pub fn tpus(&self) -> impl Iterator<Item = DeviceName<'static>> {
+    pub fn tpus(&self) -> impl Iterator<Item = DeviceName<'static>> + use<> {
         self.names.iter().copied().filter(|name| name.is("TPU")).sorted()
     }
 

@@ -24,7 +24,7 @@ pub const PROPAGATE: Pass =
 pub const COLOCATE_SPLITS: Pass =
     Pass::per_function("tf-tpu-colocate-splits", "Colocates each Split with the op that feeds it", colocate_splits);
 
-/// For the ops whose replicate named no devices: replicas are then taken to fill one host after another.
+/// For the ops that no replicate gave a device: replicas are then taken to fill one host after another.
 fn set_ordinals(func: Func) -> Result<()> {
     let enqueues = func.find_all(|op| enqueues_on_one_tpu(op.kind()) && op.int_attr("device_ordinal") == Some(-1));
     if enqueues.is_empty() {
@@ -33,7 +33,7 @@ fn set_ordinals(func: Func) -> Result<()> {
     let hosts = Devices::around(func.op())?.tpus().map(DeviceName::host);
     let per_host = hosts.dedup_with_count().next().map_or(0, |(count, _)| count as i64);
     for op in enqueues {
-        if let Some(ordinal) = op.int_attr(REPLICA_ID).and_then(|replica| replica.checked_rem(per_host)) {
+        if let Some(ordinal) = op.int_attr(REPLICA_ID).unwrap_or(0).checked_rem(per_host) {
             op.set_attr("device_ordinal", ordinal);
         }
     }

@@ -46,7 +46,9 @@ fn extract(func: Func) -> Result<()> {
             copied.insert(result);
         }
         let host = with_results(launch.op(), |result| !copied.contains(&result), &extra);
-        moved.remap_operands(&terminator.operands().zip(host.results()).filter(|pair| pair.0.is_defined_in(host)).collect());
+        moved.remap_operands(
+            &terminator.operands().zip(host.results()).filter(|pair| pair.0.is_defined_in(host)).collect(),
+        );
         copy.erase();
     }
     Ok(())

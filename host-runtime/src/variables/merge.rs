@@ -224,8 +224,10 @@ fn find_updates(site: Op, execution: &mut Execution) {
 fn check_resources(execution: &Execution) -> Result<()> {
     match execution.execute.operands().position(|operand| operand.is_resource()) {
         None => Ok(()),
-        Some(index) => bail!(execution.execute, "takes a resource as operand {index}, which it neither reads nor writes";
-            "in a TPU cluster, use a resource only through the ops that read and assign variables"),
+        Some(index) => {
+            bail!(execution.execute, "takes a resource as operand {index}, which it neither reads nor writes";
+            "in a TPU cluster, use a resource only through the ops that read and assign variables")
+        }
     }
 }
 
