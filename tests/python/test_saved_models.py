@@ -75,8 +75,9 @@ def test_only_the_wanted_outputs_need_to_compile(tmp_path):
 
 
 def test_an_input_with_a_default_is_a_parameter_only_if_named(tmp_path):
-    root = tf.Module()
-    root.serve = tf.function(lambda x, gain=3.0: {"y": x * gain}, input_signature=[SPEC, tf.TensorSpec([], name="gain")])
+    root, three = tf.Module(), tf.constant(3.0)
+    specs = [SPEC, tf.TensorSpec([], name="gain")]
+    root.serve = tf.function(lambda x, gain=three: {"y": x * gain}, input_signature=specs)
     tf.saved_model.save(root, str(tmp_path), root.serve)
     assert_close(execute(bridge("lower", tmp_path), X), [3 * X])
     assert_close(execute(bridge("lower", tmp_path, "--input=gain"), np.float32(2), X), [2 * X])
