@@ -52,7 +52,8 @@ pub fn compile(driver: &Driver, input: &Input, pipeline: Option<Pipeline>) -> Re
 }
 
 fn lower(driver: &Driver, symbols: &SymbolTable, DeviceProgram { name, func, tpu }: DeviceProgram) -> Result<Cluster> {
-    let options = phase2_lowering::Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()), ..Default::default() };
+    let options =
+        phase2_lowering::Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()), ..Default::default() };
     let program = driver.time("lower", || phase2_lowering::lower(symbols.module(), func, &options))?;
     Ok(Cluster { name, program, tpu, metrics: OpMetrics::of(symbols, func.op()) })
 }
@@ -65,11 +66,14 @@ impl OpMetrics {
             root.walk(|op| {
                 let [all, dynamic] = counts.entry(op.name()).or_default();
                 *all += 1;
-                *dynamic += usize::from(op.results().any(|result| result.ty().static_shape().is_none() && !result.is_resource()));
+                *dynamic += usize::from(
+                    op.results().any(|result| result.ty().static_shape().is_none() && !result.is_resource()),
+                );
             });
         }
         let column = |column: usize| {
-            let counts = counts.iter().filter_map(|(name, counts)| Some((name.as_str().strip_prefix("tf.")?, counts[column])));
+            let counts =
+                counts.iter().filter_map(|(name, counts)| Some((name.as_str().strip_prefix("tf.")?, counts[column])));
             counts.filter(|&(name, count)| count > 0 && name != "Yield").collect()
         };
         OpMetrics { op_counts: column(0), dynamic_shape_ops: column(1) }
@@ -79,14 +83,19 @@ impl OpMetrics {
 /// If nothing is marked for compilation, moves the entry function's body into a function that is.
 pub(crate) fn mark_whole_if_unmarked(input: &Input, pipeline: Pipeline) -> Result<()> {
     let is_marked = |op: Op| {
-        (op.flag(names::MUST_COMPILE) || op.has_attr(names::COMPILE_DEVICE_TYPE)) && !op.is(Kind::Func) || matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc)
+        (op.flag(names::MUST_COMPILE) || op.has_attr(names::COMPILE_DEVICE_TYPE)) && !op.is(Kind::Func)
+            || matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc)
     };
     if pipeline != Pipeline::NonReplicated || input.module.find(is_marked).is_some() {
         return Ok(());
     }
     input.require_static_shapes()?;
     let entry = input.entry()?;
-    let whole = SymbolTable::new(input.module).insert(Func::new(&format!("{}_cluster", entry.symbol()), entry.body(), entry.loc()));
+    let whole = SymbolTable::new(input.module).insert(Func::new(
+        &format!("{}_cluster", entry.symbol()),
+        entry.body(),
+        entry.loc(),
+    ));
     let body = Block::new(entry.input_types().iter().copied());
     entry.region(0).push(body);
     entry.remove_attr(names::MUST_COMPILE);

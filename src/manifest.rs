@@ -44,11 +44,20 @@ pub struct ClusterEntry<'a> {
 
 impl<'a> Manifest<'a> {
     pub fn new(compiled: &'a Compiled, emit: Emit, has_graphdef: bool, has_variables: bool) -> Manifest<'a> {
-        let host = HostFiles { mlir: "host.mlir", graphdef: has_graphdef.then_some("host.pb"), variables: has_variables.then_some("variables.safetensors") };
+        let host = HostFiles {
+            mlir: "host.mlir",
+            graphdef: has_graphdef.then_some("host.pb"),
+            variables: has_variables.then_some("variables.safetensors"),
+        };
         let mut taken = Set::default();
-        let clusters: Vec<_> = compiled.clusters.iter().map(|cluster| ClusterEntry::new(cluster, &file_stem(cluster.name, &mut taken), emit)).collect();
+        let clusters: Vec<_> = compiled
+            .clusters
+            .iter()
+            .map(|cluster| ClusterEntry::new(cluster, &file_stem(cluster.name, &mut taken), emit))
+            .collect();
         let host_files = [Some(host.mlir), host.graphdef, host.variables].map(|name| name.map(String::from));
-        let cluster_files = clusters.iter().flat_map(|cluster| [Some(cluster.program.clone()), cluster.metadata.clone()]);
+        let cluster_files =
+            clusters.iter().flat_map(|cluster| [Some(cluster.program.clone()), cluster.metadata.clone()]);
         let files = host_files.into_iter().chain(cluster_files).flatten().collect();
         Manifest { format: FORMAT, version: VERSION, pipeline: compiled.pipeline, host, clusters, files }
     }
@@ -56,7 +65,9 @@ impl<'a> Manifest<'a> {
 
 impl<'a> ClusterEntry<'a> {
     fn new(cluster: &'a Cluster, stem: &str, emit: Emit) -> ClusterEntry<'a> {
-        let devices = |tpu: &host_runtime::TpuProgram| tpu.placement.replicas.iter().map(|cores| cores.iter().map(|core| core.tpu.to_string()).collect()).collect();
+        let devices = |tpu: &host_runtime::TpuProgram| {
+            tpu.placement.replicas.iter().map(|cores| cores.iter().map(|core| core.tpu.to_string()).collect()).collect()
+        };
         ClusterEntry {
             name: cluster.name,
             program: format!("{stem}.{}", emit.extension()),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rayon::prelude::*;
 
 use crate::pass::Body;
-use crate::{Func, IndexMap, Module, Pass, Result};
+use crate::{IndexMap, Module, Pass, Result};
 
 /// Called with the module and the name of the pass that has just run, to dump or verify it.
 pub type Observer = Box<dyn Fn(Module, &'static str) -> Result<()> + Send + Sync>;
@@ -48,21 +48,17 @@ impl Driver {
                 Body::InNestedModules(passes) => {
                     module.modules().into_iter().try_for_each(|inner| self.run(inner, passes))?
                 }
-                _ => _ = par_map(&module.funcs(), |&func| group.iter().try_for_each(|pass| self.run_on(func, pass)))?,
+                _ => {
+                    _ = par_map(&module.funcs(), |&func| {
+                        group.iter().try_for_each(|pass| self.time(pass.name, || pass.run_on(func)))
+                    })?
+                }
             }
             if let Some(observer) = &self.observer {
                 observer(module, pass.name)?;
             }
         }
         Ok(())
-    }
-
-    fn run_on(&self, func: Func, pass: &Pass) -> Result<()> {
-        self.time(pass.name, || match pass.body {
-            Body::Function(run) => run(func),
-            Body::FunctionWithOptions(run) => run(func, pass.options),
-            _ => unreachable!("only per-function passes are grouped"),
-        })
     }
 
     /// Counts other work, such as reading and printing, in the timings.

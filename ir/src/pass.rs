@@ -77,6 +77,16 @@ impl Pass {
         Pass { options: Options(options), ..self }
     }
 
+    /// Runs a per-function pass on one function.
+    #[track_caller]
+    pub fn run_on(&self, func: Func) -> Result<()> {
+        match self.body {
+            Body::Function(run) => run(func),
+            Body::FunctionWithOptions(run) => run(func, self.options),
+            _ => panic!("{} is not a per-function pass", self.name),
+        }
+    }
+
     /// The steps of a pipeline; `None` for a single pass.
     pub fn steps(&self) -> Option<&'static [Pass]> {
         if let Body::Pipeline(passes) | Body::InNestedModules(passes) = self.body { Some(passes) } else { None }

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use bridge::Pipeline;
 use bridge::emit::{Emit, write_program};
 use bridge::input;
 use bridge::manifest::{self, Manifest};
-use bridge::Pipeline;
 use prost::Message;
 use tf_dialect::PrintOptions;
 
@@ -39,7 +39,8 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let graph = graph?;
 
     let manifest = Manifest::new(&compiled, args.emit, graph.is_some(), !input.variables.is_empty());
-    let mut contents: Vec<(&str, Fill)> = vec![(manifest.host.mlir, Box::new(|out| text.iter().try_for_each(|piece| out.write_all(piece))))];
+    let mut contents: Vec<(&str, Fill)> =
+        vec![(manifest.host.mlir, Box::new(|out| text.iter().try_for_each(|piece| out.write_all(piece))))];
     if let Some((name, graph)) = manifest.host.graphdef.zip(graph.as_ref()) {
         contents.push((name, Box::new(|out| out.write_all(&graph.encode_to_vec()))));
     }
@@ -52,7 +53,9 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
             contents.push((name, Box::new(|out| out.write_all(&tpu.metadata.encode_to_vec()))));
         }
     }
-    let write_manifest = |out: &mut dyn Write| serde_json::to_writer_pretty(&mut *out, &manifest).map_err(Into::into).and_then(|()| writeln!(out));
+    let write_manifest = |out: &mut dyn Write| {
+        serde_json::to_writer_pretty(&mut *out, &manifest).map_err(Into::into).and_then(|()| writeln!(out))
+    };
     contents.push((manifest::FILE_NAME, Box::new(write_manifest)));
     let written = driver.time("write", || folder::write(&args.o, &contents));
     drop(contents);

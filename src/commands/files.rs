@@ -6,6 +6,8 @@ use std::path::Path;
 use bytes::Bytes;
 use ir::{Error, Result};
 
+use super::interrupt::Deferred;
+
 /// The contents of a file, or of standard input for `-`, with its name for errors.
 pub fn read(path: &Path) -> Result<(String, Bytes)> {
     if path != "-" {
@@ -32,10 +34,11 @@ pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> io::Resul
         if target.metadata().is_ok_and(|existing| !existing.is_file()) {
             return buffered(std::fs::File::create(target)?, fill);
         }
+        let interrupt = Deferred::begin();
         let folder = target.parent().unwrap_or(Path::new(""));
         let mut file =
             tempfile::Builder::new().prefix(".bridge-").make_in(folder, |path| std::fs::File::create_new(path))?;
-        buffered(file.as_file_mut(), fill)?;
+        buffered(interrupt.watch(file.as_file_mut()), fill)?;
         file.persist(target).map(drop).map_err(|failure| failure.error)
     };
     replace().map_err(|error| cannot("write", path, &error))
@@ -46,7 +49,7 @@ pub fn write_pieces(path: Option<&Path>, pieces: &[Vec<u8>]) -> Result<()> {
     write(path, |out| pieces.iter().try_for_each(|piece| out.write_all(piece)))
 }
 
-fn buffered(out: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+pub fn buffered(out: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(64 << 10, out);
     fill(&mut out)?;
     out.flush()

@@ -28,11 +28,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let (name, contents) = files::read(&args.file)?;
-    let Some(metadata) = TpuCompileMetadataProto::decode(contents).ok().filter(|metadata| metadata.num_replicas > 0) else {
+    let Some(metadata) = TpuCompileMetadataProto::decode(contents).ok().filter(|metadata| metadata.num_replicas > 0)
+    else {
         let error = Error::new(format_args!("{name} is not a TPUCompileMetadataProto"));
         return Err(error.help("give one of the .metadata.pb files that `bridge compile` writes").into());
     };
-    Ok(files::write(args.o.as_deref(), |out| if args.raw { out.write_all(proto::to_text(&metadata).as_bytes()) } else { write(out, metadata) })?)
+    Ok(files::write(args.o.as_deref(), |out| {
+        if args.raw { out.write_all(proto::to_text(&metadata).as_bytes()) } else { write(out, metadata) }
+    })?)
 }
 
 fn write(out: &mut dyn Write, mut metadata: TpuCompileMetadataProto) -> io::Result<()> {
@@ -46,16 +49,28 @@ fn write(out: &mut dyn Write, mut metadata: TpuCompileMetadataProto) -> io::Resu
     writeln!(out, "\nargument\ttype\tkind\tsharding\treplicas")?;
     for (index, argument) in arguments.iter().enumerate() {
         let dtype = DType::from_number(argument.dtype).unwrap_or(DType::Invalid).text();
-        let sizes = |shape: &proto::tensorflow::TensorShapeProto| shape.dim.iter().map(|dim| if dim.size < 0 { "?".to_owned() } else { dim.size.to_string() }).join(",");
+        let sizes = |shape: &proto::tensorflow::TensorShapeProto| {
+            shape.dim.iter().map(|dim| if dim.size < 0 { "?".to_owned() } else { dim.size.to_string() }).join(",")
+        };
         let shape = argument.shape.as_ref().filter(|shape| !shape.unknown_rank).map_or_else(|| "*".to_owned(), sizes);
         let same = if argument.is_same_data_across_replicas { "same" } else { "differ" };
-        writeln!(out, "{index}\t{dtype}[{shape}]\t{}\t{}\t{same}", argument.kind().as_str_name().to_lowercase(), sharding(argument.sharding.as_ref()))?;
+        writeln!(
+            out,
+            "{index}\t{dtype}[{shape}]\t{}\t{}\t{same}",
+            argument.kind().as_str_name().to_lowercase(),
+            sharding(argument.sharding.as_ref())
+        )?;
     }
     writeln!(out, "\nresult\tsharding")?;
-    results.iter().enumerate().try_for_each(|(index, result)| writeln!(out, "{index}\t{}", sharding(result.sharding.as_ref())))?;
+    results
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, result)| writeln!(out, "{index}\t{}", sharding(result.sharding.as_ref())))?;
     out.flush()
 }
 
 fn sharding(proto: Option<&OpSharding>) -> String {
-    proto.map_or(Ok(Sharding::Replicated), Sharding::from_proto).map_or_else(|error| format!("invalid: {error}"), |sharding| sharding.to_string())
+    proto
+        .map_or(Ok(Sharding::Replicated), Sharding::from_proto)
+        .map_or_else(|error| format!("invalid: {error}"), |sharding| sharding.to_string())
 }

@@ -1,9 +1,14 @@
 //! The command line: one file for each command, and what they share.
 
 mod cluster;
+mod compile;
+mod explain;
 mod files;
+mod folder;
 mod import;
+mod interrupt;
 mod lower;
+mod metadata;
 mod model_flags;
 mod ops;
 mod opt;
@@ -13,7 +18,7 @@ mod session;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use model_flags::{InputFlags, SavedValuesFlag};
 use session::{Session, SessionFlags};
@@ -29,6 +34,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run both phases, and write the host program and each cluster's program to a folder
+    Compile(compile::Args),
+    /// Report what the bridge decides for a program, and why
+    Explain(explain::Args),
     /// Run phase 1: form device clusters and the host program
     Cluster(cluster::Args),
     /// Run phase 2: lower a function to StableHLO or HLO
@@ -40,6 +49,10 @@ enum Command {
     /// Run single passes and pipelines, under tf-opt's names
     #[command(after_help = opt::pass_list())]
     Opt(opt::Args),
+    /// Print TPU compile metadata readably
+    Metadata(metadata::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Why a command failed.
@@ -62,6 +75,10 @@ pub fn run() -> ExitCode {
     let cli = Cli::parse_from(opt::with_standard_flags(std::env::args_os()));
     let mut session = Session::new(cli.session);
     let outcome = match cli.command {
+        Command::Compile(args) => compile::run(&mut session, args),
+        Command::Explain(args) => explain::run(&mut session, args),
+        Command::Metadata(args) => metadata::run(args),
+        Command::Completions { shell } => completions(shell),
         Command::Cluster(args) => cluster::run(&mut session, args),
         Command::Import(args) => import::run(&mut session, args),
         Command::Lower(args) => lower::run(&mut session, args),
@@ -69,4 +86,11 @@ pub fn run() -> ExitCode {
         Command::Opt(args) => opt::run(&mut session, args),
     };
     session.finish(outcome)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "bridge", &mut script);
+    Ok(files::write_pieces(None, &[script])?)
 }

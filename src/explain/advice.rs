@@ -14,27 +14,43 @@ pub fn warnings(cluster: &ClusterReport) -> Vec<Finding> {
 /// `'name' (f32[8,128])`, and how many more there are.
 fn example(values: &[&ValueReport], worst: &ValueReport) -> String {
     let others = if values.len() > 1 { format!(" and {}", counted(values.len() - 1, "other")) } else { String::new() };
-    format!("{} ({}){others}", worst.name.as_ref().map_or_else(|| "a value".to_owned(), |name| format!("'{name}'")), worst.ty)
+    format!(
+        "{} ({}){others}",
+        worst.name.as_ref().map_or_else(|| "a value".to_owned(), |name| format!("'{name}'")),
+        worst.ty
+    )
 }
 
 fn replicated_variables(cluster: &ClusterReport) -> Option<Finding> {
-    let is_copied = |value: &&ValueReport| value.is_variable && value.bytes >= Some(LARGE_BYTES) && matches!(value.layout, Some((_, Sharding::Replicated)));
+    let is_copied = |value: &&ValueReport| {
+        value.is_variable && value.bytes >= Some(LARGE_BYTES) && matches!(value.layout, Some((_, Sharding::Replicated)))
+    };
     let copied: Vec<_> = cluster.arguments.iter().filter(is_copied).collect();
     let largest = copied.iter().max_by_key(|value| value.bytes).filter(|_| cluster.cores_per_replica > 1)?;
     let total = size(Some(copied.iter().filter_map(|value| value.bytes).fold(0, u64::saturating_add)));
     Some(Finding {
-        message: format!("{}: each of the {} cores holds all of {}, {total} a core", cluster.name, cluster.cores_per_replica, example(&copied, largest)),
+        message: format!(
+            "{}: each of the {} cores holds all of {}, {total} a core",
+            cluster.name,
+            cluster.cores_per_replica,
+            example(&copied, largest)
+        ),
         position: None,
         help: Some("split large variables over the cores, with xla_sharding.split or TPUPartitionedInput".to_owned()),
     })
 }
 
 fn padding(cluster: &ClusterReport) -> Option<Finding> {
-    let padded: Vec<_> = cluster.arguments.iter().chain(&cluster.results).filter(|value| value.padding_bytes > 0).collect();
+    let padded: Vec<_> =
+        cluster.arguments.iter().chain(&cluster.results).filter(|value| value.padding_bytes > 0).collect();
     let worst = padded.iter().max_by_key(|value| value.padding_bytes)?;
     let total = size(Some(padded.iter().map(|value| value.padding_bytes).fold(0, u64::saturating_add)));
     Some(Finding {
-        message: format!("{}: the split of {} is uneven, which adds {total} of padding and a copy on the host", cluster.name, example(&padded, worst)),
+        message: format!(
+            "{}: the split of {} is uneven, which adds {total} of padding and a copy on the host",
+            cluster.name,
+            example(&padded, worst)
+        ),
         position: worst.sharding_op.as_ref().and_then(|op| op.position.clone()),
         help: Some("make each split dimension a multiple of its number of tiles".to_owned()),
     })
@@ -44,7 +60,11 @@ fn transfers_in_loops(cluster: &ClusterReport) -> Option<Finding> {
     let looped: Vec<_> = cluster.transfers.iter().filter(|transfer| transfer.in_loop).collect();
     let first = looped.iter().find(|transfer| !transfer.to_host).or(looped.first())?;
     Some(Finding {
-        message: format!("{}: a loop waits for the host in every iteration, with {}", cluster.name, counted(looped.len(), "transfer")),
+        message: format!(
+            "{}: a loop waits for the host in every iteration, with {}",
+            cluster.name,
+            counted(looped.len(), "transfer")
+        ),
         position: first.position.clone(),
         help: Some("collect the values in the loop, and use them on the host after it".to_owned()),
     })

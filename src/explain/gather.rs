@@ -19,12 +19,22 @@ pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Opti
         let found = input.module.find_all(|op| matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc));
         clusters = found.into_iter().map(|cluster| run.describe(&symbols, cluster)).collect();
         if clustered.is_some() && run.errors.is_empty() {
-            run.check(pipeline.lower_to_runtime(driver, input.module).and_then(|_| pipeline.export(driver, input.module)));
+            run.check(
+                pipeline.lower_to_runtime(driver, input.module).and_then(|_| pipeline.export(driver, input.module)),
+            );
         }
     }
     let blockers: IndexSet<Finding> = run.errors.iter().flat_map(Error::diagnostics).map(finding).collect();
     let warnings = ir::take_warnings().iter().map(finding).chain(clusters.iter().flat_map(advice::warnings)).collect();
-    Report { version: 1, input: name.to_owned(), pipeline: chosen, blockers: Vec::from_iter(blockers), warnings, clusters, errors: run.errors }
+    Report {
+        version: 1,
+        input: name.to_owned(),
+        pipeline: chosen,
+        blockers: Vec::from_iter(blockers),
+        warnings,
+        clusters,
+        errors: run.errors,
+    }
 }
 
 fn finding(diagnostic: &Diagnostic) -> Finding {
@@ -45,13 +55,21 @@ fn identity(cluster: Op) -> (Loc, Option<Attr>) {
 impl Run<'_> {
     fn check<T>(&mut self, result: Result<T>) -> Option<T> {
         let same = |a: &Error, b: &Error| a.to_string() == b.to_string();
-        result.map_err(|error| if !self.errors.iter().any(|known| same(known, &error)) { self.errors.push(error) }).ok()
+        result
+            .map_err(|error| {
+                if !self.errors.iter().any(|known| same(known, &error)) {
+                    self.errors.push(error)
+                }
+            })
+            .ok()
     }
 
     fn cluster(&mut self, input: &Input, pipeline: Pipeline) -> Option<()> {
         let (driver, module) = (self.driver, input.module);
         if pipeline != Pipeline::Replicated {
-            return self.check(crate::compile::mark_whole_if_unmarked(input, pipeline).and_then(|()| pipeline.cluster(driver, input)));
+            return self.check(
+                crate::compile::mark_whole_if_unmarked(input, pipeline).and_then(|()| pipeline.cluster(driver, input)),
+            );
         }
         self.check(driver.run(module, &[FORM]))?;
         // With these ops on the host, whatever else is wrong can show.
@@ -63,7 +81,8 @@ impl Run<'_> {
         }
         for cluster in module.ops_of(Kind::Cluster) {
             let marked = cluster.find_all(|op| host_reason(op).is_some());
-            self.host_ops.insert(identity(cluster), marked.into_iter().filter_map(|op| Some((op, host_reason(op)?))).collect());
+            self.host_ops
+                .insert(identity(cluster), marked.into_iter().filter_map(|op| Some((op, host_reason(op)?))).collect());
         }
         self.check(driver.run(module, &[EXTRACT_AND_OUTLINE]))?;
         self.check(driver.run(module, &[xla_sharding::inference::CHECK]));
@@ -82,7 +101,13 @@ impl Run<'_> {
             cores_per_replica: tpu_metadata::num_cores(cluster),
             spmd: cluster.flag(names::USE_SPMD),
             devices: cluster.device().map(|device| vec![vec![device.to_owned()]]).unwrap_or_default(),
-            host_ops: self.host_ops.get(&identity(cluster)).into_iter().flatten().map(|&(op, reason)| host_op(cluster, op, reason)).collect(),
+            host_ops: self
+                .host_ops
+                .get(&identity(cluster))
+                .into_iter()
+                .flatten()
+                .map(|&(op, reason)| host_op(cluster, op, reason))
+                .collect(),
             transfers: body.find_all(|op| op.is_tf()).into_iter().flat_map(transfers).collect(),
             metrics: OpMetrics::of(symbols, body),
             ..ClusterReport::default()
@@ -90,12 +115,18 @@ impl Run<'_> {
         let devices = self.check(Devices::around(cluster)).filter(|_| is_tpu);
         let placement = devices.as_ref().and_then(|devices| self.check(tpu_metadata::placement_of(devices, cluster)));
         if let Some(placement) = &placement {
-            report.devices = placement.replicas.iter().map(|cores| cores.iter().map(|core| core.tpu.to_string()).collect()).collect();
+            report.devices = placement
+                .replicas
+                .iter()
+                .map(|cores| cores.iter().map(|core| core.tpu.to_string()).collect())
+                .collect();
         }
         if let Some(func) = func {
             let shardings = is_tpu.then(|| self.check(xla_sharding::inference::explain(symbols, cluster))).flatten();
             (report.arguments, report.results) = values::describe(cluster, func, shardings.as_ref());
-            let tpu = devices.filter(|_| placement.is_some()).and_then(|devices| self.check(TpuCluster::read(&devices, symbols, cluster)));
+            let tpu = devices
+                .filter(|_| placement.is_some())
+                .and_then(|devices| self.check(TpuCluster::read(&devices, symbols, cluster)));
             let options = phase2_lowering::Options { metadata: tpu.map(|tpu| tpu.metadata), ..Default::default() };
             self.check(phase2_lowering::lower(symbols.module(), func, &options));
         }
@@ -122,7 +153,10 @@ fn transfers(op: Op) -> Vec<Transfer> {
     let transfer = |to_host: bool, types: Vec<Type>| Transfer {
         key: op.str_attr(keys[usize::from(!to_host)]).unwrap_or_default(),
         to_host,
-        bytes: types.iter().map(|&ty| values::bytes_of(ty.dtype(), ty.static_shape()?)).try_fold(0u64, |sum, bytes| sum.checked_add(bytes?)),
+        bytes: types
+            .iter()
+            .map(|&ty| values::bytes_of(ty.dtype(), ty.static_shape()?))
+            .try_fold(0u64, |sum, bytes| sum.checked_add(bytes?)),
         types: types.into_iter().map(values::type_text).collect(),
         in_loop: op.enclosing(Kind::WhileRegion).is_some(),
         position: position(op.loc()),

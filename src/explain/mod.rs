@@ -138,8 +138,17 @@ impl HostTiming {
 impl ClusterReport {
     /// `2 replicas of 4 TPU cores, SPMD`
     fn summary(&self) -> String {
-        let unit = if self.device_type == "TPU" { "TPU core".to_owned() } else { format!("{} device", self.device_type).trim().to_owned() };
-        format!("{} of {}{}", counted(self.replicas, "replica"), counted(self.cores_per_replica, &unit), if self.spmd { ", SPMD" } else { "" })
+        let unit = if self.device_type == "TPU" {
+            "TPU core".to_owned()
+        } else {
+            format!("{} device", self.device_type).trim().to_owned()
+        };
+        format!(
+            "{} of {}{}",
+            counted(self.replicas, "replica"),
+            counted(self.cores_per_replica, &unit),
+            if self.spmd { ", SPMD" } else { "" }
+        )
     }
 
     fn op_count(&self) -> usize {
@@ -156,7 +165,9 @@ impl ClusterReport {
 
 impl ValueReport {
     fn source(&self) -> String {
-        self.sharding_op.as_ref().map_or_else(|| self.sharding_reason.clone(), |op| format!("{} {op}", self.sharding_reason))
+        self.sharding_op
+            .as_ref()
+            .map_or_else(|| self.sharding_reason.clone(), |op| format!("{} {op}", self.sharding_reason))
     }
 }
 

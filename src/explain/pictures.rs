@@ -12,12 +12,17 @@ pub fn host_and_clusters(clusters: &[ClusterReport]) -> Markup {
     const MOST_CORES: usize = 64;
     let height = ROW * clusters.len();
     let row = |index: usize, cluster: &ClusterReport| {
-        let bytes = |values: &[ValueReport]| size(values.iter().try_fold(0u64, |sum, value| sum.checked_add(value.bytes?)));
+        let bytes =
+            |values: &[ValueReport]| size(values.iter().try_fold(0u64, |sum, value| sum.checked_add(value.bytes?)));
         let on_host = |timing: HostTiming| cluster.host_ops.iter().filter(|op| op.runs == timing).count();
-        let timings = [HostTiming::Before, HostTiming::During, HostTiming::After].into_iter().filter(|&timing| on_host(timing) > 0);
-        let arrow = |y: usize, class: &str, path: &str, label: String| html! {
-            path class=(class) d=(path) transform={ "translate(0 " (y) ")" } {}
-            text.label x="330" y=(y - 5) { (label) }
+        let timings = [HostTiming::Before, HostTiming::During, HostTiming::After]
+            .into_iter()
+            .filter(|&timing| on_host(timing) > 0);
+        let arrow = |y: usize, class: &str, path: &str, label: String| {
+            html! {
+                path class=(class) d=(path) transform={ "translate(0 " (y) ")" } {}
+                text.label x="330" y=(y - 5) { (label) }
+            }
         };
         let (right, left) = ("M204 0H456m-8 -4l8 4l-8 4", "M456 0H204m8 -4l-8 4l8 4");
         let cores = cluster.replicas * cluster.cores_per_replica;
@@ -55,14 +60,24 @@ pub fn tiling(value: &ValueReport) -> Markup {
     let Some((shape, sharding)) = &value.layout else { return html! {} };
     let cells: Vec<(Vec<i64>, String)> = match (sharding, sharding.as_tiling()) {
         (_, Some(tiling)) => {
-            let tiles = (0..tiling.num_devices() as i64).filter_map(|core| Some((tiling.tile_index(core)?.to_vec(), core)));
-            tiles.into_group_map().into_iter().sorted().map(|(index, cores)| (index, cores.iter().join(","))).collect()
+            let index = |mut at: i64| {
+                let mut digits: Vec<i64> =
+                    tiling.splits().iter().rev().map(|&count| (at % count, at /= count).0).collect();
+                digits.reverse();
+                digits
+            };
+            (0..)
+                .zip(tiling.devices().chunks(tiling.devices_per_tile()))
+                .map(|(at, cores)| (index(at), cores.iter().join(",")))
+                .collect()
         }
         (Sharding::Maximal(core), _) => vec![(Vec::new(), core.to_string())],
         _ => vec![(Vec::new(), "all".to_owned())],
     };
-    let columns = cells.last().and_then(|(index, _)| index.iter().rfind(|&&last| last > 0)).map_or(1, |&last| last as usize + 1);
-    let cut_only_rows = cells.last().is_some_and(|(index, _)| shape.len() > 1 && index.iter().skip(1).all(|&last| last == 0));
+    let columns =
+        cells.last().and_then(|(index, _)| index.iter().rfind(|&&last| last > 0)).map_or(1, |&last| last as usize + 1);
+    let cut_only_rows =
+        cells.last().is_some_and(|(index, _)| shape.len() > 1 && index.iter().skip(1).all(|&last| last == 0));
     let columns = if cut_only_rows { 1 } else { columns };
     let (width, height) = (columns.min(MOST_CELLS) * CELL.0, cells.len().div_ceil(columns).min(MOST_CELLS) * CELL.1);
     let shown = cells.iter().enumerate().filter(|(at, _)| at % columns < MOST_CELLS && at / columns < MOST_CELLS);

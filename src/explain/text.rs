@@ -58,7 +58,14 @@ fn cluster(out: &mut impl Write, cluster: &ClusterReport) -> io::Result<()> {
     heading(out, "Transfers", cluster.transfers.len())?;
     for transfer in &cluster.transfers {
         let repeated = if transfer.in_loop { ", in a loop" } else { "" };
-        writeln!(out, "    {}\t{}\t{}\t{}{repeated}", plain(transfer.key), transfer.direction(), transfer.types.join(", "), size(transfer.bytes))?;
+        writeln!(
+            out,
+            "    {}\t{}\t{}\t{}{repeated}",
+            plain(transfer.key),
+            transfer.direction(),
+            transfer.types.join(", "),
+            size(transfer.bytes)
+        )?;
     }
     heading(out, "Ops on the device", cluster.op_count())?;
     for row in cluster.ops_by_count().chunks(4) {
@@ -74,7 +81,11 @@ fn values(out: &mut impl Write, title: &str, values: &[ValueReport]) -> io::Resu
     }
     for (index, value) in values.iter().enumerate() {
         let name = plain(value.name.as_deref().unwrap_or("-")) + if value.is_variable { " (variable)" } else { "" };
-        let layout = value.sharding.as_ref().map(|sharding| format!("\t{sharding}\t{}", plain(&value.source()))).unwrap_or_default();
+        let layout = value
+            .sharding
+            .as_ref()
+            .map(|sharding| format!("\t{sharding}\t{}", plain(&value.source())))
+            .unwrap_or_default();
         writeln!(out, "    {index}\t{name}\t{}\t{}{layout}", value.ty, size(value.bytes_per_core))?;
     }
     Ok(())

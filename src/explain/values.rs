@@ -18,7 +18,8 @@ pub fn describe(cluster: Op, func: Func, shardings: Option<&ClusterShardings>) -
         report(name_of(source), source.is_resource(), ty, shardings.and_then(|all| all.inputs.get(index)))
     });
     let parallel = cluster.parent().and_then(TfOp::view::<ParallelExecute>);
-    let outer: Mapping = parallel.into_iter().flat_map(|parallel| parallel.returned().zip(parallel.results())).collect();
+    let outer: Mapping =
+        parallel.into_iter().flat_map(|parallel| parallel.returned().zip(parallel.results())).collect();
     let results = cluster.results().zip(func.terminator().operands()).map(|(result, returned)| {
         let variable = assigned_to(outer.get(&result).copied().unwrap_or(result));
         let source = variable.and_then(|handle| std::iter::successors(Some(handle), |&value| earlier(value)).last());
@@ -51,10 +52,14 @@ fn assigned_to(value: Value) -> Option<Value> {
 fn report(name: Option<String>, is_variable: bool, ty: Type, choice: Option<&Choice>) -> ValueReport {
     let ty = ty.subtype().filter(|_| ty.is_resource()).unwrap_or(ty);
     let (sharding, shape) = (choice.and_then(|choice| choice.sharding().ok()), ty.static_shape());
-    let layout = shape.zip(sharding.clone()).filter(|(shape, sharding)| sharding.check(Some(shape.len()), xla_sharding::MAX_DEVICES as usize).is_ok());
+    let layout = shape
+        .zip(sharding.clone())
+        .filter(|(shape, sharding)| sharding.check(Some(shape.len()), xla_sharding::MAX_DEVICES as usize).is_ok());
     let bytes = shape.and_then(|shape| bytes_of(ty.dtype(), shape));
-    let bytes_per_core = layout.as_ref().map_or(bytes, |(shape, sharding)| bytes_of(ty.dtype(), &sharding.tile_shape(shape)));
-    let tiles = layout.as_ref().and_then(|(_, sharding)| sharding.as_tiling()).map_or(1, |tiling| tiling.num_tiles() as u64);
+    let bytes_per_core =
+        layout.as_ref().map_or(bytes, |(shape, sharding)| bytes_of(ty.dtype(), &sharding.tile_shape(shape)));
+    let tiles =
+        layout.as_ref().and_then(|(_, sharding)| sharding.as_tiling()).map_or(1, |tiling| tiling.num_tiles() as u64);
     let reason = match choice.map(|choice| choice.origin) {
         None => String::new(),
         Some(Origin::Annotation(_)) => "annotated by".to_owned(),
@@ -73,7 +78,9 @@ fn report(name: Option<String>, is_variable: bool, ty: Type, choice: Option<&Cho
         sharding_op: choice.and_then(|choice| choice.origin.op()).map(OpReference::of),
         bytes,
         bytes_per_core,
-        padding_bytes: bytes.zip(bytes_per_core).map_or(0, |(whole, tile)| tile.saturating_mul(tiles).saturating_sub(whole)),
+        padding_bytes: bytes
+            .zip(bytes_per_core)
+            .map_or(0, |(whole, tile)| tile.saturating_mul(tiles).saturating_sub(whole)),
         layout,
     }
 }
@@ -85,5 +92,9 @@ pub fn bytes_of(dtype: DType, shape: &[i64]) -> Option<u64> {
 /// `f32[8,128]`, as `--input` takes it.
 pub fn type_text(ty: Type) -> String {
     let size = |&size: &i64| if size == DYNAMIC { "?".to_owned() } else { size.to_string() };
-    format!("{}[{}]", ty.dtype().text(), ty.shape().map_or_else(|| "*".to_owned(), |shape| shape.iter().map(size).join(",")))
+    format!(
+        "{}[{}]",
+        ty.dtype().text(),
+        ty.shape().map_or_else(|| "*".to_owned(), |shape| shape.iter().map(size).join(","))
+    )
 }

@@ -8,24 +8,18 @@
 use tf_dialect::prelude::*;
 use tf_dialect::views::Replicate;
 
-use crate::prepare::cores_per_replica;
-
 pub const PASS: Pass =
     Pass::per_function("tf-xla-broadcast", "Broadcasts host values to many replicas on the device", run);
 
-/// With fewer, sending each replica its own copy is as fast.
-const FEWEST_REPLICAS: usize = 4;
 /// Tells runtime lowering which ops are part of a broadcast.
 const MARKER: &str = "_ici_weight_distribution_mlir_bridge_marker";
 
 fn run(func: Func) -> Result<()> {
     for cluster in func.ops_of(Kind::Cluster) {
         let replicate = cluster.enclosing(Kind::Replicate).and_then(TfOp::view::<Replicate>);
-        if let Some(replicate) = replicate.filter(|replicate| replicate.n() >= FEWEST_REPLICAS) {
-            // Without SPMD, only the first core of each replica would take part in the sum.
-            if cores_per_replica(cluster) == 1 || cluster.flag(names::USE_SPMD) {
-                broadcast(cluster, replicate)?;
-            }
+        // The host ops beside a cluster may use the same values, and need them whole in every replica.
+        if let Some(replicate) = replicate.filter(|_| cluster.enclosing(Kind::ParallelExecute).is_none()) {
+            broadcast(cluster, replicate)?;
         }
     }
     Ok(())
@@ -49,7 +43,7 @@ fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
     let mut operands: Vec<Value> = replicate.operands().collect();
     let packed = operands.split_off(first_new * n);
     let group = Tensor::from_ints(DType::I32, &[1, n as i64], &Vec::from_iter(0..n as i64));
-    let mut sums = Mapping::default();
+    let (mut sums, start) = (Mapping::default(), Builder::at_start(cluster.body()));
     for (index, &value) in values.iter().enumerate() {
         let (ty, mut zeros) = (value.ty(), Map::default());
         let dummy = || {
@@ -66,18 +60,19 @@ fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
         let on_host =
             b.launch_around(&host_alias, b.op(Kind::Identity).operand(own).result(ty).attr(MARKER, true).build());
         on_host.set_attr(MARKER, true);
-        let b = Builder::at_start(cluster.body());
-        let sum = b.op(Kind::XlaAllReduce).operands([on_host.result(0), b.constant(&group)]).result(ty);
+        let sum = start.op(Kind::XlaAllReduce).operands([on_host.result(0), start.constant(&group)]).result(ty);
         sums.insert(value, sum.attr("mode", "CrossReplica").attr("reduce_op", "Add").value());
     }
     cluster.remap_operands(&sums);
     replicate.set_inputs(&operands, &packed);
-    // The packed arguments have moved up.
-    if let Some(mirrored) = replicate.attr(names::MIRRORED_VARIABLE_INDICES).and_then(Attr::as_ints) {
-        let moved = mirrored
-            .into_iter()
-            .map(|index| if index < first_new as i64 { index } else { index + values.len() as i64 });
-        replicate.set_attr(names::MIRRORED_VARIABLE_INDICES, Attr::array(moved));
+    // The packed arguments have moved up. TensorFlow leaves their indices as they were, so its metadata marks only
+    // those that are mirrored both before and after; an index that now names another argument must go.
+    if let Some(mut mirrored) = replicate.attr(names::MIRRORED_VARIABLE_INDICES).and_then(Attr::as_ints) {
+        let (first_new, added) = (first_new as i64, values.len() as i64);
+        let moved: Set<i64> =
+            mirrored.iter().map(|&index| if index < first_new { index } else { index + added }).collect();
+        mirrored.retain(|index| moved.contains(index));
+        replicate.set_attr(names::MIRRORED_VARIABLE_INDICES, Attr::array(mirrored));
     }
     Ok(())
 }

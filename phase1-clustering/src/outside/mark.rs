@@ -85,11 +85,7 @@ fn why_not_compilable(op: Op) -> Option<HostReason> {
     if op.operand_types().chain(op.result_types()).any(is_string) {
         return Some(HostReason::Strings);
     }
-    (!kind.has(Traits::PURE)
-        && !kind.has(Traits::KNOWN_EFFECTS)
-        && !kind.name().ends_with("Region")
-        && !is_compiled_by_other_means(kind))
-    .then_some(HostReason::NoLowering)
+    (!phase2_lowering::has_rule(kind) && !is_compiled_by_other_means(kind)).then_some(HostReason::NoLowering)
 }
 
 /// Ops that belong on the device though phase 2 has no rule for them: later passes rewrite them, or TensorFlow's
