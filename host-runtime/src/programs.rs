@@ -3,7 +3,7 @@
 use ir::{Driver, Options};
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use tf_dialect::prelude::*;
-use tf_transforms::calls::CallGraph;
+use tf_transforms::calls::referenced_functions;
 use tpu_metadata::Placement;
 
 use crate::launch::{metadata_of, tpu_rewrite, xla_rewrite};
@@ -43,12 +43,14 @@ pub fn lower_clusters(driver: &Driver, module: Module, target: Target) -> Result
 
 fn lower_for_tpu(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> {
     let clusters = driver.time(tpu_rewrite::PASS.name, || tpu_rewrite::run(module, Options::default()))?;
-    let funcs =
-        driver.time("split-off-device-functions", || split_off(module, clusters.iter().map(|cluster| cluster.func)));
+    let needed = clusters.iter().flat_map(|cluster| &cluster.compilation.funcs).copied();
+    let funcs = driver.time("split-off-device-functions", || split_off(module, needed.collect()));
     driver.run(module, &[AFTER_TPU_REWRITE])?;
-    let program = |cluster: tpu_rewrite::Rewritten| {
-        let tpu = TpuProgram { metadata: metadata_of(cluster.compile)?, placement: cluster.placement };
-        Ok(DeviceProgram { name: cluster.name, func: funcs[&cluster.func], tpu: Some(tpu) })
+    let program = |tpu_rewrite::Rewritten { name, cluster, compilation, compile }| {
+        let is_unchanged = compile.attr("metadata") == Some(compilation.metadata);
+        let metadata = if is_unchanged { cluster.metadata } else { metadata_of(compile)? };
+        let tpu = TpuProgram { metadata, placement: cluster.placement };
+        Ok(DeviceProgram { name, func: funcs[&cluster.func], tpu: Some(tpu) })
     };
     clusters.into_iter().map(program).collect()
 }
@@ -58,15 +60,23 @@ fn lower_for_xla(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> 
     let symbols = SymbolTable::new(module);
     let launches = module.ops_of(Kind::XlaLaunch).into_iter();
     let entries: IndexSet<Func> = launches.filter_map(|launch| symbols.callee(launch, "function")).collect();
-    let funcs = split_off(module, entries.iter().copied());
+    let funcs = split_off(module, with_callees(&symbols, entries.iter().copied()));
     Ok(entries.iter().map(|entry| DeviceProgram { name: entry.symbol(), func: funcs[entry], tpu: None }).collect())
 }
 
-/// Puts `entries` and their callees in a new module: moved if the host no longer needs them, and otherwise copied.
-fn split_off(host: Module, entries: impl Iterator<Item = Func>) -> Map<Func, Func> {
-    let graph = CallGraph::of(host);
-    let on_host: Set<Func> =
-        graph.reachable_from(host.funcs().into_iter().filter(|func| func.is_public())).into_iter().collect();
+fn with_callees(symbols: &SymbolTable, roots: impl Iterator<Item = Func>) -> IndexSet<Func> {
+    let mut funcs: IndexSet<Func> = roots.collect();
+    let mut done = 0;
+    while let Some(&func) = funcs.get_index(done) {
+        func.walk(|op| funcs.extend(referenced_functions(symbols, op)));
+        done += 1;
+    }
+    funcs
+}
+
+/// Puts functions in a new module: moved if the host no longer needs them, and otherwise copied.
+fn split_off(host: Module, funcs: IndexSet<Func>) -> Map<Func, Func> {
+    let on_host = with_callees(&SymbolTable::new(host), host.funcs().into_iter().filter(|func| func.is_public()));
     let device = Module::new(host.loc());
     host.attrs().into_iter().for_each(|(name, value)| device.set_attr(name.as_str(), value));
     let transfer = |func: Func| {
@@ -74,5 +84,5 @@ fn split_off(host: Module, entries: impl Iterator<Item = Func>) -> Map<Func, Fun
         own.move_to_end(device.body());
         (func, own)
     };
-    graph.reachable_from(entries).into_iter().map(transfer).collect()
+    funcs.into_iter().map(transfer).collect()
 }

@@ -1,5 +1,8 @@
 //! An outlined TPU cluster, checked, and the `TPUCompileMetadataProto` that describes it.
 
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
 use proto::Message;
 use proto::tensorflow::tpu::tpu_compile_metadata_proto::{Arg, Retval, arg};
 use proto::tensorflow::tpu::{TpuCompileMetadataProto, TpuCompileOptions};
@@ -17,9 +20,9 @@ pub struct TpuCluster {
     pub func: Func,
     pub placement: Placement,
     /// The sharding of each operand.
-    pub inputs: Vec<Sharding>,
+    pub inputs: Vec<Arc<Sharding>>,
     /// The sharding of each result.
-    pub outputs: Vec<Sharding>,
+    pub outputs: Vec<Arc<Sharding>>,
     /// Complete but for the fingerprint of the module's text.
     pub metadata: TpuCompileMetadataProto,
 }
@@ -47,16 +50,22 @@ impl TpuCluster {
 }
 
 /// Each sharding of a list, checked, and as the proto that was given.
-fn shardings(call: Op, name: &str, count: usize) -> Result<(Vec<Sharding>, Vec<OpSharding>)> {
+fn shardings(call: Op, name: &str, count: usize) -> Result<(Vec<Arc<Sharding>>, Vec<OpSharding>)> {
     let listed = call.required(name, Attr::as_array)?;
     ensure!(listed.len() == count, call, "has {} entries in '{name}', but needs {count}", listed.len());
-    let decode = |(index, entry): (usize, &Attr)| {
+    let decode = |index: usize, entry: Attr| {
         let Some(bytes) = entry.as_bytes() else { bail!(call, "has no string at index {index} of '{name}'") };
         xla_sharding::decode_proto(bytes)
-            .and_then(|proto| Ok((Sharding::from_proto(&proto)?, proto)))
+            .and_then(|proto| Ok((Arc::new(Sharding::from_proto(&proto)?), proto)))
             .or_else(|cause| bail!(call, "has a bad sharding at index {index} of '{name}': {cause}"))
     };
-    listed.iter().enumerate().map(decode).collect()
+    // Thousands of values share a few shardings.
+    let mut known = Map::<Attr, (Arc<Sharding>, OpSharding)>::default();
+    let look_up = |(index, &entry): (usize, &Attr)| match known.entry(entry) {
+        Entry::Occupied(decoded) => Ok(decoded.get().clone()),
+        Entry::Vacant(slot) => Ok(slot.insert(decode(index, entry)?).clone()),
+    };
+    listed.iter().enumerate().map(look_up).collect()
 }
 
 fn arguments(call: Op, func: Func, shardings: Vec<OpSharding>) -> Result<Vec<Arg>> {

@@ -13,7 +13,9 @@ const VERSIONS: &str = "tf.versions";
 /// The attributes of a cluster's compile op.
 pub struct Compilation {
     module: Attr,
-    metadata: Attr,
+    pub metadata: Attr,
+    /// The functions in the module: the device function, then its callees.
+    pub funcs: Vec<Func>,
 }
 
 impl Compilation {
@@ -35,7 +37,7 @@ impl Compilation {
             true => Attr::string(proto::to_text(&cluster.metadata)),
             false => Attr::string(cluster.metadata.encode_to_vec()),
         };
-        Ok(Compilation { module: Attr::string(text), metadata })
+        Ok(Compilation { module: Attr::string(text), metadata, funcs })
     }
 }
 

@@ -28,8 +28,8 @@ pub const PASS: Pass = Pass::module_with_options(
 /// A cluster after the rewrite.
 pub struct Rewritten {
     pub name: &'static str,
-    pub func: Func,
-    pub placement: Placement,
+    pub cluster: TpuCluster,
+    pub compilation: Compilation,
     /// Its `_TPUCompileMlir`.
     pub compile: Op,
 }
@@ -57,14 +57,12 @@ pub fn run(module: Module, options: Options) -> Result<Vec<Rewritten>> {
         Ok((par_map(&calls, prepare)?, statuses))
     })?;
 
-    let rewritten = par_map(&hosts, |(clusters, statuses)| {
+    let compile_ops = par_map(&hosts, |(clusters, statuses)| {
         let mut statuses = by_cluster(statuses)?;
         let rewrite_one = |(cluster, compilation): &(TpuCluster, Compilation)| {
-            let name = cluster.call.str_attr(names::REPLICATION_INFO).unwrap_or_default();
-            let compile = rewrite(cluster, compilation, &statuses.swap_remove(name).unwrap_or_default(), tiler)?;
-            Ok(Rewritten { name, func: cluster.func, placement: cluster.placement.clone(), compile })
+            rewrite(cluster, compilation, &statuses.swap_remove(name_of(cluster)).unwrap_or_default(), tiler)
         };
-        let rewritten = clusters.iter().flatten().map(rewrite_one).collect::<Result<Vec<_>>>()?;
+        let compile_ops = clusters.iter().flatten().map(rewrite_one).collect::<Result<Vec<_>>>()?;
         for (name, &status) in statuses.iter().flat_map(|(name, ops)| ops.iter().map(move |op| (name, op))) {
             ensure!(
                 status.is_unused(),
@@ -73,9 +71,16 @@ pub fn run(module: Module, options: Options) -> Result<Vec<Rewritten>> {
             );
             status.erase();
         }
-        Ok(rewritten)
+        Ok(compile_ops)
     })?;
-    Ok(rewritten.into_iter().flatten().collect())
+    let clusters = hosts.into_iter().flat_map(|host| host.0).flatten();
+    let finish =
+        |((cluster, compilation), compile)| Rewritten { name: name_of(&cluster), cluster, compilation, compile };
+    Ok(clusters.zip(compile_ops.concat()).map(finish).collect())
+}
+
+fn name_of(cluster: &TpuCluster) -> &'static str {
+    cluster.call.str_attr(names::REPLICATION_INFO).unwrap_or_default()
 }
 
 /// Groups `tf.TPUCompilationResult` ops by the cluster that they ask about.

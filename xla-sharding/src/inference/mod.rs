@@ -86,7 +86,13 @@ fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
     let calls = par_map(&module.funcs(), |func| Ok(func.ops_of(Kind::ClusterFunc)))?.concat();
     let found = par_map(&calls, |&call| Ok((device_function(&symbols, call)?, identify(&symbols, call)?)))?;
-    calls.into_iter().zip(found).for_each(|(call, (func, shardings))| record(call, func, &shardings));
+    // Of two calls of one function, the last counts.
+    let by_func: IndexMap<Func, &ClusterShardings> = found.iter().map(|(func, shardings)| (*func, shardings)).collect();
+    par_map(&Vec::from_iter(by_func), |&(func, shardings)| {
+        record_on_function(func, shardings);
+        Ok(())
+    })?;
+    calls.into_iter().zip(&found).for_each(|(call, (_, shardings))| record_on_call(call, shardings));
     Ok(())
 }
 
@@ -203,7 +209,7 @@ fn conflict(call: Op, read: Choice, written: Choice) -> Error {
         .help("give both the same sharding")
 }
 
-fn record(call: Op, func: Func, shardings: &ClusterShardings) {
+fn record_on_function(func: Func, shardings: &ClusterShardings) {
     let annotate = |attrs: Vec<Attr>, choices: &[Choice]| {
         let mut made = Map::default();
         let with = |(attrs, choice): (Attr, &Choice)| {
@@ -213,6 +219,9 @@ fn record(call: Op, func: Func, shardings: &ClusterShardings) {
     };
     func.set_arg_attrs(annotate(func.arg_attrs(), &shardings.inputs));
     func.set_result_attrs(annotate(func.result_attrs(), &shardings.outputs));
+}
+
+fn record_on_call(call: Op, shardings: &ClusterShardings) {
     call.set_attr(INPUTS, Attr::array(shardings.inputs.iter().map(|choice| choice.attr)));
     call.set_attr(OUTPUTS, Attr::array(shardings.outputs.iter().map(|choice| choice.attr)));
     if let Some(cause) = shardings.fallback {
