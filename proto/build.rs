@@ -16,6 +16,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(["."])
         // Weights are sliced out of the input and shared, never copied.
         .bytes([".tensorflow.TensorProto.tensor_content", ".xla.LiteralProto"])
+        // A node's map of attributes has room for eleven values, so each must be small.
+        .boxed(".tensorflow.AttrValue.value.tensor")
+        .boxed(".tensorflow.AttrValue.value.list")
         .compile_well_known_types()
         .enable_type_names()
         .include_file("messages.rs")

@@ -109,7 +109,8 @@ fn binary_schema(start: &[u8]) -> Option<Schema> {
 fn first_word(contents: &[u8]) -> &[u8] {
     let mut rest = contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents).trim_ascii_start();
     while rest.starts_with(b"#") {
-        rest = rest[rest.iter().position(|&byte| byte == b'\n').unwrap_or(rest.len())..].trim_ascii_start();
+        rest = rest[rest.iter().position(|&byte| byte == b'\n' || byte == b'\r').unwrap_or(rest.len())..]
+            .trim_ascii_start();
     }
     &rest[..rest.iter().position(|&byte| !byte.is_ascii_lowercase() && byte != b'_').unwrap_or(rest.len())]
 }

@@ -18,6 +18,11 @@ pub fn parse<M: Name + Default>(file: &str, text: &[u8]) -> Result<(M, Positions
     let at = |offset: usize| Lines::default().position(file, text, offset.min(text.len()));
     let utf8 = std::str::from_utf8(text)
         .map_err(|error| at(error.valid_up_to()).error("this is not UTF-8").help("save the file as UTF-8"))?;
+    if text.contains(&b'\r') && !text.contains(&b'\n') && text.contains(&b'#') {
+        return Err(at(0)
+            .error("the lines end in CR alone, which ends no comment")
+            .help("save the file with LF or CRLF"));
+    }
     let positions = scan(file, text)?;
     let message = proto::from_text(utf8).map_err(|error| {
         let help = format!("the file must be a whole {} in the text format of protocol buffers", M::NAME);

@@ -93,8 +93,8 @@ pub fn write(attr: Attr) -> Result<Proto, Fault> {
         AttrView::String(bytes) => Proto::S(bytes.to_vec()),
         AttrView::Type(ty) => Proto::Type(ty.dtype() as i32),
         AttrView::Symbol { root, nested: [] } => func(root, Default::default()),
-        AttrView::Dense(_) | AttrView::Opaque { ty: Some(_), .. } => Proto::Tensor(tensors::write(attr)?),
-        AttrView::IntArray(numbers, _) => Proto::List(ListValue { i: numbers.to_vec(), ..ListValue::default() }),
+        AttrView::Dense(_) | AttrView::Opaque { ty: Some(_), .. } => Proto::Tensor(tensors::write(attr)?.into()),
+        AttrView::IntArray(numbers, _) => Proto::List(ListValue { i: numbers.to_vec(), ..ListValue::default() }.into()),
         AttrView::Array(items) => write_list(items.iter().map(|&item| write(item)))?,
         _ => match (attr.as_shape(), attr.as_func()) {
             (Some(sizes), _) => Proto::Shape(write_shape(sizes)),
@@ -117,12 +117,12 @@ pub fn write_list(items: impl IntoIterator<Item = Result<Proto, Fault>>) -> Resu
             Proto::B(flag) => list.b.push(flag),
             Proto::Type(number) => list.r#type.push(number),
             Proto::Shape(shape) => list.shape.push(shape),
-            Proto::Tensor(tensor) => list.tensor.push(tensor),
+            Proto::Tensor(tensor) => list.tensor.push(*tensor),
             Proto::Func(func) => list.func.push(func),
             Proto::List(_) | Proto::Placeholder(_) => return Err("nests lists, which a GraphDef cannot".to_owned()),
         }
     }
-    Ok(Proto::List(list))
+    Ok(Proto::List(list.into()))
 }
 
 pub fn wrap(value: Proto) -> AttrValue {
