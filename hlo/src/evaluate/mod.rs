@@ -1,6 +1,7 @@
 //! Computes values at compile time by interpreting the instructions they depend on.
 
 mod arithmetic;
+mod convolution;
 mod movement;
 mod regions;
 
@@ -141,7 +142,8 @@ impl<'a> Evaluator<'a> {
             Op::CustomCall(call) if call.target == "Sharding" && operands.len() == 1 && operands[0].shape == *shape => {
                 return Ok(operands.to_vec());
             }
-            Op::Convolution(_) | Op::Cholesky | Op::TriangularSolve(_) | Op::Fft(..) | Op::SelectAndScatter(..) => {
+            Op::Convolution(conv) if !convolution::applies(conv, shape) => return Err(Obstacle::NotInterpreted),
+ Op::Cholesky | Op::TriangularSolve(_) | Op::Fft(..) | Op::SelectAndScatter(..) => {
                 return Err(Obstacle::NotInterpreted);
             }
             Op::ReducePrecision { .. } | Op::RngBitGenerator(_) => return Err(Obstacle::NotInterpreted),
@@ -174,7 +176,12 @@ impl<'a> Evaluator<'a> {
                 self.spend(size.saturating_mul(depth as usize))?;
                 Ok(vec![arithmetic::dot(dot, operands, shape)])
             }
-            _ => self.run_with_regions(op, operands, shape),
+            Op::Convolution(conv) => {
+ let depth: i64 = convolution::summed_dims(conv, &operands[1]).iter().product();
+ self.spend(size.saturating_mul(depth as usize))?;
+ Ok(vec![convolution::run(conv, &operands[0], &operands[1], shape)])
+ }
+ _ => self.run_with_regions(op, operands, shape),
         }
     }
 }

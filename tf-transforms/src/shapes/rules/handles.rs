@@ -59,6 +59,19 @@ pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
             let rest = element(1).and_then(|dims| dims.get(1..).map(Dims::from_slice));
             Some(Few::from_slice(&[rows(DYNAMIC, rest)?, result(1)?.with_shape(&[DYNAMIC])]))
         }
-        _ => None,
+        TensorArrayV3 => Some(Few::from_slice(&[result(0)?.with_shape(&[2]), result(1)?.with_shape(&[])])),
+ TensorArrayWriteV3 | TensorArrayScatterV3 | TensorArraySplitV3 => only(result(0)?.with_shape(&[])),
+ TensorArrayReadV3 => only(shaped(0, array_element(op))?),
+ TensorArrayGatherV3 => only(rows(site.size(1, 0), merged(array_element(op).as_deref(), stated_element(op)))?),
+ _ => None,
     }
+}
+
+fn stated_element(op: Op) -> Option<&'static [i64]> {
+    op.attr("element_shape")?.as_shape()?
+}
+
+/// The shape that a tensor array was declared to hold.
+fn array_element(user: Op) -> Option<Dims> {
+    stated_element(user.get_operand(0)?.def_of(Kind::TensorArrayV3)?).map(Dims::from_slice)
 }

@@ -27,7 +27,8 @@ pub(super) fn rule(site: &Site) -> Shapes {
             dims[spatial].iter_mut().for_each(|size| *size = wider(*size, block));
             one(dims)
         }
-        SpaceToBatchND | BatchToSpaceND => space_and_batch(site),
+        SpaceToBatchND | BatchToSpaceND => space_and_batch(site, site.as_shape(1)?, site.ints(2)),
+ SpaceToBatch | BatchToSpace => space_and_batch(site, Dims::from_elem(site.int_attr("block_size")?, 2), site.ints(1)),
         _ => None,
     }
 }
@@ -90,9 +91,9 @@ fn reduce_window(site: &Site) -> Shapes {
     one((0..dims.len()).map(|axis| size(axis).unwrap_or(DYNAMIC)))
 }
 
-fn space_and_batch(site: &Site) -> Shapes {
-    let (mut dims, blocks) = (site.shape(0)?, site.as_shape(1)?);
-    let (margins, to_batch) = (site.ints(2), site.op.is(Kind::SpaceToBatchND));
+/// `margins` are the paddings or the crops.
+fn space_and_batch(site: &Site, blocks: Dims, margins: Option<Dims>) -> Shapes {
+    let (mut dims, to_batch) = (site.shape(0)?, matches!(site.op.kind(), Kind::SpaceToBatch | Kind::SpaceToBatchND));
     let (batch, spatial) = dims.split_first_mut()?;
     *batch = if to_batch { product(*batch, element_count(&blocks)) } else { quotient(*batch, element_count(&blocks)) };
     for (axis, (size, block)) in spatial.iter_mut().zip(blocks).enumerate() {
