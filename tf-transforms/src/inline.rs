@@ -44,10 +44,15 @@ pub fn inline_calls(module: Module, wanted: impl Fn(Op) -> bool) -> Result<()> {
     one_use::check_expansion(&graph, &Vec::from_iter(callees_first.iter().rev().copied()))?;
     let recursive: Set<Func> = graph.recursive_calls().into_iter().map(|(_, func)| func).collect();
     let target = |call: Op| {
-        let callee = callee(&symbols, call).filter(|callee| !recursive.contains(callee))?;
+        let callee = callee(&symbols, call)?;
+        // What a function of a nested module refers to cannot be named from here.
+        (callee.parent() == Some(module.op()) && !recursive.contains(&callee)).then_some(())?;
         (may_inline(call, callee) && wanted(call)).then_some(callee)
     };
-    let moves = |func: Func| !func.is_public() && matches!(graph.users(func), &[user] if target(user) == Some(func));
+    let moves = |func: Func| {
+        func.str_attr("sym_visibility") == Some("private")
+            && matches!(graph.users(func), &[user] if target(user) == Some(func))
+    };
     let mut moving: Set<Func> = callees_first.iter().copied().filter(|&func| moves(func)).collect();
     let mut facts: Map<Func, (usize, bool)> = Map::default();
     // Taken from the back.

@@ -14,7 +14,12 @@ pub fn run(module: Module) -> Result<()> {
         done += 1;
     }
     let members = || modules.iter().flat_map(|module| module.body().ops());
-    let is_private = |op: &Op| op.str_attr("sym_visibility").is_some_and(|visibility| visibility != "public");
+    // A `nested` symbol is seen by the enclosing modules too, whose references only the outermost knows.
+    let is_outermost = module.parent().is_none();
+    let is_private = |op: &Op| {
+        op.str_attr("sym_visibility")
+            .is_some_and(|visibility| visibility == "private" || (visibility == "nested" && is_outermost))
+    };
     let mut unreached: Set<Op> = members().filter(is_private).collect();
     let tables: Map<Op, SymbolTable> = modules.iter().map(|&module| (module.op(), SymbolTable::new(module))).collect();
     let mut pending: Vec<Op> = members().filter(|op| !is_private(op)).collect();

@@ -23,16 +23,22 @@ pub(super) fn run(conv: &Convolution, input: &Literal, kernel: &Literal, shape: 
         (at[conv.input.batch], tap[conv.kernel.batch]) = (result[conv.output.batch], feature);
         let mut total = 0.0;
         for_each_index(&summed, |term| {
-            (at[conv.input.feature], tap[conv.kernel.feature]) = (feature / outputs_per_group * summed[0] + term[0], term[0]);
+            (at[conv.input.feature], tap[conv.kernel.feature]) =
+                (feature / outputs_per_group * summed[0] + term[0], term[0]);
             for (axis, window) in conv.window.iter().enumerate() {
-                let spread = result[conv.output.spatial[axis]] * window.stride + term[axis + 1] * window.dilation - window.low;
+                let spread =
+                    result[conv.output.spatial[axis]] * window.stride + term[axis + 1] * window.dilation - window.low;
                 let position = spread / window.base_dilation;
-                if spread < 0 || spread % window.base_dilation != 0 || position >= input.dims()[conv.input.spatial[axis]] {
+                if spread < 0
+                    || spread % window.base_dilation != 0
+                    || position >= input.dims()[conv.input.spatial[axis]]
+                {
                     return;
                 }
                 (at[conv.input.spatial[axis]], tap[conv.kernel.spatial[axis]]) = (position, term[axis + 1]);
             }
-            total += inputs[offset(input.dims(), at.iter().copied())] * weights[offset(kernel.dims(), tap.iter().copied())];
+            total +=
+                inputs[offset(input.dims(), at.iter().copied())] * weights[offset(kernel.dims(), tap.iter().copied())];
         });
         values.push(Scalar::from(total));
     });

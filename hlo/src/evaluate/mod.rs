@@ -143,7 +143,7 @@ impl<'a> Evaluator<'a> {
                 return Ok(operands.to_vec());
             }
             Op::Convolution(conv) if !convolution::applies(conv, shape) => return Err(Obstacle::NotInterpreted),
- Op::Cholesky | Op::TriangularSolve(_) | Op::Fft(..) | Op::SelectAndScatter(..) => {
+            Op::Cholesky | Op::TriangularSolve(_) | Op::Fft(..) | Op::SelectAndScatter(..) => {
                 return Err(Obstacle::NotInterpreted);
             }
             Op::ReducePrecision { .. } | Op::RngBitGenerator(_) => return Err(Obstacle::NotInterpreted),
@@ -177,11 +177,11 @@ impl<'a> Evaluator<'a> {
                 Ok(vec![arithmetic::dot(dot, operands, shape)])
             }
             Op::Convolution(conv) => {
- let depth: i64 = convolution::summed_dims(conv, &operands[1]).iter().product();
- self.spend(size.saturating_mul(depth as usize))?;
- Ok(vec![convolution::run(conv, &operands[0], &operands[1], shape)])
- }
- _ => self.run_with_regions(op, operands, shape),
+                let depth: i64 = convolution::summed_dims(conv, &operands[1]).iter().product();
+                self.spend(size.saturating_mul(depth as usize))?;
+                Ok(vec![convolution::run(conv, &operands[0], &operands[1], shape)])
+            }
+            _ => self.run_with_regions(op, operands, shape),
         }
     }
 }

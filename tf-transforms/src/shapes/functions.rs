@@ -37,6 +37,10 @@ impl Inference<'_> {
 
     /// Gives `func` the argument types that one user passes, unless others may pass different ones, and walks it.
     fn infer_callee(&mut self, func: Func, types: &[Type]) {
+        // A nested module has users and names of its own, which are not known here.
+        if func.parent() != Some(self.symbols.module().op()) {
+            return;
+        }
         let passes_same = |&user: &Op| {
             user.kind().has(Traits::CALL) && passed_operands(user).map(Value::ty).eq(types.iter().copied())
         };
@@ -71,7 +75,7 @@ impl Inference<'_> {
             let outputs: Few<&[Type]> = funcs.iter().map(|func| func.output_types()).collect();
             return match op.kind() {
                 While => self.refine_loop_results(op, outputs[1].iter().copied()),
-                Call | ClusterFunc => op.results().zip(outputs[0]).for_each(|(result, &ty)| self.assign(result, ty)),
+                Call => op.results().zip(outputs[0]).for_each(|(result, &ty)| self.assign(result, ty)),
                 _ => self.refine_where_branches_agree(op, &outputs),
             };
         }

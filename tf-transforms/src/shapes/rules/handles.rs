@@ -60,10 +60,10 @@ pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
             Some(Few::from_slice(&[rows(DYNAMIC, rest)?, result(1)?.with_shape(&[DYNAMIC])]))
         }
         TensorArrayV3 => Some(Few::from_slice(&[result(0)?.with_shape(&[2]), result(1)?.with_shape(&[])])),
- TensorArrayWriteV3 | TensorArrayScatterV3 | TensorArraySplitV3 => only(result(0)?.with_shape(&[])),
- TensorArrayReadV3 => only(shaped(0, array_element(op))?),
- TensorArrayGatherV3 => only(rows(site.size(1, 0), merged(array_element(op).as_deref(), stated_element(op)))?),
- _ => None,
+        TensorArrayWriteV3 | TensorArrayScatterV3 | TensorArraySplitV3 => only(result(0)?.with_shape(&[])),
+        TensorArrayReadV3 => only(shaped(0, array_element(op))?),
+        TensorArrayGatherV3 => only(rows(site.size(1, 0), merged(array_element(op).as_deref(), stated_element(op)))?),
+        _ => None,
     }
 }
 

@@ -34,7 +34,9 @@ pub(super) fn rule(site: &Site) -> Shapes {
         Svd => {
             let (batch, rows, columns, least) = matrix()?;
             let computed = op.attr_or_default("compute_uv")?.as_bool()?;
-            let vectors = |size: i64| batched(batch, &[size, if op.flag("full_matrices") { size } else { least }]).filter(|_| computed);
+            let vectors = |size: i64| {
+                batched(batch, &[size, if op.flag("full_matrices") { size } else { least }]).filter(|_| computed)
+            };
             all([batched(batch, &[least]), vectors(rows), vectors(columns)])
         }
         RFFT | RFFT2D | RFFT3D | IRFFT | IRFFT2D | IRFFT3D => {

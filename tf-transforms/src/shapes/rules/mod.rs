@@ -21,8 +21,11 @@ pub(super) fn result_types(op: Op, known: &Known) -> Option<Few<Type>> {
     if let Some(types) = handles::rule(&site) {
         return Some(types);
     }
-    let direct =
-        common(&site).or_else(|| math::rule(&site)).or_else(|| matrices::rule(&site)).or_else(|| arrays::rule(&site)).or_else(|| windows::rule(&site));
+    let direct = common(&site)
+        .or_else(|| math::rule(&site))
+        .or_else(|| matrices::rule(&site))
+        .or_else(|| arrays::rule(&site))
+        .or_else(|| windows::rule(&site));
     let shapes = direct.or_else(|| result_shapes(op, &|value| known.constant(value)))?;
     let typed = |(shape, result): (Shape, Type)| {
         // Finding a type at hand is much cheaper than interning it.
@@ -157,7 +160,18 @@ fn common(site: &Site) -> Shapes {
         }
         Select => site.each(site.merged(1..3)),
         AccumulateNV2 => site.each(site.merged(0..op.num_operands())),
-        BesselI0 | BesselI1 | BesselJ0 | BesselJ1 | BesselK0 | BesselK0e | BesselK1 | BesselK1e | BesselY0 | BesselY1 | AdjustContrastv2 | AdjustHue
+        BesselI0
+        | BesselI1
+        | BesselJ0
+        | BesselJ1
+        | BesselK0
+        | BesselK0e
+        | BesselK1
+        | BesselK1e
+        | BesselY0
+        | BesselY1
+        | AdjustContrastv2
+        | AdjustHue
         | AdjustSaturation
         | Assign
         | AssignAdd
@@ -239,10 +253,14 @@ fn common(site: &Site) -> Shapes {
         | XlaSelectAndScatter
         | XlaSetBound
         | XlaSort => site.each(site.shape(0)),
-        ResizeBilinearGrad | LowerBound | UpperBound | MaxPoolGradGrad | MaxPoolGradGradV2 | MaxPool3DGradGrad => site.each(site.shape(1)),
- TridiagonalSolve | TridiagonalMatMul => site.each(site.shape(op.num_operands().checked_sub(1)?)),
- FakeQuantWithMinMaxVarsGradient | FakeQuantWithMinMaxVarsPerChannelGradient => all((1..4).map(|operand| site.shape(operand))),
- XlaRngBitGenerator => all([site.shape(1), site.as_shape(2)]),
+        ResizeBilinearGrad | LowerBound | UpperBound | MaxPoolGradGrad | MaxPoolGradGradV2 | MaxPool3DGradGrad => {
+            site.each(site.shape(1))
+        }
+        TridiagonalSolve | TridiagonalMatMul => site.each(site.shape(op.num_operands().checked_sub(1)?)),
+        FakeQuantWithMinMaxVarsGradient | FakeQuantWithMinMaxVarsPerChannelGradient => {
+            all((1..4).map(|operand| site.shape(operand)))
+        }
+        XlaRngBitGenerator => all([site.shape(1), site.as_shape(2)]),
         XlaKeyValueSort | XlaOptimizationBarrier | XlaVariadicSort | TPUAnnotateTensorsWithDynamicShape => {
             all((0..op.num_results()).map(|index| site.shape(index)))
         }

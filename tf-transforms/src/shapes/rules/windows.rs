@@ -28,7 +28,9 @@ pub(super) fn rule(site: &Site) -> Shapes {
             one(dims)
         }
         SpaceToBatchND | BatchToSpaceND => space_and_batch(site, site.as_shape(1)?, site.ints(2)),
- SpaceToBatch | BatchToSpace => space_and_batch(site, Dims::from_elem(site.int_attr("block_size")?, 2), site.ints(1)),
+        SpaceToBatch | BatchToSpace => {
+            space_and_batch(site, Dims::from_elem(site.int_attr("block_size")?, 2), site.ints(1))
+        }
         _ => None,
     }
 }
