@@ -54,7 +54,7 @@ fn report(name: Option<String>, is_variable: bool, ty: Type, choice: Option<&Cho
     let (sharding, shape) = (choice.and_then(|choice| choice.sharding().ok()), ty.static_shape());
     let layout = shape
         .zip(sharding.clone())
-        .filter(|(shape, sharding)| sharding.check(Some(shape.len()), xla_sharding::MAX_DEVICES as usize).is_ok());
+        .filter(|(shape, sharding)| sharding.as_tiling().is_none_or(|tiling| tiling.splits().len() == shape.len()));
     let bytes = shape.and_then(|shape| bytes_of(ty.dtype(), shape));
     let bytes_per_core =
         layout.as_ref().map_or(bytes, |(shape, sharding)| bytes_of(ty.dtype(), &sharding.tile_shape(shape)));
