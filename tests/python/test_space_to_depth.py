@@ -24,7 +24,12 @@ func.func private @device(%x: {x}, %w: {w}, %dy: {y}) -> ({y}, {w}) {{
 
 @pytest.mark.parametrize(
     ("stride", "window", "rows", "columns"),
-    [(2, (7, 7), [3, 3], [3, 3]), (2, (3, 4), [0, 1], [1, 2]), (3, (5, 3), [2, 2], [0, 0]), (4, (4, 6), [1, 3], [3, 2])],
+    [
+        (2, (7, 7), [3, 3], [3, 3]),
+        (2, (3, 4), [0, 1], [1, 2]),
+        (3, (5, 3), [2, 2], [0, 0]),
+        (4, (4, 6), [1, 3], [3, 2]),
+    ],
 )
 def test_values_are_unchanged(stride, window, rows, columns):
     rng = np.random.default_rng(0)
@@ -33,7 +38,9 @@ def test_values_are_unchanged(stride, window, rows, columns):
     p = np.pad(x, amounts)
     y = tf.nn.conv2d(p, w, strides, "VALID")
     dy = rng.standard_normal(tuple(y.shape), np.float32) / 8
-    dw = tf.raw_ops.Conv2DBackpropFilter(input=p, filter_sizes=w.shape, out_backprop=dy, strides=strides, padding="VALID")
+    dw = tf.raw_ops.Conv2DBackpropFilter(
+        input=p, filter_sizes=w.shape, out_backprop=dy, strides=strides, padding="VALID"
+    )
     types = {name: f"tensor<{'x'.join(map(str, a.shape))}xf32>" for name, a in {"x": x, "w": w, "p": p, "y": y}.items()}
     program = PROGRAM.format(amounts=amounts, sizes=list(w.shape), strides=strides, **types)
 

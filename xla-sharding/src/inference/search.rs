@@ -40,7 +40,9 @@ impl<'a> Search<'a> {
                 }
                 if op.is(Kind::WhileRegion) {
                     pending.extend(op.blocks().filter_map(|block| block.args().nth(index)));
-                } else if matches!((op.kind(), index), (Kind::Cast | Kind::XlaAllReduce, 0)) || is_elementwise(op) && keeps_shape(op, value) {
+                } else if matches!((op.kind(), index), (Kind::Cast | Kind::XlaAllReduce, 0))
+                    || is_elementwise(op) && keeps_shape(op, value)
+                {
                     pending.push_back(op.result(0));
                 } else if let Some(func) = callee(self.symbols, op) {
                     pending.extend(func.args().nth(index));
