@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod convolution;
+mod loops;
 mod movement;
 mod regions;
 
@@ -9,6 +10,8 @@ use crate::program::{Graph, RegionId};
 use crate::{Id, Literal, Op, Origin, Shape};
 use elsa::FrozenVec;
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+use std::rc::Rc;
 
 /// Bounds the work of one request, as a multiple of its limit on a tensor's elements.
 const WORK_PER_ELEMENT: usize = 64;
@@ -36,6 +39,7 @@ pub struct NotConstant {
 #[derive(Default)]
 pub(crate) struct Known {
     values: FxHashMap<Id, Literal>,
+    loop_slices: FxHashMap<Id, Rc<loops::Slice>>,
     /// Values that cannot be computed under any limit, each with the operand to blame.
     blocked: FxHashMap<Id, (Obstacle, Option<Id>)>,
 }
@@ -111,7 +115,8 @@ impl<'a> Evaluator<'a> {
                 },
             }
             let (id, operands) = &path[path.len() - 1];
-            if let Some(&operand) = graph[*id].operands.get(operands.len()) {
+            let needed = self.needed_operands(*id);
+            if let Some(&operand) = needed.get(operands.len()) {
                 next = operand;
                 continue;
             }
@@ -120,6 +125,14 @@ impl<'a> Evaluator<'a> {
             let values = self.frame(next).map_or(&mut self.known.values, |frame| &mut self.frames[frame].1);
             values.extend(graph.results(next).zip(results));
             path.pop();
+        }
+    }
+
+    /// A loop's result needs only the part of the state that it and the condition depend on.
+    fn needed_operands(&mut self, id: Id) -> Cow<'a, [Id]> {
+        match self.loop_slice(id) {
+            Some(slice) => slice.slots.iter().map(|&slot| self.graph[slice.owner].operands[slot]).collect(),
+            None => Cow::Borrowed(&self.graph[id].operands),
         }
     }
 
@@ -134,6 +147,9 @@ impl<'a> Evaluator<'a> {
     }
 
     fn run(&mut self, id: Id, operands: &[Literal]) -> Evaluated<Vec<Literal>> {
+        if let Some(slice) = self.loop_slice(id) {
+            return Ok(vec![self.run_loop(&slice, operands)?]);
+        }
         let (op, shape) = (&self.graph[id].op, self.shape(id));
         match op {
             Op::ExtraResult => return self.lookup(id).map(|result| vec![result]).ok_or(Obstacle::NotInterpreted),

@@ -4,8 +4,11 @@ use super::movement::undilate;
 use super::{Evaluated, Evaluator, Obstacle, arithmetic};
 use crate::program::RegionId;
 use crate::shape::{for_each_index, offset};
-use crate::{Dims, Literal, Op, Scalar, Shape, other_axes};
+use crate::{Dims, Id, Literal, Op, Scalar, Shape, other_axes};
 use itertools::{Itertools, izip};
+
+/// Regions are run by recursion, also when one only captures the result of another.
+const MAX_FRAMES: usize = 100;
 
 impl Evaluator<'_> {
     pub(super) fn run_with_regions(&mut self, op: &Op, operands: &[Literal], shape: &Shape) -> Evaluated<Vec<Literal>> {
@@ -16,13 +19,6 @@ impl Evaluator<'_> {
             Op::Case(branches) => {
                 let chosen = usize::try_from(x.get(0).int()).unwrap_or(usize::MAX).min(branches.len() - 1);
                 self.call(branches[chosen], vec![])
-            }
-            Op::While([condition, body]) => {
-                let mut state = operands.to_vec();
-                while self.call(*condition, state.clone())?[0].get(0).int() != 0 {
-                    state = self.call(*body, state)?;
-                }
-                Ok(state)
             }
             Op::Reduce(axes, reducer) => {
                 let kept = other_axes(x.dims().len(), axes);
@@ -67,10 +63,23 @@ impl Evaluator<'_> {
     }
 
     fn call(&mut self, region: RegionId, arguments: Vec<Literal>) -> Evaluated<Vec<Literal>> {
-        self.spend(0)?;
         let body = &self.graph.regions[region];
-        self.frames.push((region, body.parameters.iter().copied().zip(arguments).collect()));
-        let results = body.results.iter().map(|&result| self.demand(result)).collect();
+        self.run_region(region, body.parameters.iter().copied().zip(arguments), &body.results)
+    }
+
+    /// Computes some of a region's values from some of its parameters.
+    pub(super) fn run_region(
+        &mut self,
+        region: RegionId,
+        arguments: impl Iterator<Item = (Id, Literal)>,
+        wanted: &[Id],
+    ) -> Evaluated<Vec<Literal>> {
+        self.spend(0)?;
+        if self.frames.len() >= MAX_FRAMES {
+            return Err(Obstacle::TooLarge);
+        }
+        self.frames.push((region, arguments.collect()));
+        let results = wanted.iter().map(|&result| self.demand(result)).collect();
         self.frames.pop();
         results
     }

@@ -1,13 +1,16 @@
 //! Numerical methods that XLA has no primitive for, written in its primitives. They know nothing of TensorFlow.
 
 pub mod bessel;
+pub mod distributions;
 pub mod error_function;
+pub mod factorization;
 pub mod gamma;
 pub mod incomplete;
+pub mod jacobi;
 mod polynomial;
 pub mod trigonometry;
 
-use hlo::{Element, Value};
+use hlo::{Binary, Direction, Element, Value};
 
 /// Computes in at least 32 bits, where rounding after every step in a narrower float would add up.
 pub trait Precise<'a>: Sized {
@@ -48,4 +51,18 @@ pub fn with_sign_of<'a>(magnitude: Value<'a>, sign: Value<'a>) -> Value<'a> {
 pub fn broadcast_all<const N: usize>(values: [Value; N]) -> [Value; N] {
     let together = values.into_iter().reduce(|all, value| all + value);
     values.map(|value| value.broadcast_to(together.unwrap_or(value).dims()))
+}
+
+/// The first position of the maximum or minimum along an axis. NaN counts as the worst value.
+pub fn first_extreme(x: Value, axis: usize, extreme: Binary) -> Value {
+    let (b, element) = (x.builder(), x.element());
+    let worst = x.scalar_like(extreme.identity(element));
+    let x = if element.is_float() { x.unless(x.is_nan(), worst) } else { x };
+    let index = if x.dim(axis) > i32::MAX.into() { Element::S64 } else { Element::S32 };
+    let better = if extreme == Binary::Max { Direction::Gt } else { Direction::Lt };
+    let reducer = b.computation(&[element, index, element, index], |p| {
+        let keeps = p[0].compare(better, p[2]) | p[0].eq(p[2]) & p[1].lt(p[3]);
+        vec![keeps.select(p[0], p[2]), keeps.select(p[1], p[3])]
+    });
+    b.reduce(&[x, b.iota(index, x.dims(), axis)], &[worst, b.scalar(index, index.highest())], &[axis], reducer)[1]
 }

@@ -52,24 +52,36 @@ mod activations;
 mod collectives;
 mod control_flow;
 mod convolution;
+mod diagonals;
 mod elementwise;
+mod fourier;
 mod gather_scatter;
+mod image;
 mod layout;
+mod linear_algebra;
 mod matmul;
 mod normalization;
 mod passthrough;
 mod pooling;
+mod quantization;
+mod random;
 mod reductions;
+mod sequences;
 mod shapes;
 mod sharding;
 mod slicing;
+mod sorting;
 mod special;
+mod tensor_arrays;
+mod tensor_lists;
 mod transfers;
 mod variables;
+mod xla;
 
 families! {
-    activations collectives control_flow convolution elementwise gather_scatter layout matmul normalization passthrough
-    pooling reductions shapes sharding slicing special transfers variables
+    activations collectives control_flow convolution diagonals elementwise fourier gather_scatter image layout
+    linear_algebra matmul normalization passthrough pooling quantization random reductions shapes sharding slicing
+    sorting special tensor_arrays tensor_lists transfers variables xla
 }
 
 pub fn rule(kind: Kind) -> Option<Rule> {
@@ -86,7 +98,7 @@ pub fn rule(kind: Kind) -> Option<Rule> {
 /// What nearly every family needs.
 mod prelude {
     pub(crate) use crate::fault::{Result, refuse, require};
-    pub use crate::math::Precise;
+    pub use crate::math::{Precise, first_extreme};
     pub use crate::node::Node;
     pub use crate::walk::Item;
     pub use hlo::Element::{self, *};

@@ -125,8 +125,7 @@ fn maximum_second_gradient(op: Node) -> Result<Value> {
     let [x, _, gradient] = op.inputs()?;
     require!(x.dims() == gradient.dims(), "needs a gradient of its input's shape, but gets a {}", gradient.shape());
     let (sliding, rank) = (Sliding::of_pool(op, x.dims())?, x.rank());
-    let winner =
-        super::reductions::first_extreme(sliding.patches(x, x.scalar_like(x.element().lowest())), rank, Binary::Max);
+    let winner = first_extreme(sliding.patches(x, x.scalar_like(x.element().lowest())), rank, Binary::Max);
     Ok(sliding.patches(gradient, gradient.scalar_like(0)).take(winner, rank, rank))
 }
 

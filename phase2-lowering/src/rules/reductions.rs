@@ -1,7 +1,7 @@
 //! Reductions and scans.
 
 use super::prelude::*;
-use hlo::{Direction, Window};
+use hlo::Window;
 
 family! { "reductions":
     All | Min => One(|op| reduction(op, |x, axes| x.reduce_min(axes))),
@@ -48,20 +48,6 @@ fn position_of_extreme(op: Node, extreme: Binary) -> Result<Value> {
     let axis = op.axis(1, x.rank())?;
     require!(x.dim(axis) > 0, "looks along an empty axis of a {}", x.shape());
     Ok(first_extreme(x, axis, extreme).convert(op.result_element(0)?))
-}
-
-/// The first position of the maximum or minimum along an axis. NaN counts as the worst value.
-pub fn first_extreme(x: Value, axis: usize, extreme: Binary) -> Value {
-    let (b, element) = (x.builder(), x.element());
-    let worst = x.scalar_like(extreme.identity(element));
-    let x = if element.is_float() { x.unless(x.is_nan(), worst) } else { x };
-    let index = if x.dim(axis) > i32::MAX.into() { S64 } else { S32 };
-    let better = if extreme == Binary::Max { Direction::Gt } else { Direction::Lt };
-    let reducer = b.computation(&[element, index, element, index], |p| {
-        let keeps = p[0].compare(better, p[2]) | p[0].eq(p[2]) & p[1].lt(p[3]);
-        vec![keeps.select(p[0], p[2]), keeps.select(p[1], p[3])]
-    });
-    b.reduce(&[x, b.iota(index, x.dims(), axis)], &[worst, b.scalar(index, index.highest())], &[axis], reducer)[1]
 }
 
 fn log_add_exp<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {

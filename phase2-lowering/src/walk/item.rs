@@ -24,10 +24,21 @@ pub struct List<'a> {
     /// `None` stands for zeros, until the elements' shape is known.
     pub buffer: Option<Value<'a>>,
     pub length: Length<'a>,
-    /// `None` if the list may grow, which it can only do by amounts known at compile time.
-    pub capacity: Option<i64>,
+    /// The rows of the buffer.
+    pub slots: i64,
+    pub growth: Growth,
+    /// Whether a write adds to the element, as in an array of gradients.
+    pub accumulates: bool,
     /// What is declared about the elements; the shape may be partial.
     pub element_type: Type,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Growth {
+    /// The buffer already has room for the most elements that the list may hold.
+    Bounded,
+    /// The buffer is enlarged as needed, which is only possible by amounts known at compile time.
+    Free,
 }
 
 #[derive(Clone, Copy)]
@@ -95,12 +106,11 @@ impl<'a> Item<'a> {
                     _ if x.length.is(y.length) => x.length,
                     _ => Length::Dynamic(x.length.value(b)),
                 };
-                let is_bounded = x.capacity.is_some() || matches!(length, Length::Static(_));
                 require!(
-                    is_bounded,
-                    "changes the length of a list that has no maximum size; give the list one, or the loop `maximum_iterations`"
+                    x.slots == y.slots,
+                    "changes the size of a list that has no maximum; give the list one, or the loop `maximum_iterations`"
                 );
-                let fits = x.capacity == y.capacity && x.buffer.zip(y.buffer).is_none_or(|(x, y)| same_shape(x, y));
+                let fits = x.buffer.zip(y.buffer).is_none_or(|(x, y)| same_shape(x, y));
                 require!(
                     fits,
                     "gives either {} or {}, but XLA needs one static shape",

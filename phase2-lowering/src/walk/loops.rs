@@ -163,8 +163,10 @@ impl<'a> Node<'a> {
         for ((slot, entering), leaving) in slots.iter().zip(&step.entering).zip(leaving) {
             let last = slot.form.map_or(slot.initial, |form| form.filled(|_| finals.next().unwrap_or(predicate)));
             match (slot.cell, leaving.is(*entering) && !matches!(last, Item::Failed(_))) {
-                (None, is_unchanged) => results.push(if is_unchanged { slot.initial } else { with_known_length(last) }),
-                (Some(cell), false) => walk.write(cell, with_known_length(last)),
+                (None, is_unchanged) => {
+                    results.push(if is_unchanged { slot.initial } else { with_known_length(last)? })
+                }
+                (Some(cell), false) => walk.write(cell, with_known_length(last)?),
                 (Some(_), true) => {}
             }
         }
@@ -195,13 +197,19 @@ fn revise_invariants<'a>(
 }
 
 /// A list that a loop has filled keeps a static length if the loop's trip count is constant.
-fn with_known_length(mut item: Item) -> Item {
+fn with_known_length(mut item: Item) -> Result<Item> {
     const MAX_ELEMENTS: usize = 1 << 14;
     if let Item::List(list) = &mut item
         && let Length::Dynamic(length) = list.length
         && let Ok(length) = length.evaluate(MAX_ELEMENTS)
     {
-        list.length = Length::Static(length.get(0).int() as i64);
+        let length = length.get(0).int() as i64;
+        require!(
+            (0..=list.slots).contains(&length),
+            "leaves {length} elements in a list that has room for {}",
+            list.slots
+        );
+        list.length = Length::Static(length);
     }
-    item
+    Ok(item)
 }

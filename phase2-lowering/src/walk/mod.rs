@@ -6,7 +6,7 @@ mod item;
 mod loops;
 mod state;
 
-pub use item::{Item, Length, List};
+pub use item::{Growth, Item, Length, List};
 pub use state::CellId;
 
 use crate::fault::{Fault, Result, refuse, require};
@@ -59,6 +59,11 @@ impl<'a> Walk<'a> {
             is_stopped: false.into(),
             loop_guesses: RefCell::default(),
         }
+    }
+
+    /// False while a single op is being evaluated.
+    pub fn is_whole_program(&self) -> bool {
+        self.symbols.is_some()
     }
 
     pub fn item(&self, value: ir::Value) -> Item<'a> {

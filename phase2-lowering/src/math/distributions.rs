@@ -1,0 +1,66 @@
+//! Turns random bits into samples, in the way that makes them TensorFlow's.
+
+use super::error_function::{erfc, ndtri};
+use hlo::{Element, Value};
+use std::f64::consts::{FRAC_1_SQRT_2, TAU};
+
+/// The type that samples of a type are drawn in.
+pub fn sampling_type(element: Element) -> Element {
+    if element == Element::BF16 { Element::F32 } else { element }
+}
+
+/// Narrows samples by dropping bits, since rounding could reach the excluded end of their range.
+pub fn narrowed(samples: Value, element: Element) -> Value {
+    if samples.element() != Element::F32 || element.bits() >= 32 {
+        return samples.convert(element);
+    }
+    let dropped = Element::F32.mantissa_bits() - element.mantissa_bits();
+    (samples.bitcast(Element::U32) & (-1i64 << dropped)).bitcast(Element::F32).convert(element)
+}
+
+/// Uniform in `[0, 1)`, from bits of the same width.
+pub fn unit_interval(bits: Value, element: Element) -> Value {
+    let mantissa = i64::from(element.mantissa_bits());
+    let fraction = if element == Element::F16 {
+        bits & ((1 << mantissa) - 1)
+    } else {
+        bits >> (i64::from(element.bits()) - mantissa)
+    };
+    fraction.convert(element) * element.epsilon()
+}
+
+/// Uniform in `[low, high)`, from bits of the same width.
+pub fn integers<'a>(bits: Value<'a>, low: Value<'a>, high: Value<'a>) -> Value<'a> {
+    let [start, end] = [low, high].map(|bound| bound.bitcast(bits.element()));
+    (start + bits % (end - start)).bitcast(low.element())
+}
+
+/// Standard normal samples by the Box-Muller transform, which turns pairs of `uniform` samples into pairs of them. The
+/// pairs lie along the first even axis, or else the longest.
+pub fn normal<'a>(dims: &[i64], uniform: impl FnOnce(&[i64]) -> Value<'a>) -> Value<'a> {
+    let vector = if dims.is_empty() { &[1] } else { dims };
+    let longest = || vector.iter().position(|dim| Some(dim) == vector.iter().max());
+    let axis = vector.iter().position(|dim| dim % 2 == 0).or_else(longest).unwrap_or(0);
+    let mut paired = vector.to_vec();
+    paired.splice(axis..=axis, [(vector[axis] + 1) / 2, 2]);
+    let pairs = uniform(&paired);
+    let (radius, angle) = ((pairs.at(axis + 1, 0).max(1e-7).log() * -2.0).sqrt(), pairs.at(axis + 1, 1) * TAU);
+    let samples = pairs.builder().stack(&[angle.sin() * radius, angle.cos() * radius], axis + 1);
+    paired.splice(axis..axis + 2, [2 * paired[axis]]);
+    samples.reshape(&paired).crop(vector).reshape(dims)
+}
+
+/// Standard normal samples between two bounds, by inverting the distribution function.
+pub fn truncated_normal<'a>(uniform: Value<'a>, low: Value<'a>, high: Value<'a>) -> Value<'a> {
+    // The function is precise only in its lower tail, so an interval above zero is mirrored.
+    let side = low.gt(0).select(low.scalar_like(-1), 1);
+    let [from, to] = [low, high].map(|bound| erfc(bound * side * -FRAC_1_SQRT_2) * 0.5);
+    let quantile =
+        (from + (to - from) * uniform).clamp(uniform.element().tiny(), 1.0 - uniform.element().epsilon() / 2.0);
+    (ndtri(quantile) * side).clamp(low, high)
+}
+
+/// Noise whose addition to logits makes their maximum a sample of their softmax.
+pub fn gumbel(uniform: Value) -> Value {
+    -(-uniform.max(uniform.element().tiny()).log()).log()
+}

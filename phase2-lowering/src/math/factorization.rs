@@ -1,0 +1,147 @@
+//! Gaussian elimination and QR, on batches of real or complex matrices. Each is one loop over the columns, with masks
+//! in place of shrinking slices.
+
+use super::first_extreme;
+use hlo::{Binary, Builder, Element, Shape, TriangularSolve, Value};
+
+/// The axes of the rows and of the columns.
+pub fn matrix_axes(x: Value) -> (usize, usize) {
+    (x.rank().saturating_sub(2), x.rank().saturating_sub(1))
+}
+
+pub fn batch_dims(x: Value<'_>) -> &[i64] {
+    &x.dims()[..matrix_axes(x).0]
+}
+
+/// For each element, how far above the main diagonal it is.
+pub fn diagonal_offsets(x: Value) -> Value {
+    let (rows, columns) = matrix_axes(x);
+    x.indices(columns) - x.indices(rows)
+}
+
+pub fn adjoint(x: Value) -> Value {
+    x.matrix_transpose().conj()
+}
+
+pub fn identity<'a>(b: &'a Builder, shape: &Shape) -> Value<'a> {
+    diagonal_offsets(b.zeros(shape.element, &shape.dims)).eq(0).convert(shape.element)
+}
+
+/// Matrices of another size, in the same batch and type.
+pub fn matrices_like(x: Value, rows: i64, columns: i64) -> Shape {
+    Shape::new(x.element(), &[batch_dims(x), &[rows, columns]].concat())
+}
+
+pub fn diagonal(x: Value) -> Value {
+    let (rows, columns) = matrix_axes(x);
+    diagonal_offsets(x).eq(0).select(x, 0).sum(&[if x.dim(rows) > x.dim(columns) { rows } else { columns }])
+}
+
+pub fn squared_magnitude(x: Value) -> Value {
+    if x.element().is_complex() { x.real().square() + x.imag().square() } else { x.square() }
+}
+
+/// `x / |x|`, and 1 for 0.
+pub fn phase(x: Value) -> Value {
+    x.sign().unless(x.eq(0), 1)
+}
+
+/// Makes the leading square of `a` upper triangular by row operations with partial pivoting. Also gives the sign of
+/// the row permutation.
+pub fn eliminate(a: Value) -> [Value; 2] {
+    let (b, (rows, columns)) = (a.builder(), matrix_axes(a));
+    b.for_loop(a.dim(rows) - 1, [a, b.full(a.element(), batch_dims(a), 1)], |j, [a, sign]| {
+        let column = a.dynamic_slice_axis(columns, j, 1);
+        let pivot = first_extreme(column.indices(rows).ge(j).select(column.abs(), -1.0), rows, Binary::Max);
+        let (pivot_row, old_row) = (a.take(pivot, rows, rows), a.dynamic_slice_axis(rows, j, 1));
+        let swapped =
+            a.unless(a.indices(rows).eq(pivot.expand(&[columns])), old_row).dynamic_update_axis(rows, j, pivot_row);
+        let (column, leading) =
+            (swapped.dynamic_slice_axis(columns, j, 1), pivot_row.dynamic_slice_axis(columns, j, 1));
+        let reduced = swapped - (column / leading).unless(leading.eq(0), 0) * pivot_row;
+        [a.indices(rows).gt(j).select(reduced, swapped), sign.unless(pivot.squeeze(&[rows]).ne(j), -sign)]
+    })
+}
+
+pub fn solve<'a>(a: Value<'a>, rhs: Value<'a>) -> Value<'a> {
+    let (columns, n) = (matrix_axes(a).1, a.dim(matrix_axes(a).1));
+    let [reduced, _] = eliminate(a.builder().concatenate(&[a, rhs], columns));
+    let upper = TriangularSolve { lower: false, unit_diagonal: false, adjoint: false };
+    reduced.slice_axis(columns, 0..n).triangular_solve(reduced.slice_axis(columns, n..reduced.dim(columns)), upper)
+}
+
+/// `(I - tau v v*) x`, for a column `v`.
+fn reflect<'a>(x: Value<'a>, v: Value<'a>, tau: Value<'a>) -> Value<'a> {
+    x - tau * v * adjoint(v).matmul(x)
+}
+
+/// `[Q, R]` by Householder reflections, with LAPACK's signs. Unless `full`, Q has no more columns than `a`.
+pub fn qr(a: Value, full: bool) -> [Value; 2] {
+    let (b, element, (rows, columns)) = (a.builder(), a.element(), matrix_axes(a));
+    let (m, steps) = (a.dim(rows), a.dim(rows).min(a.dim(columns)));
+    let storage = [m, 1].map(|height| b.zeros(element, &matrices_like(a, height, steps).dims));
+    let [r, reflectors, taus] = b.for_loop(steps, [a, storage[0], storage[1]], |j, [a, reflectors, taus]| {
+        let x = a.dynamic_slice_axis(columns, j, 1);
+        let (row, head) = (x.indices(rows), x.dynamic_slice_axis(rows, j, 1));
+        // Scaling keeps the squares from overflowing or vanishing.
+        let scale = row.ge(j).select(x.abs(), 0).reduce_max(&[rows]).expand(&[rows]).max(element.tiny());
+        let tail = row.gt(j).select((x.abs() / scale).square(), 0).sum(&[rows]).expand(&[rows]);
+        let norm = ((head.abs() / scale).square() + tail).sqrt() * scale;
+        let beta = head.real().lt(0).select(norm, -norm).convert(element);
+        let is_reduced = tail.eq(0) & head.imag().eq(0);
+        let tau = ((beta - head) / beta).unless(is_reduced, 0);
+        let v = (row.gt(j) & !is_reduced).select(x / (head - beta), row.eq(j).convert(element));
+        [
+            reflect(a, v, tau.conj()),
+            reflectors.dynamic_update_axis(columns, j, v),
+            taus.dynamic_update_axis(columns, j, tau),
+        ]
+    });
+    let width = if full { m } else { steps };
+    let [q] = b.for_loop(steps, [identity(b, &matrices_like(a, m, width))], |i, [q]| {
+        let [v, tau] = [reflectors, taus].map(|stored| stored.dynamic_slice_axis(columns, steps - 1 - i, 1));
+        [reflect(q, v, tau)]
+    });
+    [q, diagonal_offsets(r).ge(0).select(r, 0).slice_axis(rows, 0..width)]
+}
+
+/// Solves a tridiagonal system, given as columns whose row `i` holds that row's three entries.
+pub fn solve_tridiagonal<'a>([below, main, above]: [Value<'a>; 3], rhs: Value<'a>, pivoting: bool) -> Value<'a> {
+    let (b, (rows, columns)) = (rhs.builder(), matrix_axes(rhs));
+    let (n, zero) = (rhs.dim(rows), rhs.scalar_like(0));
+    if rhs.size() == 0 {
+        return rhs;
+    }
+    // A row is three consecutive entries and then its right-hand side. A last row of zeros ends the elimination.
+    let above = above.unless(above.indices(rows).eq(n - 1), 0);
+    let system = b.concatenate(&[below, main, above, rhs], columns).pad_axis(zero, rows, 0, 1);
+    let (entry, right) = (
+        |row: Value<'a>, i: i64| row.slice_axis(columns, i..i + 1),
+        |row: Value<'a>| row.slice_axis(columns, 3..row.dim(columns)),
+    );
+    let advanced = |row: Value<'a>| {
+        b.concatenate(&[row.slice_axis(columns, 1..3).pad_axis(zero, columns, 0, 1), right(row)], columns)
+    };
+    let [upper, _] =
+        b.for_loop(n, [system.full_like(0), advanced(system.slice_axis(rows, 0..1))], |i, [upper, current]| {
+            let next = system.dynamic_slice_axis(rows, i + 1, 1);
+            let swaps = if pivoting {
+                entry(next, 0).abs().gt(entry(current, 0).abs())
+            } else {
+                b.scalar(Element::Pred, false)
+            };
+            let (pivot, other) = (swaps.select(next, current), swaps.select(current, next));
+            [upper.dynamic_update_axis(rows, i, pivot), advanced(other - entry(other, 0) / entry(pivot, 0) * pivot)]
+        });
+    let [solution] = b.for_loop(n, [rhs.full_like(0).pad_axis(zero, rows, 0, 2)], |step, [x]| {
+        let i = n - 1 - step;
+        let (row, known) =
+            (upper.dynamic_slice_axis(rows, i, 1), |offset: i64| x.dynamic_slice_axis(rows, i + offset, 1));
+        [x.dynamic_update_axis(
+            rows,
+            i,
+            (right(row) - entry(row, 1) * known(1) - entry(row, 2) * known(2)) / entry(row, 0),
+        )]
+    });
+    solution.slice_axis(rows, 0..n)
+}

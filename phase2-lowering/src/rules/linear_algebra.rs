@@ -1,0 +1,98 @@
+//! Solvers, determinants and decompositions.
+
+use super::prelude::*;
+use crate::math::factorization::{self, adjoint, batch_dims, diagonal, diagonal_offsets, matrix_axes};
+use crate::math::jacobi;
+use hlo::TriangularSolve;
+
+family! { "linear algebra":
+    Cholesky => One(|op| Ok(square(op)?.precisely(|a| diagonal_offsets(a).le(0).select(a.cholesky(), 0)))),
+    MatrixDeterminant => One(|op| Ok(square(op)?.precisely(determinant))),
+    LogMatrixDeterminant => Many(|op| narrowed(op, log_determinant(square(op)?.widened()))),
+    MatrixInverse => One(|op| solve(op, factorization::identity(op.b, square(op)?.shape()))),
+    MatrixSolve => One(|op| solve(op, op.input(1)?)),
+    MatrixTriangularSolve => One(triangular_solve),
+    Qr => Many(|op| narrowed(op, factorization::qr(op.ranked(0, 2..)?.widened(), op.flag("full_matrices")))),
+    SelfAdjointEigV2 => Many(|op| with_optional_vectors(op, jacobi::eigh(square(op)?.widened()), op.flag("compute_v"))),
+    XlaSelfAdjointEig => Many(xla_eigh),
+    Svd => Many(|op| with_optional_vectors(op, jacobi::svd(op.ranked(0, 2..)?.widened(), op.flag("full_matrices")), op.flag("compute_uv"))),
+    XlaSvd => Many(|op| narrowed(op, jacobi::svd(op.ranked(0, 2..)?.widened(), true))),
+    TridiagonalMatMul => One(tridiagonal_mat_mul),
+    TridiagonalSolve => One(tridiagonal_solve),
+}
+
+fn square(op: Node) -> Result<Value> {
+    let a = op.input(0)?;
+    require!(matches!(a.dims(), [.., m, n] if m == n), "needs square matrices, but gets a {}", a.shape());
+    Ok(a)
+}
+
+/// The results in the type of the first operand.
+fn narrowed<'a, const N: usize>(op: Node<'a>, results: [Value<'a>; N]) -> Result<Vec<Value<'a>>> {
+    let element = op.input(0)?.element();
+    Ok(results.map(|result| result.convert(element)).into())
+}
+
+/// Vectors that are not wanted are empty.
+fn with_optional_vectors<'a, const N: usize>(
+    op: Node<'a>,
+    mut results: [Value<'a>; N],
+    wanted: bool,
+) -> Result<Vec<Value<'a>>> {
+    if !wanted {
+        results[1..].fill(op.b.zeros(F32, &[0]));
+    }
+    narrowed(op, results)
+}
+
+fn determinant(a: Value) -> Value {
+    let [upper, sign] = factorization::eliminate(a);
+    sign * diagonal(upper).reduce(Binary::Mul, &[sign.rank()])
+}
+
+fn log_determinant(a: Value) -> [Value; 2] {
+    let [upper, sign] = factorization::eliminate(a);
+    let (pivots, last) = (diagonal(upper), [sign.rank()]);
+    [sign * pivots.sign().reduce(Binary::Mul, &last), pivots.abs().log().sum(&last)]
+}
+
+fn solve<'a>(op: Node<'a>, rhs: Value<'a>) -> Result<Value<'a>> {
+    let a = if op.flag("adjoint") { adjoint(square(op)?) } else { square(op)? };
+    Ok([a, rhs].precisely(|[a, rhs]| factorization::solve(a, rhs)))
+}
+
+fn triangular_solve(op: Node) -> Result<Value> {
+    let operands = [square(op)?, op.ranked(1, 2..)?];
+    let batch = semantics::broadcast(batch_dims(operands[0]), batch_dims(operands[1]))?;
+    let options = TriangularSolve { lower: op.flag("lower"), unit_diagonal: false, adjoint: op.flag("adjoint") };
+    let operands = operands.map(|x| x.broadcast_to(&[&batch, &x.dims()[x.rank() - 2..]].concat()));
+    Ok(operands.precisely(|[a, rhs]| a.triangular_solve(rhs, options)))
+}
+
+fn xla_eigh(op: Node) -> Result<Vec<Value>> {
+    let a = square(op)?.widened();
+    narrowed(op, jacobi::eigh(if op.flag("lower") { a } else { adjoint(a) }))
+}
+
+fn tridiagonal_mat_mul(op: Node) -> Result<Value> {
+    let [above, main, below] = op.inputs()?.map(Value::matrix_transpose);
+    let x = op.ranked(3, 2..)?;
+    let (rows, zero) = (matrix_axes(x).0, x.scalar_like(0));
+    let n = x.dim(rows);
+    if n == 0 {
+        return Ok(x);
+    }
+    let last = n - 1;
+    let from_next = (above.slice_axis(rows, 0..last) * x.slice_axis(rows, 1..n)).pad_axis(zero, rows, 0, 1);
+    let from_previous = (below.slice_axis(rows, 1..n) * x.slice_axis(rows, 0..last)).pad_axis(zero, rows, 1, 0);
+    Ok(main * x + from_next + from_previous)
+}
+
+fn tridiagonal_solve(op: Node) -> Result<Value> {
+    require!(!op.flag("perturb_singular"), "has `perturb_singular`, which is not supported");
+    let (bands, rhs) = (op.ranked(0, 2..)?.matrix_transpose(), op.ranked(1, 2..)?);
+    let columns = matrix_axes(bands).1;
+    require!(bands.dim(columns) == 3, "needs three diagonals, but gets {}", bands.dim(columns));
+    let bands = [2, 1, 0].map(|i| bands.slice_axis(columns, i..i + 1));
+    Ok(factorization::solve_tridiagonal(bands, rhs, op.flag("partial_pivoting")))
+}

@@ -1,0 +1,210 @@
+//! What tensor lists, tensor arrays and stacks have in common: a [`List`] of tensors in one buffer.
+//!
+//! A position known at compile time is checked. One known only at run time is clamped, since XLA cannot fail.
+
+use super::gather_scatter::scatter_rows;
+use super::prelude::*;
+use crate::types::{element_of, fits};
+use crate::walk::{Growth, Length, List};
+use ir::Type;
+use tf_dialect::TfType;
+use tf_dialect::types::refine;
+
+impl<'a> List<'a> {
+    /// `length` elements of zeros.
+    pub fn zeros(length: i64, element_type: Type) -> Self {
+        Self {
+            buffer: None,
+            length: Length::Static(length),
+            slots: length,
+            growth: Growth::Free,
+            element_type,
+            accumulates: false,
+        }
+    }
+
+    /// No elements, and room for `maximum` unless that is negative.
+    pub fn empty(maximum: i64, element_type: Type) -> Self {
+        let growth = if maximum < 0 { Growth::Free } else { Growth::Bounded };
+        Self { slots: maximum.max(0), growth, ..Self::zeros(0, element_type) }
+    }
+
+    pub fn of_rows(rows: Value<'a>, element_type: Type) -> Result<Self> {
+        require!(rows.rank() > 0, "cannot make a list of the rows of a scalar");
+        Ok(Self {
+            buffer: Some(rows),
+            ..Self::zeros(rows.dim(0), element_type).holding(&rows.dims()[1..], rows.element())?
+        })
+    }
+
+    /// Adds to what is known about the elements, unless it contradicts that.
+    pub fn hinted(self, hint: Type) -> Self {
+        Self { element_type: refine(self.element_type, hint).unwrap_or(self.element_type), ..self }
+    }
+
+    /// The list once it is known to hold elements of this type.
+    fn holding(self, dims: &[i64], element: Element) -> Result<Self> {
+        let shape = Shape::new(element, dims);
+        let is_same = self.buffer.map_or_else(
+            || fits(&shape, self.element_type),
+            |buffer| buffer.dims()[1..] == *dims && buffer.element() == element,
+        );
+        require!(is_same, "puts a {shape} in a list of {}, but XLA needs all elements of one type", self.known_type());
+        Ok(Self { element_type: self.element_type.with_shape(dims), ..self })
+    }
+
+    pub fn known_type(self) -> Type {
+        self.buffer.map_or(self.element_type, |buffer| self.element_type.with_shape(&buffer.dims()[1..]))
+    }
+
+    fn storage(self, op: Node<'a>) -> Result<Value<'a>> {
+        if let Some(buffer) = self.buffer {
+            return Ok(buffer);
+        }
+        let Some(dims) = self.element_type.static_shape() else {
+            refuse!(
+                "reads a list of {} before anything gives its elements a static shape; set `element_shape`",
+                self.element_type
+            )
+        };
+        Ok(op.b.zeros(element_of(self.element_type.dtype())?, &[&[self.slots], dims].concat()))
+    }
+
+    fn with_buffer(self, op: Node<'a>, buffer: Value<'a>) -> Result<Self> {
+        // A placeholder for an error may be a scalar, and every buffer must have rows.
+        op.b.take_error()?;
+        Ok(Self { buffer: Some(buffer), ..self })
+    }
+
+    pub fn static_length(self) -> Result<i64> {
+        match self.length {
+            Length::Static(length) => Ok(length),
+            Length::Dynamic(_) => refuse!(
+                "has a result whose shape depends on a list's length at run time; reserve the list at a fixed length"
+            ),
+        }
+    }
+
+    /// The list cut, or extended with zeros, to a length.
+    pub fn resized(self, length: i64) -> Result<Self> {
+        require!(
+            length <= self.slots || self.growth == Growth::Free,
+            "needs {length} elements in a list that has room for {}",
+            self.slots
+        );
+        let (kept, slots) = (self.static_length()?.min(length), self.slots.max(length));
+        let resize =
+            |buffer: Value<'a>| buffer.slice_axis(0, 0..kept).pad_axis(buffer.scalar_like(0), 0, 0, slots - kept);
+        let buffer = if kept == length { self.buffer } else { self.buffer.map(resize) };
+        Ok(Self { buffer, length: Length::Static(length), slots, ..self })
+    }
+
+    /// Checks the positions that are constant. If `may_extend`, makes the list long enough for them instead.
+    fn reaching(self, op: Node<'a>, positions: Value<'a>, may_extend: bool) -> Result<Self> {
+        let Some(known) = op.try_constant(positions) else {
+            require!(!may_extend, "may extend a list by a position known only at run time; give the list a fixed size");
+            return Ok(self);
+        };
+        let length = self.static_length().unwrap_or(self.slots);
+        match known.ints().into_iter().minmax().into_option() {
+            Some((0.., last)) if last >= length && may_extend => self.resized(last + 1),
+            Some((first, last)) if first < 0 || last >= length => {
+                refuse!("uses position {} of a list of {length} elements", if first < 0 { first } else { last })
+            }
+            _ => Ok(self),
+        }
+    }
+
+    pub fn get(self, op: Node<'a>, position: Value<'a>) -> Result<Value<'a>> {
+        Ok(row(self.reaching(op, position, false)?.storage(op)?, position))
+    }
+
+    pub fn gather(self, op: Node<'a>, positions: Value<'a>) -> Result<Value<'a>> {
+        let storage = self.reaching(op, positions, false)?.storage(op)?;
+        Ok(if is_prefix(op, positions) {
+            storage.slice_axis(0, 0..positions.size())
+        } else {
+            storage.take(positions, 0, 0)
+        })
+    }
+
+    pub fn set(self, op: Node<'a>, position: Value<'a>, value: Value<'a>, may_extend: bool) -> Result<Self> {
+        let list = self.reaching(op, position, may_extend)?.holding(value.dims(), value.element())?;
+        let storage = list.storage(op)?;
+        if list.slots == 0 {
+            // Only a loop that never runs can get here with a valid program.
+            return list.with_buffer(op, storage);
+        }
+        let value = if list.accumulates { value + row(storage, position) } else { value };
+        list.with_buffer(op, storage.dynamic_update_axis(0, position, value.expand(&[0])))
+    }
+
+    pub fn scatter(self, op: Node<'a>, positions: Value<'a>, rows: Value<'a>, may_extend: bool) -> Result<Self> {
+        require!(
+            rows.rank() > 0 && positions.dims() == [rows.dim(0)],
+            "needs one position for each row of a {}",
+            rows.shape()
+        );
+        let list = self.reaching(op, positions, may_extend)?.holding(&rows.dims()[1..], rows.element())?;
+        if rows.dim(0) == list.slots && !list.accumulates && is_prefix(op, positions) {
+            return list.with_buffer(op, rows);
+        }
+        list.with_buffer(op, scatter_rows(list.storage(op)?, positions, rows, list.accumulates.then_some(Binary::Add))?)
+    }
+
+    pub fn push(self, op: Node<'a>, value: Value<'a>) -> Result<Self> {
+        let longer = match self.length {
+            Length::Static(length) if length < self.slots => Self { length: Length::Static(length + 1), ..self },
+            Length::Static(length) => self.resized(length + 1)?,
+            Length::Dynamic(length) => {
+                require!(
+                    self.growth == Growth::Bounded,
+                    "adds to a list of unknown length that has no maximum size; give it one"
+                );
+                Self { length: Length::Dynamic(length + 1), ..self }
+            }
+        };
+        longer.set(op, self.length.value(op.b), value, false)
+    }
+
+    pub fn pop(self, op: Node<'a>) -> Result<(Self, Value<'a>)> {
+        let length = match self.length {
+            Length::Static(0) => refuse!("takes from an empty list"),
+            Length::Static(length) => Length::Static(length - 1),
+            Length::Dynamic(length) => Length::Dynamic(length - 1),
+        };
+        Ok((Self { length, ..self }, row(self.storage(op)?, length.value(op.b))))
+    }
+
+    pub fn stacked(self, op: Node<'a>) -> Result<Value<'a>> {
+        Ok(self.storage(op)?.slice_axis(0, 0..self.static_length()?))
+    }
+
+    /// The elements joined along their first axis, and the size of each along it.
+    pub fn concatenated(self, op: Node<'a>) -> Result<Vec<Value<'a>>> {
+        let stacked = self.stacked(op)?;
+        let &[count, rows, ref rest @ ..] = stacked.dims() else { refuse!("cannot concatenate scalars") };
+        Ok(vec![stacked.reshape(&[&[count * rows], rest].concat()), op.b.full(S64, &[count], rows)])
+    }
+}
+
+fn row<'a>(storage: Value<'a>, position: Value<'a>) -> Value<'a> {
+    storage
+        .pad_axis(storage.scalar_like(0), 0, 0, (storage.dim(0) == 0).into())
+        .dynamic_slice_axis(0, position, 1)
+        .squeeze(&[0])
+}
+
+/// Whether the positions are 0, 1, 2, ...
+fn is_prefix<'a>(op: Node<'a>, positions: Value<'a>) -> bool {
+    positions.rank() == 1
+        && op.try_constant(positions).is_some_and(|known| known.ints().into_iter().eq(0..positions.size()))
+}
+
+/// Cuts `x` along its first axis into pieces of the sizes in an operand, which become the rows of the result.
+pub fn split_evenly<'a>(op: Node<'a>, x: Value<'a>, sizes: usize) -> Result<Value<'a>> {
+    let sizes = op.ints(sizes)?;
+    require!(sizes.iter().all_equal(), "splits into the sizes {sizes:?}, but XLA needs all elements of one shape");
+    let Some(rest) = x.dims().get(1..) else { refuse!("cannot split a scalar") };
+    Ok(x.reshape(&[&[sizes.len() as i64, sizes.first().copied().unwrap_or(0)], rest].concat()))
+}

@@ -1,0 +1,92 @@
+//! Sorting and searching.
+
+use super::prelude::*;
+use hlo::{Direction, Order};
+use ir::Attr;
+
+family! { "sorting and searching":
+    TopK => Many(|op| top_k(op, op.int_attr("k")?, -1, Direction::Gt)),
+    TopKV2 => Many(|op| top_k(op, op.int(1)?, -1, Direction::Gt)),
+    ApproxTopK => Many(approx_top_k),
+    InTopK => One(|op| in_top_k(op, op.b.scalar(S64, op.int_attr("k")?))),
+    InTopKV2 => One(|op| in_top_k(op, op.scalar(2)?)),
+    XlaSort | XlaKeyValueSort => Many(|op| Ok(sort_by_first(&op.all_inputs()?, op.ranked(0, 1..)?.rank() - 1, Direction::Lt))),
+    XlaVariadicSort => Many(variadic_sort),
+    LowerBound => One(|op| search_sorted(op, Direction::Lt)),
+    UpperBound => One(|op| search_sorted(op, Direction::Le)),
+    Bucketize => One(bucketize),
+    ListDiff => Many(list_diff),
+}
+
+/// `values` must not be empty.
+fn sort_by_first<'a>(values: &[Value<'a>], axis: usize, direction: Direction) -> Vec<Value<'a>> {
+    let (b, elements) = (values[0].builder(), values.iter().flat_map(|value| [value.element(); 2]).collect_vec());
+    b.sort(values, axis, b.computation(&elements, |p| vec![p[0].compare_in(Order::Total, direction, p[1])]))
+}
+
+fn top_k(op: Node, k: i64, axis: i64, direction: Direction) -> Result<Vec<Value>> {
+    let x = op.input(0)?;
+    let axis = semantics::axis(axis, x.rank())?;
+    require!((0..=x.dim(axis)).contains(&k), "cannot take {k} of {} elements", x.dim(axis));
+    let sorted = sort_by_first(&[x, x.indices(axis)], axis, direction);
+    Ok(vec![sorted[0].slice_axis(axis, 0..k), sorted[1].slice_axis(axis, 0..k).convert(op.result_element(1)?)])
+}
+
+/// The exact answer meets any recall target.
+fn approx_top_k(op: Node) -> Result<Vec<Value>> {
+    let axis = op.int_attr("reduction_dimension")?;
+    let count = match op.flag("aggregate_to_topk") {
+        true => op.int_attr("k")?,
+        // The number of candidates is then XLA's choice, which the declared type records.
+        false => {
+            let candidates = op.result_shape(0)?;
+            candidates.dims[semantics::axis(axis, candidates.rank())?]
+        }
+    };
+    top_k(op, count, axis, if op.flag("is_max_k") { Direction::Gt } else { Direction::Lt })
+}
+
+/// Ties count in the target's favour. A row that is not finite, or whose target is out of range, is false.
+fn in_top_k<'a>(op: Node<'a>, k: Value<'a>) -> Result<Value<'a>> {
+    let (predictions, targets) = (op.ranked(0, 2..=2)?, op.ranked(1, 1..=1)?);
+    let better = predictions.gt(predictions.take(targets, 1, 1).expand(&[1])).convert(k.element()).sum(&[1]);
+    Ok(better.lt(k) & predictions.is_finite().reduce_min(&[1]) & targets.ge(0) & targets.lt(predictions.dim(1)))
+}
+
+fn variadic_sort(op: Node) -> Result<Vec<Value>> {
+    let count = op.arity().saturating_sub(1);
+    let (values, axis) = (op.input_list(0..count)?, op.axis(count, op.input(0)?.rank())?);
+    let less = op.computation("comparator", &values.iter().flat_map(|value| [value.element(); 2]).collect_vec())?;
+    Ok(op.b.sort(&values, axis, less))
+}
+
+/// How many elements of each sorted row come before each value, by bisection.
+fn search_sorted(op: Node, before: Direction) -> Result<Value> {
+    let ((sorted, [_, size]), values) = (op.with_dims(0)?, op.ranked(1, 2..=2)?);
+    let steps = i64::from(i64::BITS - size.leading_zeros());
+    let [count] = op.b.for_loop(steps, [op.b.zeros(op.result_element(0)?, values.dims())], |step, [count]| {
+        let more = count + (1 << (steps - 1 - step).convert(count.element()));
+        [(more.le(size) & sorted.take(more - 1, 1, 1).compare(before, values)).select(more, count)]
+    });
+    Ok(count)
+}
+
+fn bucketize(op: Node) -> Result<Value> {
+    let boundaries: Vec<f64> =
+        op.attr("boundaries", |attr| attr.as_array()?.iter().copied().map(Attr::as_float).collect())?;
+    require!(boundaries.is_sorted(), "needs sorted boundaries");
+    let x = op.input(0)?;
+    let x = x.convert(if x.element().bits() == 64 { F64 } else { F32 });
+    Ok((!x.expand(&[x.rank()]).lt(op.b.vector(x.element(), &boundaries))).convert(S32).sum(&[x.rank()]))
+}
+
+/// The results' size depends on both lists, which must therefore be constant.
+fn list_diff(op: Node) -> Result<Vec<Value>> {
+    // Adding zero makes the two zeros of a float one key.
+    let key = |scalar: hlo::Scalar| (scalar.int(), (scalar.float() + 0.0).to_bits());
+    let removed: ir::Set<_> = op.constant(1)?.scalars().filter(|scalar| !scalar.float().is_nan()).map(key).collect();
+    let kept =
+        op.constant(0)?.scalars().positions(|scalar| !removed.contains(&key(scalar))).map(|i| i as i64).collect_vec();
+    let positions = op.b.vector(op.result_element(1)?, &kept);
+    Ok(vec![op.ranked(0, 1..=1)?.take(positions, 0, 0), positions])
+}

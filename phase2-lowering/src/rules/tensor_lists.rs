@@ -1,0 +1,99 @@
+//! Tensor lists, which are values: each change makes a new one.
+
+use super::prelude::*;
+use super::sequences::split_evenly;
+use crate::walk::{Length, List};
+use ir::{DYNAMIC, Type};
+use tf_dialect::attrs::TfAttr;
+use tf_dialect::{DType, TfType};
+
+family! { "lists, arrays and stacks":
+    EmptyTensorList => Items(|op| made(List::empty(op.int(1)?, declared_type(op, 0)?))),
+    TensorListReserve => Items(|op| made(List::zeros(op.count(1)?, declared_type(op, 0)?))),
+    TensorListFromTensor => Items(|op| made(List::of_rows(op.input(0)?, stored_type(op, 1)?)?)),
+    TensorListSplit => Items(|op| made(List::of_rows(split_evenly(op, op.input(0)?, 2)?, stored_type(op, 1)?)?)),
+    TensorListScatter | TensorListScatterV2 => Items(scatter_into_new),
+    TensorListScatterIntoExistingList => Items(scatter_into_existing),
+    TensorListResize => Items(|op| made(op.list(0)?.resized(op.count(1)?)?)),
+    TensorListSetItem => Items(|op| made(op.list(0)?.set(op, op.scalar(1)?, op.input(2)?, op.flag("resize_if_index_out_of_bounds"))?)),
+    TensorListPushBack => Items(|op| made(op.list(0)?.push(op, op.input(1)?)?)),
+    TensorListPopBack => Items(pop),
+    TensorListGetItem => One(|op| hinted(op, 2, 0, 0)?.get(op, op.scalar(1)?)),
+    TensorListGather => One(|op| hinted(op, 2, 0, 1)?.gather(op, op.input(1)?)),
+    TensorListStack => One(stack),
+    TensorListConcat | TensorListConcatV2 => Many(|op| op.list(0)?.concatenated(op)),
+    TensorListLength => One(|op| Ok(op.list(0)?.length.value(op.b))),
+    TensorListElementShape => One(element_shape),
+}
+
+fn made(list: List) -> Result<Vec<Item>> {
+    Ok(vec![Item::List(list)])
+}
+
+/// What an `element_shape` operand says, as far as it is constant: -1 is an unknown size, or as a scalar an unknown rank.
+fn shaped_by(op: Node, index: usize, dtype: DType) -> Result<Type> {
+    if op.input(index)?.rank() == 0 {
+        return Ok(dtype.unranked());
+    }
+    Ok(dtype.tensor(&op.partial_ints(index)?.into_iter().map(|dim| dim.unwrap_or(DYNAMIC)).collect_vec()))
+}
+
+/// The element type of a new list.
+fn declared_type(op: Node, shape: usize) -> Result<Type> {
+    let subtype = op.result_type(0)?.subtype();
+    let dtype = subtype.map_or_else(|| op.attr("element_dtype", TfAttr::as_dtype), |subtype| Ok(subtype.dtype()))?;
+    let stated = shaped_by(op, shape, dtype)?;
+    Ok(subtype.and_then(|subtype| tf_dialect::types::refine(stated, subtype)).unwrap_or(stated))
+}
+
+/// The element type of a list made from the first operand.
+fn stored_type(op: Node, shape: usize) -> Result<Type> {
+    op.input(0)?;
+    shaped_by(op, shape, op.op.operand(0).dtype())
+}
+
+/// The first operand, with what the reading op knows of its elements: from an operand, and from the type of a result
+/// that has `leading` more axes.
+fn hinted(op: Node, shape: usize, result: usize, leading: usize) -> Result<List> {
+    let (list, declared) = (op.list(0)?, op.result_type(result)?);
+    if list.buffer.is_some() {
+        return Ok(list);
+    }
+    let from_result = Type::tensor(declared.shape().and_then(|dims| dims.get(leading..)), declared.element());
+    Ok(list.hinted(shaped_by(op, shape, declared.dtype())?).hinted(from_result))
+}
+
+fn scatter_into_new(op: Node) -> Result<Vec<Item>> {
+    let length = if op.arity() > 3 { op.int(3)? } else { -1 };
+    made(List::zeros(length.max(0), stored_type(op, 2)?).scatter(op, op.input(1)?, op.input(0)?, length < 0)?)
+}
+
+fn scatter_into_existing(op: Node) -> Result<Vec<Item>> {
+    let [rows, positions] = op.inputs_from(1)?;
+    made(op.list(0)?.scatter(op, positions, rows, op.try_constant(positions).is_some())?)
+}
+
+fn pop(op: Node) -> Result<Vec<Item>> {
+    let (rest, last) = hinted(op, 1, 1, 0)?.pop(op)?;
+    Ok(vec![Item::List(rest), Item::Tensor(last)])
+}
+
+fn stack(op: Node) -> Result<Value> {
+    let (list, expected) = (hinted(op, 1, 0, 1)?, op.int_attr("num_elements")?);
+    match list.length {
+        _ if expected < 0 => list.stacked(op),
+        Length::Static(length) if length != expected => {
+            refuse!("expects {expected} elements, but the list has {length}")
+        }
+        _ => List { length: Length::Static(expected), ..list }.stacked(op),
+    }
+}
+
+fn element_shape(op: Node) -> Result<Value> {
+    let element = op.result_element(0)?;
+    Ok(op
+        .list(0)?
+        .known_type()
+        .shape()
+        .map_or_else(|| op.b.scalar(element, DYNAMIC), |dims| op.b.vector(element, dims)))
+}
