@@ -23,14 +23,15 @@ fn per_pixel<'a>(op: Node<'a>, convert: impl FnOnce(Channels<'a>) -> Channels<'a
     let image = op.input(0)?;
     require!(image.dims().last() == Some(&3), "needs three channels, but gets a {}", image.shape());
     let last = image.rank() - 1;
-    Ok(image.precisely(|image| op.b.stack(&convert([0, 1, 2].map(|channel| image.at(last, channel))), last)))
+    Ok(op.b.stack(&convert([0, 1, 2].map(|channel| image.at(last, channel))), last).convert(image.element()))
 }
 
 fn rgb_to_hsv([r, g, b]: Channels) -> Channels {
     let value = r.max(g).max(b);
     let range = value - r.min(g).min(b);
-    let sextant = r.eq(value).select((g - b) / range, g.eq(value).select((b - r) / range + 2.0, (r - g) / range + 4.0));
-    let hue = range.gt(0).select(sextant / 6.0, 0);
+    let scale = 1.0 / (range * 6.0);
+    let beyond_red = g.eq(value).select(scale * (b - r) + 2.0 / 6.0, scale * (r - g) + 4.0 / 6.0);
+    let hue = range.gt(0).select(r.eq(value).select(scale * (g - b), beyond_red), 0);
     [hue.unless(hue.lt(0), hue + 1.0), value.gt(0).select(range / value, 0), value]
 }
 
@@ -43,7 +44,7 @@ fn hsv_to_rgb([hue, saturation, value]: Channels) -> Channels {
 fn adjust_hue(op: Node) -> Result<Value> {
     let delta = op.scalar(1)?;
     per_pixel(op, |rgb| {
-        let [hue, saturation, value] = rgb_to_hsv(rgb);
+        let [hue, saturation, value] = rgb_to_hsv(rgb.widened());
         hsv_to_rgb([floor_mod(hue + delta.convert(hue.element()), hue.scalar_like(1)), saturation, value])
     })
 }
@@ -51,7 +52,7 @@ fn adjust_hue(op: Node) -> Result<Value> {
 fn adjust_saturation(op: Node) -> Result<Value> {
     let scale = op.scalar(1)?;
     per_pixel(op, |rgb| {
-        let [hue, saturation, value] = rgb_to_hsv(rgb);
+        let [hue, saturation, value] = rgb_to_hsv(rgb.widened());
         hsv_to_rgb([hue, (saturation * scale.convert(hue.element())).clamp(0, 1), value])
     })
 }

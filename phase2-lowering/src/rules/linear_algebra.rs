@@ -65,8 +65,8 @@ fn triangular_solve(op: Node) -> Result<Value> {
     let operands = [square(op)?, op.ranked(1, 2..)?];
     let batch = semantics::broadcast(batch_dims(operands[0]), batch_dims(operands[1]))?;
     let options = TriangularSolve { lower: op.flag("lower"), unit_diagonal: false, adjoint: op.flag("adjoint") };
-    let operands = operands.map(|x| x.broadcast_to(&[&batch, &x.dims()[x.rank() - 2..]].concat()));
-    Ok(operands.precisely(|[a, rhs]| a.triangular_solve(rhs, options)))
+    let [a, rhs] = operands.map(|x| x.broadcast_to(&[&batch, &x.dims()[x.rank() - 2..]].concat()));
+    Ok(a.triangular_solve(rhs, options))
 }
 
 fn xla_eigh(op: Node) -> Result<Vec<Value>> {

@@ -125,8 +125,15 @@ fn maximum_second_gradient(op: Node) -> Result<Value> {
     let [x, _, gradient] = op.inputs()?;
     require!(x.dims() == gradient.dims(), "needs a gradient of its input's shape, but gets a {}", gradient.shape());
     let (sliding, rank) = (Sliding::of_pool(op, x.dims())?, x.rank());
-    let winner = first_extreme(sliding.patches(x, x.scalar_like(x.element().lowest())), rank, Binary::Max);
-    Ok(sliding.patches(gradient, gradient.scalar_like(0)).take(winner, rank, rank))
+    let lowest = x.scalar_like(x.element().lowest());
+    let candidates = sliding.patches(x, lowest);
+    let picked = sliding.patches(gradient, gradient.scalar_like(0)).take(
+        first_extreme(candidates, rank, Binary::Max),
+        rank,
+        rank,
+    );
+    // TensorFlow's pools start from the least finite number, so minus infinity is never their maximum.
+    Ok(if x.element().is_float() { picked.unless(candidates.reduce_max(&[rank]).eq(lowest), 0) } else { picked })
 }
 
 fn extract_patches<'a>(op: Node<'a>, rank: usize, rates: &[i64]) -> Result<Value<'a>> {

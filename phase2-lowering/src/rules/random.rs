@@ -33,8 +33,8 @@ family! { "random numbers":
     StatelessRandomUniformFullIntV2 => One(|op| Source::keyed(op)?.full_integers(0)),
     StochasticCastToInt => One(stochastic_cast),
     StatelessRandomGetAlg => One(|op| Ok(preferred_algorithm(op))),
-    StatelessRandomGetKeyCounter => Many(|op| Ok(key_and_counter(op, 0)?.into())),
-    StatelessRandomGetKeyCounterAlg => Many(|op| Ok([&key_and_counter(op, 0)?[..], &[preferred_algorithm(op)]].concat())),
+    StatelessRandomGetKeyCounter => Many(|op| Ok(key_and_counter(op, 0, U32)?.into())),
+    StatelessRandomGetKeyCounterAlg => Many(|op| Ok([&key_and_counter(op, 0, U32)?[..], &[preferred_algorithm(op)]].concat())),
 
     StatefulUniform => Items(|op| from_variable(op, |source| source.uniform(2))),
     StatefulStandardNormalV2 => Items(|op| from_variable(op, |source| source.normal(2))),
@@ -69,11 +69,11 @@ fn counter_size(algorithm: RngAlgorithm) -> i64 {
     if algorithm == RngAlgorithm::ThreeFry { 1 } else { 2 }
 }
 
-/// Derives a key and a counter from a seed, whose numbers count with their low 32 bits.
-fn key_and_counter<'a>(op: Node<'a>, seed: usize) -> Result<[Value<'a>; 2]> {
+/// Derives a key and a counter from a seed, whose numbers count with their low bits, as many as `width` has.
+fn key_and_counter<'a>(op: Node<'a>, seed: usize, width: Element) -> Result<[Value<'a>; 2]> {
     let (seed, [size]) = op.with_dims(seed)?;
     require!(size == 2, "needs a seed of two numbers, but gets {size}");
-    let (words, zero) = (seed.convert(U32).convert(U64), op.b.zeros(U64, &[1]));
+    let (words, zero) = (seed.convert(width).convert(U64), op.b.zeros(U64, &[1]));
     let pair = |words: Value<'a>, i: i64| words.slice_axis(0, i..i + 1) | words.slice_axis(0, i + 1..i + 2) << 32;
     if op.walk.is_for_tpu {
         return Ok([pair(words, 0), op.b.zeros(U64, &[2])]);
@@ -109,7 +109,8 @@ impl<'a> Source<'a> {
     }
 
     fn seeded(op: Node<'a>, seed: usize) -> Result<Self> {
-        let [key, counter] = key_and_counter(op, seed)?;
+        let width = if op.walk.is_for_tpu { U32 } else { op.input(seed)?.element().unsigned() };
+        let [key, counter] = key_and_counter(op, seed, width)?;
         Ok(match op.walk.is_for_tpu {
             true => Self::new(op, RngAlgorithm::Default, key, counter.slice_axis(0, 0..1)),
             false => Self::new(op, RngAlgorithm::Philox, key, counter),
