@@ -101,6 +101,7 @@ pub(crate) fn mark_whole_if_unmarked(input: &Input, pipeline: Pipeline) -> Resul
     entry.remove_attr(names::MUST_COMPILE);
     let b = Builder::at_end(body);
     let call = b.op(Kind::StatefulPartitionedCall).attr("f", whole.reference()).attr(names::MUST_COMPILE, true);
+    let call = ["config", "config_proto", "executor_type"].into_iter().fold(call, |call, name| call.attr(name, ""));
     b.effect(Kind::Return, call.operands(body.args()).results(entry.output_types().iter().copied()).build().results());
     Ok(())
 }

@@ -3,6 +3,7 @@
 pub mod clean_attributes;
 pub mod inline_clusters;
 pub mod launches;
+mod position;
 pub mod prune_identities;
 mod replicate;
 pub mod tpu_clusters;

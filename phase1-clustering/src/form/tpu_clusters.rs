@@ -12,8 +12,9 @@
 use tf_dialect::prelude::*;
 use tf_transforms::side_effects::ModuleEffects;
 
+use super::position::ops_to_move_after;
 use super::{clean_attributes, replicate};
-use crate::order::{Dependencies, move_all_after, ops_between};
+use crate::order::{Dependencies, move_all_after};
 
 pub const PASS: Pass =
     Pass::module("tf-tpu-cluster-formation", "Gathers the ops of each TPU computation into a replicated cluster", run);
@@ -105,32 +106,6 @@ fn members_by_cluster(block: Block) -> Result<IndexMap<Attr, Vec<Op>>> {
         bail!(parent, "mixes ops compiled for {} and for {}", device_types[0], device_types[1]; "put them in separate functions");
     }
     Ok(clusters)
-}
-
-/// The ops between the first and the last member that must come after the cluster.
-fn ops_to_move_after(members: &[Op], dependencies: &Dependencies) -> Result<Vec<Op>> {
-    let after = dependencies.dependents_between(members);
-    if after.is_empty() {
-        return Ok(Vec::new());
-    }
-    let (is_member, mut before) = (Set::from_iter(members.iter().copied()), Set::default());
-    for op in Vec::from_iter(ops_between(members[0], members[members.len() - 1])).into_iter().rev() {
-        if is_member.contains(&op) || before.contains(&op) {
-            before.extend(dependencies.of(op).into_iter().filter(|earlier| after.contains(earlier)));
-        }
-    }
-    // An op that is wanted on both sides stays before. The order of effects that this gives up was only that of the
-    // graph's listing, but a value cannot be used before it is made.
-    let mut moved: Set<Op> = after.iter().copied().filter(|op| !before.contains(op)).collect();
-    moved.extend(is_member);
-    for &op in after.iter().filter(|op| before.contains(op)) {
-        let uses_result = |inner: Op| inner.operands().filter_map(Value::def).any(|def| moved.contains(&def));
-        if op.find(uses_result).is_some() {
-            bail!(op, "is outside a cluster, but both needs a result of it and must run before it"; "add it to the cluster, with outside compilation if it must run on the host");
-        }
-        op.warn("has side effects between those of a cluster, and will run before all of them");
-    }
-    Ok(after.into_iter().filter(|op| !before.contains(op)).collect())
 }
 
 /// Removes a replicated input or output that no `tf_device.replicate` took over.

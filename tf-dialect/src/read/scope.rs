@@ -136,7 +136,7 @@ impl<'a> Reader<'a> {
         {
             let error =
                 self.error_at(offset, format_args!("this value is a {}, but is used as a {stated}", value.ty()));
-            return Err(error.note(value.loc(), "it is defined here"));
+            return Err(if value.def().is_some() { error.note(value.loc(), "it is defined here") } else { error });
         }
         Ok(operands.iter().map(|operand| operand.0).collect())
     }

@@ -1,0 +1,91 @@
+//! Which of the ops between a cluster's first and last must come after it.
+//!
+//! The side-effect analysis orders any two ops with effects as the graph happened to list them, so it may want an op on
+//! both sides of a cluster, as when two clusters each draw random numbers. Values and variables then decide, since
+//! only the order that they give is the program's own.
+
+use tf_dialect::prelude::*;
+use tf_dialect::views::Replicate;
+use tf_transforms::effects;
+
+use crate::order::{Dependencies, ops_between};
+
+pub fn ops_to_move_after(members: &[Op], dependencies: &Dependencies) -> Result<Vec<Op>> {
+    let after = dependencies.dependents_between(members);
+    if after.is_empty() {
+        return Ok(Vec::new());
+    }
+    let span: Vec<Op> = ops_between(members[0], members[members.len() - 1]).collect();
+    let (is_member, mut before) = (Set::from_iter(members.iter().copied()), Set::default());
+    for op in span.iter().rev() {
+        if is_member.contains(op) || before.contains(op) {
+            before.extend(dependencies.of(*op).into_iter().filter(|earlier| after.contains(earlier)));
+        }
+    }
+    if before.is_empty() {
+        return Ok(Vec::from_iter(after));
+    }
+
+    let block = members[0].block();
+    let makers = |op: Op| op.find_all(|_| true).into_iter().flat_map(Op::operands).filter_map(Value::def).collect();
+    let users = |op: Op| op.users().into_iter().filter_map(|user| user.ancestor_in(block)).collect();
+    let must_follow = bound_to(&is_member, span.iter().copied(), makers);
+    let must_precede = bound_to(&is_member, span.iter().rev().copied(), users);
+    let others = span.into_iter().filter(|op| !is_member.contains(op));
+    if let Some(op) = others.clone().find(|op| must_follow.contains(op) && must_precede.contains(op)) {
+        bail!(op, "is outside a cluster, but must run both after a part of it and before another";
+            "add it to the cluster, with outside compilation if it must run on the host");
+    }
+    let moves = |op: &Op| {
+        must_follow.contains(op) || (after.contains(op) && !before.contains(op) && !must_precede.contains(op))
+    };
+    Ok(others.filter(moves).collect())
+}
+
+/// The members, and the ops that a value or a variable ties to one of them that comes earlier in `order`.
+/// `neighbors` are the earlier ops that an op shares a value with.
+fn bound_to(members: &Set<Op>, order: impl Iterator<Item = Op>, neighbors: impl Fn(Op) -> Vec<Op>) -> Set<Op> {
+    let (mut bound, mut written) = (Set::default(), Map::<Value, bool>::default());
+    for op in order {
+        let accesses = variable_accesses(op);
+        let conflicts =
+            accesses.iter().any(|(variable, writes)| written.get(variable).is_some_and(|&earlier| earlier || *writes));
+        if members.contains(&op) || conflicts || neighbors(op).iter().any(|other| bound.contains(other)) {
+            bound.insert(op);
+            accesses.into_iter().for_each(|(variable, writes)| *written.entry(variable).or_default() |= writes);
+        }
+    }
+    bound
+}
+
+/// The variables that `op` and the ops in it use, each with whether it may be written.
+fn variable_accesses(op: Op) -> Vec<(Value, bool)> {
+    let mut found = Vec::new();
+    op.walk(|inner| {
+        if inner.is_tf() && effects::may_have_effects(inner) {
+            let read_only = inner.attr("_read_only_resource_inputs").and_then(Attr::as_ints).unwrap_or_default();
+            for (index, handle) in (0..).zip(inner.operands()).filter(|(_, operand)| operand.is_resource()) {
+                let writes = !effects::only_reads(inner) && !read_only.contains(&index);
+                found.extend(variables_behind(handle).into_iter().map(|variable| (variable, writes)));
+            }
+        }
+    });
+    found
+}
+
+/// The handles that `handle` stands for, in any replica and on any core.
+fn variables_behind(handle: Value) -> Vec<Value> {
+    let (mut found, mut pending) = (Vec::new(), vec![handle]);
+    while let Some(handle) = pending.pop() {
+        let passes_on =
+            |def: &Op| matches!(def.kind(), Kind::Identity | Kind::TPUReplicatedInput | Kind::TPUPartitionedInputV2);
+        if let Some(def) = handle.def().filter(passes_on) {
+            pending.extend(def.operands());
+        } else if let Some(replicate) = handle.arg_of().and_then(Block::parent_op).and_then(TfOp::view::<Replicate>) {
+            pending.extend(replicate.operands_of(handle.index()));
+        } else {
+            found.push(handle);
+        }
+    }
+    found
+}
