@@ -103,8 +103,8 @@ def on_cpu(graph, program):
             node.op = "PyFunc"
             del node.input[arity]
         elif node.op in ("_TPUCompileMlir", "TPUCompileSucceededAssert"):
-            stand_in = tf.no_op()
-            node.op = "NoOp"
+            stand_in = tf.constant("").op
+            node.op = "Const"
             node.input[:] = ["^" + name.lstrip("^").split(":")[0] for name in node.input]
         else:
             continue
