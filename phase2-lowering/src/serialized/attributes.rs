@@ -1,0 +1,212 @@
+//! VHLO's types and attributes, decoded as they are asked for.
+
+use bytes::Bytes;
+use hlo::Element::{self, *};
+use hlo::{Literal, Shape};
+
+use super::bytecode::{Cursor, Entry, Module, Op};
+
+/// The numbers that open an attribute's encoding.
+mod code {
+    pub const BUILTIN_DICTIONARY: usize = 1;
+    pub const BUILTIN_STRING: usize = 2;
+    pub const ARRAY: usize = 1;
+    pub const BOOLEAN: usize = 2;
+    pub const DICTIONARY: usize = 6;
+    pub const INTEGER: usize = 9;
+    pub const STRING: usize = 14;
+    pub const TENSOR: usize = 15;
+    pub const TYPE: usize = 17;
+    pub const ACCURACY: usize = 20;
+    /// Comparison direction and type, FFT type, precision, generator, and mode of accuracy.
+    pub const ENUMS: [usize; 6] = [3, 4, 7, 11, 12, 19];
+
+    pub const COMPLEX_TYPE: usize = 1;
+    pub const TENSOR_TYPE: usize = 20;
+    pub const NONE_TYPE: usize = 33;
+}
+
+/// The element types by their codes. An index counts as 64 bits.
+#[rustfmt::skip]
+const ELEMENTS: [(usize, Element); 18] = [
+    (0, Pred), (2, BF16), (3, F16), (4, F32), (5, F64), (6, F8E4M3FN), (7, F8E5M2), (9, S64), (10, S4), (11, S8),
+    (12, S16), (13, S32), (14, S64), (15, U4), (16, U8), (17, U16), (18, U32), (19, U64),
+];
+
+/// The attributes of an op, in the order in which its properties hold them. A name in parentheses is one that only
+/// later versions of the op have.
+fn declared(op: &str) -> &'static str {
+    match op {
+        "broadcast_in_dim" => "broadcast_dimensions",
+        "dynamic_broadcast_in_dim" => "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions",
+        "call" => "callee",
+        "compare" => "compare_type comparison_direction",
+        "composite" => "composite_attributes decomposition name version",
+        "concatenate" | "get_dimension_size" => "dimension",
+        "constant" => "value",
+        "convolution" | "dynamic_conv" => {
+            "batch_group_count feature_group_count input_batch_dimension input_feature_dimension \
+             input_spatial_dimensions kernel_input_feature_dimension kernel_output_feature_dimension \
+             kernel_spatial_dimensions lhs_dilation output_batch_dimension output_feature_dimension \
+             output_spatial_dimensions [padding] precision_config rhs_dilation window_reversal window_strides"
+        }
+        "custom_call" => "api_version backend_config call_target_name called_computations",
+        "dot_general" => {
+            "(accumulation_type) (allow_imprecise_accumulation) lhs_batching_dimensions (lhs_component_count) \
+             lhs_contracting_dimensions (lhs_precision_type) (num_primitive_operations) precision_config \
+             rhs_batching_dimensions (rhs_component_count) rhs_contracting_dimensions"
+        }
+        "dynamic_gather" => {
+            "collapsed_slice_dims index_vector_dim indices_are_sorted offset_dims (operand_batching_dims) \
+             start_index_map (start_indices_batching_dims)"
+        }
+        "gather" => {
+            "collapsed_slice_dims index_vector_dim indices_are_sorted offset_dims (operand_batching_dims) slice_sizes \
+             start_index_map (start_indices_batching_dims)"
+        }
+        "scatter" => {
+            "index_vector_dim indices_are_sorted (input_batching_dims) inserted_window_dims \
+             scatter_dims_to_operand_dims (scatter_indices_batching_dims) unique_indices update_window_dims"
+        }
+        "dynamic_slice" => "slice_sizes",
+        "fft" => "fft_length fft_type",
+        "func" => "arg_attrs function_type res_attrs sym_name",
+        "iota" | "dynamic_iota" => "iota_dimension",
+        "pad" => "edge_padding_high edge_padding_low interior_padding",
+        "reduce" | "reverse" => "dimensions",
+        "reduce_precision" => "exponent_bits mantissa_bits",
+        "reduce_window" => "base_dilations padding window_dilations window_dimensions window_strides",
+        "rng_bit_generator" => "rng_algorithm",
+        "select_and_scatter" => "padding window_dimensions window_strides",
+        "slice" => "limit_indices start_indices strides",
+        "sort" => "dimension is_stable",
+        "transpose" => "permutation",
+        _ => "(result_accuracy)",
+    }
+}
+
+/// An attribute. Each getter gives `None` for one of another kind.
+#[derive(Clone, Copy)]
+pub struct Attribute<'m> {
+    module: &'m Module<'m>,
+    entry: Entry<'m>,
+}
+
+impl<'m> Op<'m> {
+    /// The name less its version: `add` for `vhlo.add_v1`. Empty for an op of another dialect.
+    pub fn stem(&self) -> &'m str {
+        self.name.rsplit_once("_v").filter(|_| self.dialect == "vhlo").map_or("", |(stem, _)| stem)
+    }
+}
+
+impl<'m> Module<'m> {
+    pub fn attribute_of(&'m self, op: &Op<'m>, name: &str) -> Option<Attribute<'m>> {
+        let stated = || self.attribute(op.dictionary?)?.get(name);
+        let Some(mut properties) = op.properties else { return stated() };
+        let is_first_version = op.name.ends_with("_v1");
+        let present = |word: &&str| match word.as_bytes()[0] {
+            b'(' => !is_first_version,
+            // A dynamic convolution lost its padding attribute.
+            b'[' => is_first_version || op.stem() == "convolution",
+            _ => true,
+        };
+        let mut names = declared(op.stem()).split_whitespace().filter(present);
+        match names.position(|word| word.trim_matches(['(', ')', '[', ']']) == name) {
+            Some(position) => self.attribute((0..=position).map(|_| properties.number()).last()??),
+            None => stated(),
+        }
+    }
+
+    /// A ranked tensor type, in which a symbolic size is negative.
+    pub fn tensor_type(&self, index: usize) -> Option<Shape> {
+        let mut data = after_code(*self.types.get(index)?, "vhlo", code::TENSOR_TYPE)?;
+        let dims = data.list(Cursor::signed)?;
+        Some(Shape::new(self.element(data.number()?)?, &dims))
+    }
+
+    fn element(&self, index: usize) -> Option<Element> {
+        let real = |index: usize| {
+            let entry = *self.types.get(index)?;
+            ELEMENTS.into_iter().find(|&(code, _)| after_code(entry, "vhlo", code).is_some()).map(|found| found.1)
+        };
+        match after_code(*self.types.get(index)?, "vhlo", code::COMPLEX_TYPE) {
+            Some(mut part) => Some(if real(part.number()?)? == F64 { C128 } else { C64 }),
+            None => real(index),
+        }
+    }
+
+    fn attribute(&'m self, index: usize) -> Option<Attribute<'m>> {
+        Some(Attribute { module: self, entry: *self.attributes.get(index)? })
+    }
+}
+
+fn after_code<'m>(Entry { dialect, mut data }: Entry<'m>, wanted_dialect: &str, code: usize) -> Option<Cursor<'m>> {
+    (dialect == wanted_dialect && data.number()? == code).then_some(data)
+}
+
+impl<'m> Attribute<'m> {
+    fn data(self, code: usize) -> Option<Cursor<'m>> {
+        after_code(self.entry, "vhlo", code)
+    }
+
+    pub fn text(self) -> Option<&'m str> {
+        let mut data = self.data(code::STRING).or(after_code(self.entry, "builtin", code::BUILTIN_STRING))?;
+        self.module.strings.get(data.number()?).copied()
+    }
+
+    pub fn flag(self) -> Option<bool> {
+        Some(self.data(code::BOOLEAN)?.number()? != 0)
+    }
+
+    /// An integer of 32 or 64 bits.
+    pub fn int(self) -> Option<i64> {
+        let mut data = self.data(code::INTEGER)?;
+        let is_narrow = self.module.element(data.number()?)? == S32;
+        data.signed().map(|value| if is_narrow { (value as i32).into() } else { value })
+    }
+
+    /// The item that an enum's value selects.
+    pub fn choice<T: Copy>(self, items: &[T]) -> Option<T> {
+        items.get(code::ENUMS.into_iter().find_map(|code| self.data(code))?.number()?).copied()
+    }
+
+    pub fn items(self) -> Option<Vec<Attribute<'m>>> {
+        self.data(code::ARRAY)?.list(|data| self.module.attribute(data.number()?))
+    }
+
+    /// An entry of a dictionary.
+    pub fn get(self, name: &str) -> Option<Attribute<'m>> {
+        let mut data = self.data(code::DICTIONARY).or(after_code(self.entry, "builtin", code::BUILTIN_DICTIONARY))?;
+        let entries = data.list(|data| Some([self.module.attribute(data.number()?)?, self.module.attribute(data.number()?)?]))?;
+        entries.into_iter().find(|[key, _]| key.text() == Some(name)).map(|[_, value]| value)
+    }
+
+    pub fn literal(self) -> Option<Literal> {
+        let mut data = self.data(code::TENSOR)?;
+        let shape = self.module.tensor_type(data.number()?).filter(Shape::is_valid)?;
+        let (stored, count) = (data.blob()?, shape.size() as usize);
+        let bytes = match stored {
+            _ if shape.element != Pred => Bytes::copy_from_slice(stored),
+            // Booleans take a bit each, and one byte can stand for all.
+            _ if stored.len() == count.div_ceil(8) => (0..count).map(|i| stored[i / 8] >> (i % 8) & 1).collect(),
+            _ => stored.iter().map(|&byte| u8::from(byte != 0)).collect(),
+        };
+        Literal::new(shape, bytes).ok()
+    }
+
+    /// A short list of integers or booleans.
+    pub fn ints(self) -> Option<Vec<i64>> {
+        self.literal().filter(|literal| literal.size() <= 1 << 10 && literal.element().has_scalars()).map(|literal| literal.ints())
+    }
+
+    /// Whether this is the value that asks for no particular algorithm or accuracy.
+    pub fn is_unset(self) -> bool {
+        let no_type = || after_code(*self.module.types.get(self.data(code::TYPE)?.number()?)?, "vhlo", code::NONE_TYPE);
+        let default_accuracy = || {
+            let mut data = self.data(code::ACCURACY)?;
+            let tolerances = [data.bits()?, data.bits()?, data.bits()?];
+            self.module.attribute(data.number()?)?.choice(&[tolerances == [0; 3]])
+        };
+        no_type().is_some() || default_accuracy() == Some(true)
+    }
+}

@@ -1,0 +1,224 @@
+//! Each StableHLO op on the builder. A dynamic op is its static twin, with sizes from its operands.
+
+use hlo::Element::{self, *};
+use hlo::{Binary, ConvAxes, Convolution, Direction, Dot, Fft, Indexing, Order, Padding, Precision, RngAlgorithm, Shape, Span, Unary, Value, Window};
+use itertools::{Itertools, izip};
+
+use super::attributes::Attribute;
+use super::corrupt;
+use super::replay::Step;
+use crate::fault::{Result, refuse, require};
+use crate::math::{error_function, with_sign_of};
+use crate::rules::sort_by_first;
+
+pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
+    let (b, op, operands) = (step.b, step.op, &step.operands[..]);
+    for choice in ["result_accuracy", "lhs_precision_type"] {
+        let is_unset = step.optional(choice).is_none_or(Attribute::is_unset);
+        require!(is_unset, "holds a stablehlo.{} that asks for a particular accuracy or algorithm", op.stem());
+    }
+    let elements = |values: &[Value]| values.iter().map(|value| value.element()).collect_vec();
+    Ok(match op.stem() {
+        "call" => step.replay.call(step.attr("callee", Attribute::text)?, operands)?,
+        "composite" => step.replay.call(step.attr("decomposition", Attribute::text)?, operands)?,
+        "custom_call" => custom_call(step)?,
+        "optimization_barrier" => b.optimization_barrier(operands),
+        "while" => b.while_regions(operands, step.region(0, operands)?, step.region(1, operands)?),
+        "if" | "case" => {
+            let selector = step.operand(0)?;
+            let index = if selector.element() == Pred { (!selector).convert(S32) } else { selector };
+            b.case(index, &(0..op.regions.len()).map(|index| step.region(index, &[])).collect::<Result<Vec<_>>>()?)
+        }
+        "reduce" => {
+            let (values, initial) = operands.split_at(operands.len() / 2);
+            let reducer = step.computation(&elements(initial).repeat(2), |scalars| step.run(0, scalars))?;
+            b.reduce(values, initial, &step.axes("dimensions")?, reducer)
+        }
+        "sort" => {
+            let pairs = elements(operands).into_iter().flat_map(|element| [element; 2]).collect_vec();
+            let axis = tf_dialect::semantics::axis(step.attr("dimension", Attribute::int)?, step.operand(0)?.rank())?;
+            b.sort(operands, axis, step.computation(&pairs, |scalars| step.run(0, scalars))?)
+        }
+        "rng_bit_generator" => random_bits(step, &step.result_type(1)?)?,
+        // A sharding changes no value, and an export's mesh says nothing of the devices here.
+        _ if matches!(op.name, "sharding_constraint" | "unrealized_conversion_cast") => operands.to_vec(),
+        "constant" => vec![b.constant(&step.attr("value", Attribute::literal)?)],
+        "iota" => vec![b.iota(step.result_type(0)?.element, &step.result_type(0)?.dims, step.axis("iota_dimension")?)],
+        _ => vec![with_one_result(step)?],
+    })
+}
+
+fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
+    use Direction::*;
+    let (b, name, operands) = (step.b, step.op.stem(), &step.operands[..]);
+    let unsupported = || refuse!("holds a {}.{}, which is not supported", step.op.dialect, step.op.name);
+    let (Some(&x), Ok(result)) = (operands.first(), step.result_type(0)) else { return unsupported() };
+    let y = || step.operand(1);
+    if let Some(op) = Unary::from_stablehlo(name) {
+        return Ok(x.unary(op));
+    } else if let Some(op) = Binary::from_stablehlo(name) {
+        return Ok(x.binary(op, y()?));
+    }
+    Ok(match name {
+        "cbrt" => with_sign_of(x.abs().pow(1.0 / 3.0), x),
+        "convert" => x.convert(result.element),
+        "bitcast_convert" => x.bitcast(result.element),
+        "reduce_precision" => x.reduce_precision(step.axis("exponent_bits")? as i32, step.axis("mantissa_bits")? as i32),
+        "clamp" => y()?.max(x).min(step.operand(2)?),
+        "select" => x.select(y()?, step.operand(2)?),
+        "compare" => {
+            let order = step.attr("compare_type", |kind| kind.choice(&[false, false, true, false, false]))?;
+            let direction = step.attr("comparison_direction", |direction| direction.choice(&[Eq, Ne, Ge, Gt, Le, Lt]))?;
+            x.compare_in(if order { Order::Total } else { Order::Partial }, direction, y()?)
+        }
+        "get_dimension_size" => b.scalar(S32, x.dim(step.axis("dimension")?)),
+        "dynamic_iota" => b.iota(result.element, &step.sizes(0)?, step.axis("iota_dimension")?),
+        "reshape" => x.reshape(&result.dims),
+        "dynamic_reshape" => x.reshape(&step.sizes(1)?),
+        "broadcast_in_dim" => x.broadcast_in(&result.dims, &step.axes("broadcast_dimensions")?),
+        "dynamic_broadcast_in_dim" => x.broadcast_in(&step.sizes(1)?, &step.axes("broadcast_dimensions")?),
+        "transpose" => x.transpose(&step.axes("permutation")?),
+        "reverse" => x.reverse(&step.axes("dimensions")?),
+        "concatenate" => b.concatenate(operands, step.axis("dimension")?),
+        "slice" => slice(x, step.ints("start_indices")?, step.ints("limit_indices")?, step.ints("strides")?),
+        "real_dynamic_slice" => dynamic_range(step)?,
+        "dynamic_slice" => x.dynamic_slice(&operands[1..], &step.ints("slice_sizes")?),
+        "dynamic_update_slice" => x.dynamic_update_slice(y()?, &operands[2..]),
+        "pad" => pad(x, y()?, step.ints("edge_padding_low")?, step.ints("edge_padding_high")?, step.ints("interior_padding")?),
+        "dynamic_pad" => pad(x, y()?, step.sizes(2)?, step.sizes(3)?, step.sizes(4)?),
+        "gather" | "dynamic_gather" => {
+            let names = ["offset_dims", "collapsed_slice_dims", "start_index_map", "operand_batching_dims", "start_indices_batching_dims"];
+            let sizes = if name == "gather" { step.ints("slice_sizes")? } else { step.sizes(2)? };
+            x.gather(y()?, indexing(step, names)?, &sizes)
+        }
+        "scatter" if operands.len() == 3 => {
+            let names = ["update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims", "input_batching_dims", "scatter_indices_batching_dims"];
+            x.scatter(y()?, operands[2], indexing(step, names)?, combiner(step, 0, x.element())?)
+        }
+        "dot_general" => {
+            let pair = |role| Ok::<_, crate::fault::Fault>([step.axes(&format!("lhs_{role}_dimensions"))?, step.axes(&format!("rhs_{role}_dimensions"))?]);
+            x.dot(y()?, Dot { batch: pair("batching")?, contracting: pair("contracting")?, precision: precision(step)? }, result.element)
+        }
+        "convolution" => convolve(step, step.ints("padding")?, result.element)?,
+        "dynamic_conv" => convolve(step, step.sizes(2)?, result.element)?,
+        "fft" => {
+            let kinds = [Fft::Forward, Fft::Inverse, Fft::Real, Fft::InverseReal];
+            x.fft(step.attr("fft_type", |kind| kind.choice(&kinds))?, &step.ints("fft_length")?)
+        }
+        "reduce_window" if operands.len() == 2 => {
+            let [sizes, strides, spread, dilations, padding] = ["window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding"].map(|name| step.ints(name));
+            x.reduce_window(y()?, &window([sizes?, strides?, spread?, dilations?, padding?]), combiner(step, 0, x.element())?)
+        }
+        "select_and_scatter" => {
+            let ones = vec![1; x.rank()];
+            let window = window([step.ints("window_dimensions")?, step.ints("window_strides")?, ones.clone(), ones, step.ints("padding")?]);
+            x.select_and_scatter(y()?, step.operand(2)?, &window, [combiner(step, 0, x.element())?, combiner(step, 1, x.element())?])
+        }
+        _ => return unsupported(),
+    })
+}
+
+/// The calls that stand for ops which StableHLO lacks.
+fn custom_call<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
+    let target = step.attr("call_target_name", Attribute::text)?;
+    let top_k = |x: Value<'a>, k: i64| {
+        let axis = x.rank().saturating_sub(1);
+        sort_by_first(&[x, x.indices(axis)], axis, Direction::Gt).into_iter().map(|sorted| sorted.slice_axis(axis, 0..k)).collect()
+    };
+    Ok(match (target, &step.operands[..]) {
+        ("shape_assertion", _) => {
+            let mut message = step.optional("error_message").and_then(Attribute::text).unwrap_or_default().to_owned();
+            for index in 1..step.operands.len() {
+                message = message.replace(&format!("{{{}}}", index - 1), &step.sizes(index)?.iter().join(","));
+            }
+            require!(step.sizes(0)? == [1], "was exported for other shapes: {message}");
+            vec![]
+        }
+        ("Sharding", &[x]) => vec![x],
+        ("mhlo.erf", &[x]) => vec![error_function::erf(x)],
+        ("mhlo.tan", &[x]) => vec![x.unary(Unary::Tan)],
+        ("mhlo.topk", &[x]) => top_k(x, step.attr("mhlo.attributes", |attributes| attributes.get("k")?.int())?),
+        ("stablehlo.dynamic_top_k", &[x, _]) => top_k(x, *step.sizes(1)?.first().ok_or_else(corrupt)?),
+        ("stablehlo.dynamic_rng_bit_generator", _) => random_bits(step, &Shape::new(step.result_type(1)?.element, &step.sizes(1)?))?,
+        ("stablehlo.dynamic_reduce_window", &[x, initial, _, _, _, _, _]) => {
+            let callee = step.attr("called_computations", |callees| callees.items()?.first()?.text())?;
+            let reducer = step.computation(&[x.element(); 2], |scalars| step.replay.call(callee, scalars))?;
+            let window = window([step.sizes(2)?, step.sizes(3)?, step.sizes(4)?, step.sizes(5)?, step.sizes(6)?]);
+            vec![x.reduce_window(initial, &window, reducer)]
+        }
+        _ => refuse!("holds the custom call '{target}', which only JAX's own runtime can run"),
+    })
+}
+
+fn combiner<'a>(step: &Step<'_, '_, 'a>, region: usize, element: Element) -> Result<hlo::Region<'a>> {
+    step.computation(&[element; 2], |scalars| step.run(region, scalars))
+}
+
+fn random_bits<'a>(step: &Step<'_, '_, 'a>, bits: &Shape) -> Result<Vec<Value<'a>>> {
+    let algorithms = [RngAlgorithm::Default, RngAlgorithm::ThreeFry, RngAlgorithm::Philox];
+    Ok(step.b.rng_bits(step.attr("rng_algorithm", |name| name.choice(&algorithms))?, step.operand(0)?, bits).into())
+}
+
+fn slice(x: Value, starts: Vec<i64>, limits: Vec<i64>, strides: Vec<i64>) -> Value {
+    x.slice(&izip!(starts, limits, strides).map(|(start, limit, stride)| Span { start, limit, stride }).collect_vec())
+}
+
+/// A slice whose bounds are operands. Its start may be known only at run time, if its size is known now.
+fn dynamic_range<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
+    let (x, starts, strides) = (step.operand(0)?, step.operand(1)?, step.sizes(3)?);
+    if let (Ok(starts), Ok(limits)) = (step.sizes(1), step.sizes(2)) {
+        return Ok(slice(x, starts, limits, strides));
+    }
+    let sizes = step.added_to_operand(2, 1).filter(|_| strides.iter().all(|&stride| stride == 1));
+    let sizes = sizes.and_then(|sizes| step.replay.node.try_constant(sizes));
+    let Some(sizes) = sizes else { refuse!("holds a stablehlo.real_dynamic_slice whose size depends on run-time data") };
+    Ok(x.dynamic_slice(&(0..x.rank() as i64).map(|axis| starts.at(0, axis)).collect_vec(), &sizes.ints()))
+}
+
+fn pad<'a>(x: Value<'a>, fill: Value<'a>, low: Vec<i64>, high: Vec<i64>, interior: Vec<i64>) -> Value<'a> {
+    x.pad(fill, &izip!(low, high, interior).map(|(low, high, interior)| Padding { low, high, interior }).collect_vec())
+}
+
+/// From the sizes, strides, base dilations, window dilations and pairs of padding.
+fn window([sizes, strides, spread, dilations, padding]: [Vec<i64>; 5]) -> Vec<Window> {
+    let axes = izip!(sizes, strides, spread, dilations, padding.into_iter().tuples());
+    axes.map(|(size, stride, base_dilation, dilation, (low, high))| Window { size, stride, low, high, base_dilation, dilation }).collect()
+}
+
+fn indexing(step: &Step, [window, collapsed, indexed, operand_batch, indices_batch]: [&str; 5]) -> Result<Indexing> {
+    Ok(Indexing {
+        window_axes: step.axes(window)?,
+        collapsed_axes: step.axes(collapsed)?,
+        indexed_axes: step.axes(indexed)?,
+        operand_batch_axes: step.axes(operand_batch)?,
+        indices_batch_axes: step.axes(indices_batch)?,
+        index_axis: step.axis("index_vector_dim")?,
+        sorted: step.attr("indices_are_sorted", Attribute::flag)?,
+    })
+}
+
+fn precision(step: &Step) -> Result<[Precision; 2]> {
+    let (stated, levels) = (step.attr("precision_config", Attribute::items)?, [Precision::Default, Precision::High, Precision::Highest]);
+    let [lhs, rhs] = [0, 1].map(|side| stated.get(side).map_or(Some(Precision::Default), |level| level.choice(&levels)));
+    lhs.zip(rhs).map(Into::into).ok_or_else(corrupt)
+}
+
+fn convolve<'a>(step: &Step<'_, '_, 'a>, padding: Vec<i64>, element: Element) -> Result<Value<'a>> {
+    let axes = |of: &str, batch: &str, feature: &str| -> Result<ConvAxes> {
+        let [batch, feature] = [batch, feature].map(|role| step.axis(&format!("{of}_{role}_dimension")));
+        Ok(ConvAxes { batch: batch?, feature: feature?, spatial: step.axes(&format!("{of}_spatial_dimensions"))? })
+    };
+    let (kernel, strides) = (axes("kernel", "output_feature", "input_feature")?, step.ints("window_strides")?);
+    let reversed = izip!(&kernel.spatial, step.ints("window_reversal")?).filter(|axis| axis.1 != 0).map(|axis| *axis.0);
+    let weights = step.operand(1)?.reverse(&reversed.collect_vec());
+    let convolution = Convolution {
+        input: axes("input", "batch", "feature")?,
+        kernel,
+        output: axes("output", "batch", "feature")?,
+        window: window([vec![1; strides.len()], strides, step.ints("lhs_dilation")?, step.ints("rhs_dilation")?, padding]),
+        feature_groups: step.attr("feature_group_count", Attribute::int)?,
+        batch_groups: step.attr("batch_group_count", Attribute::int)?,
+        precision: precision(step)?,
+    };
+    Ok(step.operand(0)?.convolve(weights, convolution, element))
+}
