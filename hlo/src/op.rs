@@ -100,6 +100,10 @@ macro_rules! named {
                 match self { $(Self::$variant => $stablehlo,)* }
             }
 
+            pub fn from_stablehlo(name: &str) -> Option<Self> {
+                match name { $($stablehlo => Some(Self::$variant),)* _ => None }
+            }
+
             pub(crate) fn hlo(self) -> &'static str {
                 match self { $(Self::$variant => $hlo,)* }
             }

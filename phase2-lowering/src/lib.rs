@@ -15,6 +15,7 @@ mod fault;
 mod math;
 mod node;
 mod rules;
+mod serialized;
 mod support;
 mod types;
 mod walk;

@@ -8,6 +8,7 @@ from graphs import flags, normal, v1, v1_session, write
 from harness import assert_close, bridge, execute
 from tensorflow.python.framework import function
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from tensorflow.python.ops import control_flow_ops
 
 
 def nested_conditionals(x, n):
@@ -49,8 +50,13 @@ def gradient_of_a_conditional(x, n):
 
 
 def gradient_of_a_loop(x, n):
+    # Only in this context does TensorFlow bound the stacks that the gradient pops.
+    context = control_flow_ops.XLAControlFlowContext()
+    context.Enter()
     y = v1.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, tf.sin(y) * x), (0, x), maximum_iterations=3)[1]
-    return tf.gradients(y, x)[0] * tf.cast(n, tf.float32)
+    (gradient,) = tf.gradients(y, x)
+    context.Exit()
+    return gradient * tf.cast(n, tf.float32)
 
 
 def scan(x, n):
@@ -58,8 +64,6 @@ def scan(x, n):
 
 
 def merge_index(x, n):
-    from tensorflow.python.ops import control_flow_ops
-
     low, high = control_flow_ops.switch(x, n > 0)
     value, index = control_flow_ops.merge([high + 1, low - 1])
     return value + tf.cast(index, tf.float32)

@@ -62,7 +62,7 @@ def control_flow(x):
 
 def numerics(x):
     return [
-        jnp.cbrt(x) + jnp.arctan(x) + jnp.clip(x, 0, 1) + lax.clamp(-0.5, x, 0.5) + lax.reduce_precision(x, 5, 4),
+        jnp.cbrt(x) + jnp.arctan(x) + jnp.clip(x, 0, 1) + lax.clamp(-x * x, x, x * x) + lax.reduce_precision(x, 5, 4),
         jnp.abs(jnp.fft.rfft(x)),
         jax.random.normal(jax.random.key(0), (x.shape[0], 2), jnp.float32),
         lax.rng_bit_generator(jnp.ones(4, jnp.uint32), (x.shape[0], 2), algorithm=lax.RandomAlgorithm.RNG_PHILOX)[1],

@@ -7,6 +7,8 @@ use hlo::Value;
 use std::sync::LazyLock;
 use tf_dialect::Kind;
 
+pub use sorting::sort_by_first;
+
 #[derive(Clone, Copy)]
 pub enum Rule {
     /// A formula of the first operand.
@@ -49,6 +51,7 @@ macro_rules! families {
 }
 
 mod activations;
+mod call_module;
 mod collectives;
 mod control_flow;
 mod convolution;
@@ -79,7 +82,7 @@ mod variables;
 mod xla;
 
 families! {
-    activations collectives control_flow convolution diagonals elementwise fourier gather_scatter image layout
+    activations call_module collectives control_flow convolution diagonals elementwise fourier gather_scatter image layout
     linear_algebra matmul normalization passthrough pooling quantization random reductions shapes sharding slicing
     sorting special tensor_arrays tensor_lists transfers variables xla
 }

@@ -19,7 +19,7 @@ family! { "sorting and searching":
 }
 
 /// `values` must not be empty.
-fn sort_by_first<'a>(values: &[Value<'a>], axis: usize, direction: Direction) -> Vec<Value<'a>> {
+pub fn sort_by_first<'a>(values: &[Value<'a>], axis: usize, direction: Direction) -> Vec<Value<'a>> {
     let (b, elements) = (values[0].builder(), values.iter().flat_map(|value| [value.element(); 2]).collect_vec());
     b.sort(values, axis, b.computation(&elements, |p| vec![p[0].compare_in(Order::Total, direction, p[1])]))
 }

@@ -1,8 +1,8 @@
 //! VHLO's types and attributes, decoded as they are asked for.
 
-use bytes::Bytes;
 use hlo::Element::{self, *};
 use hlo::{Literal, Shape};
+use proto::Bytes;
 
 use super::bytecode::{Cursor, Entry, Module, Op};
 
@@ -177,7 +177,8 @@ impl<'m> Attribute<'m> {
     /// An entry of a dictionary.
     pub fn get(self, name: &str) -> Option<Attribute<'m>> {
         let mut data = self.data(code::DICTIONARY).or(after_code(self.entry, "builtin", code::BUILTIN_DICTIONARY))?;
-        let entries = data.list(|data| Some([self.module.attribute(data.number()?)?, self.module.attribute(data.number()?)?]))?;
+        let entries =
+            data.list(|data| Some([self.module.attribute(data.number()?)?, self.module.attribute(data.number()?)?]))?;
         entries.into_iter().find(|[key, _]| key.text() == Some(name)).map(|[_, value]| value)
     }
 
@@ -196,7 +197,9 @@ impl<'m> Attribute<'m> {
 
     /// A short list of integers or booleans.
     pub fn ints(self) -> Option<Vec<i64>> {
-        self.literal().filter(|literal| literal.size() <= 1 << 10 && literal.element().has_scalars()).map(|literal| literal.ints())
+        self.literal()
+            .filter(|literal| literal.size() <= 1 << 10 && literal.element().has_scalars())
+            .map(|literal| literal.ints())
     }
 
     /// Whether this is the value that asks for no particular algorithm or accuracy.

@@ -129,7 +129,8 @@ impl<'m> Module<'m> {
 
     fn try_read(file: &'m [u8]) -> Option<Self> {
         let mut rest = Cursor(file.strip_prefix(MAGIC)?);
-        let mut module = Module { version: rest.number().filter(|&version| version <= NEWEST_VERSION)?, ..Module::default() };
+        let mut module =
+            Module { version: rest.number().filter(|&version| version <= NEWEST_VERSION)?, ..Module::default() };
         let producer = rest.0.iter().position(|&byte| byte == 0)?;
         rest.bytes(producer + 1)?;
         let mut sections = [Cursor::default(); section::PROPERTIES + 1];
@@ -186,7 +187,13 @@ impl<'m> Module<'m> {
         Some(())
     }
 
-    fn block(&self, file: &[u8], data: &mut Cursor<'m>, values: std::ops::Range<usize>, depth: usize) -> Option<Region<'m>> {
+    fn block(
+        &self,
+        file: &[u8],
+        data: &mut Cursor<'m>,
+        values: std::ops::Range<usize>,
+        depth: usize,
+    ) -> Option<Region<'m>> {
         let (num_ops, has_arguments) = data.flagged()?;
         let mut region = Region { first: values.start, ..Region::default() };
         if has_arguments {
@@ -213,7 +220,11 @@ impl<'m> Module<'m> {
         if parts & has::PROPERTIES != 0 {
             op.properties = Some(*self.properties.get(data.number()?)?);
         }
-        for (part, list) in [(has::RESULTS, &mut op.result_types), (has::OPERANDS, &mut op.operands), (has::SUCCESSORS, &mut Vec::new())] {
+        for (part, list) in [
+            (has::RESULTS, &mut op.result_types),
+            (has::OPERANDS, &mut op.operands),
+            (has::SUCCESSORS, &mut Vec::new()),
+        ] {
             if parts & part != 0 {
                 *list = data.list(Cursor::number)?;
             }

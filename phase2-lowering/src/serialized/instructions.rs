@@ -1,7 +1,10 @@
 //! Each StableHLO op on the builder. A dynamic op is its static twin, with sizes from its operands.
 
 use hlo::Element::{self, *};
-use hlo::{Binary, ConvAxes, Convolution, Direction, Dot, Fft, Indexing, Order, Padding, Precision, RngAlgorithm, Shape, Span, Unary, Value, Window};
+use hlo::{
+    Binary, ConvAxes, Convolution, Direction, Dot, Fft, Indexing, Order, Padding, Precision, RngAlgorithm, Shape, Span,
+    Unary, Value, Window,
+};
 use itertools::{Itertools, izip};
 
 use super::attributes::Attribute;
@@ -63,12 +66,15 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
         "cbrt" => with_sign_of(x.abs().pow(1.0 / 3.0), x),
         "convert" => x.convert(result.element),
         "bitcast_convert" => x.bitcast(result.element),
-        "reduce_precision" => x.reduce_precision(step.axis("exponent_bits")? as i32, step.axis("mantissa_bits")? as i32),
+        "reduce_precision" => {
+            x.reduce_precision(step.axis("exponent_bits")? as i32, step.axis("mantissa_bits")? as i32)
+        }
         "clamp" => y()?.max(x).min(step.operand(2)?),
         "select" => x.select(y()?, step.operand(2)?),
         "compare" => {
             let order = step.attr("compare_type", |kind| kind.choice(&[false, false, true, false, false]))?;
-            let direction = step.attr("comparison_direction", |direction| direction.choice(&[Eq, Ne, Ge, Gt, Le, Lt]))?;
+            let direction =
+                step.attr("comparison_direction", |direction| direction.choice(&[Eq, Ne, Ge, Gt, Le, Lt]))?;
             x.compare_in(if order { Order::Total } else { Order::Partial }, direction, y()?)
         }
         "get_dimension_size" => b.scalar(S32, x.dim(step.axis("dimension")?)),
@@ -84,20 +90,47 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
         "real_dynamic_slice" => dynamic_range(step)?,
         "dynamic_slice" => x.dynamic_slice(&operands[1..], &step.ints("slice_sizes")?),
         "dynamic_update_slice" => x.dynamic_update_slice(y()?, &operands[2..]),
-        "pad" => pad(x, y()?, step.ints("edge_padding_low")?, step.ints("edge_padding_high")?, step.ints("interior_padding")?),
+        "pad" => pad(
+            x,
+            y()?,
+            step.ints("edge_padding_low")?,
+            step.ints("edge_padding_high")?,
+            step.ints("interior_padding")?,
+        ),
         "dynamic_pad" => pad(x, y()?, step.sizes(2)?, step.sizes(3)?, step.sizes(4)?),
         "gather" | "dynamic_gather" => {
-            let names = ["offset_dims", "collapsed_slice_dims", "start_index_map", "operand_batching_dims", "start_indices_batching_dims"];
+            let names = [
+                "offset_dims",
+                "collapsed_slice_dims",
+                "start_index_map",
+                "operand_batching_dims",
+                "start_indices_batching_dims",
+            ];
             let sizes = if name == "gather" { step.ints("slice_sizes")? } else { step.sizes(2)? };
             x.gather(y()?, indexing(step, names)?, &sizes)
         }
         "scatter" if operands.len() == 3 => {
-            let names = ["update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims", "input_batching_dims", "scatter_indices_batching_dims"];
+            let names = [
+                "update_window_dims",
+                "inserted_window_dims",
+                "scatter_dims_to_operand_dims",
+                "input_batching_dims",
+                "scatter_indices_batching_dims",
+            ];
             x.scatter(y()?, operands[2], indexing(step, names)?, combiner(step, 0, x.element())?)
         }
         "dot_general" => {
-            let pair = |role| Ok::<_, crate::fault::Fault>([step.axes(&format!("lhs_{role}_dimensions"))?, step.axes(&format!("rhs_{role}_dimensions"))?]);
-            x.dot(y()?, Dot { batch: pair("batching")?, contracting: pair("contracting")?, precision: precision(step)? }, result.element)
+            let pair = |role| {
+                Ok::<_, crate::fault::Fault>([
+                    step.axes(&format!("lhs_{role}_dimensions"))?,
+                    step.axes(&format!("rhs_{role}_dimensions"))?,
+                ])
+            };
+            x.dot(
+                y()?,
+                Dot { batch: pair("batching")?, contracting: pair("contracting")?, precision: precision(step)? },
+                result.element,
+            )
         }
         "convolution" => convolve(step, step.ints("padding")?, result.element)?,
         "dynamic_conv" => convolve(step, step.sizes(2)?, result.element)?,
@@ -106,13 +139,30 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
             x.fft(step.attr("fft_type", |kind| kind.choice(&kinds))?, &step.ints("fft_length")?)
         }
         "reduce_window" if operands.len() == 2 => {
-            let [sizes, strides, spread, dilations, padding] = ["window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding"].map(|name| step.ints(name));
-            x.reduce_window(y()?, &window([sizes?, strides?, spread?, dilations?, padding?]), combiner(step, 0, x.element())?)
+            let [sizes, strides, spread, dilations, padding] =
+                ["window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding"]
+                    .map(|name| step.ints(name));
+            x.reduce_window(
+                y()?,
+                &window([sizes?, strides?, spread?, dilations?, padding?]),
+                combiner(step, 0, x.element())?,
+            )
         }
         "select_and_scatter" => {
             let ones = vec![1; x.rank()];
-            let window = window([step.ints("window_dimensions")?, step.ints("window_strides")?, ones.clone(), ones, step.ints("padding")?]);
-            x.select_and_scatter(y()?, step.operand(2)?, &window, [combiner(step, 0, x.element())?, combiner(step, 1, x.element())?])
+            let window = window([
+                step.ints("window_dimensions")?,
+                step.ints("window_strides")?,
+                ones.clone(),
+                ones,
+                step.ints("padding")?,
+            ]);
+            x.select_and_scatter(
+                y()?,
+                step.operand(2)?,
+                &window,
+                [combiner(step, 0, x.element())?, combiner(step, 1, x.element())?],
+            )
         }
         _ => return unsupported(),
     })
@@ -123,7 +173,10 @@ fn custom_call<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
     let target = step.attr("call_target_name", Attribute::text)?;
     let top_k = |x: Value<'a>, k: i64| {
         let axis = x.rank().saturating_sub(1);
-        sort_by_first(&[x, x.indices(axis)], axis, Direction::Gt).into_iter().map(|sorted| sorted.slice_axis(axis, 0..k)).collect()
+        sort_by_first(&[x, x.indices(axis)], axis, Direction::Gt)
+            .into_iter()
+            .map(|sorted| sorted.slice_axis(axis, 0..k))
+            .collect()
     };
     Ok(match (target, &step.operands[..]) {
         ("shape_assertion", _) => {
@@ -139,7 +192,9 @@ fn custom_call<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
         ("mhlo.tan", &[x]) => vec![x.unary(Unary::Tan)],
         ("mhlo.topk", &[x]) => top_k(x, step.attr("mhlo.attributes", |attributes| attributes.get("k")?.int())?),
         ("stablehlo.dynamic_top_k", &[x, _]) => top_k(x, *step.sizes(1)?.first().ok_or_else(corrupt)?),
-        ("stablehlo.dynamic_rng_bit_generator", _) => random_bits(step, &Shape::new(step.result_type(1)?.element, &step.sizes(1)?))?,
+        ("stablehlo.dynamic_rng_bit_generator", _) => {
+            random_bits(step, &Shape::new(step.result_type(1)?.element, &step.sizes(1)?))?
+        }
         ("stablehlo.dynamic_reduce_window", &[x, initial, _, _, _, _, _]) => {
             let callee = step.attr("called_computations", |callees| callees.items()?.first()?.text())?;
             let reducer = step.computation(&[x.element(); 2], |scalars| step.replay.call(callee, scalars))?;
@@ -171,7 +226,9 @@ fn dynamic_range<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
     }
     let sizes = step.added_to_operand(2, 1).filter(|_| strides.iter().all(|&stride| stride == 1));
     let sizes = sizes.and_then(|sizes| step.replay.node.try_constant(sizes));
-    let Some(sizes) = sizes else { refuse!("holds a stablehlo.real_dynamic_slice whose size depends on run-time data") };
+    let Some(sizes) = sizes else {
+        refuse!("holds a stablehlo.real_dynamic_slice whose size depends on run-time data")
+    };
     Ok(x.dynamic_slice(&(0..x.rank() as i64).map(|axis| starts.at(0, axis)).collect_vec(), &sizes.ints()))
 }
 
@@ -182,7 +239,15 @@ fn pad<'a>(x: Value<'a>, fill: Value<'a>, low: Vec<i64>, high: Vec<i64>, interio
 /// From the sizes, strides, base dilations, window dilations and pairs of padding.
 fn window([sizes, strides, spread, dilations, padding]: [Vec<i64>; 5]) -> Vec<Window> {
     let axes = izip!(sizes, strides, spread, dilations, padding.into_iter().tuples());
-    axes.map(|(size, stride, base_dilation, dilation, (low, high))| Window { size, stride, low, high, base_dilation, dilation }).collect()
+    axes.map(|(size, stride, base_dilation, dilation, (low, high))| Window {
+        size,
+        stride,
+        low,
+        high,
+        base_dilation,
+        dilation,
+    })
+    .collect()
 }
 
 fn indexing(step: &Step, [window, collapsed, indexed, operand_batch, indices_batch]: [&str; 5]) -> Result<Indexing> {
@@ -198,8 +263,10 @@ fn indexing(step: &Step, [window, collapsed, indexed, operand_batch, indices_bat
 }
 
 fn precision(step: &Step) -> Result<[Precision; 2]> {
-    let (stated, levels) = (step.attr("precision_config", Attribute::items)?, [Precision::Default, Precision::High, Precision::Highest]);
-    let [lhs, rhs] = [0, 1].map(|side| stated.get(side).map_or(Some(Precision::Default), |level| level.choice(&levels)));
+    let (stated, levels) =
+        (step.attr("precision_config", Attribute::items)?, [Precision::Default, Precision::High, Precision::Highest]);
+    let [lhs, rhs] =
+        [0, 1].map(|side| stated.get(side).map_or(Some(Precision::Default), |level| level.choice(&levels)));
     lhs.zip(rhs).map(Into::into).ok_or_else(corrupt)
 }
 
@@ -215,7 +282,13 @@ fn convolve<'a>(step: &Step<'_, '_, 'a>, padding: Vec<i64>, element: Element) ->
         input: axes("input", "batch", "feature")?,
         kernel,
         output: axes("output", "batch", "feature")?,
-        window: window([vec![1; strides.len()], strides, step.ints("lhs_dilation")?, step.ints("rhs_dilation")?, padding]),
+        window: window([
+            vec![1; strides.len()],
+            strides,
+            step.ints("lhs_dilation")?,
+            step.ints("rhs_dilation")?,
+            padding,
+        ]),
         feature_groups: step.attr("feature_group_count", Attribute::int)?,
         batch_groups: step.attr("batch_group_count", Attribute::int)?,
         precision: precision(step)?,

@@ -53,18 +53,32 @@ impl<'m, 'a> Replay<'m, 'a> {
         self.run(self.functions.get(name).ok_or_else(corrupt)?, arguments, None)
     }
 
-    fn run(&self, region: &'m Region<'m>, arguments: &[Value<'a>], outer: Option<&Scope<'_, 'a>>) -> Result<Vec<Value<'a>>> {
+    /// The element type of a function's first parameter.
+    pub fn first_parameter(&self, name: &str) -> Option<Element> {
+        Some(self.module.tensor_type(*self.functions.get(name)?.argument_types.first()?)?.element)
+    }
+
+    fn run(
+        &self,
+        region: &'m Region<'m>,
+        arguments: &[Value<'a>],
+        outer: Option<&Scope<'_, 'a>>,
+    ) -> Result<Vec<Value<'a>>> {
         let (wanted, given) = (region.argument_types.len(), arguments.len());
         require!(wanted == given, "passes {given} values to a StableHLO function that takes {wanted}");
         region.argument_types.iter().zip(arguments).try_for_each(|(&ty, &argument)| self.check(ty, argument))?;
         self.ops_done.set(self.ops_done.get() + region.ops.len());
         let within_limits = self.depth.get() < DEEPEST && self.ops_done.get() <= MOST_OPS;
-        require!(within_limits, "holds StableHLO whose calls nest over {DEEPEST} deep, or expand to over {MOST_OPS} ops");
+        require!(
+            within_limits,
+            "holds StableHLO whose calls nest over {DEEPEST} deep, or expand to over {MOST_OPS} ops"
+        );
 
         self.depth.set(self.depth.get() + 1);
         let mut scope = Scope { outer, first: region.first, values: arguments.to_vec() };
         for op in &region.ops {
-            let operands = op.operands.iter().map(|&number| scope.get(number)).collect::<Option<_>>().ok_or_else(corrupt)?;
+            let operands =
+                op.operands.iter().map(|&number| scope.get(number)).collect::<Option<_>>().ok_or_else(corrupt)?;
             if op.stem() == "return" {
                 self.depth.set(self.depth.get() - 1);
                 return Ok(operands);
@@ -80,7 +94,11 @@ impl<'m, 'a> Replay<'m, 'a> {
             if results.len() != op.result_types.len() {
                 break;
             }
-            op.result_types.iter().zip(&results).filter(|_| op.dialect == "vhlo").try_for_each(|(&ty, &result)| self.check(ty, result))?;
+            op.result_types
+                .iter()
+                .zip(&results)
+                .filter(|_| op.dialect == "vhlo")
+                .try_for_each(|(&ty, &result)| self.check(ty, result))?;
             scope.values.extend(results);
         }
         Err(corrupt())
@@ -91,10 +109,18 @@ impl<'m, 'a> Replay<'m, 'a> {
         let Some(declared) = self.module.tensor_type(ty) else {
             refuse!("holds StableHLO with a token, a tuple or an element type that is not supported")
         };
-        let sizes_fit = declared.dims.iter().zip(value.dims()).all(|(&declared, &size)| declared < 0 || declared == size);
+        let sizes_fit =
+            declared.dims.iter().zip(value.dims()).all(|(&declared, &size)| declared < 0 || declared == size);
         let fits = declared.element == value.element() && declared.rank() == value.rank() && sizes_fit;
-        let sizes = || declared.dims.iter().map(|&size| if size < 0 { "?x".to_owned() } else { format!("{size}x") }).join("");
-        require!(fits, "holds StableHLO that needs a tensor<{}{}> where it gets a {}", sizes(), declared.element, value.shape());
+        let sizes =
+            || declared.dims.iter().map(|&size| if size < 0 { "?x".to_owned() } else { format!("{size}x") }).join("");
+        require!(
+            fits,
+            "holds StableHLO that needs a tensor<{}{}> where it gets a {}",
+            sizes(),
+            declared.element,
+            value.shape()
+        );
         Ok(())
     }
 }
@@ -171,9 +197,15 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
     }
 
     /// A function of scalars, for a reduction or the like.
-    pub fn computation(&self, parameters: &[Element], body: impl FnOnce(&[Value<'a>]) -> Result<Vec<Value<'a>>>) -> Result<hlo::Region<'a>> {
+    pub fn computation(
+        &self,
+        parameters: &[Element],
+        body: impl FnOnce(&[Value<'a>]) -> Result<Vec<Value<'a>>>,
+    ) -> Result<hlo::Region<'a>> {
         let mut outcome = Ok(());
-        let region = self.b.computation(parameters, |parameters| body(parameters).map_err(|fault| outcome = Err(fault)).unwrap_or_default());
+        let region = self.b.computation(parameters, |parameters| {
+            body(parameters).map_err(|fault| outcome = Err(fault)).unwrap_or_default()
+        });
         outcome.map(|()| region)
     }
 }
