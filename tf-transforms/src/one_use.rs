@@ -7,7 +7,7 @@ use crate::calls::{CallGraph, calls_in, replace_references};
 pub const PASS: Pass = Pass::module("tf-guarantee-all-funcs-one-use", "Copies functions until each has one user", run);
 
 /// Calls that nest and repeat expand exponentially; past this many new ops, expansion is refused.
-pub(crate) const MOST_COPIED_OPS: u64 = 20_000_000;
+pub(crate) const MOST_COPIED_OPS: u64 = 5_000_000;
 
 pub fn run(module: Module) -> Result<()> {
     let mut symbols = SymbolTable::new(module);
