@@ -150,7 +150,7 @@ impl Aliases {
     fn visit_results(&mut self, passthroughs: &Passthroughs, op: Op) {
         let funcs = functions_run_by(&passthroughs.symbols, op);
         if let (Kind::While, Some(funcs)) = (op.kind(), &funcs) {
-            let carried = |index| Some(op.results().nth(passthroughs.arg_of_result(funcs[1], index)?)?);
+            let carried = |index| op.results().nth(passthroughs.arg_of_result(funcs[1], index)?);
             return self.visit_loop(op, carried);
         }
         let passed: Vec<Value> = if funcs.is_some() { passed_operands(op).collect() } else { Vec::new() };

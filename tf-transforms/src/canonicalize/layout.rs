@@ -90,7 +90,8 @@ pub(super) fn broadcast_instead_of_tile(r: &mut Rewriter, op: Op) -> Applied {
         let without = others.try_fold(Few::from_slice(from), |dims, (_, ty)| broadcast_dims(&dims, ty.static_shape()?));
         if without.is_some_and(|dims| broadcast_dims(&dims, to) == Some(dims)) {
             operand.set(input);
-            applied = Some(r.touch_all([operand.op, op]));
+            r.touch_all([operand.op, op]);
+ applied = Some(());
         }
     }
     applied

@@ -46,9 +46,10 @@ impl Inference<'_> {
         let batch = Vec::from_iter(std::mem::take(&mut self.batch));
         if batch.len() > 1 {
             let (symbols, graph, exclusive, caller) = (self.symbols, self.graph, self.exclusive, self.active[0]);
-            let walked = ir::par_map(&batch, |&(call, callee)| {
+            let reach = self.reach;
+ let walked = ir::par_map(&batch, |&(call, callee)| {
                 let funcs = graph.reachable_from([callee]);
-                let mut task = Inference::new(symbols, graph, exclusive, funcs.iter().copied().collect());
+                let mut task = Inference::new(symbols, graph, exclusive, reach, funcs.iter().copied().collect());
                 (task.active, task.is_task) = (vec![caller], true);
                 task.infer_callees(call, &[callee]);
                 task.drain_queue();

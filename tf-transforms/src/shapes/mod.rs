@@ -21,7 +21,7 @@ use known::Known;
 use crate::calls::CallGraph;
 use crate::edit::{accepts_any_shape, move_constants_last};
 
-/// As in TensorFlow, this leaves alone a module that does not state its `tf.versions`; [`ALWAYS`] does not.
+/// Finds no more than tf-opt's pass where that is known to stop short; see [`Reach`]. Pipelines use [`ALWAYS`].
 pub const PASS: Pass = Pass::module_with_options(
     "tf-shape-inference",
     "Refines types, across calls and control flow",
@@ -31,6 +31,14 @@ pub const PASS: Pass = Pass::module_with_options(
 
 pub const ALWAYS: Pass = Pass::module("tf-shape-inference", "Refines types, across calls and control flow", run);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Full,
+    /// Leaves alone a module without `tf.versions` and an equality without `incompatible_shape_error`, and gives a
+    /// unary op exactly the type of its operand, even where its own said more.
+    AsTfOpt,
+}
+
 /// A walk that changed something after looking ahead is repeated, up to this many times in all.
 const MOST_WALKS: usize = 10;
 
@@ -38,7 +46,8 @@ fn run_with_options(module: Module, options: Options) -> Result<()> {
     if let Some(shapes) = options.get("input-arg-shapes").filter(|shapes| !shapes.is_empty()) {
         specialize_main(module, shapes)?;
     }
-    if module.has_attr("tf.versions") { run(module) } else { Ok(()) }
+    if module.has_attr("tf.versions") { infer(module, Reach::AsTfOpt); }
+ Ok(())
 }
 
 /// Gives the arguments of `@main` shapes written as `1,?,3:4`.
@@ -61,6 +70,10 @@ fn specialize_main(module: Module, shapes: &str) -> Result<()> {
 }
 
 pub fn run(module: Module) -> Result<()> {
+ infer(module, Reach::Full);
+ Ok(()) }
+
+fn infer(module: Module, reach: Reach) {
     let symbols = SymbolTable::new(module);
     let graph = CallGraph::new(&symbols);
     let callees_first = graph.callees_first();
@@ -70,15 +83,13 @@ pub fn run(module: Module) -> Result<()> {
     if let Some(main) = symbols.get("main").filter(|main| queue.shift_remove(main)) {
         queue.insert(main);
     }
-    Inference::new(&symbols, &graph, &exclusive, queue).drain_queue();
-    Ok(())
+    Inference::new(&symbols, &graph, &exclusive, reach, queue).drain_queue();
 }
 
 struct Inference<'a> {
     symbols: &'a SymbolTable,
     graph: &'a CallGraph,
-    exclusive: &'a Set<Func>,
-    known: Known<'a>,
+    exclusive: &'a Set<Func>, reach: Reach, known: Known<'a>,
     /// The functions that have not been walked since their arguments or their callees' results changed.
     queue: IndexSet<Func>,
     /// The functions being walked, outermost first.
@@ -97,15 +108,11 @@ impl<'a> Inference<'a> {
     fn new(
         symbols: &'a SymbolTable,
         graph: &'a CallGraph,
-        exclusive: &'a Set<Func>,
-        queue: IndexSet<Func>,
+        exclusive: &'a Set<Func>, reach: Reach, queue: IndexSet<Func>,
     ) -> Inference<'a> {
         let (known, active, batch) = (Known::new(symbols, graph), Vec::new(), batch::Batch::default());
         Inference {
-            symbols,
-            graph,
-            exclusive,
-            known,
+            symbols, graph, exclusive, reach, known,
             queue,
             active,
             depth: 0,
@@ -177,7 +184,8 @@ impl<'a> Inference<'a> {
                 false => functions::cast_operands(op, &[op.result(0).ty(); 2]),
             };
         }
-        if !op.result_types().any(can_refine) {
+        let is_bare_equality = || matches!(kind, Kind::Equal | Kind::NotEqual) && !op.has_attr("incompatible_shape_error");
+ if !op.result_types().any(can_refine) || (self.reach == Reach::AsTfOpt && is_bare_equality()) {
             return;
         }
         if lookahead::applies(kind) {
@@ -196,11 +204,10 @@ impl<'a> Inference<'a> {
         if ty == result.ty() {
             return;
         }
-        // Such an op's result is defined to have its operand's type, even where the program states more of it.
+        
         let users_allow = || result.users().iter().all(|user| user.is_tf() || user.is(Kind::Return));
         let refined = meet(result.ty(), ty);
-        if refined != ty
-            && ty.rank().is_some()
+        if self.reach == Reach::AsTfOpt && refined != ty && ty.rank().is_some()
             && ty.element() == result.ty().element()
             && !op.is(Kind::Identity)
             && users_allow()

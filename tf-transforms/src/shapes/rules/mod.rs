@@ -138,13 +138,10 @@ fn common(site: &Site) -> Shapes {
     match kind {
         _ if kind.has(Traits::BROADCASTS) => site.broadcast(),
         // Unless told to refuse incompatible shapes, these answer them with a scalar.
-        Equal | NotEqual if op.flag("incompatible_shape_error") => site.broadcast(),
-        Equal | NotEqual
-            if op.has_attr("incompatible_shape_error") && op.operand_types().all(|ty| ty.static_shape().is_some()) =>
-        {
-            site.broadcast()
+        Equal | NotEqual => {
+            let refuses = op.attr("incompatible_shape_error").and_then(Attr::as_bool) != Some(false);
+            if refuses || op.operand_types().all(|ty| ty.static_shape().is_some()) { site.broadcast() } else { site.each(None) }
         }
-        Equal | NotEqual => site.each(None),
         Xlog1py | Betainc | ApproximateEqual | StringJoin => site.broadcast(),
         Const => match op.attr("value")?.view() {
             ir::AttrView::Dense(ty) | ir::AttrView::Opaque { ty: Some(ty), .. } => one(ty.shape()?.iter().copied()),
