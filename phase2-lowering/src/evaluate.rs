@@ -5,7 +5,7 @@ use crate::types::{element_of, literal_of};
 use crate::walk::{Item, Walk};
 use hlo::{Builder, Shape};
 use ir::{Op, Type};
-use tf_dialect::{Tensor, TfOp, TfType};
+use tf_dialect::{Kind, Tensor, TfOp, TfType};
 
 /// No tensor of more elements is computed, unless it is a splat.
 const MAX_FOLDED_ELEMENTS: usize = 1 << 19;
@@ -21,7 +21,9 @@ pub enum Want {
 ///
 /// `None` if the op has no rule on plain tensors, if it is invalid, or if a shape depends on a value not given.
 pub fn evaluate(op: Op, operands: &[(Type, Option<Tensor>)], want: Want) -> Option<Vec<(Type, Option<Tensor>)>> {
-    if !rules::rule(op.kind())?.takes_only_tensors() || operands.len() != op.num_operands() {
+    // These also take lists, but are given tensors here.
+    let takes_either = matches!(op.kind(), Kind::AddN | Kind::AccumulateNV2 | Kind::ZerosLike);
+    if !(rules::rule(op.kind())?.takes_only_tensors() || takes_either) || operands.len() != op.num_operands() {
         return None;
     }
     let b = Builder::new();

@@ -43,8 +43,8 @@ pub const STANDARD: ir::Pass = ir::Pass::pipeline(
         executor::coarsen_islands::PASS,
         // A graph that is now a single island dissolves.
         canonicalize::PASS,
- shapes::ALWAYS,
- symbol_dce::PASS,
+        shapes::ALWAYS,
+        symbol_dce::PASS,
         canonicalize::PASS,
         cse::PASS,
     ],

@@ -8,9 +8,9 @@ use crate::shapes::broadcast_dims;
 
 pub(super) fn merge_bitcasts(r: &mut Rewriter, op: Op) -> Applied {
     let inner = op.operand(0).def_of(Kind::Bitcast)?;
-    // Two changes of width add or drop two dimensions, where one bitcast can only add or drop one.
-    let keeps_width = |op: Op| op.operand(0).dtype().bytes() == op.result(0).dtype().bytes();
-    (keeps_width(inner) || keeps_width(op)).then(|| r.replace_as(op, Kind::Bitcast, inner.operands()))?
+    // Three different widths add or drop two dimensions, where one bitcast can only add or drop one.
+    let [from, between, to] = [inner.operand(0), op.operand(0), op.result(0)].map(|value| value.dtype().bytes());
+    (from == between || between == to || from == to).then(|| r.replace_as(op, Kind::Bitcast, inner.operands()))?
 }
 
 /// Skips a reshape of a reshape, and drops one to the shape that its input has.
@@ -63,9 +63,9 @@ pub(super) fn sink_binary_below_concat(r: &mut Rewriter, op: Op) -> Applied {
     };
     let parts: Vec<(Value, Option<Value>)> = pieces.iter().map(split).collect();
     let others = parts.iter().filter(|part| part.1.is_none()).count();
-    let has_neutral = side == 1 || kind.has(Traits::COMMUTATIVE);
+
     let fits = parts.iter().all(|&(column, scalar)| is_column(column) && scalar.is_none_or(is_scalar));
-    (fits && ty.rank().is_some() && 2 * others < parts.len() && (others == 0 || has_neutral)).then_some(())?;
+    (fits && ty.rank().is_some() && 2 * others < parts.len() && (others == 0 || side == 1)).then_some(())?;
     let neutral = filled(ty.with_shape(&[]), i64::from(matches!(kind, Kind::Mul | Kind::RealDiv)))?;
 
     let scalars: Vec<Value> = parts.iter().map(|part| part.1.unwrap_or_else(|| r.constant(op, &neutral))).collect();
@@ -81,6 +81,7 @@ pub(super) fn sink_binary_below_concat(r: &mut Rewriter, op: Op) -> Applied {
 
 /// Gives a Tile's input to those of its users that would broadcast it to the same effect.
 pub(super) fn broadcast_instead_of_tile(r: &mut Rewriter, op: Op) -> Applied {
+    op.operand(1).constant_attr()?;
     let (input, tiled) = (op.operand(0), op.result(0));
     let (from, to) = (input.ty().static_shape()?, tiled.ty().static_shape()?);
     (from.len() == to.len() && from.iter().zip(to).all(|(&from, &to)| from == to || from == 1)).then_some(())?;
@@ -91,7 +92,7 @@ pub(super) fn broadcast_instead_of_tile(r: &mut Rewriter, op: Op) -> Applied {
         if without.is_some_and(|dims| broadcast_dims(&dims, to) == Some(dims)) {
             operand.set(input);
             r.touch_all([operand.op, op]);
- applied = Some(());
+            applied = Some(());
         }
     }
     applied
@@ -125,10 +126,13 @@ pub(super) fn read_through_cast(r: &mut Rewriter, op: Op) -> Applied {
     serves_reads.then(|| r.replace(op, [op.operand(0)]))?
 }
 
-/// An item of a list that was made from a tensor is a row of that tensor.
-pub(super) fn gather_from_list(r: &mut Rewriter, op: Op) -> Applied {
-    let rows = op.operand(0).def_of(Kind::TensorListFromTensor)?.operand(0);
-    let axis = r.constant(op, &Tensor::from_ints(DType::I32, &[], &[0]));
-    let gather = placed_like(op, Kind::GatherV2).operands([rows, op.operand(1), axis]).attr("batch_dims", 0i64);
-    r.replace_with_new(op, gather.results(op.result_types()))
+/// The items of a list that is made from a tensor, and only read, are rows of that tensor.
+pub(super) fn gather_instead_of_list(r: &mut Rewriter, op: Op) -> Applied {
+    let (rows, reads) = (op.operand(0), op.users());
+    reads.iter().all(|read| read.is(Kind::TensorListGetItem)).then_some(())?;
+    reads.into_iter().try_for_each(|read| {
+        let axis = r.constant(read, &Tensor::from_ints(DType::I32, &[], &[0]));
+        let gather = placed_like(read, Kind::GatherV2).operands([rows, read.operand(1), axis]).attr("batch_dims", 0i64);
+        r.replace_with_new(read, gather.results(read.result_types()))
+    })
 }

@@ -121,7 +121,7 @@ impl Rewriter {
             Tile => layout::broadcast_instead_of_tile(self, op),
             ShapeN => layout::split_shape_n(self, op),
             Cast => layout::read_through_cast(self, op),
-            TensorListGetItem => layout::gather_from_list(self, op),
+            TensorListFromTensor => layout::gather_instead_of_list(self, op),
             Assert => control_flow::drop_true_assertion(self, op),
             If | Case => control_flow::call_known_branch(self, op),
             IfRegion => control_flow::inline_known_branch(self, op).or_else(|| control_flow::drop_forwarded(self, op)),

@@ -47,7 +47,7 @@ impl Inference<'_> {
         if batch.len() > 1 {
             let (symbols, graph, exclusive, caller) = (self.symbols, self.graph, self.exclusive, self.active[0]);
             let reach = self.reach;
- let walked = ir::par_map(&batch, |&(call, callee)| {
+            let walked = ir::par_map(&batch, |&(call, callee)| {
                 let funcs = graph.reachable_from([callee]);
                 let mut task = Inference::new(symbols, graph, exclusive, reach, funcs.iter().copied().collect());
                 (task.active, task.is_task) = (vec![caller], true);

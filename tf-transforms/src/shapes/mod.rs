@@ -46,8 +46,10 @@ fn run_with_options(module: Module, options: Options) -> Result<()> {
     if let Some(shapes) = options.get("input-arg-shapes").filter(|shapes| !shapes.is_empty()) {
         specialize_main(module, shapes)?;
     }
-    if module.has_attr("tf.versions") { infer(module, Reach::AsTfOpt); }
- Ok(())
+    if module.has_attr("tf.versions") {
+        infer(module, Reach::AsTfOpt);
+    }
+    Ok(())
 }
 
 /// Gives the arguments of `@main` shapes written as `1,?,3:4`.
@@ -70,8 +72,9 @@ fn specialize_main(module: Module, shapes: &str) -> Result<()> {
 }
 
 pub fn run(module: Module) -> Result<()> {
- infer(module, Reach::Full);
- Ok(()) }
+    infer(module, Reach::Full);
+    Ok(())
+}
 
 fn infer(module: Module, reach: Reach) {
     let symbols = SymbolTable::new(module);
@@ -89,7 +92,9 @@ fn infer(module: Module, reach: Reach) {
 struct Inference<'a> {
     symbols: &'a SymbolTable,
     graph: &'a CallGraph,
-    exclusive: &'a Set<Func>, reach: Reach, known: Known<'a>,
+    exclusive: &'a Set<Func>,
+    reach: Reach,
+    known: Known<'a>,
     /// The functions that have not been walked since their arguments or their callees' results changed.
     queue: IndexSet<Func>,
     /// The functions being walked, outermost first.
@@ -108,11 +113,17 @@ impl<'a> Inference<'a> {
     fn new(
         symbols: &'a SymbolTable,
         graph: &'a CallGraph,
-        exclusive: &'a Set<Func>, reach: Reach, queue: IndexSet<Func>,
+        exclusive: &'a Set<Func>,
+        reach: Reach,
+        queue: IndexSet<Func>,
     ) -> Inference<'a> {
         let (known, active, batch) = (Known::new(symbols, graph), Vec::new(), batch::Batch::default());
         Inference {
-            symbols, graph, exclusive, reach, known,
+            symbols,
+            graph,
+            exclusive,
+            reach,
+            known,
             queue,
             active,
             depth: 0,
@@ -184,8 +195,9 @@ impl<'a> Inference<'a> {
                 false => functions::cast_operands(op, &[op.result(0).ty(); 2]),
             };
         }
-        let is_bare_equality = || matches!(kind, Kind::Equal | Kind::NotEqual) && !op.has_attr("incompatible_shape_error");
- if !op.result_types().any(can_refine) || (self.reach == Reach::AsTfOpt && is_bare_equality()) {
+        let is_bare_equality =
+            || matches!(kind, Kind::Equal | Kind::NotEqual) && !op.has_attr("incompatible_shape_error");
+        if !op.result_types().any(can_refine) || (self.reach == Reach::AsTfOpt && is_bare_equality()) {
             return;
         }
         if lookahead::applies(kind) {
@@ -204,10 +216,12 @@ impl<'a> Inference<'a> {
         if ty == result.ty() {
             return;
         }
-        
+
         let users_allow = || result.users().iter().all(|user| user.is_tf() || user.is(Kind::Return));
         let refined = meet(result.ty(), ty);
-        if self.reach == Reach::AsTfOpt && refined != ty && ty.rank().is_some()
+        if self.reach == Reach::AsTfOpt
+            && refined != ty
+            && ty.rank().is_some()
             && ty.element() == result.ty().element()
             && !op.is(Kind::Identity)
             && users_allow()

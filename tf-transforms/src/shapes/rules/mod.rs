@@ -140,7 +140,11 @@ fn common(site: &Site) -> Shapes {
         // Unless told to refuse incompatible shapes, these answer them with a scalar.
         Equal | NotEqual => {
             let refuses = op.attr("incompatible_shape_error").and_then(Attr::as_bool) != Some(false);
-            if refuses || op.operand_types().all(|ty| ty.static_shape().is_some()) { site.broadcast() } else { site.each(None) }
+            if refuses || op.operand_types().all(|ty| ty.static_shape().is_some()) {
+                site.broadcast()
+            } else {
+                site.each(None)
+            }
         }
         Xlog1py | Betainc | ApproximateEqual | StringJoin => site.broadcast(),
         Const => match op.attr("value")?.view() {
