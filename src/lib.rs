@@ -1,15 +1,43 @@
 //! Compiles TensorFlow graphs to StableHLO, HLO and TPU host programs.
+//!
+//! [`load`] reads a SavedModel, a GraphDef or TF-dialect MLIR, and [`compile`] runs both phases on it:
+//!
+//! ```
+//! use bridge::{Driver, ModelOptions};
+//!
+//! let input = bridge::load("examples/training_step.mlir".as_ref(), &ModelOptions::default())?;
+//! let compiled = bridge::compile(&Driver::default(), &input, None)?;
+//!
+//! let cluster = &compiled.clusters[0];
+//! assert_eq!(cluster.tpu.as_ref().map(|tpu| tpu.metadata.num_replicas), Some(2));
+//! let mut text = Vec::new();
+//! cluster.program.write_stablehlo(&mut text)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! * The methods of [`Pipeline`] are the stages of phase 1, and [`lower_clusters`] is phase 2. `examples/phases.rs`
+//!   runs them one by one.
+//! * [`lower`] is phase 2 alone, for a whole function or signature.
+//! * [`explain()`] reports what the phases decide.
+//! * A [`Driver`] runs the passes, and can time them or show the IR after each.
+//!
+//! All of these change the loaded module in place, so load it again for a second use.
 
 mod compile;
 pub mod emit;
 pub mod explain;
 pub mod input;
 pub mod manifest;
+mod metrics;
 pub mod passes;
 mod phase1;
+mod phase2;
 
-pub use compile::{Cluster, Compiled, OpMetrics, compile};
+pub use compile::{Compiled, compile};
 pub use explain::explain;
 pub use input::{Input, ModelOptions, load};
 pub use ir::{Driver, Error, Module, Result};
+pub use metrics::OpMetrics;
 pub use phase1::{Pipeline, Stage};
+pub use phase2::{Cluster, lower, lower_clusters};
+pub use tf_dialect::{PrintOptions, print};

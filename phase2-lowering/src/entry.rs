@@ -4,7 +4,7 @@ use crate::fault::{self, Fault, refuse, require};
 use crate::types::{element_of, sharding_of};
 use crate::walk::{Item, Walk};
 use hlo::{Builder, Id, Interface, Port, Program, Shape};
-use ir::{Attr, Func, Located, Map, Module, Result, SymbolTable, Type};
+use ir::{Attr, Func, Located, Map, Result, SymbolTable, Type};
 use itertools::Itertools;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use proto::xla::OpSharding;
@@ -21,10 +21,10 @@ pub struct Options {
 }
 
 /// Lowers `entry` and all that it calls. The error lists every op that stands in the way.
-pub fn lower(module: Module, entry: Func, options: &Options) -> Result<Program> {
+pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Program> {
     ir::ensure!(!entry.is_declaration(), entry.op(), "has no body to lower");
     let b = Builder::new();
-    let walk = Walk::new(&b, Some(SymbolTable::new(module)), options.metadata.is_some());
+    let walk = Walk::new(&b, Some(symbols), options.metadata.is_some());
     let (results, interface) = trace(&walk, entry, options).map_err(|fault| fault.at(entry.op()))?;
     b.finish(&results, interface).map_err(|error| Fault::from(error).at(entry.op()))
 }

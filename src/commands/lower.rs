@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use bridge::emit::{Emit, write_program};
 use bridge::input::Form;
 use ir::{Error, Result};
-use phase2_lowering::Options;
 use proto::Message;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 
@@ -29,12 +28,9 @@ pub struct Args {
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
-    let options = Options { metadata: args.metadata.as_deref().map(read_metadata).transpose()?, ..Options::default() };
+    let metadata = args.metadata.as_deref().map(read_metadata).transpose()?;
     let input = session.load(&args.input, Form::Device)?;
-    if options.metadata.is_none() {
-        input.require_static_shapes()?;
-    }
-    let program = session.driver.time("lower", || phase2_lowering::lower(input.module, input.entry()?, &options))?;
+    let program = bridge::lower(&session.driver, &input, metadata)?;
     let out = args.out.as_deref();
     session.driver.time("write", || files::write(out, |out| write_program(out, &program, args.emit)))?;
     // Freeing it would only delay the exit.

@@ -128,7 +128,7 @@ impl Run<'_> {
                 .filter(|_| placement.is_some())
                 .and_then(|devices| self.check(TpuCluster::read(&devices, symbols, cluster)));
             let options = phase2_lowering::Options { metadata: tpu.map(|tpu| tpu.metadata), ..Default::default() };
-            self.check(phase2_lowering::lower(symbols.module(), func, &options));
+            self.check(phase2_lowering::lower(symbols, func, &options));
         }
         report
     }

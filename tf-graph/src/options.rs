@@ -26,10 +26,10 @@ pub struct ImportOptions {
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
 pub enum Form {
     /// For phase 2: V1 control flow becomes If and While, and each variable a constant or a resource parameter.
-    #[default]
     Device,
     /// For phase 1: as `Device`, but a variable with no saved value stays an op, and a TPU graph whose host part has
     /// V1 control flow or reference variables is left as it is.
+    #[default]
     Host,
     /// The graph as it is, in the `tf_executor` dialect.
     Session,

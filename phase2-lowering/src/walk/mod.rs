@@ -29,7 +29,7 @@ const MAX_DEPTH: usize = 400;
 pub struct Walk<'a> {
     pub b: &'a Builder,
     pub is_for_tpu: bool,
-    symbols: Option<SymbolTable>,
+    symbols: Option<&'a SymbolTable>,
     /// One map serves all calls, because no function is active twice.
     items: RefCell<Map<ir::Value, Item<'a>>>,
     state: RefCell<State<'a>>,
@@ -45,7 +45,7 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(b: &'a Builder, symbols: Option<SymbolTable>, is_for_tpu: bool) -> Self {
+    pub fn new(b: &'a Builder, symbols: Option<&'a SymbolTable>, is_for_tpu: bool) -> Self {
         Self {
             b,
             is_for_tpu,
@@ -75,7 +75,7 @@ impl<'a> Walk<'a> {
     }
 
     pub fn function(&self, name: &str) -> Result<Func> {
-        match self.symbols.as_ref().and_then(|symbols| symbols.get(name)) {
+        match self.symbols.and_then(|symbols| symbols.get(name)) {
             Some(func) if !func.is_declaration() => Ok(func),
             _ => refuse!("needs the function @{name}, which the module does not define"),
         }

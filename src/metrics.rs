@@ -1,0 +1,37 @@
+//! Counts of the ops that go into phase 2.
+
+use std::collections::BTreeMap;
+
+use tf_dialect::calls::functions_reached_from;
+use tf_dialect::prelude::*;
+
+/// The TensorFlow ops of a program, by name.
+#[derive(Default, serde::Serialize)]
+pub struct OpMetrics {
+    pub op_counts: BTreeMap<&'static str, usize>,
+    /// Those with a result whose shape is not static.
+    pub dynamic_shape_ops: BTreeMap<&'static str, usize>,
+}
+
+impl OpMetrics {
+    /// Counts the ops in `root` and in the functions that it runs.
+    pub fn of(symbols: &SymbolTable, root: Op) -> OpMetrics {
+        let mut counts = Map::<ir::Name, [usize; 2]>::default();
+        for root in functions_reached_from(symbols, root).into_iter().map(Func::op).chain([root]) {
+            root.walk(|op| {
+                let [all, dynamic] = counts.entry(op.name()).or_default();
+                *all += 1;
+                *dynamic += usize::from(
+                    op.results().any(|result| result.ty().static_shape().is_none() && !result.is_resource()),
+                );
+            });
+        }
+        let column = |column: usize| {
+            let counts =
+                counts.iter().filter_map(|(name, counts)| Some((name.as_str().strip_prefix("tf.")?, counts[column])));
+            counts.filter(|&(name, count)| count > 0 && name != "Yield").collect()
+        };
+        OpMetrics { op_counts: column(0), dynamic_shape_ops: column(1) }
+    }
+}
+

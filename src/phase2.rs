@@ -1,0 +1,47 @@
+//! Phase 2: from TensorFlow ops to StableHLO.
+
+use host_runtime::{DeviceProgram, TpuProgram};
+use ir::Driver;
+use phase2_lowering::Options;
+use itertools::Itertools;
+use proto::tensorflow::tpu::TpuCompileMetadataProto;
+use rayon::prelude::*;
+use tf_dialect::prelude::*;
+
+use crate::{Input, OpMetrics};
+
+/// What one cluster runs.
+pub struct Cluster {
+    /// As in the graph; two clusters may have the same.
+    pub name: &'static str,
+    pub program: hlo::Program,
+    /// The compile metadata and the devices of a TPU cluster.
+    pub tpu: Option<TpuProgram>,
+    pub metrics: OpMetrics,
+}
+
+/// Lowers the whole entry function of an input that was loaded as [`Form::Device`](crate::input::Form::Device).
+pub fn lower(driver: &Driver, input: &Input, metadata: Option<TpuCompileMetadataProto>) -> Result<hlo::Program> {
+    if metadata.is_none() {
+        input.require_static_shapes()?;
+    }
+    let options = Options { metadata, ..Options::default() };
+    driver.time("lower", || phase2_lowering::lower(&SymbolTable::new(input.module), input.entry()?, &options))
+}
+
+/// Lowers, in parallel, what [`Pipeline::lower_to_runtime`](crate::Pipeline::lower_to_runtime) returned. The error
+/// lists what stands in the way in every cluster.
+pub fn lower_clusters(driver: &Driver, programs: Vec<DeviceProgram>) -> Result<Vec<Cluster>> {
+    let Some(module) = programs.first().and_then(|program| Module::around(program.func.op())) else {
+        return Ok(Vec::new());
+    };
+    let symbols = SymbolTable::new(module);
+    let lower_one = |DeviceProgram { name, func, tpu }| {
+        let options = Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()), ..Options::default() };
+        let program = driver.time("lower", || phase2_lowering::lower(&symbols, func, &options))?;
+        Ok(Cluster { name, program, tpu, metrics: OpMetrics::of(&symbols, func.op()) })
+    };
+    let lowered: Vec<Result<Cluster>> = programs.into_par_iter().map(lower_one).collect();
+    let (clusters, errors): (Vec<_>, Vec<_>) = lowered.into_iter().partition_result();
+    Error::all(errors).map(|()| clusters)
+}
