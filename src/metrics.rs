@@ -34,4 +34,3 @@ impl OpMetrics {
         OpMetrics { op_counts: column(0), dynamic_shape_ops: column(1) }
     }
 }
-

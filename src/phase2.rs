@@ -2,8 +2,8 @@
 
 use host_runtime::{DeviceProgram, TpuProgram};
 use ir::Driver;
-use phase2_lowering::Options;
 use itertools::Itertools;
+use phase2_lowering::Options;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use rayon::prelude::*;
 use tf_dialect::prelude::*;

@@ -213,7 +213,8 @@ fn wrong_flags_exit_with_2_and_wrong_files_with_1() {
 #[test]
 fn timing_and_dumps_name_each_pass() {
     let desk = Desk::with(TRAINING_STEP);
-    let timing = desk.succeed("bridge opt -tf-shape-inference -cse --timing --dump-dir dumps in.mlir -o /dev/null 2>&1");
+    let timing =
+        desk.succeed("bridge opt -tf-shape-inference -cse --timing --dump-dir dumps in.mlir -o /dev/null 2>&1");
     assert!(String::from_utf8_lossy(&timing).contains(" ms  tf-shape-inference\n"));
     assert_eq!(desk.names("dumps"), "000-tf-shape-inference.mlir 001-cse.mlir");
 }
