@@ -158,3 +158,29 @@ def test_open_shapes_show_the_flag_to_add(tmp_path):
     assert bridge("import", "--list", model) == "signature serving_default\n  input  x=f32[?,3]\n  output y=f32[?,3]\n"
     assert "--input 'x=f32[1,3]'" in refusal("lower", model)
     assert_close(execute(bridge("lower", model, *flags({"x": X})), X), [-X])
+
+
+def test_a_model_with_no_marks_compiles_to_one_cluster(tmp_path):
+    with v1_session() as session:
+        x, n, weight = v1.placeholder(tf.float32, [2, 3]), v1.placeholder(tf.int32, []), reference_variable(normal(3))
+        y = tf.scan(lambda total, row: tf.cond(n > 0, lambda: total * weight + row, lambda: row), x)
+        session.run(v1.global_variables_initializer())
+        bridge("compile", save_v1(session, tmp_path / "m", {"x": x, "n": n}, {"y": y}), "-o", tmp_path / "out")
+        (program,) = (tmp_path / "out").glob("*.stablehlo.mlir")
+        assert_close(execute(program.read_text(), np.int32(1), X), [session.run(y, {x: X, n: 1})])
+
+
+def test_preprocessing(tmp_path):
+    def serve(image, ids):
+        methods = ["bilinear", "bicubic", "lanczos3", "lanczos5", "gaussian", "mitchellcubic"]
+        return [
+            *(tf.image.resize(image, [4, 11], method, antialias=True) for method in methods),
+            *(tf.image.resize(image, [4, 11], method) for method in methods[1:]),
+            v1.image.resize_bicubic(image, [13, 3]),
+            v1.image.resize_bicubic(image, [13, 3], align_corners=True),
+            tf.math.bincount(ids, minlength=6, maxlength=6, axis=-1),
+        ]
+
+    image, ids = normal(2, 9, 7, 3), np.int32([[1, 1, 4], [0, 7, 2]])
+    specs = tf.TensorSpec(image.shape, name="a"), tf.TensorSpec(ids.shape, tf.int32, "b")
+    assert_close(execute(bridge("lower", save(tmp_path, [], serve, *specs)), image, ids), serve(image, ids))

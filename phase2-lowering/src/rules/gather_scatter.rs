@@ -4,6 +4,7 @@
 //! is dropped.
 
 use super::prelude::*;
+use tf_dialect::TfValue;
 use hlo::Indexing;
 
 family! { "gather and scatter":
@@ -170,9 +171,23 @@ fn segments(op: Node, merge: Binary) -> Result<Value> {
     Ok(scatter_rows(initial, ids, wide, Some(merge))?.convert(data.element()))
 }
 
+/// With equal `minlength` and `maxlength`, `tf.math.bincount` clamps a size that depends on the data to that length.
+fn number_of_bins(op: Node) -> Result<i64> {
+    let constant_operand = |bound: ir::Op| {
+        let Item::Tensor(value) = op.walk.item(bound.operand(0)) else { return None };
+        op.try_constant(value).filter(|literal| literal.size() == 1).map(|literal| literal.ints()[0])
+    };
+    let clamped = || {
+        let upper = op.op.operand(1).def_of(Kind::Minimum)?;
+        let (most, least) = (constant_operand(upper)?, constant_operand(upper.operand(1).def_of(Kind::Maximum)?)?);
+        (0..=least).contains(&most).then_some(most)
+    };
+    clamped().map_or_else(|| op.count(1), Ok)
+}
+
 /// Counts within each row, if `values` is a matrix.
 fn bincount<'a>(op: Node<'a>, values: Value<'a>) -> Result<Value<'a>> {
-    let (bins, weights) = (op.count(1)?, op.input(2)?);
+    let (bins, weights) = (number_of_bins(op)?, op.input(2)?);
     let is_binary = op.flag("binary_output");
     let weights =
         if weights.size() == 0 || is_binary { weights.scalar_like(1) } else { weights.reshape(values.dims()) };

@@ -10,6 +10,8 @@ family! { "images":
     AdjustHue => One(adjust_hue),
     AdjustSaturation => One(adjust_saturation),
     AdjustContrastv2 => One(adjust_contrast),
+    ResizeBicubic => One(resize_bicubic),
+    ScaleAndTranslate => One(scale_and_translate),
     ResizeBilinear => One(resize_bilinear),
     ResizeBilinearGrad => One(resize_bilinear_gradient),
     ResizeNearestNeighbor => One(resize_nearest),
@@ -104,6 +106,71 @@ fn resize_bilinear(op: Node) -> Result<Value> {
         let [before, after, weight] = surrounding_pixels(op, x.dim(axis), new)?;
         let (before, after) = (x.take(before, axis, 0), x.take(after, axis, 0));
         Ok(before + (after - before) * weight.broadcast_in(before.dims(), &[axis]))
+    })
+}
+
+/// The cubic convolution kernel of Keys, at a distance of up to 2.
+fn keys_cubic(distance: Value, a: f64) -> Value {
+    let near = ((a + 2.0) * distance - (a + 3.0)) * distance.square() + 1.0;
+    distance.le(1).select(near, a * (((distance - 5.0) * distance + 8.0) * distance - 4.0))
+}
+
+fn resize_bicubic(op: Node) -> Result<Value> {
+    // TensorFlow looks its weights up in a table with this many steps between pixels.
+    const STEPS: f64 = 1024.0;
+    let centres = op.flag("half_pixel_centers");
+    PLANE.into_iter().zip(new_size(op)?).try_fold(op.ranked(0, 4..=4)?.convert(F32), |x, (axis, new)| {
+        let old = x.dim(axis);
+        let at = (coordinates(op, old, new)? - if centres { 0.5 } else { 0.0 }).expand(&[1]);
+        let offsets = op.b.vector(F32, &[-1, 0, 1, 2]);
+        let (pixels, fraction) = (at.floor() + offsets, ((at - at.floor()) * STEPS).round_even() / STEPS);
+        let mut weights = keys_cubic((offsets - fraction).abs(), if centres { -0.5 } else { -0.75 });
+        if centres {
+            weights = (pixels.ge(0) & pixels.lt(old)).select(weights, 0);
+            weights = weights / weights.sum(&[1]).expand(&[1]);
+        }
+        let samples = x.take(pixels.convert(S32).clamp(0, old - 1), axis, 0);
+        Ok((samples * weights.broadcast_in(samples.dims(), &[axis, axis + 1])).sum(&[axis + 1]))
+    })
+}
+
+/// The weight of a pixel at a distance from the point that is sampled.
+fn sampling_kernel<'a>(name: &str, x: Value<'a>) -> Result<Value<'a>> {
+    use std::f64::consts::PI;
+    let lanczos = |radius: f64| {
+        let weight = radius * (PI * x).sin() * (PI * x / radius).sin() / (PI * x).square();
+        x.le(1e-3).select(x.full_like(1), x.le(radius).select(weight, 0))
+    };
+    Ok(match name.to_lowercase().as_str() {
+        "lanczos1" => lanczos(1.0),
+        "lanczos3" => lanczos(3.0),
+        "lanczos5" => lanczos(5.0),
+        "gaussian" => x.lt(1.5).select((-2.0 * x.square()).exp(), 0),
+        "box" => (x.lt(0.5).convert(F32) + x.le(0.5).convert(F32)) / 2.0,
+        "triangle" => (1.0 - x).max(0),
+        "keyscubic" => x.lt(2).select(keys_cubic(x, -0.5), 0),
+        "mitchellcubic" => {
+            let far = ((-7.0 / 18.0 * x + 2.0) * x - 10.0 / 3.0) * x + 16.0 / 9.0;
+            x.lt(1).select((7.0 / 6.0 * x - 2.0) * x.square() + 8.0 / 9.0, x.lt(2).select(far, 0))
+        }
+        _ => refuse!("has the unknown kernel_type '{name}'"),
+    })
+}
+
+/// What `tf.image.resize` uses to antialias: along each axis, a product with a matrix of weights.
+fn scale_and_translate(op: Node) -> Result<Value> {
+    let (scales, shifts) = (op.ranked(2, 1..=1)?, op.ranked(3, 1..=1)?);
+    PLANE.into_iter().zip(new_size(op)?).try_fold(op.ranked(0, 4..=4)?.convert(F32), |x, (axis, new)| {
+        let (old, step) = (x.dim(axis), 1.0 / scales.at(0, axis as i64 - 1));
+        let at = (op.b.iota(F32, &[old, new], 1) + 0.5) * step - step * shifts.at(0, axis as i64 - 1);
+        let width = if op.flag("antialias") { step.max(1) } else { step.scalar_like(1) };
+        let distance = ((op.b.iota(F32, &[old, new], 0) + 0.5 - at) * (1.0 / width)).abs();
+        let weights = sampling_kernel(op.str_attr("kernel_type")?, distance)?;
+        let total = weights.sum(&[0]);
+        let weights = (at.ge(0) & at.le(old) & total.ne(0)).select(weights / total, 0);
+        let precision = [hlo::Precision::Highest; 2];
+        let dot = hlo::Dot { batch: Default::default(), contracting: [vec![axis], vec![0]], precision };
+        Ok(x.dot(weights, dot, F32).move_axis(3, axis))
     })
 }
 

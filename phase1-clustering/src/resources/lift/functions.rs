@@ -5,13 +5,13 @@ use tf_dialect::prelude::*;
 use tf_transforms::calls::passed_operands;
 
 use super::accesses::{self, Accesses};
-use super::{Lifter, regions};
+use super::{Lifter, regions, runs_functions};
 use crate::edit::{append_operands, assign, retain_operands, with_results};
 
 /// What became of a function's argument.
 #[derive(Clone, Copy, PartialEq)]
 enum Parameter {
-    /// It is not a handle.
+    /// It is not the handle of a variable.
     Plain,
     Unused,
     Read(Type),
@@ -107,6 +107,10 @@ fn pass_values(op: Op, funcs: &[Func]) -> Result<Vec<Parameter>> {
         let accesses: Few<&Accesses> =
             funcs.iter().zip(&by_func).map(|(func, found)| found.get(&func.arg(index)).unwrap_or(&untouched)).collect();
         if let Some(user) = accesses.iter().find_map(|each| each.other) {
+if takes_local_handle(user) {
+parameters.push(Parameter::Plain);
+continue;
+}
             bail!(user, "uses a variable in a way that cannot be lifted out of {}", op.name(); "read the variable, and pass the op its value");
         }
         if let Some(write) = accesses[0].write.filter(|_| is_loop) {
@@ -144,6 +148,13 @@ fn pass_values(op: Op, funcs: &[Func]) -> Result<Vec<Parameter>> {
         func.retain_args(kept);
     }
     Ok(parameters)
+}
+
+/// Whether `user` works on a tensor array or a stack, which live within one cluster. A handle that lifting has left
+/// to control flow or to a call is one of those too.
+fn takes_local_handle(user: Op) -> bool {
+    let name = user.kind().name();
+    name.starts_with("tf.TensorArray") || name.starts_with("tf.Stack") || runs_functions(user)
 }
 
 /// Passes `op` values in place of handles, and returns what it was passed before.

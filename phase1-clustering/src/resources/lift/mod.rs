@@ -34,12 +34,10 @@ fn run(module: Module) -> Result<()> {
         lifted: Map::default(),
         active: Set::default(),
     });
-    let names_functions = |op: Op| {
-        matches!(op.kind(), Kind::If | Kind::Case | Kind::While | Kind::PartitionedCall | Kind::StatefulPartitionedCall)
-    };
+    
     let lift_in = |func: Func, with_calls: bool| {
         let clusters = func.ops_of(Kind::Cluster);
-        if !with_calls && clusters.iter().any(|cluster| cluster.find(names_functions).is_some()) {
+        if !with_calls && clusters.iter().any(|cluster| cluster.find(runs_functions).is_some()) {
             return Ok(Some(func));
         }
         clusters.into_iter().try_for_each(|cluster| lift_cluster(&Lifter(&callees), cluster)).map(|()| None)
@@ -47,6 +45,10 @@ fn run(module: Module) -> Result<()> {
     // Lifting through a call changes other functions, so only the functions without one go in parallel.
     let with_calls = ir::par_map(&module.funcs(), |&func| lift_in(func, false))?;
     with_calls.into_iter().flatten().try_for_each(|func| lift_in(func, true).map(drop))
+}
+
+fn runs_functions(op: Op) -> bool {
+    matches!(op.kind(), Kind::If | Kind::Case | Kind::While | Kind::PartitionedCall | Kind::StatefulPartitionedCall)
 }
 
 fn lift_cluster(lifter: &Lifter, cluster: Op) -> Result<()> {
