@@ -29,6 +29,10 @@ def constant(tensor):
     return f'node {{ name: "y" op: "Const" {dtype} attr {{ key: "value" value {{ tensor {{ {tensor} }} }} }} }}'
 
 
+def with_attribute(op, key, value):
+    return f'{X} node {{ name: "y" op: "{op}" input: "x" {FLOAT} attr {{ key: "{key}" value {{ {value} }} }} }}'
+
+
 def call(name, callee, argument):
     types = "".join(f'attr {{ key: "{key}" value {{ list {{ type: DT_FLOAT }} }} }}' for key in ("Tin", "Tout"))
     function = f'attr {{ key: "f" value {{ func {{ name: "{callee}" }} }} }}'
@@ -122,9 +126,9 @@ BAD_GRAPHS = {
     "has 1 outputs, and none is numbered 3": f'{X} node {{ name: "y" op: "Neg" input: "x:3" {FLOAT} }}',
     "has 1 inputs, but takes 2": f'{X} node {{ name: "y" op: "Mul" input: "x" {FLOAT} }}',
     "lacks a valid attribute 'T'": f'{X} node {{ name: "y" op: "Neg" input: "x" }}',
-    "has the attribute 'fast'": f'{X} node {{ name: "y" op: "Neg" input: "x" {FLOAT} attr {{ key: "fast" value {{ b: true }} }} }}',
+    "has the attribute 'fast'": with_attribute("Neg", "fast", "b: true"),
     "the same name": X + X,
-    "has num = 99999999999": f'{X} node {{ name: "y" op: "Unpack" input: "x" {FLOAT} attr {{ key: "num" value {{ i: 99999999999 }} }} }}',
+    "has num = 99999999999": with_attribute("Unpack", "num", "i: 99999999999"),
     "holds 4 bytes": constant('dtype: DT_FLOAT tensor_shape { dim { size: 1000000000000 } } tensor_content: "abcd"'),
     "repeats a value": constant("dtype: DT_FLOAT tensor_shape { dim { size: 1000000000000 } } float_val: [1, 2]"),
     "overflows 64 bits": constant("dtype: DT_FLOAT tensor_shape { " + "dim { size: 4000000000 } " * 3 + "}"),

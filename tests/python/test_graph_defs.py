@@ -133,7 +133,9 @@ def test_placeholders_and_ends_are_the_defaults(tmp_path):
         v1.train.Saver()
         session.run(v1.global_variables_initializer())
         program = bridge("lower", write(tmp_path / "graph", session.graph.as_graph_def()))
-        assert_close(execute(program, normal(3), np.float32(1), session.run(unsaved)), session.run(ends, {b: normal(3), a: 1}))
+        assert_close(
+            execute(program, normal(3), np.float32(1), session.run(unsaved)), session.run(ends, {b: normal(3), a: 1})
+        )
 
 
 def test_a_feed_cuts_off_what_is_before_it(tmp_path):
@@ -166,7 +168,9 @@ def test_constants_in_each_encoding(tmp_path):
     graph = v1.GraphDef()
     for dtype, values in listed.items():
         node = graph.node.add(name=dtype, op="Const")
-        text_format.Parse(f"tensor {{ dtype: DT_{dtype} tensor_shape {{ dim {{ size: 3 }} }} {values} }}", node.attr["value"])
+        text_format.Parse(
+            f"tensor {{ dtype: DT_{dtype} tensor_shape {{ dim {{ size: 3 }} }} {values} }}", node.attr["value"]
+        )
         node.attr["dtype"].type = node.attr["value"].tensor.dtype
     results = execute(bridge("lower", write(tmp_path / "g.pb", graph), *flags({}, listed)))
     for node, result in zip(graph.node, results, strict=True):

@@ -85,7 +85,9 @@ def test_a_tpu_program_with_a_topology(tmp_path):
         tf.add(results[0][0], results[1][0], "y")
         model = write(tmp_path / "graph.pb", session.graph.as_graph_def())
     graph = exported(model, tmp_path, "--output=y")
-    assert {"_TPUCompileMlir", "_XlaRecvAtHostV2"} <= ops_of(graph) or {"_TPUCompileMlir", "_XlaRecvAtHost"} <= ops_of(graph)
+    assert {"_TPUCompileMlir", "_XlaRecvAtHostV2"} <= ops_of(graph) or {"_TPUCompileMlir", "_XlaRecvAtHost"} <= ops_of(
+        graph
+    )
     cores = sorted(node.device for node in graph.node if node.op.startswith("TPUExecute"))
     assert cores == ["/job:worker/replica:0/task:0/device:TPU:0", "/job:worker/replica:0/task:1/device:TPU:1"]
     with tf.Graph().as_default():

@@ -71,7 +71,9 @@ def numerics(x):
 
 def exported(path, function, shape="b, 16", **options):
     constraints = ["b >= 4"] * ("b" in shape)
-    converted = jax2tf.convert(function, polymorphic_shapes=[shape], polymorphic_constraints=constraints, with_gradient=False, **options)
+    converted = jax2tf.convert(
+        function, polymorphic_shapes=[shape], polymorphic_constraints=constraints, with_gradient=False, **options
+    )
     spec = tf.TensorSpec([None if constraints else 5, 16], name="x")
     return save(path, [], tf.autograph.experimental.do_not_convert(converted), spec)
 

@@ -2,6 +2,7 @@
 
 import re
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -184,3 +185,14 @@ def test_preprocessing(tmp_path):
     image, ids = normal(2, 9, 7, 3), np.int32([[1, 1, 4], [0, 7, 2]])
     specs = tf.TensorSpec(image.shape, name="a"), tf.TensorSpec(ids.shape, tf.int32, "b")
     assert_close(execute(bridge("lower", save(tmp_path, [], serve, *specs)), image, ids), serve(image, ids))
+
+
+@pytest.mark.parametrize(("training", "parameters"), [(False, 1), (True, 2)])
+def test_a_dropout_seed_is_a_parameter_only_if_it_is_drawn_from(tmp_path, training, parameters):
+    series = keras.Input((3, 1), name="x")
+    network = keras.Model(series, keras.layers.LSTM(4, dropout=0.5, recurrent_dropout=0.5)(series))
+    state = [variable.value for variable in network.variables]
+    save(tmp_path, state, lambda x: network(x, training=training), tf.TensorSpec([2, 3, 1], name="x"))
+    assert len(names(tmp_path)[0]) == parameters
+    if not training:
+        assert_close(execute(bridge("lower", tmp_path), X[..., None]), [network(X[..., None])])

@@ -8,6 +8,7 @@
 mod contexts;
 mod dead_code;
 mod endpoints;
+mod freeze;
 mod graph;
 mod library;
 mod link;
