@@ -42,8 +42,8 @@ pub(crate) fn mark_whole_if_unmarked(input: &Input, pipeline: Pipeline) -> Resul
         entry.loc(),
     ));
     // Inlining would put the cluster's parameters in the order of their first uses.
-whole.set_attr("tf._noinline", true);
-let body = Block::new(entry.input_types().iter().copied());
+    whole.set_attr("tf._noinline", true);
+    let body = Block::new(entry.input_types().iter().copied());
     entry.region(0).push(body);
     entry.remove_attr(names::MUST_COMPILE);
     let b = Builder::at_end(body);

@@ -83,9 +83,13 @@ impl Input {
         self.entry.ok_or_else(|| mlir::no_function(self.module, "main"))
     }
 
-    /// Fails, with the flags to add, if the shape of an input is not fully known.
+    /// Fails, with the flags to add, if an input is of strings or its shape is not fully known.
     pub fn require_static_shapes(&self) -> Result<()> {
         let func = self.entry()?;
+        if let Some(index) = func.input_types().iter().position(|ty| ty.dtype() == DType::String) {
+            bail!(func.loc(), "the input '{}' is of strings, which XLA cannot take", entry::input_names(func)[index];
+"feed the tensor that is decoded from it with --input NODE=TYPE; `bridge import` shows the nodes");
+        }
         let open: Vec<Feed> = (entry::input_names(func).iter().zip(func.input_types()))
             .filter(|(_, ty)| !ty.is_resource() && !ty.is_variant() && ty.static_shape().is_none())
             .map(|(name, &ty)| Feed::of_type(name, ty))

@@ -32,5 +32,8 @@ pub const SAME_ACROSS_REPLICAS: &str = "mhlo.is_same_data_across_replicas";
 /// On a `tf_device.replicate`: which of its arguments are mirrored variables.
 pub const MIRRORED_VARIABLE_INDICES: &str = "_mirrored_variable_indices";
 
+/// The `shared_name` that asks for a new resource each time.
+pub const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
 pub const OPERAND_SEGMENT_SIZES: &str = "operandSegmentSizes";
 pub const RESULT_SEGMENT_SIZES: &str = "resultSegmentSizes";

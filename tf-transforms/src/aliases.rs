@@ -7,9 +7,6 @@ use tf_dialect::prelude::*;
 
 use crate::calls::{CallGraph, callee, functions_run_by, passed_operands};
 
-/// The `shared_name` that asks for a new resource each time.
-const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-
 /// One resource, within one function.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
 pub struct HandleId(u32);
@@ -211,7 +208,7 @@ impl Aliases {
         }
         let next = HandleId(self.fresh.len() as u32);
         let id = if kind.has(Traits::NAMED_ALLOCATION) {
-            if op.str_attr("shared_name") == Some(ANONYMOUS) || kind == Kind::_TfrtGetResource {
+            if op.str_attr("shared_name") == Some(names::ANONYMOUS) || kind == Kind::_TfrtGetResource {
                 return Some(self.new_id(false));
             }
             let name =

@@ -4,8 +4,8 @@
 //! is dropped.
 
 use super::prelude::*;
-use tf_dialect::TfValue;
 use hlo::Indexing;
+use tf_dialect::TfValue;
 
 family! { "gather and scatter":
     Gather => One(|op| gather(op.input(0)?, op.input(1)?, 0, 0)),

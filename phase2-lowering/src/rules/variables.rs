@@ -21,14 +21,11 @@ family! { "variables":
         | ResourceApplyProximalGradientDescent | ResourceApplyRMSProp => Effect(optimize),
 }
 
-/// The name that TensorFlow gives a variable that is never shared.
-const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-
 /// A variable of the program's own, which has no value until it is assigned.
 fn handle(op: Node) -> Result<Vec<Item>> {
     let [container, name] = ["container", "shared_name"].map(|name| op.op.str_attr(name).unwrap_or_default());
     Ok(vec![Item::Handle(match name {
-        "" | ANONYMOUS => op.walk.new_cell(Item::Nothing),
+        "" | tf_dialect::names::ANONYMOUS => op.walk.new_cell(Item::Nothing),
         _ => op.walk.named_cell(None, format!("{container}/{name}"), Item::Nothing),
     })])
 }

@@ -27,7 +27,8 @@ pub fn run(module: Module, entry: Func, variables: &mut Vec<Variable>, all: bool
     let sources: Set<Op> = saved.flat_map(|variable| variable.ops.iter().copied()).collect();
     let symbols = SymbolTable::new(module);
     let handles = |op: Op| op.operands().chain(op.results()).filter(|value| value.is_resource());
-    let writers = module.find_all(|op| handles(op).next().is_some() && !sources.contains(&op) && !classes.follow(&symbols, op));
+    let writers =
+        module.find_all(|op| handles(op).next().is_some() && !sources.contains(&op) && !classes.follow(&symbols, op));
     for (op, handle) in writers.into_iter().flat_map(|op| handles(op).map(move |handle| (op, handle))) {
         let class = classes.of(handle);
         classes.writers.entry(class).or_default().push(op);
@@ -38,8 +39,8 @@ pub fn run(module: Module, entry: Func, variables: &mut Vec<Variable>, all: bool
     variables.retain(|variable| {
         let class = classes.of(variable.ops[0].result(0));
         let is_idle = variable.name.contains(KERAS_SEED) && !open.contains(&class) && classes.stop_counting(class);
-let is_constant = is_idle || (all && !open.contains(&class) && !classes.writers.contains_key(&class));
-let Some(saved) = variable.saved.as_ref().filter(|_| is_constant) else { return true };
+        let is_constant = is_idle || (all && !open.contains(&class) && !classes.writers.contains_key(&class));
+        let Some(saved) = variable.saved.as_ref().filter(|_| is_constant) else { return true };
         frozen.insert(class, saved.dtype());
         let value = saved.to_attr();
         for &op in &variable.ops {

@@ -34,9 +34,15 @@ pub fn bind(
     let mut variables = find(entry);
     load(model, library, &mut variables)?;
     if !as_it_is {
+        let becomes_value = |variable: &&Variable| variable.saved.is_some() || options.form == Form::Device;
+        let bound: Set<&str> = variables.iter().filter(becomes_value).map(|variable| &*variable.name).collect();
+        for inner in module.funcs().into_iter().filter(|&func| func != entry).flat_map(find) {
+            ensure!(!bound.contains(&*inner.name), inner.ops[0], "finds the graph's variable '{}' by its name, from inside a function", inner.name;
+"pass the function the variable's handle");
+        }
         freeze::run(module, entry, &mut variables, !options.variables_as_parameters);
         let mut attrs = entry.arg_attrs();
-        for variable in variables.iter().filter(|variable| variable.saved.is_some() || options.form == Form::Device) {
+        for variable in variables.iter().filter(becomes_value) {
             let op = variable.ops[0];
             let parameter = entry
                 .body()
@@ -54,10 +60,11 @@ pub fn bind(
         .collect())
 }
 
-/// The variables of a function, in order of name.
-fn find(entry: Func) -> Vec<Variable> {
+/// The variables that a function finds by name, in order of name.
+fn find(func: Func) -> Vec<Variable> {
     let mut ops_by_name: IndexMap<String, Few<Op>> = IndexMap::default();
-    for op in entry.find_all(|op| matches!(op.kind(), Kind::VarHandleOp | Kind::Variable | Kind::VariableV2)) {
+    let is_variable = |op: Op| matches!(op.kind(), Kind::VarHandleOp | Kind::Variable | Kind::VariableV2);
+    for op in func.find_all(|op| is_variable(op) && op.str_attr("shared_name") != Some(names::ANONYMOUS)) {
         let text = |name| op.str_attr(name).unwrap_or_default();
         let name = crate::model::variable_name(
             text("container"),
@@ -93,4 +100,3 @@ fn load(model: &Model, library: &Library, variables: &mut [Variable]) -> Result<
     variables.iter_mut().zip(values).for_each(|(variable, value)| variable.saved = value);
     Ok(())
 }
-

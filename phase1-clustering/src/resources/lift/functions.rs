@@ -107,10 +107,10 @@ fn pass_values(op: Op, funcs: &[Func]) -> Result<Vec<Parameter>> {
         let accesses: Few<&Accesses> =
             funcs.iter().zip(&by_func).map(|(func, found)| found.get(&func.arg(index)).unwrap_or(&untouched)).collect();
         if let Some(user) = accesses.iter().find_map(|each| each.other) {
-if takes_local_handle(user) {
-parameters.push(Parameter::Plain);
-continue;
-}
+            if takes_local_handle(user) {
+                parameters.push(Parameter::Plain);
+                continue;
+            }
             bail!(user, "uses a variable in a way that cannot be lifted out of {}", op.name(); "read the variable, and pass the op its value");
         }
         if let Some(write) = accesses[0].write.filter(|_| is_loop) {

@@ -34,7 +34,7 @@ fn run(module: Module) -> Result<()> {
         lifted: Map::default(),
         active: Set::default(),
     });
-    
+
     let lift_in = |func: Func, with_calls: bool| {
         let clusters = func.ops_of(Kind::Cluster);
         if !with_calls && clusters.iter().any(|cluster| cluster.find(runs_functions).is_some()) {

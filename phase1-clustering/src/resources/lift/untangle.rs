@@ -7,8 +7,6 @@ use super::{Lifter, accesses};
 use crate::edit::{retain_operands, retain_yielded, with_results};
 use crate::form::prune_identities::bypass;
 
-/// The `shared_name` that asks TensorFlow for a new variable each time.
-const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 const SAME_VARIABLE: &str = "XLA must know which variable a handle is; pass values through control flow instead";
 
 impl Lifter<'_> {
@@ -21,7 +19,7 @@ impl Lifter<'_> {
                     Kind::Identity | Kind::IdentityN => bypass(op),
                     Kind::Cast if op.operand(0).is_resource() => bypass(op),
                     Kind::MlirLocalVarOp => locals.push(op),
-                    Kind::VarHandleOp if op.str_attr("shared_name") == Some(ANONYMOUS) => locals.push(op),
+                    Kind::VarHandleOp if op.str_attr("shared_name") == Some(names::ANONYMOUS) => locals.push(op),
                     Kind::IfRegion | Kind::CaseRegion => region_branches(op)?,
                     Kind::WhileRegion => region_loop(op)?,
                     Kind::If | Kind::Case | Kind::While => self.functional(op)?,
