@@ -35,17 +35,20 @@ pub fn integers<'a>(bits: Value<'a>, low: Value<'a>, high: Value<'a>) -> Value<'
     (start + bits % (end - start)).bitcast(low.element())
 }
 
-/// Standard normal samples by the Box-Muller transform, which turns pairs of `uniform` samples into pairs of them. The
-/// pairs lie along the first even axis, or else the longest.
+/// Turns the pairs of uniform samples along an axis of size two into pairs of standard normal ones.
+pub fn box_muller(pairs: Value, axis: usize) -> Value {
+    let (radius, angle) = ((pairs.at(axis, 0).max(1e-7).log() * -2.0).sqrt(), pairs.at(axis, 1) * TAU);
+    pairs.builder().stack(&[angle.sin() * radius, angle.cos() * radius], axis)
+}
+
+/// Standard normal samples from pairs of `uniform` ones, which lie along the first even axis, or else the longest.
 pub fn normal<'a>(dims: &[i64], uniform: impl FnOnce(&[i64]) -> Value<'a>) -> Value<'a> {
     let vector = if dims.is_empty() { &[1] } else { dims };
     let longest = || vector.iter().position(|dim| Some(dim) == vector.iter().max());
     let axis = vector.iter().position(|dim| dim % 2 == 0).or_else(longest).unwrap_or(0);
     let mut paired = vector.to_vec();
     paired.splice(axis..=axis, [(vector[axis] + 1) / 2, 2]);
-    let pairs = uniform(&paired);
-    let (radius, angle) = ((pairs.at(axis + 1, 0).max(1e-7).log() * -2.0).sqrt(), pairs.at(axis + 1, 1) * TAU);
-    let samples = pairs.builder().stack(&[angle.sin() * radius, angle.cos() * radius], axis + 1);
+    let samples = box_muller(uniform(&paired), axis + 1);
     paired.splice(axis..axis + 2, [2 * paired[axis]]);
     samples.reshape(&paired).crop(vector).reshape(dims)
 }

@@ -1,6 +1,7 @@
 //! Numerical methods that XLA has no primitive for, written in its primitives. They know nothing of TensorFlow.
 
 pub mod bessel;
+pub mod cpu_streams;
 pub mod distributions;
 pub mod error_function;
 pub mod factorization;

@@ -1,9 +1,10 @@
 //! Random numbers.
 //!
-//! Stateless ops and those with a state variable give the bits that TensorFlow's compiler gives. The ops whose state
-//! is hidden draw from XLA's own generator.
+//! Stateless ops and those with a state variable give the bits that TensorFlow's compiler gives; with a 64-bit seed,
+//! which that refuses, they give those of its CPU kernels. The ops whose state is hidden draw from XLA's own generator.
 
 use super::prelude::*;
+use crate::math::cpu_streams::Stream;
 use crate::math::distributions::{self, narrowed, sampling_type};
 use hlo::{Distribution, RngAlgorithm};
 use ir::Located;
@@ -18,13 +19,13 @@ family! { "random numbers":
     Multinomial => One(|op| Source::hidden(op).multinomial()),
     RandomShuffle => One(shuffle),
 
-    StatelessRandomUniform => One(|op| Source::seeded(op, 1)?.uniform(0)),
-    StatelessRandomNormal => One(|op| Source::seeded(op, 1)?.normal(0)),
-    StatelessTruncatedNormal => One(|op| Source::seeded(op, 1)?.truncated_normal(0)),
+    StatelessRandomUniform => One(|op| seeded_floats(op, Source::uniform, Stream::uniform)),
+    StatelessRandomNormal => One(|op| seeded_floats(op, Source::normal, Stream::normal)),
+    StatelessTruncatedNormal => One(|op| seeded_floats(op, Source::truncated_normal, Stream::truncated_normal)),
     StatelessParameterizedTruncatedNormal => One(|op| Source::seeded(op, 1)?.parameterized_normal(2)),
     StatelessRandomUniformInt => One(|op| Source::seeded(op, 1)?.integers(0, 2)),
     StatelessRandomUniformFullInt => One(|op| Source::seeded(op, 1)?.full_integers(0)),
-    StatelessMultinomial => One(|op| Source::seeded(op, 2)?.multinomial()),
+    StatelessMultinomial => One(seeded_multinomial),
 
     StatelessRandomUniformV2 => One(|op| Source::keyed(op)?.uniform(0)),
     StatelessRandomNormalV2 => One(|op| Source::keyed(op)?.normal(0)),
@@ -75,8 +76,7 @@ fn key_and_counter<'a>(op: Node<'a>, seed: usize, width: Element) -> Result<[Val
     require!(size == 2, "needs a seed of two numbers, but gets {size}");
     let (words, zero) = (seed.convert(width).convert(U64), op.b.zeros(U64, &[1]));
     let pair = |words: Value<'a>, i: i64| words.slice_axis(0, i..i + 1) | words.slice_axis(0, i + 1..i + 2) << 32;
-    if op.walk.is_for_tpu {
-        return Ok([pair(words, 0), op.b.zeros(U64, &[2])]);
+    if op.walk.is_for_tpu && width == U32 { return Ok([pair(words, 0), op.b.zeros(U64, &[2])]);
     }
     // One block of Philox under a fixed key spreads the seed's entropy over both.
     const SCRAMBLING_KEY: i64 = 0x0246_1e29_3ec8_f720;
@@ -109,9 +109,9 @@ impl<'a> Source<'a> {
     }
 
     fn seeded(op: Node<'a>, seed: usize) -> Result<Self> {
-        let width = if op.walk.is_for_tpu { U32 } else { op.input(seed)?.element().unsigned() };
-        let [key, counter] = key_and_counter(op, seed, width)?;
-        Ok(match op.walk.is_for_tpu {
+        let width = op.input(seed)?.element().unsigned();
+ let [key, counter] = key_and_counter(op, seed, width)?;
+ Ok(match op.walk.is_for_tpu && width == U32 {
             true => Self::new(op, RngAlgorithm::Default, key, counter.slice_axis(0, 0..1)),
             false => Self::new(op, RngAlgorithm::Philox, key, counter),
         })
@@ -198,6 +198,37 @@ impl<'a> Source<'a> {
         let noise = distributions::gumbel(self.unit(logits.element(), &[rows, samples, classes]));
         Ok(first_extreme(logits + noise, 2, Binary::Max).convert(self.op.result_element(0)?))
     }
+}
+
+/// The stream of the CPU kernels, if the seed has 64 bits.
+fn cpu_stream(op: Node, seed: usize) -> Result<Option<Stream>> {
+    if op.input(seed)?.element() != S64 {
+        return Ok(None);
+    }
+    let [key, counter] = key_and_counter(op, seed, U64)?;
+    Ok(Some(Stream { key: key.at(0, 0), high_counter: counter.at(0, 1) }))
+}
+
+fn seeded_floats<'a>(
+    op: Node<'a>,
+    compiled: fn(&Source<'a>, usize) -> Result<Value<'a>>,
+    on_cpu: fn(Stream<'a>, Element, &[i64]) -> Value<'a>,
+) -> Result<Value<'a>> {
+    match cpu_stream(op, 1)? {
+        Some(stream) => Ok(on_cpu(stream, op.result_element(0)?, &op.dims(0)?)),
+        None => compiled(&Source::seeded(op, 1)?, 0),
+    }
+}
+
+/// The CPU kernel looks uniform samples up in the cumulative weights.
+fn seeded_multinomial(op: Node) -> Result<Value> {
+    let Some(stream) = cpu_stream(op, 2)? else { return Source::seeded(op, 2)?.multinomial() };
+    let logits = op.ranked(0, 2..=2)?.convert(F64);
+    let logits = logits.is_finite().select(logits, f64::NEG_INFINITY);
+    let weights = (logits - logits.reduce_max(&[1]).expand(&[1])).exp();
+    let cumulative = super::reductions::running(weights, 1, false, 0.0, |x, y| x + y);
+    let targets = stream.uniform(F64, &[logits.dim(0), op.count(1)?]) * cumulative.reduce_max(&[1]).expand(&[1]);
+    Ok(cumulative.expand(&[1]).le(targets.expand(&[2])).convert(op.result_element(0)?).sum(&[2]))
 }
 
 /// Sorts the rows by keys so long that ties do not matter.

@@ -1,0 +1,79 @@
+//! The samples that TensorFlow's CPU kernels draw from a Philox key and counter. They use the same stream of bits as
+//! its compiler does, but turn them into floats differently.
+
+use super::distributions::box_muller;
+use hlo::{Binary, Element, Value, Window};
+
+/// A key, and a counter whose low word is zero.
+#[derive(Clone, Copy)]
+pub struct Stream<'a> {
+    pub key: Value<'a>,
+    pub high_counter: Value<'a>,
+}
+
+impl<'a> Stream<'a> {
+    /// Philox-4x32-10 at any positions, which XLA's generator cannot seek to. Adds a last axis of four 32-bit words,
+    /// held in 64 bits.
+    fn blocks(self, positions: Value<'a>) -> Value<'a> {
+        const LOW: i64 = 0xffff_ffff;
+        let words = |x: Value<'a>| [x & LOW, x >> 32].map(|word| word.broadcast_to(positions.dims()));
+        let ([a, b], [c, d], [k0, k1]) = (words(positions), words(self.high_counter), [self.key & LOW, self.key >> 32]);
+        let block = (0..10i64).fold([a, b, c, d], |[a, b, c, d], round| {
+            let (first, second) = (a * 0xd251_1f53, c * 0xcd9e_8d57);
+            let (k0, k1) = ((k0 + round * 0x9e37_79b9) & LOW, (k1 + round * 0xbb67_ae85) & LOW);
+            [(second >> 32) ^ b ^ k0, second & LOW, (first >> 32) ^ d ^ k1, first & LOW]
+        });
+        positions.builder().stack(&block, positions.rank())
+    }
+
+    /// Uniform samples from the low bits of each word, or for `f64` of each pair: four or two per position.
+    fn uniform_blocks(self, positions: Value<'a>, element: Element) -> Value<'a> {
+        let (words, last) = (self.blocks(positions), positions.rank());
+        let every_other = |start| words.slice_axis(last, hlo::Span { start, limit: 4, stride: 2 });
+        let bits = if element == Element::F64 { every_other(0) << 32 | every_other(1) } else { words };
+        (bits & ((1 << element.mantissa_bits()) - 1)).convert(element) * element.epsilon()
+    }
+
+    /// Enough blocks for a tensor, in order.
+    fn leading_blocks(self, element: Element, dims: &[i64]) -> Value<'a> {
+        let blocks = (dims.iter().product::<i64>() + per_block(element) - 1) / per_block(element);
+        self.key.builder().iota(Element::U64, &[blocks], 0)
+    }
+
+    pub fn uniform(self, element: Element, dims: &[i64]) -> Value<'a> {
+        shaped(self.uniform_blocks(self.leading_blocks(element, dims), element), dims)
+    }
+
+    fn normal_blocks(self, positions: Value<'a>, element: Element) -> Value<'a> {
+        let uniform = self.uniform_blocks(positions, if element == Element::F64 { element } else { Element::F32 });
+        box_muller(uniform.reshape(&[uniform.size() / 2, 2]), 1).reshape(uniform.dims())
+    }
+
+    pub fn normal(self, element: Element, dims: &[i64]) -> Value<'a> {
+        shaped(self.normal_blocks(self.leading_blocks(element, dims), element), dims).convert(element)
+    }
+
+    /// Each block of results has a stretch of the stream to itself, and takes the first samples there that are within
+    /// two deviations.
+    pub fn truncated_normal(self, element: Element, dims: &[i64]) -> Value<'a> {
+        /// The chance that these hold too few is below 1e-18.
+        const BLOCKS_TRIED: i64 = 8;
+        let (b, groups, wanted) = (self.key.builder(), self.leading_blocks(element, dims), per_block(element));
+        let positions = (groups * (64 * wanted)).expand(&[1]) + b.iota(Element::U64, &[BLOCKS_TRIED], 0);
+        let tried = BLOCKS_TRIED * wanted;
+        let candidates = self.normal_blocks(positions, element).reshape(&[groups.size(), 1, tried]);
+        let is_kept = candidates.abs().lt(2);
+        let so_far = Window { size: tried, low: tried - 1, ..Window::UNIT };
+        let rank = is_kept.convert(Element::S32).pool(Binary::Add, &[Window::UNIT, Window::UNIT, so_far]);
+        let is_chosen = is_kept & rank.eq(b.iota(Element::S32, &[wanted, 1], 0) + 1);
+        shaped(is_chosen.select(candidates, 0).sum(&[2]), dims).convert(element)
+    }
+}
+
+fn per_block(element: Element) -> i64 {
+    if element == Element::F64 { 2 } else { 4 }
+}
+
+fn shaped<'a>(samples: Value<'a>, dims: &[i64]) -> Value<'a> {
+    samples.flatten().crop(&[dims.iter().product()]).reshape(dims)
+}
