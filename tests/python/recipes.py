@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 from tensorflow import raw_ops as ops
+from tensorflow.python.framework import op_def_registry
 
 FLOAT = [tf.float32, tf.float64, tf.float16, tf.bfloat16]
 WIDE = FLOAT[:2]
@@ -13,6 +14,7 @@ REAL = FLOAT + INT
 NUMBER = REAL + COMPLEX
 ANY = NUMBER + [tf.bool]
 RECIPES = {}
+DEFINITIONS = {}
 
 
 def recipe(*names):
@@ -20,6 +22,7 @@ def recipe(*names):
 
     def register(function):
         for name in names:
+            DEFINITIONS[getattr(ops, name)] = op_def_registry.get(name)
             RECIPES[name] = lambda d, name=name: function(d, getattr(ops, name))
         if not names:
             RECIPES[function.__name__] = function
@@ -34,7 +37,7 @@ def recipe(*names):
 )
 def unary(d, op):
     dtype = d.dtype_of(op, FLOAT if op is ops.Reciprocal else NUMBER)
-    infinities = "Bessel" not in op.__name__
+    infinities = "Bessel" not in DEFINITIONS[op].name
     return d.apply(op, d.tensor(d.shape(), dtype, special=infinities))
 
 

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import execute, start
-from recipes import INDEX, RECIPES
-from tensorflow.python.framework import op_def_registry
+from recipes import DEFINITIONS, INDEX, RECIPES
 
 SEEDS = range(*map(int, os.environ.get("DIFFERENTIAL_SEEDS", "0:1").split(":")))
 TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 3e-4, "complex64": 3e-4, "float64": 1e-8, "complex128": 1e-8}
@@ -37,7 +36,7 @@ class Draw:
         return choices[self.integer(0, len(choices) - 1)]
 
     def dtype_of(self, op, choices):
-        allowed = next(attr for attr in op_def_registry.get(op.__name__).attr if attr.type == "type").allowed_values
+        allowed = next(attr for attr in DEFINITIONS[op].attr if attr.type == "type").allowed_values
         return self.pick([dtype for dtype in choices if dtype in (allowed.list.type or choices)])
 
     def shape(self, min_rank=0, max_rank=4, least=0):
@@ -75,7 +74,7 @@ class Draw:
         return self.feed(values > 0.5 if dtype.is_bool else values * 6 if dtype.is_integer else values, dtype)
 
     def apply(self, op, *operands):
-        return op(**{arg.name: x for arg, x in zip(op_def_registry.get(op.__name__).input_arg, operands)})
+        return op(**{arg.name: x for arg, x in zip(DEFINITIONS[op].input_arg, operands)})
 
     def with_gradients(self, function, *inputs):
         with tf.GradientTape() as tape:
