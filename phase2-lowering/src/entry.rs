@@ -23,10 +23,15 @@ pub struct Options {
 /// Lowers `entry` and all that it calls. The error lists every op that stands in the way.
 pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Program> {
     ir::ensure!(!entry.is_declaration(), entry.op(), "has no body to lower");
+    let of_function = |fault| match fault {
+        Fault::Cause(cause) => entry.loc().error(format_args!("@{} {cause}", entry.symbol())),
+        Fault::Located(error) => error,
+    };
     let b = Builder::new();
     let walk = Walk::new(&b, Some(symbols), options.metadata.is_some());
-    let (results, interface) = trace(&walk, entry, options).map_err(|fault| fault.at(entry.op()))?;
-    b.finish(&results, interface).map_err(|error| Fault::from(error).at(entry.op()))
+    let (results, interface) =
+        trace(&walk, entry, options).map_err(|fault| walk.exceeded_limit().unwrap_or_else(|| of_function(fault)))?;
+    b.finish(&results, interface).map_err(|error| of_function(error.into()))
 }
 
 fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Result<(Vec<Id>, Interface)> {
@@ -51,6 +56,9 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Resul
     let arguments = entry.args().zip(&parameters).map(item).collect_vec();
 
     let mut results = walk.call(entry, &arguments)?;
+    let is_written = |argument: &&Item| matches!(**argument, Item::Handle(cell) if walk.is_written(cell));
+    // jaxlib cannot read HLO whose only result has an alias, and this one is merely an offer.
+    let offers_buffers = results.len() + arguments.iter().filter(is_written).count() > 1;
     for (index, argument) in arguments.iter().enumerate() {
         if let Item::Handle(cell) = *argument
             && walk.is_written(cell)
@@ -61,7 +69,9 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Resul
                 sharding: port.sharding.clone(),
                 ..Port::default()
             });
-            if matches!(walk.read(cell), Item::Tensor(value) if value.shape() == parameters[index].shape()) {
+            if offers_buffers
+                && matches!(walk.read(cell), Item::Tensor(value) if value.shape() == parameters[index].shape())
+            {
                 port.aliased_result = Some(results.len());
             }
             results.push(walk.read(cell));

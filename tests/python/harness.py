@@ -1,6 +1,7 @@
 """Runs the bridge, and runs what it writes on XLA."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -15,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BRIDGE = Path(os.environ.get("BRIDGE", ROOT / "target/release/bridge")).resolve()
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 4)
 
 
 def start(*arguments, **options):
@@ -33,6 +35,42 @@ def refusal(*arguments, **options):
     done = start(*arguments, **options)
     assert (done.returncode, done.stdout) == (1, b""), done.stderr.decode()
     return done.stderr.decode()
+
+
+def piped(source, *arguments):
+    """The bytes that a command writes for an input in memory."""
+    done = start(*arguments, "-", input=source)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
+
+
+def lowered(source, *flags):
+    return piped(source, "lower", *flags)
+
+
+def retyped(text, argument, new_type):
+    """Gives an argument of the first function a more precise type, which its uses do not see."""
+    old_type = "tensor<*x!tf_type.resource>"
+    cast = f'{argument} = "tf.Identity"({argument}_) : ({new_type}) -> {old_type}'
+    text = text.replace(f"{argument}: {old_type}", f"{argument}_: {new_type}", 1)
+    return re.sub(r"(func.func @main.*\n)", lambda line: f"{line[1]}{cast}\n", text, count=1)
+
+
+def traced_module(function, *examples):
+    """TF-dialect MLIR for a function of arrays like the examples. The variables that it uses follow as parameters."""
+    import tensorflow as tf
+
+    flattened = lambda *parameters: [x for x in tf.nest.flatten(function(*parameters)) if tf.is_tensor(x)]
+    specs = [tf.TensorSpec(example.shape, example.dtype) for example in examples]
+    traced = tf.function(flattened, autograph=False, jit_compile=True).get_concrete_function(*specs)
+    text = re.sub(r"func.func @\S+?\(", "func.func @main(", tf.mlir.experimental.convert_function(traced, ""), count=1)
+    # The conversion does not say what the variables hold.
+    for index, handle in enumerate(traced.captured_inputs, len(examples)):
+        (held,) = handle._handle_data.shape_and_type
+        dtype = tf.as_dtype(held.dtype)
+        held = "x".join([*(str(dim.size) for dim in held.shape.dim), dtype.name[0] + str(8 * dtype.size)])
+        text = retyped(text, f"%arg{index}", f"tensor<*x!tf_type.resource<tensor<{held}>>>")
+    return text.encode()
 
 
 def execute(program, *inputs):

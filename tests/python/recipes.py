@@ -138,7 +138,9 @@ def losses(d):
 def python_index(d, x):
     bound = lambda: d.pick([None, d.integer(-6, 6)])
     step = lambda: d.pick([None, 1, -1, 2, -3])
-    entry = lambda size: d.integer(-size, size - 1) if size and d.integer(0, 3) == 0 else slice(bound(), bound(), step())
+    entry = lambda size: (
+        d.integer(-size, size - 1) if size and d.integer(0, 3) == 0 else slice(bound(), bound(), step())
+    )
     index = [entry(size) for size in x.shape]
     start = d.integer(0, len(index))
     index[start : d.integer(start, len(index))] = [Ellipsis]
@@ -150,14 +152,16 @@ def python_index(d, x):
 def strided_slice(d):
     x = d.tensor(d.shape(1), d.pick(WIDE))
     index = python_index(d, x)
-    return d.with_gradients(lambda x: x[index], x), x._with_index_update(index, tf.ones_like(x[index]))
+    return d.with_gradients(lambda x: x[index], x), x._with_index_update(x, index, tf.ones_like(x[index]))
 
 
 @recipe()
 def index_at_run_time(d):
     x = d.tensor(d.shape(3, least=1), d.pick(WIDE))
     i = tf.cast(d.indices([], 2 * x.shape[1]), tf.int32) - x.shape[1]
-    return d.with_gradients(lambda x: x[1::2, i, ::-1], x), tf.slice(x, [0, abs(i + 1) // 2] + [0] * (x.shape.rank - 2), [1] * x.shape.rank)
+    return d.with_gradients(lambda x: x[1::2, i, ::-1], x), tf.slice(
+        x, [0, abs(i + 1) // 2] + [0] * (x.shape.rank - 2), [1] * x.shape.rank
+    )
 
 
 @recipe()
@@ -282,7 +286,7 @@ def convolution(d):
 def pooling(d):
     spatial, op = d.integer(2, 3), d.pick([tf.nn.max_pool, tf.nn.avg_pool])
     x = d.tensor([d.integer(1, 2), *(d.integer(3, 6) for _ in range(spatial)), 2], tf.float32)
-    arguments = window(d, spatial), window(d, spatial), d.pick(["SAME", "VALID"])
+    arguments = window(d, spatial), window(d, spatial), d.pick(["SAME", "VALID"]), ["NHWC", "NDHWC"][spatial - 2]
     return d.with_gradients(lambda x: op(x, *arguments), x)
 
 
@@ -340,7 +344,9 @@ def decompositions(d):
 def tridiagonal(d):
     dtype, batch, n, pivoting = d.pick([tf.float64, tf.complex128]), d.shape(0, 1, least=1), d.integer(1, 6), d.flag()
     bands, rhs = d.tensor([*batch, 3, n], dtype), d.tensor([*batch, n, 2], dtype)
-    return ops.TridiagonalSolve(diagonals=bands, rhs=rhs, partial_pivoting=pivoting), tf.linalg.tridiagonal_matmul(bands, rhs)
+    return ops.TridiagonalSolve(diagonals=bands, rhs=rhs, partial_pivoting=pivoting), tf.linalg.tridiagonal_matmul(
+        bands, rhs
+    )
 
 
 @recipe()
@@ -418,7 +424,9 @@ def seeded_multinomial(d):
 def ranges(d):
     dtype, step = d.pick(WIDE + INDEX), d.pick([1, 2, -1, -3])
     start, count = d.integer(-5, 5), d.integer(0, 7)
-    return tf.range(start, start + count * np.sign(step), step, dtype), ops.LinSpace(start=0.5, stop=-2.0, num=count + 1)
+    return tf.range(start, start + count * np.sign(step), step, dtype), ops.LinSpace(
+        start=0.5, stop=-2.0, num=count + 1
+    )
 
 
 @recipe()
@@ -430,7 +438,9 @@ def recurrence(d):
         step = lambda state, x: tf.cond(x[0] > 0, lambda: tf.tanh(state * weights + x), lambda: state - x)
         return tf.scan(step, steps, tf.zeros_like(weights)), tf.map_fn(lambda x: tf.sin(x * weights), steps)
 
-    return run(steps, weights), d.with_gradients(lambda *xs: tf.map_fn(lambda x: tf.sin(x * xs[1]), xs[0]), steps, weights)
+    return run(steps, weights), d.with_gradients(
+        lambda *xs: tf.map_fn(lambda x: tf.sin(x * xs[1]), xs[0]), steps, weights
+    )
 
 
 @recipe()

@@ -9,11 +9,18 @@ import zlib
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import execute, start
+from harness import execute, lowered, piped, traced_module
 from recipes import DEFINITIONS, INDEX, RECIPES
 
 SEEDS = range(*map(int, os.environ.get("DIFFERENTIAL_SEEDS", "0:1").split(":")))
-TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 3e-4, "complex64": 3e-4, "float64": 1e-8, "complex128": 1e-8}
+TOLERANCES = {
+    "float16": 1e-2,
+    "bfloat16": 5e-2,
+    "float32": 3e-4,
+    "complex64": 3e-4,
+    "float64": 1e-8,
+    "complex128": 1e-8,
+}
 # TensorFlow has no kernel for the type drawn, or rejects the graph.
 REJECTIONS = tf.errors.NotFoundError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedError
 
@@ -80,36 +87,28 @@ class Draw:
         with tf.GradientTape() as tape:
             tape.watch(inputs)
             result = function(*inputs)
-        gradients = tape.gradient(result, inputs, self.tensor(result.shape, result.dtype))
+        weights = tf.cos(tf.cast(tf.range(tf.size(result)), tf.float32))
+        gradients = tape.gradient(result, inputs, tf.cast(tf.reshape(weights, tf.shape(result)), result.dtype))
         return result, [tf.convert_to_tensor(gradient) for gradient in gradients]
 
 
-def module(name, seed, specs):
-    """The recipe's graph, with parameters of these specs or else with constant inputs."""
-    graph = lambda *parameters: tf.nest.flatten(RECIPES[name](Draw(name, seed, parameters)))
-    traced = tf.function(graph, autograph=False, jit_compile=True).get_concrete_function(*specs)
-    return tf.mlir.experimental.convert_function(traced, "").replace(f"@{traced.name.decode()}(", "@main(", 1).encode()
-
-
-def output(*arguments, source):
-    done = start(*arguments, "-", input=source)
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stdout
+def array(x):
+    # TensorFlow cannot convert an empty tensor of bfloat16.
+    return np.asarray(x) if x.shape.num_elements() else np.zeros(x.shape, x.dtype.as_numpy_dtype)
 
 
 def compare(name, seed):
     """Whether TensorFlow accepts the graph."""
     eager = Draw(name, seed)
     try:
-        expected = [np.asarray(x) for x in tf.nest.flatten(RECIPES[name](eager))]
+        expected = list(map(array, tf.nest.flatten(RECIPES[name](eager))))
     except REJECTIONS:
         return False
-    if eager.integer(0, 3) == 0:
-        # Folding runs the same rules through the bridge's own interpreter.
-        inputs, source = [], output("opt", "-tf-standard-pipeline", source=module(name, seed, []))
-    else:
-        inputs, source = eager.inputs, module(name, seed, map(tf.TensorSpec.from_tensor, map(tf.constant, eager.inputs)))
-    actual = execute(output("lower", source=source).decode(), *inputs)
+    folds = eager.integer(0, 3) == 0
+    inputs = [] if folds else eager.inputs
+    source = traced_module(lambda *parameters: RECIPES[name](Draw(name, seed, parameters)), *inputs)
+    # Folding runs the same rules through the bridge's own interpreter.
+    actual = execute(lowered(piped(source, "opt", "-tf-standard-pipeline") if folds else source), *inputs)
 
     assert [(x.dtype, x.shape) for x in actual] == [(x.dtype, x.shape) for x in expected]
     for index, (got, wanted) in enumerate(zip(actual, expected)):

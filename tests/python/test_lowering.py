@@ -9,6 +9,7 @@ from jax.interpreters import mlir
 from jaxlib import _jax, xla_client
 from jaxlib.mlir import ir
 from tensorflow import raw_ops as ops
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.framework import op_def_registry
 
@@ -41,7 +42,10 @@ def test_optimizers_update_as_the_cpu_kernels_do(name):
     variables = {key: tf.Variable(value) for key, value in initial.items()}
     arguments = {arg.name: special.get(arg.name, np.float32(RNG.uniform(0.1, 0.5))) for arg in definition.input_arg}
     flags = {attr.name: True for attr in definition.attr if attr.type == "bool"}
-    step = lambda: getattr(ops, definition.name)(**arguments | flags | {k: v.handle for k, v in variables.items()})
+
+    def step():
+        getattr(ops, definition.name)(**arguments | flags | {key: v.handle for key, v in variables.items()})
+
     actual = execute(lowered(traced_module(step)).decode(), *initial.values())
     step()
     assert_close(actual, list(variables.values()))
@@ -66,12 +70,13 @@ def test_stateless_bits_are_those_of_tensorflows_compiler(algorithm):
 
 
 def test_a_generator_advances_as_under_tensorflows_compiler():
-    generator = tf.random.Generator.from_seed(5, "philox")
-    handle = {"resource": generator.state.handle, "algorithm": tf.constant(1, tf.int64), "shape": [5]}
+    stored = tf.Variable([5, 0, 9], dtype=tf.int64)
+    generator = tf.random.Generator(state=stored, alg="philox")
+    handle = {"resource": stored.handle, "algorithm": np.int64(1), "shape": [5]}
     draws = lambda: [generator.normal([3]), ops.StatefulUniform(**handle), ops.StatefulUniformFullInt(**handle)]
-    *samples, state = execute(lowered(traced_module(draws)).decode(), generator.state.numpy())
+    *samples, state = execute(lowered(traced_module(draws)).decode(), stored.numpy())
     assert_close(samples, tf.function(draws, jit_compile=True)())
-    np.testing.assert_array_equal(state, generator.state)
+    np.testing.assert_array_equal(state, stored)
 
 
 N = 40000
@@ -145,17 +150,27 @@ def test_collectives_on_four_replicas():
         groups = [[0, 2], [1, 3]]
         return [
             ops.CrossReplicaSum(input=x, group_assignment=groups),
-            xla.all_reduce(x, groups, "Mean", "CrossReplica"),
-            xla.reduce_scatter(x, groups, 1, "Max"),
+            gen_xla_ops.xla_all_reduce(x, groups, "Mean", "CrossReplica"),
+            gen_xla_ops.xla_reduce_scatter(x, groups, 1, "Max"),
             ops.AllToAll(input=x, group_assignment=groups, concat_dimension=0, split_dimension=1, split_count=2),
             ops.CollectivePermute(input=x, source_target_pairs=[[3, 2]]),
-            ops.CollectiveReduceV2(input=x, group_size=4, group_key=1, instance_key=1, ordering_token=[], merge_op="Add", final_op="Div"),
+            ops.CollectiveReduceV2(
+                input=x, group_size=4, group_key=1, instance_key=1, ordering_token=[], merge_op="Add", final_op="Div"
+            ),
             xla.replica_id(),
         ]
 
     x, backend = floats(4, 3, 4), jax.extend.backend.get_backend("cpu")
     devices, pair = backend.devices()[:4], x[[0, 2]]
-    expected = [pair.sum(0), pair.mean(0), pair.max(0)[:, 2:], np.concatenate(pair[:, :, 2:]), x[3], x.mean(0), np.int32(2)]
+    expected = [
+        pair.sum(0),
+        pair.mean(0),
+        pair.max(0)[:, 2:],
+        np.concatenate(pair[:, :, 2:]),
+        x[3],
+        x.mean(0),
+        np.int32(2),
+    ]
     sharding = jax.NamedSharding(jax.sharding.Mesh(devices, "replicas"), jax.P())
     argument = jax.make_array_from_single_device_arrays(x.shape[1:], sharding, jax.device_put(list(x), devices))
     source, options = traced_module(exchange, x[0]), jax.extend.backend.get_compile_options(4, 1)
@@ -170,7 +185,10 @@ def test_all_forms_compute_the_same():
     weights, mask = floats(40, 40), RNG.random(40) < 0.5
 
     def function(x, steps):
-        body = lambda i, y: (i + 1, tf.cond(y[0] > 0, lambda: tf.where(mask, y, x), lambda: tf.linalg.matvec(weights, y)))
+        body = lambda i, y: (
+            i + 1,
+            tf.cond(y[0] > 0, lambda: tf.where(mask, y, x), lambda: tf.linalg.matvec(weights, y)),
+        )
         return tf.while_loop(lambda i, y: i < steps, body, (0, x)), tf.math.top_k(x, 3), tf.complex(x, 1.0) * 2j
 
     inputs = floats(40), np.int32(3)
@@ -186,7 +204,10 @@ def test_all_forms_compute_the_same():
         ("host_transfers", ["send-done(", "recv-done(", "is_host_transfer=true", '"retvals_htod_1"', "{manual}"]),
         ("feeds_and_custom_calls", ["infeed(", "outfeed(", 'custom_call_target="kernel"']),
         ("manual_sharding", ["sharding={devices=[1,2,2]0,2,1,3 last_tile_dims={manual}}"]),
-        ("variables", ["input_output_alias={ {0}: (1, {}, may-alias) }", 'op_name="total"', 'op_type="AssignAddVariableOp"']),
+        (
+            "variables",
+            ["input_output_alias={ {1}: (1, {}, may-alias) }", 'op_name="total"', 'op_type="AssignAddVariableOp"'],
+        ),
     ],
 )
 def test_xla_accepts_what_its_cpu_backend_cannot_run(name, marks):
@@ -201,7 +222,9 @@ def test_calls_that_expand_without_bound_are_refused():
     function = "func.func {}(%x: tensor<f32>) -> tensor<f32> {{ %y = {}\n %z = {}\n return %z : tensor<f32> }}\n"
     for depth, cause in (40, "ops, with all calls inlined"), (5000, "is nested in more than"):
         names = ["@main", *(f"private @f{i}" for i in range(1, depth))]
-        source = "".join(function.format(name, call.format("x", i + 1), call.format("y", i + 1)) for i, name in enumerate(names))
+        source = "".join(
+            function.format(name, call.format("x", i + 1), call.format("y", i + 1)) for i, name in enumerate(names)
+        )
         source += f"func.func private @f{depth}(%x: tensor<f32>) -> tensor<f32> {{ return %x : tensor<f32> }}"
         done = start("lower", "-", input=source.encode())
         assert done.returncode == 1 and cause in done.stderr.decode()

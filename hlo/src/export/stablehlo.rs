@@ -13,25 +13,39 @@ pub(super) struct Printer<'a> {
     sink: &'a mut dyn Write,
     /// Each shape's text.
     types: Vec<String>,
+    is_fully_generic: bool,
 }
 
 impl Program {
     /// Streams the program, so that large constants are never held as text.
     pub fn write_stablehlo(&self, sink: &mut dyn Write) -> io::Result<()> {
-        let types = self.shapes.iter().map(ToString::to_string).collect();
-        Printer { program: self, text: Vec::with_capacity(2 * CHUNK), sink, types }.module()
+        self.print(sink, false)
     }
 
     pub fn to_stablehlo(&self) -> String {
+        self.text(false)
+    }
+
+    /// With even the function in generic form, for an MLIR that has loaded no dialect.
+    pub fn to_generic_stablehlo(&self) -> String {
+        self.text(true)
+    }
+
+    fn print(&self, sink: &mut dyn Write, is_fully_generic: bool) -> io::Result<()> {
+        let types = self.shapes.iter().map(ToString::to_string).collect();
+        Printer { program: self, text: Vec::with_capacity(2 * CHUNK), sink, types, is_fully_generic }.module()
+    }
+
+    fn text(&self, is_fully_generic: bool) -> String {
         let mut text = vec![];
-        self.write_stablehlo(&mut text).expect("writing to memory cannot fail");
+        self.print(&mut text, is_fully_generic).expect("writing to memory cannot fail");
         String::from_utf8(text).expect("all other bytes are escaped")
     }
 }
 
 impl Printer<'_> {
     fn module(&mut self) -> io::Result<()> {
-        let (interface, main) = (&self.program.interface, &self.program.graph.regions[MAIN]);
+        let interface = &self.program.interface;
         self.put("module");
         if let Some(name) = &interface.name {
             self.put(" @").string(name.as_bytes());
@@ -43,16 +57,45 @@ impl Printer<'_> {
                 .list(counts, |p, (name, count)| p.put(name).put(" = ").int(count).put(" : i32"))
                 .put("}");
         }
-        self.put(" {\n  func.func @main(");
+        self.put(" {\n");
+        if self.is_fully_generic { self.generic_main() } else { self.main() }?;
+        self.put("}\n");
+        self.flush()
+    }
+
+    fn main(&mut self) -> io::Result<()> {
+        let (interface, main) = (&self.program.interface, &self.program.graph.regions[MAIN]);
+        self.put("  func.func @main(");
         self.list(main.parameters.iter().enumerate(), |p, (i, &id)| {
             p.typed_value(id).port(interface.parameters.get(i))
         });
         self.put(") -> (");
         self.list(main.results.iter().enumerate(), |p, (i, &id)| p.type_of(id).port(interface.results.get(i)));
-        self.put(") {\n");
+        self.put(") {\n").body(MAIN, 2, "func")?;
+        self.put("  }\n");
+        Ok(())
+    }
+
+    fn generic_main(&mut self) -> io::Result<()> {
+        let (interface, main) = (&self.program.interface, &self.program.graph.regions[MAIN]);
+        self.put("  \"func.func\"() ({\n  ^bb0(").list(&main.parameters, |p, &id| p.typed_value(id)).put("):\n");
         self.body(MAIN, 2, "func")?;
-        self.put("  }\n}\n");
-        self.flush()
+        self.put("  }) {sym_name = \"main\"")
+            .key("function_type")
+            .put("(")
+            .list(&main.parameters, |p, &id| p.type_of(id));
+        self.put(") -> (").list(&main.results, |p, &id| p.type_of(id)).put(")");
+        for (name, ports, ids) in
+            [("arg_attrs", &interface.parameters, &main.parameters), ("res_attrs", &interface.results, &main.results)]
+        {
+            self.key(name).put("[").list(0..ids.len(), |p, i| {
+                let start = p.text.len();
+                if p.port(ports.get(i)).text.len() == start { p.put("{}") } else { p }
+            });
+            self.put("]");
+        }
+        self.put("} : () -> ()\n");
+        Ok(())
     }
 
     fn port(&mut self, port: Option<&Port>) -> &mut Self {

@@ -132,7 +132,7 @@ fn add_n(op: Node) -> Result<Vec<Item>> {
     };
     let lists: Vec<List> = (0..op.arity()).map(|index| op.list(index)).try_collect()?;
     let buffer = lists.iter().filter_map(|list| list.buffer).reduce(|sum, term| sum + term);
-    Ok(vec![Item::List(List { buffer, ..first })])
+    Ok(vec![Item::List(List { buffer, ..lists.into_iter().find(|list| list.buffer.is_some()).unwrap_or(first) })])
 }
 
 fn equality(op: Node, direction: Direction) -> Result<Value> {

@@ -76,7 +76,8 @@ fn key_and_counter<'a>(op: Node<'a>, seed: usize, width: Element) -> Result<[Val
     require!(size == 2, "needs a seed of two numbers, but gets {size}");
     let (words, zero) = (seed.convert(width).convert(U64), op.b.zeros(U64, &[1]));
     let pair = |words: Value<'a>, i: i64| words.slice_axis(0, i..i + 1) | words.slice_axis(0, i + 1..i + 2) << 32;
-    if op.walk.is_for_tpu && width == U32 { return Ok([pair(words, 0), op.b.zeros(U64, &[2])]);
+    if op.walk.is_for_tpu && width == U32 {
+        return Ok([pair(words, 0), op.b.zeros(U64, &[2])]);
     }
     // One block of Philox under a fixed key spreads the seed's entropy over both.
     const SCRAMBLING_KEY: i64 = 0x0246_1e29_3ec8_f720;
@@ -110,8 +111,8 @@ impl<'a> Source<'a> {
 
     fn seeded(op: Node<'a>, seed: usize) -> Result<Self> {
         let width = op.input(seed)?.element().unsigned();
- let [key, counter] = key_and_counter(op, seed, width)?;
- Ok(match op.walk.is_for_tpu && width == U32 {
+        let [key, counter] = key_and_counter(op, seed, width)?;
+        Ok(match op.walk.is_for_tpu && width == U32 {
             true => Self::new(op, RngAlgorithm::Default, key, counter.slice_axis(0, 0..1)),
             false => Self::new(op, RngAlgorithm::Philox, key, counter),
         })

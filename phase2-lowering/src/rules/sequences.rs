@@ -7,14 +7,15 @@ use super::prelude::*;
 use crate::types::{element_of, fits};
 use crate::walk::{Growth, Length, List};
 use ir::Type;
-use tf_dialect::TfType;
 use tf_dialect::types::refine;
+use tf_dialect::{DType, TfType};
 
 impl<'a> List<'a> {
     /// `length` elements of zeros.
     pub fn zeros(length: i64, element_type: Type) -> Self {
         Self {
             buffer: None,
+            inner_lengths: None,
             length: Length::Static(length),
             slots: length,
             growth: Growth::Free,
@@ -174,6 +175,33 @@ impl<'a> List<'a> {
             Length::Dynamic(length) => Length::Dynamic(length - 1),
         };
         Ok((Self { length, ..self }, row(self.storage(op)?, length.value(op.b))))
+    }
+
+    /// Pushes a list, as the gradient of a loop does for a loop inside it.
+    pub fn push_list(self, op: Node<'a>, inner: Self) -> Result<Self> {
+        require!(self.buffer.is_none() || self.inner_lengths.is_some(), "puts a list in a list of tensors");
+        let (rows, own_length) = (inner.storage(op)?, inner.length.value(op.b));
+        let lengths = [own_length].into_iter().chain(inner.inner_lengths).map(Value::flatten).collect_vec();
+        let all_lengths = Self { buffer: self.inner_lengths, element_type: DType::I32.unranked(), ..self };
+        let inner_lengths = all_lengths.push(op, op.b.concatenate(&lengths, 0))?.buffer;
+        Ok(Self {
+            inner_lengths,
+            ..Self { element_type: inner.element_type.with_shape(rows.dims()), ..self }.push(op, rows)?
+        })
+    }
+
+    /// Pops from a list of lists.
+    pub fn pop_list(self, op: Node<'a>, inner_lengths: Value<'a>) -> Result<(Self, Self)> {
+        let (rest, rows) = self.pop(op)?;
+        let (lengths, slots) = (row(inner_lengths, rest.length.value(op.b)), rows.dim(0));
+        let deeper = lengths.slice_axis(0, 1..lengths.size());
+        let inner = Self {
+            length: Length::Dynamic(lengths.at(0, 0)),
+            inner_lengths: (deeper.size() > 0).then(|| deeper.reshape(&[slots, deeper.size() / slots.max(1)])),
+            growth: Growth::Bounded,
+            ..Self::of_rows(rows, self.element_type.dtype().unranked())?
+        };
+        Ok((rest, inner))
     }
 
     pub fn stacked(self, op: Node<'a>) -> Result<Value<'a>> {

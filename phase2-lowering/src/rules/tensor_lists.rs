@@ -16,7 +16,7 @@ family! { "lists, arrays and stacks":
     TensorListScatterIntoExistingList => Items(scatter_into_existing),
     TensorListResize => Items(|op| made(op.list(0)?.resized(op.count(1)?)?)),
     TensorListSetItem => Items(|op| made(op.list(0)?.set(op, op.scalar(1)?, op.input(2)?, op.flag("resize_if_index_out_of_bounds"))?)),
-    TensorListPushBack => Items(|op| made(op.list(0)?.push(op, op.input(1)?)?)),
+    TensorListPushBack => Items(push),
     TensorListPopBack => Items(pop),
     TensorListGetItem => One(|op| hinted(op, 2, 0, 0)?.get(op, op.scalar(1)?)),
     TensorListGather => One(|op| hinted(op, 2, 0, 1)?.gather(op, op.input(1)?)),
@@ -73,9 +73,19 @@ fn scatter_into_existing(op: Node) -> Result<Vec<Item>> {
     made(op.list(0)?.scatter(op, positions, rows, op.try_constant(positions).is_some())?)
 }
 
+fn push(op: Node) -> Result<Vec<Item>> {
+    made(match op.item(1)? {
+        Item::List(inner) => op.list(0)?.push_list(op, inner)?,
+        _ => op.list(0)?.push(op, op.input(1)?)?,
+    })
+}
+
 fn pop(op: Node) -> Result<Vec<Item>> {
-    let (rest, last) = hinted(op, 1, 1, 0)?.pop(op)?;
-    Ok(vec![Item::List(rest), Item::Tensor(last)])
+    let list = hinted(op, 1, 1, 0)?;
+    Ok(match list.inner_lengths {
+        Some(lengths) => list.pop_list(op, lengths).map(|(rest, last)| vec![Item::List(rest), Item::List(last)])?,
+        None => list.pop(op).map(|(rest, last)| vec![Item::List(rest), Item::Tensor(last)])?,
+    })
 }
 
 fn stack(op: Node) -> Result<Value> {

@@ -75,9 +75,6 @@ impl Walk<'_> {
 
     /// Fails with what stands behind the program's results and side effects.
     pub fn report_failures(&self, results: &[Item]) -> ir::Result<()> {
-        if let Some(error) = self.exceeded_limit.take() {
-            return Err(error);
-        }
         let failures = self.failures.borrow();
         failures.errors([failures_in(results.iter().copied()), failures.fatal.clone()].concat())
     }

@@ -24,6 +24,8 @@ pub struct List<'a> {
     /// `None` stands for zeros, until the elements' shape is known.
     pub buffer: Option<Value<'a>>,
     pub length: Length<'a>,
+    /// For a list of lists, whose buffers are this one's rows: for each, its length and then its own `inner_lengths`.
+    pub inner_lengths: Option<Value<'a>>,
     /// The rows of the buffer.
     pub slots: i64,
     pub growth: Growth,
@@ -81,7 +83,9 @@ impl<'a> Item<'a> {
             (Self::Tensor(a), Self::Tensor(b)) => a.id() == b.id(),
             (Self::Handle(a), Self::Handle(b)) => a == b,
             (Self::List(a), Self::List(b)) => {
-                a.buffer.map(Value::id) == b.buffer.map(Value::id) && a.length.is(b.length)
+                [a.buffer, a.inner_lengths].map(|part| part.map(Value::id))
+                    == [b.buffer, b.inner_lengths].map(|part| part.map(Value::id))
+                    && a.length.is(b.length)
             }
             (Self::Failed(a), Self::Failed(b)) => a == b,
             (Self::Nothing, Self::Nothing) => true,
@@ -110,14 +114,15 @@ impl<'a> Item<'a> {
                     x.slots == y.slots,
                     "changes the size of a list that has no maximum; give the list one, or the loop `maximum_iterations`"
                 );
-                let fits = x.buffer.zip(y.buffer).is_none_or(|(x, y)| same_shape(x, y));
+                let lengths = |list: List<'a>| list.inner_lengths.map(Value::shape);
+                let fits = x.buffer.zip(y.buffer).is_none_or(|(a, b)| same_shape(a, b) && lengths(x) == lengths(y));
                 require!(
                     fits,
                     "gives either {} or {}, but XLA needs one static shape",
                     self.describe(),
                     other.describe()
                 );
-                Self::List(List { buffer: x.buffer.or(y.buffer), length, ..x })
+                Self::List(List { length, ..if x.buffer.is_some() { x } else { y } })
             }
             _ => refuse!("gives either {} or {}, but XLA needs one static shape", self.describe(), other.describe()),
         })
@@ -125,13 +130,16 @@ impl<'a> Item<'a> {
 
     /// The values that change at run time, in a fixed order.
     fn parts(&mut self) -> impl Iterator<Item = &mut Value<'a>> {
-        let (data, length) = match self {
-            Self::Tensor(value) => (Some(value), None),
-            Self::List(List { buffer, length: Length::Dynamic(length), .. }) => (buffer.as_mut(), Some(length)),
-            Self::List(List { buffer, .. }) => (buffer.as_mut(), None),
-            _ => (None, None),
+        let parts = match self {
+            Self::Tensor(value) => [Some(value), None, None],
+            Self::List(List { buffer, inner_lengths, length, .. }) => [
+                buffer.as_mut(),
+                inner_lengths.as_mut(),
+                if let Length::Dynamic(length) = length { Some(length) } else { None },
+            ],
+            _ => [None, None, None],
         };
-        data.into_iter().chain(length)
+        parts.into_iter().flatten()
     }
 
     /// An item of this form, with a value from `part` for each of its parts.
@@ -149,6 +157,7 @@ impl<'a> Item<'a> {
             (Self::Tensor(_), Self::Tensor(_)) => self,
             (Self::List(own), Self::List(form)) => Self::List(List {
                 buffer: form.buffer.map(|like| own.buffer.unwrap_or_else(|| blank(like.shape()))),
+                inner_lengths: form.inner_lengths.map(|like| own.inner_lengths.unwrap_or_else(|| blank(like.shape()))),
                 length: if let Length::Static(_) = form.length {
                     form.length
                 } else {

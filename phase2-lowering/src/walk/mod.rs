@@ -17,12 +17,14 @@ use failures::{Failures, failures_in};
 use hlo::{Builder, Origin};
 use ir::{Block, Error, Func, Located, Map, Op, Set, SymbolTable};
 use state::State;
-use std::cell::{Cell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use tf_dialect::table::Access;
 use tf_dialect::{Kind, TfOp, Traits};
 
-/// How many ops may be visited, counting a function's each time it is inlined.
-const MAX_STEPS: usize = 1 << 22;
+/// The walk visits a function's ops each time that it is inlined. It may visit this many...
+const FREE_STEPS: usize = 1 << 19;
+/// ...and this many more for each op of the module.
+const STEPS_PER_OP: usize = 64;
 /// How deeply calls, branches and loops may nest.
 const MAX_DEPTH: usize = 400;
 
@@ -38,8 +40,8 @@ pub struct Walk<'a> {
     visited: RefCell<Vec<Op>>,
     /// The blocks being walked, outermost first.
     active: RefCell<Vec<Block>>,
-    exceeded_limit: RefCell<Option<Error>>,
-    is_stopped: Cell<bool>,
+    max_steps: OnceCell<usize>,
+    exceeded_limit: OnceCell<Error>,
     /// What the last trace of each loop found.
     loop_guesses: RefCell<Map<Op, loops::Guess>>,
 }
@@ -55,8 +57,8 @@ impl<'a> Walk<'a> {
             failures: RefCell::default(),
             visited: RefCell::default(),
             active: RefCell::default(),
-            exceeded_limit: RefCell::default(),
-            is_stopped: false.into(),
+            max_steps: OnceCell::new(),
+            exceeded_limit: OnceCell::new(),
             loop_guesses: RefCell::default(),
         }
     }
@@ -122,19 +124,31 @@ impl<'a> Walk<'a> {
         self.active.borrow_mut().push(block);
         let is_graph = terminator.is(Kind::Fetch);
         let live = if is_graph { fetched_nodes(block, terminator) } else { Set::default() };
-        for op in block.ops_without_terminator().take_while(|_| !self.is_stopped.get()) {
+        for op in block.ops_without_terminator().take_while(|_| self.exceeded_limit.get().is_none()) {
             if !is_graph || live.contains(&op) {
                 self.visit(op);
             }
         }
         self.active.borrow_mut().pop();
-        require!(!self.is_stopped.get(), "is too large");
+        require!(self.exceeded_limit.get().is_none(), "is too large");
         Ok(terminator.operands().map(|operand| self.item(operand)).collect())
     }
 
+    fn max_steps(&self) -> usize {
+        *self.max_steps.get_or_init(|| {
+            let mut steps = FREE_STEPS;
+            self.symbols.iter().for_each(|symbols| symbols.module().walk(|_| steps += STEPS_PER_OP));
+            steps
+        })
+    }
+
+    /// The limit that stopped the walk, if one did.
+    pub fn exceeded_limit(&self) -> Option<Error> {
+        self.exceeded_limit.get().cloned()
+    }
+
     fn stop(&self, error: Error) {
-        self.is_stopped.set(true);
-        self.exceeded_limit.borrow_mut().get_or_insert(error.help("use loops in place of repeated or nested calls"));
+        self.exceeded_limit.get_or_init(|| error.help("use loops in place of repeated or nested calls"));
     }
 
     /// Binds the results of one op.
@@ -142,8 +156,9 @@ impl<'a> Walk<'a> {
         let kind = op.kind();
         let origin = self.b.begin_node(kind.name().trim_start_matches("tf."), op.loc().node_name().unwrap_or_default());
         self.visited.borrow_mut().push(op);
-        if origin.0 as usize > MAX_STEPS {
-            return self.stop(op.error(format_args!("is past the limit of {MAX_STEPS} ops, with all calls inlined")));
+        if origin.0 as usize > FREE_STEPS && origin.0 as usize > self.max_steps() {
+            return self
+                .stop(op.error(format_args!("is past the limit of {} ops, with all calls inlined", self.max_steps())));
         }
         let rule = rules::rule(kind);
         let causes = self.failed_inputs(op, rule);
