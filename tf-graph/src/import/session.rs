@@ -1,7 +1,7 @@
 //! Writes a graph as it is, in the `tf_executor` dialect.
 
 use tf_dialect::prelude::*;
-use tf_dialect::types::{control, token};
+use tf_dialect::types::{control, refine, token};
 
 use super::graph::{Graph, NodeId, Port};
 
@@ -48,7 +48,12 @@ pub fn write(graph: &Graph, body: Block) -> Result<Vec<Value>> {
             }
         };
         let attrs = node.attrs.iter().copied().filter(|entry| entry.0 != "T" && entry.0 != "N");
-        let op = b.op(kind).operands(inputs).operands(controls).results(node.outputs.iter().copied());
+        // Shape inference stops at these nodes, so what they merely pass on takes its type here.
+        let passed = inputs.first().filter(|_| kind != Kind::ExecMerge).map(|input| input.ty());
+        let refined = |&ty: &Type| {
+            passed.filter(|_| !ty.is_ref()).and_then(|passed| refine(ty, passed.without_ref())).unwrap_or(ty)
+        };
+        let op = b.op(kind).operands(inputs).operands(controls).results(node.outputs.iter().map(refined));
         ops[id] = Some(op.result(control()).attrs(attrs).build());
     }
     let results: Vec<Value> = graph.results.iter().map(|port| value(&ops, port)).collect();

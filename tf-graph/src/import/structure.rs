@@ -77,14 +77,14 @@ impl Writer<'_> {
             for &(_, id) in stage {
                 match self.contexts.roles[id] {
                     Role::Plain => self.plain(b, id)?,
-                    Role::Forward(position) => self.forward(b, id, position),
+                    Role::Forward(position) => self.forward(b, id, position)?,
                     Role::Exit { from } if loops_done.insert(from) => self.while_loop(b, from)?,
                     Role::Exit { .. } | Role::Join { .. } | Role::LoopVariable => {}
                 }
                 self.written[id] = true;
             }
         }
-        Ok(results.iter().map(|&port| self.value(port)).collect())
+        results.iter().map(|&port| self.value(port)).collect()
     }
 
     /// The needed nodes that are directly in a context, in order, each with its stage: the most conditionals on a
@@ -160,14 +160,15 @@ impl Writer<'_> {
         inputs.filter_map(|(position, &port)| Some((position, port, self.contexts.of_port(port)?)))
     }
 
-    fn value(&self, port: Port) -> Value {
-        self.values[port.node][port.index]
+    fn value(&self, port: Port) -> Result<Value> {
+        let unavailable = || self.graph.nodes[port.node].error("is used where its branch or loop gives it no value");
+        self.values[port.node].get(port.index).copied().ok_or_else(unavailable)
     }
 
     fn plain(&mut self, b: Builder, id: NodeId) -> Result<()> {
         let node = &self.graph.nodes[id];
         if id >= self.graph.num_parameters && !matches!(node.kind, Kind::NoOp | Kind::ControlTrigger) {
-            let op = node.build(b, node.inputs.iter().map(|&port| self.value(port)));
+            let op = node.build(b, node.inputs.iter().map(|&port| self.value(port)).collect::<Result<Few<_>>>()?);
             ensure!(!self.written[id] || !effects::may_write(op), op, "has effects, and two conditionals or two parts of a loop use its result";
                 "export the model with tf.compat.v1.enable_control_flow_v2()");
             self.values[id] = op.results().collect();
@@ -175,12 +176,13 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn forward(&mut self, b: Builder, id: NodeId, position: usize) {
+    fn forward(&mut self, b: Builder, id: NodeId, position: usize) -> Result<()> {
         let node = &self.graph.nodes[id];
-        self.values[id] = Few::from_elem(self.value(node.inputs[position]), node.outputs.len());
+        self.values[id] = Few::from_elem(self.value(node.inputs[position])?, node.outputs.len());
         if node.plain_kind() == Kind::Merge {
             self.values[id][1] = b.at(node.loc).scalar(DType::I32, position as i64);
         }
+        Ok(())
     }
 
     fn conditional(&mut self, b: Builder, selector: Port, count: usize, merges: &[NodeId]) -> Result<()> {
@@ -188,7 +190,7 @@ impl Writer<'_> {
         let first = &graph.nodes[merges[0]];
         let b = b.at(first.loc);
         let is_if = graph.ty(selector).dtype() == DType::Bool;
-        let selector = self.value(selector);
+        let selector = self.value(selector)?;
         let with_index: Vec<bool> = merges.iter().map(|&id| contexts.uses_merge_index.contains(&id)).collect();
         let mut branches = Vec::new();
         for branch in 0..count {
@@ -237,7 +239,7 @@ impl Writer<'_> {
                 variable,
                 "starts an iteration, and its second output is used"
             );
-            starts.push(self.value(start.inputs[0]));
+            starts.push(self.value(start.inputs[0])?);
             nexts.push(variable.inputs[next]);
         }
         let types = || starts.iter().map(|start| start.dtype().unranked());
