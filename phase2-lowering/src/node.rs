@@ -175,6 +175,9 @@ impl<'a> Node<'a> {
     fn not_constant(self, index: usize, reason: &NotConstant) -> Fault {
         let source = reason.chain.last().and_then(|&(_, origin)| self.walk.op_of(origin));
         let (why, help) = match reason.obstacle {
+            Obstacle::RunTimeData if self.kind() == Kind::Where => {
+                ("depends on run-time data", "use a form with a static shape, such as tf.where(mask, x, y)")
+            }
             Obstacle::RunTimeData => (
                 "depends on run-time data",
                 "compute it from constants and shapes alone, or make the input it comes from a constant",

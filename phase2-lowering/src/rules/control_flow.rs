@@ -5,7 +5,7 @@ use ir::Attr;
 
 family! { "control flow":
     Call => Structure(|op| call(op, "callee")),
-    PartitionedCall | StatefulPartitionedCall | LegacyCall => Structure(|op| call(op, "f")),
+    PartitionedCall | StatefulPartitionedCall | LegacyCall | BatchFunction => Structure(|op| call(op, "f")),
     ClusterFunc | LaunchFunc => Structure(|op| call(op, "func")),
     XlaLaunch => Structure(|op| call(op, "function")),
     Cluster | Launch => Structure(|op| op.walk.run(region(op, 0)?, &[])),

@@ -11,6 +11,7 @@ family! { "neural networks":
     FusedBatchNorm | FusedBatchNormV2 | FusedBatchNormV3 => Many(batch_norm),
     _FusedBatchNormEx => Many(batch_norm_with_activation),
     FusedBatchNormGrad | FusedBatchNormGradV2 | FusedBatchNormGradV3 => Many(batch_norm_gradient),
+    BatchNormWithGlobalNormalization => One(global_batch_norm),
     LRN => One(local_response),
     LRNGrad => One(local_response_gradient),
 }
@@ -93,6 +94,12 @@ fn batch_norm_with_activation(op: Node) -> Result<Vec<Value>> {
         name => super::elementwise::unary_named(y, name)?,
     };
     Ok(results)
+}
+
+fn global_batch_norm(op: Node) -> Result<Value> {
+    let [x, average, variance, offset, scale] = op.inputs()?;
+    let precision = (variance + op.float_attr("variance_epsilon")?).rsqrt();
+    Ok((x - average) * if op.flag("scale_after_normalization") { precision * scale } else { precision } + offset)
 }
 
 fn batch_norm_gradient(op: Node) -> Result<Vec<Value>> {

@@ -1,7 +1,7 @@
 //! Sorting and searching.
 
 use super::prelude::*;
-use hlo::{Direction, Order};
+use hlo::{Direction, Order, Scalar};
 use ir::Attr;
 
 family! { "sorting and searching":
@@ -16,6 +16,8 @@ family! { "sorting and searching":
     UpperBound => One(|op| search_sorted(op, Direction::Le)),
     Bucketize => One(bucketize),
     ListDiff => Many(list_diff),
+    Unique | UniqueV2 | UniqueWithCounts | UniqueWithCountsV2 => Many(unique),
+    Where => One(true_positions),
 }
 
 /// `values` must not be empty.
@@ -80,13 +82,40 @@ fn bucketize(op: Node) -> Result<Value> {
     Ok((!x.expand(&[x.rank()]).lt(op.b.vector(x.element(), &boundaries))).convert(S32).sum(&[x.rank()]))
 }
 
-/// The results' size depends on both lists, which must therefore be constant.
+/// Equal for equal numbers, so for both zeros of a float. NaN has none.
+fn key(scalar: Scalar) -> Option<(i128, [u64; 2])> {
+    let z = scalar.complex();
+    (!z.is_nan()).then(|| (scalar.int(), [z.re, z.im].map(|part| (part + 0.0).to_bits())))
+}
+
+// The shapes of the remaining ops' results depend on their operands, which must therefore be constant.
+
 fn list_diff(op: Node) -> Result<Vec<Value>> {
-    // Adding zero makes the two zeros of a float one key.
-    let key = |scalar: hlo::Scalar| (scalar.int(), (scalar.float() + 0.0).to_bits());
-    let removed: ir::Set<_> = op.constant(1)?.scalars().filter(|scalar| !scalar.float().is_nan()).map(key).collect();
-    let kept =
-        op.constant(0)?.scalars().positions(|scalar| !removed.contains(&key(scalar))).map(|i| i as i64).collect_vec();
+    let removed: ir::Set<_> = op.constant(1)?.scalars().filter_map(key).collect();
+    let kept = op.constant(0)?.scalars().positions(|x| key(x).is_none_or(|key| !removed.contains(&key))).map(|i| i as i64).collect_vec();
     let positions = op.b.vector(op.result_element(1)?, &kept);
     Ok(vec![op.ranked(0, 1..=1)?.take(positions, 0, 0), positions])
+}
+
+fn unique(op: Node) -> Result<Vec<Value>> {
+    let (x, values, index) = (op.ranked(0, 1..=1)?, op.constant(0)?, op.result_element(1)?);
+    let (mut groups, mut firsts, mut counts, mut members) = (ir::Map::default(), vec![], vec![], vec![]);
+    for (position, value) in (0i64..).zip(values.scalars()) {
+        let group = key(value).map_or(firsts.len(), |key| *groups.entry(key).or_insert(firsts.len()));
+        if group == firsts.len() {
+            firsts.push(position);
+            counts.push(0i64);
+        }
+        counts[group] += 1;
+        members.push(group as i64);
+    }
+    let results = [x.take(op.b.vector(S32, &firsts), 0, 0), op.b.vector(index, &members), op.b.vector(index, &counts)];
+    Ok(results.into_iter().take(op.op.num_results()).collect())
+}
+
+fn true_positions(op: Node) -> Result<Value> {
+    let (mask, rank) = (op.constant(0)?, op.input(0)?.rank());
+    let flat = mask.scalars().positions(|x| x.complex() != 0.0.into()).map(|i| i as i64).collect_vec();
+    let strides = (0..rank).map(|axis| mask.dims()[axis + 1..].iter().product::<i64>()).collect_vec();
+    Ok(op.b.vector(S64, &flat).expand(&[1]) / op.b.vector(S64, &strides) % op.b.vector(S64, mask.dims()))
 }

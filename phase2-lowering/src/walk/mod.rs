@@ -254,10 +254,7 @@ fn must_run(op: Op, rule: Option<Rule>) -> bool {
 fn unsupported(op: Op) -> Error {
     use Kind::*;
     let (why, help) = match op.kind() {
-        Where | Unique | UniqueV2 | UniqueWithCounts | UniqueWithCountsV2 | DynamicPartition | NonMaxSuppressionV3 => (
-            "has a result whose shape depends on data",
-            "use a form with a static shape, such as a mask with tf.where(mask, x, y)",
-        ),
+        NonMaxSuppressionV3 => ("has a result whose shape depends on data", "use tf.image.non_max_suppression_padded"),
         ExecSwitch | ExecSwitchN | ExecMerge | ExecEnter | ExecExit | NextIterationSource | NextIterationSink
         | ExecLoopCond => (
             "is V1 control flow",
