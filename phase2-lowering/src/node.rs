@@ -12,6 +12,8 @@ use tf_dialect::{Kind, TfOp, TfType, semantics};
 
 /// The most elements of a constant operand, and of anything it is computed from.
 const MAX_CONSTANT_ELEMENTS: usize = 1 << 20;
+/// The same, where knowing the value is merely better.
+const MAX_OPTIONAL_ELEMENTS: usize = 1 << 17;
 /// The most nodes that an error shows on the way to what is not constant.
 const MAX_CHAIN_NOTES: usize = 8;
 
@@ -107,9 +109,9 @@ impl<'a> Node<'a> {
     /// An operand's value, if it is constant and small.
     pub fn try_constant(self, value: Value<'a>) -> Option<Literal> {
         value
-            .evaluate(MAX_CONSTANT_ELEMENTS)
+            .evaluate(MAX_OPTIONAL_ELEMENTS)
             .ok()
-            .filter(|literal| literal.size() <= MAX_CONSTANT_ELEMENTS && literal.element().has_scalars())
+            .filter(|literal| literal.size() <= MAX_OPTIONAL_ELEMENTS && literal.element().has_scalars())
     }
 
     pub fn constant(self, index: usize) -> Result<Literal> {

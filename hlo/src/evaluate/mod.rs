@@ -16,7 +16,7 @@ use std::rc::Rc;
 /// Bounds the work of one request, as a multiple of its limit on a tensor's elements.
 const WORK_PER_ELEMENT: usize = 64;
 /// What starting an instruction costs, in elements.
-const WORK_PER_INSTRUCTION: usize = 16;
+const WORK_PER_INSTRUCTION: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
@@ -40,8 +40,15 @@ pub struct NotConstant {
 pub(crate) struct Known {
     values: FxHashMap<Id, Literal>,
     loop_slices: FxHashMap<Id, Rc<loops::Slice>>,
-    /// Values that cannot be computed under any limit, each with the operand to blame.
-    blocked: FxHashMap<Id, (Obstacle, Option<Id>)>,
+    blocked: FxHashMap<Id, Blocked>,
+}
+
+struct Blocked {
+    obstacle: Obstacle,
+    /// The operand that the obstacle lies behind, unless it is the value's own instruction.
+    blamed: Option<Id>,
+    /// A request with a higher limit than this may still succeed.
+    max_elements: usize,
 }
 
 pub(crate) struct Evaluator<'a> {
@@ -73,7 +80,7 @@ impl<'a> Evaluator<'a> {
 
     pub fn value(&mut self, id: Id) -> Result<Literal, NotConstant> {
         self.demand(id).map_err(|obstacle| {
-            let chain = std::iter::successors(Some(id), |id| self.known.blocked.get(id)?.1);
+            let chain = std::iter::successors(Some(id), |id| self.known.blocked.get(id)?.blamed);
             NotConstant { obstacle, chain: chain.take(MAX_CHAIN).map(|id| (id, self.graph[id].origin)).collect() }
         })
     }
@@ -109,8 +116,13 @@ impl<'a> Evaluator<'a> {
             match (self.lookup(next), path.last_mut()) {
                 (Some(literal), None) => return Ok(literal),
                 (Some(literal), Some((_, operands))) => operands.push(literal),
-                (None, _) => match self.known.blocked.get(&next).filter(|_| self.frame(next).is_none()) {
-                    Some(&(obstacle, _)) => return Err(self.block(&path, Some(next), obstacle)),
+                (None, _) => match self
+                    .known
+                    .blocked
+                    .get(&next)
+                    .filter(|blocked| self.max_elements <= blocked.max_elements && self.frame(next).is_none())
+                {
+                    Some(&Blocked { obstacle, .. }) => return Err(self.block(&path, Some(next), obstacle)),
                     None => path.push((next, vec![])),
                 },
             }
@@ -138,8 +150,9 @@ impl<'a> Evaluator<'a> {
 
     fn block(&mut self, path: &[(Id, Vec<Literal>)], mut blamed: Option<Id>, obstacle: Obstacle) -> Obstacle {
         for &(id, _) in path.iter().rev() {
-            if obstacle != Obstacle::TooLarge && self.frame(id).is_none() {
-                self.known.blocked.insert(id, (obstacle, blamed));
+            if self.frame(id).is_none() {
+                let max_elements = if obstacle == Obstacle::TooLarge { self.max_elements } else { usize::MAX };
+                self.known.blocked.insert(id, Blocked { obstacle, blamed, max_elements });
             }
             blamed = Some(id);
         }

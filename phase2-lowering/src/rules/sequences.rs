@@ -78,12 +78,17 @@ impl<'a> List<'a> {
     }
 
     pub fn static_length(self) -> Result<i64> {
-        match self.length {
-            Length::Static(length) => Ok(length),
-            Length::Dynamic(_) => refuse!(
-                "has a result whose shape depends on a list's length at run time; reserve the list at a fixed length"
-            ),
-        }
+        /// Enough to count some hundred thousand iterations.
+        const EFFORT: usize = 1 << 20;
+        let known = match self.length {
+            Length::Static(length) => Some(length),
+            Length::Dynamic(length) => length.evaluate(EFFORT).ok().map(|length| length.get(0).int() as i64),
+        };
+        known.ok_or_else(|| {
+            "needs a list's length at compile time, but it depends on data; reserve the list at a fixed length"
+                .to_owned()
+                .into()
+        })
     }
 
     /// The list cut, or extended with zeros, to a length.
@@ -106,7 +111,7 @@ impl<'a> List<'a> {
             require!(!may_extend, "may extend a list by a position known only at run time; give the list a fixed size");
             return Ok(self);
         };
-        let length = self.static_length().unwrap_or(self.slots);
+        let length = if let Length::Static(length) = self.length { length } else { self.slots };
         match known.ints().into_iter().minmax().into_option() {
             Some((0.., last)) if last >= length && may_extend => self.resized(last + 1),
             Some((first, last)) if first < 0 || last >= length => {

@@ -16,7 +16,7 @@ family! { "sorting and searching":
     UpperBound => One(|op| search_sorted(op, Direction::Le)),
     Bucketize => One(bucketize),
     ListDiff => Many(list_diff),
-    Unique | UniqueV2 | UniqueWithCounts | UniqueWithCountsV2 => Many(unique),
+    Unique | UniqueV2 => Many(unique),
     Where => One(true_positions),
 }
 
@@ -92,25 +92,25 @@ fn key(scalar: Scalar) -> Option<(i128, [u64; 2])> {
 
 fn list_diff(op: Node) -> Result<Vec<Value>> {
     let removed: ir::Set<_> = op.constant(1)?.scalars().filter_map(key).collect();
-    let kept = op.constant(0)?.scalars().positions(|x| key(x).is_none_or(|key| !removed.contains(&key))).map(|i| i as i64).collect_vec();
+    let kept = op
+        .constant(0)?
+        .scalars()
+        .positions(|x| key(x).is_none_or(|key| !removed.contains(&key)))
+        .map(|i| i as i64)
+        .collect_vec();
     let positions = op.b.vector(op.result_element(1)?, &kept);
     Ok(vec![op.ranked(0, 1..=1)?.take(positions, 0, 0), positions])
 }
 
 fn unique(op: Node) -> Result<Vec<Value>> {
     let (x, values, index) = (op.ranked(0, 1..=1)?, op.constant(0)?, op.result_element(1)?);
-    let (mut groups, mut firsts, mut counts, mut members) = (ir::Map::default(), vec![], vec![], vec![]);
+    let (mut groups, mut firsts, mut members) = (ir::Map::default(), vec![], vec![]);
     for (position, value) in (0i64..).zip(values.scalars()) {
         let group = key(value).map_or(firsts.len(), |key| *groups.entry(key).or_insert(firsts.len()));
-        if group == firsts.len() {
-            firsts.push(position);
-            counts.push(0i64);
-        }
-        counts[group] += 1;
+        firsts.extend((group == firsts.len()).then_some(position));
         members.push(group as i64);
     }
-    let results = [x.take(op.b.vector(S32, &firsts), 0, 0), op.b.vector(index, &members), op.b.vector(index, &counts)];
-    Ok(results.into_iter().take(op.op.num_results()).collect())
+    Ok(vec![x.take(op.b.vector(S32, &firsts), 0, 0), op.b.vector(index, &members)])
 }
 
 fn true_positions(op: Node) -> Result<Value> {
