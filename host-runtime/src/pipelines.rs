@@ -19,6 +19,7 @@ pub(crate) const AFTER_TPU_REWRITE: Pass = Pass::pipeline(
     "Makes a host program with TPUExecute ops efficient",
     &[
         symbol_dce::PASS,
+        tpu_rewrite::NOTHING_PARTITIONED,
         // Compiles once, not once for each replica.
         hoist_invariants::PASS,
         program_key::PASS,

@@ -50,6 +50,7 @@ pub const FORM: Pass = Pass::pipeline(
         outside::expand_head::PASS,
         embedding::enqueue_mode::PASS,
         host_runtime::LAUNCHES_TO_DEVICES.with("legacy-graph-export=true"),
+        outside::mark::IN_HOST_CALLS,
         // From here on a cluster holds all its ops, so that passes need not look through calls.
         to_regions::PASS,
         inline::PASS,

@@ -3,6 +3,7 @@
 mod compile;
 mod execute;
 pub mod program_key;
+mod status;
 mod tiles;
 pub mod tpu_rewrite;
 pub mod xla_rewrite;

@@ -12,8 +12,8 @@ use tf_dialect::prelude::*;
 use tpu_metadata::{Core, DeviceName, Devices, Placement, TpuCluster, aliases, check_compile_attrs};
 
 use super::compile::{self, Compilation};
-use super::execute;
 use super::tiles::Tiler;
+use super::{execute, status};
 
 const TEXT_METADATA: &str = "tpu-compile-metadata-debug";
 const ND_OPS: &str = "use-xla-nd-ops";
@@ -24,6 +24,19 @@ pub const PASS: Pass = Pass::module_with_options(
     &[TEXT_METADATA, ND_OPS],
     |module, options| run(module, options).map(drop),
 );
+
+/// The runtime has no kernels for the partitioned ops, so the rewrite must have taken all that are used.
+pub const NOTHING_PARTITIONED: Pass =
+    Pass::per_function("verify-nothing-partitioned", "Checks that no partitioned value is left on the host", |func| {
+        let left = func.find_all(|op| matches!(op.kind(), Kind::TPUPartitionedInputV2 | Kind::TPUPartitionedOutputV2));
+        left.into_iter().rev().try_for_each(|op| match op.users().first() {
+            None => Ok(op.erase()),
+            Some(user) => Err(op
+                .error("is used on the host, which has only the parts of a partitioned value")
+                .note(user.loc(), "the use is here")
+                .help("connect it directly to a TPU computation that has use_spmd_for_xla_partitioning")),
+        })
+    });
 
 /// A cluster after the rewrite.
 pub struct Rewritten {
@@ -98,6 +111,7 @@ fn rewrite(cluster: &TpuCluster, compilation: &Compilation, statuses: &[Op], til
         replicate.set_attr("devices", alias_table(&cluster.placement));
     }
     let siblings = execute::Siblings::take_from_around(call)?;
+    statuses.iter().try_for_each(|&asked| status::move_users_after(call, asked))?;
     let (compile, keys) = compile::emit(cluster, compilation, statuses);
     for placeholder in siblings.ops_of(Kind::_XlaCompileMlirPlaceholderProgramKey) {
         placeholder.replace_with([keys[0]]);

@@ -13,6 +13,7 @@ use tf_dialect::prelude::*;
 use tf_dialect::views::Launch;
 use tf_transforms::aliases::{Aliases, HandleId, Passthroughs};
 
+use super::colocate_composite::is_composite;
 use crate::edit::{launch_of, launched, with_results};
 
 pub const PASS: Pass =
@@ -124,7 +125,11 @@ impl Context {
             if execution.variables.contains_key(&handle) {
                 return execution.variables.clear();
             }
-            let is_local = is_replicated || self.device_of(handle) == Some(execution.launch.device());
+            // A packed variable has a part on each core.
+            let is_local = is_replicated
+                || self
+                    .device_of(handle)
+                    .is_some_and(|device| device == execution.launch.device() || is_composite(device));
             // The runtime locks each variable that it is given, so none may be given twice.
             if is_local && !taken.overlaps(&self.aliases, handle) {
                 taken.add(&self.aliases, handle);

@@ -36,7 +36,9 @@ pub fn outline_as_call(b: Builder, ops: &[Op], call_kind: Kind, name: &str) -> (
 /// The call, which names nothing yet, and its function, which is in no module yet.
 fn outline(op: Op, call_kind: Kind) -> (Op, Func) {
     let (captured, body) = (op.captured_values(), op.body());
-    op.remap_operands(&captured.iter().map(|&value| (value, body.add_arg(value.ty()))).collect());
+    let arguments: Mapping = captured.iter().map(|&value| (value, body.add_arg(value.ty()))).collect();
+    // Backwards, so that an argument lists its earliest use first, and takes the first of two sharding annotations.
+    body.ops().rev().for_each(|inner| inner.remap_operands(&arguments));
     let returned = body.terminator();
     Builder::before(returned).effect(Kind::Return, returned.operands());
     returned.erase();

@@ -4,6 +4,7 @@
 use tf_dialect::prelude::*;
 use tf_transforms::side_effects::ModuleEffects;
 
+use super::on_cores::{comes_from_cores, returned_to_cores};
 use super::{PER_CORE, clusters_with_marks, is_marked, needs_only, unmark};
 use crate::edit::{retain_yielded, with_results, wrap};
 
@@ -27,11 +28,14 @@ fn run(module: Module) -> Result<()> {
                 );
                 let head = Vec::from_iter(head);
                 launch_on_host(Builder::before(cluster), cluster, &head)?;
+                let for_cores = returned_to_cores(cluster);
                 let feeds_only = |op: Op, tail: &IndexSet<Op>| {
-                    op.users()
-                        .into_iter()
-                        .filter_map(|user| user.ancestor_in(op.block()))
-                        .all(|user| user.is(Kind::DeviceReturn) || tail.contains(&user))
+                    !op.results().any(|result| for_cores.contains(&result))
+                        && op
+                            .users()
+                            .into_iter()
+                            .filter_map(|user| user.ancestor_in(op.block()))
+                            .all(|user| user.is(Kind::DeviceReturn) || tail.contains(&user))
                 };
                 let tail =
                     movable(cluster.body().ops_without_terminator().rev(), |op| effects.successors(op), feeds_only);
@@ -84,19 +88,23 @@ fn launch_on_host(b: Builder, cluster: Op, ops: &[Op]) -> Result<()> {
 /// `tail` is in reverse order. Returns the cluster, which is a new op.
 fn extract_tail(cluster: Op, tail: IndexSet<Op>) -> Result<Op> {
     let terminator = cluster.body().terminator();
+    let is_on_device = |value: Value| value.is_defined_in(cluster) || comes_from_cores(value);
     let mut returned: IndexSet<Value> = terminator.operands().collect();
     for op in &tail {
-        returned
-            .extend(op.captured_values().into_iter().chain(op.operands()).filter(|value| value.is_defined_in(cluster)));
+        returned.extend(op.captured_values().into_iter().chain(op.operands()).filter(|&value| is_on_device(value)));
     }
     returned.retain(|value| value.def().is_none_or(|def| !tail.contains(&def)));
     cluster.results().zip(terminator.operands()).for_each(|(outer, inner)| outer.replace_all_uses(inner));
     terminator.set_operands(returned.iter().copied());
     let cluster = with_results(cluster, |_| false, returned.iter().map(|value| value.ty()));
     launch_on_host(Builder::after(cluster), cluster, &Vec::from_iter(tail.into_iter().rev()))?;
-    for (inner, outer) in returned.into_iter().zip(cluster.results()).filter(|(inner, _)| inner.is_defined_in(cluster))
-    {
-        inner.replace_uses_if(outer, |each| !cluster.contains(each.op));
+    let follows = |user: Op| user.ancestor_in(cluster.block()).is_some_and(|user| cluster.is_before(user));
+    for (inner, outer) in returned.into_iter().zip(cluster.results()) {
+        if inner.is_defined_in(cluster) {
+            inner.replace_uses_if(outer, |each| !cluster.contains(each.op));
+        } else if comes_from_cores(inner) {
+            inner.replace_uses_if(outer, |each| follows(each.op));
+        }
     }
     Ok(cluster)
 }
@@ -104,13 +112,10 @@ fn extract_tail(cluster: Op, tail: IndexSet<Op>) -> Result<Op> {
 /// A value that the cluster only passes through need not visit the device.
 fn forward_host_results(cluster: Op) {
     let returned: Vec<Value> = cluster.body().terminator().operands().collect();
-    // A partitioned value exists only on the cores.
-    let is_partitioned = |value: Value| value.def_of(Kind::TPUPartitionedInputV2).is_some();
-    let feeds_cores = |result: Value| result.users().iter().any(|user| user.is(Kind::TPUPartitionedOutputV2));
-    let stays =
-        |(outer, &inner): (Value, &Value)| inner.is_defined_in(cluster) || is_partitioned(inner) || feeds_cores(outer);
-    let kept: Vec<bool> = cluster.results().zip(&returned).map(stays).collect();
-    if kept.len() == cluster.num_results() && kept.len() == returned.len() {
+    let for_cores = returned_to_cores(cluster);
+    let stays = |&inner: &Value| inner.is_defined_in(cluster) || comes_from_cores(inner) || for_cores.contains(&inner);
+    let kept: Vec<bool> = returned.iter().map(stays).collect();
+    if kept.len() == cluster.num_results() {
         cluster
             .results()
             .filter(|outer| !kept[outer.index()])

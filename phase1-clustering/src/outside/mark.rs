@@ -3,6 +3,7 @@
 use std::fmt;
 
 use tf_dialect::prelude::*;
+use tf_transforms::calls::functions_reached_from;
 
 use super::{is_for_host, is_marked};
 use crate::form::SOFT_PLACEMENT;
@@ -11,6 +12,13 @@ pub const PASS: Pass = Pass::per_function(
     "tf-mark-ops-for-outside-compilation",
     "Marks the ops of clusters that must run on the host",
     run,
+);
+
+/// Runs before inlining, which drops a call's mark.
+pub const IN_HOST_CALLS: Pass = Pass::module(
+    "mark-ops-in-host-calls",
+    "Marks what XLA cannot compile in the functions that are called under outside compilation",
+    in_host_calls,
 );
 
 /// The start of the name of a mark that the user did not make.
@@ -70,6 +78,20 @@ fn run(func: Func) -> Result<()> {
             .into_iter()
             .filter(|op| op.ancestors().any(is_marked))
             .for_each(|op| _ = op.remove_attr(names::OUTSIDE_COMPILATION));
+    }
+    Ok(())
+}
+
+fn in_host_calls(module: Module) -> Result<()> {
+    let calls =
+        ir::par_map(&module.funcs(), |func| Ok(func.find_all(|op| op.kind().has(Traits::CALL) && is_marked(op))))?;
+    let symbols = SymbolTable::new(module);
+    for call in calls.into_iter().flatten() {
+        let mark = call.required(names::OUTSIDE_COMPILATION, Some)?;
+        for func in functions_reached_from(&symbols, call) {
+            let stuck = func.find_all(|op| !op.is(Kind::Const) && why_not_compilable(op).is_some());
+            stuck.into_iter().for_each(|op| op.set_attr(names::OUTSIDE_COMPILATION, mark));
+        }
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ pub mod extract;
 pub mod head_and_tail;
 pub mod mark;
 pub mod merge_ifs;
+mod on_cores;
 
 use tf_dialect::prelude::*;
 
@@ -28,9 +29,12 @@ fn clusters_with_marks(func: Func) -> Vec<Op> {
     func.find_all(|op| op.is(Kind::Cluster) && op.find(is_marked).is_some())
 }
 
-/// Whether all that `op` uses is made outside `cluster`, by `op` itself, or by one of `head`.
+/// Whether all that `op` uses is made by the host program, by `op` itself, or by one of `head`.
 fn needs_only(op: Op, cluster: Op, head: &IndexSet<Op>) -> bool {
-    let on_device = |value: Value| value.def().is_some_and(|def| def.parent() == Some(cluster) && !head.contains(&def));
+    let on_device = |value: Value| {
+        value.def().is_some_and(|def| def.parent() == Some(cluster) && !head.contains(&def))
+            || (!value.is_resource() && on_cores::comes_from_cores(value))
+    };
     op.find(|inner| inner.operands().any(on_device)).is_none()
 }
 

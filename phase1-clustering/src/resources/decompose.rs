@@ -52,6 +52,7 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
     if matches!(kind, Kind::ReadVariableOp | Kind::AssignVariableOp)
         || op.operand_segments().is_none()
         || op.result_segments().is_none()
+        || is_shared_host_update(op)
     {
         return Ok(());
     }
@@ -60,8 +61,9 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
         op.operands().filter(|operand| !operand.is_resource()).map(TfType::dtype).next().unwrap_or(DType::Invalid);
     let update = &Update::new(op, dtype, constants);
     let handle = op.operand(0);
-    let read =
-        |dtype: DType| update.emit(b.op(Kind::ReadVariableOp).operand(handle).result(variable_type(handle, dtype)));
+    let read = |dtype: DType| b.simple(Kind::ReadVariableOp, [handle], variable_type(handle, dtype));
+    // A look-up stays on the host, so that the table need not be sent. An update goes where its variable is lifted.
+    let mark = || attrs_named(op, &[names::OUTSIDE_COMPILATION]);
     let results = match (kind, scatter_of(kind)) {
         (Kind::AssignAddVariableOp, _) => {
             update.write(0, update.read(0) + update.operand(1));
@@ -76,10 +78,11 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
             let axis = if batch < 0 { op.operand(1).ty().rank().map(|rank| batch + rank as i64) } else { Some(batch) };
             let Some(axis) = axis else { return Ok(()) };
             let gather = b.op(Kind::GatherV2).operands([whole, op.operand(1), update.scalar(DType::I64, axis as f64)]);
-            Some(gather.attr("batch_dims", axis).results(op.result_types()).value())
+            Some(gather.attr("batch_dims", axis).attrs(mark()).results(op.result_types()).value())
         }
         (Kind::ResourceGatherNd, _) => {
-            Some(b.simple(Kind::GatherNd, [read(op.result(0).dtype()), op.operand(1)], op.result(0).ty()))
+            let whole = read(op.result(0).dtype());
+            Some(b.op(Kind::GatherNd).operands([whole, op.operand(1)]).attrs(mark()).results(op.result_types()).value())
         }
         (Kind::VariableShape, _) if handle.subtype().is_some() => {
             Some(b.simple(Kind::Shape, [read(dtype)], op.result(0).ty()))
@@ -123,15 +126,21 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
             None => return Ok(()),
         },
     };
-    // What replaces an op that was to run on the host runs there too.
-    if let Some((mark, first)) = op.attr(names::OUTSIDE_COMPILATION).zip(update.first_new.get()) {
-        let computes = |new: &Op| !matches!(new.kind(), Kind::ReadVariableOp | Kind::AssignVariableOp);
-        crate::order::ops_between(first, op)
-            .filter(computes)
-            .for_each(|new| new.set_attr(names::OUTSIDE_COMPILATION, mark));
-    }
     op.replace_with(results);
     Ok(())
+}
+
+/// Whether `op` updates, on the host, a variable that all replicas share and that the device never touches.
+/// It stays whole, so that no replica's update is lost.
+fn is_shared_host_update(op: Op) -> bool {
+    let on_host = |op: Op| op.has_attr(names::OUTSIDE_COMPILATION);
+    let is_shared = |replicate: Op| {
+        op.operands().filter(|operand| operand.is_resource()).all(|handle| {
+            !handle.is_defined_in(replicate)
+                && handle.users().into_iter().all(|user| on_host(user) || !replicate.contains(user))
+        })
+    };
+    op.num_results() == 0 && on_host(op) && op.enclosing(Kind::Replicate).is_some_and(is_shared)
 }
 
 /// The scatter on a tensor that does what one on a variable does, and whether the latter's indices name whole rows.

@@ -17,7 +17,8 @@ pub const PASS: Pass =
 const LAYOUT: [&str; 2] = [names::XLA_SHARDING, "partition_dims"];
 
 fn run(func: Func) -> Result<()> {
-    for cluster in func.ops_of(Kind::ClusterFunc).into_iter().filter(|cluster| cluster.flag(names::USE_SPMD)) {
+    let clusters = func.find_all(|op| op.is(Kind::ClusterFunc) && op.flag(names::USE_SPMD));
+    for &cluster in &clusters {
         let outer = cluster.parent().filter(|parent| parent.is(Kind::ParallelExecute)).unwrap_or(cluster);
         let mut variables = Vec::new();
         for write in outer.results().filter_map(only_assignment) {
@@ -29,16 +30,33 @@ fn run(func: Func) -> Result<()> {
         for read in
             cluster.operands().filter_map(|operand| operand.def_of(Kind::ReadVariableOp)).collect::<IndexSet<Op>>()
         {
-            if let Some(variable) =
-                partitioned_variable(read).filter(|_| read.users().into_iter().all(|user| outer.contains(user)))
-            {
+            if let Some(variable) = partitioned_variable(read) {
                 partition_read(func, cluster, read, variable)?;
                 variables.push(variable);
             }
         }
         variables.into_iter().filter(|variable| variable.is_unused()).for_each(Op::erase);
     }
+    if !clusters.is_empty() {
+        func.ops_of(Kind::ReadVariableOp).into_iter().for_each(read_first_copy);
+    }
     Ok(())
+}
+
+/// Lets a read that only the host uses take the first core's copy.
+fn read_first_copy(read: Op) {
+    let for_host = || read.users().iter().all(|user| !user.is(Kind::ClusterFunc));
+    if let Some(variable) = partitioned_variable(read).filter(|&variable| !is_cut(variable) && for_host()) {
+        read.set_operand(0, variable.operand(0));
+        if variable.is_unused() {
+            variable.erase();
+        }
+    }
+}
+
+/// Whether the cores hold different parts of a `TPUPartitionedInputV2`, not copies.
+pub fn is_cut(variable: Op) -> bool {
+    variable.attr("partition_dims").and_then(Attr::as_ints).unwrap_or_default().iter().any(|&count| count > 1)
 }
 
 /// The partitioned input that a read or a write is of, if the types of its parts are known.
@@ -81,9 +99,7 @@ fn partition_read(func: Func, cluster: Op, read: Op, variable: Op) -> Result<()>
     // The host takes the first core's copy, which must then be the whole value.
     if let Some(host_op) = value.users().into_iter().find(|&user| user != cluster) {
         let help = "read the variable inside the cluster, and pass the host op the result";
-        let is_cut =
-            variable.attr("partition_dims").and_then(Attr::as_ints).unwrap_or_default().iter().any(|&count| count > 1);
-        ensure!(!is_cut, variable, "is cut over the cores, so {} on the host cannot read it", host_op.name(); "{help}");
+        ensure!(!is_cut(variable), variable, "is cut over the cores, so {} on the host cannot read it", host_op.name(); "{help}");
         let handle = variable.operand(0);
         let device = func.arg_attr(handle.index(), names::ARG_DEVICE).filter(|_| handle.arg_of() == Some(func.body()));
         let is_composite = device.and_then(Attr::as_str).is_some_and(|device| device.contains("COMPOSITE"));

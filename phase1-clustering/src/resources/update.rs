@@ -1,6 +1,6 @@
 //! An update of variables as the optimizer formulas see it: their arithmetic makes TensorFlow ops.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use tf_dialect::prelude::*;
@@ -18,19 +18,11 @@ pub struct Update<'a> {
     /// The element type of the variables.
     dtype: DType,
     constants: &'a Constants,
-    /// The first op made, other than a constant.
-    pub first_new: Cell<Option<Op>>,
 }
 
 impl<'a> Update<'a> {
     pub fn new(op: Op, dtype: DType, constants: &'a Constants) -> Update<'a> {
-        Update { op, b: Builder::before(op), dtype, constants, first_new: Cell::new(None) }
-    }
-
-    pub fn emit(&self, new: ir::NewOp) -> Value {
-        let op = new.build();
-        self.first_new.set(self.first_new.get().or(Some(op)));
-        op.result(0)
+        Update { op, b: Builder::before(op), dtype, constants }
     }
 
     /// One copy of each constant serves a whole block.
@@ -50,14 +42,14 @@ impl<'a> Step for &'a Update<'a> {
     fn operand(&self, index: usize) -> Term<'a> {
         let value = self.op.operand(index);
         let cast = || {
-            self.emit(self.b.op(Kind::Cast).operand(value).result(value.with_dtype(self.dtype)).attr("Truncate", false))
+            self.b.op(Kind::Cast).operand(value).result(value.with_dtype(self.dtype)).attr("Truncate", false).value()
         };
         Term(self, if value.dtype() == self.dtype { value } else { cast() })
     }
 
     fn read(&self, index: usize) -> Term<'a> {
         let handle = self.op.operand(index);
-        Term(self, self.emit(self.b.op(Kind::ReadVariableOp).operand(handle).result(variable_type(handle, self.dtype))))
+        Term(self, self.b.simple(Kind::ReadVariableOp, [handle], variable_type(handle, self.dtype)))
     }
 
     fn write(&self, index: usize, value: Term<'a>) {
@@ -88,7 +80,7 @@ impl Term<'_> {
         let widest = others.iter().map(|other| other.1.ty()).fold(Some(self.1.ty()), widen);
         let ty =
             widest.map_or_else(|| dtype.unranked(), |ty| if ty.dtype() == dtype { ty } else { ty.with_dtype(dtype) });
-        Term(self.0, self.0.emit(self.0.b.op(kind).operands(operands()).result(ty)))
+        Term(self.0, self.0.b.simple(kind, operands(), ty))
     }
 }
 

@@ -3,9 +3,13 @@
 use ir::NewOp;
 use tf_dialect::prelude::*;
 
+use super::super::on_cores::returned_to_cores;
+
 pub struct Channels<'a> {
     pub cluster: Op,
     pub per_core: bool,
+    /// What the cluster must return itself, even if the host makes it.
+    pub for_cores: Set<Value>,
     next_key: &'a mut usize,
     /// Stands for the key of the compiled program, until there is one.
     program: Value,
@@ -33,7 +37,7 @@ impl<'a> Channels<'a> {
             ),
             None => Ordinal::Known(crate::hosts::device_ordinal(cluster, 0)?),
         };
-        Ok(Channels { cluster, per_core, next_key, program, ordinal })
+        Ok(Channels { cluster, per_core, for_cores: returned_to_cores(cluster), next_key, program, ordinal })
     }
 
     pub fn take_key(&mut self) -> usize {

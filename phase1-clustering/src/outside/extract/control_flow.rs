@@ -16,6 +16,7 @@ pub fn make_twins(channels: &mut Channels, root: Op) -> Result<()> {
         if channels.per_core || !matches!(op.kind(), Kind::IfRegion | Kind::CaseRegion | Kind::WhileRegion) {
             bail!(marked, "cannot run on the host from inside {}", op.name(); "put that whole op under outside compilation");
         }
+        let op = if op.is(Kind::CaseRegion) && op.num_regions() > 1 { super::cases::to_ifs(op) } else { op };
         make_twins(channels, op)?;
         make_twin(channels, op)?;
     }

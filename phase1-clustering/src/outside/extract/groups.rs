@@ -7,6 +7,7 @@
 use tf_dialect::PrintOptions;
 use tf_dialect::prelude::*;
 
+use super::super::on_cores::comes_from_cores;
 use super::super::{is_for_host, is_marked};
 use super::channels::Channels;
 use super::per_core;
@@ -71,7 +72,7 @@ impl Group {
         for &op in &self.ops {
             // The arguments of an outer loop are sent with the twin of the op between.
             let on_device = |value: Value| match value.def() {
-                Some(def) => cluster.contains(def) && !is_for_host(def),
+                Some(def) => (cluster.contains(def) && !is_for_host(def)) || comes_from_cores(value),
                 None => value.arg_of() == op.parent_block(),
             };
             let wanted = |&value: &Value| {
@@ -95,8 +96,11 @@ impl Group {
                 .filter(|user| user.ancestor_in(op.block()).is_none_or(|outer| !self.ops.contains(&outer)))
             {
                 let only_returned = user.is(Kind::DeviceReturn) && !channels.per_core;
-                if !only_returned && (!is_for_host(user) || dynamic || has_dynamic_results(user)) {
-                    found.extend(user.operands().filter(|&value| value.def() == Some(op) && can_be_sent(value)));
+                if !is_for_host(user) || dynamic || has_dynamic_results(user) {
+                    let needed = |value: &Value| !only_returned || channels.for_cores.contains(value);
+                    found.extend(
+                        user.operands().filter(|&value| value.def() == Some(op) && can_be_sent(value)).filter(needed),
+                    );
                 }
             }
         }

@@ -8,6 +8,7 @@
 //! ```
 //! Control flow around a marked op gets a twin on the host, which the device steers by sending its predicate.
 
+mod cases;
 mod channels;
 mod control_flow;
 mod groups;
