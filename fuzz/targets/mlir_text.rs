@@ -1,0 +1,16 @@
+//! What is read can be printed, and what is printed can be read.
+#![no_main]
+
+use tf_dialect::{Locations, PrintOptions, Rigor, Source};
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+    let source = Source::new(text, "fuzz");
+    _ = tf_dialect::read_flattened(source, |_| true);
+    let Ok(module) = tf_dialect::read_with(source, Rigor::LikeTensorFlow) else { return };
+    let options = PrintOptions { generic: text.len() % 4 == 0, locations: Locations::Aliased };
+    let printed = tf_dialect::print(module.op(), options);
+    if let Err(error) = tf_dialect::read_with(Source::new(&printed, "printed"), Rigor::LikeTensorFlow) {
+        // The module that is put around the ops adds a level.
+        assert!(error.to_string().contains("deep"), "{error}\n{}", printed.escape_ascii());
+    }
+});

@@ -1,0 +1,19 @@
+//! A GraphDef or a SavedModel, binary or text, that is imported gives a valid module.
+#![no_main]
+
+use std::path::Path;
+
+use bridge::ModelOptions;
+use bridge::input::{Form, load_bytes};
+use bytes::Bytes;
+
+/// The example's checkpoint is found beside this.
+const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/classifier/saved_model.pb");
+
+libfuzzer_sys::fuzz_target!(|contents: &[u8]| {
+    let mut options = ModelOptions::default();
+    options.import.form = [Form::Device, Form::Host, Form::Session][contents.len() % 3];
+    if let Ok(input) = load_bytes(Path::new(PATH), Bytes::copy_from_slice(contents), &options) {
+        tf_dialect::verify_after_passes(input.module).unwrap();
+    }
+});
