@@ -2,15 +2,22 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use bytes::Bytes;
-use ir::{Diagnostic, Loc};
+use ir::{Diagnostic, Loc, Map};
 
 /// Beyond this many, diagnostics are shown without their lines, each of which takes a search of the text.
 const MOST_QUOTED: usize = 20;
+/// One fault can be that of thousands of ops; no more than this many of them are listed.
+const MOST_ALIKE: usize = 20;
 
 /// `source` is the name and the text of the input.
-pub fn render(severity: &str, diagnostics: &[Diagnostic], source: Option<&(String, Bytes)>) -> String {
+pub fn render<'a>(severity: &str, diagnostics: &'a [Diagnostic], source: Option<&(String, Bytes)>) -> String {
     let mut out = String::new();
-    for (index, diagnostic) in diagnostics.iter().enumerate() {
+    let mut seen = Map::<_, usize>::default();
+    let is_listed = |diagnostic: &&'a Diagnostic| {
+        *seen.entry((diagnostic.op, &diagnostic.message)).and_modify(|count| *count += 1).or_insert(1) <= MOST_ALIKE
+    };
+    let listed: Vec<&Diagnostic> = diagnostics.iter().filter(is_listed).collect();
+    for (index, diagnostic) in listed.iter().enumerate() {
         let source = source.filter(|_| index < MOST_QUOTED);
         out += &entry(severity, diagnostic.loc, &diagnostic.sentence(), source);
         for (loc, note) in &diagnostic.notes {
@@ -19,6 +26,9 @@ pub fn render(severity: &str, diagnostics: &[Diagnostic], source: Option<&(Strin
         if let Some(help) = &diagnostic.help {
             out += &format!("help: {help}\n");
         }
+    }
+    if listed.len() < diagnostics.len() {
+        out += &format!("note: {} more like these are not listed\n", diagnostics.len() - listed.len());
     }
     out
 }

@@ -40,8 +40,10 @@ const ODD_ATTRS: [&str; 15] = [
 /// Damages one op, leaving each value defined before its uses.
 pub fn somewhere(rng: &mut Rng, module: Module) {
     let ops = module.find_all(|_| true);
-    let (op, other) = (pick(rng, &ops), pick(rng, &ops));
-    match rng.u8(..20) {
+    let is_frame = |op: Op| op.kind().traits().intersects(Traits::ISOLATED | Traits::TERMINATOR);
+    let [first, second, third, other] = [(); 4].map(|()| pick(rng, &ops));
+    let op = [first, second].into_iter().find(|&op| !is_frame(op)).unwrap_or(third);
+    match rng.u8(..24) {
         _ if op == module.op() => change_attr(rng, op, other),
         0..7 => change_attr(rng, op, other),
         7..12 => change_type(rng, op),
@@ -49,6 +51,11 @@ pub fn somewhere(rng: &mut Rng, module: Module) {
         15..17 => rebuild(rng, op, other),
         17 => remove(rng, op),
         18 => _ = Builder::after(op).copy(op),
+        19..22 => make_operands_constant(rng, op),
+        // Without declared shapes to contradict, other damage goes further.
+        22 => ops.iter().flat_map(|op| op.results()).filter(|result| result.ty().is_tensor()).for_each(|result| {
+            result.set_type(Type::unranked(result.ty().element()));
+        }),
         _ => {
             let blocks: Vec<Block> = op.blocks().collect();
             match rng.choice(blocks) {
@@ -95,6 +102,16 @@ fn change_operands(rng: &mut Rng, op: Op) {
     let mut operands: Vec<Value> = op.operands().collect();
     change_list(rng, &mut operands, |_, _| value);
     op.set_operands(operands);
+}
+
+fn make_operands_constant(rng: &mut Rng, op: Op) {
+    let all = rng.bool();
+    for (index, ty) in op.operand_types().enumerate() {
+        if let Some(shape) = ty.static_shape().filter(|_| Tensor::can_encode(ty.dtype()) && (all || rng.bool())) {
+            let value = Tensor::from_ints(ty.dtype(), shape, &[pick(rng, &NUMBERS)]).to_attr();
+            op.set_operand(index, Builder::before(op).op(Kind::Const).attr("value", value).result(ty).value());
+        }
+    }
 }
 
 fn remove(rng: &mut Rng, op: Op) {
@@ -162,7 +179,9 @@ fn change_attr(rng: &mut Rng, op: Op, other: Op) {
     let own = rng.u8(..8) > 0;
     let attrs: Vec<(Name, Attr)> = if own { op.attrs().into_iter().chain(defaults).collect() } else { other.attrs().to_vec() };
     let declares = |name: &Name| ["function_type", "sym_name"].contains(&name.as_str());
-    let Some((name, value)) = rng.choice(attrs).filter(|(name, _)| !declares(name)) else { return };
+    let mut is_dull = |value: Attr| value.as_str() == Some("") && rng.u8(..4) > 0;
+    let attrs: Vec<_> = attrs.into_iter().filter(|(name, value)| !declares(name) && !is_dull(*value)).collect();
+    let Some((name, value)) = rng.choice(attrs) else { return };
     match rng.u8(..8) {
         _ if !own => op.set_attr(name.as_str(), value),
         0 => _ = op.remove_attr(name.as_str()),

@@ -1,5 +1,6 @@
 //! Which ops refer to which functions.
 
+use crate::limits::COPIED_OPS;
 use crate::prelude::*;
 use ir::AttrView;
 
@@ -142,6 +143,28 @@ impl CallGraph {
     /// The ops that close a cycle of references, each with the function that it leads back to.
     pub fn recursive_calls(&self) -> Vec<(Op, Func)> {
         self.search(self.calls.keys().copied()).1
+    }
+
+    /// Calls that nest and repeat expand exponentially. This fails, by counting alone, if a copy of a function for each
+    /// reference to it would make too many ops. The functions are those of [`CallGraph::reachable_from`], or all.
+    pub fn check_expansion(&self, callees_first: &[Func]) -> Result<()> {
+        let (mut paths, mut copied_ops) = (Map::<Func, u64>::default(), 0u64);
+        for &func in callees_first.iter().rev() {
+            let copies = paths.get(&func).copied().unwrap_or(1).max(1);
+            if copies > 1 {
+                func.walk(|_| copied_ops = copied_ops.saturating_add(copies - 1));
+            }
+            ensure!(copied_ops <= COPIED_OPS, func.op(),
+                "@{} is reached by {copies} paths of calls, which expand to over {COPIED_OPS} ops", func.symbol();
+                "use a loop in place of repeated calls");
+            for &(op, callee) in self.calls(func) {
+                let count = paths.entry(callee).or_default();
+                let mut references = 0;
+                for_each_reference(op, |symbol| references += u64::from(symbol.as_symbol() == Some(callee.symbol())));
+                *count = count.saturating_add(copies.saturating_mul(references));
+            }
+        }
+        Ok(())
     }
 
     /// A depth-first search, with its own stack because calls may nest to any depth.

@@ -8,7 +8,7 @@ use tf_dialect::prelude::*;
 
 use crate::calls::{CallGraph, callee};
 use crate::effects::can_duplicate;
-use crate::{canonicalize, one_use, symbol_dce};
+use crate::{canonicalize, symbol_dce};
 
 /// `default-pipeline=` turns off the canonicalization of each function.
 pub const PASS: Pass = Pass::module_with_options(
@@ -41,7 +41,7 @@ pub fn inline_calls(module: Module, wanted: impl Fn(Op) -> bool) -> Result<()> {
     let symbols = SymbolTable::new(module);
     let graph = CallGraph::new(&symbols);
     let callees_first = graph.callees_first();
-    one_use::check_expansion(&graph, &Vec::from_iter(callees_first.iter().rev().copied()))?;
+    graph.check_expansion(&callees_first)?;
     let recursive: Set<Func> = graph.recursive_calls().into_iter().map(|(_, func)| func).collect();
     let target = |call: Op| {
         let callee = callee(&symbols, call)?;

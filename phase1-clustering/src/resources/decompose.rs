@@ -65,6 +65,9 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
     // A look-up stays on the host, so that the table need not be sent. An update goes where its variable is lifted.
     let mark = || attrs_named(op, &[names::OUTSIDE_COMPILATION]);
     let results = match (kind, scatter_of(kind)) {
+        (Kind::AssignAddVariableOp | Kind::AssignSubVariableOp, _) if dtype == DType::Invalid => {
+            bail!(op, "needs numbers as its 'value', not a {}", op.operand(1).ty())
+        }
         (Kind::AssignAddVariableOp, _) => {
             update.write(0, update.read(0) + update.operand(1));
             None

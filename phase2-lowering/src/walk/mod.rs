@@ -18,6 +18,7 @@ use hlo::{Builder, Origin};
 use ir::{Block, Error, Func, Located, Map, Op, Set, SymbolTable};
 use state::State;
 use std::cell::{OnceCell, RefCell};
+use tf_dialect::calls::CallGraph;
 use tf_dialect::table::Access;
 use tf_dialect::{Kind, TfOp, Traits};
 
@@ -25,6 +26,8 @@ use tf_dialect::{Kind, TfOp, Traits};
 const FREE_STEPS: usize = 1 << 19;
 /// ...and this many more for each op of the module.
 const STEPS_PER_OP: usize = 64;
+/// A program that is still going after this many ops has its calls counted, to refuse at once what would not end.
+const STEPS_BEFORE_COUNTING: usize = 1 << 16;
 /// How deeply calls, branches and loops may nest.
 const MAX_DEPTH: usize = 400;
 
@@ -151,6 +154,12 @@ impl<'a> Walk<'a> {
         self.exceeded_limit.get_or_init(|| error.help("use loops in place of repeated or nested calls"));
     }
 
+    fn check_expansion(&self) -> ir::Result<()> {
+        let Some(graph) = self.symbols.map(CallGraph::new) else { return Ok(()) };
+        let entry = self.active.borrow().first().and_then(|body| Func::cast(body.parent_op()?));
+        graph.check_expansion(&graph.reachable_from(entry))
+    }
+
     /// Binds the results of one op.
     pub fn visit(&'a self, op: Op) {
         let kind = op.kind();
@@ -159,6 +168,11 @@ impl<'a> Walk<'a> {
         if origin.0 as usize > FREE_STEPS && origin.0 as usize > self.max_steps() {
             return self
                 .stop(op.error(format_args!("is past the limit of {} ops, with all calls inlined", self.max_steps())));
+        }
+        if origin.0 as usize == STEPS_BEFORE_COUNTING
+            && let Err(error) = self.check_expansion()
+        {
+            return self.stop(error);
         }
         let rule = rules::rule(kind);
         let causes = self.failed_inputs(op, rule);

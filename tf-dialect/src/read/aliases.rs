@@ -32,7 +32,16 @@ pub struct Aliases<'a> {
     /// The whole text, for a reader that is given only a part.
     pub whole_text: Option<&'a [u8]>,
     expanded_bytes: usize,
+    /// What all uses so far stand for, but for those of locations, which stay shared. A text that adds to this must
+    /// not be remembered, or its repeats would not count.
+    pub used_bytes: usize,
     pub deepest: usize,
+}
+
+impl Aliases<'_> {
+    pub fn are_all_locations(&self) -> bool {
+        self.defined.values().all(|alias| matches!(alias.meaning, Meaning::Loc(_)))
+    }
 }
 
 impl<'a> Reader<'a> {
@@ -52,11 +61,7 @@ impl<'a> Reader<'a> {
         };
         let (expanded, depth) = (self.aliases.expanded_bytes, self.aliases.deepest.saturating_sub(self.depth));
         (self.aliases.expanded_bytes, self.aliases.deepest) = outer;
-        if expanded > limits::ALIAS_BYTES {
-            return Err(
-                self.error_at(start, format_args!("this alias expands to more than {} bytes", limits::ALIAS_BYTES))
-            );
-        }
+        self.check_expansion(start, expanded)?;
         let earlier = self.aliases.defined.insert(name, Alias { meaning, bytes: expanded + self.at - start, depth });
         if earlier.is_some() && !matches!(meaning, Meaning::Loc(_)) {
             return Err(self.error_at(start, format_args!("the alias {} is defined twice", name.escape_ascii())));
@@ -83,8 +88,20 @@ impl<'a> Reader<'a> {
             return Err(self.error_at(start, format_args!("the alias {} is not defined", name.escape_ascii())));
         };
         self.aliases.expanded_bytes += alias.bytes;
+        if !matches!(alias.meaning, Meaning::Loc(_)) {
+            self.aliases.used_bytes += alias.bytes;
+            self.check_expansion(start, self.aliases.used_bytes)?;
+        }
         self.reach_depth(self.depth + alias.depth)?;
         wanted(alias.meaning).ok_or_else(|| self.error_at(start, format_args!("{} is not {what}", name.escape_ascii())))
+    }
+
+    fn check_expansion(&mut self, offset: usize, bytes: usize) -> Result<()> {
+        if bytes > limits::ALIAS_BYTES {
+            let message = format_args!("aliases expand to more than {} bytes here", limits::ALIAS_BYTES);
+            return Err(self.error_at(offset, message).help("write the values in place of their aliases"));
+        }
+        Ok(())
     }
 
     fn alias_name(&mut self) -> Result<&'a [u8]> {

@@ -38,6 +38,7 @@ impl Reader<'_> {
             self.at += text.len();
             return Ok(known);
         }
+        let aliased = self.aliases.used_bytes;
         let entries = self.nested(|reader| reader.delimited("{", "}", Reader::entry))?;
         let dictionary = Attr::dict(entries.iter().copied());
         if dictionary.entries().len() < entries.len() {
@@ -46,7 +47,7 @@ impl Reader<'_> {
                 self.error_at(start, format_args!("the attribute '{}' is given twice", twice.unwrap_or_default()))
             );
         }
-        if let Some(text) = text.filter(|text| start + text.len() == self.at && self.depth > 0) {
+        if let Some(text) = text.filter(|text| start + text.len() == self.at && aliased == self.aliases.used_bytes) {
             self.known_dictionaries.insert(text, dictionary);
         }
         Ok(dictionary)

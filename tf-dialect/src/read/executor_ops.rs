@@ -63,7 +63,9 @@ impl<'a> Reader<'a> {
         }
         self.expect(":")?;
         let ty = self.ty()?;
-        let op = b.op(Kind::ExecSwitchN).operands(self.with_controls(&operands, &[ty, DType::I32.scalar()])?);
+        // The one type is the results'. Those of the operands are not printed, so they are left to the verifier.
+        let types = Vec::from_iter(operands.iter().take(2).map(|operand| operand.0.ty()));
+        let op = b.op(Kind::ExecSwitchN).operands(self.with_controls(&operands, &types)?);
         self.with_attrs(op.results(repeated(b, &[ty], count)?).result(control()).attr("num_outs", count as i64))
     }
 

@@ -146,6 +146,10 @@ impl<'a> Reader<'a> {
         if source.text.len() - self.at < WORTHWHILE_BYTES || rayon::current_num_threads() == 1 {
             return;
         }
+        // One reader must count all that these expand to.
+        if !aliases.are_all_locations() {
+            return;
+        }
         let mut lines = self.lines;
         let starts: Vec<(usize, Lines)> = memchr::memmem::find_iter(&source.text[self.at..], "\n  func.func ")
             .map(|found| self.at + found + INDENT.len())

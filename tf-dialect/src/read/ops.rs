@@ -106,8 +106,9 @@ impl<'a> Reader<'a> {
             Rc::clone(known)
         } else {
             let (tail, self_contained);
+            let aliased = self.aliases.used_bytes;
             (op, tail, self_contained) = self.new_tail(op, kind)?;
-            if self_contained && self.at == tail_start + line.len() {
+            if self_contained && self.at == tail_start + line.len() && aliased == self.aliases.used_bytes {
                 self.known_tails.insert(line, Rc::clone(&tail));
             }
             tail

@@ -20,9 +20,9 @@ impl<'a> Reader<'a> {
             self.at += text.len();
             return Ok(known);
         }
+        let aliased = self.aliases.used_bytes;
         let ty = self.nested(Reader::new_type)?;
-        // Inside an alias, a remembered text would hide how much its own aliases expand to.
-        if let Some(text) = text.filter(|text| start + text.len() == self.at && ty.text().len() <= LONGEST_REMEMBERED) {
+        if let Some(text) = text.filter(|text| start + text.len() == self.at && aliased == self.aliases.used_bytes) {
             self.known_types.insert(text, ty);
         }
         Ok(ty)
