@@ -13,7 +13,7 @@ use tf_dialect::{Source, entry};
 use tf_graph::Imported;
 pub use tf_graph::{Feed, Form, ImportOptions, Model, SavedVariable};
 
-pub use format::main_file;
+pub use format::{main_file, require_mlir};
 pub use saved_values::write_safetensors;
 
 /// How to load a program. For MLIR, the signature is the name of a function.

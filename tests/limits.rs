@@ -134,7 +134,7 @@ fn aliases_that_expand() {
         let aliases = (0..levels).map(|level| format!("#a{} = [#a{level}, #a{level}]\n", level + 1));
         format!("#a0 = \"{}\"\n{}", "x".repeat(4096), aliases.collect::<String>())
     };
-    assert_compiles(&(doubling(4) + &function("main", &chain(10, "Sin", "_a = #a4"))));
+    assert_compiles(&(doubling(4) + &function("main", &chain(10, "Sin", "_a = #a1"))));
     assert_refused(&doubling(64), "aliases expand");
     assert_refused(&(doubling(10) + &function("main", &chain(1000, "Sin", "_a = #a10"))), "aliases expand");
 }

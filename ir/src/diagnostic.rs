@@ -106,6 +106,12 @@ impl Error {
         self
     }
 
+    /// [`Error::help`], unless there already is advice.
+    pub fn or_help(mut self, help: impl fmt::Display) -> Error {
+        self.last().help.get_or_insert_with(|| help.to_string());
+        self
+    }
+
     /// Points at another place.
     pub fn note(mut self, loc: Loc, message: impl fmt::Display) -> Error {
         self.last().notes.push((loc, message.to_string()));

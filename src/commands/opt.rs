@@ -5,7 +5,7 @@ mod expectations;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use bridge::passes;
+use bridge::{input, passes};
 use ir::{Pass, Result};
 use tf_dialect::{Locations, PrintOptions, Rigor, Source};
 
@@ -99,7 +99,8 @@ pub fn pass_list() -> String {
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let pipelines: Result<Vec<_>> = args.pass_pipeline.iter().map(|text| passes::parse_pipeline(text)).collect();
     let passes = pipelines.map_err(Failure::Usage)?.concat();
-    let (name, text) = session.quoted.insert(files::read(&args.file)?).clone();
+    let (name, text) = session.quoted.insert(files::read(&input::main_file(&args.file)?)?).clone();
+    input::require_mlir(name.as_ref(), &text)?;
     let locations = match (args.mlir_print_debuginfo, args.mlir_print_local_scope) {
         (false, _) => Locations::Hidden,
         (true, false) => Locations::Aliased,

@@ -17,7 +17,7 @@ const FOREIGN: [(usize, &[u8], &str, &str); 9] = [
     (4, b"TFL3", "a TensorFlow Lite file", FROM_ORIGINAL),
     (0, b"\x1f\x8b", "a gzip archive", UNPACK),
     (257, b"ustar", "a tar archive", UNPACK),
-    (0, b"ML\xefR", "MLIR bytecode", "give TF-dialect MLIR as text"),
+    (0, b"ML\xefR", "MLIR bytecode", "give a TensorFlow graph: a SavedModel, a GraphDef, or TF-dialect MLIR as text"),
     (0, b"\xff\xfe", "UTF-16 text", "save it as UTF-8"),
     (0, b"\xfe\xff", "UTF-16 text", "save it as UTF-8"),
     (0, b"version https://git-lfs", "a Git LFS pointer, not the file itself", "run `git lfs pull`"),
@@ -38,6 +38,12 @@ pub fn main_file(path: &Path) -> Result<PathBuf> {
         };
         Error::new(format_args!("{} is a folder with no saved_model.pb", path.display())).help(help)
     })
+}
+
+/// Fails, saying what the file is instead, unless it may be MLIR text.
+pub fn require_mlir(path: &Path, contents: &[u8]) -> Result<()> {
+    let error = || Error::new(format_args!("{} is a model, not MLIR", path.display())).help("`bridge import` converts it");
+    of_contents(path, contents)?.map_or(Ok(()), |_| Err(error()))
 }
 
 /// `None` stands for MLIR text.
@@ -70,7 +76,13 @@ pub fn of_contents(path: &Path, contents: &[u8]) -> Result<Option<(Schema, Encod
         (_, []) if path.extension().is_some_and(|extension| extension == "pb" || extension == "pbtxt") => {
             refuse("empty", "copy or download the model again")
         }
+        (_, [1..=0x7f, 0, 1..=0x7f, 0, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..]) => refuse("UTF-16 text", "save it as UTF-8"),
+        _ if start.trim_ascii_start().starts_with(b"{") => refuse("JSON", "give a SavedModel, a GraphDef or TF-dialect MLIR"),
         _ if is_text || first_word(contents).len() > 3 || start.starts_with(b"//") => Ok(None),
+        _ if path.to_string_lossy().ends_with(".metadata.pb") => {
+            refuse("compile metadata", "`bridge metadata` prints it, and `bridge lower --metadata` uses it")
+        }
+        _ if path.to_string_lossy().contains(".data-0") => refuse("the data of a checkpoint", FROM_WEIGHTS),
         _ => refuse(
             "no SavedModel, GraphDef or TF-dialect MLIR",
             "check that it is the right file, and that it is whole",

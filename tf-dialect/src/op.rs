@@ -138,8 +138,16 @@ pub trait TfOp: Copy {
     /// An attribute or its default, read by `read`; an error if it is missing or of another kind.
     fn required<T>(self, name: &str, read: impl FnOnce(Attr) -> Option<T>) -> Result<T> {
         let op = self.as_op();
-        let attr = self.attr_or_default(name).ok_or_else(|| op.error(format_args!("needs the attribute '{name}'")))?;
-        read(attr).ok_or_else(|| op.error(format_args!("has the wrong kind of value for the attribute '{name}'")))
+        let refuse = |fault: &str| {
+            // A cluster has the attributes of its metadata.
+            let declared = [self.kind(), Kind::TPUReplicateMetadata].into_iter().find_map(|kind| kind.def().attr(name));
+            let error = op.error(format_args!("{fault} the attribute '{name}'"));
+            declared.into_iter().fold(error, |error, def| {
+                error.help(format_args!("write it like {name} = {}", def.default.unwrap_or(def.kind.example())))
+            })
+        };
+        let attr = self.attr_or_default(name).ok_or_else(|| refuse("needs"))?;
+        read(attr).ok_or_else(|| refuse("has the wrong kind of value for"))
     }
 
     /// The operands that each of the table's inputs stands for; `None` if their number does not fit.

@@ -27,7 +27,7 @@ const FREE_STEPS: usize = 1 << 19;
 /// ...and this many more for each op of the module.
 const STEPS_PER_OP: usize = 64;
 /// A program that is still going after this many ops has its calls counted, to refuse at once what would not end.
-const STEPS_BEFORE_COUNTING: usize = 1 << 16;
+const STEPS_BEFORE_COUNTING: usize = 1 << 12;
 /// How deeply calls, branches and loops may nest.
 const MAX_DEPTH: usize = 400;
 
@@ -274,6 +274,15 @@ fn unsupported(op: Op) -> Error {
             "is V1 control flow",
             "lower the GraphDef or SavedModel itself, whose control flow is structured on import",
         ),
+        TPUReplicateMetadata | TPUReplicatedInput | TPUReplicatedOutput | TPUCompilationResult => {
+            ("belongs to the host side of a TPU graph", "use `bridge compile`, which lowers each of the graph's clusters")
+        }
+        _TPUCompileMlir | TPUCompileSucceededAssert | TPUExecute | TPUExecuteAndUpdateVariables | XlaLaunch => {
+            ("belongs to a host program that is already compiled", "give the graph that it was compiled from")
+        }
+        _ if op.name().as_str().starts_with("stablehlo.") => {
+            ("is already StableHLO", "give the TensorFlow graph that it was lowered from")
+        }
         _ => ("has no lowering to XLA", "keep it outside the compiled function; `bridge ops` lists the supported ops"),
     };
     op.error(why).help(help)

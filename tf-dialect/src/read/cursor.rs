@@ -8,6 +8,8 @@ use ir::{Error, Loc, Located, Result};
 use super::Reader;
 use crate::limits;
 
+const CUT_SHORT: &str = "a bracket is not closed, or the file is cut short";
+
 /// How far lines have been counted.
 #[derive(Clone, Copy, Default)]
 pub struct Lines {
@@ -149,7 +151,11 @@ impl<'a> Reader<'a> {
                     let error = self.error_at(self.at + plain.len(), "unknown escape in a string");
                     return Err(error.help(r#"the escapes are \\, \", \n, \t and two hexadecimal digits"#));
                 }
-                _ => return Err(self.error_at(start, "this string does not end on its line")),
+                [] => return Err(self.error_at(start, "the input ends inside this string").help(CUT_SHORT)),
+                _ => {
+                    let error = self.error_at(start, "this string does not end on its line");
+                    return Err(error.help(r#"close it with '"', and write a line break in it as \n"#));
+                }
             };
             unescaped.extend_from_slice(plain);
             unescaped.push(byte);
@@ -258,16 +264,19 @@ impl<'a> Reader<'a> {
         let (text, next) = (self.source.text, self.offset());
         let word =
             self.rest().iter().take(40).enumerate().take_while(|&(i, &byte)| i == 0 || is_word_byte(byte)).count();
-        let found = if word == 0 {
-            "the end of the input".to_owned()
-        } else {
-            format!("'{}'", self.rest()[..word].escape_ascii())
+        let first = self.rest()[..self.rest().len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
+        let found = match first {
+            _ if word == 0 => "the end of the input".to_owned(),
+            // Such as the curly quotes and hard spaces of text that was copied from a page.
+            Some(other) if !other.is_ascii() => format!("the character U+{:04X} ({other:?})", other as u32),
+            _ => format!("'{}'", self.rest()[..word].escape_ascii()),
         };
         // What is missing at the end of a line is reported there, and not at the start of the next.
         let end = text[..next].trim_ascii_end().len();
         let last_line = &text[memchr::memrchr(b'\n', &text[..end]).map_or(0, |newline| newline + 1)..end];
         let on_new_line =
             end > 0 && text[end..next].contains(&b'\n') && memchr::memmem::find(last_line, b"//").is_none();
-        self.error_at(if on_new_line { end } else { next }, format_args!("expected {what}, found {found}"))
+        let error = self.error_at(if on_new_line { end } else { next }, format_args!("expected {what}, found {found}"));
+        if word == 0 { error.help(CUT_SHORT) } else { error }
     }
 }

@@ -9,6 +9,8 @@ use super::scope::Named;
 use super::types::LONGEST_REMEMBERED;
 use crate::Kind;
 
+const HOW_OPS_LOOK: &str = "the input must be TF-dialect MLIR, where ops are written \"tf.Name\"(operands) : type";
+
 /// What follows the operands of an op without regions. Most ops of a large graph repeat an earlier one's.
 pub struct Tail {
     attrs: Vec<(Name, Attr)>,
@@ -172,7 +174,7 @@ impl<'a> Reader<'a> {
     fn custom_op(&mut self, b: Builder) -> Result<Op> {
         let (start, name) = (self.offset(), self.word());
         let kind = match name {
-            "" => return Err(self.expected("an op")),
+            "" => return Err(self.expected("an op").or_help(HOW_OPS_LOOK)),
             "tf_executor.island" => Kind::Island,
             "module" => Kind::Module,
             "unrealized_conversion_cast" => Kind::UnrealizedCast,
@@ -201,9 +203,8 @@ impl<'a> Reader<'a> {
             _ if super::is_arithmetic(name) => self.arithmetic(b.op(Name::new(name)))?,
             _ => {
                 let error = self.error_at(start, format_args!("'{name}' is not an op with a custom form"));
-                return Err(
-                    error.help("the input must be TF-dialect MLIR, where ops are written \"tf.Name\"(operands) : type")
-                );
+                let is_lowered = name == "HloModule" || name.starts_with("stablehlo.") || name.starts_with("mhlo.");
+                return Err(error.help(if is_lowered { "this is XLA's input; give a TensorFlow graph" } else { HOW_OPS_LOOK }));
             }
         };
         Ok(op.build())

@@ -158,6 +158,31 @@ named_enum! {
     }
 }
 
+impl AttrKind {
+    /// How a value of this kind is written, for errors.
+    pub fn example(self) -> &'static str {
+        match self {
+            AttrKind::Int => "1 : i64",
+            AttrKind::Float => "1.0 : f32",
+            AttrKind::Bool => "false",
+            AttrKind::String => "\"text\"",
+            AttrKind::Type => "f32",
+            AttrKind::Shape => "#tf_type.shape<2x3>",
+            AttrKind::Tensor => "dense<1.0> : tensor<2xf32>",
+            AttrKind::Func => "@name",
+            AttrKind::IntList => "[1, 2]",
+            AttrKind::FloatList => "[1.0 : f32]",
+            AttrKind::BoolList => "[true, false]",
+            AttrKind::StringList => "[\"text\"]",
+            AttrKind::TypeList => "[f32, i32]",
+            AttrKind::ShapeList => "[#tf_type.shape<2x3>]",
+            AttrKind::TensorList => "[dense<1.0> : tensor<2xf32>]",
+            AttrKind::FuncList => "[@first, @second]",
+            AttrKind::Other => "...",
+        }
+    }
+}
+
 named_enum! {
     /// State that ops share without passing a handle, and that orders them.
     State {

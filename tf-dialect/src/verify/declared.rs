@@ -4,26 +4,26 @@ use ir::{Attr, AttrView, Op, Result, bail, ensure};
 
 use crate::attrs::TfAttr;
 use crate::table::{ArgDef, AttrKind};
-use crate::{Kind, TfOp, Traits};
+use crate::{Kind, Rigor, TfOp, Traits};
 
-pub fn check(op: Op, kind: Kind) -> Result<()> {
+pub fn check(op: Op, kind: Kind, rigor: Rigor) -> Result<()> {
     if kind == Kind::Unknown {
         return Ok(());
     }
     let def = kind.def();
     let branches = matches!(kind, Kind::Branch | Kind::CondBranch);
     ensure!(branches || op.successors().len() == 0, op, "cannot branch to a block");
-    if op.is_tf() && kind.has(Traits::REGISTERED) {
+    if op.is_tf() && (rigor == Rigor::Strict || kind.has(Traits::REGISTERED)) {
         let fits =
             |declared: &[ArgDef], count: usize| declared.len() == count && !declared.iter().any(ArgDef::is_variadic);
         if !fits(def.inputs, op.num_operands()) && op.operand_segments().is_none() {
-            bail!(op, "has {} operands, which do not fit its inputs: {}", op.num_operands(), listed(def.inputs));
+            bail!(op, "has {} operands, which do not fit its inputs: {}", op.num_operands(), listed(def.inputs); "give it one operand for each");
         }
         if !fits(def.outputs, op.num_results()) && op.result_segments().is_none() {
-            bail!(op, "has {} results, which do not fit its outputs: {}", op.num_results(), listed(def.outputs));
+            bail!(op, "has {} results, which do not fit its outputs: {}", op.num_results(), listed(def.outputs); "give it one result for each");
         }
         if let Some(ty) = op.operand_types().chain(op.result_types()).find(|ty| !ty.is_tensor()) {
-            bail!(op, "works on tensors, not on a {ty}");
+            bail!(op, "works on tensors, not on a {ty}"; "write a scalar's type like tensor<f32>");
         }
     }
     for attr in def.attrs.iter().filter(|attr| attr.inherent) {
@@ -31,15 +31,14 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
             None => ensure!(
                 !attr.required || attr.name.ends_with("SegmentSizes"),
                 op,
-                "needs the attribute '{}'",
-                attr.name
+                "needs the attribute '{}'", attr.name;
+                "add it, as in {} = {}", attr.name, attr.kind.example()
             ),
             Some(value) => ensure!(
                 is_of_kind(value, attr.kind),
                 op,
-                "has the wrong kind of value for '{}', which is a {:?}",
-                attr.name,
-                attr.kind
+                "has the wrong kind of value for '{}'", attr.name;
+                "write it like {} = {}", attr.name, attr.kind.example()
             ),
         }
     }

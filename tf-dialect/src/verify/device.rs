@@ -5,7 +5,7 @@ use ir::{Attr, Op, Result, Type, bail, ensure};
 use super::{same_types, terminator};
 use crate::types::compatible_shapes;
 use crate::views::{ParallelExecute, Replicate};
-use crate::{Kind, TfType, limits, names};
+use crate::{Kind, Rigor, TfType, limits, names};
 
 pub fn check(op: Op, kind: Kind) -> Result<()> {
     match kind {
@@ -23,6 +23,17 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
         Kind::Replicate => replicate(op),
         _ => Ok(()),
     }
+}
+
+/// The numbers of replicas and cores that a cluster or its metadata states; passes allocate by them.
+pub fn check_counts(op: Op, rigor: Rigor) -> Result<()> {
+    let (least, most) = (if rigor == Rigor::Strict { 1 } else { i64::MIN }, limits::REPLICAS as i64);
+    for name in ["num_replicas", names::NUM_CORES_PER_REPLICA] {
+        if let Some(count) = op.int_attr(name).filter(|count| !(least..=most).contains(count)) {
+            bail!(op, "has {name} = {count}"; "set it to a number from 1 to {most}");
+        }
+    }
+    Ok(())
 }
 
 fn replicate(op: Op) -> Result<()> {

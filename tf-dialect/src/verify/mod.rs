@@ -13,7 +13,7 @@ mod device;
 mod dominance;
 mod executor;
 
-use ir::{Attr, AttrView, Block, Func, Located, Module, Op, Result, Set, SymbolTable, Type, bail, ensure};
+use ir::{Attr, AttrView, Block, Func, Module, Op, Result, Set, SymbolTable, Type, bail, ensure};
 
 use crate::types::compatible;
 use crate::{Kind, TfOp, Traits};
@@ -55,13 +55,14 @@ fn verify_op(symbols: &SymbolTable, rigor: Rigor, op: Op) -> Result<()> {
     if let Some(module) = (kind == Kind::Module).then(|| Module::cast(op)).flatten() {
         return verify_with(module, rigor);
     }
-    declared::check(op, kind)?;
+    declared::check(op, kind, rigor)?;
     ensure!(!kind.has(Traits::TERMINATOR) || op.next().is_none(), op, "must be the last op of its block");
     match kind {
         Kind::Func => func(op)?,
         Kind::Return => func_return(op)?,
+        Kind::TPUReplicateMetadata => device::check_counts(op, rigor)?,
         _ if kind.name().starts_with("tf_executor.") => executor::check(op, kind)?,
-        _ if kind.name().starts_with("tf_device.") => device::check(op, kind)?,
+        _ if kind.name().starts_with("tf_device.") => device::check_counts(op, rigor).and_then(|()| device::check(op, kind))?,
         _ => {}
     }
     if rigor == Rigor::Strict {
@@ -136,10 +137,10 @@ fn same_types(
     wanted: impl ExactSizeIterator<Item = Type>,
     agree: impl Fn(Type, Type) -> bool,
 ) -> Result<()> {
-    ensure!(found.len() == wanted.len(), op, "{verb} {} values where {} are needed", found.len(), wanted.len());
+    ensure!(found.len() == wanted.len(), op, "{verb} {} values where {} are needed", found.len(), wanted.len(); "add or remove values on one side");
     match found.zip(wanted).enumerate().find(|&(_, (found, wanted))| !agree(found, wanted)) {
         Some((index, (found, wanted))) => {
-            Err(op.error(format_args!("{verb} a {found} as value {index}, where a {wanted} is needed")))
+            bail!(op, "{verb} a {found} as value {index}, where a {wanted} is needed"; "correct one of the types, or add a tf.Cast")
         }
         None => Ok(()),
     }
