@@ -72,7 +72,9 @@ fn nested_regions(depth: usize) -> String {
     let wrap = |inner: String, level: usize| {
         let otherwise = format!("\"tf.Yield\"(%x) : ({T}) -> ()");
         let then = format!("{inner}\"tf.Yield\"(%{}) : ({T}) -> ()", level - 1);
-        format!("%{level} = \"tf.IfRegion\"(%p) ({{{then}}}, {{{otherwise}}}) {{is_stateless = true}} : (tensor<i1>) -> {T}\n")
+        format!(
+            "%{level} = \"tf.IfRegion\"(%p) ({{{then}}}, {{{otherwise}}}) {{is_stateless = true}} : (tensor<i1>) -> {T}\n"
+        )
     };
     let regions = (1..=depth).fold(op("%0", "Sin", "%x", ""), wrap);
     function("main", &[PREDICATE, &regions, &op("%y", "Sin", &format!("%{depth}"), "")].concat())
@@ -123,8 +125,11 @@ fn recursion() {
 
 #[test]
 fn a_cycle_in_a_graph() {
-    let node = |name, operand| op(&format!("{name}, {name}_done"), "Sin", operand, "").replace("= ", "= tf_executor.island wraps ");
-    let graph = format!("%y = tf_executor.graph {{\n{}{}tf_executor.fetch %b : {T}\n}}", node("%a", "%b"), node("%b", "%a"));
+    let node = |name, operand| {
+        op(&format!("{name}, {name}_done"), "Sin", operand, "").replace("= ", "= tf_executor.island wraps ")
+    };
+    let graph =
+        format!("%y = tf_executor.graph {{\n{}{}tf_executor.fetch %b : {T}\n}}", node("%a", "%b"), node("%b", "%a"));
     assert_refused(&function("main", &graph), "%b");
 }
 

@@ -56,7 +56,11 @@ pub fn buffered(out: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result
 }
 
 pub fn cannot(verb: &str, path: &Path, cause: &io::Error) -> Error {
-    let reason = if cause.kind() == io::ErrorKind::NotFound { "no such file or folder".into() } else { cause.kind().to_string() };
+    let reason = if cause.kind() == io::ErrorKind::NotFound {
+        "no such file or folder".into()
+    } else {
+        cause.kind().to_string()
+    };
     let error = Error::new(format_args!("cannot {verb} {}: {reason}", path.display()));
     match cause.kind() {
         io::ErrorKind::NotFound if verb == "read" => error.help("check the path; `-` reads standard input"),

@@ -42,7 +42,8 @@ pub fn main_file(path: &Path) -> Result<PathBuf> {
 
 /// Fails, saying what the file is instead, unless it may be MLIR text.
 pub fn require_mlir(path: &Path, contents: &[u8]) -> Result<()> {
-    let error = || Error::new(format_args!("{} is a model, not MLIR", path.display())).help("`bridge import` converts it");
+    let error =
+        || Error::new(format_args!("{} is a model, not MLIR", path.display())).help("`bridge import` converts it");
     of_contents(path, contents)?.map_or(Ok(()), |_| Err(error()))
 }
 
@@ -76,8 +77,12 @@ pub fn of_contents(path: &Path, contents: &[u8]) -> Result<Option<(Schema, Encod
         (_, []) if path.extension().is_some_and(|extension| extension == "pb" || extension == "pbtxt") => {
             refuse("empty", "copy or download the model again")
         }
-        (_, [1..=0x7f, 0, 1..=0x7f, 0, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..]) => refuse("UTF-16 text", "save it as UTF-8"),
-        _ if start.trim_ascii_start().starts_with(b"{") => refuse("JSON", "give a SavedModel, a GraphDef or TF-dialect MLIR"),
+        (_, [1..=0x7f, 0, 1..=0x7f, 0, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..]) => {
+            refuse("UTF-16 text", "save it as UTF-8")
+        }
+        _ if start.trim_ascii_start().starts_with(b"{") => {
+            refuse("JSON", "give a SavedModel, a GraphDef or TF-dialect MLIR")
+        }
         _ if is_text || first_word(contents).len() > 3 || start.starts_with(b"//") => Ok(None),
         _ if path.to_string_lossy().ends_with(".metadata.pb") => {
             refuse("compile metadata", "`bridge metadata` prints it, and `bridge lower --metadata` uses it")

@@ -16,7 +16,9 @@ pub fn select(module: Module, options: &ImportOptions) -> Result<Option<Func>> {
     let only = (public.len() == 1 && options.signature.is_none()).then(|| public[0]);
     let rearranged = !options.inputs.is_empty() || !options.outputs.is_empty();
     match funcs.iter().find(exports).copied().or(only) {
-        None if rearranged || options.signature.is_some() || module.body().first().is_none() => Err(no_function(module, name)),
+        None if rearranged || options.signature.is_some() || module.body().first().is_none() => {
+            Err(no_function(module, name))
+        }
         Some(func) if rearranged => {
             let inputs = arrange_parameters(func, &options.inputs)?;
             let outputs = arrange_results(func, &options.outputs)?;

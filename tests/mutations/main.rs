@@ -59,7 +59,9 @@ fn damaged_programs_are_refused_or_compiled() {
 fn abort_on_hang() -> mpsc::Sender<()> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
-        if std::iter::repeat_with(|| receiver.recv_timeout(HANG)).find_map(Result::err) == Some(RecvTimeoutError::Timeout) {
+        if std::iter::repeat_with(|| receiver.recv_timeout(HANG)).find_map(Result::err)
+            == Some(RecvTimeoutError::Timeout)
+        {
             process::abort();
         }
     });

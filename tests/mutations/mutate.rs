@@ -65,8 +65,7 @@ pub fn somewhere(rng: &mut Rng, module: Module) {
             }
         }
     }
-    let is_whole =
-        |func: &Func| !func.is_declaration() && func.body().last().is_some_and(|last| last.is(Kind::Return));
+    let is_whole = |func: &Func| !func.is_declaration() && func.body().last().is_some_and(|last| last.is(Kind::Return));
     module.funcs().into_iter().filter(is_whole).for_each(|func| {
         func.set_type(&Vec::from_iter(func.body().arg_types()), &Vec::from_iter(func.terminator().operand_types()))
     });
@@ -127,7 +126,8 @@ fn remove(rng: &mut Rng, op: Op) {
 
 /// Gives an op another name, or one result more or less.
 fn rebuild(rng: &mut Rng, op: Op, other: Op) {
-    let alike = |kind: &Kind| (kind.def().inputs.len(), kind.def().outputs.len()) == (op.num_operands(), op.num_results());
+    let alike =
+        |kind: &Kind| (kind.def().inputs.len(), kind.def().outputs.len()) == (op.num_operands(), op.num_results());
     let mut types: Vec<Type> = op.result_types().collect();
     let mut name = op.name();
     match rng.u8(..6) {
@@ -143,7 +143,8 @@ fn rebuild(rng: &mut Rng, op: Op, other: Op) {
     if op.kind().has(Traits::ISOLATED) || matches!(Kind::from_name(name.as_str()), Kind::Func | Kind::Module) {
         return;
     }
-    let new = Builder::before(op).op(name).operands(op.operands()).attrs(op.attrs()).results(types).regions_of(op).build();
+    let new =
+        Builder::before(op).op(name).operands(op.operands()).attrs(op.attrs()).results(types).regions_of(op).build();
     op.results().zip(new.results()).for_each(|(old, new)| old.replace_all_uses(new));
     op.erase();
 }
@@ -163,7 +164,9 @@ fn other_type(rng: &mut Rng, ty: Type) -> Type {
     let mut shape = ty.shape().unwrap_or_default().to_vec();
     match (rng.u8(..10), ty.subtype()) {
         (choice, _) if choice == 0 || !ty.is_tensor() => read_type(pick(rng, &ODD_TYPES)).unwrap(),
-        (1..8, Some(held)) => Some(other_type(rng, held)).filter(|held| held.is_tensor()).map_or(ty, |held| ty.with_subtypes(&[held])),
+        (1..8, Some(held)) => {
+            Some(other_type(rng, held)).filter(|held| held.is_tensor()).map_or(ty, |held| ty.with_subtypes(&[held]))
+        }
         (1, _) => Type::unranked(ty.element()),
         (2 | 3, _) => ty.with_dtype(pick(rng, &Vec::from_iter(DType::all().filter(|&dtype| dtype != DType::Invalid)))),
         _ => {
@@ -175,9 +178,11 @@ fn other_type(rng: &mut Rng, ty: Type) -> Type {
 }
 
 fn change_attr(rng: &mut Rng, op: Op, other: Op) {
-    let defaults = op.kind().def().attrs.iter().filter_map(|def| Some((Name::new(def.name), op.attr_or_default(def.name)?)));
+    let defaults =
+        op.kind().def().attrs.iter().filter_map(|def| Some((Name::new(def.name), op.attr_or_default(def.name)?)));
     let own = rng.u8(..8) > 0;
-    let attrs: Vec<(Name, Attr)> = if own { op.attrs().into_iter().chain(defaults).collect() } else { other.attrs().to_vec() };
+    let attrs: Vec<(Name, Attr)> =
+        if own { op.attrs().into_iter().chain(defaults).collect() } else { other.attrs().to_vec() };
     let declares = |name: &Name| ["function_type", "sym_name"].contains(&name.as_str());
     let mut is_dull = |value: Attr| value.as_str() == Some("") && rng.u8(..4) > 0;
     let attrs: Vec<_> = attrs.into_iter().filter(|(name, value)| !declares(name) && !is_dull(*value)).collect();
@@ -222,7 +227,9 @@ fn other_attr(rng: &mut Rng, op: Op, attr: Attr) -> Attr {
             change_list(rng, &mut values, |rng, _| pick(rng, &NUMBERS) as i32);
             Attr::i32_array(&values)
         }
-        AttrView::Dense(_) => attr.as_tensor().and_then(|tensor| other_tensor(rng, &tensor)).map_or(odd, |new| new.to_attr()),
+        AttrView::Dense(_) => {
+            attr.as_tensor().and_then(|tensor| other_tensor(rng, &tensor)).map_or(odd, |new| new.to_attr())
+        }
         _ => attr.as_shape().map_or(odd, |shape| {
             tf_dialect::attrs::shape(other_type(rng, Type::tensor(shape, DType::F32.ty())).shape())
         }),

@@ -274,9 +274,10 @@ fn unsupported(op: Op) -> Error {
             "is V1 control flow",
             "lower the GraphDef or SavedModel itself, whose control flow is structured on import",
         ),
-        TPUReplicateMetadata | TPUReplicatedInput | TPUReplicatedOutput | TPUCompilationResult => {
-            ("belongs to the host side of a TPU graph", "use `bridge compile`, which lowers each of the graph's clusters")
-        }
+        TPUReplicateMetadata | TPUReplicatedInput | TPUReplicatedOutput | TPUCompilationResult => (
+            "belongs to the host side of a TPU graph",
+            "use `bridge compile`, which lowers each of the graph's clusters",
+        ),
         _TPUCompileMlir | TPUCompileSucceededAssert | TPUExecute | TPUExecuteAndUpdateVariables | XlaLaunch => {
             ("belongs to a host program that is already compiled", "give the graph that it was compiled from")
         }

@@ -264,7 +264,8 @@ impl<'a> Reader<'a> {
         let (text, next) = (self.source.text, self.offset());
         let word =
             self.rest().iter().take(40).enumerate().take_while(|&(i, &byte)| i == 0 || is_word_byte(byte)).count();
-        let first = self.rest()[..self.rest().len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
+        let first =
+            self.rest()[..self.rest().len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
         let found = match first {
             _ if word == 0 => "the end of the input".to_owned(),
             // Such as the curly quotes and hard spaces of text that was copied from a page.

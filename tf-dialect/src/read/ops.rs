@@ -204,7 +204,11 @@ impl<'a> Reader<'a> {
             _ => {
                 let error = self.error_at(start, format_args!("'{name}' is not an op with a custom form"));
                 let is_lowered = name == "HloModule" || name.starts_with("stablehlo.") || name.starts_with("mhlo.");
-                return Err(error.help(if is_lowered { "this is XLA's input; give a TensorFlow graph" } else { HOW_OPS_LOOK }));
+                return Err(error.help(if is_lowered {
+                    "this is XLA's input; give a TensorFlow graph"
+                } else {
+                    HOW_OPS_LOOK
+                }));
             }
         };
         Ok(op.build())

@@ -62,7 +62,9 @@ fn verify_op(symbols: &SymbolTable, rigor: Rigor, op: Op) -> Result<()> {
         Kind::Return => func_return(op)?,
         Kind::TPUReplicateMetadata => device::check_counts(op, rigor)?,
         _ if kind.name().starts_with("tf_executor.") => executor::check(op, kind)?,
-        _ if kind.name().starts_with("tf_device.") => device::check_counts(op, rigor).and_then(|()| device::check(op, kind))?,
+        _ if kind.name().starts_with("tf_device.") => {
+            device::check_counts(op, rigor).and_then(|()| device::check(op, kind))?
+        }
         _ => {}
     }
     if rigor == Rigor::Strict {
