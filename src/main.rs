@@ -2,16 +2,11 @@
 
 mod commands;
 
-use std::process::ExitCode;
-
 /// It also serves MLIR, whose ops are many small allocations.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> ExitCode {
-    const STACK_BYTES: usize = 64 << 20;
-    // With this thread in the pool, parallel work starts at once and finds this thread's caches warm. If no thread
-    // can be started, rayon's default pool reports that.
-    _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).use_current_thread().build_global();
-    commands::run()
+fn main() {
+    // All output is flushed by now, and the destructors of MLIR and the allocator would only delay the exit.
+    signal_hook::low_level::exit(commands::run())
 }

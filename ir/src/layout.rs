@@ -27,7 +27,7 @@ struct Links {
 struct OpFields {
     links: Links,
     block: Option<Block>,
-    loc: Loc,
+    loc: MlirLocation,
     order: u32,
     results: u32,
     successors: u32,
@@ -127,7 +127,9 @@ impl Op {
 
     #[inline]
     pub fn loc(self) -> Loc {
-        field!(self, OpFields, loc)
+        let raw = field!(self, OpFields, loc);
+        // SAFETY: every op is given its location by this crate.
+        unsafe { Loc::from_raw(raw) }
     }
 
     /// `None` for the outermost module and for an erased op.
@@ -315,7 +317,7 @@ pub(crate) fn check(context: MlirContext) {
         // Counts come first, since the reads after them follow pointers.
         (op.num_results(), op.num_regions(), op.num_operands()) == (RESULTS, 1, 2)
             && (op.parent_block(), block.first(), block.last(), op.next()) == (Some(block), Some(op), Some(op), None)
-            && op.loc().raw().ptr == loc.ptr
+            && (*raw.ptr.cast::<OpFields>()).loc.ptr == loc.ptr
             && op.dictionary().raw().ptr == mlirDictionaryAttrGet(context, 1, &entry).ptr
             && (0..RESULTS).all(result_agrees)
             && (op.get_operand(1), second.index(), second.arg_of()) == (Some(second), 1, Some(block))

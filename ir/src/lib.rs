@@ -46,7 +46,7 @@ pub use dense::Dense;
 pub use diagnostic::{Diagnostic, Error, Located, Result, take_warnings};
 pub use driver::{Driver, Observer, Timings, par_map};
 pub use func::Func;
-pub use location::{Loc, LocView, Position};
+pub use location::{Loc, Position};
 pub use mapped_file::map_file;
 pub use memo::{Facts, Memo};
 pub use module::{Module, SymbolTable};
@@ -54,6 +54,11 @@ pub use op::{Mapping, Op};
 pub use pass::{Options, Pass};
 pub use types::{DYNAMIC, Float, Signedness, Type, TypeView};
 pub use value::{Use, Value};
+
+// Loading the shared C++ library would take a third of the time of a small run.
+#[cfg(target_os = "linux")]
+#[link(name = "stdc++", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
 
 /// A fast hash map. Its iteration order is arbitrary.
 pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;

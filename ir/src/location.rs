@@ -1,47 +1,94 @@
 //! Where an op came from: a position in a text, the name of a graph node, or both.
+//!
+//! Nearly every op has a location of its own, so interning them in MLIR gains nothing and takes a tenth of the time
+//! of reading. They are plain Rust values instead. MLIR sees each as its unknown location, of which it only ever asks
+//! the context.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
 
 use mlir_sys::*;
 
 use crate::context::context;
-use crate::handle::{collect, string_ref};
-use crate::{Attr, Name};
+use crate::{Attr, Name, write_quoted};
 
-/// Marks the fusion of a location that a text states with the position where it states it.
-const READ_AT: &str = "bridge.read_at";
+/// A location. Unlike other handles, it compares by value.
+#[derive(Clone, Copy)]
+pub struct Loc(&'static Storage);
 
-handle! {
-    /// An interned location.
-    Loc(MlirLocation)
+#[repr(C)]
+struct Storage {
+    /// All of MLIR's object for the unknown location: the address of the description of its kind.
+    as_unknown: usize,
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Unknown,
+    File(Position),
+    Named(&'static str, Loc),
+    CallSite {
+        callee: Loc,
+        caller: Loc,
+    },
+    Fused(&'static [Loc], Option<Attr>),
+    /// What a text states with `loc(...)`, and where in that text its op is.
+    Read {
+        stated: Loc,
+        at: Loc,
+    },
 }
 
 /// A place in a text; lines and columns count from 1.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub struct Position {
     pub file: &'static str,
     pub line: u32,
     pub column: u32,
 }
 
-/// The parts of a location.
-pub enum LocView {
-    Unknown,
-    File(Position),
-    Named(&'static str, Loc),
-    CallSite { callee: Loc, caller: Loc },
-    Fused(Vec<Loc>, Option<Attr>),
-}
+static UNKNOWN: LazyLock<Storage> = LazyLock::new(|| {
+    // SAFETY: every attribute starts with that word, and the assertion confirms that MLIR needs no more.
+    unsafe {
+        let own = Storage { as_unknown: *mlirLocationUnknownGet(context()).ptr.cast(), place: Place::Unknown };
+        let raw = MlirLocation { ptr: (&raw const own).cast() };
+        assert!(mlirLocationGetContext(raw).ptr == context().ptr, "MLIR lays out its locations differently");
+        own
+    }
+});
 
 impl Loc {
+    #[inline]
+    fn new(place: Place) -> Loc {
+        Loc(Box::leak(Box::new(Storage { as_unknown: UNKNOWN.as_unknown, place })))
+    }
+
+    #[inline]
+    pub(crate) fn raw(self) -> MlirLocation {
+        MlirLocation { ptr: std::ptr::from_ref(self.0).cast() }
+    }
+
+    /// # Safety
+    /// `raw` must come from [`Loc::raw`].
+    #[inline]
+    pub(crate) unsafe fn from_raw(raw: MlirLocation) -> Loc {
+        // SAFETY: the storage is never freed or changed.
+        Loc(unsafe { &*raw.ptr.cast() })
+    }
+
     pub fn unknown() -> Loc {
-        // SAFETY: live context.
-        Loc::from_raw(unsafe { mlirLocationUnknownGet(context()) })
+        Loc(&UNKNOWN)
+    }
+
+    #[inline]
+    pub fn at(position: Position) -> Loc {
+        Loc::new(Place::File(position))
     }
 
     pub fn file(file: &str, line: u32, column: u32) -> Loc {
-        // SAFETY: MLIR copies the name.
-        Loc::from_raw(unsafe { mlirLocationFileLineColGet(context(), string_ref(file), line, column) })
+        Loc::at(Position { file: Name::new(file).as_str(), line, column })
     }
 
     /// The location of a graph node.
@@ -50,90 +97,99 @@ impl Loc {
     }
 
     pub fn named(name: &str, child: Loc) -> Loc {
-        // SAFETY: MLIR copies the name.
-        Loc::from_raw(unsafe { mlirLocationNameGet(context(), string_ref(name), child.raw()) })
+        Loc::new(Place::Named(name.to_owned().leak(), child))
     }
 
     pub fn call_site(callee: Loc, caller: Loc) -> Loc {
-        // SAFETY: live handles.
-        Loc::from_raw(unsafe { mlirLocationCallSiteGet(callee.raw(), caller.raw()) })
+        Loc::new(Place::CallSite { callee, caller })
     }
 
+    /// Unknown parts are dropped, and one part without metadata stands for itself.
     pub fn fused(parts: &[Loc], metadata: Option<Attr>) -> Loc {
-        let metadata = metadata.map_or(MlirAttribute { ptr: std::ptr::null() }, Attr::raw);
-        // SAFETY: `Loc` has the layout of `MlirLocation`, and MLIR copies the list.
-        Loc::from_raw(unsafe { mlirLocationFusedGet(context(), parts.len() as isize, parts.as_ptr().cast(), metadata) })
+        let known: Vec<Loc> = parts.iter().copied().filter(|part| part.0.place != Place::Unknown).collect();
+        match (&known[..], metadata) {
+            ([], None) => Loc::unknown(),
+            (&[only], None) => only,
+            _ => Loc::new(Place::Fused(known.leak(), metadata)),
+        }
     }
 
     /// A location that a text states with `loc(...)`, together with the position of its op in that text.
     pub fn read_at(self, position: Loc) -> Loc {
-        Loc::fused(&[position, self], Some(READ_AT.into()))
+        Loc::new(Place::Read { stated: self, at: position })
     }
 
     /// Undoes [`Loc::read_at`].
     pub fn as_stated(self) -> Loc {
-        match self.view() {
-            LocView::Fused(parts, Some(marker)) if marker.as_str() == Some(READ_AT) => {
-                parts.get(1).copied().unwrap_or_else(Loc::unknown)
-            }
-            _ => self,
-        }
-    }
-
-    pub fn view(self) -> LocView {
-        let raw = self.raw();
-        // SAFETY: each getter follows the test for its kind, and `parts` has room for what MLIR writes.
-        unsafe {
-            if mlirLocationIsAFileLineColRange(raw) {
-                LocView::File(Position {
-                    file: Name::from_raw(mlirLocationFileLineColRangeGetFilename(raw)).as_str(),
-                    line: mlirLocationFileLineColRangeGetStartLine(raw) as u32,
-                    column: mlirLocationFileLineColRangeGetStartColumn(raw) as u32,
-                })
-            } else if mlirLocationIsAName(raw) {
-                let name = Name::from_raw(mlirLocationNameGetName(raw)).as_str();
-                LocView::Named(name, Loc::from_raw(mlirLocationNameGetChildLoc(raw)))
-            } else if mlirLocationIsACallSite(raw) {
-                let callee = Loc::from_raw(mlirLocationCallSiteGetCallee(raw));
-                LocView::CallSite { callee, caller: Loc::from_raw(mlirLocationCallSiteGetCaller(raw)) }
-            } else if mlirLocationIsAFused(raw) {
-                let mut parts = vec![self; mlirLocationFusedGetNumLocations(raw) as usize];
-                mlirLocationFusedGetLocations(raw, parts.as_mut_ptr().cast());
-                LocView::Fused(parts, Attr::from_nullable(mlirLocationFusedGetMetadata(raw)))
-            } else {
-                LocView::Unknown
-            }
-        }
+        if let Place::Read { stated, .. } = self.0.place { stated } else { self }
     }
 
     /// The first position: in the text that the op was read from, if it was.
     pub fn position(self) -> Option<Position> {
-        match self.view() {
-            LocView::Unknown => None,
-            LocView::File(position) => Some(position),
-            LocView::Named(_, inner) | LocView::CallSite { callee: inner, .. } => inner.position(),
-            LocView::Fused(parts, _) => parts.into_iter().find_map(Loc::position),
+        match self.0.place {
+            Place::Unknown => None,
+            Place::File(position) => Some(position),
+            Place::Named(_, inner) | Place::CallSite { callee: inner, .. } | Place::Read { at: inner, .. } => {
+                inner.position()
+            }
+            Place::Fused(parts, _) => parts.iter().find_map(|part| part.position()),
         }
     }
 
     /// The name of the graph node, less the `@function` that TensorFlow appends.
     pub fn node_name(self) -> Option<&'static str> {
-        match self.view() {
-            LocView::Unknown | LocView::File(_) => None,
+        match self.0.place {
+            Place::Unknown | Place::File(_) => None,
             // TensorFlow fuses the node's name with its op, written `MatMul:`.
-            LocView::Named(name, _) => name.split('@').next().filter(|name| !name.is_empty() && !name.ends_with(':')),
-            LocView::CallSite { callee, .. } => callee.node_name(),
-            LocView::Fused(parts, _) => parts.into_iter().find_map(Loc::node_name),
+            Place::Named(name, _) => name.split('@').next().filter(|name| !name.is_empty() && !name.ends_with(':')),
+            Place::CallSite { callee: inner, .. } | Place::Read { stated: inner, .. } => inner.node_name(),
+            Place::Fused(parts, _) => parts.iter().find_map(|part| part.node_name()),
         }
+    }
+}
+
+impl PartialEq for Loc {
+    #[inline]
+    fn eq(&self, other: &Loc) -> bool {
+        std::ptr::eq(self.0, other.0) || self.0.place == other.0.place
+    }
+}
+
+impl Eq for Loc {}
+
+impl Hash for Loc {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.place.hash(state);
     }
 }
 
 /// `loc(...)`, as the text stated it.
 impl fmt::Display for Loc {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        // SAFETY: live handle.
-        let text = collect(|callback, out| unsafe { mlirLocationPrint(self.as_stated().raw(), callback, out) });
-        f.write_str(&String::from_utf8_lossy(&text))
+        write!(f, "loc({})", self.0.place)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let quoted = |text: &str| {
+            let mut out = Vec::new();
+            write_quoted(&mut out, text.as_bytes());
+            String::from_utf8(out).expect("escapes leave only ASCII")
+        };
+        match *self {
+            Place::Unknown => f.write_str("unknown"),
+            Place::File(Position { file, line, column }) => write!(f, "{}:{line}:{column}", quoted(file)),
+            Place::Named(name, child) if child.0.place == Place::Unknown => f.write_str(&quoted(name)),
+            Place::Named(name, child) => write!(f, "{}({})", quoted(name), child.0.place),
+            Place::CallSite { callee, caller } => write!(f, "callsite({} at {})", callee.0.place, caller.0.place),
+            Place::Fused(parts, metadata) => {
+                let metadata = metadata.map(|metadata| format!("<{metadata}>")).unwrap_or_default();
+                let parts: Vec<_> = parts.iter().map(|part| part.0.place.to_string()).collect();
+                write!(f, "fused{metadata}[{}]", parts.join(", "))
+            }
+            Place::Read { stated, .. } => stated.0.place.fmt(f),
+        }
     }
 }
 

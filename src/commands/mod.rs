@@ -15,8 +15,7 @@ mod opt;
 mod progress;
 mod report;
 mod session;
-
-use std::process::ExitCode;
+mod threads;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -71,7 +70,8 @@ impl From<ir::Error> for Failure {
     }
 }
 
-pub fn run() -> ExitCode {
+/// Returns the exit code.
+pub fn run() -> i32 {
     let cli = Cli::parse_from(opt::with_standard_flags(std::env::args_os()));
     let mut session = Session::new(cli.session);
     let outcome = match cli.command {

@@ -58,6 +58,8 @@ impl Session {
     pub fn read_input(&mut self, flags: &InputFlags) -> Result<(PathBuf, Bytes)> {
         let file = input::main_file(&flags.path)?;
         let (name, contents) = self.quoted.insert(files::read(&file)?).clone();
+        // A model's weights lie beside its graph.
+        super::threads::start(if file == flags.path { contents.len() } else { usize::MAX });
         Ok((if file == Path::new("-") { name.into() } else { file }, contents))
     }
 }

@@ -101,6 +101,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let passes = pipelines.map_err(Failure::Usage)?.concat();
     let (name, text) = session.quoted.insert(files::read(&input::main_file(&args.file)?)?).clone();
     input::require_mlir(name.as_ref(), &text)?;
+    super::threads::start(text.len());
     let locations = match (args.mlir_print_debuginfo, args.mlir_print_local_scope) {
         (false, _) => Locations::Hidden,
         (true, false) => Locations::Aliased,

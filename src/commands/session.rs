@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
@@ -52,8 +51,8 @@ impl Session {
         self.say(&report::render("error", error.diagnostics(), self.quoted.as_ref()));
     }
 
-    /// Prints errors, warnings and timings, in that order.
-    pub fn finish(self, outcome: Result<(), Failure>) -> ExitCode {
+    /// Prints errors, warnings and timings, in that order, and returns the exit code.
+    pub fn finish(self, outcome: Result<(), Failure>) -> i32 {
         if let Err(Failure::Input(error) | Failure::Usage(error)) = &outcome {
             self.report(error);
         }
@@ -65,9 +64,9 @@ impl Session {
             );
         }
         match outcome {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(Failure::Usage(_)) => ExitCode::from(2),
-            Err(_) => ExitCode::FAILURE,
+            Ok(()) => 0,
+            Err(Failure::Usage(_)) => 2,
+            Err(_) => 1,
         }
     }
 

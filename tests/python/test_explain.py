@@ -1,6 +1,7 @@
 """`bridge explain` as JSON, and its page as a browser shows it."""
 
 import json
+import os
 import re
 import subprocess
 from html import escape
@@ -117,7 +118,8 @@ def in_browser(folder, program, expression):
     (folder / "probe.html").write_text(
         f'<meta charset="utf-8"><iframe width="1000" onload="{escape(probe)}" srcdoc="{escape(page)}"></iframe>'
     )
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
+    flags = "--headless --dump-dom --disable-gpu --disable-quic --no-first-run --disable-background-networking".split()
+    flags += ["--disable-component-update", "--disable-sync", *["--no-sandbox"] * (os.geteuid() == 0)]
     command = ["chromium", *flags, f"--user-data-dir={folder}/profile", (folder / "probe.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
     return json.loads(re.search("<body>(.*)</body>", shown, re.DOTALL)[1])

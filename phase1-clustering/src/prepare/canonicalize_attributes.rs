@@ -4,6 +4,7 @@
 //! {_XlaMustCompile = true, device = "/CPU:0"} =>  {_xla_compile_device_type = "CPU", device = "/CPU:0"}
 //! ```
 
+use ir::Name;
 use tf_dialect::prelude::*;
 use tpu_metadata::DeviceName;
 
@@ -14,11 +15,11 @@ pub const PASS: Pass = Pass::per_function(
 );
 
 fn run(func: Func) -> Result<()> {
-    let tpu = Attr::from("TPU");
+    let (info, on_tpu) = (Name::new(names::REPLICATION_INFO), (Name::new(names::COMPILE_DEVICE_TYPE), "TPU".into()));
     func.try_walk(|op| {
-        if let Some(cluster) = op.remove_attr(names::TPU_REPLICATE) {
-            op.set_attr(names::REPLICATION_INFO, cluster);
-            op.set_attr(names::COMPILE_DEVICE_TYPE, tpu);
+        if let Some(cluster) = op.attr(names::TPU_REPLICATE) {
+            let others = op.dictionary().entries().iter().copied().filter(|entry| entry.0 != names::TPU_REPLICATE);
+            op.set_dictionary(Attr::dict(others.chain([(info, cluster), on_tpu])));
         }
         if op.remove_attr(names::MUST_COMPILE).and_then(Attr::as_bool) == Some(true)
             && !op.has_attr(names::COMPILE_DEVICE_TYPE)

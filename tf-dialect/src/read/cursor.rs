@@ -251,7 +251,8 @@ impl<'a> Reader<'a> {
 
     pub fn loc_at(&mut self, offset: usize) -> Loc {
         let lines = self.lines.advance(self.source.text, offset);
-        Loc::file(self.source.file, self.source.first_line + lines.count, (offset - lines.last_start + 1) as u32)
+        let (line, column) = (self.source.first_line + lines.count, (offset - lines.last_start + 1) as u32);
+        Loc::at(ir::Position { file: self.file, line, column })
     }
 
     #[cold]

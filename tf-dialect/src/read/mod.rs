@@ -100,6 +100,8 @@ fn read_whole<'a, T>(text: &'a str, read: impl FnOnce(&mut Reader<'a>) -> Result
 
 struct Reader<'a> {
     source: Source<'a>,
+    /// The source's name, interned.
+    file: &'static str,
     /// The offset of the next byte.
     at: usize,
     lines: Lines,
@@ -122,6 +124,7 @@ impl<'a> Reader<'a> {
     fn new(source: Source<'a>) -> Reader<'a> {
         Reader {
             source,
+            file: Name::new(source.file).as_str(),
             at: 0,
             lines: Lines::default(),
             depth: 0,

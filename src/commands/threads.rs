@@ -1,0 +1,18 @@
+//! The thread pool. Starting a thread takes longer than compiling a small graph, so its size follows the input's.
+
+use std::thread::available_parallelism;
+
+const INPUT_BYTES_PER_THREAD: usize = 512 << 10;
+const STACK_BYTES: usize = 64 << 20;
+
+pub fn start(input_bytes: usize) {
+    let count = match input_bytes / INPUT_BYTES_PER_THREAD {
+        // Zero leaves the choice to rayon.
+        _ if std::env::var_os("RAYON_NUM_THREADS").is_some() => 0,
+        0 | 1 => 1,
+        useful => available_parallelism().map_or(1, |cores| useful.min(cores.get())),
+    };
+    // With this thread in the pool, parallel work starts at once and finds this thread's caches warm. If no thread
+    // can be started, rayon's default pool reports that.
+    _ = rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES).use_current_thread().build_global();
+}
