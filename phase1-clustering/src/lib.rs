@@ -17,7 +17,7 @@ mod resources;
 mod v1;
 
 pub use form::SOFT_PLACEMENT;
-pub use outside::mark::{HostReason, PASS as MARK_HOST_OPS, host_reason};
+pub use outside::mark::{ALL as MARK_HOST_OPS, HostReason, host_reason};
 pub use pipelines::{EXTRACT_AND_OUTLINE, FORM, NON_REPLICATED, REPLICATED, SESSION, survives_pruning};
 pub use v1::is_session_graph;
 

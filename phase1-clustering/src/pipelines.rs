@@ -18,7 +18,7 @@ pub fn survives_pruning(op: Op) -> bool {
 pub const REPLICATED: Pass = Pass::pipeline(
     "tf-replicated-clustering-bridge-v2",
     "Turns a TPU graph into outlined, sharded clusters",
-    &[FORM, outside::mark::PASS, EXTRACT_AND_OUTLINE],
+    &[FORM, outside::mark::ALL, EXTRACT_AND_OUTLINE],
 );
 
 /// The start of [`REPLICATED`], which ends with every op still in its cluster.
@@ -59,6 +59,7 @@ pub const FORM: Pass = Pass::pipeline(
         shapes::ALWAYS,
         canonicalize::PASS,
         form::clean_attributes::PASS,
+        resources::rotate_loops::PASS,
         resources::lift::PASS,
         canonicalize::PASS,
         cse::PASS,
@@ -72,7 +73,7 @@ pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
     "Moves host ops out of TPU clusters, outlines them and infers their shardings",
     &[
         outside::head_and_tail::PASS,
-        outside::extract::PASS,
+        outside::extract::PASS.with("only-used-shapes"),
         outline::verify::NO_HOST_MARKS,
         // Ahead of outlining, which would turn a captured axis into a run-time argument.
         outline::sink_constants::PASS,

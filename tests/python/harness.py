@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BRIDGE = Path(os.environ.get("BRIDGE", ROOT / "target/release/bridge")).resolve()
 
 jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_num_cpu_devices", 8)
 
 
 def start(*arguments, **options):

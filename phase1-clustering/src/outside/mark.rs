@@ -21,8 +21,16 @@ pub const IN_HOST_CALLS: Pass = Pass::module(
     in_host_calls,
 );
 
+/// All that decides what runs on the host.
+pub const ALL: Pass = Pass::pipeline(
+    "mark-host-ops",
+    "Marks all ops of clusters that must run on the host",
+    &[PASS, super::open_shapes::PASS],
+);
+
 /// The start of the name of a mark that the user did not make.
 const AUTOMATIC: &str = "auto";
+pub(super) const UNKNOWN_SHAPE: &str = "auto_unknown_shape";
 
 /// Why an op runs on the host.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -30,8 +38,10 @@ pub enum HostReason {
     Requested,
     Strings,
     NoLowering,
+    NotInRuntime,
     SharesVariant,
     FeedsHost,
+    UnknownShape,
 }
 
 impl fmt::Display for HostReason {
@@ -40,8 +50,10 @@ impl fmt::Display for HostReason {
             HostReason::Requested => "the program asks for outside compilation",
             HostReason::Strings => "it works on strings, which XLA does not have",
             HostReason::NoLowering => "XLA has no such op",
+            HostReason::NotInRuntime => "TensorFlow's runtime may be unable to compile it",
             HostReason::SharesVariant => "it shares a variant with a host op, and variants cannot be sent",
             HostReason::FeedsHost => "it only prepares an argument for a host op",
+            HostReason::UnknownShape => "it makes or uses a value whose shape depends on data",
         })
     }
 }
@@ -50,6 +62,7 @@ impl fmt::Display for HostReason {
 pub fn host_reason(op: Op) -> Option<HostReason> {
     Some(match op.str_attr(names::OUTSIDE_COMPILATION)? {
         "" => HostReason::FeedsHost,
+        UNKNOWN_SHAPE => HostReason::UnknownShape,
         AUTOMATIC => HostReason::SharesVariant,
         name if name.starts_with(AUTOMATIC) => why_not_compilable(op).unwrap_or(HostReason::Requested),
         _ => HostReason::Requested,
@@ -65,7 +78,8 @@ fn run(func: Func) -> Result<()> {
         });
         if !cluster.flag(SOFT_PLACEMENT) {
             let help = "turn on soft placement with tf.config.set_soft_device_placement(True), or wrap the op in tf.tpu.outside_compilation";
-            let refusals = stuck.drain(..).filter(|&(op, _)| !is_for_host(op));
+            let refusals =
+                stuck.drain(..).filter(|&(op, reason)| reason != HostReason::NotInRuntime && !is_for_host(op));
             Error::all(refusals.map(|(op, reason)| op.error(format_args!("cannot be compiled: {reason}")).help(help)))?;
         }
         for (number, &(op, _)) in stuck.iter().enumerate() {
@@ -107,7 +121,47 @@ fn why_not_compilable(op: Op) -> Option<HostReason> {
     if op.operand_types().chain(op.result_types()).any(is_string) {
         return Some(HostReason::Strings);
     }
+    if is_beyond_runtime(kind) {
+        return Some(HostReason::NotInRuntime);
+    }
     (!phase2_lowering::has_rule(kind) && !is_compiled_by_other_means(kind)).then_some(HostReason::NoLowering)
+}
+
+/// Ops that phase 2 lowers, but that TensorFlow's bridge does not count on its runtime to compile from the module that
+/// we embed. They go to the host only where soft placement offers that.
+fn is_beyond_runtime(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(
+        kind,
+        AccumulateNV2
+            | BatchNormWithGlobalNormalization
+            | BesselI0
+            | BesselI1
+            | Bincount
+            | CheckNumericsV2
+            | Conv3DBackpropFilter
+            | Conv3DBackpropInput
+            | DenseBincount
+            | EuclideanNorm
+            | ExtractVolumePatches
+            | GuaranteeConst
+            | InTopK
+            | InplaceSub
+            | InvGrad
+            | LogMatrixDeterminant
+            | MatrixDeterminant
+            | MatrixDiagPart
+            | MatrixDiagPartV2
+            | MaxPoolGradGradV2
+            | MaxPoolGradV2
+            | MaxPoolV2
+            | RandomGammaGrad
+            | ResizeBicubic
+            | Reverse
+            | ScaleAndTranslate
+            | TopK
+            | UnravelIndex
+    )
 }
 
 /// Ops that belong on the device though phase 2 has no rule for them: later passes rewrite them, or TensorFlow's

@@ -9,6 +9,7 @@ pub mod head_and_tail;
 pub mod mark;
 pub mod merge_ifs;
 mod on_cores;
+mod open_shapes;
 
 use tf_dialect::prelude::*;
 

@@ -7,5 +7,6 @@ pub mod infer_devices;
 pub mod lift;
 pub mod partition;
 pub mod read_for_write;
+pub mod rotate_loops;
 mod skip_rng;
 mod update;

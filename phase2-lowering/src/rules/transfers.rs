@@ -3,8 +3,9 @@
 use super::prelude::*;
 use super::sharding::sharded;
 use hlo::{Annotation, Channel, CustomCall};
-use ir::Attr;
+use ir::{Attr, Located};
 use tf_dialect::attrs::TfAttr;
+use tf_dialect::{Kind, TfOp};
 use xla_sharding::Sharding;
 
 family! { "transfers and custom calls":
@@ -43,7 +44,15 @@ fn tensors(values: Vec<Value>) -> Vec<Item> {
 
 fn host_compute(op: Node) -> Result<Vec<Item>> {
     let key = |name: &str| op.op.str_attr(name).filter(|key| !key.is_empty()).map_or_else(|| op.str_attr("key"), Ok);
-    let (inputs, shapes) = (op.all_inputs()?, result_shapes(op, "shapes")?);
+    let unknown_shape = |fault| match op.op.result_types().find(|ty| ty.static_shape().is_none()) {
+        // Phase 1 made this op, and gave it the place of the user's.
+        Some(ty) if op.op.is(Kind::_XlaHostComputeMlir) => {
+            let error = op.op.loc().error(format_args!("a host op gives the device a {ty}, whose shape is not static"));
+            error.help("fix its shape with tf.ensure_shape, or move the ops that use it to the host too").into()
+        }
+        _ => fault,
+    };
+    let (inputs, shapes) = (op.all_inputs()?, result_shapes(op, "shapes").map_err(unknown_shape)?);
     let send_key = if inputs.is_empty() { "" } else { key("send_key")? };
     exchange(op, (send_key, &inputs), (if shapes.is_empty() { "" } else { key("recv_key")? }, &shapes))
 }

@@ -62,7 +62,11 @@ impl<'a> Node<'a> {
     ) -> Result<Option<Vec<Item<'a>>>> {
         let walk = self.walk;
         let guess = walk.loop_guesses.borrow().get(&self.op).cloned().unwrap_or_default();
-        let slot = |cell, initial| Slot { cell, initial, form: Some(initial), has_been_seen_to_vary: false };
+        let slot = |cell, initial| {
+            let needs_token = cell == Some(TOKEN) && matches!(initial, Item::Nothing);
+            let initial = if needs_token { Item::Tensor(self.b.after_all(&[])) } else { initial };
+            Slot { cell, initial, form: Some(initial), has_been_seen_to_vary: false }
+        };
         let mut slots = initial.iter().map(|&item| slot(None, item)).collect_vec();
         guess.invariant.iter().filter(|&&i| i < initial.len()).for_each(|&i| slots[i].form = None);
         slots.extend(
@@ -167,6 +171,8 @@ impl<'a> Node<'a> {
                     results.push(if is_unchanged { slot.initial } else { with_known_length(last)? })
                 }
                 (Some(cell), false) => walk.write(cell, with_known_length(last)?),
+                // Later transfers must wait for those of the condition.
+                (Some(TOKEN), true) if test.changes.contains_key(&TOKEN) => walk.write(TOKEN, last),
                 (Some(_), true) => {}
             }
         }

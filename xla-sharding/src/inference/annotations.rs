@@ -1,6 +1,7 @@
 //! Reading the sharding that one op states.
 
 use tf_dialect::prelude::*;
+use tf_dialect::views::ParallelExecute;
 
 use super::{Choice, Origin};
 use crate::Sharding;
@@ -37,8 +38,14 @@ pub fn partitioned_input(operand: Value) -> Option<Op> {
 
 /// The partitioned output that takes a result of a cluster, or the partitioned input that it is assigned to.
 pub fn partitioned_output(result: Value) -> Option<Op> {
-    let user = result.only_use()?.op;
+    let Use { op: user, index } = result.only_use()?;
     match user.kind() {
+        // The cluster runs beside host ops.
+        Kind::DeviceReturn => {
+            let parallel = user.parent()?.view::<ParallelExecute>()?;
+            let region = parallel.blocks().position(|block| block == user.block())?;
+            partitioned_output(parallel.region_results(region).nth(index)?)
+        }
         Kind::TPUPartitionedOutputV2 => Some(user),
         Kind::AssignVariableOp => user.operand(0).def_of(Kind::TPUPartitionedInputV2),
         _ => None,

@@ -8,6 +8,8 @@ use super::super::on_cores::returned_to_cores;
 pub struct Channels<'a> {
     pub cluster: Op,
     pub per_core: bool,
+    /// Whether XLA must be able to infer the shapes of host results that are not static.
+    infers_shapes: bool,
     /// What the cluster must return itself, even if the host makes it.
     pub for_cores: Set<Value>,
     next_key: &'a mut usize,
@@ -25,7 +27,13 @@ enum Ordinal {
 
 impl<'a> Channels<'a> {
     /// `start` is at the start of the host's program.
-    pub fn new(cluster: Op, start: Builder, per_core: bool, next_key: &'a mut usize) -> Result<Channels<'a>> {
+    pub fn new(
+        cluster: Op,
+        start: Builder,
+        per_core: bool,
+        infers_shapes: bool,
+        next_key: &'a mut usize,
+    ) -> Result<Channels<'a>> {
         let program = start.simple(Kind::_XlaCompileMlirPlaceholderProgramKey, [], DType::String.tensor(&[3]));
         let ordinal = match cluster.enclosing(Kind::Replicate) {
             Some(_) => Ordinal::Placeholder(
@@ -37,7 +45,23 @@ impl<'a> Channels<'a> {
             ),
             None => Ordinal::Known(crate::hosts::device_ordinal(cluster, 0)?),
         };
-        Ok(Channels { cluster, per_core, for_cores: returned_to_cores(cluster), next_key, program, ordinal })
+        Ok(Channels {
+            cluster,
+            per_core,
+            infers_shapes,
+            for_cores: returned_to_cores(cluster),
+            next_key,
+            program,
+            ordinal,
+        })
+    }
+
+    pub fn is_dynamic(&self, value: Value) -> bool {
+        self.infers_shapes && value.ty().is_tensor() && value.ty().static_shape().is_none()
+    }
+
+    pub fn has_dynamic_results(&self, op: Op) -> bool {
+        op.results().any(|result| self.is_dynamic(result))
     }
 
     pub fn take_key(&mut self) -> usize {

@@ -19,7 +19,11 @@ pub fn move_to_host(channels: &mut Channels, block: Block, position: Op) -> Resu
         let joins = is_marked(op);
         let ends_group = |group: &Group| {
             let has = |wanted: &dyn Fn(Value) -> bool| op.find(|inner| inner.operands().any(wanted)).is_some();
-            if joins { !has(&is_dynamic) } else { op.next().is_none() || has(&|value| group.makes(value)) }
+            if joins {
+                !has(&|value| channels.is_dynamic(value))
+            } else {
+                op.next().is_none() || has(&|value| group.makes(value))
+            }
         };
         if !group.ops.is_empty() && ends_group(&group) {
             std::mem::take(&mut group).move_to_host(channels, position)?;
@@ -38,14 +42,6 @@ fn can_be_sent(value: Value) -> bool {
     value.ty().is_tensor() && value.ty().element_bytes().is_some()
 }
 
-fn is_dynamic(value: Value) -> bool {
-    value.ty().is_tensor() && value.ty().static_shape().is_none()
-}
-
-fn has_dynamic_results(op: Op) -> bool {
-    op.results().any(is_dynamic)
-}
-
 #[derive(Default)]
 struct Group {
     ops: IndexSet<Op>,
@@ -56,19 +52,20 @@ impl Group {
         value.def().is_some_and(|def| self.ops.contains(&def))
     }
 
-    fn is_dynamic(&self) -> bool {
-        self.ops.iter().copied().any(has_dynamic_results)
+    fn is_dynamic(&self, channels: &Channels) -> bool {
+        self.ops.iter().any(|&op| channels.has_dynamic_results(op))
     }
 
     fn is_complete(&self, channels: &Channels) -> bool {
-        let mut dynamic = self.sent_back(channels).into_iter().filter(|&value| is_dynamic(value)).peekable();
+        let mut dynamic = self.sent_back(channels).into_iter().filter(|&value| channels.is_dynamic(value)).peekable();
         dynamic.peek().is_none()
             || dynamic.flat_map(Value::users).any(|user| !is_for_host(user) && !user.is(Kind::DeviceReturn))
     }
 
     /// What the device sends to the host.
-    fn sent(&self, cluster: Op) -> IndexSet<Value> {
-        let (mut found, all) = (IndexSet::default(), self.is_dynamic());
+    fn sent(&self, channels: &Channels) -> IndexSet<Value> {
+        let cluster = channels.cluster;
+        let (mut found, all) = (IndexSet::default(), self.is_dynamic(channels));
         for &op in &self.ops {
             // The arguments of an outer loop are sent with the twin of the op between.
             let on_device = |value: Value| match value.def() {
@@ -88,7 +85,7 @@ impl Group {
 
     /// What the host sends back: all that the device uses, and what a later group's function needs.
     fn sent_back(&self, channels: &Channels) -> IndexSet<Value> {
-        let (mut found, dynamic) = (IndexSet::default(), self.is_dynamic());
+        let (mut found, dynamic) = (IndexSet::default(), self.is_dynamic(channels));
         for &op in &self.ops {
             for user in op
                 .users()
@@ -96,7 +93,7 @@ impl Group {
                 .filter(|user| user.ancestor_in(op.block()).is_none_or(|outer| !self.ops.contains(&outer)))
             {
                 let only_returned = user.is(Kind::DeviceReturn) && !channels.per_core;
-                if !is_for_host(user) || dynamic || has_dynamic_results(user) {
+                if !is_for_host(user) || dynamic || channels.has_dynamic_results(user) {
                     let needed = |value: &Value| !only_returned || channels.for_cores.contains(value);
                     found.extend(
                         user.operands().filter(|&value| value.def() == Some(op) && can_be_sent(value)).filter(needed),
@@ -109,8 +106,9 @@ impl Group {
 
     fn move_to_host(self, channels: &mut Channels, position: Op) -> Result<()> {
         let last = self.ops[self.ops.len() - 1];
-        let (sent, sent_back) = (Vec::from_iter(self.sent(channels.cluster)), Vec::from_iter(self.sent_back(channels)));
-        let (host, device_block, dynamic) = (Builder::before(position).at(last.loc()), last.block(), self.is_dynamic());
+        let (sent, sent_back) = (Vec::from_iter(self.sent(channels)), Vec::from_iter(self.sent_back(channels)));
+        let (host, device_block, dynamic) =
+            (Builder::before(position).at(last.loc()), last.block(), self.is_dynamic(channels));
         if sent.is_empty() && sent_back.is_empty() {
             self.ops.iter().for_each(|&op| _ = host.insert(op));
             return Ok(());
@@ -123,8 +121,11 @@ impl Group {
             format!("host_compute_channel_{number}_args")
         };
         let receive_key = format!("host_compute_channel_{number}_retvals");
-        let shape_function =
-            if sent_back.iter().copied().any(is_dynamic) { self.as_module(&sent, &sent_back) } else { Vec::new() };
+        let shape_function = if sent_back.iter().any(|&value| channels.is_dynamic(value)) {
+            self.as_module(&sent, &sent_back)
+        } else {
+            Vec::new()
+        };
 
         let device = Builder::before(last);
         let trip = device
@@ -155,15 +156,15 @@ impl Group {
             let shares = |user: Op| {
                 user.parent_block() == Some(device_block)
                     && is_marked(user)
-                    && !is_dynamic(value)
-                    && !has_dynamic_results(user)
+                    && !channels.is_dynamic(value)
+                    && !channels.has_dynamic_results(user)
             };
             let in_group = |user: Op| user.ancestor_in(host_block).is_some_and(|outer| self.ops.contains(&outer));
             value.replace_uses_if(copy, |each| in_group(each.op) || shares(each.op));
         }
         for (value, copy) in sent_back.into_iter().zip(received_on_device) {
             value.replace_uses_if(copy, |each| {
-                !has_moved(each.op) && (dynamic || has_dynamic_results(each.op) || !is_for_host(each.op))
+                !has_moved(each.op) && (dynamic || channels.has_dynamic_results(each.op) || !is_for_host(each.op))
             });
         }
         Ok(())

@@ -16,17 +16,22 @@ mod per_core;
 
 use tf_dialect::prelude::*;
 
-use super::{PER_CORE, clusters_with_marks, is_marked, unmark};
+use super::{PER_CORE, clusters_with_marks, is_marked, open_shapes, unmark};
 use crate::edit::retain_yielded;
 use channels::Channels;
 
-pub const PASS: Pass = Pass::module(
+/// Skips the round trips that only tell XLA the shapes of values that the device never uses.
+const ONLY_USED_SHAPES: &str = "only-used-shapes";
+
+pub const PASS: Pass = Pass::module_with_options(
     "tf-extract-outside-compilation",
     "Runs the remaining host ops beside their cluster, with transfers",
+    &[ONLY_USED_SHAPES],
     run,
 );
 
-fn run(module: Module) -> Result<()> {
+fn run(module: Module, options: ir::Options) -> Result<()> {
+    let only_used_shapes = options.flag(ONLY_USED_SHAPES, false)?;
     // Keys must differ throughout the module.
     let mut next_key = 0;
     for func in module.funcs() {
@@ -35,7 +40,10 @@ fn run(module: Module) -> Result<()> {
             bail!(inner, "is marked for outside compilation inside an op that is marked too"; "mark only the outer op");
         }
         if !marked.is_empty() {
-            clusters_with_marks(func).into_iter().try_for_each(|cluster| extract(cluster, &mut next_key))?;
+            for cluster in clusters_with_marks(func) {
+                let infers_shapes = !(only_used_shapes && open_shapes::stay_on_host(cluster));
+                extract(cluster, infers_shapes, &mut next_key)?;
+            }
             // Outside a cluster, a mark asks for what is so already.
             marked.into_iter().for_each(|op| _ = op.remove_attr(names::OUTSIDE_COMPILATION));
         }
@@ -43,7 +51,7 @@ fn run(module: Module) -> Result<()> {
     Ok(())
 }
 
-fn extract(cluster: Op, next_key: &mut usize) -> Result<()> {
+fn extract(cluster: Op, infers_shapes: bool, next_key: &mut usize) -> Result<()> {
     let marked = cluster.find_all(|op| op != cluster && is_marked(op));
     let per_core = marked.iter().any(|op| op.has_attr(PER_CORE));
     if let Some(odd) = marked.iter().find(|op| per_core && !op.has_attr(PER_CORE)) {
@@ -51,7 +59,7 @@ fn extract(cluster: Op, next_key: &mut usize) -> Result<()> {
     }
     let host = Block::new([]);
     let end = Builder::at_end(host).at(cluster.loc()).effect(Kind::DeviceReturn, []);
-    let mut channels = Channels::new(cluster, Builder::before(end), per_core, next_key)?;
+    let mut channels = Channels::new(cluster, Builder::before(end), per_core, infers_shapes, next_key)?;
     control_flow::make_twins(&mut channels, cluster)?;
     groups::move_to_host(&mut channels, cluster.body(), end)?;
     channels.finish();

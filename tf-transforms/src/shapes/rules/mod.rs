@@ -5,6 +5,7 @@
 
 mod arrays;
 mod handles;
+mod host;
 mod math;
 mod matrices;
 mod windows;
@@ -25,7 +26,8 @@ pub(super) fn result_types(op: Op, known: &Known) -> Option<Few<Type>> {
         .or_else(|| math::rule(&site))
         .or_else(|| matrices::rule(&site))
         .or_else(|| arrays::rule(&site))
-        .or_else(|| windows::rule(&site));
+        .or_else(|| windows::rule(&site))
+        .or_else(|| host::rule(&site));
     let shapes = direct.or_else(|| result_shapes(op, &|value| known.constant(value)))?;
     let typed = |(shape, result): (Shape, Type)| {
         // Finding a type at hand is much cheaper than interning it.

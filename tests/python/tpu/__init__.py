@@ -1,0 +1,1 @@
+"""Whole TPU programs: `tracing` builds them, `programs` lists them, and `system` runs what the bridge makes of them."""
