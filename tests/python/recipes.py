@@ -458,8 +458,8 @@ def chain(d):
             lambda x: x + d.tensor(x.shape[d.integer(0, x.shape.rank) :], x.dtype),
             lambda x: x[python_index(d, x)] if x.shape.rank < 5 else x,
             lambda x: tf.reduce_sum(x, d.axes(x), keepdims=True),
-            lambda x: tf.reshape(x, tf.concat([[-1], tf.shape(x)[1:]], 0)),
-            lambda x: tf.concat([x, tf.fill(tf.shape(x), tf.cast(tf.size(x), x.dtype))], d.axis(x)),
+            lambda x: tf.ensure_shape(tf.reshape(x, tf.concat([[-1], tf.shape(x)[1:]], 0)), x.shape),
+            lambda x: tf.concat([x, tf.zeros_like(x) + tf.cast(tf.size(x), x.dtype)], d.axis(x)),
             lambda x: tf.where(x > 0, x, x * 2),
             lambda x: tf.transpose(x),
         ]

@@ -87,21 +87,16 @@ class Draw:
         with tf.GradientTape() as tape:
             tape.watch(inputs)
             result = function(*inputs)
-        weights = tf.cos(tf.cast(tf.range(tf.size(result)), tf.float32))
+        weights = tf.range(tf.size(result)) * 5 % 7 - 3
         gradients = tape.gradient(result, inputs, tf.cast(tf.reshape(weights, tf.shape(result)), result.dtype))
         return result, [tf.convert_to_tensor(gradient) for gradient in gradients]
-
-
-def array(x):
-    # TensorFlow cannot convert an empty tensor of bfloat16.
-    return np.asarray(x) if x.shape.num_elements() else np.zeros(x.shape, x.dtype.as_numpy_dtype)
 
 
 def compare(name, seed):
     """Whether TensorFlow accepts the graph."""
     eager = Draw(name, seed)
     try:
-        expected = list(map(array, tf.nest.flatten(RECIPES[name](eager))))
+        expected = [np.asarray(x.numpy()) for x in tf.nest.flatten(RECIPES[name](eager))]
     except REJECTIONS:
         return False
     folds = eager.integer(0, 3) == 0

@@ -32,19 +32,19 @@ fn converge<'a, const N: usize>(
 struct Tail<'a> {
     is_upper: Value<'a>,
     factor: Value<'a>,
-    /// The derivative of `factor` in `a`.
+    /// The tail's derivative in `a`, on the scale of `factor`.
     slope: Value<'a>,
 }
 
 /// The smaller tail: the lower by its power series, the upper by Legendre's continued fraction.
 fn smaller_tail<'a>(a: Value<'a>, x: Value<'a>, with_slope: bool) -> Tail<'a> {
     let epsilon = a.element().epsilon();
-    let is_upper = x.gt(1) & x.gt(a);
+    let is_upper = x.gt(1) & x.gt(a) | x.eq(f64::INFINITY);
     let is_regular = a.gt(0) & x.gt(0) & a.is_finite() & x.is_finite();
     let matters = |change: Value<'a>, total: Value<'a>| change.abs().gt(total.abs() * epsilon);
     let either_matters = |value: Value<'a>, slope: Value<'a>| if with_slope { value | slope } else { value };
 
-    let (first, first_slope) = (1.0 / a, -1.0 / a.square());
+    let (first, first_slope) = (a.full_like(1), a.full_like(0));
     let [sum, sum_slope, ..] = converge(
         is_regular & !is_upper,
         [first, first_slope, first, first_slope],
@@ -72,7 +72,10 @@ fn smaller_tail<'a>(a: Value<'a>, x: Value<'a>, with_slope: bool) -> Tail<'a> {
             let goes_on = either_matters(matters(change, total), matters(change_slope, total_slope));
             ([total + change, total_slope + change_slope, change, change_slope, next_d, next_d_slope], goes_on)
         });
-    Tail { is_upper, factor: is_upper.select(fraction, sum), slope: is_upper.select(fraction_slope, sum_slope) }
+    // The series is scaled by `1 / Γ(a + 1)`, whose logarithmic slope stays small where that of `1 / Γ(a)` does not.
+    let factor = is_upper.select(fraction, sum / a);
+    let scale_slope = x.log() - digamma(a.unless(!is_upper, a + 1.0));
+    Tail { is_upper, factor, slope: is_upper.select(fraction_slope, sum_slope / a) + factor * scale_slope }
 }
 
 fn gamma_scale<'a>(a: Value<'a>, x: Value<'a>) -> Value<'a> {
@@ -96,8 +99,7 @@ pub fn igamma<'a>(a: Value<'a>, x: Value<'a>, upper: bool) -> Value<'a> {
 fn unscaled_slope<'a>(a: Value<'a>, x: Value<'a>) -> Value<'a> {
     let [a, x] = broadcast_all([a, x]);
     let tail = smaller_tail(a, x, true);
-    let slope = tail.slope + tail.factor * (x.log() - digamma(a));
-    slope.unless(tail.is_upper, -slope)
+    tail.slope.unless(tail.is_upper, -tail.slope)
 }
 
 /// The derivative of `P(a, x)` in `a`.
@@ -132,6 +134,6 @@ pub fn betainc<'a>(a: Value<'a>, b: Value<'a>, x: Value<'a>) -> Value<'a> {
         });
         ([fraction, c, d], (c * d - 1.0).abs().gt(epsilon))
     });
-    let tail = scale * fraction / a;
+    let tail = (scale * fraction / a).unless(x.eq(0), 0);
     tail.unless(flips, 1.0 - tail).unless(!is_valid, f64::NAN)
 }
