@@ -147,4 +147,3 @@ impl<'b> Region<'b> {
 fn leading<'b, const N: usize>(values: &[Value<'b>]) -> [Value<'b>; N] {
     std::array::from_fn(|i| values[i])
 }
-

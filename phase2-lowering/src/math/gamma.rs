@@ -47,7 +47,10 @@ pub fn digamma(x: Value) -> Value {
     let inverse_square = 1.0 / raised.square();
     let at_raised = raised.log() - 0.5 / raised - horner(inverse_square, &bernoulli_over(|n| n)) * inverse_square;
     let direct = (0..LARGE).rfold(at_raised, |sum, i| sum - 1.0 / (z + i));
-    direct.unless(reflects, direct - PI / ((x - x.round_even()) * PI).tan()).unless(is_pole(x), f64::NAN).unless(x.eq(0), f64::NEG_INFINITY)
+    direct
+        .unless(reflects, direct - PI / ((x - x.round_even()) * PI).tan())
+        .unless(is_pole(x), f64::NAN)
+        .unless(x.eq(0), f64::NEG_INFINITY)
 }
 
 fn is_pole(x: Value) -> Value {

@@ -163,7 +163,10 @@ impl<'a> Walk<'a> {
     /// Binds the results of one op.
     pub fn visit(&'a self, op: Op) {
         let kind = op.kind();
-        let origin = self.b.begin_node(kind.name().strip_prefix("tf.").unwrap_or(kind.name()), op.loc().node_name().unwrap_or_default());
+        let origin = self.b.begin_node(
+            kind.name().strip_prefix("tf.").unwrap_or(kind.name()),
+            op.loc().node_name().unwrap_or_default(),
+        );
         self.visited.borrow_mut().push(op);
         if origin.0 as usize > FREE_STEPS && origin.0 as usize > self.max_steps() {
             return self
