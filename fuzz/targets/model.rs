@@ -1,10 +1,10 @@
-//! A GraphDef or a SavedModel, binary or text, that is imported gives a valid module.
+//! A GraphDef or a SavedModel, binary or text, that is imported gives a valid module, which is then compiled.
 #![no_main]
 
 use std::path::Path;
 
-use bridge::ModelOptions;
 use bridge::input::{Form, load_bytes};
+use bridge::{Driver, ModelOptions};
 use bytes::Bytes;
 
 /// The example's checkpoint is found beside this.
@@ -13,7 +13,10 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/classifier/
 libfuzzer_sys::fuzz_target!(|contents: &[u8]| {
     let mut options = ModelOptions::default();
     options.import.form = [Form::Device, Form::Host, Form::Session][contents.len() % 3];
-    if let Ok(input) = load_bytes(Path::new(PATH), Bytes::copy_from_slice(contents), &options) {
-        tf_dialect::verify_after_passes(input.module).unwrap();
+    let Ok(input) = load_bytes(Path::new(PATH), Bytes::copy_from_slice(contents), &options) else { return };
+    tf_dialect::verify_after_passes(input.module).unwrap();
+    match options.import.form {
+        Form::Device => _ = bridge::lower(&Driver::default(), &input, None),
+        _ => _ = bridge::compile(&Driver::default(), &input, None),
     }
 });
