@@ -158,6 +158,31 @@ fn sizes_of_tensors() {
 }
 
 #[test]
+fn a_rank_that_grows() {
+    let program = function("main", &chain(1000, "Pack", "")).replace(T, "tensor<*xf32>");
+    let program =
+        program.replacen("%x: tensor<*xf32>", "%x: tensor<f32>", 1).replacen("(tensor<*xf32>)", "(tensor<f32>)", 1);
+    assert_refused(&program, "more than 254 dimensions");
+}
+
+#[test]
+fn results_that_are_only_counted() {
+    let switches = format!("tf_executor._SwitchN %x, %x of 400000 : {T}\n").repeat(1000);
+    assert_refused(&function("main", &format!("tf_executor.graph {{\n{switches}}}")), "types are not listed");
+}
+
+#[test]
+fn host_ops_of_many_replicas() {
+    let replicate =
+        format!("tf_device.replicate {{n = 65536 : i32}} {{\n{}tf_device.return\n}}\n", chain(200, "Custom", ""));
+    let output = bridge(
+        "opt -tf-dialect-to-executor-v2",
+        &function("main", &(replicate.replace("%y", "%z") + &chain(1, "Sin", ""))),
+    );
+    assert!(String::from_utf8(output.stderr).unwrap().contains("host ops for its 65536 replicas"));
+}
+
+#[test]
 fn replicas_and_cores() {
     let example = include_str!("../examples/sharded_with_host_ops.mlir");
     for stated in ["num_replicas = 2", "num_cores_per_replica = 2"] {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use ir::{AttrView, Name};
 use tf_dialect::prelude::*;
-use tf_dialect::{read_attr, read_type};
+use tf_dialect::{limits, read_attr, read_type};
 
 const NUMBERS: [i64; 16] =
     [0, 0, -1, -1, 1, 2, 3, 4, -2, 7, 300, 65_536, i32::MAX as i64, i32::MIN as i64, i64::MAX, i64::MIN];
@@ -43,7 +43,7 @@ pub fn somewhere(rng: &mut Rng, module: Module) {
     let is_frame = |op: Op| op.kind().traits().intersects(Traits::ISOLATED | Traits::TERMINATOR);
     let [first, second, third, other] = [(); 4].map(|()| pick(rng, &ops));
     let op = [first, second].into_iter().find(|&op| !is_frame(op)).unwrap_or(third);
-    match rng.u8(..24) {
+    match rng.u8(..27) {
         _ if op == module.op() => change_attr(rng, op, other),
         0..7 => change_attr(rng, op, other),
         7..12 => change_type(rng, op),
@@ -51,6 +51,7 @@ pub fn somewhere(rng: &mut Rng, module: Module) {
         15..17 => rebuild(rng, op, other),
         17 => remove(rng, op),
         18 => _ = Builder::after(op).copy(op),
+        23..26 => resize_everywhere(rng, op, &ops),
         19..22 => make_operands_constant(rng, op),
         // Without declared shapes to contradict, other damage goes further.
         22 => ops.iter().flat_map(|op| op.results()).filter(|result| result.ty().is_tensor()).for_each(|result| {
@@ -160,6 +161,28 @@ fn change_type(rng: &mut Rng, op: Op) {
     }
 }
 
+/// Replaces one of an op's sizes in all types and small constants, so that the program may well stay valid.
+fn resize_everywhere(rng: &mut Rng, op: Op, ops: &[Op]) {
+    let sizes = op.operand_types().chain(op.result_types()).filter_map(Type::shape).flatten();
+    let (Some(&old), new) = (rng.choice(Vec::from_iter(sizes)), pick(rng, &SIZES)) else { return };
+    let resized = |sizes: &[i64]| Vec::from_iter(sizes.iter().map(|&size| if size == old { new } else { size }));
+    let retyped = |ty: Type| {
+        ty.shape().map(resized).filter(|shape| limits::allows_shape(shape)).map_or(ty, |shape| ty.with_shape(&shape))
+    };
+    for &op in ops {
+        match op.attr("value").and_then(Attr::as_tensor).filter(|tensor| tensor.len() < 20) {
+            Some(tensor) => tensor.ints().into_iter().for_each(|values| {
+                op.set_attr("value", Tensor::from_ints(tensor.dtype(), tensor.shape(), &resized(&values)).to_attr());
+            }),
+            None => op.results().chain(op.blocks().flat_map(Block::args)).for_each(|value| {
+                value.set_type(
+                    value.subtype().map_or(retyped(value.ty()), |held| value.with_subtypes(&[retyped(held)])),
+                );
+            }),
+        }
+    }
+}
+
 fn other_type(rng: &mut Rng, ty: Type) -> Type {
     let mut shape = ty.shape().unwrap_or_default().to_vec();
     match (rng.u8(..10), ty.subtype()) {
@@ -171,8 +194,7 @@ fn other_type(rng: &mut Rng, ty: Type) -> Type {
         (2 | 3, _) => ty.with_dtype(pick(rng, &Vec::from_iter(DType::all().filter(|&dtype| dtype != DType::Invalid)))),
         _ => {
             change_list(rng, &mut shape, |rng, _| pick(rng, &SIZES));
-            let fits = shape.iter().try_fold(1i64, |count, &size| count.checked_mul(size.max(1))).is_some();
-            if fits { ty.with_shape(&shape) } else { ty }
+            if limits::allows_shape(&shape) { ty.with_shape(&shape) } else { ty }
         }
     }
 }

@@ -91,11 +91,12 @@ pub fn may_name_functions(op: Op) -> bool {
 
 /// The functions that `op` names, declarations too, each once.
 pub fn referenced_functions(symbols: &SymbolTable, op: Op) -> Few<Func> {
-    let mut funcs = Few::new();
-    if may_name_functions(op) {
-        for_each_reference(op, |symbol| funcs.extend(symbols.resolve(symbol).filter(|func| !funcs.contains(func))));
+    if !may_name_functions(op) {
+        return Few::new();
     }
-    funcs
+    let mut funcs = IndexSet::default();
+    for_each_reference(op, |symbol| funcs.extend(symbols.resolve(symbol)));
+    funcs.into_iter().collect()
 }
 
 /// The references among the functions of one module, as they were when this was made.
@@ -148,20 +149,21 @@ impl CallGraph {
     /// Calls that nest and repeat expand exponentially. This fails, by counting alone, if a copy of a function for each
     /// reference to it would make too many ops. The functions are those of [`CallGraph::reachable_from`], or all.
     pub fn check_expansion(&self, callees_first: &[Func]) -> Result<()> {
-        let (mut paths, mut copied_ops) = (Map::<Func, u64>::default(), 0u64);
+        let (mut paths, mut copied_ops) = (Map::<Attr, u64>::default(), 0u64);
         for &func in callees_first.iter().rev() {
-            let copies = paths.get(&func).copied().unwrap_or(1).max(1);
+            let copies = paths.get(&func.reference()).copied().unwrap_or(1);
             if copies > 1 {
                 func.walk(|_| copied_ops = copied_ops.saturating_add(copies - 1));
             }
             ensure!(copied_ops <= COPIED_OPS, func.op(),
                 "@{} is reached by {copies} paths of calls, which expand to over {COPIED_OPS} ops", func.symbol();
                 "use a loop in place of repeated calls");
-            for &(op, callee) in self.calls(func) {
-                let count = paths.entry(callee).or_default();
-                let mut references = 0;
-                for_each_reference(op, |symbol| references += u64::from(symbol.as_symbol() == Some(callee.symbol())));
-                *count = count.saturating_add(copies.saturating_mul(references));
+            // An op may name one function twice, as both its branches.
+            for calls in self.calls(func).chunk_by(|a, b| a.0 == b.0) {
+                for_each_reference(calls[0].0, |symbol| {
+                    let count = paths.entry(symbol).or_default();
+                    *count = count.saturating_add(copies);
+                });
             }
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! Dissolving launches and replicates into plain ops with devices.
 
+use tf_dialect::limits;
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Launch, Replicate};
 use tpu_metadata::{DeviceName, aliases};
@@ -49,6 +50,9 @@ pub fn dissolve_launch(launch: Launch) -> Result<()> {
 
 /// A copy of a replicate's ops for one replica, in a block without a terminator, and the values that it returns.
 pub fn copy_replica(replicate: Replicate, replica: usize) -> Result<(Block, Vec<Value>)> {
+    ensure!(replica > 0 || replicated_size(replicate.op()) <= limits::REPLICATED_OPS, replicate.op(),
+        "expands to over {} host ops for its {} replicas", limits::REPLICATED_OPS, replicate.n();
+        "use fewer replicas, or move the host's work into a function");
     let (body, copy) = (replicate.body(), Block::new([]));
     let mut mapping: Mapping = body.args().map(|arg| (arg, replicate.replica_operand(arg.index(), replica))).collect();
     for op in body.ops_without_terminator() {
@@ -57,6 +61,12 @@ pub fn copy_replica(replicate: Replicate, replica: usize) -> Result<(Block, Vec<
     }
     let returned = body.terminator().operands().map(|value| mapping.get(&value).copied().unwrap_or(value));
     Ok((copy, returned.collect()))
+}
+
+/// The number of ops that `op` stands for, once each replicate in it is copied out.
+fn replicated_size(op: Op) -> usize {
+    let inner = op.blocks().flat_map(Block::ops).map(replicated_size).fold(1, usize::saturating_add);
+    inner.saturating_mul(Replicate::of(op).map_or(1, Replicate::n))
 }
 
 /// Fills in what an op's copy leaves to its replica. An op that is directly in the body comes with its original.

@@ -30,6 +30,11 @@ fn run(module: Module) -> Result<()> {
         let graph = enclose_in_graph(func);
         let mut flattener = Flattener::default();
         graph.body().ops_without_terminator().try_for_each(|op| flattener.flatten(op, &None))?;
+        // A replicate or a launch may return values whose types are more precise than its results.
+        let fetch = graph.fetch();
+        for result in graph.results() {
+            fetch.set_operand(result.index(), Builder::before(fetch).cast(fetch.operand(result.index()), result.ty()));
+        }
         Ok((func, graph, flattener.branches))
     })?;
     let effects = ModuleEffects::new(module);

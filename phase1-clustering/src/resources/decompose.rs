@@ -66,7 +66,7 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
     let mark = || attrs_named(op, &[names::OUTSIDE_COMPILATION]);
     let results = match (kind, scatter_of(kind)) {
         (Kind::AssignAddVariableOp | Kind::AssignSubVariableOp, _) if dtype == DType::Invalid => {
-            bail!(op, "needs numbers as its 'value', not a {}", op.operand(1).ty())
+            bail!(op, "needs numbers as its 'value', not a {}", op.operand(1).ty(); "read the variable first")
         }
         (Kind::AssignAddVariableOp, _) => {
             update.write(0, update.read(0) + update.operand(1));

@@ -19,6 +19,7 @@ use ir::{Block, Error, Func, Located, Map, Op, Set, SymbolTable};
 use state::State;
 use std::cell::{OnceCell, RefCell};
 use tf_dialect::calls::CallGraph;
+use tf_dialect::limits::RANK;
 use tf_dialect::table::Access;
 use tf_dialect::{Kind, TfOp, Traits};
 
@@ -227,6 +228,7 @@ impl<'a> Walk<'a> {
         );
         for (result, item) in op.results().zip(items) {
             if let Item::Tensor(value) = item {
+                require!(value.rank() <= RANK, "has a result of more than {RANK} dimensions");
                 require!(
                     fits(value.shape(), result.ty()),
                     "declares a {}, but computes a {}",

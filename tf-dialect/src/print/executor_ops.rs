@@ -104,6 +104,7 @@ impl Printer {
         let short = match kind {
             Kind::ExecSwitch => inputs.eq([ty, DType::Bool.scalar()]) && op.result(1).ty() == ty,
             Kind::ExecMerge => inputs.eq([ty, ty]) && op.result(1).ty() == DType::I32.scalar(),
+            Kind::ExecExit => true,
             _ => inputs.eq([ty]),
         };
         if short {

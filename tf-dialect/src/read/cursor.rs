@@ -278,7 +278,10 @@ impl<'a> Reader<'a> {
         let last_line = &text[memchr::memrchr(b'\n', &text[..end]).map_or(0, |newline| newline + 1)..end];
         let on_new_line =
             end > 0 && text[end..next].contains(&b'\n') && memchr::memmem::find(last_line, b"//").is_none();
-        let error = self.error_at(if on_new_line { end } else { next }, format_args!("expected {what}, found {found}"));
+        let error = self.error_at(
+            if on_new_line && first.is_none_or(|first| first.is_ascii()) { end } else { next },
+            format_args!("expected {what}, found {found}"),
+        );
         if word == 0 { error.help(CUT_SHORT) } else { error }
     }
 }

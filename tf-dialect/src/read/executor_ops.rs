@@ -8,6 +8,15 @@ use crate::types::{control, token};
 use crate::{DType, Kind, TfBuilder, TfOp, TfType, Traits, limits, names};
 
 impl<'a> Reader<'a> {
+    /// Each type, `count` times over.
+    fn repeated(&mut self, b: Builder, types: &[Type], count: usize) -> Result<Vec<Type>> {
+        self.implied_results = self.implied_results.saturating_add(types.len().saturating_mul(count));
+        ir::ensure!(self.implied_results <= limits::IMPLIED_RESULTS, b.loc(),
+            "the ops up to here have more than {} results whose types are not listed", limits::IMPLIED_RESULTS;
+            "check the counts of replicas and of branches");
+        Ok(types.iter().flat_map(|&ty| std::iter::repeat_n(ty, count)).collect())
+    }
+
     /// `tf_executor.graph {...}`, whose results are what it fetches.
     pub fn graph(&mut self, b: Builder) -> Result<NewOp> {
         let body = self.single_block(b, &[], Kind::Fetch)?;
@@ -46,6 +55,8 @@ impl<'a> Reader<'a> {
             match kind {
                 Kind::ExecSwitch => (vec![ty, DType::Bool.scalar()], vec![ty, ty, control()]),
                 Kind::ExecMerge => (vec![ty, ty], vec![ty, DType::I32.scalar(), control()]),
+                // TensorFlow prints only the result's type, though the operand's may be more precise.
+                Kind::ExecExit => (vec![operands.first().map_or(ty, |operand| operand.0.ty())], vec![ty, control()]),
                 _ => (vec![ty], vec![ty, control()]),
             }
         };
@@ -66,7 +77,8 @@ impl<'a> Reader<'a> {
         // The one type is the results'. Those of the operands are not printed, so they are left to the verifier.
         let types = Vec::from_iter(operands.iter().take(2).map(|operand| operand.0.ty()));
         let op = b.op(Kind::ExecSwitchN).operands(self.with_controls(&operands, &types)?);
-        self.with_attrs(op.results(repeated(b, &[ty], count)?).result(control()).attr("num_outs", count as i64))
+        let results = self.repeated(b, &[ty], count)?;
+        self.with_attrs(op.results(results).result(control()).attr("num_outs", count as i64))
     }
 
     /// `%data frame "name" parallel_iterations 10 constant : T`
@@ -122,7 +134,7 @@ impl<'a> Reader<'a> {
         }
         let parameters: Vec<Parameter> = inputs.into_iter().map(|input| input.parameter).collect();
         let body = self.single_block(b, &parameters, Kind::DeviceReturn)?;
-        let results = repeated(b, &body.terminator().operand_types().collect::<Vec<_>>(), n as usize)?;
+        let results = self.repeated(b, &body.terminator().operand_types().collect::<Vec<_>>(), n as usize)?;
         Ok(op.results(results).attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(&sizes)).region([body]))
     }
 
@@ -163,12 +175,4 @@ struct ReplicateInput<'a> {
     operands: Vec<Operand>,
     packed: bool,
     parameter: Parameter<'a>,
-}
-
-/// Each type, `count` times over.
-fn repeated(b: Builder, types: &[Type], count: usize) -> Result<Vec<Type>> {
-    if types.len().saturating_mul(count) > limits::IMPLIED_RESULTS {
-        return Err(b.loc().error(format_args!("an op has at most {} results", limits::IMPLIED_RESULTS)));
-    }
-    Ok(types.iter().flat_map(|&ty| std::iter::repeat_n(ty, count)).collect())
 }

@@ -21,7 +21,7 @@ use std::rc::Rc;
 use ir::{Attr, Builder, Loc, Map, Module, Name, Op, Result, Type};
 use rayon::prelude::*;
 
-use crate::{Kind, Rigor};
+use crate::{Kind, Rigor, limits};
 use aliases::Aliases;
 use cursor::Lines;
 use ops::Tail;
@@ -111,6 +111,8 @@ struct Reader<'a> {
     /// If graphs are to be flattened: which ops to keep though nothing needs them.
     flat: Option<fn(Op) -> bool>,
     aliases: Aliases<'a>,
+    /// How many results so far were counted rather than listed.
+    implied_results: usize,
     known_names: Map<&'static [u8], (Kind, Name)>,
     scope: Scope<'a>,
     known_types: Map<&'a [u8], Type>,
@@ -132,6 +134,7 @@ impl<'a> Reader<'a> {
             flat: None,
             known_names: Map::default(),
             aliases: Aliases::default(),
+            implied_results: 0,
             scope: Scope::default(),
             known_types: Map::default(),
             known_dictionaries: Map::default(),
@@ -164,7 +167,9 @@ impl<'a> Reader<'a> {
         // Each guess sees only the text up to the next, so that wrong guesses cannot cost quadratic time.
         let ends = starts.par_iter().skip(1).map(|next| next.0).chain([source.text.len()]);
         let flat = self.flat;
-        let fresh = || Reader { aliases: aliases.clone(), depth, flat, ..Reader::new(source) };
+        // A guess that would add to what only the main reader can count fails, and is left to it.
+        let implied_results = limits::IMPLIED_RESULTS;
+        let fresh = || Reader { aliases: aliases.clone(), depth, flat, implied_results, ..Reader::new(source) };
         let read = |reader: &mut Reader<'a>, (&(start, lines), end): (&(usize, Lines), usize)| {
             (reader.at, reader.lines, reader.depth, reader.scope) = (start, lines, depth, Scope::default());
             reader.source.text = &source.text[..end];

@@ -54,7 +54,7 @@ impl<'a> Reader<'a> {
         if sizes.len() > limits::RANK {
             return Err(self.error_at(start, format_args!("a tensor has at most {} dimensions", limits::RANK)));
         }
-        if sizes.iter().try_fold(1i64, |count, &size| count.checked_mul(size.max(1))).is_none() {
+        if !limits::allows_shape(&sizes) {
             return Err(self.error_at(start, "the number of elements of this shape does not fit in 63 bits"));
         }
         Ok(Some(sizes))

@@ -1,6 +1,7 @@
 //! What the op table declares.
 
-use ir::{Attr, AttrView, Op, Result, bail, ensure};
+use ir::{Attr, AttrView, Few, Op, Result, bail, ensure};
+use itertools::Itertools;
 
 use crate::attrs::TfAttr;
 use crate::table::{ArgDef, AttrKind};
@@ -21,6 +22,9 @@ pub fn check(op: Op, kind: Kind, rigor: Rigor) -> Result<()> {
         }
         if !fits(def.outputs, op.num_results()) && op.result_segments().is_none() {
             bail!(op, "has {} results, which do not fit its outputs: {}", op.num_results(), listed(def.outputs); "give it one result for each");
+        }
+        if def.inputs.iter().any(ArgDef::is_variadic) {
+            check_lists(op, kind)?;
         }
         if let Some(ty) = op.operand_types().chain(op.result_types()).find(|ty| !ty.is_tensor()) {
             bail!(op, "works on tensors, not on a {ty}"; "write a scalar's type like tensor<f32>");
@@ -58,6 +62,23 @@ pub fn check(op: Op, kind: Kind, rigor: Rigor) -> Result<()> {
             super::same_types(op, "passes", op.operand_types().skip(conditions), wanted.into_iter(), |a, b| a == b)?;
         }
         _ => {}
+    }
+    Ok(())
+}
+
+/// Lists whose length one attribute gives, such as the operands and the results of `ShapeN`, must be equally long.
+fn check_lists(op: Op, kind: Kind) -> Result<()> {
+    let def = kind.def();
+    let segments = op.operand_segments().into_iter().chain(op.result_segments()).flatten();
+    let args = def.inputs.iter().chain(def.outputs).zip(segments);
+    let lists = args.filter(|(arg, _)| !arg.number_attr.is_empty() || !arg.type_list_attr.is_empty());
+    for [(a, first), (b, second)] in lists.collect::<Few<_>>().into_iter().array_combinations() {
+        ensure!(
+            (a.number_attr, a.type_list_attr) != (b.number_attr, b.type_list_attr) || first.len() == second.len(),
+            op,
+            "has {} values as '{}', but {} as '{}'", first.len(), a.name, second.len(), b.name;
+            "make the two lists equally long"
+        );
     }
     Ok(())
 }

@@ -70,7 +70,7 @@ fn verify_op(symbols: &SymbolTable, rigor: Rigor, op: Op) -> Result<()> {
     if rigor == Rigor::Strict {
         strict(op, kind)?;
     }
-    calls::check(symbols, op, kind)?;
+    calls::check(symbols, op, kind, rigor)?;
     if op.num_regions() > 0 {
         op.blocks().flat_map(Block::ops).try_for_each(|inner| verify_op(symbols, rigor, inner))?;
     }
@@ -81,6 +81,9 @@ fn strict(op: Op, kind: Kind) -> Result<()> {
     match kind {
         Kind::Func => {
             ensure!(op.blocks().count() <= 1, op, "a function with several blocks cannot be compiled"; "use tf.If and tf.While");
+            if let Some(ty) = op.blocks().flat_map(Block::arg_types).find(|ty| !ty.is_tensor()) {
+                bail!(op, "a function takes tensors, not a {ty}"; "write a scalar's type like tensor<f32>");
+            }
             op.blocks().try_for_each(|_| terminator(op, 0, Kind::Return).map(drop))
         }
         Kind::Cluster | Kind::Launch => same_types(

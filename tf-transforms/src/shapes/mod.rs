@@ -276,7 +276,7 @@ impl<'a> Inference<'a> {
     }
 
     fn assign(&mut self, value: Value, ty: Type) {
-        if value.ty() != ty {
+        if value.ty() != ty && ty.shape().is_none_or(tf_dialect::limits::allows_shape) {
             set_type(value, ty);
             self.changed = true;
         }

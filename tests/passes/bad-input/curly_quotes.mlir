@@ -1,0 +1,5 @@
+// RUN: cluster
+func.func @main() {
+  “tf.NoOp”() : () -> ()
+  return
+}

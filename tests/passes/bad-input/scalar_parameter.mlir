@@ -1,0 +1,4 @@
+// RUN: cluster
+func.func @main(%x: i32) {
+  return
+}
