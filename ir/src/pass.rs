@@ -77,12 +77,13 @@ impl Pass {
         Pass { options: Options(options), ..self }
     }
 
-    /// Runs a per-function pass on one function.
+    /// Runs a per-function pass, or a pipeline of such, on one function.
     #[track_caller]
     pub fn run_on(&self, func: Func) -> Result<()> {
         match self.body {
             Body::Function(run) => run(func),
             Body::FunctionWithOptions(run) => run(func, self.options),
+            Body::Pipeline(passes) => passes.iter().try_for_each(|pass| pass.run_on(func)),
             _ => panic!("{} is not a per-function pass", self.name),
         }
     }

@@ -80,6 +80,7 @@ pub fn of_contents(path: &Path, contents: &[u8]) -> Result<Option<(Schema, Encod
         (_, [1..=0x7f, 0, 1..=0x7f, 0, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..]) => {
             refuse("UTF-16 text", "save it as UTF-8")
         }
+        (_, [0x1b, b'[', ..]) => refuse("text with a terminal's colour codes", "save it again without them"),
         _ if start.trim_ascii_start().starts_with(b"{") => {
             refuse("JSON", "give a SavedModel, a GraphDef or TF-dialect MLIR")
         }

@@ -100,7 +100,7 @@ pub fn outline(symbols: &mut SymbolTable, b: Builder, ops: &[Op], name: &str) ->
 /// The marked ops with their stages, the lookups first. They are all in one block and one cluster.
 fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
     let mut marked = IndexMap::default();
-    for op in module.find_all(|op| op.has_attr(MARK)) {
+    for op in module.find_all(|op| op.has_attr(MARK) && !op.kind().has(Traits::ISOLATED)) {
         let stage = match op.remove_attr(MARK).and_then(Attr::as_str).unwrap_or_default() {
             "forward" | "forward_sequential" => Stage::Forward,
             "backward" | "backward_sequential" => Stage::Backward,
