@@ -37,6 +37,12 @@ def list_in_a_loop(v, x):
     return loop(2, body, x, tf.TensorArray(tf.float32, 2, element_shape=x.shape))[0]
 
 
+def with_a_dynamic_batch():
+    p = Program("bad")
+    p.trace(lambda x, rows: p.replicate(lambda x: tf.exp(x), [x[:rows]]), p.random(4, 4), np.int32(2))
+    return p.mlir
+
+
 # For each case: its module, and what the first line of the error says.
 CASES = {
     "no metadata": (lambda: edited('"tf.TPUReplicateMetadata"', '"tf.NoOp"'), "belongs to no replicated cluster"),
@@ -54,6 +60,7 @@ CASES = {
     "strings": (lambda: traced(lambda v, x: rounded(x * 2) * 2), "tf.AsString cannot be compiled"),
     "no lowering": (lambda: traced(lambda v, x: tf.linalg.lu(x)[0]), "tf.Lu cannot be compiled"),
     "variant": (lambda: traced(list_in_a_loop), "tf.TensorListGetItem runs on the host"),
+    "dynamic batch": (with_a_dynamic_batch, "takes a tensor<?x4xf32>, whose shape is not static"),
     "unknown shape": (
         lambda: traced(lambda v, x: tf.reduce_sum(on_host(lambda y: tf.unique(y[0])[0], x * 2))),
         "whose shape is not static",

@@ -30,7 +30,10 @@ pub const NOTHING_PARTITIONED: Pass =
     Pass::per_function("verify-nothing-partitioned", "Checks that no partitioned value is left on the host", |func| {
         let left = func.find_all(|op| matches!(op.kind(), Kind::TPUPartitionedInputV2 | Kind::TPUPartitionedOutputV2));
         left.into_iter().rev().try_for_each(|op| match op.users().first() {
-            None => Ok(op.erase()),
+            None => {
+                op.erase();
+                Ok(())
+            }
             Some(user) => Err(op
                 .error("is used on the host, which has only the parts of a partitioned value")
                 .note(user.loc(), "the use is here")

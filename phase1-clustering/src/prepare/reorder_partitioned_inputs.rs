@@ -38,7 +38,7 @@ fn reorder(input: Op, replicas: &[Op], stated_cores: Option<i64>) -> Result<()> 
     let Some(cores) = (if packed { stated_cores } else { Some(first.num_operands() as i64) }) else {
         bail!(first, "is packed, but no TPUReplicateMetadata gives the number of cores"; "add the metadata to this function");
     };
-    ensure!((1..=xla_sharding::MAX_DEVICES as i64).contains(&cores), first, "is partitioned over {cores} cores");
+    ensure!((1..=xla_sharding::MAX_DEVICES).contains(&cores), first, "is partitioned over {cores} cores");
     for &replica in replicas {
         let differing =
             ["partition_dims", names::XLA_SHARDING].into_iter().find(|name| replica.attr(name) != first.attr(name));

@@ -71,9 +71,7 @@ fn part_type(handle: Value) -> Type {
 
 fn partition_write(cluster: Op, write: Op, variable: Op) -> Result<()> {
     let mut handles: Vec<Value> = variable.operands().collect();
-    match cluster
-        .int_attr(names::NUM_CORES_PER_REPLICA)
-        .filter(|cores| (1..=xla_sharding::MAX_DEVICES as i64).contains(cores))
+    match cluster.int_attr(names::NUM_CORES_PER_REPLICA).filter(|cores| (1..=xla_sharding::MAX_DEVICES).contains(cores))
     {
         Some(cores) => {
             check_input_count(variable, cores, "cores").map(|()| handles.resize(cores as usize, handles[0]))?

@@ -74,5 +74,5 @@ pub fn launches_for_other_cores(cluster: Op, first: Op) -> Result<Vec<Op>> {
         })?;
         Ok(launch)
     };
-    (1..cores_per_replica(cluster).clamp(1, xla_sharding::MAX_DEVICES as i64) as usize).map(for_core).collect()
+    (1..cores_per_replica(cluster).clamp(1, xla_sharding::MAX_DEVICES) as usize).map(for_core).collect()
 }
