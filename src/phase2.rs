@@ -37,6 +37,9 @@ pub fn lower_clusters(driver: &Driver, programs: Vec<DeviceProgram>) -> Result<V
     };
     let symbols = SymbolTable::new(module);
     let lower_one = |DeviceProgram { name, func, tpu }| {
+        if tpu.is_some() {
+            require_static_inputs(name, func)?;
+        }
         let options = Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()), ..Options::default() };
         let program = driver.time("lower", || phase2_lowering::lower(&symbols, func, &options))?;
         Ok(Cluster { name, program, tpu, metrics: OpMetrics::of(&symbols, func.op()) })
@@ -44,4 +47,15 @@ pub fn lower_clusters(driver: &Driver, programs: Vec<DeviceProgram>) -> Result<V
     let lowered: Vec<Result<Cluster>> = programs.into_par_iter().map(lower_one).collect();
     let (clusters, errors): (Vec<_>, Vec<_>) = lowered.into_iter().partition_result();
     Error::all(errors).map(|()| clusters)
+}
+
+/// TensorFlow's runtime compiles a TPU cluster anew for each shape that it meets; ahead of time there can be only one.
+fn require_static_inputs(cluster: &str, func: Func) -> Result<()> {
+    let Some(input) = func.args().find(|arg| !arg.is_resource() && arg.ty().static_shape().is_none()) else {
+        return Ok(());
+    };
+    let error =
+        func.loc().error(format_args!("the cluster '{cluster}' takes a {}, whose shape is not static", input.ty()));
+    let error = input.users().first().into_iter().fold(error, |error, user| error.note(user.loc(), "it is used here"));
+    Err(error.help("fix the shape with tf.ensure_shape, or use `bridge cluster`, whose output is compiled at run time"))
 }

@@ -37,8 +37,10 @@ pub fn outline_as_call(b: Builder, ops: &[Op], call_kind: Kind, name: &str) -> (
 fn outline(op: Op, call_kind: Kind) -> (Op, Func) {
     let (captured, body) = (op.captured_values(), op.body());
     let arguments: Mapping = captured.iter().map(|&value| (value, body.add_arg(value.ty()))).collect();
-    // Backwards, so that an argument lists its earliest use first, and takes the first of two sharding annotations.
-    body.ops().rev().for_each(|inner| inner.remap_operands(&arguments));
+    // Of two sharding annotations, an argument takes the one whose use was made last. As in TensorFlow, that is one
+    // in control flow, or else the earliest.
+    let (plain, nesting): (Vec<Op>, Vec<Op>) = body.ops().partition(|inner| inner.num_regions() == 0);
+    plain.into_iter().rev().chain(nesting).for_each(|inner| inner.remap_operands(&arguments));
     let returned = body.terminator();
     Builder::before(returned).effect(Kind::Return, returned.operands());
     returned.erase();
