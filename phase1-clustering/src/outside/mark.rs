@@ -22,11 +22,10 @@ pub const IN_HOST_CALLS: Pass = Pass::module(
 );
 
 /// All that decides what runs on the host.
-pub const ALL: Pass = Pass::pipeline(
-    "mark-host-ops",
-    "Marks all ops of clusters that must run on the host",
-    &[PASS, super::open_shapes::PASS],
-);
+pub const ALL: Pass =
+    Pass::per_function("mark-host-ops", "Marks all ops of clusters that must run on the host", |func| {
+        run(func).map(|()| super::open_shapes::mark(func))
+    });
 
 /// The start of the name of a mark that the user did not make.
 const AUTOMATIC: &str = "auto";

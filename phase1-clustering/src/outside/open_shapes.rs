@@ -11,10 +11,7 @@ use super::mark::UNKNOWN_SHAPE;
 use super::{is_for_host, is_marked};
 use crate::form::SOFT_PLACEMENT;
 
-pub const PASS: Pass =
-    Pass::per_function("mark-open-shapes", "Marks the ops that make and use values whose shape depends on data", run);
-
-fn run(func: Func) -> Result<()> {
+pub fn mark(func: Func) {
     let counts_data =
         |op: Op| matches!(op.kind(), Kind::Where | Kind::Unique | Kind::UniqueV2 | Kind::DynamicPartition);
     for cluster in func.find_all(|op| op.is(Kind::Cluster) && op.flag(SOFT_PLACEMENT)) {
@@ -25,7 +22,6 @@ fn run(func: Func) -> Result<()> {
             unmarked.for_each(|op| op.set_attr(names::OUTSIDE_COMPILATION, UNKNOWN_SHAPE));
         }
     }
-    Ok(())
 }
 
 /// Whether only host ops make and use the open values of a cluster, so that XLA need not infer their shapes.
