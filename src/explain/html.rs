@@ -55,7 +55,7 @@ fn cluster(index: usize, cluster: &ClusterReport) -> Markup {
                 details {
                     summary { "Devices" }
                     (table(&["Replica", "Logical cores"], cluster.devices.iter().enumerate().map(|(replica, cores)| html! {
-                        td.number { (replica) } td { code { (cores.join(", ")) } }
+                        td.whole { (replica) } td { code { (cores.join(", ")) } }
                     })))
                 }
             }
@@ -73,7 +73,7 @@ fn cluster(index: usize, cluster: &ClusterReport) -> Markup {
                     td { code { (transfer.key) } }
                     td { (transfer.direction()) @if transfer.in_loop { ", in a loop" } }
                     td { code { (transfer.types.join(", ")) } }
-                    td.number { (size(transfer.bytes)) }
+                    td.whole { (size(transfer.bytes)) }
                 })))
             }
             h3 { "Ops on the device " small { (cluster.op_count()) } }
@@ -100,20 +100,20 @@ fn values(title: &str, values: &[ValueReport]) -> Markup {
             h3 { (title) " " small { (values.len()) ", " (size(total(&mut values.iter()))) " per core" } }
             (table(&["Name", "Type", "Per core", "Sharding", "Tiles"], groups.iter().take(MOST_GROUPS).map(|(bytes, group)| html! {
                 td { (name(group[0])) @if group.len() > 1 { div.help { "and " (group.len() - 1) " alike" } } }
-                td { code { (group[0].ty) } }
-                td.number { (size(*bytes)) }
+                td.whole { code { (group[0].ty) } }
+                td.whole { (size(*bytes)) }
                 td { (sharding(group[0])) }
                 td { (pictures::tiling(group[0])) }
             })))
             details {
                 summary { "All " (counted(values.len(), "value")) ", in order" }
                 (table(&["#", "Name", "Type", "Per core", "Sharding"], values.iter().enumerate().map(|(index, value)| html! {
-                    td.number { (index) } td { (name(value)) } td { code { (value.ty) } }
-                    td.number { (size(value.bytes_per_core)) } td { (sharding(value)) }
+                    td.whole { (index) } td { (name(value)) } td.whole { code { (value.ty) } }
+                    td.whole { (size(value.bytes_per_core)) } td { (sharding(value)) }
                 })))
                 @if groups.len() > MOST_GROUPS {
                     (table(&["Type", "Sharding", "Tiles"], groups[MOST_GROUPS..].iter().map(|(_, group)| html! {
-                        td { code { (group[0].ty) } } td { (sharding(group[0])) } td { (pictures::tiling(group[0])) }
+                        td.whole { code { (group[0].ty) } } td { (sharding(group[0])) } td { (pictures::tiling(group[0])) }
                     })))
                 }
             }

@@ -5,6 +5,6 @@ func.func @main(%x: tensor<4xf32>) -> tensor<*xi64> {
   %text = "tf.AsString"(%x) : (tensor<4xf32>) -> tensor<4x!tf_type.string>
   %back = "tf.StringToNumber"(%text) : (tensor<4x!tf_type.string>) -> tensor<4xf32>
   %negated = "tf.Neg"(%back) : (tensor<4xf32>) -> tensor<4xf32>
-  %places = "tf.Where"(%negated) : (tensor<4xf32>) -> tensor<*xi64>
+  %places = "tf.Mystery"(%negated) : (tensor<4xf32>) -> tensor<*xi64>
   return %places : tensor<*xi64>
 }
