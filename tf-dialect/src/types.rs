@@ -18,9 +18,9 @@ pub fn token() -> Type {
     Type::opaque("tf_executor", "token")
 }
 
-/// The element type `!tf_type.resource<...>` or `!tf_type.variant<...>`.
+/// The element type `!tf_type.resource<...>` or `!tf_type.variant<...>`. Other types have no subtypes.
 pub fn handle(dtype: DType, subtypes: &[Type]) -> Type {
-    if subtypes.is_empty() {
+    if subtypes.is_empty() || !matches!(dtype, DType::Resource | DType::Variant) {
         return dtype.ty();
     }
     let make = || Type::opaque("tf_type", &format!("{}<{}>", dtype.name(), subtypes.iter().format(", ")));

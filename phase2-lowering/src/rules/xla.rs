@@ -65,7 +65,7 @@ fn window(
     [sizes, strides, base_dilations, dilations]: [Option<usize>; 4],
     padding: usize,
 ) -> Result<Vec<Window>> {
-    let rank = strides.map_or(Ok(0), |index| op.input(index).map(|strides| strides.size() as usize))?;
+    let rank = strides.map_or(Ok(0), |index| op.ints(index).map(|strides| strides.len()))?;
     let list = |index: Option<usize>| {
         let listed = index
             .map(|index| op.ints(index))
