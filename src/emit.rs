@@ -36,12 +36,33 @@ pub fn write_program(out: &mut dyn Write, program: &Program, emit: Emit) -> io::
         Emit::Bytecode => {
             out.write_all(&ir::bytecode_of_generic_text(program.to_generic_stablehlo()).map_err(io::Error::other)?)
         }
-        Emit::Hlo => {
-            let bytes = program.to_hlo().encode_to_vec();
-            if bytes.len() > MAX_PROTO_BYTES {
-                return Err(io::ErrorKind::FileTooLarge.into());
-            }
-            out.write_all(&bytes)
-        }
+        Emit::Hlo => out.write_all(&encode(&program.to_hlo()).map_err(io::Error::other)?),
+    }
+}
+
+/// Serializes a program, unless it is too large to be read back.
+pub fn encode(message: &impl Message) -> ir::Result<Vec<u8>> {
+    let size = message.encoded_len();
+    if size > MAX_PROTO_BYTES {
+        return Err(ir::Error::new("the program is larger than the 2 GiB that a protocol buffer can hold")
+            .help("keep the weights out of it, with --variables-as-parameters"));
+    }
+    // Unlike `encode_to_vec`, this does not measure the message again.
+    let mut bytes = Vec::with_capacity(size);
+    message.encode_raw(&mut bytes);
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use proto::tensorflow::{AttrValue, GraphDef, NodeDef, TensorProto, attr_value::Value};
+
+    #[test]
+    fn a_graph_past_2_gib_is_refused() {
+        let tensor = TensorProto { tensor_content: vec![0; 1 << 20].into(), ..Default::default() };
+        let attr = [("value".into(), AttrValue { value: Some(Value::Tensor(tensor.into())) })];
+        let node = NodeDef { attr: attr.into_iter().collect(), ..Default::default() };
+        let error = super::encode(&GraphDef { node: vec![node; 2048], ..Default::default() }).unwrap_err();
+        assert!(error.to_string().contains("2 GiB"));
     }
 }

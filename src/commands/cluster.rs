@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use bridge::emit::encode;
 use bridge::{Pipeline, Stage};
 use ir::Error;
-use prost::Message;
 use tf_dialect::PrintOptions;
 
 use super::{Failure, InputFlags, SavedValuesFlag, Session, files};
@@ -45,7 +45,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let pieces = match args.emit {
         Format::Mlir => driver.time("print", || tf_dialect::print_pieces(input.module.op(), PrintOptions::default())),
         Format::Graphdef => {
-            vec![driver.time("to-graphdef", || tf_graph::export(input.module, input.entry()?))?.encode_to_vec()]
+            vec![driver.time("to-graphdef", || encode(&tf_graph::export(input.module, input.entry()?)?))?]
         }
     };
     args.saved_values.write(&input, args.o.as_deref())?;

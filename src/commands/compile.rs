@@ -1,10 +1,10 @@
 //! `bridge compile`: both phases, into a folder.
 
-use std::io::Write;
+use std::io::{Error, Write};
 use std::path::PathBuf;
 
 use bridge::Pipeline;
-use bridge::emit::{Emit, write_program};
+use bridge::emit::{Emit, encode, write_program};
 use bridge::input;
 use bridge::manifest::{self, Manifest};
 use prost::Message;
@@ -42,7 +42,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let mut contents: Vec<(&str, Fill)> =
         vec![(manifest.host.mlir, Box::new(|out| text.iter().try_for_each(|piece| out.write_all(piece))))];
     if let Some((name, graph)) = manifest.host.graphdef.zip(graph.as_ref()) {
-        contents.push((name, Box::new(|out| out.write_all(&graph.encode_to_vec()))));
+        contents.push((name, Box::new(|out| out.write_all(&encode(graph).map_err(Error::other)?))));
     }
     if let Some(name) = manifest.host.variables {
         contents.push((name, Box::new(|out| input::write_safetensors(out, &input.variables))));

@@ -56,6 +56,9 @@ pub fn buffered(out: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result
 }
 
 pub fn cannot(verb: &str, path: &Path, cause: &io::Error) -> Error {
+    if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return own.clone();
+    }
     let reason = if cause.kind() == io::ErrorKind::NotFound {
         "no such file or folder".into()
     } else {

@@ -44,11 +44,14 @@ fn finding(diagnostic: &Diagnostic) -> Finding {
 struct Run<'a> {
     driver: &'a Driver,
     errors: Vec<Error>,
-    /// The marked ops of each cluster, by its location, which outlasts the cluster's op.
-    host_ops: Map<(Loc, Option<Attr>), Vec<(Op, HostReason)>>,
+    /// The marked ops of each cluster.
+    host_ops: Map<Identity, Vec<(Op, HostReason)>>,
 }
 
-fn identity(cluster: Op) -> (Loc, Option<Attr>) {
+/// The location and the name of a cluster, which outlast its op.
+type Identity = (Loc, Option<Attr>);
+
+fn identity(cluster: Op) -> Identity {
     (cluster.loc(), cluster.attr(names::REPLICATION_INFO))
 }
 
