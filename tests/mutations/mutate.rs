@@ -107,6 +107,9 @@ fn change_operands(rng: &mut Rng, op: Op) {
 fn make_operands_constant(rng: &mut Rng, op: Op) {
     let all = rng.bool();
     for (index, ty) in op.operand_types().enumerate() {
+        let huge =
+            || ty.with_shape(&[&[1 << 40], ty.shape().unwrap_or_default().get(1..).unwrap_or_default()].concat());
+        let ty = if ty.num_elements().is_some_and(|count| count < 1 << 20) && rng.u8(..5) == 0 { huge() } else { ty };
         if let Some(shape) = ty.static_shape().filter(|_| Tensor::can_encode(ty.dtype()) && (all || rng.bool())) {
             let value = Tensor::from_ints(ty.dtype(), shape, &[pick(rng, &NUMBERS)]).to_attr();
             op.set_operand(index, Builder::before(op).op(Kind::Const).attr("value", value).result(ty).value());

@@ -12,6 +12,8 @@ fn is_empty(op: Op) -> bool {
 
 /// A device cannot hold strings, so those that a cluster only hands back go around it.
 pub(super) fn drop_forwarded_strings(r: &mut Rewriter, op: Op) -> Applied {
+    // TensorFlow's verifier lets these differ.
+    (op.body().terminator().num_operands() == op.num_results()).then_some(())?;
     drop_results(r, op, |value, _| value.dtype() == DType::String && value.block() != Some(op.body()))
 }
 
