@@ -25,7 +25,7 @@ pub fn lower(driver: &Driver, input: &Input, metadata: Option<TpuCompileMetadata
     if metadata.is_none() {
         input.require_static_shapes()?;
     }
-    let options = Options { metadata, ..Options::default() };
+    let options = Options { metadata };
     driver.time("lower", || phase2_lowering::lower(&SymbolTable::new(input.module), input.entry()?, &options))
 }
 
@@ -40,7 +40,7 @@ pub fn lower_clusters(driver: &Driver, programs: Vec<DeviceProgram>) -> Result<V
         if tpu.is_some() {
             require_static_inputs(name, func)?;
         }
-        let options = Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()), ..Options::default() };
+        let options = Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()) };
         let program = driver.time("lower", || phase2_lowering::lower(&symbols, func, &options))?;
         Ok(Cluster { name, program, tpu, metrics: OpMetrics::of(&symbols, func.op()) })
     };

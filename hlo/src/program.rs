@@ -166,8 +166,4 @@ impl Program {
     pub fn result_shapes(&self) -> impl ExactSizeIterator<Item = &Shape> {
         self.graph.regions[MAIN].results.iter().map(|&id| self.shape(id))
     }
-
-    pub fn instruction_count(&self) -> usize {
-        self.graph.regions.iter().map(|body| body.instructions.len()).sum()
-    }
 }

@@ -14,10 +14,8 @@ use xla_sharding::Sharding;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Gives the numbers of replicas and cores, and each parameter's and result's sharding.
+    /// Gives the numbers of replicas and cores, each parameter's and result's sharding, and open shapes.
     pub metadata: Option<TpuCompileMetadataProto>,
-    /// The shapes of the leading parameters, where their types leave sizes open.
-    pub argument_shapes: Vec<Vec<i64>>,
 }
 
 /// Lowers `entry` and all that it calls. The error lists every op that stands in the way.
@@ -93,14 +91,9 @@ fn parameter_shape(ty: Option<Type>, index: usize, options: &Options) -> fault::
         let shape = argument?.shape.as_ref().filter(|shape| !shape.unknown_rank)?;
         Some(shape.dim.iter().map(|dim| dim.size).collect_vec()).filter(|dims| dims.iter().all(|&dim| dim >= 0))
     };
-    match (options.argument_shapes.get(index), ty.static_shape()) {
-        (None, Some(dims)) => Ok(Shape::new(element, dims)),
-        (given, _) => {
-            let Some(dims) = given.cloned().or_else(described) else { refuse!("needs a static shape") };
-            require!(compatible_shapes(ty.shape(), Some(&dims)), "cannot have the shape {dims:?}");
-            Ok(Shape::new(element, &dims))
-        }
-    }
+    let Some(dims) = ty.static_shape().map(<[i64]>::to_vec).or_else(described) else { refuse!("needs a static shape") };
+    require!(compatible_shapes(ty.shape(), Some(&dims)), "cannot have the shape {dims:?}");
+    Ok(Shape::new(element, &dims))
 }
 
 /// Describes the parameters and results, from their attributes and from the metadata.

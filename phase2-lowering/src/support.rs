@@ -1,6 +1,7 @@
 //! Which ops have a rule.
 
-use crate::rules::{self, FAMILIES};
+use crate::rules::{self, FAMILIES, Rule};
+use hlo::{Builder, Shape};
 use crate::types::element_of;
 use itertools::Itertools;
 use tf_dialect::table::AttrKind;
@@ -44,6 +45,19 @@ fn data_types(kind: Kind) -> Option<Vec<DType>> {
         let fixed = DType::from_number(args().next()?.dtype.into()).filter(|&dtype| element_of(dtype).is_ok());
         return fixed.map(|dtype| vec![dtype]);
     };
-    let held = |&dtype: &DType| attr.allows(dtype as u8) && !dtype.is_quantized() && element_of(dtype).is_ok();
-    (attr.allowed_dtypes != 0).then(|| DType::all().filter(held).collect())
+    let held = |&dtype: &DType| !dtype.is_quantized() && element_of(dtype).is_ok();
+    let accepted = DType::all().filter(held).filter(|&dtype| attr.allows(dtype as u8) && formula_accepts(kind, dtype)).collect_vec();
+    (accepted.len() < DType::all().filter(held).count()).then_some(accepted)
+}
+
+/// Tries a rule that is a plain formula on one type. Any other rule takes what its op's declaration allows.
+fn formula_accepts(kind: Kind, dtype: DType) -> bool {
+    let b = Builder::new();
+    let Ok(x) = element_of(dtype).map(|element| b.parameter(&Shape::scalar(element))) else { return false };
+    match rules::rule(kind) {
+        Some(Rule::Unary(formula)) => _ = formula(x),
+        Some(Rule::Binary(formula)) => _ = formula(x, x),
+        _ => {}
+    }
+    b.take_error().is_ok()
 }

@@ -130,7 +130,7 @@ impl Run<'_> {
             let tpu = devices
                 .filter(|_| placement.is_some())
                 .and_then(|devices| self.check(TpuCluster::read(&devices, symbols, cluster)));
-            let options = phase2_lowering::Options { metadata: tpu.map(|tpu| tpu.metadata), ..Default::default() };
+            let options = phase2_lowering::Options { metadata: tpu.map(|tpu| tpu.metadata) };
             self.check(phase2_lowering::lower(symbols, func, &options));
         }
         report

@@ -111,6 +111,39 @@ def test_shuffling_permutes_rows():
     assert sorted(shuffled.tolist()) == np.arange(200).reshape(100, 2).tolist() != shuffled.tolist()
 
 
+def test_inverse_functions_on_their_branch_cuts():
+    z = np.complex64([2, -3, 2j, -3j, 0.5, -0.5j])
+    z = np.concatenate([z, z.conj()])
+    actual = run(lambda z: [op(z) for op in (tf.asin, tf.acos, tf.asinh, tf.acosh, tf.atan, tf.atanh)], z)
+    assert_close(actual, [op(z) for op in (np.arcsin, np.arccos, np.arcsinh, np.arccosh, np.arctan, np.arctanh)])
+
+
+def test_gamma_functions_at_their_edges():
+    edges = lambda x: [tf.math.digamma(x), tf.math.lgamma(x), ops.IgammaGradA(a=1e-4, x=abs(x))]
+    x = np.float32([0, -4, 0.5, 1])
+    assert_close(run(edges, x), edges(x))
+
+
+def test_gradients_of_a_branch_pass_through_optionals():
+    @tf.function(autograph=False)
+    def gradient(x):
+        return tf.gradients(tf.cond(x[0] > 0, lambda: tf.sin(x * x), lambda: tf.exp(-x) * x), x)
+
+    for x in np.float32([[0.5, 2], [-0.5, 2]]):
+        source = tf.mlir.experimental.convert_function(gradient.get_concrete_function(x), "")
+        assert "OptionalGetValue" in source
+        assert_close(execute(lowered(source.encode()), x), gradient(x))
+
+
+def test_ops_of_constant_operands_only():
+    results = lambda: [
+        tf.where([[0.0, 2.0], [3.0, 0.0]]),
+        *tf.unique([4, 1, 4, 0]),
+        *tf.dynamic_partition([5, 6], [1, 0], 2),
+    ]
+    assert_close(run(results), results())
+
+
 def test_xla_primitives():
     scalar = tf.TensorSpec([], tf.float32)
     add, at_least = (tf.function(op).get_concrete_function(scalar, scalar) for op in (tf.add, tf.greater_equal))

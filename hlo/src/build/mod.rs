@@ -111,11 +111,6 @@ impl Builder {
         self.origin.set(origin);
     }
 
-    /// How many values have been made, dead ones included.
-    pub fn value_count(&self) -> usize {
-        self.graph.borrow().instructions.len()
-    }
-
     /// Adds a parameter to the region being built.
     pub fn parameter(&self, shape: &Shape) -> Value<'_> {
         self.checked(|| {

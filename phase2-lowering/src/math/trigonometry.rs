@@ -17,9 +17,15 @@ fn over_i(z: Value) -> Value {
     z.imag().complex(-z.real())
 }
 
-/// `sqrt(1 - z)` and `sqrt(1 + z)`, keeping the sign of a zero imaginary part.
+/// The square root of `re + i im`. Unlike XLA's, it tells the sides of the branch cut apart by the sign of a zero.
+fn root<'a>(re: Value<'a>, im: Value<'a>) -> Value<'a> {
+    let upper = re.complex(im.abs()).sqrt();
+    upper.unless(im.bitcast(im.element().signed()).lt(0), upper.conj())
+}
+
+/// `sqrt(1 - z)` and `sqrt(1 + z)`.
 fn roots(z: Value) -> [Value; 2] {
-    [(1.0 - z.real()).complex(-z.imag()).sqrt(), (1.0 + z.real()).complex(z.imag()).sqrt()]
+    [root(1.0 - z.real(), -z.imag()), root(1.0 + z.real(), z.imag())]
 }
 
 /// Beyond this, `x² ± 1` is `x²`.
@@ -58,7 +64,7 @@ pub fn asinh(x: Value) -> Value {
 
 pub fn acosh(x: Value) -> Value {
     if is_complex(x) {
-        let [below, above] = [-1.0, 1.0].map(|shift| (x.real() + shift).complex(x.imag()).sqrt());
+        let [below, above] = [-1.0, 1.0].map(|shift| root(x.real() + shift, x.imag()));
         return asinh((below.conj() * above).real()).complex(below.imag().atan2(above.real()) * 2.0);
     }
     let below = (x - 1.0).sqrt();
