@@ -1,8 +1,8 @@
 //! Which ops have a rule.
 
 use crate::rules::{self, FAMILIES, Rule};
-use hlo::{Builder, Shape};
 use crate::types::element_of;
+use hlo::{Builder, Shape};
 use itertools::Itertools;
 use tf_dialect::table::AttrKind;
 use tf_dialect::{DType, Kind};
@@ -46,7 +46,10 @@ fn data_types(kind: Kind) -> Option<Vec<DType>> {
         return fixed.map(|dtype| vec![dtype]);
     };
     let held = |&dtype: &DType| !dtype.is_quantized() && element_of(dtype).is_ok();
-    let accepted = DType::all().filter(held).filter(|&dtype| attr.allows(dtype as u8) && formula_accepts(kind, dtype)).collect_vec();
+    let accepted = DType::all()
+        .filter(held)
+        .filter(|&dtype| attr.allows(dtype as u8) && formula_accepts(kind, dtype))
+        .collect_vec();
     (accepted.len() < DType::all().filter(held).count()).then_some(accepted)
 }
 

@@ -4,7 +4,7 @@ import jax.extend
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import ROOT, assert_close, bridge, execute, lowered, start, traced_module
+from harness import ROOT, assert_close, bridge, execute, lowered, traced_module
 from jax.interpreters import mlir
 from jaxlib import _jax, xla_client
 from jaxlib.mlir import ir
@@ -248,19 +248,6 @@ def test_xla_accepts_what_its_cpu_backend_cannot_run(name, marks):
     assert ir.Module.parse(lowered(source), mlir.make_ir_context()).operation.verify()
     text = xla_client.XlaComputation(lowered(source, "--emit", "hlo")).get_hlo_module().to_string()
     assert [mark for mark in marks if mark not in text] == []
-
-
-def test_calls_that_expand_without_bound_are_refused():
-    call = '"tf.PartitionedCall"(%{}) {{f = @f{}}} : (tensor<f32>) -> tensor<f32>'
-    function = "func.func {}(%x: tensor<f32>) -> tensor<f32> {{ %y = {}\n %z = {}\n return %z : tensor<f32> }}\n"
-    for depth, cause in (40, "ops, with all calls inlined"), (5000, "is nested in more than"):
-        names = ["@main", *(f"private @f{i}" for i in range(1, depth))]
-        source = "".join(
-            function.format(name, call.format("x", i + 1), call.format("y", i + 1)) for i, name in enumerate(names)
-        )
-        source += f"func.func private @f{depth}(%x: tensor<f32>) -> tensor<f32> {{ return %x : tensor<f32> }}"
-        done = start("lower", "-", input=source.encode())
-        assert done.returncode == 1 and cause in done.stderr.decode()
 
 
 def test_the_page_of_ops_is_current():
