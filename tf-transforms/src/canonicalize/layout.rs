@@ -129,7 +129,7 @@ pub(super) fn read_through_cast(r: &mut Rewriter, op: Op) -> Applied {
 /// The items of a list that is made from a tensor, and only read, are rows of that tensor.
 pub(super) fn gather_instead_of_list(r: &mut Rewriter, op: Op) -> Applied {
     let (rows, reads) = (op.operand(0), op.users());
-    reads.iter().all(|read| read.is(Kind::TensorListGetItem)).then_some(())?;
+    op.result(0).uses().iter().all(|read| read.op.is(Kind::TensorListGetItem) && read.index == 0).then_some(())?;
     reads.into_iter().try_for_each(|read| {
         let axis = r.constant(read, &Tensor::from_ints(DType::I32, &[], &[0]));
         let gather = placed_like(read, Kind::GatherV2).operands([rows, read.operand(1), axis]).attr("batch_dims", 0i64);
