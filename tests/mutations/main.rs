@@ -6,6 +6,7 @@
 mod commands;
 mod mutate;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -19,6 +20,7 @@ use tf_dialect::{PrintOptions, Rigor, Source};
 const HANG: Duration = Duration::from_secs(30);
 
 struct Original {
+    path: PathBuf,
     module: Module,
     /// The arguments in its `// RUN:` line.
     command: Option<String>,
@@ -34,9 +36,12 @@ fn damaged_programs_are_refused_or_compiled() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mutations");
     fs::create_dir_all(&folder).unwrap();
 
-    let (mut rng, mut accepted, mut faults, progress) = (Rng::with_seed(seed), 0, 0, abort_on_hang());
-    for index in 0..count {
-        let original = rng.choice(&originals).unwrap();
+    let (mut accepted, mut faults, progress) = (0, 0, abort_on_hang());
+    for (index, original) in (0..count).zip(originals.iter().cycle()) {
+        // A new test file does not change the mutants of the others.
+        let round = index / originals.len() as u64;
+        let mut rng =
+            Rng::with_seed(BuildHasherDefault::<DefaultHasher>::new().hash_one((seed, round, &original.path)));
         let command = commands::choose(&mut rng, original.command.as_deref());
         let text = [format!("// RUN: {command}\n").into_bytes(), mutant(&mut rng, original.module)].concat();
         // Written first, so that a crash or a hang leaves it behind.
@@ -81,7 +86,7 @@ fn load(path: &Path) -> Option<Original> {
     let text = fs::read_to_string(path).ok()?;
     let command = text.lines().next()?.strip_prefix("// RUN: ").map(String::from);
     let module = tf_dialect::read_with(Source::new(text.as_bytes(), "original"), Rigor::LikeTensorFlow).ok()?;
-    Some(Original { module, command })
+    Some(Original { path: path.to_owned(), module, command })
 }
 
 /// Most damage is caught by the verifier, which is tried here, so this prefers damage that gets past it.
