@@ -53,6 +53,7 @@ pub const FORM: Pass = Pass::pipeline(
         outside::mark::IN_HOST_CALLS,
         // From here on a cluster holds all its ops, so that passes need not look through calls.
         to_regions::PASS,
+        form::late_inlining::POSTPONE,
         inline::PASS,
         // XLA needs each loop value to keep its shape, so shapes may be inferred through the loops of clusters.
         drop_shape_invariant::IN_CLUSTERS,
@@ -91,6 +92,7 @@ pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
         outline::bound_dynamic_inputs::PASS,
         resources::hoist_writes::PASS,
         outline::verify::PASS,
+        form::late_inlining::FINISH,
     ],
 );
 

@@ -3,6 +3,7 @@
 use crate::limits::COPIED_OPS;
 use crate::prelude::*;
 use ir::AttrView;
+use rayon::prelude::*;
 
 /// The name of the attribute that holds the callee, if `op` calls one function once with its operands.
 pub fn callee_attr(op: Op) -> Option<&'static str> {
@@ -109,8 +110,9 @@ pub struct CallGraph {
 impl CallGraph {
     pub fn new(symbols: &SymbolTable) -> CallGraph {
         let mut graph = CallGraph { calls: IndexMap::default(), users: Map::default() };
-        for func in symbols.module().funcs() {
-            let calls = calls_in(symbols, func);
+        let found: Vec<_> =
+            symbols.module().funcs().into_par_iter().map(|func| (func, calls_in(symbols, func))).collect();
+        for (func, calls) in found {
             calls.iter().for_each(|&(op, callee)| graph.users.entry(callee).or_default().push(op));
             graph.calls.insert(func, calls);
         }

@@ -18,6 +18,9 @@ pub const PASS: Pass = Pass::module_with_options(
     run,
 );
 
+/// On a call or a function: that it must stay one.
+pub const NO_INLINE: &str = "no_inline";
+
 fn run(module: Module, options: Options) -> Result<()> {
     const MOST_ROUNDS: usize = 4;
     module.modules().into_iter().try_for_each(|inner| run(inner, options))?;
@@ -90,8 +93,8 @@ fn nesting(op: Op) -> usize {
 fn may_inline(call: Op, callee: Func) -> bool {
     !matches!(call.kind(), Kind::TPUPartitionedCall | Kind::ClusterFunc)
         && !callee.flag("tf._noinline")
-        && !callee.has_attr("no_inline")
-        && !call.has_attr("no_inline")
+        && !callee.has_attr(NO_INLINE)
+        && !call.has_attr(NO_INLINE)
         && callee.region(0).blocks().len() == 1
         && (call.num_operands(), call.num_results()) == (callee.input_types().len(), callee.output_types().len())
 }

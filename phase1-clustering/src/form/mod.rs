@@ -2,6 +2,7 @@
 
 pub mod clean_attributes;
 pub mod inline_clusters;
+pub mod late_inlining;
 pub mod launches;
 mod position;
 pub mod prune_identities;

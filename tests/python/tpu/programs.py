@@ -339,3 +339,18 @@ def host_with_partitioned_inputs_and_outputs(p):
         return [to_tiles(y, [2, 1]) for (y,) in p.replicate(step, [from_tiles(own, 0) for own in tiles])]
 
     p.run(run, [list(p.random(2, 2, 2)) for _ in range(2)])
+
+
+@program(replicas=2)
+def many_steps_in_functions_of_their_own(p):
+    """There are enough steps for them to be clustered apart, and each depends on the one before."""
+    state = Variable(p, p.random(2))
+
+    def train(index, xs):
+        def step(x):
+            state.assign(state.read() * -0.5 + p.sum(x) * index)
+            return tf.tanh(on_host(tf.sin, state.read() * 2) + x)
+
+        return named(f"step_{index}", lambda xs: p.replicate(step, xs))(xs)
+
+    p.run(lambda xs: [train(index, xs) for index in range(9)], p.batch(2))
