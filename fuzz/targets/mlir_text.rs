@@ -7,7 +7,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let source = Source::new(text, "fuzz");
     _ = tf_dialect::read_flattened(source, |_| true);
     let Ok(module) = tf_dialect::read_with(source, Rigor::LikeTensorFlow) else { return };
-    let options = PrintOptions { generic: text.len() % 4 == 0, locations: Locations::Aliased };
+    let options = PrintOptions { generic: text.len().is_multiple_of(4), locations: Locations::Aliased };
     let printed = tf_dialect::print(module.op(), options);
     if let Err(error) = tf_dialect::read_with(Source::new(&printed, "printed"), Rigor::LikeTensorFlow) {
         // The module that is put around the ops adds a level.
