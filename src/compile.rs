@@ -16,6 +16,7 @@ pub struct Compiled {
 /// Compiles the input, whose module becomes the host program. A graph with no marks for compilation is one cluster.
 pub fn compile(driver: &Driver, input: &Input, pipeline: Option<Pipeline>) -> Result<Compiled> {
     let (pipeline, host) = (pipeline.unwrap_or_else(|| Pipeline::of(input.module)), input.module);
+    input.require_variable_shapes()?;
     mark_whole_if_unmarked(input, pipeline)?;
     pipeline.cluster(driver, input)?;
     let programs = pipeline.lower_to_runtime(driver, host)?;
@@ -34,6 +35,7 @@ pub(crate) fn mark_whole_if_unmarked(input: &Input, pipeline: Pipeline) -> Resul
     if pipeline != Pipeline::NonReplicated || input.module.find(is_marked).is_some() {
         return Ok(());
     }
+    input.require_outputs()?;
     input.require_static_shapes()?;
     let entry = input.entry()?;
     let whole = SymbolTable::new(input.module).insert(Func::new(

@@ -1,6 +1,7 @@
 //! Loading a program: TF-dialect MLIR, a GraphDef or a SavedModel, told apart by their contents.
 
 mod devices;
+mod dumps;
 mod format;
 mod mlir;
 mod saved_values;
@@ -8,10 +9,13 @@ mod saved_values;
 use std::path::Path;
 
 use bytes::Bytes;
+use host_runtime::partitioned_calls;
+use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::{Source, entry};
 use tf_graph::Imported;
 pub use tf_graph::{Feed, Form, ImportOptions, Model, SavedVariable};
+use tf_transforms::captured_variables;
 
 pub use format::{main_file, require_mlir};
 pub use saved_values::write_safetensors;
@@ -45,25 +49,37 @@ pub fn load(path: &Path, options: &ModelOptions) -> Result<Input> {
 
 /// Loads the contents of the file at `path`, beside which a model's checkpoint is looked for.
 pub fn load_bytes(path: &Path, contents: Bytes, options: &ModelOptions) -> Result<Input> {
-    let input = match decode_model(path, contents.clone(), &options.import.tags)? {
+    let input = read(path, contents.clone(), &options.import)?;
+    if let Some(entry) = input.entry {
+        captured_variables::infer(input.module, entry)?;
+    }
+    let calls = input.module.ops_of(Kind::TPUPartitionedCall);
+    if !calls.is_empty() && options.import.form == Form::Host {
+        let as_written = read(path, contents, &ImportOptions { form: Form::Session, ..options.import.clone() })?;
+        partitioned_calls::set_aside(&calls, as_written.module);
+    }
+    devices::assign(input.module, &options.devices)?;
+    Ok(input)
+}
+
+fn read(path: &Path, contents: Bytes, options: &ImportOptions) -> Result<Input> {
+    Ok(match decode_model(path, contents.clone(), &options.tags)? {
         Some(model) => {
-            let Imported { module, entry, variables } = tf_graph::import(&model, &options.import)?;
+            let Imported { module, entry, variables } = tf_graph::import(&model, options)?;
             Input { module, entry: Some(entry), text: None, variables }
         }
         None => {
             let name = path.display().to_string();
             let source = Source::new(&contents, &name);
-            let module = if options.import.form == Form::Session {
+            let module = if options.form == Form::Session {
                 tf_dialect::read(source)?
             } else {
                 tf_dialect::read_flattened(source, phase1_clustering::survives_pruning)?
             };
-            let entry = mlir::select(module, &options.import)?;
+            let entry = mlir::select(module, options)?;
             Input { module, entry, text: Some((name, contents)), variables: Vec::new() }
         }
-    };
-    devices::assign(input.module, &options.devices)?;
-    Ok(input)
+    })
 }
 
 /// The model that a file holds; `None` if it holds MLIR.
@@ -81,6 +97,36 @@ impl Input {
     /// The entry function, or an error that lists the functions to choose from.
     pub fn entry(&self) -> Result<Func> {
         self.entry.ok_or_else(|| mlir::no_function(self.module, "main"))
+    }
+
+    /// Fails for a session's whole graph as MLIR, whose values only the V1 pipeline keeps.
+    pub fn require_outputs(&self) -> Result<()> {
+        let Some(func) = self.entry.filter(|&func| entry::is_whole_graph(func)) else { return Ok(()) };
+        let has_data = |op: Op| op.is_tf() && op.num_results() > 0 && op.is_unused();
+        let only_has_effects = func.find(tf_transforms::effects::may_write).is_some()
+            && func.find(|op| op.is(Kind::Placeholder) || (has_data(op) && op.is(Kind::Identity))).is_none();
+        ensure!(only_has_effects, func.loc(), "this is a whole graph, and nothing says which of its tensors are the outputs";
+            "give its GraphDef, or what tf.mlir.experimental.convert_function writes; for a TPU graph, leave out --pipeline");
+        Ok(())
+    }
+
+    /// Fails, with the flags to add, if the file does not say what shape a variable has.
+    pub fn require_variable_shapes(&self) -> Result<()> {
+        let Some(func) = self.entry else { return Ok(()) };
+        let names = entry::input_names(func);
+        let feed = |(handle, dtype): (Value, DType)| {
+            let name = match handle.def() {
+                Some(placeholder) => placeholder.loc().node_name().unwrap_or("Placeholder"),
+                None => &names[handle.index()],
+            };
+            Feed { name: name.strip_suffix(":0").unwrap_or(name).to_owned(), dtype: Some(dtype), shape: None }
+        };
+        let unknown: Vec<Feed> = captured_variables::without_shape(self.module, func).into_iter().map(feed).collect();
+        let Some(first) = unknown.first() else { return Ok(()) };
+        let those =
+            if unknown.len() == 1 { "this variable".to_owned() } else { format!("these {} variables", unknown.len()) };
+        bail!(func.loc(), "the file holds no shape for {those}: {}", unknown.iter().map(|feed| &feed.name).format(", ");
+            "write the graph with as_graph_def(add_shapes=True), or give each its shape, as in --input '{first}[4,4]'")
     }
 
     /// Fails, with the flags to add, if an input is of strings or its shape is not fully known.

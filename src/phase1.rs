@@ -15,7 +15,7 @@ pub enum Pipeline {
     Replicated,
     /// For CPU and GPU graphs with `jit_compile` functions
     NonReplicated,
-    /// For TPU graphs with V1 control flow or reference variables
+    /// For TPU graphs with V1 control flow or reference variables, and for dumps of a session's whole graph
     V1,
 }
 
@@ -62,6 +62,9 @@ impl Pipeline {
 
     /// Forms and outlines the clusters.
     pub fn cluster(self, driver: &Driver, input: &Input) -> Result<()> {
+        if self != Pipeline::V1 {
+            input.require_outputs()?;
+        }
         let pipeline = match self {
             Pipeline::Replicated => phase1_clustering::REPLICATED,
             Pipeline::V1 => phase1_clustering::SESSION,
@@ -87,6 +90,7 @@ impl Pipeline {
 
     /// Turns each function into a graph of single ops.
     pub fn export(self, driver: &Driver, module: Module) -> Result<()> {
-        driver.run(module, &[if self == Pipeline::V1 { host_runtime::EXPORT_V1 } else { host_runtime::EXPORT }])
+        driver.run(module, &[if self == Pipeline::V1 { host_runtime::EXPORT_V1 } else { host_runtime::EXPORT }])?;
+        host_runtime::partitioned_calls::restore(driver, module)
     }
 }

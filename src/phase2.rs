@@ -22,7 +22,9 @@ pub struct Cluster {
 
 /// Lowers the whole entry function of an input that was loaded as [`Form::Device`](crate::input::Form::Device).
 pub fn lower(driver: &Driver, input: &Input, metadata: Option<TpuCompileMetadataProto>) -> Result<hlo::Program> {
+    input.require_outputs()?;
     if metadata.is_none() {
+        input.require_variable_shapes()?;
         input.require_static_shapes()?;
     }
     let options = Options { metadata };

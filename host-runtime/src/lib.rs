@@ -7,6 +7,7 @@ mod edit;
 mod export;
 mod launch;
 mod optimize;
+pub mod partitioned_calls;
 mod pipelines;
 mod programs;
 mod variables;

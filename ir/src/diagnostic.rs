@@ -94,9 +94,11 @@ impl Error {
         Loc::unknown().error(message)
     }
 
-    /// Fails with all of the errors, if there are any.
+    /// Fails with all of the errors, if there are any. What several say alike of one place is said once.
     pub fn all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
-        let diagnostics: Vec<Diagnostic> = errors.into_iter().flat_map(|error| error.0).collect();
+        let mut said = crate::Set::default();
+        let mut diagnostics: Vec<Diagnostic> = errors.into_iter().flat_map(|error| error.0).collect();
+        diagnostics.retain(|diagnostic| said.insert((diagnostic.loc.position(), diagnostic.sentence())));
         if diagnostics.is_empty() { Ok(()) } else { Err(Error(diagnostics)) }
     }
 
@@ -129,6 +131,9 @@ impl Error {
 }
 
 impl Diagnostic {
+    /// The note for a line of Python.
+    pub const MADE_HERE: &str = "the op was made here";
+
     /// The message with its subject: `tf.MatMul (node 'dense/MatMul') has ...`.
     pub fn sentence(&self) -> String {
         match (self.op, self.loc.node_name()) {
@@ -142,10 +147,13 @@ impl Diagnostic {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let prefix = |loc: Loc| loc.position().map(|position| format!("{position}: ")).unwrap_or_default();
+        let prefix = |loc: Loc| loc.position().or(loc.python_line()).map(|at| format!("{at}: ")).unwrap_or_default();
         for (index, diagnostic) in self.0.iter().enumerate() {
             let separator = if index > 0 { "\n" } else { "" };
             write!(f, "{separator}{}error: {}", prefix(diagnostic.loc), diagnostic.sentence())?;
+            if let Some(line) = diagnostic.loc.position().and(diagnostic.loc.python_line()) {
+                write!(f, "\n{line}: note: {}", Diagnostic::MADE_HERE)?;
+            }
             diagnostic.notes.iter().try_for_each(|(loc, note)| write!(f, "\n{}note: {note}", prefix(*loc)))?;
             diagnostic.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))?;
         }

@@ -33,6 +33,7 @@ mod memo;
 mod module;
 mod op;
 mod pass;
+mod python_line;
 mod types;
 mod value;
 
@@ -52,6 +53,7 @@ pub use memo::{Facts, Memo};
 pub use module::{Module, SymbolTable};
 pub use op::{Mapping, Op};
 pub use pass::{Options, Pass};
+pub use python_line::users_line;
 pub use types::{DYNAMIC, Float, Signedness, Type, TypeView};
 pub use value::{Use, Value};
 

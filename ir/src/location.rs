@@ -41,7 +41,7 @@ enum Place {
     },
 }
 
-/// A place in a text; lines and columns count from 1.
+/// A place in a text. Lines and columns count from 1, and column 0 stands for a whole line.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub struct Position {
     pub file: &'static str,
@@ -136,6 +136,28 @@ impl Loc {
         }
     }
 
+    /// The line of the user's Python that made the op, if the input holds its stack.
+    pub fn python_line(self) -> Option<Position> {
+        let mut frames = Vec::new();
+        self.push_frames(false, &mut frames);
+        crate::users_line(frames)
+    }
+
+    /// Adds the positions that the input states, innermost first.
+    fn push_frames(self, is_stated: bool, frames: &mut Vec<Position>) {
+        match self.0.place {
+            Place::File(position) if is_stated => frames.push(position),
+            Place::Unknown | Place::File(_) => {}
+            Place::Named(_, inner) => inner.push_frames(is_stated, frames),
+            Place::CallSite { callee, caller } => {
+                callee.push_frames(is_stated, frames);
+                caller.push_frames(is_stated, frames);
+            }
+            Place::Fused(parts, _) => parts.iter().for_each(|part| part.push_frames(is_stated, frames)),
+            Place::Read { stated, .. } => stated.push_frames(true, frames),
+        }
+    }
+
     /// The name of the graph node, less the `@function` that TensorFlow appends.
     pub fn node_name(self) -> Option<&'static str> {
         match self.0.place {
@@ -201,6 +223,9 @@ impl fmt::Debug for Loc {
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+        match self.column {
+            0 => write!(f, "{}:{}", self.file, self.line),
+            column => write!(f, "{}:{}:{column}", self.file, self.line),
+        }
     }
 }

@@ -20,6 +20,9 @@ pub fn render<'a>(severity: &str, diagnostics: &'a [Diagnostic], source: Option<
     for (index, diagnostic) in listed.iter().enumerate() {
         let source = source.filter(|_| index < MOST_QUOTED);
         out += &entry(severity, diagnostic.loc, &diagnostic.sentence(), source);
+        if let Some(line) = diagnostic.loc.position().and(diagnostic.loc.python_line()) {
+            out += &format!("{line}: note: {}\n", Diagnostic::MADE_HERE);
+        }
         for (loc, note) in &diagnostic.notes {
             out += &entry("note", *loc, note, source.filter(|_| *loc != diagnostic.loc && diagnostic.notes.len() < 4));
         }
@@ -34,7 +37,7 @@ pub fn render<'a>(severity: &str, diagnostics: &'a [Diagnostic], source: Option<
 }
 
 fn entry(severity: &str, loc: Loc, message: &str, source: Option<&(String, Bytes)>) -> String {
-    let Some(position) = loc.position() else { return format!("{severity}: {message}\n") };
+    let Some(position) = loc.position().or(loc.python_line()) else { return format!("{severity}: {message}\n") };
     let line = source
         .filter(|source| source.0 == position.file)
         .and_then(|(_, text)| text.split(|&byte| byte == b'\n').nth((position.line as usize).checked_sub(1)?));

@@ -69,11 +69,13 @@ impl Run<'_> {
 
     fn cluster(&mut self, input: &Input, pipeline: Pipeline) -> Option<()> {
         let (driver, module) = (self.driver, input.module);
+        self.check(input.require_variable_shapes())?;
         if pipeline != Pipeline::Replicated {
             return self.check(
                 crate::compile::mark_whole_if_unmarked(input, pipeline).and_then(|()| pipeline.cluster(driver, input)),
             );
         }
+        self.check(input.require_outputs())?;
         self.check(driver.run(module, &[FORM]))?;
         // With these ops on the host, whatever else is wrong can show.
         for func in module.funcs() {

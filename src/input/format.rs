@@ -24,10 +24,15 @@ const FOREIGN: [(usize, &[u8], &str, &str); 9] = [
     (0, b"model_checkpoint_path", "a list of checkpoints", FROM_WEIGHTS),
 ];
 
-/// The file to read: the path itself, or the graph file of a SavedModel folder.
+/// The file to read: the path itself, the graph file of a SavedModel folder, or the program in a folder of dumps.
 pub fn main_file(path: &Path) -> Result<PathBuf> {
     if !path.is_dir() || path == "-" {
         return Ok(path.to_owned());
+    }
+    if Model::file_in(path).is_none()
+        && let Some(program) = super::dumps::program_in(path)?
+    {
+        return Ok(program);
     }
     Model::file_in(path).ok_or_else(|| {
         // Servers keep each version of a model in a folder of its own.
@@ -81,6 +86,7 @@ pub fn of_contents(path: &Path, contents: &[u8]) -> Result<Option<(Schema, Encod
             refuse("UTF-16 text", "save it as UTF-8")
         }
         (_, [0x1b, b'[', ..]) => refuse("text with a terminal's colour codes", "save it again without them"),
+        _ if start.trim_ascii_start().starts_with(b"{-#") => Ok(None),
         _ if start.trim_ascii_start().starts_with(b"{") => {
             refuse("JSON", "give a SavedModel, a GraphDef or TF-dialect MLIR")
         }

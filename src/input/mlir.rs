@@ -15,6 +15,7 @@ pub fn select(module: Module, options: &ImportOptions) -> Result<Option<Func>> {
     let public: Vec<Func> = funcs.iter().copied().filter(|func| func.is_public()).collect();
     let only = (public.len() == 1 && options.signature.is_none()).then(|| public[0]);
     let rearranged = !options.inputs.is_empty() || !options.outputs.is_empty();
+    funcs.iter().copied().filter(|func| func.is_public()).for_each(place_packed_variables);
     match funcs.iter().find(exports).copied().or(only) {
         None if rearranged || options.signature.is_some() || module.body().first().is_none() => {
             Err(no_function(module, name))
@@ -28,6 +29,16 @@ pub fn select(module: Module, options: &ImportOptions) -> Result<Option<Func>> {
         }
         found => Ok(found),
     }
+}
+
+/// TensorFlow's runtime puts a packed variable on its composite device, and `convert_function` does not.
+fn place_packed_variables(func: Func) {
+    let composite = format!("tf.{}", names::COMPOSITE_DEVICE);
+    let placed = |attrs: Attr| match attrs.get(&composite) {
+        Some(device) if attrs.get(names::ARG_DEVICE).is_none() => attrs.with(names::ARG_DEVICE, device),
+        _ => attrs,
+    };
+    func.set_arg_attrs(func.arg_attrs().into_iter().map(placed).collect());
 }
 
 pub fn no_function(module: Module, name: &str) -> Error {
@@ -47,13 +58,7 @@ fn arrange_parameters(func: Func, feeds: &[Feed]) -> Result<Vec<String>> {
     for feed in feeds {
         let index = position("input", &names, &feed.name)?;
         ensure!(order.insert(index), Loc::unknown(), "--input names '{}' twice", feed.name; "remove one of them");
-        let ty = old.arg(index).ty();
-        old.arg(index).set_type(if ty.is_resource() && feed.dtype != Some(DType::Resource) {
-            let held = ty.subtype().or(feed.dtype.map(DType::unranked));
-            held.map(|held| feed.refine(held)).transpose()?.map_or(ty, |held| ty.with_subtypes(&[held]))
-        } else {
-            feed.refine(ty)?
-        });
+        old.arg(index).set_type(feed.refine(old.arg(index).ty())?);
     }
     order.extend(0..names.len());
     order.iter().for_each(|&index| old.arg(index).replace_all_uses(old.add_arg(old.arg(index).ty())));

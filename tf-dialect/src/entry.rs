@@ -4,6 +4,7 @@ use ir::{Attr, Func};
 use itertools::Itertools;
 
 use crate::names::ENTRY_FUNCTION;
+use crate::views::Graph;
 
 /// One name for each parameter, `argN` where the function states none.
 pub fn input_names(func: Func) -> Vec<String> {
@@ -33,4 +34,13 @@ fn listed(func: Func, list: &str, stem: &str, count: usize) -> Vec<String> {
 /// without feeds and fetches may be asked for any of them later.
 pub fn may_prune(function: &str, states_its_fetches: bool) -> bool {
     function != "main" || states_its_fetches
+}
+
+/// Whether a function is a session's graph with no feeds and no fetches, as TensorFlow's V1 bridge is given it.
+pub fn is_whole_graph(func: Func) -> bool {
+    let has_interface = func.has_attr(ENTRY_FUNCTION) || !func.input_types().is_empty();
+    if func.symbol() != "main" || has_interface || func.is_declaration() {
+        return false;
+    }
+    Graph::of_body(func.body()).is_some_and(|graph| graph.fetch().num_operands() == 0)
 }

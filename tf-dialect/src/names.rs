@@ -32,6 +32,13 @@ pub const SAME_ACROSS_REPLICAS: &str = "mhlo.is_same_data_across_replicas";
 /// On a `tf_device.replicate`: which of its arguments are mirrored variables.
 pub const MIRRORED_VARIABLE_INDICES: &str = "_mirrored_variable_indices";
 
+/// On a `TPUPartitionedCall`: the name that its function has in the input.
+pub const CALLEE_AS_WRITTEN: &str = "_callee_as_written";
+/// On a `TPUPartitionedCall`, until export: the text of a module with that function as the input has it.
+pub const MODULE_AS_WRITTEN: &str = "_module_as_written";
+/// On a handle that stands for one variable on each of several devices: the name of that set of devices.
+pub const COMPOSITE_DEVICE: &str = "_composite_device";
+
 /// The `shared_name` that asks for a new resource each time.
 pub const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 

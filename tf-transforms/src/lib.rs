@@ -2,6 +2,7 @@
 
 pub mod aliases;
 pub mod canonicalize;
+pub mod captured_variables;
 pub mod control_flow;
 pub mod cse;
 pub mod edit;

@@ -24,9 +24,11 @@ fn run(module: Module) -> Result<()> {
     for func in module.funcs() {
         func.walk(|op| clusters_in.entry(func.symbol()).or_default().extend(cluster_of(op)));
     }
-    // What a TPUPartitionedCall runs goes through the bridge when it is first called.
+    // What a TPUPartitionedCall runs goes through the bridge when it is first called, so it needs to stay as it is.
     let symbols = SymbolTable::new(module);
-    let called_later = module.ops_of(Kind::TPUPartitionedCall).into_iter().filter_map(|call| symbols.callee(call, "f"));
+    let calls = module.ops_of(Kind::TPUPartitionedCall).into_iter();
+    let called_later =
+        calls.filter(|call| !call.has_attr(names::MODULE_AS_WRITTEN)).filter_map(|call| symbols.callee(call, "f"));
     let skipped: Set<Func> = CallGraph::new(&symbols).reachable_from(called_later).into_iter().collect();
     for func in module.funcs() {
         if skipped.contains(&func) {

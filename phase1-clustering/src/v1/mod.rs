@@ -16,8 +16,11 @@ const OUTLINED: &str = "_tpu_v1_compat_outlined";
 /// On a function whose islands must stay as they are.
 const SKIP_OUTLINING: &str = "_skip_island_outlining";
 
-/// Whether a module has V1 control flow or reference variables.
+/// Whether a module has V1 control flow or reference variables, or is a graph that states no outputs.
 pub fn is_session_graph(module: Module) -> bool {
+    if module.func("main").is_some_and(tf_dialect::entry::is_whole_graph) {
+        return true;
+    }
     let has_references = |op: Op| op.result_types().any(TfType::is_ref);
     module.find(|op| is_v1_control_flow(op) || (op.is(Kind::Island) && has_references(op))).is_some()
 }

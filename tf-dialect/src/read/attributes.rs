@@ -24,6 +24,10 @@ impl Reader<'_> {
             _ if self.eat_word("false") => Ok(false.into()),
             _ if self.eat_word("unit") => Ok(Attr::unit()),
             _ if self.eat_word("dense") => self.dense(),
+            _ if self.eat_word("dense_resource") => {
+                let error = self.error_at(self.at, "this constant's elements are left out, or stored apart");
+                Err(error.help("print the module with its constants in place, or give the GraphDef"))
+            }
             _ if self.eat_word("array") => self.int_array(),
             Some(b'a'..=b'z' | b'(' | b'!') => self.ty().map(Attr::from),
             _ => Err(self.expected("an attribute value")),

@@ -54,6 +54,10 @@ impl<'a> Reader<'a> {
         if !actual.eq(types) || !outputs.is_sorted_by_key(Result::is_err) {
             return Err(self.expected("the types of the fetched values"));
         }
+        // A session's whole graph keeps its islands, since any of them may be fetched.
+        if outputs.is_empty() && !self.scope.may_prune {
+            return Err(self.expected("a fetched value"));
+        }
         self.stated_location()?;
         self.expect("}")?;
         self.stated_location()?;

@@ -63,7 +63,7 @@ fn read_module(mut reader: Reader, rigor: Rigor) -> Result<Module> {
     reader.eat("\u{feff}");
     let module = Module::new(Loc::file(source.file, source.first_line, 1));
     while reader.peek().is_some() {
-        if !reader.alias_definition()? {
+        if !reader.file_metadata()? && !reader.alias_definition()? {
             reader.op(Builder::at_end(module.body()))?;
         }
     }
@@ -141,6 +141,22 @@ impl<'a> Reader<'a> {
             known_tails: Map::default(),
             read_ahead: Map::default(),
         }
+    }
+
+    /// Skips a `{-# ... #-}` block, if one is next. In TensorFlow's dumps it holds the passes that were about to run.
+    fn file_metadata(&mut self) -> Result<bool> {
+        let start = self.offset();
+        if !self.eat("{-#") {
+            return Ok(false);
+        }
+        while !self.eat("#-}") {
+            match self.peek() {
+                Some(b'"') => _ = self.string()?,
+                Some(_) => self.at += 1,
+                None => return Err(self.error_at(start, "this '{-#' is never closed").help("the file is cut short")),
+            }
+        }
+        Ok(true)
     }
 
     /// Reads in parallel whatever looks like a function of the outermost module. A function depends on nothing around

@@ -3,8 +3,10 @@
 //! The entry function becomes the graph. Its parameters become placeholders, or variables if they are resources, and
 //! its results nodes with the names that it states. Each of those waits for all of the graph's effects.
 
+mod colocation;
 mod names;
 mod node;
+mod packed;
 
 use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::op_def::ArgDef;
@@ -15,17 +17,20 @@ use tf_dialect::views::{Graph, Island, control_operands, data_operands};
 use tf_transforms::{calls, effects};
 
 use self::names::Names;
+use self::packed::Packed;
 use crate::import::TensorName;
 use crate::values::{self, wrap, write_list, write_shape};
 
 pub fn export(module: Module, entry: Func) -> Result<GraphDef> {
-    let funcs = calls::functions_reached_from(&SymbolTable::new(module), entry.op());
-    let function = ir::par_map(&funcs, |&func| function(func))?;
+    let symbols = SymbolTable::new(module);
+    let packed = Packed::find(&symbols, entry, &entry::input_names(entry))?;
+    let funcs = calls::functions_reached_from(&symbols, entry.op());
+    let function = ir::par_map(&funcs, |&func| function(&packed, func))?;
     let version = |name| module.attr("tf.versions").and_then(|versions| versions.get(name)?.as_int());
     // Any version that is recent enough to tell a scalar placeholder from one of unknown shape.
     let producer = version("producer").unwrap_or_default().max(27) as i32;
     Ok(GraphDef {
-        node: graph(entry)?,
+        node: graph(&packed, entry)?,
         library: Some(FunctionDefLibrary { function, ..FunctionDefLibrary::default() }),
         versions: Some(VersionDef {
             producer,
@@ -43,13 +48,13 @@ struct Body {
     controls: Vec<String>,
 }
 
-fn body(func: Func, names: &mut Names, parameters: Vec<String>, in_function: bool) -> Result<Body> {
+fn body(packed: &Packed, func: Func, names: &mut Names, parameters: Vec<String>, in_function: bool) -> Result<Body> {
     let Some(graph) = Graph::of_body(func.body()) else {
         bail!(func.loc(), "@{} is not one tf_executor.graph, so it cannot be a GraphDef", func.symbol(); "leave out --until")
     };
     let mut tensors: Map<Value, String> = func.args().zip(parameters).collect();
     let mut sources: Map<Value, String> = Map::default();
-    let mut nodes = Vec::new();
+    let mut nodes = Nodes { packed, in_function, list: Vec::new(), handles: Map::default() };
     for outer in graph.body().ops_without_terminator() {
         let op = match outer.view::<Island>() {
             Some(island) if island.body().first() == Some(island.yielded()) && island.num_results() == 1 => outer,
@@ -59,7 +64,7 @@ fn body(func: Func, names: &mut Names, parameters: Vec<String>, in_function: boo
         // The two halves of a NextIteration are one node, made at the second.
         let name = match op.kind() {
             Kind::NextIterationSink => sources[&op.operand(0)].clone(),
-            _ => names.unique(op.loc().node_name().unwrap_or(node::op_type(op))),
+            _ => names.unique(node::wanted_name(op)),
         };
         let outputs = if in_function {
             node::output_names(op)
@@ -77,8 +82,12 @@ fn body(func: Func, names: &mut Names, parameters: Vec<String>, in_function: boo
         let operands = data_operands(op).skip(usize::from(op.is(Kind::NextIterationSink)));
         let controls: IndexSet<Value> = control_operands(outer).collect();
         let input = operands.chain(controls).map(|value| tensors[&value].clone()).collect();
-        nodes.push(NodeDef { name, input, ..node::convert(op)? });
+        if let Some(done) = nodes.push(names, op, NodeDef { name, input, ..node::convert(op)? }) {
+            tensors.extend(outer.results().next_back().map(|control| (control, format!("^{done}"))));
+        }
     }
+    let mut nodes = nodes.list;
+    colocation::rename_groups(&mut nodes);
     let fetched =
         |value: Value| if value.def() == Some(graph.op()) { graph.fetch().operand(value.index()) } else { value };
     let results = func.terminator().operands().map(|value| tensors[&fetched(value)].clone()).collect();
@@ -86,19 +95,88 @@ fn body(func: Func, names: &mut Names, parameters: Vec<String>, in_function: boo
     Ok(Body { nodes, results, controls: controls.into_iter().collect() })
 }
 
-fn graph(entry: Func) -> Result<Vec<NodeDef>> {
+/// The nodes of one graph or function, so far.
+struct Nodes<'a> {
+    packed: &'a Packed,
+    in_function: bool,
+    list: Vec<NodeDef>,
+    /// The tensor that holds a packed variable's handle on a device.
+    handles: Map<(usize, &'static str), String>,
+}
+
+impl Nodes<'_> {
+    /// Adds the node of an op. If it has to run on several devices, returns the name of a node that waits for all.
+    fn push(&mut self, names: &mut Names, op: Op, mut node: NodeDef) -> Option<String> {
+        let copies_packed = op.is(Kind::Identity) && self.packed.variable_of(op.operand(0)).is_some();
+        if copies_packed || (node.device.contains("COMPOSITE") && packed::is_of(&node.device, "COMPOSITE")) {
+            node.device.clear();
+        }
+        let accessed = self.packed.accessed_by(op);
+        let devices = match (accessed.first(), packed::tpu_of(op)) {
+            (None, _) => {
+                self.list.push(node);
+                return None;
+            }
+            (_, Some(own)) => Few::from_elem(own, 1),
+            // The copies are alike, and must stay so.
+            (Some(&(_, variable)), None) if effects::may_write(op) => self.packed.devices(variable),
+            (Some(&(_, variable)), None) => Few::from_elem(self.packed.devices(variable)[0], 1),
+        };
+        let mut copies = Vec::new();
+        for device in devices {
+            let name = if copies.is_empty() { node.name.clone() } else { names.unique(&node.name) };
+            copies.push(format!("^{name}"));
+            let mut copy = NodeDef { name, device: device.to_owned(), ..node.clone() };
+            for &(position, variable) in &accessed {
+                copy.input[position] = self.handle(names, variable, device);
+            }
+            self.list.push(copy);
+        }
+        if copies.len() == 1 {
+            return None;
+        }
+        let done = names.unique(&node.name);
+        self.list.push(new_node(done.clone(), "NoOp", copies, Vec::new()));
+        Some(done)
+    }
+
+    fn handle(&mut self, names: &mut Names, variable: usize, device: &'static str) -> String {
+        let make = || {
+            let variable = self.packed.variable(variable);
+            let name = names.unique(variable.name.strip_suffix(":0").unwrap_or(&variable.name));
+            let tensor = if self.in_function { format!("{name}:resource:0") } else { name.clone() };
+            self.list.push(variable_node(name, &variable.name, variable.held, device));
+            tensor
+        };
+        self.handles.entry((variable, device)).or_insert_with(make).clone()
+    }
+}
+
+fn variable_node(name: String, shared_name: &str, held: Type, device: &str) -> NodeDef {
+    let mut node = placeholder_node(name, held, device);
+    node.op = "VarHandleOp".to_owned();
+    node.attr.insert("shared_name".to_owned(), wrap(Proto::S(shared_name.as_bytes().to_vec())));
+    node
+}
+
+fn placeholder_node(name: String, ty: Type, device: &str) -> NodeDef {
+    let attrs = vec![("dtype", Proto::Type(ty.dtype() as i32)), ("shape", Proto::Shape(write_shape(ty.shape())))];
+    NodeDef { device: device.to_owned(), ..new_node(name, "Placeholder", Vec::new(), attrs) }
+}
+
+fn graph(packed: &Packed, entry: Func) -> Result<Vec<NodeDef>> {
     let mut names = Names::default();
     let mut nodes = Vec::new();
     for (index, (name, &ty)) in entry::input_names(entry).iter().zip(entry.input_types()).enumerate() {
-        let variable = ty.subtype().filter(|_| ty.is_resource());
-        let held = variable.unwrap_or(ty);
-        let mut attrs =
-            vec![("dtype", Proto::Type(held.dtype() as i32)), ("shape", Proto::Shape(write_shape(held.shape())))];
-        attrs.extend(variable.map(|_| ("shared_name", Proto::S(name.clone().into_bytes()))));
-        let op = if variable.is_some() { "VarHandleOp" } else { "Placeholder" };
-        let device = entry.arg_attr(index, tf_dialect::names::ARG_DEVICE).and_then(Attr::as_str).unwrap_or_default();
-        let name = names.unique(name.strip_suffix(":0").unwrap_or(name));
-        nodes.push(NodeDef { device: device.to_owned(), ..new_node(name, op, Vec::new(), attrs) });
+        let device = match packed.variable_of(entry.arg(index)) {
+            Some(variable) => packed.devices(variable)[0],
+            None => entry.arg_attr(index, tf_dialect::names::ARG_DEVICE).and_then(Attr::as_str).unwrap_or_default(),
+        };
+        let node_name = names.unique(name.strip_suffix(":0").unwrap_or(name));
+        nodes.push(match ty.subtype().filter(|_| ty.is_resource()) {
+            Some(held) => variable_node(node_name, name, held, device),
+            None => placeholder_node(node_name, ty, device),
+        });
     }
 
     // The results `best:0` and `best:1` are the outputs of one node.
@@ -123,7 +201,7 @@ fn graph(entry: Func) -> Result<Vec<NodeDef>> {
     let targets: Vec<String> = targets.into_iter().map(|name| names.unique(name)).collect();
 
     let parameters = nodes.iter().map(|node| node.name.clone()).collect();
-    let Body { nodes: inner, results, mut controls } = body(entry, &mut names, parameters, false)?;
+    let Body { nodes: inner, results, mut controls } = body(packed, entry, &mut names, parameters, false)?;
     nodes.extend(inner);
     if controls.len() > 1 {
         let effects = new_node(names.unique("effects"), "NoOp", controls, Vec::new());
@@ -151,7 +229,7 @@ fn graph(entry: Func) -> Result<Vec<NodeDef>> {
     Ok(nodes)
 }
 
-fn function(func: Func) -> Result<FunctionDef> {
+fn function(packed: &Packed, func: Func) -> Result<FunctionDef> {
     let mut names = Names::default();
     let mut declare = |stem: &str, types: &[Type]| -> Vec<ArgDef> {
         let arg = |(index, ty): (usize, &Type)| ArgDef {
@@ -163,7 +241,7 @@ fn function(func: Func) -> Result<FunctionDef> {
     };
     let (input_arg, output_arg) = (declare("arg", func.input_types()), declare("result", func.output_types()));
     let Body { nodes, results, controls } =
-        body(func, &mut names, input_arg.iter().map(|arg| arg.name.clone()).collect(), true)?;
+        body(packed, func, &mut names, input_arg.iter().map(|arg| arg.name.clone()).collect(), true)?;
     let control_output: Vec<String> = controls.iter().map(|control| control[1..].to_owned()).collect();
     let is_stateful = func.find(|op| op.is_tf() && effects::may_have_effects(op)).is_some();
     let own_attr = |(name, value): (ir::Name, Attr)| {

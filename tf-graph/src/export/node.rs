@@ -39,9 +39,16 @@ fn registered_kind(op: Op) -> Kind {
 }
 
 /// The `op` field of the node.
-pub fn op_type(op: Op) -> &'static str {
+fn op_type(op: Op) -> &'static str {
     let name = Some(registered_kind(op).name()).filter(|name| !name.is_empty()).unwrap_or(op.name().as_str());
     name.strip_prefix("tf.").unwrap_or(name)
+}
+
+/// The name that the op's node had, if that is known.
+pub fn wanted_name(op: Op) -> &'static str {
+    // A variable's node is named after it, and that is how colocated nodes refer to it.
+    let variable = || op.str_attr("shared_name").filter(|name| op.is(Kind::VarHandleOp) && !name.is_empty());
+    op.loc().node_name().or_else(variable).unwrap_or(op_type(op))
 }
 
 /// Each declared input or output with its tensors' types.

@@ -5,8 +5,7 @@ use tf_dialect::prelude::*;
 use super::Library;
 use super::graph::{Graph, Node};
 use super::link::{Body, TensorName};
-use super::node::noted_type;
-use crate::model::placeholder_type;
+use crate::model::{holds_place, noted_type, placeholder_type};
 use crate::values::tensors;
 use crate::{Endpoint, ImportOptions, Model, Signature, choices};
 
@@ -32,6 +31,7 @@ impl Selection {
 pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptions) -> Result<(Graph, Selection)> {
     let signature = model.signature(options.signature.as_deref())?;
     let mut body = Body::new(&model.graph.node, &model.positions.nodes)?;
+    body.python_lines = model.python_lines.of_function("");
     let finder = Finder { model, library, signature: &signature };
     let mut selection = Selection::default();
 
@@ -51,7 +51,7 @@ pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptio
             selection.inputs.push(name);
         }
     }
-    let whole_signature = signature.key.is_some() && options.inputs.is_empty() && options.outputs.is_empty();
+    let whole_signature = signature.is_stated && options.inputs.is_empty() && options.outputs.is_empty();
     selection.promised = if whole_signature { selection.inputs.len() } else { options.inputs.len() };
 
     let all = signature.outputs.iter().map(|output| &output.name).chain(&signature.targets);
@@ -73,12 +73,7 @@ pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptio
         defaults.extend((!body.fed.contains_key(&tensor)).then_some((tensor, input)));
     }
     let needed = body.needed(&roots)?;
-    for (index, def) in body
-        .defs
-        .iter()
-        .enumerate()
-        .filter(|(index, def)| needed[*index] && matches!(&*def.op, "Placeholder" | "PlaceholderV2"))
-    {
+    for (index, def) in body.defs.iter().enumerate().filter(|(index, def)| needed[*index] && holds_place(def)) {
         let tensor = TensorName::parse(&def.name);
         if defaults.iter().all(|default| default.0 != tensor) {
             let ty = placeholder_type(def, model.producer());
@@ -147,7 +142,7 @@ impl<'a> Finder<'a, '_> {
             self.library.get(&def.op).is_none() && Kind::from_name(&format!("tf.{}", def.op)) == Kind::Unknown;
         let ty = match types.get(name.index) {
             _ if is_custom => Type::unranked(Type::none()),
-            _ if def.op.starts_with("Placeholder") && name.index == 0 => {
+            _ if (holds_place(def) || def.op == "PlaceholderWithDefault") && name.index == 0 => {
                 placeholder_type(def, self.model.producer()).unwrap_or(types[0])
             }
             Some(&ty) => noted_type(def, name.index, ty),

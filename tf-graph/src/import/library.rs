@@ -6,10 +6,14 @@ use tf_dialect::prelude::*;
 use super::link::{Body, TensorName};
 use super::{ENTRY_NAME, function, node};
 use crate::Model;
+use crate::model::{argument_type, holds_place, placeholder_type};
 use crate::values::{self, Fault, read_dtype};
 
 pub struct Library<'a> {
     functions: IndexMap<&'a str, Function<'a>>,
+    model: &'a Model,
+    /// Whether the graph takes handles from outside, so that only notes can tell what they hold.
+    pub captures_variables: bool,
 }
 
 struct Function<'a> {
@@ -27,7 +31,10 @@ impl<'a> Library<'a> {
                 def.signature.iter().map(|signature| (&*signature.name, Function { def, signature, positions })),
             );
         }
-        Library { functions }
+        let mut inputs = model.graph.node.iter().filter(|node| holds_place(node));
+        let captures_variables =
+            inputs.any(|node| placeholder_type(node, model.producer()).is_some_and(TfType::is_resource));
+        Library { functions, model, captures_variables }
     }
 
     pub fn get(&self, name: &str) -> Option<&'a FunctionDef> {
@@ -76,10 +83,15 @@ impl<'a> Library<'a> {
     ) -> Result<(Func, Vec<usize>)> {
         let invalid = |fault: &str| Error::new(format_args!("the function '{}' {fault}", signature.name));
         let mut body = Body::new(&def.node_def, positions)?;
-        for arg in &signature.input_arg {
+        body.python_lines = self.model.python_lines.of_function(&signature.name);
+        for (index, arg) in (0..).zip(&signature.input_arg) {
             let dtype =
                 read_dtype(arg.r#type).map_err(|_| invalid("is generic in its types, which is not supported"))?;
-            body.fed.insert(TensorName::parse(&arg.name), dtype.unranked());
+            let mut ty = dtype.unranked();
+            if self.captures_variables {
+                ty = argument_type(ty, arg, def.arg_attr.get(&index).map(|attrs| &attrs.attr));
+            }
+            body.fed.insert(TensorName::parse(&arg.name), ty);
         }
         let mut roots = Vec::new();
         for output in &signature.output_arg {

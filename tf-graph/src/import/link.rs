@@ -8,6 +8,7 @@ use super::Library;
 use super::graph::{Graph, Node, NodeId, Port};
 use super::node::{Converted, convert};
 use crate::choices;
+use crate::model::{holds_place, noted_type};
 use crate::values::stated_text;
 
 /// `node`, `node:1`, `^node`, or in a function `node:output:1`.
@@ -37,6 +38,8 @@ pub struct Body<'a> {
     pub defs: &'a [NodeDef],
     /// Empty, or the place of each node in a text.
     positions: &'a [Loc],
+    /// The line of Python that made each node, by its name.
+    pub python_lines: Option<&'a Map<String, ir::Position>>,
     by_name: Map<&'a str, usize>,
     /// The tensors that are parameters, in order.
     pub fed: IndexMap<TensorName<'a>, Type>,
@@ -44,7 +47,7 @@ pub struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(defs: &'a [NodeDef], positions: &'a [Loc]) -> Result<Body<'a>> {
-        let mut body = Body { defs, positions, by_name: Map::default(), fed: IndexMap::default() };
+        let mut body = Body { defs, positions, python_lines: None, by_name: Map::default(), fed: IndexMap::default() };
         body.by_name.reserve(defs.len());
         for (index, def) in defs.iter().enumerate() {
             let unique = body.by_name.insert(&def.name, index).is_none();
@@ -54,7 +57,11 @@ impl<'a> Body<'a> {
     }
 
     pub fn loc(&self, index: usize) -> Loc {
-        Loc::named(&self.defs[index].name, self.positions.get(index).copied().unwrap_or_else(Loc::unknown))
+        let (name, in_text) = (&self.defs[index].name, self.positions.get(index).copied().unwrap_or_else(Loc::unknown));
+        match self.python_lines.and_then(|lines| lines.get(name)) {
+            Some(&line) => Loc::named(name, Loc::at(line)).read_at(in_text),
+            None => Loc::named(name, in_text),
+        }
     }
 
     pub fn find(&self, node: &str) -> Option<usize> {
@@ -88,7 +95,9 @@ impl<'a> Body<'a> {
     /// The node that must run to give `name`; `None` if it is fed.
     fn source(&self, name: TensorName<'a>, user: Option<usize>) -> Result<Option<usize>> {
         let found = self.find(name.node);
-        let only_holds_place = found.is_none_or(|index| self.defs[index].op.starts_with("Placeholder"));
+        let only_holds_place = found
+            .map(|index| &self.defs[index])
+            .is_none_or(|def| holds_place(def) || def.op == "PlaceholderWithDefault");
         if self.fed.contains_key(&TensorName { is_control: name.is_control && !only_holds_place, ..name }) {
             return Ok(None);
         }
@@ -101,13 +110,19 @@ impl<'a> Body<'a> {
     /// The graph that the roots need. A root that is a control is a target, and any other a result.
     pub fn link(&self, library: &Library<'a>, roots: &[TensorName<'a>]) -> Result<Graph> {
         let needed = self.needed(roots)?;
-        let parameter = |(name, &ty): (&TensorName, &Type)| Node::new(Kind::_Arg, Loc::node(name.node), &[], &[ty]);
-        let nodes = self.fed.iter().map(parameter).collect();
+        let nodes = self.fed.iter().map(|(name, &ty)| self.parameter(name, ty)).collect();
+        let has_cluster = self.defs.iter().any(describes_cluster);
         let mut graph = Graph { nodes, num_parameters: self.fed.len(), ..Graph::default() };
         let (mut linker, mut outputs) = (Linker { body: self, nodes: vec![None; self.defs.len()] }, 0);
         for index in (0..self.defs.len()).filter(|&index| needed[index]) {
-            let Converted { node, num_inputs, output_groups } =
+            let Converted { mut node, num_inputs, output_groups } =
                 convert(&self.defs[index], self.loc(index), library, &mut graph.callees)?;
+            let def = &self.defs[index];
+            // What runs on a device has its shapes inferred afresh, so that no stale note can change its program.
+            let runs_on_host = !phase2_lowering::has_rule(node.kind) || (has_cluster && cluster_of(def).is_empty());
+            if runs_on_host || (node.kind == Kind::ReadVariableOp && library.captures_variables) {
+                node.outputs.iter_mut().enumerate().for_each(|(port, ty)| *ty = noted_type(def, port, *ty));
+            }
             let given = self.defs[index].input.iter().filter(|input| !input.starts_with('^')).count();
             ensure!(
                 num_inputs.is_none_or(|wanted| wanted == given),
@@ -139,6 +154,19 @@ impl<'a> Body<'a> {
         split_quantized_constants(&mut graph);
         mark_custom_ops_without_effects(&mut graph);
         Ok(graph)
+    }
+
+    /// The node for a fed tensor, on the device of the placeholder that it stands for.
+    fn parameter(&self, name: &TensorName, ty: Type) -> Node {
+        let mut node = Node::new(Kind::_Arg, Loc::node(name.node), &[], &[ty]);
+        if let Some(def) = self.find(name.node).map(|index| &self.defs[index]).filter(|def| holds_place(def)) {
+            let composite = stated_text(def, names::COMPOSITE_DEVICE);
+            let device = if composite.is_empty() { &def.device } else { composite };
+            if !device.is_empty() {
+                node.attrs.push((ir::Name::new(names::ARG_DEVICE), device.into()));
+            }
+        }
+        node
     }
 }
 

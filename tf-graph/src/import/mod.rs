@@ -74,7 +74,10 @@ fn function(name: &str, mut graph: Graph, as_it_is: bool) -> Result<Func> {
         structure::write(&mut graph, body)?
     };
     Builder::at_end(body).effect(Kind::Return, results);
-    Ok(Func::new(name, body, Loc::unknown()))
+    let func = Func::new(name, body, Loc::unknown());
+    let parameters = &graph.nodes[..graph.num_parameters];
+    func.set_arg_attrs(parameters.iter().map(|parameter| Attr::dict(parameter.attrs.iter().copied())).collect());
+    Ok(func)
 }
 
 fn versions(model: &Model) -> Attr {

@@ -9,13 +9,14 @@ use tf_dialect::{limits, types};
 
 use super::Library;
 use super::graph::Node;
-use crate::values::{self, Fault, read_dtype, read_shape, stated};
+use crate::model::noted_type;
+use crate::values::{self, Fault, read_dtype, stated};
 
 /// Stands for an op that is not TensorFlow's own, until it is known whether the outputs need it.
 pub const CUSTOM_OP: &str = "tf.CustomOp";
 const CUSTOM_OP_NAME: &str = "op";
 
-/// What the front end notes for itself. Shapes are inferred afresh, and the rest may go stale.
+/// What the front end notes for itself. Shapes go into types, and the rest may go stale.
 const IGNORED: [&str; 7] = [
     "_output_shapes",
     "_class",
@@ -204,6 +205,12 @@ fn refine_types(def: &NodeDef, node: &mut Node) {
         Kind::Switch | Kind::Merge | Kind::Enter | Kind::Exit => {
             node.outputs.iter_mut().enumerate().for_each(|(index, ty)| *ty = noted_type(def, index, *ty));
         }
+        // The callee may be copied and renamed before anything asks which function this was.
+        Kind::TPUPartitionedCall => {
+            node.attrs.extend(
+                node.attr("f").and_then(Attr::as_symbol).map(|name| (Name::new(names::CALLEE_AS_WRITTEN), name.into())),
+            );
+        }
         Kind::If | Kind::Case => node.attrs.retain(|entry| entry.0 != "output_shapes"),
         kind => {
             let name = if kind == Kind::InfeedDequeueTuple { "shapes" } else { "output_shapes" };
@@ -218,12 +225,6 @@ fn refine_types(def: &NodeDef, node: &mut Node) {
             }
         }
     }
-}
-
-/// An output's type with the shape that the front end noted for it.
-pub fn noted_type(def: &NodeDef, index: usize, ty: Type) -> Type {
-    let Some(Proto::List(noted)) = stated(def, "_output_shapes") else { return ty };
-    noted.shape.get(index).and_then(|shape| read_shape(shape).ok()?).map_or(ty, |shape| ty.with_shape(&shape))
 }
 
 /// How many tensors an input or output stands for.

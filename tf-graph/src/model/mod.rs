@@ -1,5 +1,8 @@
 //! A model's files, decoded.
 
+mod ends;
+mod notes;
+mod python_lines;
 mod restore;
 mod signatures;
 mod text;
@@ -8,10 +11,12 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use itertools::Itertools;
+pub(crate) use notes::{argument_type, holds_place, is_placeholder, noted_type, placeholder_type};
 use proto::tensorflow::{GraphDef, MetaGraphDef, SavedModel};
+use python_lines::PythonLines;
 pub(crate) use restore::variable_name;
+pub(crate) use signatures::natural_order;
 pub use signatures::{Endpoint, Signature};
-pub(crate) use signatures::{natural_order, placeholder_type};
 use text::Positions;
 pub(crate) use text::parse as parse_text;
 use tf_dialect::prelude::*;
@@ -40,6 +45,7 @@ pub struct Model {
     pub(crate) checkpoint: Option<PathBuf>,
     /// Empty unless the model is text.
     pub(crate) positions: Positions,
+    pub(crate) python_lines: PythonLines,
 }
 
 impl Model {
@@ -77,7 +83,8 @@ impl Model {
             let error = Error::new(format_args!("{} holds a graph with no nodes", path.display()));
             return Err(error.help("check that it is the right file, and that it was copied whole"));
         }
-        Ok(Model { graph, meta, checkpoint, positions })
+        let python_lines = PythonLines::read(&graph, path, schema)?;
+        Ok(Model { graph, meta, checkpoint, python_lines, positions })
     }
 
     /// The version of the graph format that the model was written in.
