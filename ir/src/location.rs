@@ -149,6 +149,11 @@ impl Loc {
             Place::File(position) if is_stated => frames.push(position),
             Place::Unknown | Place::File(_) => {}
             Place::Named(_, inner) => inner.push_frames(is_stated, frames),
+            // TensorFlow writes a Python stack as a chain of bare positions, and starts it with the outermost.
+            Place::CallSite { callee: outer, caller: inner } if inner.is_bare_stack() => {
+                inner.push_frames(is_stated, frames);
+                outer.push_frames(is_stated, frames);
+            }
             Place::CallSite { callee, caller } => {
                 callee.push_frames(is_stated, frames);
                 caller.push_frames(is_stated, frames);
@@ -156,6 +161,11 @@ impl Loc {
             Place::Fused(parts, _) => parts.iter().for_each(|part| part.push_frames(is_stated, frames)),
             Place::Read { stated, .. } => stated.push_frames(true, frames),
         }
+    }
+
+    fn is_bare_stack(self) -> bool {
+        let first = if let Place::CallSite { callee, .. } = self.0.place { callee } else { self };
+        matches!(first.0.place, Place::File(_))
     }
 
     /// The name of the graph node, less the `@function` that TensorFlow appends.

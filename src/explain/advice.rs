@@ -2,7 +2,7 @@
 
 use xla_sharding::Sharding;
 
-use super::{ClusterReport, Finding, ValueReport, counted, size};
+use super::{ClusterReport, Finding, Place, ValueReport, counted, size};
 
 /// Smaller variables are not worth splitting.
 const LARGE_BYTES: u64 = 8 << 20;
@@ -35,7 +35,7 @@ fn replicated_variables(cluster: &ClusterReport) -> Option<Finding> {
             cluster.cores_per_replica,
             example(&copied, largest)
         ),
-        position: None,
+        place: Place::default(),
         help: Some("split large variables over the cores, with xla_sharding.split or TPUPartitionedInput".to_owned()),
     })
 }
@@ -51,7 +51,7 @@ fn padding(cluster: &ClusterReport) -> Option<Finding> {
             cluster.name,
             example(&padded, worst)
         ),
-        position: worst.sharding_op.as_ref().and_then(|op| op.position.clone()),
+        place: worst.sharding_op.as_ref().map(|op| op.place.clone()).unwrap_or_default(),
         help: Some("make each split dimension a multiple of its number of tiles".to_owned()),
     })
 }
@@ -65,7 +65,7 @@ fn transfers_in_loops(cluster: &ClusterReport) -> Option<Finding> {
             cluster.name,
             counted(looped.len(), "transfer")
         ),
-        position: first.position.clone(),
+        place: first.place.clone(),
         help: Some("collect the values in the loop, and use them on the host after it".to_owned()),
     })
 }

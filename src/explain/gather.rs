@@ -5,7 +5,7 @@ use phase1_clustering::{EXTRACT_AND_OUTLINE, FORM, HostReason, MARK_HOST_OPS, SO
 use tf_dialect::prelude::*;
 use tpu_metadata::{Devices, TpuCluster};
 
-use super::{ClusterReport, Finding, HostOp, HostTiming, OpReference, Report, Transfer, advice, position, values};
+use super::{ClusterReport, Finding, HostOp, HostTiming, OpReference, Place, Report, Transfer, advice, values};
 use crate::{Input, OpMetrics, Pipeline};
 
 /// Explains an input, or why it could not be loaded. It compiles the input's module in place.
@@ -38,7 +38,7 @@ pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Opti
 }
 
 fn finding(diagnostic: &Diagnostic) -> Finding {
-    Finding { message: diagnostic.sentence(), position: position(diagnostic.loc), help: diagnostic.help.clone() }
+    Finding { message: diagnostic.sentence(), place: Place::of(diagnostic.loc), help: diagnostic.help.clone() }
 }
 
 struct Run<'a> {
@@ -164,7 +164,7 @@ fn transfers(op: Op) -> Vec<Transfer> {
             .try_fold(0u64, |sum, bytes| sum.checked_add(bytes?)),
         types: types.into_iter().map(values::type_text).collect(),
         in_loop: op.enclosing(Kind::WhileRegion).is_some(),
-        position: position(op.loc()),
+        place: Place::of(op.loc()),
     };
     let both = [transfer(true, op.operand_types().collect()), transfer(false, op.result_types().collect())];
     both.into_iter().filter(|transfer| !transfer.types.is_empty()).collect()

@@ -39,7 +39,7 @@ fn findings(title: &str, class: &str, findings: &[Finding]) -> Markup {
         @if !findings.is_empty() { h2 { (title) } }
         @for finding in findings {
             div class=(class) {
-                @if let Some(position) = &finding.position { code { (position) } " " }
+                @if let Some(place) = finding.place.shown() { code { (place) } " " }
                 (finding.message)
                 @if let Some(help) = &finding.help { div.help { (help) } }
             }

@@ -34,8 +34,18 @@ pub struct Report {
 #[derive(Serialize, Clone, PartialEq, Eq, Hash)]
 pub struct Finding {
     pub message: String,
-    pub position: Option<String>,
+    #[serde(flatten)]
+    pub place: Place,
     pub help: Option<String>,
+}
+
+/// Where an op is from.
+#[derive(Serialize, Clone, PartialEq, Eq, Hash, Default)]
+pub struct Place {
+    /// `FILE:LINE:COL` in the input, if that is text.
+    pub position: Option<String>,
+    /// `FILE:LINE` in the user's Python, if the input tells.
+    pub python_line: Option<String>,
 }
 
 #[derive(Serialize, Default)]
@@ -81,7 +91,8 @@ pub struct ValueReport {
 pub struct OpReference {
     pub op: &'static str,
     pub node: Option<&'static str>,
-    pub position: Option<String>,
+    #[serde(flatten)]
+    pub place: Place,
 }
 
 #[derive(Serialize)]
@@ -108,12 +119,13 @@ pub struct Transfer {
     pub types: Vec<String>,
     pub bytes: Option<u64>,
     pub in_loop: bool,
-    pub position: Option<String>,
+    #[serde(flatten)]
+    pub place: Place,
 }
 
 impl OpReference {
     fn of(op: Op) -> OpReference {
-        OpReference { op: op.name().as_str(), node: op.loc().node_name(), position: position(op.loc()) }
+        OpReference { op: op.name().as_str(), node: op.loc().node_name(), place: Place::of(op.loc()) }
     }
 }
 
@@ -121,7 +133,7 @@ impl std::fmt::Display for OpReference {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(self.op)?;
         self.node.iter().try_for_each(|node| write!(f, " '{node}'"))?;
-        self.position.iter().try_for_each(|position| write!(f, " at {position}"))
+        self.place.shown().iter().try_for_each(|place| write!(f, " at {place}"))
     }
 }
 
@@ -177,8 +189,16 @@ impl Transfer {
     }
 }
 
-fn position(loc: Loc) -> Option<String> {
-    loc.position().map(|position| position.to_string())
+impl Place {
+    fn of(loc: Loc) -> Place {
+        let text = |position: ir::Position| position.to_string();
+        Place { position: loc.position().map(text), python_line: loc.python_line().map(text) }
+    }
+
+    /// The one that tells a reader more.
+    fn shown(&self) -> Option<&str> {
+        self.python_line.as_deref().or(self.position.as_deref())
+    }
 }
 
 fn counted(count: usize, noun: &str) -> String {

@@ -37,8 +37,8 @@ fn heading(out: &mut impl Write, title: &str, count: usize) -> io::Result<()> {
 
 fn findings(out: &mut impl Write, title: &str, findings: &[Finding]) -> io::Result<()> {
     heading(out, title, findings.len())?;
-    for Finding { message, position, help } in findings {
-        writeln!(out, "    {}", plain(&position.iter().chain([message]).join(": ")))?;
+    for Finding { message, place, help } in findings {
+        writeln!(out, "    {}", plain(&place.shown().into_iter().chain([message.as_str()]).join(": ")))?;
         help.iter().try_for_each(|help| writeln!(out, "      help: {}", plain(help)))?;
     }
     Ok(())

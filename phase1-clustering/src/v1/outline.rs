@@ -29,7 +29,11 @@ fn run(module: Module) -> Result<()> {
     let is_on_tpu = |op: Op| is_for_tpu(op) || op.is(Kind::TPUReplicateMetadata);
     let funcs = module.funcs().into_iter().filter(|func| func.remove_attr(SKIP_OUTLINING).is_none());
     let islands = funcs.flat_map(|func| func.ops_of(Kind::Island)).filter(|island| island.find(is_on_tpu).is_some());
-    for (number, island) in islands.collect::<Vec<_>>().into_iter().enumerate() {
+    let mut islands: Vec<Op> = islands.collect();
+    // The body of a loop in a cluster has marks too, and goes along with that loop.
+    let inner: Set<Func> = islands.iter().flat_map(|&island| functions_reached_from(&symbols, island)).collect();
+    islands.retain(|&island| Func::around(island).is_none_or(|func| !inner.contains(&func)));
+    for (number, island) in islands.into_iter().enumerate() {
         let (ops, name) = (Vec::from_iter(island.body().ops_without_terminator()), format!("{OUTLINED}_func{number}"));
         let (call, func) = outline_as_call(Builder::at_start(island.body()), &ops, Kind::PartitionedCall, &name);
         call.set_attr("f", Attr::nested_symbol(OUTLINED, &[&name]));

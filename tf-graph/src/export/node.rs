@@ -47,7 +47,8 @@ fn op_type(op: Op) -> &'static str {
 /// The name that the op's node had, if that is known.
 pub fn wanted_name(op: Op) -> &'static str {
     // A variable's node is named after it, and that is how colocated nodes refer to it.
-    let variable = || op.str_attr("shared_name").filter(|name| op.is(Kind::VarHandleOp) && !name.is_empty());
+    let variable =
+        || op.str_attr("shared_name").filter(|name| op.is(Kind::VarHandleOp) && !["", names::ANONYMOUS].contains(name));
     op.loc().node_name().or_else(variable).unwrap_or(op_type(op))
 }
 

@@ -46,7 +46,7 @@ fn prune(symbols: &SymbolTable, func: Func, depth: usize) -> Result<bool> {
 fn has_effects(op: Op) -> bool {
     match op.kind() {
         Kind::Unknown => !op.flag("is_stateless"),
-        Kind::TPUCompilationResult => true,
+        Kind::TPUCompilationResult | Kind::TPUReplicatedOutput => true,
         Kind::DisableCopyOnRead => false,
         _ => effects::may_write(op),
     }

@@ -72,8 +72,10 @@ impl<'a> Body<'a> {
     pub fn needed(&self, roots: &[TensorName<'a>]) -> Result<Vec<bool>> {
         let mut needed = vec![false; self.defs.len()];
         let mut describing: Map<&str, Few<usize>> = Map::default();
-        for (index, def) in self.defs.iter().enumerate().filter(|(_, def)| describes_cluster(def)) {
-            describing.entry(cluster_of(def)).or_default().push(index);
+        for (index, def) in self.defs.iter().enumerate() {
+            if let Some(cluster) = self.described_cluster(def) {
+                describing.entry(cluster).or_default().push(index);
+            }
         }
         let mut pending = Vec::new();
         for &root in roots {
@@ -111,7 +113,7 @@ impl<'a> Body<'a> {
     pub fn link(&self, library: &Library<'a>, roots: &[TensorName<'a>]) -> Result<Graph> {
         let needed = self.needed(roots)?;
         let nodes = self.fed.iter().map(|(name, &ty)| self.parameter(name, ty)).collect();
-        let has_cluster = self.defs.iter().any(describes_cluster);
+        let has_cluster = self.defs.iter().any(|def| def.op == "TPUReplicateMetadata");
         let mut graph = Graph { nodes, num_parameters: self.fed.len(), ..Graph::default() };
         let (mut linker, mut outputs) = (Linker { body: self, nodes: vec![None; self.defs.len()] }, 0);
         for index in (0..self.defs.len()).filter(|&index| needed[index]) {
@@ -138,7 +140,7 @@ impl<'a> Body<'a> {
                 limits::IMPLIED_RESULTS
             );
             linker.nodes[index] = Some((graph.add(node), output_groups));
-            if describes_cluster(&self.defs[index]) {
+            if self.described_cluster(def).is_some() {
                 graph.descriptions.push(graph.nodes.len() - 1);
             }
         }
@@ -156,6 +158,16 @@ impl<'a> Body<'a> {
         Ok(graph)
     }
 
+    /// The cluster whose settings, status or result a node is. A cluster keeps all its results, as in TensorFlow.
+    fn described_cluster(&self, def: &'a NodeDef) -> Option<&'a str> {
+        let marked = match &*def.op {
+            "TPUReplicateMetadata" | "TPUCompilationResult" => def,
+            "TPUReplicatedOutput" => &self.defs[self.find(TensorName::parse(def.input.first()?).node)?],
+            _ => return None,
+        };
+        Some(cluster_of(marked)).filter(|cluster| !cluster.is_empty())
+    }
+
     /// The node for a fed tensor, on the device of the placeholder that it stands for.
     fn parameter(&self, name: &TensorName, ty: Type) -> Node {
         let mut node = Node::new(Kind::_Arg, Loc::node(name.node), &[], &[ty]);
@@ -168,10 +180,6 @@ impl<'a> Body<'a> {
         }
         node
     }
-}
-
-fn describes_cluster(def: &NodeDef) -> bool {
-    matches!(&*def.op, "TPUReplicateMetadata" | "TPUCompilationResult") && !cluster_of(def).is_empty()
 }
 
 fn cluster_of(def: &NodeDef) -> &str {
