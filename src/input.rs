@@ -17,8 +17,8 @@ use tf_graph::Imported;
 pub use tf_graph::{Feed, Form, ImportOptions, Model, SavedVariable};
 use tf_transforms::captured_variables;
 
-pub use format::{main_file, require_mlir};
-pub use saved_values::write_safetensors;
+pub use format::{files_beside, main_file, require_mlir};
+pub use saved_values::{safetensors_header, write_safetensors};
 
 /// How to load a program. For MLIR, the signature is the name of a function.
 #[derive(Clone, Default, Debug)]
@@ -44,7 +44,7 @@ pub struct Input {
 pub fn load(path: &Path, options: &ModelOptions) -> Result<Input> {
     let path = main_file(path)?;
     let cannot_read = |error| Error::new(format_args!("cannot read {}: {error}", path.display()));
-    load_bytes(&path, ir::map_file(&path).map_err(cannot_read)?, options)
+    load_bytes(&path, tf_graph::files::read(&path).map_err(cannot_read)?, options)
 }
 
 /// Loads the contents of the file at `path`, beside which a model's checkpoint is looked for.

@@ -48,6 +48,6 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
             vec![driver.time("to-graphdef", || encode(&tf_graph::export(input.module, input.entry()?)?))?]
         }
     };
-    args.saved_values.write(&input, args.o.as_deref())?;
-    Ok(driver.time("write", || files::write_pieces(args.o.as_deref(), &pieces))?)
+    let program = files::Output::of_pieces(args.o.as_deref(), &pieces);
+    Ok(driver.time("write", || args.saved_values.write_with(&input, program))?)
 }

@@ -1,52 +1,109 @@
-//! Reading inputs, and writing outputs whole or not at all.
+//! Writing a command's outputs: all of them whole, or none.
 
-use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
-use bytes::Bytes;
 use ir::{Error, Result};
+use itertools::Itertools;
 
+use super::destination::{Destination, inherit_access};
+use super::inputs;
 use super::interrupt::Deferred;
 
-/// The contents of a file, or of standard input for `-`, with its name for errors.
-pub fn read(path: &Path) -> Result<(String, Bytes)> {
-    if path != "-" {
-        return Ok((path.display().to_string(), ir::map_file(path).map_err(|error| cannot("read", path, &error))?));
-    }
-    let mut contents = Vec::new();
-    io::stdin().read_to_end(&mut contents).map_err(|error| cannot("read", path, &error))?;
-    Ok(("<stdin>".to_owned(), contents.into()))
+/// Something to write, and where. With no path it goes to standard output.
+pub struct Output<'a> {
+    path: Option<&'a Path>,
+    fill: Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>,
 }
 
-/// Writes to a file, which is replaced only once all is written, or else to standard output.
+impl<'a> Output<'a> {
+    pub fn new(path: Option<&'a Path>, fill: impl FnOnce(&mut dyn Write) -> io::Result<()> + 'a) -> Output<'a> {
+        Output { path, fill: Box::new(fill) }
+    }
+
+    /// For text that is in pieces.
+    pub fn of_pieces(path: Option<&'a Path>, pieces: &'a [Vec<u8>]) -> Output<'a> {
+        Output::new(path, |out| pieces.iter().try_for_each(|piece| out.write_all(piece)))
+    }
+
+    pub fn path(&self) -> Option<&'a Path> {
+        self.path.filter(|path| *path != "-")
+    }
+
+    fn name(&self) -> &'a Path {
+        self.path().unwrap_or(Path::new("standard output"))
+    }
+}
+
+/// [`write_all`] for one output.
 pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let Some(path) = path.filter(|path| *path != "-") else {
-        if io::stdout().is_terminal() {
-            super::progress::stop();
-        }
-        return buffered(io::stdout().lock(), fill)
-            .map_err(|error| cannot("write", Path::new("standard output"), &error));
-    };
-    super::progress::set_step("write");
-    let replace = || {
-        // Through a link, and never in place of a device or a pipe.
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if target.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return buffered(std::fs::File::create(target)?, fill);
-        }
-        let interrupt = Deferred::begin();
-        let folder = target.parent().unwrap_or(Path::new(""));
-        let mut file =
-            tempfile::Builder::new().prefix(".bridge-").make_in(folder, |path| std::fs::File::create_new(path))?;
-        buffered(interrupt.watch(file.as_file_mut()), fill)?;
-        file.persist(target).map(drop).map_err(|failure| failure.error)
-    };
-    replace().map_err(|error| cannot("write", path, &error))
+    write_all(vec![Output::new(path, fill)])
 }
 
 /// [`write`] for text that is in pieces.
 pub fn write_pieces(path: Option<&Path>, pieces: &[Vec<u8>]) -> Result<()> {
-    write(path, |out| pieces.iter().try_for_each(|piece| out.write_all(piece)))
+    write_all(vec![Output::of_pieces(path, pieces)])
+}
+
+/// Files are written apart, and replace the earlier ones only once every output is whole.
+pub fn write_all(outputs: Vec<Output>) -> Result<()> {
+    let find = |output: &Output| Destination::of(output.path).map_err(|error| cannot("write", output.name(), &error));
+    let destinations: Vec<Destination> = outputs.iter().map(find).try_collect()?;
+    for ((output, one), (_, other)) in outputs.iter().zip(&destinations).tuple_combinations() {
+        if one.clashes_with(other) {
+            let error = Error::new(format_args!("two outputs would be written to {}", output.name().display()));
+            return Err(error.help("give -o and --saved-values different files"));
+        }
+    }
+    super::progress::set_step("write");
+    let mut files = Vec::new();
+    for (output, destination) in outputs.into_iter().zip(destinations) {
+        match destination {
+            Destination::File { path, existing } => files.push((output, path, existing)),
+            Destination::Stream(stream) => {
+                if stream.is_terminal() {
+                    super::progress::stop();
+                }
+                let name = output.name();
+                buffered(stream, output.fill).map_err(|error| cannot("write", name, &error))?;
+            }
+        }
+    }
+    if files.is_empty() {
+        return inputs::require_unchanged();
+    }
+
+    let interrupt = Deferred::begin();
+    let mut staged = Vec::new();
+    for (output, path, existing) in files {
+        let name = output.name();
+        let stage = || {
+            let folder = path.parent().unwrap_or(&path);
+            let mut file =
+                tempfile::Builder::new().prefix(".bridge-").make_in(folder, |path| File::create_new(path))?;
+            if let Some(existing) = &existing {
+                inherit_access(file.as_file(), existing)?;
+            }
+            buffered(interrupt.watch(file.as_file_mut()), output.fill)?;
+            Ok(file)
+        };
+        staged.push((stage().map_err(|error| cannot("write", name, &error))?, path, name));
+    }
+    inputs::require_unchanged()?;
+    let _turn = if let [(_, first, _), _, ..] = &staged[..] { first.parent().and_then(take_turn) } else { None };
+    for (file, path, name) in staged {
+        file.persist(path).map_err(|failure| cannot("write", name, &failure.error))?;
+    }
+    Ok(())
+}
+
+/// Waits until no other `bridge` is moving files into a folder, and keeps them out while the result lives. Some
+/// network file systems have no locks; writing goes on there without one.
+pub fn take_turn(folder: &Path) -> Option<File> {
+    let folder = File::open(folder).ok()?;
+    folder.lock().ok()?;
+    Some(folder)
 }
 
 pub fn buffered(out: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

@@ -7,51 +7,73 @@ use std::path::Path;
 
 use bridge::manifest;
 use ir::{Error, Result, Set};
+use itertools::Itertools;
 
+use super::destination::{follow_links, inherit_access, require_replaceable};
 use super::files::{self, cannot};
+use super::inputs;
 use super::interrupt::Deferred;
 
 /// Writes one file's contents.
 pub type Fill<'a> = Box<dyn Fn(&mut dyn Write) -> io::Result<()> + Sync + 'a>;
 
 /// `contents` has each file's name, and ends with the manifest.
-pub fn write(folder: &Path, contents: &[(&str, Fill)]) -> Result<()> {
-    let exists = folder.exists();
-    if exists && !folder.is_dir() {
-        return Err(Error::new(format_args!("{} is not a folder", folder.display()))
+pub fn write(name: &Path, contents: &[(&str, Fill)]) -> Result<()> {
+    let cannot_create = |error| cannot("create", name, &error);
+    let is_dangling_link = name.is_symlink() && !name.exists();
+    let folder = &if is_dangling_link { follow_links(name).map_err(cannot_create)? } else { name.to_owned() };
+    if folder.exists() && !folder.is_dir() {
+        return Err(Error::new(format_args!("{} is not a folder", name.display()))
             .help("give -o a folder, which need not exist yet"));
     }
-    let ours = if exists { earlier_output(folder, contents)? } else { Set::default() };
     let interrupt = Deferred::begin();
     let staging =
-        tempfile::Builder::new().prefix(".bridge-").tempdir_in(if exists { folder } else { nearest_folder(folder) });
-    let staging = staging.map_err(|error| cannot("create", folder, &error))?;
+        tempfile::Builder::new().prefix(".bridge-").tempdir_in(nearest_folder(folder)).map_err(cannot_create)?;
     let staged = staging.path().join("out");
-    fs::create_dir(&staged).map_err(|error| cannot("create", folder, &error))?;
+    fs::create_dir(&staged).map_err(cannot_create)?;
     ir::par_map(contents, |(name, fill)| {
-        let written =
-            fs::File::create_new(staged.join(name)).and_then(|file| files::buffered(interrupt.watch(file), fill));
-        written.map_err(|error| cannot("write", &folder.join(name), &error))
+        let write = || {
+            let file = fs::File::create_new(staged.join(name))?;
+            if let Some(old) = folder.join(name).metadata().ok().filter(|old| old.is_file()) {
+                inherit_access(&file, &old)?;
+            }
+            files::buffered(interrupt.watch(file), fill)
+        };
+        write().map_err(|error| cannot("write", &folder.join(name), &error))
     })?;
-    if !exists {
+    inputs::require_unchanged()?;
+    if !folder.exists() {
         let parents = folder.parent().map_or(Ok(()), fs::create_dir_all);
-        return parents.and_then(|()| fs::rename(&staged, folder)).map_err(|error| cannot("create", folder, &error));
+        let moved = parents.and_then(|()| fs::rename(&staged, folder));
+        // Another run may have made the folder first.
+        if moved.is_ok() || !folder.is_dir() {
+            return moved.map_err(cannot_create);
+        }
+    }
+    move_in(&staged, folder, contents)
+}
+
+/// Puts the staged files in the place of an earlier run's.
+fn move_in(staged: &Path, folder: &Path, contents: &[(&str, Fill)]) -> Result<()> {
+    let _turn = files::take_turn(folder);
+    let mut earlier = Vec::new();
+    for path in earlier_output(folder, contents)?.iter().sorted().map(|name| folder.join(name)) {
+        let Ok(old) = path.symlink_metadata() else { continue };
+        if old.is_file() || old.is_dir() {
+            require_replaceable(&path, &old).map_err(|error| cannot("replace", &path, &error))?;
+        }
+        earlier.push(path);
     }
     // Removing first spares the file system from flushing each new file before it replaces the old.
-    for old in &ours {
-        match fs::remove_file(folder.join(old)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                return Err(cannot("replace", &folder.join(old), &error));
-            }
-            _ => {}
-        }
+    for old in &earlier {
+        fs::remove_file(old).map_err(|error| cannot("replace", old, &error))?;
     }
     contents.iter().try_for_each(|(name, _)| {
         fs::rename(staged.join(name), folder.join(name)).map_err(|error| cannot("write", &folder.join(name), &error))
     })
 }
 
-/// The innermost folder around `path` that exists.
+/// The innermost folder that exists, of `path` and those around it.
 fn nearest_folder(path: &Path) -> &Path {
     path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("."))
 }

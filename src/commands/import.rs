@@ -34,12 +34,11 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let locations = if input.is_model() { tf_dialect::Locations::InPlace } else { tf_dialect::Locations::Hidden };
     let options = PrintOptions { locations, ..PrintOptions::default() };
     let pieces = session.driver.time("print", || tf_dialect::print_pieces(input.module.op(), options));
-    args.saved_values.write(&input, args.o.as_deref())?;
-    Ok(files::write_pieces(args.o.as_deref(), &pieces)?)
+    Ok(args.saved_values.write_with(&input, files::Output::of_pieces(args.o.as_deref(), &pieces))?)
 }
 
 fn list(session: &mut Session, flags: &InputFlags) -> Result<String> {
-    let (path, contents) = session.read_input(flags)?;
+    let (path, contents) = session.read_input(&flags.path)?;
     let line = |role: &str, name: &str, ty: Type| match ty.is_tensor() {
         true => {
             format!("  {role:<7}{}{}\n", Feed::of_type(name, ty), if ty.rank().is_none() { " (any shape)" } else { "" })

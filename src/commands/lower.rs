@@ -8,7 +8,7 @@ use ir::{Error, Result};
 use proto::Message;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 
-use super::{Failure, InputFlags, SavedValuesFlag, Session, files};
+use super::{Failure, InputFlags, SavedValuesFlag, Session, files, inputs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,18 +28,18 @@ pub struct Args {
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
-    let metadata = args.metadata.as_deref().map(read_metadata).transpose()?;
     let input = session.load(&args.input, Form::Device)?;
+    let metadata = args.metadata.as_deref().map(read_metadata).transpose()?;
     let program = bridge::lower(&session.driver, &input, metadata)?;
-    let out = args.out.as_deref();
-    session.driver.time("write", || files::write(out, |out| write_program(out, &program, args.emit)))?;
+    let output = files::Output::new(args.out.as_deref(), |out| write_program(out, &program, args.emit));
+    session.driver.time("write", || args.saved_values.write_with(&input, output))?;
     // Freeing it would only delay the exit.
     std::mem::forget(program);
-    Ok(args.saved_values.write(&input, out)?)
+    Ok(())
 }
 
 fn read_metadata(path: &Path) -> Result<TpuCompileMetadataProto> {
-    let (name, bytes) = files::read(path)?;
+    let (name, bytes) = inputs::read(path)?;
     TpuCompileMetadataProto::decode(bytes).map_err(|cause| {
         Error::new(format_args!("{name} is not a serialized TPUCompileMetadataProto: {cause}"))
             .help("pass a NAME.metadata.pb that `bridge compile` wrote")

@@ -12,7 +12,7 @@ use tabwriter::TabWriter;
 use tf_dialect::DType;
 use xla_sharding::Sharding;
 
-use super::{Failure, files};
+use super::{Failure, files, inputs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let (name, contents) = files::read(&args.file)?;
+    let (name, contents) = inputs::read(&args.file)?;
     let Some(metadata) = TpuCompileMetadataProto::decode(contents).ok().filter(|metadata| metadata.num_replicas > 0)
     else {
         let error = Error::new(format_args!("{name} is not a TPUCompileMetadataProto"));

@@ -2,10 +2,12 @@
 
 mod cluster;
 mod compile;
+mod destination;
 mod explain;
 mod files;
 mod folder;
 mod import;
+mod inputs;
 mod interrupt;
 mod lower;
 mod metadata;
@@ -14,12 +16,14 @@ mod ops;
 mod opt;
 mod progress;
 mod report;
+mod saved_values;
 mod session;
 mod threads;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use model_flags::{InputFlags, SavedValuesFlag};
+use model_flags::InputFlags;
+use saved_values::SavedValuesFlag;
 use session::{Session, SessionFlags};
 
 #[derive(Parser)]

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use bridge::input::{self, Feed, Form, ImportOptions, Input, ModelOptions};
 use bytes::Bytes;
-use ir::{Loc, Located, Result};
+use ir::Result;
 
-use super::{Failure, Session, files};
+use super::{Failure, Session, inputs, threads};
 
 #[derive(clap::Args)]
 pub struct InputFlags {
@@ -50,39 +50,22 @@ impl InputFlags {
 impl Session {
     /// Loads the input for phase 2 (`Form::Device`) or for phase 1 (`Form::Host`).
     pub fn load(&mut self, flags: &InputFlags, form: Form) -> Result<Input, Failure> {
-        let (path, contents) = self.read_input(flags)?;
+        let (path, contents) = self.read_input(&flags.path)?;
         Ok(self.driver.time("read", || input::load_bytes(&path, contents, &flags.options(form)))?)
     }
 
-    /// The input's main file, which errors may then quote.
-    pub fn read_input(&mut self, flags: &InputFlags) -> Result<(PathBuf, Bytes)> {
-        let file = input::main_file(&flags.path)?;
-        let (name, contents) = self.quoted.insert(files::read(&file)?).clone();
-        // A model's weights lie beside its graph.
-        super::threads::start(if file == flags.path { contents.len() } else { usize::MAX });
-        Ok((if file == Path::new("-") { name.into() } else { file }, contents))
-    }
-}
-
-/// For a command that writes one file.
-#[derive(clap::Args)]
-pub struct SavedValuesFlag {
-    /// Where to write the saved values of the variables that are parameters [default: OUT.variables.safetensors]
-    #[arg(long, value_name = "FILE", help_heading = "Model")]
-    saved_values: Option<PathBuf>,
-}
-
-impl SavedValuesFlag {
-    /// Writes the file, if there are such variables or the flag asks for it. `output` is the command's `-o`.
-    pub fn write(&self, input: &Input, output: Option<&Path>) -> Result<()> {
-        let is_file = |path: &&Path| *path != "-" && path.metadata().ok().is_none_or(|existing| existing.is_file());
-        let beside = output.filter(is_file).map(|output| output.with_extension("variables.safetensors"));
-        match self.saved_values.clone().or(beside.filter(|_| !input.variables.is_empty())) {
-            Some(path) => files::write(Some(&path), |out| input::write_safetensors(out, &input.variables))?,
-            None if input.variables.is_empty() => {}
-            None => Loc::unknown()
-                .warn("some variables are parameters; to get their saved values, pass -o or --saved-values"),
+    /// The main file of the input at `path`, which errors may then quote.
+    pub fn read_input(&mut self, path: &Path) -> Result<(PathBuf, Bytes)> {
+        let file = input::main_file(path)?;
+        // Threads share the reading of a large file, and of the weights that lie beside a model's graph.
+        if file != path {
+            threads::start(usize::MAX);
+        } else if let Some(regular) = file.metadata().ok().filter(|metadata| metadata.is_file()) {
+            threads::start(regular.len() as usize);
         }
-        Ok(())
+        let (name, contents) = self.quoted.insert(inputs::read(&file)?).clone();
+        threads::start(contents.len());
+        input::files_beside(&file, &contents).iter().for_each(|other| inputs::watch(other));
+        Ok((if file == Path::new("-") { name.into() } else { file }, contents))
     }
 }

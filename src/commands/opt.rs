@@ -99,9 +99,9 @@ pub fn pass_list() -> String {
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let pipelines: Result<Vec<_>> = args.pass_pipeline.iter().map(|text| passes::parse_pipeline(text)).collect();
     let passes = pipelines.map_err(Failure::Usage)?.concat();
-    let (name, text) = session.quoted.insert(files::read(&input::main_file(&args.file)?)?).clone();
-    input::require_mlir(name.as_ref(), &text)?;
-    super::threads::start(text.len());
+    let (path, text) = session.read_input(&args.file)?;
+    input::require_mlir(&path, &text)?;
+    let name = path.display().to_string();
     let locations = match (args.mlir_print_debuginfo, args.mlir_print_local_scope) {
         (false, _) => Locations::Hidden,
         (true, false) => Locations::Aliased,

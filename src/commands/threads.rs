@@ -1,11 +1,18 @@
 //! The thread pool. Starting a thread takes longer than compiling a small graph, so its size follows the input's.
 
+use std::sync::Once;
 use std::thread::available_parallelism;
 
 const INPUT_BYTES_PER_THREAD: usize = 512 << 10;
 const STACK_BYTES: usize = 64 << 20;
 
+/// Only the first call has an effect.
 pub fn start(input_bytes: usize) {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| build_pool(input_bytes));
+}
+
+fn build_pool(input_bytes: usize) {
     let count = match input_bytes / INPUT_BYTES_PER_THREAD {
         // Zero leaves the choice to rayon.
         _ if std::env::var_os("RAYON_NUM_THREADS").is_some() => 0,

@@ -32,7 +32,7 @@ pub fn program_in(folder: &Path) -> Result<Option<PathBuf>> {
     for of_function in dumps.chunk_by(|a, b| a.function == b.function) {
         for dump in of_function.iter().take_while(|dump| dump.stage == of_function[0].stage) {
             let cannot_read = |error| Error::new(format_args!("cannot read {}: {error}", dump.path.display()));
-            let text = ir::map_file(&dump.path).map_err(cannot_read)?;
+            let text = tf_graph::files::read(&dump.path).map_err(cannot_read)?;
             if is_marked_for_compilation(&text) && programs.iter().all(|(_, earlier)| *earlier != text) {
                 programs.push((&dump.path, text));
             }

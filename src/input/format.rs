@@ -3,16 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use ir::{Error, Result};
-use tf_graph::{Encoding, Model, Schema, checkpoint};
+use tf_graph::{Encoding, Model, Schema, checkpoint, files};
 
 const FROM_KERAS: &str = "export it first: keras.models.load_model(FILE).export(FOLDER)";
 const FROM_ORIGINAL: &str = "give the SavedModel or the GraphDef that it was converted from";
+const FROM_CHUNKS: &str = "save it again without experimental_image_format, with its weights in variables";
 const UNPACK: &str = "unpack it, and give the SavedModel folder or the graph in it";
 const FROM_WEIGHTS: &str =
     "it holds no graph: give the SavedModel folder, or in TF1 the .meta file beside the checkpoint";
 
 /// Files that users may have in place of a model: the offset and the bytes that mark one, its name, and the way out.
-const FOREIGN: [(usize, &[u8], &str, &str); 9] = [
+const FOREIGN: [(usize, &[u8], &str, &str); 10] = [
     (0, b"\x89HDF", "a Keras .h5 file", FROM_KERAS),
     (4, b"TFL3", "a TensorFlow Lite file", FROM_ORIGINAL),
     (0, b"\x1f\x8b", "a gzip archive", UNPACK),
@@ -20,29 +21,39 @@ const FOREIGN: [(usize, &[u8], &str, &str); 9] = [
     (0, b"ML\xefR", "MLIR bytecode", "give a TensorFlow graph: a SavedModel, a GraphDef, or TF-dialect MLIR as text"),
     (0, b"\xff\xfe", "UTF-16 text", "save it as UTF-8"),
     (0, b"\xfe\xff", "UTF-16 text", "save it as UTF-8"),
-    (0, b"version https://git-lfs", "a Git LFS pointer, not the file itself", "run `git lfs pull`"),
+    (0, b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "a chunked SavedModel (.cpb)", FROM_CHUNKS),
+    (0, files::LFS_POINTER, "a Git LFS pointer, not the file itself", "run `git lfs pull`"),
     (0, b"model_checkpoint_path", "a list of checkpoints", FROM_WEIGHTS),
 ];
 
-/// The file to read: the path itself, the graph file of a SavedModel folder, or the program in a folder of dumps.
+/// The file to read: the path itself, the graph file of a SavedModel folder or of its latest version, or the program in
+/// a folder of dumps.
 pub fn main_file(path: &Path) -> Result<PathBuf> {
     if !path.is_dir() || path == "-" {
         return Ok(path.to_owned());
     }
-    if Model::file_in(path).is_none()
-        && let Some(program) = super::dumps::program_in(path)?
-    {
+    if let Some(file) = Model::file_in(path) {
+        return Ok(file);
+    }
+    if let Some(program) = super::dumps::program_in(path)? {
         return Ok(program);
     }
-    Model::file_in(path).ok_or_else(|| {
-        // Servers keep each version of a model in a folder of its own.
-        let inner = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let help = match inner.filter(|inner| Model::file_in(inner).is_some()).max() {
+    let folder = Model::latest_version_in(path).unwrap_or_else(|| path.to_owned());
+    Model::file_in(&folder).ok_or_else(|| {
+        let help = match files::entries(path).into_iter().rfind(|inner| Model::file_in(inner).is_some()) {
             Some(inner) => format!("there is a SavedModel in {}", inner.display()),
             None => "give the folder that tf.saved_model.save or model.export wrote, or a graph file".to_owned(),
         };
-        Error::new(format_args!("{} is a folder with no saved_model.pb", path.display())).help(help)
+        Error::new(format_args!("{} is a folder with no saved_model.pb", folder.display())).help(help)
     })
+}
+
+/// The other files of the model, if the file at `path` holds one.
+pub fn files_beside(path: &Path, contents: &[u8]) -> Vec<PathBuf> {
+    match of_contents(path, contents) {
+        Ok(Some((schema, _))) => Model::files_beside(path, schema),
+        _ => Vec::new(),
+    }
 }
 
 /// Fails, saying what the file is instead, unless it may be MLIR text.
@@ -56,7 +67,7 @@ pub fn require_mlir(path: &Path, contents: &[u8]) -> Result<()> {
 pub fn of_contents(path: &Path, contents: &[u8]) -> Result<Option<(Schema, Encoding)>> {
     let refuse = |what: &str, help: &str| Err(Error::new(format_args!("{} is {what}", path.display())).help(help));
     let start = &contents[..contents.len().min(4096)];
-    if let Some(schema) = binary_schema(start) {
+    if let Some(schema) = binary_schema(contents) {
         return Ok(Some((schema, Encoding::Binary)));
     }
     let is_text = !start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
@@ -117,11 +128,11 @@ fn binary_schema(start: &[u8]) -> Option<Schema> {
         return Some(Schema::SavedModel);
     }
     let (tag, inner, _) = field(start)?;
-    let (inner_tag, first, rest) = field(inner)?;
-    let is_name = |bytes: &[u8]| bytes.iter().all(u8::is_ascii_graphic);
+    let (inner_tag, _, rest) = field(inner)?;
+    let is_name = |bytes: &[u8]| !bytes.iter().any(u8::is_ascii_control);
     match (tag, inner_tag, field(rest)) {
         // A node's name and op, or a meta graph's version and list of ops.
-        (FIELD_1, FIELD_1, Some((FIELD_2, op, _))) if is_name(op) && first.is_ascii() => Some(Schema::GraphDef),
+        (FIELD_1, FIELD_1, Some((FIELD_2, op, _))) if is_name(op) => Some(Schema::GraphDef),
         (FIELD_1, FIELD_1, Some((FIELD_2, ..))) | (FIELD_1, FIELD_2, _) => Some(Schema::MetaGraphDef),
         // A library with no nodes before it.
         (FIELD_2, FIELD_1, _) => Some(Schema::GraphDef),

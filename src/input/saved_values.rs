@@ -2,19 +2,28 @@
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use tf_dialect::DType;
 
 use super::SavedVariable;
 
-/// Writes each value under its variable's name, straight from the checkpoint.
+/// Writes each value under its variable's name.
 pub fn write_safetensors(out: &mut dyn Write, variables: &[SavedVariable]) -> io::Result<()> {
-    // With the widest elements first, each tensor is aligned.
-    let mut variables: Vec<&SavedVariable> = variables.iter().collect();
-    variables.sort_by_key(|variable| std::cmp::Reverse(variable.value.dtype().bytes()));
+    out.write_all(&safetensors_header(variables)?)?;
+    in_stored_order(variables).try_for_each(|variable| out.write_all(variable.value.data()))
+}
+
+/// With the widest elements first, each tensor is aligned.
+fn in_stored_order(variables: &[SavedVariable]) -> impl Iterator<Item = &SavedVariable> {
+    variables.iter().sorted_by_key(|variable| std::cmp::Reverse(variable.value.dtype().bytes()))
+}
+
+/// The start of the file, which lists the names, types and shapes.
+pub fn safetensors_header(variables: &[SavedVariable]) -> io::Result<Vec<u8>> {
     let (mut index, mut end) = (Vec::new(), 0);
-    for SavedVariable { name, value } in &variables {
+    for SavedVariable { name, value } in in_stored_order(variables) {
         let dtype = element_type(value.dtype());
         let mut shape: Vec<usize> = value.shape().iter().map(|&size| size as usize).collect();
         shape.extend((value.dtype() == DType::C128).then_some(2));
@@ -23,9 +32,7 @@ pub fn write_safetensors(out: &mut dyn Write, variables: &[SavedVariable]) -> io
     }
     let mut header = serde_json::to_vec(&Metadata::new(None, index).map_err(io::Error::other)?)?;
     header.resize(header.len().next_multiple_of(8), b' ');
-    out.write_all(&(header.len() as u64).to_le_bytes())?;
-    out.write_all(&header)?;
-    variables.iter().try_for_each(|variable| out.write_all(variable.value.data()))
+    Ok([&(header.len() as u64).to_le_bytes()[..], &header].concat())
 }
 
 /// The format lacks a few types: a complex128 becomes a pair, and an element of under a byte or of a rare 8-bit

@@ -98,7 +98,7 @@ def test_flags_that_do_not_fit(model, options, message):
     assert message in refusal("import", model, *options)
 
 
-def test_a_folder_of_versions(model):
+def test_a_folder_around_the_model(model):
     assert f"there is a SavedModel in {model}" in refusal("import", model.parent)
 
 

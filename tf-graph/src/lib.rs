@@ -6,10 +6,12 @@
 pub mod checkpoint;
 mod choices;
 mod export;
+pub mod files;
 mod import;
 mod model;
 mod options;
 mod values;
+mod versions;
 
 pub use choices::choices;
 pub use export::export;

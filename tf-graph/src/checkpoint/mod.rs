@@ -1,12 +1,13 @@
-//! Checkpoints: an index, and shards of raw tensor data that are mapped and never copied.
+//! Checkpoints: an index, and shards of raw tensor data of which only the needed parts are read.
 //!
 //! File names come from the prefix and from numbers alone, so nothing in a model can lead outside its folder.
 
 mod slices;
+mod strings;
 mod table;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use proto::Message;
@@ -15,24 +16,45 @@ use slices::Slice;
 pub use table::is_table as is_index;
 use tf_dialect::prelude::*;
 
-use crate::model::map_regular_file;
+use crate::files::{self, COPY_AGAIN, ModelFile};
 use crate::values::{read_dtype, read_shape};
+use crate::versions;
 
-const COPY_AGAIN: &str = "copy or download the whole model again";
+/// The files of the checkpoint with a prefix, in today's format or in the one before it.
+pub fn files_of(prefix: &Path) -> Vec<PathBuf> {
+    let (Some(folder), Some(stem)) = (prefix.parent(), prefix.file_name()) else { return Vec::new() };
+    let is_numbered = |text: &str| {
+        text.split_once("-of-")
+            .is_some_and(|(shard, count)| shard.parse::<u32>().is_ok() && count.parse::<u32>().is_ok())
+    };
+    let belongs = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        match name.strip_prefix(&*stem.to_string_lossy()) {
+            None => false,
+            Some(".index") => true,
+            Some("") => path.is_file(),
+            Some(ending) => ending.strip_prefix(".data-").or(ending.strip_prefix('-')).is_some_and(is_numbered),
+        }
+    };
+    files::entries(folder).into_iter().filter(belongs).collect()
+}
 
 pub struct Checkpoint {
     prefix: PathBuf,
     entries: Map<Vec<u8>, Bytes>,
     num_shards: i32,
-    /// Those that were needed so far.
-    shards: Mutex<Map<i32, Bytes>>,
+    /// The one that was needed last. There may be more of them than a process can have open.
+    shard: Mutex<Option<(i32, Arc<ModelFile>)>>,
 }
 
 impl Checkpoint {
     /// Opens the checkpoint whose files are `PREFIX.index` and `PREFIX.data-*`.
     pub fn open(prefix: &Path) -> Result<Checkpoint> {
-        let index = map_regular_file(&prefix.with_added_extension("index"));
-        Checkpoint::from_index(prefix, &index.map_err(|error| error.help(COPY_AGAIN))?)
+        let index = prefix.with_added_extension("index");
+        if !index.exists() {
+            refuse_old_format(prefix)?;
+        }
+        Checkpoint::from_index(prefix, &ModelFile::open(&index)?.read_all()?)
     }
 
     /// [`Checkpoint::open`], with the contents of the index given.
@@ -41,10 +63,11 @@ impl Checkpoint {
         let entries = table::read(index).map_err(corrupt)?;
         let header = entries.get(&b""[..]).and_then(|header| BundleHeaderProto::decode(header.clone()).ok());
         let header = header.ok_or_else(|| corrupt("has no header"))?;
+        versions::check(format_args!("{}.index", prefix.display()), header.version.as_ref(), versions::CHECKPOINT)?;
         if header.endianness != 0 {
             return Err(corrupt("is big-endian").help("save the model on a little-endian machine"));
         }
-        Ok(Checkpoint { prefix: prefix.to_owned(), entries, num_shards: header.num_shards, shards: Mutex::default() })
+        Ok(Checkpoint { prefix: prefix.to_owned(), entries, num_shards: header.num_shards, shard: Mutex::default() })
     }
 
     /// The names of the tensors, in no order.
@@ -58,10 +81,10 @@ impl Checkpoint {
         let entry = self.entry(key).ok_or_else(|| fault("is missing"))?;
         let dtype = read_dtype(entry.dtype).map_err(|text| fault(&text))?;
         let width = dtype.bytes().filter(|_| !dtype.is_quantized()).ok_or_else(|| {
-            fault(&format!("is of type {dtype}")).help("only variables of numeric types can be compiled")
+            fault(&format!("is of type {dtype}"))
+                .help("only numbers and strings can be restored; save the model without this state")
         })?;
-        let shape = read_shape(&entry.shape.clone().unwrap_or_default()).map_err(|text| fault(&text))?;
-        let shape = shape.filter(|shape| !shape.contains(&DYNAMIC)).ok_or_else(|| fault("has no shape"))?;
+        let shape = self.shape(key, &entry)?;
         let wanted = Slice::parse(&shape, slice).ok_or_else(|| fault(&format!("has no slice '{slice}'")))?;
 
         let mut stored = Vec::from_iter(entry.slices.is_empty().then(|| (Slice::whole(&shape), entry.clone())));
@@ -90,6 +113,26 @@ impl Checkpoint {
         Tensor::new(dtype, &wanted.shape(), data).ok_or_else(|| fault("has the wrong size"))
     }
 
+    /// [`Checkpoint::tensor`] as a constant, which may also be of strings.
+    pub fn constant(&self, key: &[u8], slice: &str) -> Result<Attr> {
+        let Some(entry) = self.entry(key).filter(|entry| entry.dtype == DType::String as i32) else {
+            return Ok(self.tensor(key, slice)?.to_attr());
+        };
+        if !slice.is_empty() || !entry.slices.is_empty() {
+            return Err(self.fault(key, "is of strings, and stored in slices").help("save it whole"));
+        }
+        let shape = self.shape(key, &entry)?;
+        let (shard, data) = self.stored_bytes(key, &entry)?;
+        let strings = strings::decode(&data, Slice::whole(&shape).volume(), entry.crc32c);
+        let constant = strings.and_then(|strings| Attr::dense_strings(DType::String.tensor(&shape), &strings));
+        constant.ok_or_else(|| self.corrupt(key, &shard))
+    }
+
+    fn shape(&self, key: &[u8], entry: &BundleEntryProto) -> Result<Few<i64>> {
+        let shape = read_shape(&entry.shape.clone().unwrap_or_default()).map_err(|text| self.fault(key, &text))?;
+        shape.filter(|shape| !shape.contains(&DYNAMIC)).ok_or_else(|| self.fault(key, "has no shape"))
+    }
+
     fn entry(&self, key: &[u8]) -> Option<BundleEntryProto> {
         BundleEntryProto::decode(self.entries.get(key)?.clone()).ok()
     }
@@ -98,27 +141,51 @@ impl Checkpoint {
         if usize::try_from(entry.size) != Ok(size) {
             return Err(self.fault(key, "has a size that contradicts its shape"));
         }
-        let path = self.prefix.with_added_extension(format!("data-{:05}-of-{:05}", entry.shard_id, self.num_shards));
-        let shard = self.shard(entry.shard_id, &path)?;
-        let Some(data) = usize::try_from(entry.offset).ok().and_then(|offset| shard.get(offset..)?.get(..size)) else {
-            return Err(self.fault(key, &format!("lies past the end of {}, which is cut short", path.display())));
-        };
-        if table::checksum(data) != entry.crc32c {
-            return Err(self.fault(key, &format!("fails its checksum: {} is corrupt", path.display())));
+        let (shard, data) = self.stored_bytes(key, entry)?;
+        if table::checksum(&data) != entry.crc32c {
+            return Err(self.corrupt(key, &shard));
         }
-        Ok(shard.slice_ref(data))
+        Ok(data)
     }
 
-    fn shard(&self, id: i32, path: &Path) -> Result<Bytes> {
-        let mut shards = self.shards.lock().expect("mapping a file does not panic");
-        if let Some(shard) = shards.get(&id) {
+    fn stored_bytes(&self, key: &[u8], entry: &BundleEntryProto) -> Result<(Arc<ModelFile>, Bytes)> {
+        let shard = self.shard(entry.shard_id)?;
+        let (offset, size) = (entry.offset as u64, entry.size as u64);
+        if offset.saturating_add(size) > shard.size {
+            return Err(self.fault(key, &format!("lies past the end of {}, which is cut short", shard.path.display())));
+        }
+        let data = shard.read(offset, size as usize)?;
+        Ok((shard, data))
+    }
+
+    fn shard(&self, id: i32) -> Result<Arc<ModelFile>> {
+        let mut last = self.shard.lock().expect("opening a file does not panic");
+        if let Some((_, shard)) = last.as_ref().filter(|last| last.0 == id) {
             return Ok(shard.clone());
         }
-        let shard = map_regular_file(path).map_err(|error| error.help(COPY_AGAIN))?;
-        Ok(shards.entry(id).or_insert(shard).clone())
+        let path = self.prefix.with_added_extension(format!("data-{id:05}-of-{:05}", self.num_shards));
+        Ok(last.insert((id, Arc::new(ModelFile::open(&path)?))).1.clone())
+    }
+
+    fn corrupt(&self, key: &[u8], shard: &ModelFile) -> Error {
+        self.fault(key, &format!("fails its checksum: {} is corrupt", shard.path.display()))
     }
 
     fn fault(&self, key: &[u8], fault: &str) -> Error {
         Error::new(format_args!("the checkpoint's tensor '{}' {fault}", String::from_utf8_lossy(key))).help(COPY_AGAIN)
     }
+}
+
+/// In the old format there is no index: each file is a table that holds its own tensors.
+fn refuse_old_format(prefix: &Path) -> Result<()> {
+    for path in files_of(prefix) {
+        let file = ModelFile::open(&path)?;
+        let footer = file.size.min(table::FOOTER_BYTES as u64);
+        if table::is_table(&file.read(file.size - footer, footer as usize)?) {
+            let fault = "is a checkpoint in the old V1 format, from before TensorFlow 0.12";
+            return Err(Error::new(format_args!("{} {fault}", path.display()))
+                .help("restore it in TensorFlow, and save it with tf.compat.v1.train.Saver(write_version=2)"));
+        }
+    }
+    Ok(())
 }

@@ -12,7 +12,7 @@ use ir::Map;
 use prost::encoding::decode_varint;
 
 const MAGIC: [u8; 8] = 0xdb47_7524_8b80_fb57u64.to_le_bytes();
-const FOOTER_BYTES: usize = 48;
+pub const FOOTER_BYTES: usize = 48;
 const TRAILER_BYTES: usize = 5;
 /// Keys share prefixes, so a small file could otherwise stand for a huge one.
 const MOST_KEY_BYTES: usize = 1 << 27;

@@ -79,11 +79,8 @@ fn find(func: Func) -> Vec<Variable> {
 
 fn load(model: &Model, library: &Library, variables: &mut [Variable]) -> Result<()> {
     let Some(prefix) = model.checkpoint.as_ref().filter(|_| !variables.is_empty()) else { return Ok(()) };
-    let restores = model.restores(library);
-    if !variables.iter().any(|variable| restores.contains_key(&variable.name)) {
-        return Ok(());
-    }
     let checkpoint = Checkpoint::open(prefix)?;
+    let restores = model.restores(library);
     let values = ir::par_map(variables, |variable| {
         let op = variable.ops[0];
         let Some(&restore) = restores.get(&variable.name) else { return Ok(None) };

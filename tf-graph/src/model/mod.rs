@@ -1,6 +1,7 @@
 //! A model's files, decoded.
 
 mod ends;
+mod layout;
 mod notes;
 mod python_lines;
 mod restore;
@@ -20,6 +21,8 @@ pub use signatures::{Endpoint, Signature};
 use text::Positions;
 pub(crate) use text::parse as parse_text;
 use tf_dialect::prelude::*;
+
+use crate::{checkpoint, versions};
 
 /// The message that a file holds.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -41,7 +44,7 @@ pub struct Model {
     pub(crate) graph: GraphDef,
     /// The rest of the meta graph.
     pub(crate) meta: MetaGraphDef,
-    /// The prefix of the checkpoint's files.
+    /// The prefix of the checkpoint's files, if there are any.
     pub(crate) checkpoint: Option<PathBuf>,
     /// Empty unless the model is text.
     pub(crate) positions: Positions,
@@ -49,26 +52,20 @@ pub struct Model {
 }
 
 impl Model {
-    /// The file with the graphs of a SavedModel.
-    pub fn file_in(folder: &Path) -> Option<PathBuf> {
-        ["saved_model.pb", "saved_model.pbtxt"].map(|name| folder.join(name)).into_iter().find(|path| path.is_file())
-    }
-
     /// Decodes the contents of the file at `path`. Of a SavedModel's graphs, `tags` chooses one.
     pub fn decode(path: &Path, contents: Bytes, schema: Schema, encoding: Encoding, tags: &[String]) -> Result<Model> {
-        let (graphs, mut positions, checkpoint) = match schema {
+        let (graphs, mut positions) = match schema {
             Schema::GraphDef => {
                 let (graph, positions) = message(path, contents, encoding)?;
-                (vec![MetaGraphDef { graph_def: Some(graph), ..MetaGraphDef::default() }], positions, None)
+                (vec![MetaGraphDef { graph_def: Some(graph), ..MetaGraphDef::default() }], positions)
             }
             Schema::MetaGraphDef => {
                 let (meta, positions) = message(path, contents, encoding)?;
-                let prefix = path.with_extension("");
-                (vec![meta], positions, prefix.with_added_extension("index").exists().then_some(prefix))
+                (vec![meta], positions)
             }
             Schema::SavedModel => {
                 let (saved, positions) = message::<SavedModel>(path, contents, encoding)?;
-                (saved.meta_graphs, positions, Some(path.with_file_name("variables").join("variables")))
+                (saved.meta_graphs, positions)
             }
         };
         let chosen = choose(&graphs, tags)?;
@@ -83,6 +80,9 @@ impl Model {
             let error = Error::new(format_args!("{} holds a graph with no nodes", path.display()));
             return Err(error.help("check that it is the right file, and that it was copied whole"));
         }
+        versions::check(path.display(), graph.versions.as_ref(), versions::GRAPH)?;
+        let checkpoint =
+            layout::checkpoint_prefix(path, schema).filter(|prefix| !checkpoint::files_of(prefix).is_empty());
         let python_lines = PythonLines::read(&graph, path, schema)?;
         Ok(Model { graph, meta, checkpoint, python_lines, positions })
     }
@@ -129,13 +129,4 @@ fn keep_those_of(positions: &mut Vec<Loc>, graphs: &[MetaGraphDef], chosen: usiz
     let before = |end: usize| graphs.iter().take(end).flat_map(|graph| &graph.graph_def).map(count).sum::<usize>();
     let complete = positions.len() == before(graphs.len());
     *positions = if complete { positions[before(chosen)..before(chosen + 1)].to_vec() } else { Vec::new() };
-}
-
-/// A file of a model's folder. A pipe or a device in its place could be endless.
-pub(crate) fn map_regular_file(path: &Path) -> Result<Bytes> {
-    let cannot = |cause: &dyn std::fmt::Display| Error::new(format_args!("cannot read {}: {cause}", path.display()));
-    match path.metadata() {
-        Ok(metadata) if !metadata.is_file() => Err(cannot(&"it is not a regular file")),
-        _ => ir::map_file(path).map_err(|error| cannot(&error.kind())),
-    }
 }

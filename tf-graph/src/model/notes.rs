@@ -11,9 +11,6 @@ use tf_dialect::types;
 use super::ends::is_argument;
 use crate::values::{read_dtype, read_shape, stated};
 
-/// Up to this version, a placeholder without dimensions has an unknown shape.
-const LAST_PRODUCER_WITHOUT_SCALAR_SHAPES: i32 = 21;
-
 pub fn is_placeholder(node: &NodeDef) -> bool {
     matches!(&*node.op, "Placeholder" | "PlaceholderV2")
 }
@@ -28,7 +25,7 @@ pub fn placeholder_type(node: &NodeDef, producer: i32) -> Option<Type> {
     let Proto::Type(dtype) = stated(node, if is_argument(node) { "T" } else { "dtype" })? else { return None };
     let mut ty = read_dtype(*dtype).ok()?.unranked();
     if let Some(Proto::Shape(shape)) = stated(node, "shape") {
-        let is_old = producer <= LAST_PRODUCER_WITHOUT_SCALAR_SHAPES && node.op == "Placeholder";
+        let is_old = producer <= crate::versions::LAST_WITHOUT_SCALAR_PLACEHOLDERS && node.op == "Placeholder";
         if let Some(shape) = read_shape(shape).ok()?.filter(|shape| !(is_old && shape.is_empty())) {
             ty = ty.with_shape(&shape);
         }

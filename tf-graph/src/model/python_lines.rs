@@ -7,7 +7,8 @@ use proto::Message;
 use proto::tensorflow::graph_debug_info::{FileLineCol, StackTrace};
 use proto::tensorflow::{GraphDebugInfo, GraphDef};
 
-use super::{Schema, map_regular_file};
+use super::Schema;
+use crate::files;
 
 /// By function, and then by node. The graph's own nodes are under the empty name.
 #[derive(Default)]
@@ -21,7 +22,7 @@ impl PythonLines {
         let debug_file = path.with_file_name("debug").join("saved_model_debug_info.pb");
         if schema == Schema::SavedModel && debug_file.is_file() {
             // TensorFlow loads a model whatever this file holds, and no result depends on it.
-            lines.add(&GraphDebugInfo::decode(map_regular_file(&debug_file)?).unwrap_or_default());
+            lines.add(&GraphDebugInfo::decode(files::read(&debug_file).unwrap_or_default()).unwrap_or_default());
         }
         Ok(lines)
     }

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use ir::AttrView;
+use prost::encoding::decode_varint;
 use proto::tensorflow::TensorProto;
 use tf_dialect::prelude::*;
 
@@ -17,6 +18,11 @@ pub fn read(tensor: &TensorProto) -> Result<Attr, Fault> {
     let ty = Type::tensor(shape.as_deref(), dtype.ty());
     let count = ty.num_elements().ok_or("is a constant whose shape is not fully known")? as usize;
     let misfit = |found: usize, unit: &str| format!("holds {found} {unit}, which do not make a {ty}");
+    if dtype == DType::String && !tensor.tensor_content.is_empty() {
+        let strings = packed_strings(&tensor.tensor_content, count);
+        let constant = strings.and_then(|strings| Attr::dense_strings(ty, &strings));
+        return constant.ok_or_else(|| misfit(tensor.tensor_content.len(), "bytes"));
+    }
     if dtype == DType::String {
         let mut strings: Vec<&[u8]> = tensor.string_val.iter().map(Vec::as_slice).collect();
         let last = strings.last().copied().unwrap_or_default();
@@ -44,6 +50,13 @@ pub fn read(tensor: &TensorProto) -> Result<Attr, Fault> {
     };
     let found = data.len();
     Attr::dense(ty, data).ok_or_else(|| misfit(found, "bytes"))
+}
+
+/// The strings in `tensor_content`, which has the length of each as a varint and then the bytes of all.
+fn packed_strings(mut content: &[u8], count: usize) -> Option<Vec<&[u8]>> {
+    let lengths: Vec<u64> = (0..count).map(|_| decode_varint(&mut content).ok()).collect::<Option<_>>()?;
+    let strings = lengths.into_iter().map(|length| content.split_off(..length as usize)).collect::<Option<_>>()?;
+    if content.is_empty() { Some(strings) } else { None }
 }
 
 /// The bytes of the values in the field that suits the type.
