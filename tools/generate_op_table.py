@@ -3,8 +3,9 @@
 usage: python tools/generate_op_table.py
 
 Signatures and defaults come from the op registry. Which ops the MLIR dialect knows, their inherent attributes and
-their traits come from the dialect's headers, which the package ships. What neither shows is listed in this file.
-tf-dialect/src/table/spec.rs describes the format of a line.
+their traits come from the dialect's headers, which the package ships. op_shapes.py finds the shapes of results, and
+xla_kernels.py what the runtime can compile. What none of these shows is listed in this file.
+tf-dialect/src/table/spec.rs describes the format of a line. A run takes some minutes.
 """
 
 import re
@@ -13,9 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from op_shapes import arg_types, candidates, shape_formulas
 from tensorflow.core.framework import op_def_pb2, types_pb2
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.framework import test_ops
+from xla_kernels import Runtime
 
 OUTPUT = Path(__file__).resolve().parent.parent / "tf-dialect/src/table/ops.rs"
 HEADERS = Path(tf.__file__).parent / "include/tensorflow/compiler/mlir/tensorflow/ir"
@@ -127,6 +130,18 @@ OP_EFFECTS = [
     (r"LookupTable(Find|Size)", "LookupTableByName:r"),
     (r"_InternalTestNonResourceValueSideEffects_", "IteratorByName:rw"),
 ]
+
+# Compiled for a TPU, by kernels that the package for CPUs lacks or by the bridge, though its soft placement does not
+# say so.
+ALSO_FOR_TPU = (
+    r"(Case|If|While)Region|Yield|LegacyCall|SetStaticDimensionBounds|InfeedDequeue|TPUDummyInput|"
+    r"XlaRecvFromHost|XlaSendToHost|_XlaHostComputeMlir|Xla(Recv|Send)TPUEmbedding.*|Xla(Local)?Sparse.*|"
+    r"(Merge|Split|Compute)DedupData.*|TPUAnnotateTensorsWithDynamicShape|TPUCopyWithDynamicShape"
+)
+# Soft placement keeps every op that has a canonical form. For these that form cannot be compiled either.
+NOT_FOR_TPU = r"Risc.*|Variable"
+# Soft placement would move these to the host, where they mean something else or nothing.
+BOUND_TO_DEVICE = r"Xla.*|_.*|CollectiveAssignGroupV2|ControlTrigger|DeviceIndex|NoOp|Snapshot|Stateless(Case|If|While)"
 
 # Defaults that MLIR writes into the op as it is parsed or built.
 POPULATED = {
@@ -260,31 +275,79 @@ def attr_specs(name: str, op: Any, declared: Declaration) -> list[str]:
     return specs
 
 
-def arg_spec(arg: Any, effects: str) -> str:
+def arg_spec(arg: Any, effects: str, is_constant: bool = False) -> str:
     count = f"{arg.number_attr}*" if arg.number_attr else "*" if arg.type_list_attr else ""
     spec = f"{arg.name}:{'&' * arg.is_ref}{count}{arg.type_attr or arg.type_list_attr or arg.type}"
-    return spec + (f":{effects}" if effects and arg.type == types_pb2.DT_RESOURCE else "")
+    letters = effects * (arg.type == types_pb2.DT_RESOURCE) + "c" * is_constant
+    return f"{spec}:{letters}" if letters else spec
+
+
+def sample(op: Any, declared: Declaration) -> tuple[list[str], list[str], str]:
+    """The operand types, the result types and the attributes of an op that is likely to be valid, as MLIR text."""
+    values = {attr.name: next(iter(candidates(op, attr)), None) for attr in op.attr}
+    attrs = []
+    for attr in op.attr:
+        kind = attr.type.removeprefix("list(").removesuffix(")")
+        if attr.type == "type" and types_pb2.DT_FLOAT in (attr.allowed_values.list.type or [types_pb2.DT_FLOAT]):
+            values[attr.name] = types_pb2.DT_FLOAT
+        if attr.type == "list(int)" and not attr.HasField("default_value"):
+            values[attr.name] = [1] * (5 if "3D" in op.name else 4)
+        if attr.name in declared.required or attr.name not in declared.attributes:
+            fixed = {"func": "@f", "tensor": "dense<0> : tensor<i32>"}.get(kind)
+            items = [values[attr.name]] if kind == attr.type else values[attr.name]
+            text = ", ".join(fixed or scalar_text(kind, item) for item in items)
+            attrs.append(f"{attr.name} = {text if kind == attr.type else f'[{text}]'}")
+
+    def types(args: Any, trait: str, sizes_attr: str) -> list[str]:
+        lists = [arg_types(arg, values) for arg in args]
+        if trait in declared.traits:
+            attrs.append(f"{sizes_attr} = array<i32: {', '.join(str(len(each)) for each in lists)}>")
+        return [f"tensor<*x{scalar_text('type', dtype)}>" for each in lists for dtype in each]
+
+    operands = types(op.input_arg, "OPERAND_SEGMENTS", "operandSegmentSizes")
+    return operands, types(op.output_arg, "RESULT_SEGMENTS", "resultSegmentSizes"), ", ".join(attrs)
+
+
+def runtime_traits(runtime: Runtime, name: str, op: Any, declared: Declaration | None) -> list[str]:
+    has_kernel = runtime.has_kernel(name, "XLA_CPU_JIT")
+    kept = runtime.bridge_keeps(name, *sample(op, declared)) if declared and op.name else False
+    handles = {types_pb2.DT_RESOURCE, types_pb2.DT_VARIANT}
+    has_state = op.is_stateful or any(arg.type in handles for arg in [*op.input_arg, *op.output_arg])
+    runs_on_host = runtime.has_kernel(name, "CPU", "DEFAULT")
+    can_move = runs_on_host and not has_state and not re.fullmatch(BOUND_TO_DEVICE, name)
+    is_for_tpu = (kept and not re.fullmatch(NOT_FOR_TPU, name)) or re.fullmatch(ALSO_FOR_TPU, name)
+    traits = {
+        "XLA_KERNEL": has_kernel,
+        "ONLY_FOR_TPU": is_for_tpu and not has_kernel,
+        "SOFT_PLACED_ON_HOST": has_kernel and kept is False and can_move,
+        "NEEDS_XLA": (has_kernel or is_for_tpu) and op.name and not runs_on_host,
+        "READS_ONLY_SHAPES": runtime.reads_only_shapes(name),
+    }
+    return [trait for trait, holds in traits.items() if holds]
 
 
 def first_match(rules: list[tuple[str, str]], name: str) -> str:
     return next((value for pattern, value in rules if re.fullmatch(pattern, name)), "")
 
 
-def tf_line(name: str, op: Any, declared: Declaration | None) -> str:
+def tf_line(runtime: Runtime, name: str, op: Any, declared: Declaration | None) -> str:
     traits = ["REGISTERED", *declared.traits] if declared else []
+    traits += runtime_traits(runtime, name, op, declared)
     if op.is_stateful:
         traits.append("STATEFUL")
     elif not declared and not any(arg.is_ref for arg in op.input_arg):
         traits += ["PURE", "KNOWN_EFFECTS"]
     declared = declared or Declaration()
     effectful = "KNOWN_EFFECTS" in traits and "PURE" not in traits
-    inputs = [arg_spec(arg, first_match(OPERAND_EFFECTS, name) * effectful) for arg in op.input_arg]
+    effects = first_match(OPERAND_EFFECTS, name) * effectful
+    inputs = [arg_spec(arg, effects, runtime.needs_constant(name, arg.name)) for arg in op.input_arg]
     outputs = [arg_spec(arg, "a" * effectful) for arg in op.output_arg]
     if not op.name:
         inputs = declared.inputs
         outputs = [spec + ":a" * (effectful and spec == "resource:") for spec in declared.outputs]
     state = first_match(OP_EFFECTS, name) * effectful
     sections = [";".join(inputs), ";".join(outputs), ";".join(attr_specs(name, op, declared)), state]
+    sections += [";".join(runtime.type_limits(op)), shape_formulas(op)]
     return line(name, f"tf.{name}", traits, "|".join(sections))
 
 
@@ -295,9 +358,9 @@ def line(variant: str, name: str, traits: list[str], spec: str) -> str:
 
 
 def main() -> None:
-    registry, declarations = read_registry(), read_declarations()
+    registry, declarations, runtime = read_registry(), read_declarations(), Runtime()
     lines = {
-        f"tf.{name}": tf_line(name, registry.get(name, op_def_pb2.OpDef()), declarations.get(name))
+        f"tf.{name}": tf_line(runtime, name, registry.get(name, op_def_pb2.OpDef()), declarations.get(name))
         for name in {*registry, *declarations}
     }
     for variant, name, traits, attrs in OTHER_OPS:

@@ -6,7 +6,7 @@ use tf_dialect::prelude::*;
 use tf_transforms::calls::referenced_functions;
 use tpu_metadata::Placement;
 
-use crate::launch::{metadata_of, tpu_rewrite, xla_rewrite};
+use crate::launch::{metadata_of, tpu_rewrite, uncompiled, xla_rewrite};
 use crate::pipelines::{AFTER_TPU_REWRITE, AFTER_XLA_REWRITE};
 
 /// What a module's clusters are compiled for.
@@ -58,9 +58,11 @@ fn lower_for_tpu(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> 
 fn lower_for_xla(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> {
     driver.run(module, &[xla_rewrite::PASS, AFTER_XLA_REWRITE])?;
     let symbols = SymbolTable::new(module);
-    let launches = module.ops_of(Kind::XlaLaunch).into_iter();
-    let entries: IndexSet<Func> = launches.filter_map(|launch| symbols.callee(launch, "function")).collect();
+    let launches = module.ops_of(Kind::XlaLaunch);
+    let entries: IndexSet<Func> = launches.iter().filter_map(|&launch| symbols.callee(launch, "function")).collect();
     let funcs = split_off(module, with_callees(&symbols, entries.iter().copied()));
+    let symbols = SymbolTable::new(module);
+    launches.into_iter().try_for_each(|launch| uncompiled::call_if_uncompilable(&symbols, launch))?;
     Ok(entries.iter().map(|entry| DeviceProgram { name: entry.symbol(), func: funcs[entry], tpu: None }).collect())
 }
 

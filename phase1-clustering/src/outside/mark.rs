@@ -3,8 +3,10 @@
 use std::fmt;
 
 use tf_dialect::prelude::*;
+use tf_dialect::table::{Backend, KernelGap, kernel_gap};
 use tf_transforms::calls::functions_reached_from;
 
+use super::open_shapes::counts_data;
 use super::{is_for_host, is_marked};
 use crate::form::SOFT_PLACEMENT;
 
@@ -37,7 +39,12 @@ pub enum HostReason {
     Requested,
     Strings,
     NoLowering,
+    /// Phase 2 lowers it, but TensorFlow's runtime, which compiles what the host program holds, does not.
     NotInRuntime,
+    /// The TPU has the op, but not for this type.
+    Type(DType),
+    /// It could be compiled, and is where soft placement is off.
+    Preferred,
     SharesVariant,
     FeedsHost,
     UnknownShape,
@@ -49,7 +56,9 @@ impl fmt::Display for HostReason {
             HostReason::Requested => "the program asks for outside compilation",
             HostReason::Strings => "it works on strings, which XLA does not have",
             HostReason::NoLowering => "XLA has no such op",
-            HostReason::NotInRuntime => "TensorFlow's runtime may be unable to compile it",
+            HostReason::NotInRuntime => "TensorFlow's runtime has no XLA kernel for it",
+            HostReason::Type(dtype) => return write!(f, "TensorFlow's TPU kernel for it takes no {}", dtype.name()),
+            HostReason::Preferred => "soft placement prefers the host for it",
             HostReason::SharesVariant => "it shares a variant with a host op, and variants cannot be sent",
             HostReason::FeedsHost => "it only prepares an argument for a host op",
             HostReason::UnknownShape => "it makes or uses a value whose shape depends on data",
@@ -77,8 +86,7 @@ fn run(func: Func) -> Result<()> {
         });
         if !cluster.flag(SOFT_PLACEMENT) {
             let help = "turn on soft placement with tf.config.set_soft_device_placement(True), or wrap the op in tf.tpu.outside_compilation";
-            let refusals =
-                stuck.drain(..).filter(|&(op, reason)| reason != HostReason::NotInRuntime && !is_for_host(op));
+            let refusals = stuck.drain(..).filter(|&(op, reason)| reason != HostReason::Preferred && !is_for_host(op));
             Error::all(refusals.map(|(op, reason)| op.error(format_args!("cannot be compiled: {reason}")).help(help)))?;
         }
         for (number, &(op, _)) in stuck.iter().enumerate() {
@@ -120,59 +128,17 @@ fn why_not_compilable(op: Op) -> Option<HostReason> {
     if op.operand_types().chain(op.result_types()).any(is_string) {
         return Some(HostReason::Strings);
     }
-    if is_beyond_runtime(kind) {
-        return Some(HostReason::NotInRuntime);
+    match kernel_gap(op, Backend::Tpu) {
+        Some(KernelGap::NoKernel) if phase2_lowering::has_rule(kind) => Some(HostReason::NotInRuntime),
+        Some(KernelGap::NoKernel) => Some(HostReason::NoLowering),
+        Some(KernelGap::Type(dtype)) => Some(HostReason::Type(dtype)),
+        None if kind.has(Traits::SOFT_PLACED_ON_HOST) => Some(HostReason::Preferred),
+        // On the host such an op does not stand in the way of phase 2.
+        None if kind.has(Traits::XLA_KERNEL) && !phase2_lowering::has_rule(kind) && !counts_data(op) => {
+            Some(HostReason::Preferred)
+        }
+        None => None,
     }
-    (!phase2_lowering::has_rule(kind) && !is_compiled_by_other_means(kind)).then_some(HostReason::NoLowering)
-}
-
-/// Ops that phase 2 lowers, but that TensorFlow's bridge does not count on its runtime to compile from the module that
-/// we embed. They go to the host only where soft placement offers that.
-fn is_beyond_runtime(kind: Kind) -> bool {
-    use Kind::*;
-    matches!(
-        kind,
-        AccumulateNV2
-            | BatchNormWithGlobalNormalization
-            | BesselI0
-            | BesselI1
-            | Bincount
-            | CheckNumericsV2
-            | Conv3DBackpropFilter
-            | Conv3DBackpropInput
-            | DenseBincount
-            | EuclideanNorm
-            | ExtractVolumePatches
-            | GuaranteeConst
-            | InTopK
-            | InplaceSub
-            | InvGrad
-            | LogMatrixDeterminant
-            | MatrixDeterminant
-            | MatrixDiagPart
-            | MatrixDiagPartV2
-            | MaxPoolGradGradV2
-            | MaxPoolGradV2
-            | MaxPoolV2
-            | RandomGammaGrad
-            | ResizeBicubic
-            | Reverse
-            | ScaleAndTranslate
-            | TopK
-            | UnravelIndex
-    )
-}
-
-/// Ops that belong on the device though phase 2 has no rule for them: later passes rewrite them, or TensorFlow's
-/// runtime compiles them from the module that we embed.
-fn is_compiled_by_other_means(kind: Kind) -> bool {
-    use Kind::*;
-    let name = kind.name();
-    let is_embedding =
-        name.contains("TPUEmbedding") && !name.starts_with("tf.Enqueue") && !name.starts_with("tf.DynamicEnqueue");
-    is_embedding
-        || ["tf.Xla", "tf._Xla", "tf.Uniform"].iter().any(|family| name.starts_with(family))
-        || matches!(kind, Where | Unique | UniqueV2 | TPUAnnotateTensorsWithDynamicShape | TPUCopyWithDynamicShape)
 }
 
 /// A variant cannot be sent, so the ops that make and use one go to the host together.

@@ -11,9 +11,12 @@ use super::mark::UNKNOWN_SHAPE;
 use super::{is_for_host, is_marked};
 use crate::form::SOFT_PLACEMENT;
 
+/// Whether the sizes of an op's results depend on the values of its operands.
+pub fn counts_data(op: Op) -> bool {
+    matches!(op.kind(), Kind::Where | Kind::Unique | Kind::UniqueV2 | Kind::DynamicPartition)
+}
+
 pub fn mark(func: Func) {
-    let counts_data =
-        |op: Op| matches!(op.kind(), Kind::Where | Kind::Unique | Kind::UniqueV2 | Kind::DynamicPartition);
     for cluster in func.find_all(|op| op.is(Kind::Cluster) && op.flag(SOFT_PLACEMENT)) {
         let sources = cluster.find_all(|op| (counts_data(op) || is_marked(op)) && op.results().any(is_open));
         // Where an argument's shape is open, the runtime's compilation finds it, and may so find the others.
@@ -38,8 +41,7 @@ fn is_open(value: Value) -> bool {
 /// `sources` and all ops that open values lead to from them; `None` if one of those cannot move to the host.
 fn with_users(sources: Vec<Op>) -> Option<IndexSet<Op>> {
     let can_move = |op: Op| {
-        let is_collective = op.kind().name().starts_with("tf.Xla")
-            || matches!(op.kind(), Kind::CrossReplicaSum | Kind::AllToAll | Kind::CollectivePermute);
+        let is_collective = op.kind().name().starts_with("tf.Xla") || op.kind().has(Traits::ONLY_FOR_TPU);
         op.is_tf() && op.num_regions() == 0 && !op.is(Kind::Yield) && is_pure(op) && !is_collective
     };
     let (mut found, mut next) = (IndexSet::from_iter(sources), 0);

@@ -14,7 +14,7 @@ family! { "constants and identities":
     CheckNumerics | CheckNumericsV2 | XlaSetBound => Structure(|op| Ok(vec![op.item(0)?])),
     Assert | NoOp | ControlTrigger | TPUReplicateMetadata => Structure(|_| Ok(vec![])),
     EnsureShape => One(ensure_shape),
-    FakeParam | TPUDummyInput => One(placeholder),
+    FakeParam | TPUDummyInput => Structure(placeholder),
     DeviceIndex => One(device_index),
 }
 
@@ -41,8 +41,12 @@ fn ensure_shape(op: Node) -> Result<Value> {
 }
 
 /// A value that is never looked at.
-fn placeholder(op: Node) -> Result<Value> {
-    Ok(op.b.zeros(op.result_element(0)?, op.dims_attr("shape")?))
+fn placeholder(op: Node) -> Result<Vec<Item>> {
+    let ty = op.result_type(0)?;
+    if ty.is_resource() || ty.is_variant() {
+        return Ok(vec![Item::Nothing]);
+    }
+    Ok(vec![Item::Tensor(op.b.zeros(op.result_element(0)?, op.dims_attr("shape")?))])
 }
 
 /// Compiled code takes the default branch, whose index is past all the devices'.

@@ -1,11 +1,16 @@
-//! The op table: every op's name, traits, signature, attributes and effects.
+//! The op table: every op's name, traits, signature, attributes, effects, XLA kernels and result shapes.
 //!
 //! `ops.rs` is generated, one line per op. Names and traits are plain statics; the rest of a line is a string that
 //! is decoded the first time the op's [`OpDef`] is asked for, so the table costs nothing at start-up.
 
+mod kernels;
+mod shapes;
 mod spec;
 
 use std::sync::OnceLock;
+
+pub use kernels::{Backend, KernelGap, KernelTypes, kernel_gap};
+pub use shapes::{Leading, ShapeFormula, SizeSource};
 
 macro_rules! ops {
     ($($variant:ident $name:literal [$($flag:ident)*] $spec:literal)*) => {
@@ -78,6 +83,10 @@ pub struct OpDef {
     pub traits: Traits,
     /// What the op does to state that it is given no handle to. Complete only with [`Traits::KNOWN_EFFECTS`].
     pub state: &'static [(State, Access)],
+    /// The type attributes for which the op's XLA kernels take less than its declaration does.
+    pub kernel_types: &'static [KernelTypes],
+    /// For each output, as far as the last that has one.
+    pub shapes: &'static [Option<ShapeFormula>],
 }
 
 impl OpDef {
@@ -98,6 +107,8 @@ pub struct ArgDef {
     pub is_ref: bool,
     /// What the op does to the resource behind this handle.
     pub access: Access,
+    /// The op's XLA kernel asks for this input's value as it compiles.
+    pub is_constant: bool,
     variadic: bool,
 }
 
@@ -270,6 +281,16 @@ flags! {
         NAMED_ALLOCATION = 22,
         /// Declares an attribute that names a function.
         NAMES_FUNCTIONS = 23,
+        /// TensorFlow's runtime has an XLA kernel for it, on every [`Backend`].
+        XLA_KERNEL = 24,
+        /// TensorFlow's runtime compiles it for a TPU, and for nothing else.
+        ONLY_FOR_TPU = 25,
+        /// Has an XLA kernel, yet TensorFlow's soft placement runs it on the host.
+        SOFT_PLACED_ON_HOST = 26,
+        /// Its results follow from the shapes of its operands, whatever their values.
+        READS_ONLY_SHAPES = 27,
+        /// Can be compiled, and has no kernel that runs it uncompiled.
+        NEEDS_XLA = 28,
     }
 }
 
@@ -303,5 +324,8 @@ mod tests {
         assert_eq!(Kind::AssignVariableOp.def().inputs[0].access, Access::WRITE);
         assert_eq!(Kind::RandomUniform.def().state, [(State::RandomGenerator, Access::WRITE)]);
         assert!(Kind::WhileRegion.def().inputs[0].is_variadic());
+        assert_eq!(Kind::Reshape.def().inputs.iter().map(|arg| arg.is_constant).collect::<Vec<_>>(), [false, true]);
+        let sizes = vec![vec![], vec![], vec![SizeSource::Attr("channels")]];
+        assert_eq!(Kind::DecodePng.def().shapes, [Some(ShapeFormula { leading: Leading::Nothing, sizes })]);
     }
 }

@@ -1,23 +1,28 @@
 //! Decodes the string that ends each line of `ops.rs`.
 //!
 //! ```text
-//! spec  = args "|" args "|" attrs "|" states     items are separated by ";"; empty trailing parts are left out
+//! spec  = args "|" args "|" attrs "|" states "|" types "|" shapes
 //! arg   = name ":" ["&"] [[number_attr] "*"] (dtype | type_attr) [":" access]        "&" marks a reference
 //! attr  = name ":" kind [":" flags [":" allowed dtypes, in hex]] ["=" default]
 //! state = name ":" access
+//! type  = type_attr ":" dtypes ":" dtypes ":" dtypes        what the XLA kernels of each backend take, in hex
 //! ```
-//! Flags are I(nherent), D(erived), R(equired) and P(opulated); access is r(ead), w(rite), a(llocate) and f(ree).
+//! Items are separated by ";", and empty trailing parts are left out. `shapes.rs` describes a shape.
+//! Flags are I(nherent), D(erived), R(equired) and P(opulated); access is r(ead), w(rite), a(llocate) and f(ree), or
+//! c(onstant) for an input that XLA must know.
 
-use super::{Access, ArgDef, AttrDef, AttrKind, OpDef, State, Traits};
+use super::{Access, ArgDef, AttrDef, AttrKind, KernelTypes, OpDef, State, Traits, shapes};
 
 pub(super) fn decode(spec: &'static str, traits: Traits) -> OpDef {
-    let [inputs, outputs, attrs, states] = fields(spec, '|');
+    let [inputs, outputs, attrs, states, types, formulas] = fields(spec, '|');
     OpDef {
         inputs: list(inputs, arg),
         outputs: list(outputs, arg),
         attrs: list(attrs, attr),
         traits,
         state: list(states, state),
+        kernel_types: list(types, kernel_types),
+        shapes: list(formulas, shapes::formula),
     }
 }
 
@@ -38,7 +43,8 @@ fn arg(text: &'static str) -> ArgDef {
     let attr = if dtype == 0 { element } else { "" };
     let (type_attr, type_list_attr) = if counted.starts_with('*') { ("", attr) } else { (attr, "") };
     let (is_ref, variadic) = (marked.starts_with('&'), counted.contains('*'));
-    ArgDef { name, dtype, type_attr, number_attr, type_list_attr, is_ref, access: access(letters), variadic }
+    let (access, is_constant) = (access(letters), letters.contains('c'));
+    ArgDef { name, dtype, type_attr, number_attr, type_list_attr, is_ref, access, is_constant, variadic }
 }
 
 fn attr(text: &'static str) -> AttrDef {
@@ -59,6 +65,11 @@ fn attr(text: &'static str) -> AttrDef {
 fn state(text: &'static str) -> (State, Access) {
     let [name, letters] = fields(text, ':');
     (State::named(name), access(letters))
+}
+
+fn kernel_types(text: &'static str) -> KernelTypes {
+    let [attr, cpu, gpu, tpu] = fields(text, ':');
+    KernelTypes { attr, dtypes: [cpu, gpu, tpu].map(|mask| u64::from_str_radix(mask, 16).unwrap_or(0)) }
 }
 
 fn access(letters: &str) -> Access {

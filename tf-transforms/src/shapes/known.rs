@@ -50,6 +50,12 @@ impl<'a> Known<'a> {
         }
     }
 
+    /// The value that `value` is a copy of, through any number of copies and calls.
+    pub(super) fn origin(&self, value: Value) -> Value {
+        let copies = std::iter::successors(Some(value), |&copy| self.source(copy));
+        copies.take(tf_dialect::limits::NESTING).last().unwrap_or(value)
+    }
+
     /// The contents of a value, if it is a constant op's, or is small and computed from such.
     pub(super) fn constant(&self, value: Value) -> Option<Attr> {
         let so_far = |value: Value| value.constant_attr().or_else(|| *self.constants.borrow().get(&value)?);

@@ -10,6 +10,7 @@
 //! one write, and those can leave the block. A variable that any other op uses stays where it is.
 
 mod accesses;
+mod fakes;
 mod functions;
 mod regions;
 mod untangle;

@@ -2,8 +2,9 @@
 //! control flow. Variables that live only inside the cluster become plain values.
 
 use tf_dialect::prelude::*;
+use tf_transforms::calls::functions_run_by;
 
-use super::{Lifter, accesses};
+use super::{Lifter, accesses, fakes};
 use crate::edit::{retain_operands, retain_yielded, with_results};
 use crate::form::prune_identities::bypass;
 
@@ -20,7 +21,10 @@ impl Lifter<'_> {
                     Kind::Cast if op.operand(0).is_resource() => bypass(op),
                     Kind::MlirLocalVarOp => locals.push(op),
                     Kind::VarHandleOp if op.str_attr("shared_name") == Some(names::ANONYMOUS) => locals.push(op),
-                    Kind::IfRegion | Kind::CaseRegion => region_branches(op)?,
+                    Kind::IfRegion | Kind::CaseRegion => {
+                        self.replace_fakes(op, op.blocks().collect());
+                        region_branches(op)?;
+                    }
                     Kind::WhileRegion => region_loop(op)?,
                     Kind::If | Kind::Case | Kind::While => self.functional(op)?,
                     _ => {}
@@ -31,10 +35,20 @@ impl Lifter<'_> {
         Ok(())
     }
 
+    fn replace_fakes(&self, conditional: Op, branches: Few<Block>) {
+        let first_function = |op: Op| self.callees(|callees| functions_run_by(&callees.symbols, op))?.first().copied();
+        if conditional.results().any(|result| result.is_resource() || result.is_variant()) {
+            fakes::replace(&branches, |op| op.blocks().next().or_else(|| Some(first_function(op)?.body())));
+        }
+    }
+
     fn functional(&self, op: Op) -> Result<()> {
         let funcs = self.own_functions(op)?;
         funcs.iter().try_for_each(|&func| self.inside(op, func, || self.untangle(func.op())))?;
         let is_loop = op.is(Kind::While);
+        if !is_loop {
+            self.replace_fakes(op, funcs.iter().map(|func| func.body()).collect());
+        }
         let returning = &funcs[usize::from(is_loop)..];
         for result in op.results().filter(|result| result.is_resource()) {
             let argument = |func: &Func| {

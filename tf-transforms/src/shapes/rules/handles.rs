@@ -51,12 +51,14 @@ pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
         TensorListPushBack | TensorListSetItem | TensorListResize | TensorListScatterIntoExistingList => {
             only(operand(0)?.with_shape(&[]))
         }
+        TensorListSplit => list_of(site.as_shape(1), operand(0)),
         TensorListPopBack => Some(Few::from_slice(&[operand(0)?.with_shape(&[]), shaped(1, element(1))?])),
         TensorListGetItem => only(shaped(0, element(2))?),
         TensorListStack => only(rows(site.int_attr("num_elements")?, element(1))?),
         TensorListGather => only(rows(site.size(1, 0), element(2))?),
-        TensorListConcatV2 => {
-            let rest = element(1).and_then(|dims| dims.get(1..).map(Dims::from_slice));
+        TensorListConcat | TensorListConcatV2 => {
+            let stated = if op.is(TensorListConcat) { merged(contents(), stated_element(op)) } else { element(1) };
+            let rest = stated.and_then(|dims| dims.get(1..).map(Dims::from_slice));
             Some(Few::from_slice(&[rows(DYNAMIC, rest)?, result(1)?.with_shape(&[DYNAMIC])]))
         }
         TensorArrayV3 => Some(Few::from_slice(&[result(0)?.with_shape(&[2]), result(1)?.with_shape(&[])])),

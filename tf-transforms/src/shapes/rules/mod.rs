@@ -1,13 +1,15 @@
 //! The result types of single ops, from their operands and attributes.
 //!
 //! The rules here cope with partly known shapes. An op without one gets its shapes from its lowering rule, once its
-//! operands' shapes are static.
+//! operands' shapes are static, and otherwise from the op table's formula.
 
 mod arrays;
+mod embeddings;
 mod handles;
 mod host;
 mod math;
 mod matrices;
+mod stated;
 mod windows;
 
 use tf_dialect::prelude::*;
@@ -27,8 +29,10 @@ pub(super) fn result_types(op: Op, known: &Known) -> Option<Few<Type>> {
         .or_else(|| matrices::rule(&site))
         .or_else(|| arrays::rule(&site))
         .or_else(|| windows::rule(&site))
-        .or_else(|| host::rule(&site));
-    let shapes = direct.or_else(|| result_shapes(op, &|value| known.constant(value)))?;
+        .or_else(|| host::rule(&site))
+        .or_else(|| embeddings::rule(&site));
+    let shapes =
+        direct.or_else(|| result_shapes(op, &|value| known.constant(value))).or_else(|| stated::rule(&site))?;
     let typed = |(shape, result): (Shape, Type)| {
         // Finding a type at hand is much cheaper than interning it.
         let is_it = |ty: &Type| ty.element() == result.element() && ty.shape() == shape.as_deref();
@@ -99,6 +103,11 @@ impl Site<'_> {
 
     fn int_attr(&self, name: &str) -> Option<i64> {
         self.op.attr_or_default(name)?.as_int()
+    }
+
+    /// An attribute that states a size only if it is positive.
+    fn positive_attr(&self, name: &str) -> Option<i64> {
+        self.int_attr(name).filter(|&size| size > 0)
     }
 
     fn ints_attr(&self, name: &str) -> Option<Vec<i64>> {
@@ -359,7 +368,7 @@ fn common(site: &Site) -> Shapes {
         XlaCallModule => site.shapes_attr("Sout"),
         XlaSpmdShardToFullShape => site.shapes_attr("full_shape"),
         _XlaHostComputeMlir => host_results(op),
-        _ if op.num_results() == 1 && op.result(0).is_variant() && kind.name().contains("Dataset") => one([]),
+        _ if op.num_results() == 1 && op.result(0).is_variant() && op.has_attr("output_shapes") => one([]),
         _ => None,
     }
 }

@@ -12,6 +12,12 @@ pub(super) fn rule(site: &Site) -> Shapes {
         Conv2D | DepthwiseConv2dNative => convolution(site, 4),
         Conv3D => convolution(site, 5),
         MaxPool | AvgPool | MaxPool3D | AvgPool3D => pool(site, &site.ints_attr("ksize")?, &site.ints_attr("strides")?),
+        MaxPoolWithArgmax => site.each(pool(site, &site.ints_attr("ksize")?, &site.ints_attr("strides")?)?.pop()?),
+        Dilation2D => {
+            let rates = site.ints_attr("rates")?;
+            let window = |axis: usize, position: usize| Some((site.size(1, position as i64), *rates.get(axis)?));
+            one(slide(site, 4, &site.ints_attr("strides")?, window)?)
+        }
         MaxPoolV2 => pool(site, &site.ints(1)?, &site.ints(2)?),
         XlaReduceWindow => reduce_window(site),
         ResizeBilinear | ResizeNearestNeighbor | ResizeBicubic | ResizeArea | ResizeNearestNeighborGrad => {
@@ -38,7 +44,7 @@ pub(super) fn rule(site: &Site) -> Shapes {
 type Scale = fn(i64, i64) -> i64;
 
 fn format(site: &Site) -> Option<DataFormat> {
-    DataFormat::parse(site.str_attr("data_format")?).ok()
+    DataFormat::parse(site.str_attr("data_format").unwrap_or("NHWC")).ok()
 }
 
 /// The input's shape, with the sizes that sliding a window over its spatial axes leaves.

@@ -1,0 +1,59 @@
+//! Leaves to TensorFlow's ordinary kernels a function that its runtime cannot compile.
+//! ```text
+//! tf.XlaLaunch(%x) {function = @f}   =>   tf.StatefulPartitionedCall(%x) {f = @f}     if @f has a ResizeBicubic
+//! ```
+
+use tf_dialect::prelude::*;
+use tf_dialect::table::{Backend, KernelGap, kernel_gap};
+use tf_transforms::calls::referenced_functions;
+
+/// Replaces the launch if it must, with a warning.
+pub fn call_if_uncompilable(symbols: &SymbolTable, launch: Op) -> Result<()> {
+    let Some(entry) = symbols.callee(launch, "function") else { return Ok(()) };
+    let backend = if launch.str_attr(names::COMPILE_DEVICE_TYPE) == Some("GPU") { Backend::Gpu } else { Backend::Cpu };
+    let funcs = compiled_functions(symbols, entry);
+    // An op that is not TensorFlow's own may bring its kernels along.
+    let gap_of = |op: Op| kernel_gap(op, backend).filter(|_| op.is_tf() && !op.is(Kind::Unknown));
+    let Some(obstacle) = funcs.iter().find_map(|func| func.find(|op| gap_of(op).is_some())) else { return Ok(()) };
+    let cause = match gap_of(obstacle) {
+        Some(KernelGap::Type(dtype)) => format!("has no XLA kernel for {} on a {backend} in TensorFlow", dtype.name()),
+        _ => format!("has no XLA kernel for a {backend} in TensorFlow"),
+    };
+    if let Some(bound) = funcs.iter().find_map(|func| func.find(|op| op.kind().has(Traits::NEEDS_XLA))) {
+        let mut error = obstacle.error(format_args!("{cause}, so no host program can run its cluster"));
+        if bound != obstacle {
+            error = error.note(bound.loc(), format_args!("this {} runs only compiled", bound.name()));
+        }
+        return Err(
+            error.help("move it out of the compiled function, or use `bridge lower`, which needs no host program")
+        );
+    }
+    obstacle.warn(format_args!("{cause}, so the host program runs its cluster without XLA"));
+
+    // TensorFlow would follow any mark that is left, and fail.
+    let call = Builder::before(launch).op(Kind::StatefulPartitionedCall).attr("f", entry.reference());
+    let call = ["config", "config_proto", "executor_type"].into_iter().fold(call, |call, name| call.attr(name, ""));
+    let call = call.attrs(tf_transforms::edit::placement_attrs(launch)).without_attr(names::COMPILE_DEVICE_TYPE);
+    launch.replace_with(call.operands(launch.operands()).results(launch.result_types()).build().results());
+    for func in funcs {
+        func.remove_attr("tf._XlaMustCompile");
+        func.walk(|op| {
+            [names::MUST_COMPILE, names::COMPILE_DEVICE_TYPE].into_iter().for_each(|name| _ = op.remove_attr(name))
+        });
+    }
+    Ok(())
+}
+
+/// `entry` and the functions that it leads to, but for those that a JAX module calls back on the host.
+fn compiled_functions(symbols: &SymbolTable, entry: Func) -> IndexSet<Func> {
+    let (mut funcs, mut done) = (IndexSet::from_iter([entry]), 0);
+    while let Some(&func) = funcs.get_index(done) {
+        func.walk(|op| {
+            if !op.is(Kind::XlaCallModule) {
+                funcs.extend(referenced_functions(symbols, op));
+            }
+        });
+        done += 1;
+    }
+    funcs
+}
