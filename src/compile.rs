@@ -20,6 +20,8 @@ pub fn compile(driver: &Driver, input: &Input, pipeline: Option<Pipeline>) -> Re
     mark_whole_if_unmarked(input, pipeline)?;
     pipeline.cluster(driver, input)?;
     let programs = pipeline.lower_to_runtime(driver, host)?;
+    ensure!(!programs.is_empty(), Loc::unknown(), "nothing is left to compile: no output or side effect needs a cluster";
+        "return the cluster's results, or name them with --output");
     match rayon::join(|| pipeline.export(driver, host), || lower_clusters(driver, programs)) {
         (Ok(()), Ok(clusters)) => Ok(Compiled { pipeline, host, clusters }),
         (Err(error), Ok(_)) | (_, Err(error)) => Err(error),
@@ -34,6 +36,10 @@ pub(crate) fn mark_whole_if_unmarked(input: &Input, pipeline: Pipeline) -> Resul
     };
     if pipeline != Pipeline::NonReplicated || input.module.find(is_marked).is_some() {
         return Ok(());
+    }
+    if let Some(op) = input.module.find(|op| matches!(op.kind(), Kind::_TPUCompileMlir | Kind::TPUCompile)) {
+        bail!(op, "is part of a host program, so this graph has been through a bridge already";
+            "give a dump from before the bridge, or the folder of dumps");
     }
     input.require_outputs()?;
     input.require_static_shapes()?;

@@ -10,7 +10,7 @@ use super::{Failure, Session, inputs, threads};
 
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// A SavedModel folder, a GraphDef (binary or text) or TF-dialect MLIR; `-` is standard input
+    /// A SavedModel folder, a GraphDef, TF-dialect MLIR or a folder of TensorFlow's dumps; `-` is standard input
     #[arg(value_name = "INPUT")]
     pub path: PathBuf,
     /// The signature of a SavedModel, or the function of an MLIR module [default: serving_default, main or the only one]

@@ -13,12 +13,11 @@ const FROM_WEIGHTS: &str =
     "it holds no graph: give the SavedModel folder, or in TF1 the .meta file beside the checkpoint";
 
 /// Files that users may have in place of a model: the offset and the bytes that mark one, its name, and the way out.
-const FOREIGN: [(usize, &[u8], &str, &str); 10] = [
+const FOREIGN: [(usize, &[u8], &str, &str); 9] = [
     (0, b"\x89HDF", "a Keras .h5 file", FROM_KERAS),
     (4, b"TFL3", "a TensorFlow Lite file", FROM_ORIGINAL),
     (0, b"\x1f\x8b", "a gzip archive", UNPACK),
     (257, b"ustar", "a tar archive", UNPACK),
-    (0, b"ML\xefR", "MLIR bytecode", "give a TensorFlow graph: a SavedModel, a GraphDef, or TF-dialect MLIR as text"),
     (0, b"\xff\xfe", "UTF-16 text", "save it as UTF-8"),
     (0, b"\xfe\xff", "UTF-16 text", "save it as UTF-8"),
     (0, b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "a chunked SavedModel (.cpb)", FROM_CHUNKS),
@@ -56,17 +55,20 @@ pub fn files_beside(path: &Path, contents: &[u8]) -> Vec<PathBuf> {
     }
 }
 
-/// Fails, saying what the file is instead, unless it may be MLIR text.
+/// Fails, saying what the file is instead, unless it may be MLIR.
 pub fn require_mlir(path: &Path, contents: &[u8]) -> Result<()> {
     let error =
         || Error::new(format_args!("{} is a model, not MLIR", path.display())).help("`bridge import` converts it");
     of_contents(path, contents)?.map_or(Ok(()), |_| Err(error()))
 }
 
-/// `None` stands for MLIR text.
+/// `None` stands for MLIR.
 pub fn of_contents(path: &Path, contents: &[u8]) -> Result<Option<(Schema, Encoding)>> {
     let refuse = |what: &str, help: &str| Err(Error::new(format_args!("{} is {what}", path.display())).help(help));
     let start = &contents[..contents.len().min(4096)];
+    if start.starts_with(mlir_bytecode::MAGIC) {
+        return Ok(None);
+    }
     if let Some(schema) = binary_schema(contents) {
         return Ok(Some((schema, Encoding::Binary)));
     }

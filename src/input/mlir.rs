@@ -16,10 +16,11 @@ pub fn select(module: Module, options: &ImportOptions) -> Result<Option<Func>> {
     let only = (public.len() == 1 && options.signature.is_none()).then(|| public[0]);
     let rearranged = !options.inputs.is_empty() || !options.outputs.is_empty();
     funcs.iter().copied().filter(|func| func.is_public()).for_each(place_packed_variables);
-    match funcs.iter().find(exports).copied().or(only) {
-        None if rearranged || options.signature.is_some() || module.body().first().is_none() => {
-            Err(no_function(module, name))
-        }
+    let entry = funcs.iter().find(exports).copied().or(only);
+    // Passes erase the private functions that nothing calls.
+    entry.inspect(|entry| entry.set_public(true));
+    match entry {
+        None if rearranged || options.signature.is_some() || public.is_empty() => Err(no_function(module, name)),
         Some(func) if rearranged => {
             let inputs = arrange_parameters(func, &options.inputs)?;
             let outputs = arrange_results(func, &options.outputs)?;

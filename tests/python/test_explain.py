@@ -54,7 +54,7 @@ def test_a_sharding_has_its_source_and_its_size():
             "type": "f32[4,2]",
             "sharding": "{devices=[2,1]0,1}",
             "sharding_reason": "annotated by",
-            "sharding_op": {"op": "tf.XlaSharding", "node": None, "position": "<stdin>:12:33"},
+            "sharding_op": {"op": "tf.XlaSharding", "node": None, "position": "<stdin>:12:33", "python_line": None},
             "bytes": 32,
             "bytes_per_core": 16,
             "padding_bytes": 0,

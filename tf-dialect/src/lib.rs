@@ -5,6 +5,7 @@
 
 pub mod attrs;
 mod build;
+mod bytecode;
 pub mod calls;
 mod dtype;
 pub mod entry;

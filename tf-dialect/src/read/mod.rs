@@ -43,7 +43,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Reads and verifies a module. Ops at the top level are put in one.
+/// Reads and verifies a module, as text or as bytecode. Ops at the top level are put in one.
 pub fn read(source: Source) -> Result<Module> {
     read_with(source, Rigor::Strict)
 }
@@ -60,6 +60,9 @@ pub fn read_flattened(source: Source, is_root: fn(Op) -> bool) -> Result<Module>
 
 fn read_module(mut reader: Reader, rigor: Rigor) -> Result<Module> {
     let source = reader.source;
+    if source.text.starts_with(mlir_bytecode::MAGIC) {
+        return crate::bytecode::read(source.file, source.text, rigor);
+    }
     reader.eat("\u{feff}");
     let module = Module::new(Loc::file(source.file, source.first_line, 1));
     while reader.peek().is_some() {
