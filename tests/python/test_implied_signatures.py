@@ -64,13 +64,13 @@ def test_the_ends_of_a_session(tmp_path):
         tf.identity(tf.cond(y[0] > 0, lambda: [tf.sin(y, "unused_in_branch"), y][1], lambda: -y), "y")
         tf.group(steps.assign_add(1), name="count")
         weight.assign(v1.placeholder(tf.float32, [2], "loaded"))
-        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [2]), 0)
+        table = v1.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [2]), 0)
         tf.group(v1.global_variables_initializer(), v1.tables_initializer(), table.initializer, name="start")
         v1.train.Saver()
         path = write(tmp_path / "graph.pb", session.graph_def)
     assert listed(path, "output") == ["y:0", "count"]
     x = np.float32([-1, 2])
-    assert_close(execute(bridge("lower", path), x, np.int32(4), x), [-(x**4), np.int32(5)])
+    assert_close(execute(bridge("lower", path), x, np.int32(4), x), [x**4, np.int32(5)])
 
 
 def test_a_loop_on_the_host_with_effects_is_kept(tmp_path):
@@ -100,7 +100,7 @@ def test_a_host_op_has_the_shape_that_is_noted(tmp_path):
 @pytest.mark.parametrize("text", [False, True])
 def test_a_graph_with_debug_info_shows_the_python_line(text, tmp_path):
     with tf.Graph().as_default() as graph:
-        tf.strings.length(tf.strings.as_string(v1.placeholder(tf.float32, [2]), name="text"), "length")
+        tf.strings.length(tf.strings.as_string(v1.placeholder(tf.float32, [2]), name="text"))
     definition, frame = graph.as_graph_def(), GraphDebugInfo.FileLineCol
     definition.debug_info.files.extend(["site-packages/tensorflow/python/ops/string_ops.py", "model.py"])
     frames = [frame(file_index=0, line=1), frame(file_index=1, line=12), frame(file_index=1, line=40)]

@@ -54,7 +54,8 @@ pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptio
     let whole_signature = signature.is_stated && options.inputs.is_empty() && options.outputs.is_empty();
     selection.promised = if whole_signature { selection.inputs.len() } else { options.inputs.len() };
 
-    let all = signature.outputs.iter().map(|output| &output.name).chain(&signature.targets);
+    let targets: Vec<String> = signature.targets.iter().map(|node| format!("^{node}")).collect();
+    let all = signature.outputs.iter().map(|output| &output.name).chain(&targets);
     let wanted: Vec<&String> =
         if options.outputs.is_empty() { all.collect() } else { options.outputs.iter().collect() };
     ensure!(!wanted.is_empty(), Loc::unknown(), "the model has no signature with outputs, and its graph no clear end";
