@@ -3,7 +3,7 @@
 use ir::Driver;
 use tf_dialect::prelude::*;
 
-use crate::{Cluster, Input, Pipeline, lower_clusters};
+use crate::{Cluster, Input, Pipeline, lower_clusters_with};
 
 /// What [`compile`] makes.
 pub struct Compiled {
@@ -22,7 +22,7 @@ pub fn compile(driver: &Driver, input: &Input, pipeline: Option<Pipeline>) -> Re
     let programs = pipeline.lower_to_runtime(driver, host)?;
     ensure!(!programs.is_empty(), Loc::unknown(), "nothing is left to compile: no output or side effect needs a cluster";
         "return the cluster's results, or name them with --output");
-    match rayon::join(|| pipeline.export(driver, host), || lower_clusters(driver, programs)) {
+    match rayon::join(|| pipeline.export(driver, host), || lower_clusters_with(driver, programs, &input.lowering)) {
         (Ok(()), Ok(clusters)) => Ok(Compiled { pipeline, host, clusters }),
         (Err(error), Ok(_)) | (_, Err(error)) => Err(error),
     }

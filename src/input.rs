@@ -38,6 +38,8 @@ pub struct Input {
     pub text: Option<(String, Bytes)>,
     /// The saved values of the variables that became parameters.
     pub variables: Vec<SavedVariable>,
+    /// How phase 2 is to lower the program. Set it after loading.
+    pub lowering: crate::LoweringOptions,
 }
 
 /// Loads a file, or the folder of a SavedModel.
@@ -66,7 +68,7 @@ fn read(path: &Path, contents: Bytes, options: &ImportOptions) -> Result<Input> 
     Ok(match decode_model(path, contents.clone(), &options.tags)? {
         Some(model) => {
             let Imported { module, entry, variables } = tf_graph::import(&model, options)?;
-            Input { module, entry: Some(entry), text: None, variables }
+            Input { module, entry: Some(entry), text: None, variables, lowering: Default::default() }
         }
         None => {
             let name = path.display().to_string();
@@ -77,7 +79,7 @@ fn read(path: &Path, contents: Bytes, options: &ImportOptions) -> Result<Input> 
                 tf_dialect::read_flattened(source, phase1_clustering::survives_pruning)?
             };
             let entry = mlir::select(module, options)?;
-            Input { module, entry, text: Some((name, contents)), variables: Vec::new() }
+            Input { module, entry, text: Some((name, contents)), variables: Vec::new(), lowering: Default::default() }
         }
     })
 }

@@ -18,6 +18,7 @@
 //! * The methods of [`Pipeline`] are the stages of phase 1, and [`lower_clusters`] is phase 2. `examples/phases.rs`
 //!   runs them one by one.
 //! * [`lower`] is phase 2 alone, for a whole function or signature.
+//! * [`Input::lowering`] chooses the precision of products, and the platform of a JAX export.
 //! * [`explain()`] reports what the phases decide.
 //! * A [`Driver`] runs the passes, and can time them or show the IR after each.
 //!
@@ -39,5 +40,6 @@ pub use input::{Input, ModelOptions, load};
 pub use ir::{Driver, Error, Module, Result};
 pub use metrics::OpMetrics;
 pub use phase1::{Pipeline, Stage};
-pub use phase2::{Cluster, lower, lower_clusters};
+pub use phase2::{Cluster, lower, lower_clusters, lower_clusters_with};
+pub use phase2_lowering::{LoweringOptions, Precision};
 pub use tf_dialect::{PrintOptions, print};

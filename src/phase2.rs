@@ -3,7 +3,7 @@
 use host_runtime::{DeviceProgram, TpuProgram};
 use ir::Driver;
 use itertools::Itertools;
-use phase2_lowering::Options;
+use phase2_lowering::{LoweringOptions, Options};
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use rayon::prelude::*;
 use tf_dialect::prelude::*;
@@ -27,13 +27,22 @@ pub fn lower(driver: &Driver, input: &Input, metadata: Option<TpuCompileMetadata
         input.require_variable_shapes()?;
         input.require_static_shapes()?;
     }
-    let options = Options { metadata };
+    let options = Options { metadata, chosen: input.lowering.clone() };
     driver.time("lower", || phase2_lowering::lower(&SymbolTable::new(input.module), input.entry()?, &options))
 }
 
 /// Lowers, in parallel, what [`Pipeline::lower_to_runtime`](crate::Pipeline::lower_to_runtime) returned. The error
 /// lists what stands in the way in every cluster.
 pub fn lower_clusters(driver: &Driver, programs: Vec<DeviceProgram>) -> Result<Vec<Cluster>> {
+    lower_clusters_with(driver, programs, &LoweringOptions::default())
+}
+
+/// [`lower_clusters`], with options such as those of [`Input::lowering`].
+pub fn lower_clusters_with(
+    driver: &Driver,
+    programs: Vec<DeviceProgram>,
+    chosen: &LoweringOptions,
+) -> Result<Vec<Cluster>> {
     let Some(module) = programs.first().and_then(|program| Module::around(program.func.op())) else {
         return Ok(Vec::new());
     };
@@ -42,7 +51,7 @@ pub fn lower_clusters(driver: &Driver, programs: Vec<DeviceProgram>) -> Result<V
         if tpu.is_some() {
             require_static_inputs(name, func)?;
         }
-        let options = Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()) };
+        let options = Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()), chosen: chosen.clone() };
         let program = driver.time("lower", || phase2_lowering::lower(&symbols, func, &options))?;
         Ok(Cluster { name, program, tpu, metrics: OpMetrics::of(&symbols, func.op()) })
     };

@@ -27,10 +27,10 @@ mod op;
 mod program;
 mod shape;
 
-pub use build::{Builder, Operand, Region, Value};
+pub use build::{Builder, Mark, Operand, Region, Value};
 pub use element::{Element, Scalar};
 pub use error::{Error, Result};
-pub use evaluate::{NotConstant, Obstacle};
+pub use evaluate::{FREE_WORK, NotConstant, Obstacle};
 pub use literal::Literal;
 pub use op::*;
 pub use program::{Annotation, Id, Interface, Origin, Port, Program, Sharding};

@@ -92,7 +92,7 @@ impl Op {
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($variant:ident $stablehlo:literal $hlo:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum $name { $($variant,)* }
 
         impl $name {
@@ -169,7 +169,10 @@ named!(RngAlgorithm {
     Philox "PHILOX" "RNG_PHILOX",
 });
 
-named!(Precision { Default "DEFAULT" "DEFAULT", High "HIGH" "HIGH", Highest "HIGHEST" "HIGHEST", });
+named!(
+    /// How exactly floats are multiplied, from the fastest way to the most exact.
+    Precision { Default "DEFAULT" "DEFAULT", High "HIGH" "HIGH", Highest "HIGHEST" "HIGHEST", }
+);
 
 /// How floats compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -309,4 +312,6 @@ pub struct CustomCall {
     pub has_side_effect: bool,
     /// Whether the target takes XLA's status argument last.
     pub returns_status: bool,
+    /// Whether the target needs its operands and results in row-major order. If not, XLA may choose any layout.
+    pub is_row_major: bool,
 }

@@ -6,6 +6,7 @@
 use crate::{Op, Shape};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A value, without the builder that made it.
@@ -58,7 +59,7 @@ pub struct Sharding {
 #[derive(Clone, Debug, Default)]
 pub struct Annotation {
     pub sharding: Option<Arc<Sharding>>,
-    pub frontend_attributes: Vec<(&'static str, String)>,
+    pub frontend_attributes: BTreeMap<String, String>,
 }
 
 /// What callers know of a parameter or a result.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Mutex;
 
-use crate::{Func, Loc, Module, Name, Op, Value};
+use crate::{Func, IndexMap, Loc, Module, Name, Op, Value};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -170,4 +170,22 @@ pub fn take_warnings() -> Vec<Diagnostic> {
     let mut warnings = std::mem::take(&mut *WARNINGS.lock().expect("pushing does not panic"));
     warnings.sort_by_cached_key(|warning| (warning.loc.position(), warning.sentence()));
     warnings
+}
+
+/// [`take_warnings`], with those that say the same of several ops given once, at the first of them and with a count.
+pub fn take_counted_warnings() -> Vec<Diagnostic> {
+    let mut warnings = take_warnings();
+    // An op warns again at each call of its function.
+    warnings.dedup_by(|a, b| a.loc == b.loc && a.loc != Loc::unknown() && a.message == b.message);
+    let mut alike: IndexMap<String, (Diagnostic, usize)> = IndexMap::default();
+    for warning in warnings {
+        alike.entry(warning.message.clone()).or_insert((warning, 0)).1 += 1;
+    }
+    let counted = |(mut first, count): (Diagnostic, usize)| {
+        if count > 1 {
+            first.message += &format!(" ({count} ops in all)");
+        }
+        first
+    };
+    alike.into_values().map(counted).collect()
 }

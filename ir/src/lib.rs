@@ -43,7 +43,7 @@ pub use builder::{Builder, NewOp, OpName};
 pub use bytecode::bytecode_of_generic_text;
 pub use context::Name;
 pub use dense::Dense;
-pub use diagnostic::{Diagnostic, Error, Located, Result, take_warnings};
+pub use diagnostic::{Diagnostic, Error, Located, Result, take_counted_warnings, take_warnings};
 pub use driver::{Driver, Observer, Timings, par_map};
 pub use func::Func;
 pub use location::{Loc, Position};

@@ -1,5 +1,6 @@
 //! The calling convention: the entry function's parameters, then its results and the variables it writes.
 
+use crate::Options;
 use crate::fault::{self, Fault, refuse, require};
 use crate::types::{element_of, sharding_of};
 use crate::walk::{Item, Walk};
@@ -12,21 +13,23 @@ use std::sync::Arc;
 use tf_dialect::{TfType, entry, names, types::compatible_shapes};
 use xla_sharding::Sharding;
 
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Gives the numbers of replicas and cores, each parameter's and result's sharding, and open shapes.
-    pub metadata: Option<TpuCompileMetadataProto>,
-}
+/// The work that finding constants may take for one program, in elements computed.
+const CONSTANTS_BUDGET: usize = 1 << 29;
+
+const OWN_METADATA: &str = "pass the metadata that `bridge compile` wrote for this function";
 
 /// Lowers `entry` and all that it calls. The error lists every op that stands in the way.
 pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Program> {
-    ir::ensure!(!entry.is_declaration(), entry.op(), "has no body to lower");
+    ir::ensure!(!entry.is_declaration(), entry.op(), "has no body to lower"; "choose another function with --signature");
     let of_function = |fault| match fault {
-        Fault::Cause(cause) => entry.loc().error(format_args!("@{} {cause}", entry.symbol())),
+        Fault::Cause(cause, help) => {
+            let error = entry.loc().error(format_args!("@{} {cause}", entry.symbol()));
+            error.help(help.unwrap_or("correct the function's signature, or choose another with --signature"))
+        }
         Fault::Located(error) => error,
     };
-    let b = Builder::new();
-    let walk = Walk::new(&b, Some(symbols), options.metadata.is_some());
+    let b = Builder::new().with_budget(CONSTANTS_BUDGET);
+    let walk = Walk::new(&b, Some(symbols), options);
     let (results, interface) =
         trace(&walk, entry, options).map_err(|fault| walk.exceeded_limit().unwrap_or_else(|| of_function(fault)))?;
     b.finish(&results, interface).map_err(|error| of_function(error.into()))
@@ -37,9 +40,9 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Resul
     let parameters = entry.args().enumerate().map(|(index, argument)| {
         let ty = if argument.is_resource() { argument.subtype() } else { Some(argument.ty()) };
         let shape = parameter_shape(ty, index, options).map_err(|fault| match fault {
-            Fault::Cause(cause) => {
+            Fault::Cause(cause, help) => {
                 let name = interface.parameters[index].name.as_deref().unwrap_or_default();
-                Fault::Cause(format!("has a parameter, '{name}' of type {}, that {cause}", argument.ty()))
+                Fault::Cause(format!("has a parameter, '{name}' of type {}, that {cause}", argument.ty()), help)
             }
             located => located,
         })?;
@@ -55,7 +58,7 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Resul
 
     let mut results = walk.call(entry, &arguments)?;
     let is_written = |argument: &&Item| matches!(**argument, Item::Handle(cell) if walk.is_written(cell));
-    // jaxlib cannot read HLO whose only result has an alias, and this one is merely an offer.
+    // HLO cannot have an alias on its only result, and all forms are to agree where they can.
     let offers_buffers = results.len() + arguments.iter().filter(is_written).count() > 1;
     for (index, argument) in arguments.iter().enumerate() {
         if let Item::Handle(cell) = *argument
@@ -78,21 +81,26 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Resul
     walk.report_failures(&results)?;
     let id = |(index, result): (usize, &Item)| match result {
         Item::Tensor(value) => Ok(value.id()),
-        _ => refuse!("has {} as result {index}, but an XLA program can only return tensors", result.describe()),
+        _ => refuse!("has {} as result {index}, but an XLA program can only return tensors", result.describe();
+            "stack the list or read the variable, or leave the result out with --output"),
     };
     Ok((results.iter().enumerate().map(id).collect::<fault::Result<_>>()?, interface))
 }
 
 fn parameter_shape(ty: Option<Type>, index: usize, options: &Options) -> fault::Result<Shape> {
     let argument = options.metadata.as_ref().map(|metadata| &metadata.args[index]);
-    let Some(ty) = ty else { refuse!("does not say what the variable holds") };
+    let Some(ty) = ty else {
+        refuse!("does not say what the variable holds"; "state it, as in tensor<!tf_type.resource<tensor<4xf32>>>")
+    };
     let element = element_of(ty.dtype())?;
     let described = || {
         let shape = argument?.shape.as_ref().filter(|shape| !shape.unknown_rank)?;
         Some(shape.dim.iter().map(|dim| dim.size).collect_vec()).filter(|dims| dims.iter().all(|&dim| dim >= 0))
     };
-    let Some(dims) = ty.static_shape().map(<[i64]>::to_vec).or_else(described) else { refuse!("needs a static shape") };
-    require!(compatible_shapes(ty.shape(), Some(&dims)), "cannot have the shape {dims:?}");
+    let Some(dims) = ty.static_shape().map(<[i64]>::to_vec).or_else(described) else {
+        refuse!("needs a static shape"; "give its sizes with --input")
+    };
+    require!(compatible_shapes(ty.shape(), Some(&dims)), "cannot have the shape {dims:?}"; OWN_METADATA);
     Ok(Shape::new(element, &dims))
 }
 
@@ -119,11 +127,13 @@ impl<'a> Ports<'a> {
                 own.0,
                 own.1,
                 described.0,
-                described.1
+                described.1;
+                OWN_METADATA
             );
             require!(
                 metadata.num_replicas > 0 && metadata.num_cores_per_replica > 0,
-                "has metadata with no replicas or no cores"
+                "has metadata with no replicas or no cores";
+                OWN_METADATA
             );
         }
         Ok(Self { entry, metadata, by_attr: Map::default(), by_proto: vec![] })
@@ -171,7 +181,9 @@ impl<'a> Ports<'a> {
         };
         if let (Some(sharding), Some(cores @ 2..)) = (&sharding, cores) {
             let checked = Sharding::from_proto(&sharding.proto)?.check(ty.rank(), cores);
-            checked.map_err(|error| format!("has a sharding that does not fit '{name}': {error}"))?;
+            if let Err(error) = checked {
+                refuse!("has a sharding that does not fit '{name}': {error}"; "shard it for its rank, over all cores");
+            }
         }
         Ok(Port { name: Some(name), sharding, ..Port::default() })
     }
@@ -190,7 +202,9 @@ impl<'a> Ports<'a> {
         if let Some(known) = self.by_attr.get(&attr) {
             return Ok(known.clone());
         }
-        let bytes = attr.as_bytes().ok_or_else(|| self.entry.op().error("has a sharding that is not a string"))?;
+        let Some(bytes) = attr.as_bytes() else {
+            refuse!("has a sharding that is not a string"; "write it like mhlo.sharding = \"{replicated}\"")
+        };
         Ok(self.by_attr.entry(attr).insert_entry(sharding_of(&Sharding::decode(bytes)?)).get().clone())
     }
 }

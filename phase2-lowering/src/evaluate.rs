@@ -1,6 +1,7 @@
 //! Shapes and constant values of single ops, for shape inference and folding, from the same rules that lower them.
 
-use crate::rules;
+use crate::Options;
+use crate::rules::{self, Rule};
 use crate::types::{element_of, literal_of};
 use crate::walk::{Item, Walk};
 use hlo::{Builder, Shape};
@@ -17,17 +18,32 @@ pub enum Want {
     Values,
 }
 
-/// The static type of each result of `op`, given the static type and perhaps the value of each operand.
-///
-/// `None` if the op has no rule on plain tensors, if it is invalid, or if a shape depends on a value not given.
-pub fn evaluate(op: Op, operands: &[(Type, Option<Tensor>)], want: Want) -> Option<Vec<(Type, Option<Tensor>)>> {
+/// What [`evaluate`] finds.
+pub struct Evaluation {
+    /// The static type of each result, and perhaps its value. `None` if the op has no rule on plain tensors, if it is
+    /// invalid, or if a shape depends on a value not given.
+    pub results: Option<Vec<(Type, Option<Tensor>)>>,
+    /// The elements computed.
+    pub work: usize,
+}
+
+/// Applies the rule of `op` to the static type and perhaps the value of each operand. A value that would take more
+/// work than both `budget` and [`hlo::FREE_WORK`] is left out.
+pub fn evaluate(op: Op, operands: &[(Type, Option<Tensor>)], want: Want, budget: usize) -> Evaluation {
     // These also take lists, but are given tensors here.
     let takes_either = matches!(op.kind(), Kind::AddN | Kind::AccumulateNV2 | Kind::ZerosLike);
-    if !(rules::rule(op.kind())?.takes_only_tensors() || takes_either) || operands.len() != op.num_operands() {
-        return None;
+    let has_rule = takes_either || rules::rule(op.kind()).is_some_and(Rule::takes_only_tensors);
+    if !has_rule || operands.len() != op.num_operands() {
+        return Evaluation { results: None, work: 0 };
     }
-    let b = Builder::new();
-    let walk = Walk::new(&b, None, false);
+    let b = Builder::new().with_budget(budget);
+    let results = apply(&b, op, operands, want);
+    Evaluation { results, work: b.work_done() }
+}
+
+fn apply(b: &Builder, op: Op, operands: &[(Type, Option<Tensor>)], want: Want) -> Option<Vec<(Type, Option<Tensor>)>> {
+    let options = Options::default();
+    let walk = Walk::new(b, None, &options);
     for (operand, (ty, tensor)) in op.operands().zip(operands) {
         let value = match tensor {
             Some(tensor) => b.constant(&literal_of(tensor).ok()?),

@@ -14,12 +14,15 @@ mod evaluate;
 mod fault;
 mod math;
 mod node;
+mod options;
 mod rules;
 mod serialized;
 mod support;
 mod types;
 mod walk;
 
-pub use entry::{Options, lower};
-pub use evaluate::{Want, evaluate};
+pub use entry::lower;
+pub use evaluate::{Evaluation, Want, evaluate};
+pub use hlo::Precision;
+pub use options::{LoweringOptions, Options};
 pub use support::{SupportedOp, has_rule, supported_ops};

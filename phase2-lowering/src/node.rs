@@ -3,7 +3,7 @@
 use crate::fault::{Fault, Result, refuse, require};
 use crate::types::element_of;
 use crate::walk::{CellId, Item, List, Walk};
-use hlo::{Builder, Element, Literal, NotConstant, Obstacle, Origin, Region, Shape, Value};
+use hlo::{Builder, Element, Literal, NotConstant, Obstacle, Origin, Precision, Region, Shape, Value};
 use ir::{Attr, Func, Located, Op, Type};
 use itertools::Itertools;
 use std::ops::Range;
@@ -301,6 +301,16 @@ impl<'a> Node<'a> {
         Ok(region)
     }
 
+    /// The precision of a product or a convolution that states none.
+    pub fn precision(self) -> [Precision; 2] {
+        [self.walk.options.chosen.precision; 2]
+    }
+
+    /// The precision that a product or a convolution states, unless the user asks for more.
+    pub fn precision_at_least(self, stated: [Precision; 2]) -> [Precision; 2] {
+        stated.map(|each| each.max(self.walk.options.chosen.precision))
+    }
+
     pub fn result_type(self, index: usize) -> Result<Type> {
         require!(index < self.op.num_results(), "has too few results");
         Ok(self.op.result(index).ty())
@@ -313,7 +323,7 @@ impl<'a> Node<'a> {
     /// The declared type of a result that nothing else determines.
     pub fn result_shape(self, index: usize) -> Result<Shape> {
         let Some(dims) = self.result_type(index)?.static_shape() else {
-            refuse!("needs a static shape for result {index}")
+            refuse!("needs a static shape for result {index}"; "state it, with tf.ensure_shape or the op's shape attribute")
         };
         Ok(Shape::new(self.result_element(index)?, dims))
     }

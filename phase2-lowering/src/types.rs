@@ -1,6 +1,6 @@
 //! TensorFlow's types, constants and shardings as `hlo`'s.
 
-use crate::fault::Result;
+use crate::fault::{Result, refuse};
 use hlo::{Element, Literal, Shape};
 use ir::Type;
 use std::sync::Arc;
@@ -28,7 +28,8 @@ pub fn element_of(dtype: DType) -> Result<Element> {
         DType::F64 => Element::F64,
         DType::C64 => Element::C64,
         DType::C128 => Element::C128,
-        _ => return Err(format!("has the element type {}, which XLA programs cannot hold", dtype.name()).into()),
+        _ => refuse!("has the element type {}, which XLA programs cannot hold", dtype.name();
+            "keep such values outside the compiled function: cut the graph with --input and --output"),
     })
 }
 

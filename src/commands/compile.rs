@@ -11,12 +11,14 @@ use prost::Message;
 use tf_dialect::PrintOptions;
 
 use super::folder::{self, Fill};
-use super::{Failure, InputFlags, Session};
+use super::{Failure, InputFlags, LoweringFlags, Session};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     input: InputFlags,
+    #[command(flatten)]
+    lowering: LoweringFlags,
     /// The folder for the host program, the manifest and each cluster's files
     #[arg(short, value_name = "DIR", help_heading = None)]
     o: PathBuf,
@@ -29,7 +31,7 @@ pub struct Args {
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
-    let input = session.load(&args.input, Pipeline::form(args.pipeline))?;
+    let input = args.lowering.applied_to(session.load(&args.input, Pipeline::form(args.pipeline))?);
     let driver = &session.driver;
     let compiled = bridge::compile(driver, &input, args.pipeline)?;
     let (text, graph) = rayon::join(

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use bridge::Pipeline;
 use ir::Error;
 
-use super::{Failure, InputFlags, Session, files};
+use super::{Failure, InputFlags, LoweringFlags, Session, files};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     input: InputFlags,
+    #[command(flatten)]
+    lowering: LoweringFlags,
     /// Write to FILE instead of standard output
     #[arg(short, value_name = "FILE", help_heading = None)]
     o: Option<PathBuf>,
@@ -27,7 +29,7 @@ pub struct Args {
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let input = match session.load(&args.input, Pipeline::form(args.pipeline)) {
-        Ok(input) => Ok(input),
+        Ok(input) => Ok(args.lowering.applied_to(input)),
         // With no file there is nothing to report on.
         Err(Failure::Input(error)) if session.quoted.is_some() => Err(error),
         Err(failure) => return Err(failure),

@@ -8,7 +8,7 @@ use ir::{Error, Result};
 use proto::Message;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 
-use super::{Failure, InputFlags, SavedValuesFlag, Session, files, inputs};
+use super::{Failure, InputFlags, LoweringFlags, SavedValuesFlag, Session, files, inputs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,11 +24,13 @@ pub struct Args {
     #[command(flatten)]
     input: InputFlags,
     #[command(flatten)]
+    lowering: LoweringFlags,
+    #[command(flatten)]
     saved_values: SavedValuesFlag,
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
-    let input = session.load(&args.input, Form::Device)?;
+    let input = args.lowering.applied_to(session.load(&args.input, Form::Device)?);
     let metadata = args.metadata.as_deref().map(read_metadata).transpose()?;
     let program = bridge::lower(&session.driver, &input, metadata)?;
     let output = files::Output::new(args.out.as_deref(), |out| write_program(out, &program, args.emit));

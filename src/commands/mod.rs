@@ -10,6 +10,7 @@ mod import;
 mod inputs;
 mod interrupt;
 mod lower;
+mod lowering_flags;
 mod metadata;
 mod model_flags;
 mod ops;
@@ -22,6 +23,7 @@ mod threads;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use lowering_flags::LoweringFlags;
 use model_flags::InputFlags;
 use saved_values::SavedValuesFlag;
 use session::{Session, SessionFlags};

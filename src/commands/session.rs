@@ -56,7 +56,7 @@ impl Session {
         if let Err(Failure::Input(error) | Failure::Usage(error)) = &outcome {
             self.report(error);
         }
-        self.say(&report::render("warning", &ir::take_warnings(), self.quoted.as_ref()));
+        self.say(&report::render("warning", &ir::take_counted_warnings(), self.quoted.as_ref()));
         if let Some(timings) = self.driver.timings() {
             let rows = timings.into_iter().chain([("total", self.start.elapsed())]);
             self.say(

@@ -6,13 +6,14 @@ use tf_dialect::prelude::*;
 use tpu_metadata::{Devices, TpuCluster};
 
 use super::{ClusterReport, Finding, HostOp, HostTiming, OpReference, Place, Report, Transfer, advice, values};
-use crate::{Input, OpMetrics, Pipeline};
+use crate::{Input, LoweringOptions, OpMetrics, Pipeline};
 
 /// Explains an input, or why it could not be loaded. It compiles the input's module in place.
 pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Option<Pipeline>) -> Report {
-    let mut run = Run { driver, errors: Vec::new(), host_ops: Map::default() };
+    let mut run = Run { driver, errors: Vec::new(), host_ops: Map::default(), lowering: LoweringOptions::default() };
     let (mut clusters, mut chosen) = (Vec::new(), None);
     if let Some(input) = run.check(input) {
+        run.lowering = input.lowering.clone();
         let pipeline = *chosen.insert(pipeline.unwrap_or_else(|| Pipeline::of(input.module)));
         let clustered = run.cluster(&input, pipeline);
         let symbols = SymbolTable::new(input.module);
@@ -25,7 +26,8 @@ pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Opti
         }
     }
     let blockers: IndexSet<Finding> = run.errors.iter().flat_map(Error::diagnostics).map(finding).collect();
-    let warnings = ir::take_warnings().iter().map(finding).chain(clusters.iter().flat_map(advice::warnings)).collect();
+    let warnings =
+        ir::take_counted_warnings().iter().map(finding).chain(clusters.iter().flat_map(advice::warnings)).collect();
     Report {
         version: 1,
         input: name.to_owned(),
@@ -44,6 +46,7 @@ fn finding(diagnostic: &Diagnostic) -> Finding {
 struct Run<'a> {
     driver: &'a Driver,
     errors: Vec<Error>,
+    lowering: LoweringOptions,
     /// The marked ops of each cluster.
     host_ops: Map<Identity, Vec<(Op, HostReason)>>,
 }
@@ -132,7 +135,8 @@ impl Run<'_> {
             let tpu = devices
                 .filter(|_| placement.is_some())
                 .and_then(|devices| self.check(TpuCluster::read(&devices, symbols, cluster)));
-            let options = phase2_lowering::Options { metadata: tpu.map(|tpu| tpu.metadata) };
+            let options =
+                phase2_lowering::Options { metadata: tpu.map(|tpu| tpu.metadata), chosen: self.lowering.clone() };
             self.check(phase2_lowering::lower(symbols, func, &options));
         }
         report

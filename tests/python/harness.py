@@ -1,8 +1,10 @@
 """Runs the bridge, and runs what it writes on XLA."""
 
+import json
 import os
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 import jax
@@ -48,6 +50,14 @@ def lowered(source, *flags):
     return piped(source, "lower", *flags)
 
 
+def compiled(source, *flags):
+    """The program that `bridge compile` writes for an input with one cluster."""
+    with tempfile.TemporaryDirectory() as folder:
+        piped(source, "compile", "-o", folder, *flags)
+        (cluster,) = json.loads(Path(folder, "manifest.json").read_text())["clusters"]
+        return Path(folder, cluster["program"]).read_bytes()
+
+
 def retyped(text, argument, new_type):
     """Gives an argument of the first function a more precise type, which its uses do not see."""
     old_type = "tensor<*x!tf_type.resource>"
@@ -77,7 +87,10 @@ def execute(program, *inputs):
     """The results of a StableHLO module on one CPU device."""
     backend = jax.extend.backend.get_backend("cpu")
     module = ir.Module.parse(program, mlir.make_ir_context())
-    executable = backend.compile_and_load(module, xla_client.DeviceList(tuple(backend.devices()[:1])))
+    options = xla_client.CompileOptions()
+    # By default, XLA's CPU backend lets a maximum or a minimum lose a NaN.
+    options.env_option_overrides = [("xla_cpu_enable_fast_min_max", False)]
+    executable = backend.compile_and_load(module, xla_client.DeviceList(tuple(backend.devices()[:1])), options)
     return [np.asarray(result) for result in executable.execute(jax.device_put(list(inputs)))]
 
 

@@ -57,10 +57,63 @@ def without_special_values(d, op):
     return d.apply(op, x, tf.where(y == 0, tf.ones_like(y), y))
 
 
-@recipe(*"EluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad SigmoidGrad SoftplusGrad SqrtGrad".split())
+def special_pairs(d, dtype):
+    """Two vectors that hold every pair of some numbers, zeros, infinities and NaN."""
+    values = [0.0, -0.0, 0.5, -1.5, 6.0, np.inf, -np.inf, np.nan]
+    return [d.feed(each.ravel(), dtype) for each in np.meshgrid(values, values)]
+
+
+@recipe(
+    *"""EluGrad InvGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad SigmoidGrad SoftplusGrad
+    SoftsignGrad SqrtGrad TanhGrad""".split()
+)
 def gradient(d, op):
-    dtype, shape = d.dtype_of(op, WIDE), d.shape()
-    return d.apply(op, d.tensor(shape, dtype), d.tensor(shape, dtype))
+    dtype, shape = d.dtype_of(op, WIDE + COMPLEX), d.shape()
+    ordinary = d.apply(op, d.tensor(shape, dtype), d.tensor(shape, dtype))
+    return ordinary, d.apply(op, *special_pairs(d, d.pick(WIDE)))
+
+
+@recipe()
+def guarded_gradients(d):
+    functions = tf.sqrt, tf.math.rsqrt, tf.math.reciprocal
+    real, z = d.feed([4, 0, -2], d.pick(WIDE)), d.feed([4 + 1j, 0, 1 - 2j], d.pick(COMPLEX))
+    return [
+        d.with_gradients(lambda x, f=f: tf.where(tf.math.real(x) > 0, f(x), 0), x) for f in functions for x in (real, z)
+    ]
+
+
+@recipe()
+def gradients_at_special_values(d):
+    x, y = special_pairs(d, d.pick(WIDE))
+    unary = [tf.abs, tf.exp, tf.math.log, tf.square, tf.nn.relu, tf.nn.elu, tf.nn.selu, tf.sigmoid, tf.nn.softplus]
+    binary = [tf.maximum, tf.minimum, tf.math.divide_no_nan, tf.math.multiply_no_nan, tf.math.xlogy, tf.atan2]
+    return [d.with_gradients(f, x) for f in unary] + [d.with_gradients(f, x, y) for f in binary]
+
+
+@recipe()
+def fake_quantization_at_special_values(d):
+    gradients, x = special_pairs(d, tf.float32)
+    return ops.FakeQuantWithMinMaxArgsGradient(gradients=gradients, inputs=x, min=-1.0, max=1.0)
+
+
+@recipe()
+def orders_with_nan(d):
+    dtype = d.pick(WIDE)
+    x = d.feed([[3, np.nan, 6, np.inf, -np.inf, 2], [np.nan, 1, 7, 1, 5, np.nan]], dtype)
+    rows = d.feed([[1, 2, 5, 7], [1, 2, 5, np.nan]], dtype)
+    return [
+        [tf.searchsorted(rows, x, side) for side in ("left", "right")],
+        ops.Bucketize(input=x, boundaries=[1.0, 4.0]),
+        [op(x, 1) for op in (tf.argmax, tf.argmin, tf.reduce_max, tf.reduce_min)],
+        [tf.maximum(x, 2), tf.minimum(2 * tf.ones_like(x), x), tf.nn.relu(x), tf.clip_by_value(x, 0, 4)],
+        tf.math.in_top_k([0, 2], tf.cast(x, tf.float32), 3),
+    ]
+
+
+@recipe("InplaceAdd", "InplaceSub", "InplaceUpdate")
+def in_place(d, op):
+    x = d.tensor([4, 2], d.pick(WIDE))
+    return op(x=x + 1, i=d.feed([-1, 5, -6], tf.int32), v=d.tensor([3, 2], x.dtype))
 
 
 @recipe("Igamma", "Igammac", "IgammaGradA", "RandomGammaGrad", "Zeta", "Pow")

@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import execute, lowered, piped, traced_module
+from harness import compiled, execute, lowered, piped, traced_module
 from recipes import DEFINITIONS, INDEX, RECIPES
 
 SEEDS = range(*map(int, os.environ.get("DIFFERENTIAL_SEEDS", "0:1").split(":")))
@@ -102,18 +102,25 @@ def compare(name, seed):
     folds = eager.integer(0, 3) == 0
     inputs = [] if folds else eager.inputs
     source = traced_module(lambda *parameters: RECIPES[name](Draw(name, seed, parameters)), *inputs)
-    # Folding runs the same rules through the bridge's own interpreter.
-    actual = execute(lowered(piped(source, "opt", "-tf-standard-pipeline") if folds else source), *inputs)
+    # Folding runs the same rules through the bridge's own interpreter, and `compile` rewrites the graph first.
+    programs = {
+        "lower": lowered(piped(source, "opt", "-tf-standard-pipeline") if folds else source),
+        "compile": compiled(source),
+    }
+    for command, program in programs.items():
+        assert_agrees(execute(program, *inputs), expected, f"{command}, seed {seed}, inputs {eager.inputs}")
+    return True
 
+
+def assert_agrees(actual, expected, case):
     assert [(x.dtype, x.shape) for x in actual] == [(x.dtype, x.shape) for x in expected]
     for index, (got, wanted) in enumerate(zip(actual, expected)):
-        context = f"seed {seed}, result {index}, inputs {eager.inputs}"
+        context = f"result {index} of {case}"
         if tolerance := TOLERANCES.get(wanted.dtype.name):
             wide = np.complex128 if wanted.dtype.kind == "c" else np.float64
             np.testing.assert_allclose(got.astype(wide), wanted.astype(wide), tolerance, tolerance, err_msg=context)
         else:
             np.testing.assert_array_equal(got, wanted, err_msg=context)
-    return True
 
 
 @pytest.mark.parametrize("name", RECIPES)

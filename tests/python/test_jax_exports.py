@@ -87,10 +87,68 @@ def test_values(tmp_path, function, shape):
 
 def test_several_platforms(tmp_path):
     def function(x):
-        return lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos)
+        return lax.platform_dependent(x, cpu=jnp.sin, tpu=jnp.tanh, default=jnp.cos)
 
-    model = exported(tmp_path, function, native_serialization_platforms=["tpu", "cpu"])
-    assert_close(execute(bridge("lower", model, *flags({"x": X})), X), [np.sin(X)])
+    model = exported(tmp_path / "with", function, "5, 16", native_serialization_platforms=["tpu", "cpu"])
+    assert_close(execute(bridge("lower", model), X), [np.sin(X)])
+    assert_close(execute(bridge("lower", model, "--platform", "tpu"), X), [np.tanh(X)])
+
+    model = exported(tmp_path / "without", function, "5, 16", native_serialization_platforms=["tpu", "cuda"])
+    assert "--platform tpu or --platform cuda" in refusal("lower", model)
+    assert "not for rocm" in refusal("lower", model, "--platform", "rocm")
+    assert_close(execute(bridge("lower", model, "--platform", "cuda"), X), [np.cos(X)])
+    bridge("compile", model, "--platform", "cuda", "-o", tmp_path / "out")
+    assert_close(execute(next((tmp_path / "out").glob("*.stablehlo.mlir")).read_text(), X), [np.cos(X)])
+
+
+def factorizations(x):
+    tall, square = x[:, :3], x[:4].reshape(4, 4, 4) * (1 + 0.5j) + 3 * jnp.eye(4, dtype=x.dtype) + 1j * x[0, :4]
+    hermitian = square @ square.conj().mT
+    values, vectors = jnp.linalg.eigh(square, "U", symmetrize_input=False)
+    solves = [
+        lax.linalg.triangular_solve(square, square, left_side=left, lower=left, transpose_a=turned, conjugate_a=conj)
+        for left in (False, True)
+        for turned, conj in ((False, False), (True, False), (True, True))
+    ]
+    return [
+        jnp.linalg.cholesky(hermitian),
+        jnp.linalg.solve(hermitian, square),
+        jnp.linalg.det(square.real),
+        *lax.linalg.lu(tall),
+        *lax.linalg.lu(tall.T),
+        *jnp.linalg.qr(tall, "complete"),
+        *jnp.linalg.qr(square),
+        values,
+        abs(vectors),
+        *solves,
+    ]
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_linear_algebra(tmp_path, platform):
+    model = exported(tmp_path, factorizations, "5, 16", native_serialization_platforms=[platform])
+    assert_close(execute(bridge("lower", model), X), jax.jit(factorizations)(X))
+
+
+def test_linear_algebra_on_a_batch_of_any_size(tmp_path):
+    def function(x):
+        squares = x.reshape(-1, 4, 4)
+        u, values, vt = jnp.linalg.svd(x.reshape(-1, 8, 2), full_matrices=False)
+        singular = jnp.linalg.svd(x.reshape(-1, 2, 8), compute_uv=False)
+        return [jnp.linalg.inv(squares), jnp.linalg.qr(squares)[0], values, u @ vt, singular]
+
+    assert_close(execute(bridge("lower", exported(tmp_path, function), *flags({"x": X})), X), function(X))
+
+
+@pytest.mark.parametrize("shape", ["b, 16", "5, 16"])
+def test_constraints_approximate_top_k_and_random_numbers(tmp_path, shape):
+    def function(x):
+        sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:1], "all"), jax.P("all"))
+        x = lax.with_sharding_constraint(x * 2, sharding)
+        noise = lax.rng_uniform(np.float32(2), np.float32(3), (50,))
+        return [*lax.approx_max_k(x, 3), *lax.approx_min_k(x, x.shape[0] - 1, 0), noise.min() >= 2, noise.std() > 0.1]
+
+    assert_close(execute(bridge("lower", exported(tmp_path, function, shape), *flags({"x": X})), X), function(X))
 
 
 def test_a_shape_that_the_export_rules_out(tmp_path):
@@ -98,7 +156,7 @@ def test_a_shape_that_the_export_rules_out(tmp_path):
 
 
 def test_a_call_into_the_runtime_of_jax(tmp_path):
-    model = exported(tmp_path, lambda x: jnp.linalg.cholesky(x @ x.T), "5, 16")
+    model = exported(tmp_path, lambda x: jnp.linalg.eigvals(x @ x.T), "5, 16")
     assert "the custom call 'lapack_" in refusal("lower", model)
 
 

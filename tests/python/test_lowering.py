@@ -4,7 +4,7 @@ import jax.extend
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import ROOT, assert_close, bridge, execute, lowered, traced_module
+from harness import ROOT, assert_close, bridge, compiled, execute, lowered, start, traced_module
 from jax.interpreters import mlir
 from jaxlib import _jax, xla_client
 from jaxlib.mlir import ir
@@ -67,6 +67,29 @@ def test_stateless_bits_are_those_of_tensorflows_compiler(algorithm):
         ]
 
     assert_same_as_compiled(lambda seed: [tf.cast(x, tf.float64) for x in draws(seed)], np.int32([-7, algorithm]))
+
+
+@pytest.mark.parametrize(("algorithm", "words"), [(1, 3), (1, 2), (2, 2), (3, 3)])
+def test_generators_are_spelled_out_with_the_bits_of_xla(algorithm, words):
+    def draws(state):
+        results = []
+        for dtype, shape in (tf.uint32, [3, 5]), (tf.uint32, [3, 2, 3]), (tf.uint64, [3]), (tf.uint8, []):
+            state, bits = gen_xla_ops.xla_rng_bit_generator(algorithm, state, shape, dtype)
+            results += [state, bits]
+        return results
+
+    # The counter is about to carry.
+    state = np.uint64([0x123456789ABCDEF, 2**64 - 3, 7][:words])
+    program = lowered(traced_module(draws, state))
+    assert b"rng_bit_generator" not in program
+    for actual, expected in zip(execute(program, state), tf.function(draws, jit_compile=True)(state), strict=True):
+        np.testing.assert_array_equal(actual, expected.numpy(), strict=True)
+
+
+def test_a_warning_for_many_ops_is_given_once():
+    source = traced_module(lambda: [tf.random.uniform([2], seed=seed) for seed in (1, 2, 3)])
+    warnings = start("lower", "-", input=source).stderr.decode()
+    assert warnings.count("warning:") == 1 and "(3 ops in all)" in warnings
 
 
 def test_a_generator_advances_as_under_tensorflows_compiler():
@@ -162,6 +185,43 @@ def test_xla_primitives():
     assert_same_as_compiled(primitives, floats(4, 5), np.int32([1, 2]))
 
 
+@pytest.mark.parametrize("form", [lowered, compiled])
+def test_the_precision_of_every_product_can_be_chosen(form):
+    def products(x):
+        image, numbers = x[None, :, :, None], xla.xla_data_pb2.DotDimensionNumbers()
+        convolved = tf.nn.conv2d(image, x[:, :, None, None], 1, "SAME")
+        return x @ x, x[None] @ x[None], tf.einsum("ij,kj", x, x), xla.dot_general(x, x, numbers), tf.gradients(
+            convolved**2, x
+        )
+
+    source = traced_module(products, floats(2, 2))
+    assert b"precision" not in form(source)
+    lines = form(source, "--precision", "highest").decode().splitlines()
+    products = [line for line in lines if "dot_general" in line or "convolution" in line]
+    assert len(products) == 7 and all(line.count("precision HIGHEST") == 2 for line in products)
+
+
+def test_products_of_bytes_stay_narrow():
+    x = np.int8([[[127, -128], [100, 3]]])
+    program = lowered(traced_module(lambda x: tf.matmul(x, x, output_type=tf.int32), x))
+    assert b"(tensor<1x2x2xi8>, tensor<1x2x2xi8>) -> tensor<1x2x2xi32>" in program
+    assert_close(execute(program, x), [x.astype(np.int32) @ x])
+
+
+@pytest.mark.parametrize(
+    ("shape", "k", "recall", "whole"),
+    [([2, 5000], 10, 0.95, -1), ([5000], 10, 0.95, -1), ([2, 100], 9, 0.9, -1), ([2, 900], 1, 0.9, -1)]
+    + [([2, 900], 5, 1.0, -1), ([2, 5000], 100, 0.5, 20000), ([2, 300], 3, 0.5, -1)],
+)
+def test_approximate_top_k_keeps_as_many_candidates_as_tensorflow(shape, k, recall, whole):
+    options = {"recall_target": recall, "reduction_input_size_override": whole, "aggregate_to_topk": False}
+    x = tf.TensorSpec(shape, name="x")
+    traced = tf.function(lambda x: ops.ApproxTopK(input=x, k=k, **options)[0], autograph=False).get_concrete_function(x)
+    x = floats(*shape)
+    (values,) = execute(lowered(traced.graph.as_graph_def().SerializeToString()), x)
+    assert_close([values], [-np.sort(-x)[..., : traced.outputs[0].shape[-1]]])
+
+
 def test_gradients_of_nested_loops():
     def gradient(x):
         inner = lambda y: tf.while_loop(lambda z: True, lambda z: [tf.sin(z * x)], [y], maximum_iterations=2)
@@ -235,7 +295,7 @@ def test_all_forms_compute_the_same():
     ("name", "marks"),
     [
         ("host_transfers", ["send-done(", "recv-done(", "is_host_transfer=true", '"retvals_htod_1"', "{manual}"]),
-        ("feeds_and_custom_calls", ["infeed(", "outfeed(", 'custom_call_target="kernel"']),
+        ("feeds_and_custom_calls", ["infeed(", "outfeed(", 'target="kernel"', "operand_layout_constraints={f32[2,3]{1,0}}"]),
         ("manual_sharding", ["sharding={devices=[1,2,2]0,2,1,3 last_tile_dims={manual}}"]),
         (
             "variables",

@@ -24,6 +24,10 @@ pub const NUM_CORES_PER_REPLICA: &str = "num_cores_per_replica";
 pub const USE_SPMD: &str = "use_spmd_for_xla_partitioning";
 /// A serialized `OpSharding` on an op.
 pub const XLA_SHARDING: &str = "_XlaSharding";
+/// The same sharding as [`XLA_SHARDING`], which may use an iota order. It takes precedence.
+pub const XLA_SHARDING_V2: &str = "_XlaShardingV2";
+/// A serialized `FrontendAttributes` on an op.
+pub const XLA_FRONTEND_ATTRIBUTES: &str = "_XlaFrontendAttributes";
 /// A sharding on a function's argument or result.
 pub const ARG_SHARDING: &str = "mhlo.sharding";
 /// On an argument: the index of the result that may reuse its buffer.

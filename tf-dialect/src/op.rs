@@ -130,6 +130,11 @@ pub trait TfOp: Copy {
         self.as_op().str_attr(names::DEVICE).filter(|device| !device.is_empty())
     }
 
+    /// The logical core that the op is placed on, as in `/device:TPU_REPLICATED_CORE:1`.
+    fn logical_core(self) -> Option<i64> {
+        self.device()?.split_once("TPU_REPLICATED_CORE:")?.1.parse().ok()
+    }
+
     /// An attribute, or else its default.
     fn attr_or_default(self, name: &str) -> Option<Attr> {
         self.as_op().attr(name).or_else(|| self.kind().default_attr(name))

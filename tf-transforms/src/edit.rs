@@ -8,6 +8,16 @@ pub fn placement_attrs(op: Op) -> Few<(Name, Attr)> {
     op.attrs().into_iter().filter(|(name, _)| *name == names::DEVICE || name.as_str().starts_with('_')).collect()
 }
 
+/// Whether the op tells XLA how to shard its results.
+pub fn has_sharding(op: Op) -> bool {
+    op.has_attr(names::XLA_SHARDING) || op.has_attr(names::XLA_SHARDING_V2)
+}
+
+/// Whether the op tells XLA how or where to run it.
+pub fn is_annotated(op: Op) -> bool {
+    has_sharding(op) || op.has_attr(names::XLA_FRONTEND_ATTRIBUTES) || op.logical_core().is_some()
+}
+
 /// Those of the named attributes that `op` has.
 pub fn attrs_named(op: Op, names: &[&str]) -> Few<(Name, Attr)> {
     op.attrs().into_iter().filter(|(name, _)| names.contains(&name.as_str())).collect()

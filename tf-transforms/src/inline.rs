@@ -7,6 +7,7 @@ use ir::{Options, par_map};
 use tf_dialect::prelude::*;
 
 use crate::calls::{CallGraph, callee};
+use crate::edit::{attrs_named, has_sharding};
 use crate::effects::can_duplicate;
 use crate::{canonicalize, symbol_dce};
 
@@ -124,8 +125,19 @@ pub fn inline_call(call: Op, callee: Func, body: Body) {
     if matches!(call.kind(), Kind::PartitionedCall | Kind::StatefulPartitionedCall) {
         place_like(call, &ops);
     }
-    let results = returned.into_iter().zip(call.result_types()).map(|(value, ty)| builder.cast(value, ty));
-    call.replace_with(Vec::from_iter(results));
+    if let Some(attributes) = call.attr(names::XLA_FRONTEND_ATTRIBUTES) {
+        for op in ops.iter().filter(|op| op.is_tf() && !op.has_attr(names::XLA_FRONTEND_ATTRIBUTES)) {
+            op.set_attr(names::XLA_FRONTEND_ATTRIBUTES, attributes);
+        }
+    }
+    let mut results: Vec<Value> =
+        returned.into_iter().zip(call.result_types()).map(|(value, ty)| builder.cast(value, ty)).collect();
+    if has_sharding(call) && !results.is_empty() {
+        let sharding = attrs_named(call, &[names::XLA_SHARDING, names::XLA_SHARDING_V2]);
+        let holder = builder.op(Kind::IdentityN).operands(results).results(call.result_types()).attrs(sharding);
+        results = holder.build().results().collect();
+    }
+    call.replace_with(results);
 }
 
 /// Fills in what the devices of the inlined ops leave open from the device of their call.

@@ -1,5 +1,6 @@
 //! The builder: storage and constants. The sibling modules add the instructions, each with its type rule.
 
+mod annotations;
 mod communication;
 mod contraction;
 mod elementwise;
@@ -8,15 +9,14 @@ mod movement;
 mod reduction;
 mod regions;
 
+pub use annotations::Mark;
 pub use elementwise::Operand;
 pub use regions::Region;
 
 use crate::error::ensure;
 use crate::evaluate::{Evaluator, Known};
 use crate::program::{Body, Graph, Instruction, MAIN, RegionId};
-use crate::{
-    Annotation, Element, Error, Id, Interface, Literal, NotConstant, Op, Origin, Program, Result, Scalar, Shape,
-};
+use crate::{Element, Error, Id, Interface, Literal, NotConstant, Op, Origin, Program, Result, Scalar, Shape};
 use bytes::Bytes;
 use elsa::FrozenVec;
 use itertools::Itertools;
@@ -67,12 +67,24 @@ impl Builder {
             shapes: FrozenVec::new(),
             shape_ids: RefCell::default(),
             constants: RefCell::default(),
-            known: RefCell::default(),
+            known: Known::with_budget(usize::MAX).into(),
             region: MAIN.into(),
             origin: Cell::default(),
             channels: 0.into(),
             error: None.into(),
         }
+    }
+
+    /// Limits the work of all calls of [`Value::evaluate`] together, in elements computed. Once it is spent, each
+    /// call may still do [`FREE_WORK`](crate::FREE_WORK).
+    pub fn with_budget(self, work: usize) -> Self {
+        self.known.borrow_mut().budget = work;
+        self
+    }
+
+    /// The work that evaluation has done so far.
+    pub fn work_done(&self) -> usize {
+        self.known.borrow().work_done
     }
 
     /// Ends the program, keeping only what the results and the side effects need.
@@ -330,12 +342,6 @@ impl<'b> Value<'b> {
     pub fn evaluate(self, max_elements: usize) -> std::result::Result<Literal, NotConstant> {
         let (graph, mut known) = (self.b.graph.borrow(), self.b.known.borrow_mut());
         Evaluator::new(&graph, &self.b.shapes, &mut known, max_elements).value(self.id)
-    }
-
-    /// Annotates the instruction that makes this value.
-    pub fn annotate(self, annotation: Annotation) -> Self {
-        self.b.graph.borrow_mut().annotations.insert(self.id, annotation);
-        self
     }
 
     /// The stored bytes, if this is literally a constant.

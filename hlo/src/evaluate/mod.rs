@@ -17,6 +17,8 @@ use std::rc::Rc;
 const WORK_PER_ELEMENT: usize = 64;
 /// What starting an instruction costs, in elements.
 const WORK_PER_INSTRUCTION: usize = 64;
+/// The work that a request may do even when the builder's budget is spent. It is plenty for shapes and axes.
+pub const FREE_WORK: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
@@ -41,6 +43,14 @@ pub(crate) struct Known {
     values: FxHashMap<Id, Literal>,
     loop_slices: FxHashMap<Id, Rc<loops::Slice>>,
     blocked: FxHashMap<Id, Blocked>,
+    pub budget: usize,
+    pub work_done: usize,
+}
+
+impl Known {
+    pub fn with_budget(budget: usize) -> Self {
+        Self { budget, ..Self::default() }
+    }
 }
 
 struct Blocked {
@@ -68,14 +78,9 @@ const MAX_CHAIN: usize = 256;
 
 impl<'a> Evaluator<'a> {
     pub fn new(graph: &'a Graph, shapes: &'a FrozenVec<Box<Shape>>, known: &'a mut Known, max_elements: usize) -> Self {
-        Self {
-            graph,
-            shapes,
-            known,
-            frames: vec![],
-            max_elements,
-            work_left: max_elements.saturating_mul(WORK_PER_ELEMENT),
-        }
+        let affordable = known.budget.saturating_sub(known.work_done).max(FREE_WORK);
+        let work_left = max_elements.saturating_mul(WORK_PER_ELEMENT).min(affordable);
+        Self { graph, shapes, known, frames: vec![], max_elements, work_left }
     }
 
     pub fn value(&mut self, id: Id) -> Result<Literal, NotConstant> {
@@ -102,8 +107,9 @@ impl<'a> Evaluator<'a> {
     }
 
     fn spend(&mut self, elements: usize) -> Evaluated<()> {
-        self.work_left =
-            self.work_left.checked_sub(elements.saturating_add(WORK_PER_INSTRUCTION)).ok_or(Obstacle::TooLarge)?;
+        let work = elements.saturating_add(WORK_PER_INSTRUCTION);
+        self.work_left = self.work_left.checked_sub(work).ok_or(Obstacle::TooLarge)?;
+        self.known.work_done += work;
         Ok(())
     }
 

@@ -71,11 +71,18 @@ impl Printer<'_> {
         if !annotation.frontend_attributes.is_empty() {
             self.key("mhlo.frontend_attributes").put("{");
             self.list(&annotation.frontend_attributes, |p, (name, value)| {
-                p.put(name).put(" = ").string(value.as_bytes())
+                p.attribute_name(name).put(" = ").string(value.as_bytes())
             })
             .put("}");
         }
-        if let Some(sharding) = &annotation.sharding {
+        let Some(sharding) = &annotation.sharding else { return };
+        let instruction = &self.program.graph[id];
+        // XLA reads one sharding for each result, except on a transfer.
+        let is_per_result = instruction.results > 1 && !matches!(instruction.op, Op::Recv(_));
+        if is_per_result && sharding.proto.tuple_shardings.is_empty() {
+            let each = vec![sharding.text.as_str(); instruction.results as usize];
+            self.key("mhlo.sharding").string(format!("{{{}}}", each.join(", ")).as_bytes());
+        } else {
             self.key("mhlo.sharding").string(sharding.text.as_bytes());
         }
     }
@@ -202,10 +209,32 @@ impl Printer<'_> {
                 if call.returns_status {
                     self.key("api_version").put("3 : i32");
                 }
+                if call.is_row_major {
+                    self.row_major_layouts("operand_layouts", program.graph[id].operands.iter().copied());
+                    self.row_major_layouts("result_layouts", program.graph.results(id));
+                }
                 if call.has_side_effect { self.flag("has_side_effect", true) } else { self }
             }
             _ => self,
         }
+    }
+
+    fn attribute_name(&mut self, name: &str) -> &mut Self {
+        let is_identifier = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+            && name.chars().all(|each| each.is_ascii_alphanumeric() || each == '_');
+        if is_identifier { self.put(name) } else { self.string(name.as_bytes()) }
+    }
+
+    fn row_major_layouts(&mut self, name: &str, values: impl Iterator<Item = Id>) -> &mut Self {
+        self.key(name).put("[").list(values, |p, id| {
+            let rank = p.program.shape(id).rank();
+            p.put("dense<");
+            if rank > 0 {
+                p.put("[").list((0..rank).rev(), Self::int).put("]");
+            }
+            p.put("> : tensor<").int(rank).put("xindex>")
+        });
+        self.put("]")
     }
 
     fn flag(&mut self, name: &str, value: bool) -> &mut Self {

@@ -24,7 +24,11 @@ impl Program {
                 kind: xla::Kind::MayAlias.into(),
             })
         };
-        let entries = (0..).zip(&self.interface.parameters).filter_map(alias).collect_vec();
+        let mut entries = (0..).zip(&self.interface.parameters).filter_map(alias).collect_vec();
+        // jaxlib unwraps a tuple of one result, and then rejects an alias into it. An alias is only an offer.
+        if self.result_shapes().len() == 1 {
+            entries.clear();
+        }
         HloModuleProto {
             name: self.interface.name.clone().unwrap_or_else(|| "main".into()),
             entry_computation_name: entry.name.clone(),
@@ -262,6 +266,7 @@ impl Exporter<'_> {
                 let parts = [0, 1].map(|index| self.element(scope, infeed, index));
                 self.unpack(scope, parts[0], values);
                 scope.values.extend(results.last().map(|token| (token, parts[1])));
+                self.name_origin(&mut scope.instructions[infeed..=infeed], id);
                 return self.annotate(&mut scope.instructions[infeed..=infeed], id);
             }
             Op::Outfeed => {
@@ -285,24 +290,37 @@ impl Exporter<'_> {
                 );
                 scope.instructions[holder].called_computation_ids = called;
                 hlo_fields::fill(&mut scope.instructions[holder], op, shape);
+                if matches!(op, Op::CustomCall(call) if call.is_row_major) {
+                    let shapes = operands.iter().map(|&operand| scope.shape(operand)).collect();
+                    let call = &mut scope.instructions[holder];
+                    (call.constrain_layout, call.operand_shapes_with_layout) = (true, shapes);
+                }
                 (holder, is_tuple)
             }
         };
-        self.annotate(&mut scope.instructions[first_new..], id);
+        self.name_origin(&mut scope.instructions[first_new..], id);
+        // What only prepares the operands may have another rank than the one that a sharding is for.
+        let first_annotated = if matches!(op, Op::Send(_) | Op::Recv(_)) { first_new } else { holder };
+        self.annotate(&mut scope.instructions[first_annotated..], id);
         if is_tuple { self.unpack(scope, holder, results) } else { _ = scope.values.insert(id, holder) }
     }
 
-    fn annotate(&self, instructions: &mut [HloInstructionProto], id: Id) {
+    fn name_origin(&self, instructions: &mut [HloInstructionProto], id: Id) {
         let (kind, name) = self.program.graph.origin(id);
+        if kind.is_empty() {
+            return;
+        }
         for instruction in instructions {
-            if !kind.is_empty() {
-                instruction.metadata =
-                    Some(xla::OpMetadata { op_type: kind.into(), op_name: name.into(), ..Default::default() });
-            }
-            let Some(annotation) = self.program.graph.annotations.get(&id) else { continue };
+            instruction.metadata =
+                Some(xla::OpMetadata { op_type: kind.into(), op_name: name.into(), ..Default::default() });
+        }
+    }
+
+    fn annotate(&self, instructions: &mut [HloInstructionProto], id: Id) {
+        let Some(annotation) = self.program.graph.annotations.get(&id) else { return };
+        for instruction in instructions {
             instruction.sharding = annotation.sharding.as_ref().map(|sharding| sharding.proto.clone());
-            let map =
-                annotation.frontend_attributes.iter().map(|(key, value)| (key.to_string(), value.clone())).collect();
+            let map = annotation.frontend_attributes.clone().into_iter().collect();
             instruction.frontend_attributes = Some(xla::FrontendAttributes { map });
         }
     }

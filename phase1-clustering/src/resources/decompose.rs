@@ -63,7 +63,9 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
     let handle = op.operand(0);
     let read = |dtype: DType| b.simple(Kind::ReadVariableOp, [handle], variable_type(handle, dtype));
     // A look-up stays on the host, so that the table need not be sent. An update goes where its variable is lifted.
-    let mark = || attrs_named(op, &[names::OUTSIDE_COMPILATION]);
+    let kept =
+        [names::OUTSIDE_COMPILATION, names::XLA_SHARDING, names::XLA_SHARDING_V2, names::XLA_FRONTEND_ATTRIBUTES];
+    let mark = || attrs_named(op, &kept);
     let results = match (kind, scatter_of(kind)) {
         (Kind::AssignAddVariableOp | Kind::AssignSubVariableOp, _) if dtype == DType::Invalid => {
             bail!(op, "needs numbers as its 'value', not a {}", op.operand(1).ty(); "read the variable first")

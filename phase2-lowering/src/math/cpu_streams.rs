@@ -2,6 +2,7 @@
 //! its compiler does, but turn them into floats differently.
 
 use super::distributions::box_muller;
+use super::generators::philox_block;
 use hlo::{Binary, Element, Value, Window};
 
 /// A key, and a counter whose low word is zero.
@@ -12,18 +13,10 @@ pub struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    /// Philox-4x32-10 at any positions, which XLA's generator cannot seek to. Adds a last axis of four 32-bit words,
-    /// held in 64 bits.
+    /// The blocks at any positions. Adds a last axis of four 32-bit words, held in 64 bits.
     fn blocks(self, positions: Value<'a>) -> Value<'a> {
-        const LOW: i64 = 0xffff_ffff;
-        let words = |x: Value<'a>| [x & LOW, x >> 32].map(|word| word.broadcast_to(positions.dims()));
-        let ([a, b], [c, d], [k0, k1]) = (words(positions), words(self.high_counter), [self.key & LOW, self.key >> 32]);
-        let block = (0..10i64).fold([a, b, c, d], |[a, b, c, d], round| {
-            let (first, second) = (a * 0xd251_1f53, c * 0xcd9e_8d57);
-            let (k0, k1) = ((k0 + round * 0x9e37_79b9) & LOW, (k1 + round * 0xbb67_ae85) & LOW);
-            [(second >> 32) ^ b ^ k0, second & LOW, (first >> 32) ^ d ^ k1, first & LOW]
-        });
-        positions.builder().stack(&block, positions.rank())
+        let block = philox_block(self.key, positions, self.high_counter);
+        positions.builder().stack(&block, positions.rank()).convert(Element::U64)
     }
 
     /// Uniform samples from the low bits of each word, or for `f64` of each pair: four or two per position.

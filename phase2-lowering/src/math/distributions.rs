@@ -41,16 +41,42 @@ pub fn box_muller(pairs: Value, axis: usize) -> Value {
     pairs.builder().stack(&[angle.sin() * radius, angle.cos() * radius], axis)
 }
 
-/// Standard normal samples from pairs of `uniform` ones, which lie along the first even axis, or else the longest.
+/// How XLA divides a tensor into pairs: as neighbours along the first even axis, or else along the longest.
+pub struct Pairing<'d> {
+    whole: &'d [i64],
+    /// With the divided axis as a count of pairs and then a 2.
+    dims: Vec<i64>,
+    /// The axis of `dims` that runs within a pair.
+    pub axis: usize,
+}
+
+impl<'d> Pairing<'d> {
+    pub fn of(whole: &'d [i64]) -> Self {
+        let mut dims = if whole.is_empty() { vec![1] } else { whole.to_vec() };
+        let longest = || dims.iter().position(|dim| Some(dim) == dims.iter().max());
+        let divided = dims.iter().position(|dim| dim % 2 == 0).or_else(longest).unwrap_or(0);
+        dims[divided] = (dims[divided] + 1) / 2;
+        dims.insert(divided + 1, 2);
+        Self { whole, dims, axis: divided + 1 }
+    }
+
+    /// The shape of the first, or the second, elements of all pairs.
+    pub fn dims_of_half(&self) -> Vec<i64> {
+        [&self.dims[..self.axis], &self.dims[self.axis + 1..]].concat()
+    }
+
+    /// The whole tensor, from its pairs.
+    pub fn unpaired<'a>(&self, pairs: Value<'a>) -> Value<'a> {
+        let mut padded = self.dims_of_half();
+        padded[self.axis - 1] *= 2;
+        pairs.reshape(&padded).crop(if self.whole.is_empty() { &[1] } else { self.whole }).reshape(self.whole)
+    }
+}
+
+/// Standard normal samples from pairs of `uniform` ones.
 pub fn normal<'a>(dims: &[i64], uniform: impl FnOnce(&[i64]) -> Value<'a>) -> Value<'a> {
-    let vector = if dims.is_empty() { &[1] } else { dims };
-    let longest = || vector.iter().position(|dim| Some(dim) == vector.iter().max());
-    let axis = vector.iter().position(|dim| dim % 2 == 0).or_else(longest).unwrap_or(0);
-    let mut paired = vector.to_vec();
-    paired.splice(axis..=axis, [(vector[axis] + 1) / 2, 2]);
-    let samples = box_muller(uniform(&paired), axis + 1);
-    paired.splice(axis..axis + 2, [2 * paired[axis]]);
-    samples.reshape(&paired).crop(vector).reshape(dims)
+    let pairing = Pairing::of(dims);
+    pairing.unpaired(box_muller(uniform(&pairing.dims), pairing.axis))
 }
 
 /// Standard normal samples between two bounds, by inverting the distribution function.

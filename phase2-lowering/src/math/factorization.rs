@@ -46,26 +46,44 @@ pub fn phase(x: Value) -> Value {
     x.sign().unless(x.eq(0), 1)
 }
 
-/// Makes the leading square of `a` upper triangular by row operations with partial pivoting. Also gives the sign of
-/// the row permutation.
-pub fn eliminate(a: Value) -> [Value; 2] {
+/// Gaussian elimination with partial pivoting. Gives U with the multipliers of L below its diagonal, and for each step
+/// the row that was swapped in.
+pub fn lu(a: Value) -> [Value; 2] {
     let (b, (rows, columns)) = (a.builder(), matrix_axes(a));
-    b.for_loop(a.dim(rows) - 1, [a, b.full(a.element(), batch_dims(a), 1)], |j, [a, sign]| {
+    let steps = a.dim(rows).min(a.dim(columns));
+    b.for_loop(steps, [a, b.zeros(Element::S32, &[batch_dims(a), &[steps]].concat())], |j, [a, pivots]| {
         let column = a.dynamic_slice_axis(columns, j, 1);
-        let pivot = first_extreme(column.indices(rows).ge(j).select(column.abs(), -1.0), rows, Binary::Max);
-        let (pivot_row, old_row) = (a.take(pivot, rows, rows), a.dynamic_slice_axis(rows, j, 1));
-        let swapped =
-            a.unless(a.indices(rows).eq(pivot.expand(&[columns])), old_row).dynamic_update_axis(rows, j, pivot_row);
-        let (column, leading) =
-            (swapped.dynamic_slice_axis(columns, j, 1), pivot_row.dynamic_slice_axis(columns, j, 1));
-        let reduced = swapped - (column / leading).unless(leading.eq(0), 0) * pivot_row;
-        [a.indices(rows).gt(j).select(reduced, swapped), sign.unless(pivot.squeeze(&[rows]).ne(j), -sign)]
+        let pivot = first_extreme(column.indices(rows).ge(j).select(column.abs(), -1.0), rows, Binary::Max).max(j);
+        let swapped = with_rows_swapped(a, j, pivot);
+        let (column, pivot_row) = (swapped.dynamic_slice_axis(columns, j, 1), swapped.dynamic_slice_axis(rows, j, 1));
+        let leading = pivot_row.dynamic_slice_axis(columns, j, 1);
+        let multipliers = (column / leading).unless(leading.eq(0), 0);
+        let reduced = (swapped - multipliers * pivot_row).unless(a.indices(columns).eq(j), multipliers);
+        let changes = a.indices(rows).gt(j) & a.indices(columns).ge(j);
+        [changes.select(reduced, swapped), pivots.dynamic_update_axis(rows, j, pivot)]
     })
+}
+
+/// Swaps row `j` of each matrix with the row that `others` names for it, in a last axis of size one.
+fn with_rows_swapped<'a>(a: Value<'a>, j: Value<'a>, others: Value<'a>) -> Value<'a> {
+    let (rows, columns) = matrix_axes(a);
+    let (other_row, own_row) = (a.take(others, rows, rows), a.dynamic_slice_axis(rows, j, 1));
+    a.unless(a.indices(rows).eq(others.expand(&[columns])), own_row).dynamic_update_axis(rows, j, other_row)
+}
+
+/// The order that the swaps of [`lu`] leave `size` rows in.
+pub fn permutation(pivots: Value, size: i64) -> Value {
+    let (b, last) = (pivots.builder(), pivots.rank().saturating_sub(1));
+    let start = b.iota(Element::S32, &pivots.dims_with(last, size), last).expand(&[last + 1]);
+    let [order] = b.for_loop(pivots.dim(last), [start], |j, [order]| {
+        [with_rows_swapped(order, j, pivots.dynamic_slice_axis(last, j, 1))]
+    });
+    order.squeeze(&[last + 1])
 }
 
 pub fn solve<'a>(a: Value<'a>, rhs: Value<'a>) -> Value<'a> {
     let (columns, n) = (matrix_axes(a).1, a.dim(matrix_axes(a).1));
-    let [reduced, _] = eliminate(a.builder().concatenate(&[a, rhs], columns));
+    let [reduced, _] = lu(a.builder().concatenate(&[a, rhs], columns));
     let upper = TriangularSolve { lower: false, unit_diagonal: false, adjoint: false };
     reduced.slice_axis(columns, 0..n).triangular_solve(reduced.slice_axis(columns, n..reduced.dim(columns)), upper)
 }
@@ -77,10 +95,18 @@ fn reflect<'a>(x: Value<'a>, v: Value<'a>, tau: Value<'a>) -> Value<'a> {
 
 /// `[Q, R]` by Householder reflections, with LAPACK's signs. Unless `full`, Q has no more columns than `a`.
 pub fn qr(a: Value, full: bool) -> [Value; 2] {
+    let (rows, columns) = matrix_axes(a);
+    let width = if full { a.dim(rows) } else { a.dim(rows).min(a.dim(columns)) };
+    let [packed, taus] = householder(a);
+    let r = diagonal_offsets(packed).ge(0).select(packed, 0);
+    [product_of_reflections(packed, taus, width), r.slice_axis(rows, 0..width)]
+}
+
+/// R with the vector of each reflection below its diagonal, and the factor of each reflection.
+pub fn householder(a: Value) -> [Value; 2] {
     let (b, element, (rows, columns)) = (a.builder(), a.element(), matrix_axes(a));
-    let (m, steps) = (a.dim(rows), a.dim(rows).min(a.dim(columns)));
-    let storage = [m, 1].map(|height| b.zeros(element, &matrices_like(a, height, steps).dims));
-    let [r, reflectors, taus] = b.for_loop(steps, [a, storage[0], storage[1]], |j, [a, reflectors, taus]| {
+    let steps = a.dim(rows).min(a.dim(columns));
+    let [packed, taus] = b.for_loop(steps, [a, b.zeros(element, &matrices_like(a, 1, steps).dims)], |j, [a, taus]| {
         let x = a.dynamic_slice_axis(columns, j, 1);
         let (row, head) = (x.indices(rows), x.dynamic_slice_axis(rows, j, 1));
         // Scaling keeps the squares from overflowing or vanishing.
@@ -91,18 +117,24 @@ pub fn qr(a: Value, full: bool) -> [Value; 2] {
         let is_reduced = tail.eq(0) & head.imag().eq(0);
         let tau = ((beta - head) / beta).unless(is_reduced, 0);
         let v = (row.gt(j) & !is_reduced).select(x / (head - beta), row.eq(j).convert(element));
-        [
-            reflect(a, v, tau.conj()),
-            reflectors.dynamic_update_axis(columns, j, v),
-            taus.dynamic_update_axis(columns, j, tau),
-        ]
+        let reflected = a.indices(columns).ge(j).select(reflect(a, v, tau.conj()), a);
+        let is_below_head = a.indices(columns).eq(j) & a.indices(rows).gt(j);
+        [is_below_head.select(v, reflected), taus.dynamic_update_axis(columns, j, tau)]
     });
-    let width = if full { m } else { steps };
-    let [q] = b.for_loop(steps, [identity(b, &matrices_like(a, m, width))], |i, [q]| {
-        let [v, tau] = [reflectors, taus].map(|stored| stored.dynamic_slice_axis(columns, steps - 1 - i, 1));
+    [packed, taus.squeeze(&[rows])]
+}
+
+/// The first `width` columns of the product of the reflections that [`householder`] gives.
+pub fn product_of_reflections<'a>(packed: Value<'a>, taus: Value<'a>, width: i64) -> Value<'a> {
+    let (b, (rows, columns)) = (packed.builder(), matrix_axes(packed));
+    let offsets = diagonal_offsets(packed);
+    let (vectors, taus) = (offsets.lt(0).select(packed, offsets.eq(0).convert(packed.element())), taus.expand(&[rows]));
+    let steps = taus.dim(columns);
+    let [q] = b.for_loop(steps, [identity(b, &matrices_like(packed, packed.dim(rows), width))], |i, [q]| {
+        let [v, tau] = [vectors, taus].map(|stored| stored.dynamic_slice_axis(columns, steps - 1 - i, 1));
         [reflect(q, v, tau)]
     });
-    [q, diagonal_offsets(r).ge(0).select(r, 0).slice_axis(rows, 0..width)]
+    q
 }
 
 /// Solves a tridiagonal system, given as columns whose row `i` holds that row's three entries.

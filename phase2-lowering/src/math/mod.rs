@@ -6,6 +6,7 @@ pub mod distributions;
 pub mod error_function;
 pub mod factorization;
 pub mod gamma;
+pub mod generators;
 pub mod incomplete;
 pub mod jacobi;
 mod polynomial;

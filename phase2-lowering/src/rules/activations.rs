@@ -4,15 +4,15 @@ use super::prelude::*;
 
 family! { "neural networks":
     Elu => Unary(|x| x.gt(0).select(x, x.expm1())),
-    EluGrad => Binary(|dy, y| y.gt(0).select(dy, dy * (y + 1))),
+    EluGrad => Binary(|dy, y| dy.unless(y.lt(0), dy * (y + 1))),
     LeakyRelu => One(|op| Ok(leaky(op.input(0)?, op.input(0)?, op.float_attr("alpha")?))),
     LeakyReluGrad => One(|op| Ok(leaky(op.input(0)?, op.input(1)?, op.float_attr("alpha")?))),
     Relu => Unary(|x| x.max(0)),
-    ReluGrad => Binary(|dy, x| x.gt(0).select(dy, 0)),
+    ReluGrad => Binary(|dy, x| masked(dy, x.gt(0))),
     Relu6 => Unary(|x| x.clamp(0, 6)),
-    Relu6Grad => Binary(|dy, x| (x.gt(0) & x.lt(6)).select(dy, 0)),
+    Relu6Grad => Binary(|dy, x| masked(dy, x.gt(0) & x.lt(6))),
     Selu => Unary(|x| x.gt(0).select(x * SELU_SCALE, x.expm1() * SELU_FLOOR)),
-    SeluGrad => Binary(|dy, y| y.gt(0).select(dy * SELU_SCALE, dy * (y + SELU_FLOOR))),
+    SeluGrad => Binary(|dy, y| y.ge(0).select(dy * SELU_SCALE, dy * (y + SELU_FLOOR))),
     Sigmoid => Unary(|x| x.precisely(Value::logistic)),
     SigmoidGrad => Binary(|y, dy| dy * y * (1 - y)),
     Softplus => Unary(|x| x.precisely(|x| x.max(0) + (-x.abs()).exp().log1p())),
@@ -32,6 +32,12 @@ family! { "neural networks":
 const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 /// The scale times alpha: how far below zero the function reaches.
 const SELU_FLOOR: f64 = 1.758_099_340_847_376_8;
+
+/// A gradient times a mask of zeros and ones, so that one that is not finite gives NaN where it is masked. XLA would
+/// turn a plain product with the mask into a selection.
+pub fn masked<'a>(gradient: Value<'a>, is_kept: Value<'a>) -> Value<'a> {
+    is_kept.select(gradient, gradient * 0)
+}
 
 pub fn leaky<'a>(value: Value<'a>, feature: Value<'a>, alpha: f64) -> Value<'a> {
     feature.gt(0).select(value, value * alpha)

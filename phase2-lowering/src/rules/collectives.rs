@@ -18,7 +18,21 @@ family! { "collectives":
 /// From an operand with one row of replicas per group.
 fn groups(op: Node, index: usize) -> Result<Groups> {
     let (_, [_, size]) = op.with_dims(index)?;
-    Ok(Groups { replicas: op.ints(index)?.chunks(size.max(1) as usize).map(<[i64]>::to_vec).collect(), channel: None })
+    let members = op.ints(index)?;
+    if !members.is_empty() {
+        require_all_replicas(op, members.len())?;
+    }
+    Ok(Groups { replicas: members.chunks(size.max(1) as usize).map(<[i64]>::to_vec).collect(), channel: None })
+}
+
+fn require_all_replicas(op: Node, members: usize) -> Result<()> {
+    let replicas = op.walk.options.replicas().unwrap_or(members);
+    require!(
+        members == replicas,
+        "has {members} replicas in its groups, but the program has {replicas}";
+        "put each replica in exactly one group"
+    );
+    Ok(())
 }
 
 /// Reduces with the op of a name; a mean is a sum that is then divided.
@@ -61,38 +75,43 @@ fn all_to_all(op: Node) -> Result<Value> {
 
 fn permute(op: Node) -> Result<Value> {
     let (_, [count, _]) = op.with_dims(1)?;
-    Ok(op.input(0)?.collective_permute(&op.pairs(1, count as usize)?.into_iter().map(<[i64; 2]>::from).collect_vec()))
+    let pairs = op.pairs(1, count as usize)?.into_iter().map(<[i64; 2]>::from).collect_vec();
+    if let (Some(&last), Some(replicas)) = (pairs.iter().flatten().max(), op.walk.options.replicas()) {
+        require!(last < replicas as i64, "names replica {last}, but the program has {replicas}"; "count replicas from 0");
+    }
+    Ok(op.input(0)?.collective_permute(&pairs))
 }
 
 /// The key serves only TensorFlow's runtime; XLA takes the groups themselves, in [`keyed_groups`].
 fn assign_group(op: Node) -> Result<Vec<Value>> {
     let (assignment, [_, size]) = op.with_dims(0)?;
     let own_row = assignment.eq(op.scalar(1)?).select(assignment.indices(0), 0).reduce_max(&[0, 1]);
-    Ok(vec![op.b.scalar(S32, size), op.scalar(2)? + own_row])
+    let (key, groups) = (op.scalar(2)? + own_row, groups(op, 0)?);
+    op.walk.assigned_groups.borrow_mut().insert(key.id(), groups);
+    Ok(vec![op.b.scalar(S32, size), key])
 }
 
-/// The groups of the `CollectiveAssignGroupV2` that made the op's key, or else one group of the op's size.
+/// The groups of the `CollectiveAssignGroupV2` that made the op's key, within each core. Any other key stands for one
+/// group of the op's size, which also spans the cores.
 fn keyed_groups(op: Node) -> Result<Groups> {
-    use tf_dialect::TfValue;
-    op.item(2)?;
-    let assigned = op.op.operand(2).def_of(Kind::CollectiveAssignGroupV2);
-    let groups = match assigned {
-        Some(assign) => groups(Node { op: assign, ..op }, 0)?,
-        None => {
-            let size = op.count(1)?;
-            require!((1..=tf_dialect::limits::REPLICAS as i64).contains(&size), "has a group of {size} replicas");
-            Groups { replicas: vec![(0..size).collect()], channel: None }
-        }
-    };
-    Ok(Groups { channel: assigned.map(|_| op.b.new_channel()), ..groups })
+    if let Some(groups) = op.walk.assigned_groups.borrow().get(&op.input(2)?.id()) {
+        return Ok(groups.clone());
+    }
+    // A key that is known only at run time could stand for any groups.
+    op.constant(2)?;
+    let size = op.count(1)?;
+    require!((1..=tf_dialect::limits::REPLICAS as i64).contains(&size), "has a group of {size} replicas");
+    require_all_replicas(op, size as usize)?;
+    Ok(Groups { replicas: vec![(0..size).collect()], channel: Some(op.b.new_channel()) })
 }
 
 fn collective_reduce(op: Node) -> Result<Value> {
-    let x = op.input(0)?;
-    let total = reduced(op.str_attr("merge_op")?, keyed_groups(op)?, |merge, groups| x.all_reduce(merge, groups))?;
+    let (x, groups) = (op.input(0)?, keyed_groups(op)?);
+    let size = groups.replicas.first().map_or(1, Vec::len) as i64;
+    let total = reduced(op.str_attr("merge_op")?, groups, |merge, groups| x.all_reduce(merge, groups))?;
     match op.str_attr("final_op")? {
         "Id" => Ok(total),
-        "Div" => Ok(total / op.int(1)?),
+        "Div" => Ok(total / size),
         other => refuse!("has the unknown final op '{other}'"),
     }
 }

@@ -37,6 +37,7 @@ struct Geometry {
     window: Vec<Window>,
     groups: i64,
     output: Vec<i64>,
+    precision: [Precision; 2],
 }
 
 impl Geometry {
@@ -82,7 +83,7 @@ impl Geometry {
             window.push(Window { size, stride, low: slide.low, high: slide.high, base_dilation: 1, dilation });
             output[axis] = slide.count;
         }
-        Ok(Self { axes, filter, window, groups, output })
+        Ok(Self { axes, filter, window, groups, output, precision: op.precision() })
     }
 
     /// The filter's axes, given which of its last two is contracted.
@@ -92,7 +93,7 @@ impl Geometry {
     }
 
     fn convolution(&self, kernel: ConvAxes, window: Vec<Window>) -> Convolution {
-        let (input, output, precision) = (self.axes.clone(), self.axes.clone(), [Precision::Default; 2]);
+        let (input, output, precision) = (self.axes.clone(), self.axes.clone(), self.precision);
         Convolution { input, kernel, output, window, feature_groups: self.groups, batch_groups: 1, precision }
     }
 
@@ -188,7 +189,7 @@ fn filter_gradient<'a>(op: Node<'a>, dims: &[i64]) -> Result<Value<'a>> {
 
 /// Applies the `fused_ops` of a fused convolution or product, whose arguments are the operands from the third on.
 pub fn fused_tail<'a>(op: Node<'a>, mut x: Value<'a>, feature_axis: usize) -> Result<Value<'a>> {
-    require!(op.op.str_attr("filter_format").is_none_or(|format| format == "HWIO"), "needs a filter in HWIO format");
+    require!(op.op.str_attr("filter_format").is_none_or(|format| format == "HWIO"), "needs a filter in HWIO format"; "give the graph as it was before Grappler fused its ops");
     let (mut arguments, dims) = (2.., x.dims());
     let mut next = |is_per_feature: bool| {
         let argument = op.input(arguments.next().unwrap_or_default())?;

@@ -63,9 +63,10 @@ family! { "elementwise":
     Xlog1py => Binary(|x, y| (x * y.log1p()).unless(x.eq(0), 0)),
     Xlogy => Binary(|x, y| (x * y.log()).unless(x.eq(0), 0)),
 
-    InvGrad | ReciprocalGrad => Binary(|y, dy| -dy * y.conj().square()),
-    RsqrtGrad => Binary(|y, dy| y.conj().square() * y.conj() * (dy * -0.5)),
-    SqrtGrad => Binary(|y, dy| dy * 0.5 / y.conj()),
+    // No gradient in gives none out, even at a pole. Code that guards such a function with `where` relies on that.
+    InvGrad | ReciprocalGrad => Binary(|y, dy| (-dy * y.conj().square()).unless(dy.eq(0), 0)),
+    RsqrtGrad => Binary(|y, dy| (y.conj().square() * -0.5 * (y.conj() * dy)).unless(dy.eq(0), 0)),
+    SqrtGrad => Binary(|y, dy| (dy * 0.5 / y.conj()).unless(dy.eq(0), 0)),
 
     AddN | AccumulateNV2 => Items(add_n),
     ApproximateEqual => One(|op| Ok((op.input(0)? - op.input(1)?).abs().lt(op.float_attr("tolerance")?))),
@@ -84,7 +85,7 @@ family! { "elementwise":
 pub fn unary_named<'a>(x: Value<'a>, name: &str) -> Result<Value<'a>> {
     match super::rule(Kind::from_name(&format!("tf.{name}"))) {
         Some(super::Rule::Unary(rule)) => Ok(rule(x)),
-        _ => refuse!("cannot fuse the op '{name}'"),
+        _ => refuse!("cannot fuse the op '{name}'"; "give the graph as it was before Grappler fused its ops"),
     }
 }
 
@@ -131,6 +132,8 @@ fn add_n(op: Node) -> Result<Vec<Item>> {
         return Ok(terms.into_iter().reduce(|sum, term| sum + term).map(Item::Tensor).into_iter().collect());
     };
     let lists: Vec<List> = (0..op.arity()).map(|index| op.list(index)).try_collect()?;
+    let mut stored = lists.iter().filter_map(|list| list.buffer).map(Value::dims);
+    require!(stored.all_equal(), "adds lists of different sizes");
     let buffer = lists.iter().filter_map(|list| list.buffer).reduce(|sum, term| sum + term);
     Ok(vec![Item::List(List { buffer, ..lists.into_iter().find(|list| list.buffer.is_some()).unwrap_or(first) })])
 }

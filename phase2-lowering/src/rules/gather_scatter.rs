@@ -21,9 +21,9 @@ family! { "gather and scatter":
     TensorScatterMin => One(|op| tensor_scatter(op, Some(Binary::Min))),
     TensorScatterSub => One(|op| tensor_scatter(op, Some(Binary::Sub))),
     TensorScatterUpdate => One(|op| tensor_scatter(op, None)),
-    InplaceAdd => One(|op| op.inputs().and_then(|[x, rows, updates]| scatter_rows(x, rows, updates, Some(Binary::Add)))),
-    InplaceSub => One(|op| op.inputs().and_then(|[x, rows, updates]| scatter_rows(x, rows, updates, Some(Binary::Sub)))),
-    InplaceUpdate => One(|op| op.inputs().and_then(|[x, rows, updates]| scatter_rows(x, rows, updates, None))),
+    InplaceAdd => One(|op| in_place(op, Some(Binary::Add))),
+    InplaceSub => One(|op| in_place(op, Some(Binary::Sub))),
+    InplaceUpdate => One(|op| in_place(op, None)),
     ResourceScatterAdd => Effect(|op| into_variable(op, scatter_rows, Some(Binary::Add))),
     ResourceScatterDiv => Effect(|op| into_variable(op, scatter_rows, Some(Binary::Div))),
     ResourceScatterMax => Effect(|op| into_variable(op, scatter_rows, Some(Binary::Max))),
@@ -48,8 +48,13 @@ family! { "gather and scatter":
     SparseToDense => One(sparse_to_dense),
 }
 
+/// A negative number of batch dimensions counts from the rank of the indices.
+pub fn batch_axes(indices: Value, batch_dims: i64) -> i64 {
+    if batch_dims < 0 { batch_dims + indices.rank() as i64 } else { batch_dims }
+}
+
 fn gather<'a>(params: Value<'a>, indices: Value<'a>, axis: i64, batch_dims: i64) -> Result<Value<'a>> {
-    let batch = if batch_dims < 0 { batch_dims + indices.rank() as i64 } else { batch_dims };
+    let batch = batch_axes(indices, batch_dims);
     let axis = semantics::axis(axis, params.rank())?;
     let fits = (0..=axis.min(indices.rank()) as i64).contains(&batch);
     require!(fits, "cannot have {batch_dims} batch dimensions with axis {axis} and indices of rank {}", indices.rank());
@@ -58,12 +63,7 @@ fn gather<'a>(params: Value<'a>, indices: Value<'a>, axis: i64, batch_dims: i64)
 
 fn resource_gather(op: Node) -> Result<Value> {
     let (indices, batch_dims) = (op.input(1)?, op.int_attr("batch_dims")?);
-    gather(
-        op.variable(0)?,
-        indices,
-        if batch_dims < 0 { batch_dims + indices.rank() as i64 } else { batch_dims },
-        batch_dims,
-    )
+    gather(op.variable(0)?, indices, batch_axes(indices, batch_dims), batch_dims)
 }
 
 /// Indexing in which the last axis of `indices` lists positions along the first axes of `x`.
@@ -150,6 +150,12 @@ pub fn scatter_rows<'a>(
 fn tensor_scatter(op: Node, merge: Option<Binary>) -> Result<Value> {
     let [x, indices, updates] = op.inputs()?;
     scatter_nd(x, indices, updates, merge)
+}
+
+/// Rows wrap around, so that -1 is the last.
+fn in_place(op: Node, merge: Option<Binary>) -> Result<Value> {
+    let (x, [rows, updates]) = (op.ranked(0, 1..)?, op.inputs_from(1)?);
+    scatter_rows(x, super::elementwise::floor_mod(rows, rows.scalar_like(x.dim(0).max(1))), updates, merge)
 }
 
 type Scatter<'a> = fn(Value<'a>, Value<'a>, Value<'a>, Option<Binary>) -> Result<Value<'a>>;

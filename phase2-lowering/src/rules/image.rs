@@ -203,7 +203,8 @@ fn resize_bilinear_gradient(op: Node) -> Result<Value> {
 fn non_max_suppression<'a>(op: Node<'a>) -> Result<Vec<Value<'a>>> {
     require!(
         op.flag("pad_to_max_output_size"),
-        "has a result whose shape depends on data; set `pad_to_max_output_size`"
+        "has a result whose shape depends on data";
+        "set `pad_to_max_output_size`"
     );
     let ((boxes, [count, corners]), scores, wanted) = (op.with_dims(0)?, op.input(1)?.widened(), op.count(2)?);
     require!(corners == 4 && scores.dims() == [count], "needs four coordinates and one score for each box");

@@ -45,13 +45,21 @@ fn with_optional_vectors<'a, const N: usize>(
     narrowed(op, results)
 }
 
+/// A matrix whose diagonal has the determinant of `a`, but for the sign that comes with it.
+fn triangulated(a: Value) -> [Value; 2] {
+    let [factors, pivots] = factorization::lu(a);
+    let last = pivots.rank().saturating_sub(1);
+    let signs = pivots.eq(pivots.indices(last)).select(a.scalar_like(1), -1);
+    [factors, signs.reduce(Binary::Mul, &[last])]
+}
+
 fn determinant(a: Value) -> Value {
-    let [upper, sign] = factorization::eliminate(a);
+    let [upper, sign] = triangulated(a);
     sign * diagonal(upper).reduce(Binary::Mul, &[sign.rank()])
 }
 
 fn log_determinant(a: Value) -> [Value; 2] {
-    let [upper, sign] = factorization::eliminate(a);
+    let [upper, sign] = triangulated(a);
     let (pivots, last) = (diagonal(upper), [sign.rank()]);
     [sign * pivots.sign().reduce(Binary::Mul, &last), pivots.abs().log().sum(&last)]
 }
@@ -89,7 +97,7 @@ fn tridiagonal_mat_mul(op: Node) -> Result<Value> {
 }
 
 fn tridiagonal_solve(op: Node) -> Result<Value> {
-    require!(!op.flag("perturb_singular"), "has `perturb_singular`, which is not supported");
+    require!(!op.flag("perturb_singular"), "has `perturb_singular`, which is not supported"; "set it to false");
     let (bands, rhs) = (op.ranked(0, 2..)?.matrix_transpose(), op.ranked(1, 2..)?);
     let columns = matrix_axes(bands).1;
     require!(bands.dim(columns) == 3, "needs three diagonals, but gets {}", bands.dim(columns));

@@ -11,21 +11,25 @@ family! { "linear algebra":
     Einsum | XlaEinsum => One(einsum),
 }
 
-const DEFAULT_PRECISION: [Precision; 2] = [Precision::Default; 2];
-
-/// Operands of different types meet in the result's type.
+/// Operands of one type that the result's can hold stay narrow, since hardware multiplies those fastest. Others meet
+/// in the result's type.
 pub fn in_common_type<'a>(x: Value<'a>, y: Value<'a>, result: Element) -> [Value<'a>; 2] {
-    let is_native = x.element() == y.element()
-        && x.element().is_float() == result.is_float()
-        && x.element().bits() <= result.bits();
-    if is_native && !result.is_integer() { [x, y] } else { [x.convert(result), y.convert(result)] }
+    let own = x.element();
+    let is_same_kind = own.is_float() && result.is_float()
+        || own.is_signed() && result.is_signed()
+        || own.is_unsigned() && result.is_integer();
+    if own == y.element() && is_same_kind && own.bits() < result.bits() {
+        [x, y]
+    } else {
+        [x.convert(result), y.convert(result)]
+    }
 }
 
 fn mat_mul(op: Node) -> Result<Value> {
     let element = op.result_element(0)?;
     let [x, y] = [op.ranked(0, 2..=2)?.convert(element), op.ranked(1, 2..=2)?.convert(element)];
     let contracting = [vec![usize::from(!op.flag("transpose_a"))], vec![usize::from(op.flag("transpose_b"))]];
-    Ok(x.dot(y, Dot { batch: [vec![], vec![]], contracting, precision: DEFAULT_PRECISION }, element))
+    Ok(x.dot(y, Dot { batch: [vec![], vec![]], contracting, precision: op.precision() }, element))
 }
 
 fn batch_mat_mul<'a>(op: Node<'a>) -> Result<Value<'a>> {
@@ -40,7 +44,7 @@ fn batch_mat_mul<'a>(op: Node<'a>) -> Result<Value<'a>> {
         if y.rank() == 2 { [x, y] } else { [x, y].map(|side| side.broadcast_to(&[&batch, split(side).1].concat())) };
     let contracting = [vec![split(x).0.len() + usize::from(!adjoint_x)], vec![batch.len() + usize::from(adjoint_y)]];
     let batch = (0..batch.len()).collect_vec();
-    Ok(x.dot(y, Dot { batch: [batch.clone(), batch], contracting, precision: DEFAULT_PRECISION }, element))
+    Ok(x.dot(y, Dot { batch: [batch.clone(), batch], contracting, precision: op.precision() }, element))
 }
 
 /// A tensor with a label on each axis.
@@ -74,7 +78,7 @@ impl<'a> Term<'a> {
     }
 
     /// The result has the shared labels that are `needed`, then each side's own.
-    fn times(self, other: Self, needed: &[Label]) -> Self {
+    fn times(self, other: Self, needed: &[Label], precision: [Precision; 2]) -> Self {
         let shared = self.labels.iter().filter(|label| other.labels.contains(label));
         let (batch, contracted): (Vec<Label>, Vec<Label>) = shared.partition(|label| needed.contains(label));
         let own = self
@@ -84,14 +88,7 @@ impl<'a> Term<'a> {
             .filter(|label| !batch.contains(label) && !contracted.contains(label));
         let labels = batch.iter().chain(own).copied().collect();
         let [batch, contracting] = [batch, contracted].map(|labels| [self.axes_of(&labels), other.axes_of(&labels)]);
-        Self {
-            value: self.value.dot(
-                other.value,
-                Dot { batch, contracting, precision: DEFAULT_PRECISION },
-                self.value.element(),
-            ),
-            labels,
-        }
+        Self { value: self.value.dot(other.value, Dot { batch, contracting, precision }, self.value.element()), labels }
     }
 }
 
@@ -115,7 +112,7 @@ fn einsum(op: Node) -> Result<Value> {
         term.simplified(|label| equation.output.contains(&label) || is_elsewhere(label))
     };
     require!((1..=2).contains(&operands.len()), "needs one or two operands");
-    let product = operands.iter().enumerate().map(term).reduce(|x, y| x.times(y, &equation.output));
+    let product = operands.iter().enumerate().map(term).reduce(|x, y| x.times(y, &equation.output, op.precision()));
     let Some(product) = product else { refuse!("has no operands") };
 
     let distinct = equation.output.iter().copied().unique().collect_vec();

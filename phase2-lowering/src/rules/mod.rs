@@ -7,6 +7,8 @@ use hlo::Value;
 use std::sync::LazyLock;
 use tf_dialect::Kind;
 
+pub use matmul::in_common_type;
+pub use random::generated_bits;
 pub use sorting::sort_by_first;
 
 #[derive(Clone, Copy)]
@@ -69,14 +71,16 @@ mod pooling;
 mod quantization;
 mod random;
 mod reductions;
+pub mod run_time_checks;
 mod sequences;
 mod shapes;
-mod sharding;
+pub mod sharding;
 mod slicing;
 mod sorting;
 mod special;
 mod tensor_arrays;
 mod tensor_lists;
+mod tpu_top_k;
 mod transfers;
 mod variables;
 mod xla;
@@ -84,7 +88,7 @@ mod xla;
 families! {
     activations call_module collectives control_flow convolution diagonals elementwise fourier gather_scatter image layout
     linear_algebra matmul normalization passthrough pooling quantization random reductions shapes sharding slicing
-    sorting special tensor_arrays tensor_lists transfers variables xla
+    sorting special tensor_arrays tensor_lists tpu_top_k transfers variables xla
 }
 
 pub fn rule(kind: Kind) -> Option<Rule> {

@@ -10,7 +10,7 @@ family! { "constants and identities":
     Identity | IdentityN | Snapshot | StopGradient | PreventGradient | DebugGradientIdentity | PlaceholderWithDefault
         | GuaranteeConst | DeepCopy | _EagerConst | _ArrayToList | _ListToArray | TensorCast | UnrealizedCast
         => Structure(|op| Ok(op.items())),
-    // As in TensorFlow's compiler, run-time checks are dropped: an XLA program has no way to fail.
+    // An XLA program has no way to fail, so only `run_time_checks` looks at these.
     CheckNumerics | CheckNumericsV2 | XlaSetBound => Structure(|op| Ok(vec![op.item(0)?])),
     Assert | NoOp | ControlTrigger | TPUReplicateMetadata => Structure(|_| Ok(vec![])),
     EnsureShape => One(ensure_shape),
@@ -24,7 +24,7 @@ fn constant(op: Node) -> Result<Value> {
         return Ok(op.b.constant(&literal_of(&op.attr("value", TfAttr::as_tensor)?)?));
     }
     let Some(stored) = op.attr("value", Some)?.as_tensor() else {
-        refuse!("holds quantized values in a form that is not supported")
+        refuse!("holds quantized values in a form that is not supported"; "store them as integers, and cast them")
     };
     Ok(op.b.constant(&literal_of(&stored)?).convert(element))
 }

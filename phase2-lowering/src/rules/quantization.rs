@@ -1,5 +1,6 @@
 //! Simulated quantization, and dequantization.
 
+use super::activations::masked;
 use super::prelude::*;
 
 family! { "quantization":
@@ -48,8 +49,8 @@ fn fake_quant(op: Node) -> Result<Value> {
 fn fake_quant_gradient<'a>(op: Node<'a>) -> Result<Vec<Value<'a>>> {
     let ([dy, x], Levels { low, high, step }) = (op.inputs()?, Levels::of(op, 2)?);
     let shared_axes = (0..x.rank().saturating_sub(low.rank())).collect_vec();
-    let to_bound = |is_beyond: Value<'a>| (is_beyond & step.ne(0)).select(dy, 0).sum(&shared_axes);
-    let gradients = [(x.ge(low) & x.le(high) | step.eq(0)).select(dy, 0), to_bound(x.lt(low)), to_bound(x.gt(high))];
+    let to_bound = |is_beyond: Value<'a>| masked(dy, is_beyond & step.ne(0)).sum(&shared_axes);
+    let gradients = [masked(dy, x.ge(low) & x.le(high) | step.eq(0)), to_bound(x.lt(low)), to_bound(x.gt(high))];
     Ok(gradients.into_iter().take(op.op.num_results()).collect())
 }
 

@@ -6,6 +6,7 @@
 use super::prelude::*;
 use crate::math::cpu_streams::Stream;
 use crate::math::distributions::{self, narrowed, sampling_type};
+use crate::math::generators;
 use hlo::{Distribution, RngAlgorithm};
 use ir::Located;
 use std::cell::Cell;
@@ -54,7 +55,7 @@ const AUTO_SELECT: i64 = 3;
 
 fn algorithm(op: Node, index: usize) -> Result<RngAlgorithm> {
     match op.int(index)? {
-        AUTO_SELECT if op.walk.is_for_tpu => Ok(RngAlgorithm::Default),
+        AUTO_SELECT if op.walk.options.is_for_tpu() => Ok(RngAlgorithm::Default),
         PHILOX | AUTO_SELECT => Ok(RngAlgorithm::Philox),
         THREE_FRY => Ok(RngAlgorithm::ThreeFry),
         other => refuse!("has the unknown random algorithm {other}"),
@@ -62,7 +63,19 @@ fn algorithm(op: Node, index: usize) -> Result<RngAlgorithm> {
 }
 
 fn preferred_algorithm(op: Node) -> Value {
-    op.b.scalar(S32, if op.walk.is_for_tpu { AUTO_SELECT } else { PHILOX })
+    op.b.scalar(S32, if op.walk.options.is_for_tpu() { AUTO_SELECT } else { PHILOX })
+}
+
+/// The next state and the bits. StableHLO leaves the stream of `rng_bit_generator` to the backend, so XLA's stream is
+/// spelled out, unless the program is for a TPU, which only XLA compiles for.
+pub fn generated_bits<'a>(op: Node<'a>, algorithm: RngAlgorithm, state: Value<'a>, bits: &Shape) -> [Value<'a>; 2] {
+    // This checks the state, and is dropped if nothing reads it.
+    let native = op.b.rng_bits(algorithm, state, bits);
+    match algorithm {
+        _ if op.walk.options.is_for_tpu() || native[1].shape() != bits => native,
+        RngAlgorithm::ThreeFry => generators::three_fry(state, bits),
+        RngAlgorithm::Philox | RngAlgorithm::Default => generators::philox(state, bits),
+    }
 }
 
 /// The 64-bit words of the counter.
@@ -76,13 +89,13 @@ fn key_and_counter<'a>(op: Node<'a>, seed: usize, width: Element) -> Result<[Val
     require!(size == 2, "needs a seed of two numbers, but gets {size}");
     let (words, zero) = (seed.convert(width).convert(U64), op.b.zeros(U64, &[1]));
     let pair = |words: Value<'a>, i: i64| words.slice_axis(0, i..i + 1) | words.slice_axis(0, i + 1..i + 2) << 32;
-    if op.walk.is_for_tpu && width == U32 {
+    if op.walk.options.is_for_tpu() && width == U32 {
         return Ok([pair(words, 0), op.b.zeros(U64, &[2])]);
     }
     // One block of Philox under a fixed key spreads the seed's entropy over both.
     const SCRAMBLING_KEY: i64 = 0x0246_1e29_3ec8_f720;
     let state = op.b.concatenate(&[zero.full_like(SCRAMBLING_KEY), words], 0);
-    let mixed = op.b.rng_bits(RngAlgorithm::Philox, state, &Shape::new(U32, &[4]))[1].convert(U64);
+    let mixed = generated_bits(op, RngAlgorithm::Philox, state, &Shape::new(U32, &[4]))[1].convert(U64);
     Ok([pair(mixed, 0), op.b.concatenate(&[zero, pair(mixed, 2)], 0)])
 }
 
@@ -112,7 +125,7 @@ impl<'a> Source<'a> {
     fn seeded(op: Node<'a>, seed: usize) -> Result<Self> {
         let width = op.input(seed)?.element().unsigned();
         let [key, counter] = key_and_counter(op, seed, width)?;
-        Ok(match op.walk.is_for_tpu && width == U32 {
+        Ok(match op.walk.options.is_for_tpu() && width == U32 {
             true => Self::new(op, RngAlgorithm::Default, key, counter.slice_axis(0, 0..1)),
             false => Self::new(op, RngAlgorithm::Philox, key, counter),
         })
@@ -130,7 +143,7 @@ impl<'a> Source<'a> {
             };
             return (16..element.bits()).step_by(16).fold(half(), |bits, _| bits << 16 | half());
         };
-        let [next, bits] = b.rng_bits(*algorithm, state.get(), &Shape::new(element.unsigned(), dims));
+        let [next, bits] = generated_bits(self.op, *algorithm, state.get(), &Shape::new(element.unsigned(), dims));
         state.set(next);
         bits
     }
@@ -253,7 +266,9 @@ fn stochastic_cast(op: Node) -> Result<Value> {
 
 /// A generator's variable holds its counter, then its key, and perhaps padding.
 fn stored_state(op: Node) -> Result<(RngAlgorithm, Value, Value)> {
-    let (algorithm, words) = (algorithm(op, 1)?, op.variable(0)?);
+    // The state must mean the same on every device that the variable is moved to.
+    let algorithm = if op.int(1)? == AUTO_SELECT { RngAlgorithm::Philox } else { algorithm(op, 1)? };
+    let words = op.variable(0)?;
     let size = counter_size(algorithm);
     let fits = words.rank() == 1 && words.size() > size && words.element().bits() == 64;
     require!(fits, "needs a state of at least {} 64-bit words, but gets a {}", size + 1, words.shape());
@@ -292,6 +307,6 @@ fn bit_generator(op: Node) -> Result<Vec<Value>> {
     // ThreeFry leaves a third word alone.
     let used = state.size().min(1 + counter_size(algorithm));
     let [next, bits] =
-        op.b.rng_bits(algorithm, state.slice_axis(0, 0..used), &Shape::new(element.unsigned(), &op.dims(2)?));
+        generated_bits(op, algorithm, state.slice_axis(0, 0..used), &Shape::new(element.unsigned(), &op.dims(2)?));
     Ok(vec![op.b.concatenate(&[next, state.slice_axis(0, used..state.size())], 0), bits.bitcast(element)])
 }

@@ -10,6 +10,8 @@ use ir::Type;
 use tf_dialect::types::refine;
 use tf_dialect::{DType, TfType};
 
+pub const FIXED_SIZE: &str = "give the list a fixed size, as with tf.TensorArray(size=N, dynamic_size=False)";
+
 impl<'a> List<'a> {
     /// `length` elements of zeros.
     pub fn zeros(length: i64, element_type: Type) -> Self {
@@ -21,6 +23,7 @@ impl<'a> List<'a> {
             growth: Growth::Free,
             element_type,
             accumulates: false,
+            may_be_longer: false,
         }
     }
 
@@ -50,7 +53,7 @@ impl<'a> List<'a> {
             || fits(&shape, self.element_type),
             |buffer| buffer.dims()[1..] == *dims && buffer.element() == element,
         );
-        require!(is_same, "puts a {shape} in a list of {}, but XLA needs all elements of one type", self.known_type());
+        require!(is_same, "puts a {shape} in a list of {}, but XLA needs all elements of one type", self.known_type(); "pad the elements to one shape");
         Ok(Self { element_type: self.element_type.with_shape(dims), ..self })
     }
 
@@ -64,8 +67,9 @@ impl<'a> List<'a> {
         }
         let Some(dims) = self.element_type.static_shape() else {
             refuse!(
-                "reads a list of {} before anything gives its elements a static shape; set `element_shape`",
-                self.element_type
+                "reads a list of {} before anything gives its elements a static shape",
+                self.element_type;
+                "set `element_shape`"
             )
         };
         Ok(op.b.zeros(element_of(self.element_type.dtype())?, &[&[self.slots], dims].concat()))
@@ -77,18 +81,26 @@ impl<'a> List<'a> {
         Ok(Self { buffer: Some(buffer), ..self })
     }
 
+    pub fn exact_length(self) -> Result<Length<'a>> {
+        require!(
+            !self.may_be_longer,
+            "needs the length of a list that a scatter may have extended, to positions known only at run time";
+            FIXED_SIZE
+        );
+        Ok(self.length)
+    }
+
     pub fn static_length(self) -> Result<i64> {
         /// Enough to count some hundred thousand iterations.
         const EFFORT: usize = 1 << 20;
-        let known = match self.length {
+        let known = match self.exact_length()? {
             Length::Static(length) => Some(length),
             Length::Dynamic(length) => length.evaluate(EFFORT).ok().map(|length| length.get(0).int() as i64),
         };
-        known.ok_or_else(|| {
-            "needs a list's length at compile time, but it depends on data; reserve the list at a fixed length"
-                .to_owned()
-                .into()
-        })
+        let Some(length) = known else {
+            refuse!("needs a list's length at compile time, but it depends on data"; "reserve the list at a fixed length")
+        };
+        Ok(length)
     }
 
     /// The list cut, or extended with zeros, to a length.
@@ -96,7 +108,8 @@ impl<'a> List<'a> {
         require!(
             length <= self.slots || self.growth == Growth::Free,
             "needs {length} elements in a list that has room for {}",
-            self.slots
+            self.slots;
+            "give the list a larger maximum size"
         );
         let (kept, slots) = (self.static_length()?.min(length), self.slots.max(length));
         let resize =
@@ -108,14 +121,22 @@ impl<'a> List<'a> {
     /// Checks the positions that are constant. If `may_extend`, makes the list long enough for them instead.
     fn reaching(self, op: Node<'a>, positions: Value<'a>, may_extend: bool) -> Result<Self> {
         let Some(known) = op.try_constant(positions) else {
-            require!(!may_extend, "may extend a list by a position known only at run time; give the list a fixed size");
+            require!(!may_extend, "may extend a list by a position known only at run time"; FIXED_SIZE);
             return Ok(self);
         };
-        let length = if let Length::Static(length) = self.length { length } else { self.slots };
+        let length = match self.length {
+            Length::Static(length) => length,
+            Length::Dynamic(_) if may_extend => self.static_length()?,
+            Length::Dynamic(_) => self.slots,
+        };
         match known.ints().into_iter().minmax().into_option() {
             Some((0.., last)) if last >= length && may_extend => self.resized(last + 1),
             Some((first, last)) if first < 0 || last >= length => {
-                refuse!("uses position {} of a list of {length} elements", if first < 0 { first } else { last })
+                // The position may be inside a list that has been extended.
+                self.exact_length()?;
+                let position = if first < 0 { first } else { last };
+                op.always_fails(format_args!("it uses position {position} of a list of {length} elements"))?;
+                Ok(self)
             }
             _ => Ok(self),
         }
@@ -127,7 +148,7 @@ impl<'a> List<'a> {
 
     pub fn gather(self, op: Node<'a>, positions: Value<'a>) -> Result<Value<'a>> {
         let storage = self.reaching(op, positions, false)?.storage(op)?;
-        Ok(if is_prefix(op, positions) {
+        Ok(if is_prefix(op, positions) && positions.size() <= self.slots {
             storage.slice_axis(0, 0..positions.size())
         } else {
             storage.take(positions, 0, 0)
@@ -159,13 +180,14 @@ impl<'a> List<'a> {
     }
 
     pub fn push(self, op: Node<'a>, value: Value<'a>) -> Result<Self> {
-        let longer = match self.length {
+        let longer = match self.exact_length()? {
             Length::Static(length) if length < self.slots => Self { length: Length::Static(length + 1), ..self },
             Length::Static(length) => self.resized(length + 1)?,
             Length::Dynamic(length) => {
                 require!(
                     self.growth == Growth::Bounded,
-                    "adds to a list of unknown length that has no maximum size; give it one"
+                    "adds to a list of unknown length that has no maximum size";
+                    "give the list one, or its loop `maximum_iterations`"
                 );
                 Self { length: Length::Dynamic(length + 1), ..self }
             }
@@ -174,8 +196,11 @@ impl<'a> List<'a> {
     }
 
     pub fn pop(self, op: Node<'a>) -> Result<(Self, Value<'a>)> {
-        let length = match self.length {
-            Length::Static(0) => refuse!("takes from an empty list"),
+        let length = match self.exact_length()? {
+            Length::Static(0) => {
+                op.always_fails("it takes from an empty list")?;
+                Length::Static(0)
+            }
             Length::Static(length) => Length::Static(length - 1),
             Length::Dynamic(length) => Length::Dynamic(length - 1),
         };
@@ -237,7 +262,7 @@ fn is_prefix<'a>(op: Node<'a>, positions: Value<'a>) -> bool {
 /// Cuts `x` along its first axis into pieces of the sizes in an operand, which become the rows of the result.
 pub fn split_evenly<'a>(op: Node<'a>, x: Value<'a>, sizes: usize) -> Result<Value<'a>> {
     let sizes = op.ints(sizes)?;
-    require!(sizes.iter().all_equal(), "splits into the sizes {sizes:?}, but XLA needs all elements of one shape");
+    require!(sizes.iter().all_equal(), "splits into the sizes {sizes:?}, but XLA needs all elements of one shape"; "pad the pieces to one size");
     let Some(rest) = x.dims().get(1..) else { refuse!("cannot split a scalar") };
     Ok(x.reshape(&[&[sizes.len() as i64, sizes.first().copied().unwrap_or(0)], rest].concat()))
 }

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::types::sharding_of;
+use crate::walk::stated_sharding;
 use hlo::{Annotation, CustomCall};
 use ir::Attr;
 use proto::xla::op_sharding::Type;
@@ -23,9 +24,24 @@ pub fn sharded(sharding: &Sharding) -> Annotation {
 
 fn sharding_attr(op: Node, name: &str, rank: usize) -> Result<Sharding> {
     let sharding = Sharding::decode(op.attr(name, Attr::as_bytes)?)?;
-    let tiled_rank = sharding.as_tiling().map_or(rank, |tiling| tiling.splits().len());
-    require!(tiled_rank == rank, "has a sharding for rank {tiled_rank}, {sharding}, but a tensor of rank {rank}");
+    require_rank(&sharding, rank)?;
     Ok(sharding)
+}
+
+pub fn require_rank(sharding: &Sharding, rank: usize) -> Result<()> {
+    let tiled_rank = sharding.as_tiling().map_or(rank, |tiling| tiling.splits().len());
+    require!(
+        tiled_rank == rank,
+        "has a sharding for rank {tiled_rank}, {sharding}, but a tensor of rank {rank}";
+        "give the sharding one count of tiles for each axis"
+    );
+    Ok(())
+}
+
+/// The value again, with a sharding of its own.
+pub fn constrained<'a>(x: Value<'a>, sharding: &Sharding) -> Value<'a> {
+    let call = CustomCall { target: "Sharding".into(), ..CustomCall::default() };
+    x.builder().custom_call(call, &[x], &[x.shape().clone()])[0].annotate(sharded(sharding))
 }
 
 /// One of the custom calls that XLA's partitioner interprets.
@@ -40,8 +56,12 @@ fn directive<'a>(op: Node<'a>, target: &str, x: Value<'a>, dims: &[i64], shardin
 
 fn annotate(op: Node) -> Result<Value> {
     let x = op.input(0)?;
-    let name = ["_XlaShardingV2", "_XlaSharding"].into_iter().find(|name| op.op.has_attr(name)).unwrap_or("sharding");
-    directive(op, "Sharding", x, x.dims(), &sharding_attr(op, name, x.rank())?)
+    let sharding = match stated_sharding(op)? {
+        Some(sharding) => sharding,
+        None => Sharding::decode(op.attr("sharding", Attr::as_bytes)?)?,
+    };
+    require_rank(&sharding, x.rank())?;
+    directive(op, "Sharding", x, x.dims(), &sharding)
 }
 
 /// The sharding inside a manual region, and how many ways it splits each axis. The region covers the axis `dim`, or

@@ -105,10 +105,10 @@ impl<'a> Selection<'a> {
             let Some(declared) = declared
                 .filter(|declared| declared.len() == slice.result.len() && strides.iter().all(|&stride| stride == 1))
             else {
-                return op
-                    .constant(1)
-                    .and(op.constant(2))
-                    .and_then(|_| refuse!("has a size that depends on run-time data"));
+                // One of these fails, with the chain back to the data.
+                op.constant(1)?;
+                op.constant(2)?;
+                refuse!("has a size that depends on run-time data"; "slice with tf.slice and a constant size")
             };
             let open = slice.result.iter().zip(declared).filter(|(own, _)| **own == ir::DYNAMIC).map(|(_, &size)| size);
             slice

@@ -12,8 +12,8 @@ family! { "sorting and searching":
     InTopKV2 => One(|op| in_top_k(op, op.scalar(2)?)),
     XlaSort | XlaKeyValueSort => Many(|op| Ok(sort_by_first(&op.all_inputs()?, op.ranked(0, 1..)?.rank() - 1, Direction::Lt))),
     XlaVariadicSort => Many(variadic_sort),
-    LowerBound => One(|op| search_sorted(op, Direction::Lt)),
-    UpperBound => One(|op| search_sorted(op, Direction::Le)),
+    LowerBound => One(|op| search_sorted(op, |element, value| element.lt(value))),
+    UpperBound => One(|op| search_sorted(op, |element, value| !value.lt(element))),
     Bucketize => One(bucketize),
     ListDiff => Many(list_diff),
     Unique | UniqueV2 => Many(unique),
@@ -36,16 +36,34 @@ fn top_k(op: Node, k: i64, axis: i64, direction: Direction) -> Result<Vec<Value>
 
 /// The exact answer meets any recall target.
 fn approx_top_k(op: Node) -> Result<Vec<Value>> {
-    let axis = op.int_attr("reduction_dimension")?;
-    let count = match op.flag("aggregate_to_topk") {
-        true => op.int_attr("k")?,
-        // The number of candidates is then XLA's choice, which the declared type records.
-        false => {
-            let candidates = op.result_shape(0)?;
-            candidates.dims[semantics::axis(axis, candidates.rank())?]
+    let (k, axis) = (op.int_attr("k")?, op.int_attr("reduction_dimension")?);
+    let count = if op.flag("aggregate_to_topk") { k } else { candidate_count(op, k)? };
+    top_k(op, count, axis, if op.flag("is_max_k") { Direction::Gt } else { Direction::Lt })
+}
+
+/// How many candidates XLA keeps: the best of each window, for windows as wide as the recall target allows, in whole
+/// tiles of a TPU.
+fn candidate_count(op: Node, k: i64) -> Result<i64> {
+    let (x, recall) = (op.input(0)?, op.float_attr("recall_target")?);
+    let size = x.dim(op.axis_attr("reduction_dimension", x.rank())?) as u64;
+    let whole = u64::try_from(op.int_attr("reduction_input_size_override")?).unwrap_or(size);
+    require!(recall > 0.0 && recall <= 1.0, "has the recall target {recall}, which is not above 0 and at most 1");
+    require!(whole >= size, "takes {size} elements as a part of only {whole}");
+    let tile: u64 = if x.rank() == 1 { 1024 } else { 128 };
+    let count = match k {
+        _ if size <= tile => size,
+        1 => tile,
+        _ if recall == 1.0 => size,
+        _ => {
+            // With this many windows, the best `k` are likely enough to lie in different ones.
+            let windows = (((1.0 - k as f64) / recall.ln()) as u64).clamp(tile, size);
+            match 1u64 << (whole / windows).ilog2() {
+                1 => size,
+                width => size.div_ceil(tile).div_ceil(width.min((size / tile).next_power_of_two())) * tile,
+            }
         }
     };
-    top_k(op, count, axis, if op.flag("is_max_k") { Direction::Gt } else { Direction::Lt })
+    Ok(count as i64)
 }
 
 /// Ties count in the target's favour. A row that is not finite, or whose target is out of range, is false.
@@ -62,13 +80,16 @@ fn variadic_sort(op: Node) -> Result<Vec<Value>> {
     Ok(op.b.sort(&values, axis, less))
 }
 
-/// How many elements of each sorted row come before each value, by bisection.
-fn search_sorted(op: Node, before: Direction) -> Result<Value> {
+/// How many elements of each sorted row come before each value. The bisection probes where TensorFlow's does, which
+/// decides the result if a row holds NaN.
+fn search_sorted<'a>(op: Node<'a>, is_before: fn(Value<'a>, Value<'a>) -> Value<'a>) -> Result<Value<'a>> {
     let ((sorted, [_, size]), values) = (op.with_dims(0)?, op.ranked(1, 2..=2)?);
     let steps = i64::from(i64::BITS - size.leading_zeros());
-    let [count] = op.b.for_loop(steps, [op.b.zeros(op.result_element(0)?, values.dims())], |step, [count]| {
-        let more = count + (1 << (steps - 1 - step).convert(count.element()));
-        [(more.le(size) & sorted.take(more - 1, 1, 1).compare(before, values)).select(more, count)]
+    let start = op.b.zeros(op.result_element(0)?, values.dims());
+    let [count, _] = op.b.for_loop(steps, [start, start.full_like(size)], |_, [low, high]| {
+        let middle = low + ((high - low) >> 1);
+        let goes_up = low.lt(high) & is_before(sorted.take(middle, 1, 1), values);
+        [goes_up.select(middle + 1, low), goes_up.select(high, middle)]
     });
     Ok(count)
 }

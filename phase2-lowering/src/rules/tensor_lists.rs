@@ -1,7 +1,7 @@
 //! Tensor lists, which are values: each change makes a new one.
 
 use super::prelude::*;
-use super::sequences::split_evenly;
+use super::sequences::{FIXED_SIZE, split_evenly};
 use crate::walk::{Length, List};
 use ir::{DYNAMIC, Type};
 use tf_dialect::attrs::TfAttr;
@@ -22,7 +22,7 @@ family! { "lists, arrays and stacks":
     TensorListGather => One(|op| hinted(op, 2, 0, 1)?.gather(op, op.input(1)?)),
     TensorListStack => One(stack),
     TensorListConcat | TensorListConcatV2 => Many(|op| op.list(0)?.concatenated(op)),
-    TensorListLength => One(|op| Ok(op.list(0)?.length.value(op.b))),
+    TensorListLength => One(|op| Ok(op.list(0)?.exact_length()?.value(op.b))),
     TensorListElementShape => One(element_shape),
 
     // The gradient of a branch keeps its intermediate values in optionals: lists with room for one element.
@@ -76,7 +76,16 @@ fn scatter_into_new(op: Node) -> Result<Vec<Item>> {
 
 fn scatter_into_existing(op: Node) -> Result<Vec<Item>> {
     let [rows, positions] = op.inputs_from(1)?;
-    made(op.list(0)?.scatter(op, positions, rows, op.try_constant(positions).is_some())?)
+    let list = op.list(0)?;
+    if op.try_constant(positions).is_some() {
+        return made(list.scatter(op, positions, rows, true)?);
+    }
+    require!(
+        positions.size() <= list.slots,
+        "extends a list of {} elements, to positions known only at run time", list.slots;
+        FIXED_SIZE
+    );
+    made(List { may_be_longer: true, ..list.scatter(op, positions, rows, false)? })
 }
 
 /// Adds an operand, a tensor or a list, at the end.
@@ -96,7 +105,7 @@ fn pop<'a>(op: Node<'a>, list: List<'a>) -> Result<Vec<Item<'a>>> {
 }
 
 fn optional(op: Node) -> Result<Vec<Item>> {
-    require!(op.arity() == 1, "holds {} values, but only one is supported", op.arity());
+    require!(op.arity() == 1, "holds {} values, but only one is supported", op.arity(); "make an optional of each");
     push(op, List::empty(1, op.op.operand(0).dtype().unranked()), 0)
 }
 
@@ -113,7 +122,8 @@ fn stack(op: Node) -> Result<Value> {
         Length::Static(length) if length != expected => {
             refuse!("expects {expected} elements, but the list has {length}")
         }
-        _ => List { length: Length::Static(expected), ..list }.stacked(op),
+        // TensorFlow fails if the list has any other length.
+        _ => List { length: Length::Static(expected), may_be_longer: false, ..list }.stacked(op),
     }
 }
 

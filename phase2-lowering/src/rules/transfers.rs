@@ -1,7 +1,8 @@
 //! Transfers to and from the host, and custom calls. One token orders all transfers as the program does.
 
 use super::prelude::*;
-use super::sharding::sharded;
+use super::sharding::{require_rank, sharded};
+use crate::walk::stated_sharding;
 use hlo::{Annotation, Channel, CustomCall};
 use ir::{Attr, Located};
 use tf_dialect::attrs::TfAttr;
@@ -63,14 +64,15 @@ fn exchange<'a>(
     (send_key, sent): (&str, &[Value<'a>]),
     (recv_key, received): (&str, &[Shape]),
 ) -> Result<Vec<Item<'a>>> {
-    let sharding =
-        if op.flag("manual_sharding") { Sharding::Manual } else { Sharding::Maximal(op.int_attr_or("tpu_core", 0)?) };
+    let core = op.int_attr_or("tpu_core", op.op.logical_core().unwrap_or(0))?;
+    let sharding = if op.flag("manual_sharding") { Sharding::Manual } else { Sharding::Maximal(core) };
     let channel = || Channel { handle: op.b.new_channel(), is_host_transfer: true };
     let rendezvous = |name: String| Annotation {
-        frontend_attributes: vec![
-            ("_xla_host_transfer_handler_name", "tf_rendezvous".into()),
-            ("_xla_host_transfer_rendezvous", name),
-        ],
+        frontend_attributes: [
+            ("_xla_host_transfer_handler_name".into(), "tf_rendezvous".into()),
+            ("_xla_host_transfer_rendezvous".into(), name),
+        ]
+        .into(),
         ..sharded(&sharding)
     };
     let joined =
@@ -107,11 +109,8 @@ fn recv(op: Node) -> Result<Vec<Item>> {
 }
 
 fn infeed<'a>(op: Node<'a>, shapes: &[Shape]) -> Result<Vec<Item<'a>>> {
-    let mut sharding = op.op.attr("_XlaSharding").and_then(Attr::as_bytes).map(Sharding::decode).transpose()?;
-    if let Some(Sharding::Tuple(parts)) = &mut sharding {
-        // For the token.
-        parts.push(Sharding::Maximal(0));
-    }
+    require_row_major(op, shapes)?;
+    let sharding = stated_sharding(op)?.map(|sharding| infeed_sharding(sharding, shapes)).transpose()?;
     Ok(tensors(op.walk.in_order(|token| {
         let mut values = op.b.infeed(shapes, token);
         if let Some(sharding) = &sharding {
@@ -120,6 +119,37 @@ fn infeed<'a>(op: Node<'a>, shapes: &[Shape]) -> Result<Vec<Item<'a>>> {
         let token = values.pop().unwrap_or(token);
         (values, token)
     })))
+}
+
+/// One sharding for each value, and then one for the token.
+fn infeed_sharding(stated: Sharding, shapes: &[Shape]) -> Result<Sharding> {
+    let mut parts = match stated {
+        Sharding::Maximal(_) | Sharding::Manual => return Ok(stated),
+        Sharding::Tuple(parts) => parts,
+        _ => vec![stated; shapes.len()],
+    };
+    require!(
+        parts.len() == shapes.len(),
+        "has {} results, but a sharding for {}", shapes.len(), parts.len();
+        "give it one sharding for each result"
+    );
+    parts.iter().zip(shapes).try_for_each(|(part, shape)| require_rank(part, shape.rank()))?;
+    parts.push(Sharding::Maximal(0));
+    Ok(Sharding::Tuple(parts))
+}
+
+/// `layouts` lists each value's axes from minor to major.
+fn require_row_major(op: Node, shapes: &[Shape]) -> Result<()> {
+    let layouts = op.op.attr("layouts").and_then(Attr::as_array).unwrap_or_default();
+    let is_row_major = |(layout, shape): (&Attr, &Shape)| {
+        layout.as_ints().is_some_and(|axes| axes.into_iter().eq((0..shape.rank() as i64).rev()))
+    };
+    require!(
+        layouts.iter().zip(shapes).all(is_row_major),
+        "has `layouts` other than row-major, which are not supported";
+        "remove the attribute, and enqueue the values with no layouts"
+    );
+    Ok(())
 }
 
 fn outfeed(op: Node) -> Result<()> {
@@ -133,6 +163,7 @@ fn custom_call<'a>(op: Node<'a>, target: &str, results: &[Shape]) -> Result<Vec<
         backend_config: op.attr("backend_config", Attr::as_bytes)?.to_vec(),
         has_side_effect: op.flag("has_side_effect"),
         returns_status: op.kind() == Kind::XlaCustomCallV2,
+        is_row_major: op.kind() == Kind::XlaCustomCallV2,
     };
     Ok(tensors(op.b.custom_call(call, &op.all_inputs()?, results)))
 }

@@ -32,13 +32,13 @@ fn axes(listed: &[i64]) -> Vec<usize> {
 
 fn precision(op: Node) -> Result<[Precision; 2]> {
     let listed = op.proto_attr::<xla::PrecisionConfig>("precision_config")?;
-    require!(listed.algorithm == 0, "names a dot algorithm, which is not supported");
+    require!(listed.algorithm == 0, "names a dot algorithm, which is not supported"; "state a precision for each operand instead");
     let mut each = listed.operand_precision().map(|precision| match precision {
         xla::precision_config::Precision::Default => Precision::Default,
         xla::precision_config::Precision::High => Precision::High,
         xla::precision_config::Precision::Highest => Precision::Highest,
     });
-    Ok([(); 2].map(|()| each.next().unwrap_or(Precision::Default)))
+    Ok(op.precision_at_least([(); 2].map(|()| each.next().unwrap_or(Precision::Default))))
 }
 
 /// Gives the operand of lower rank the other's, with its axes at the listed places.

@@ -18,8 +18,8 @@ mod code {
     pub const TENSOR: usize = 15;
     pub const TYPE: usize = 17;
     pub const ACCURACY: usize = 20;
-    /// Comparison direction and type, FFT type, precision, generator, and mode of accuracy.
-    pub const ENUMS: [usize; 6] = [3, 4, 7, 11, 12, 19];
+    /// Comparison direction and type, FFT type, precision, generator, distribution, transposition, and mode of accuracy.
+    pub const ENUMS: [usize; 8] = [3, 4, 7, 11, 12, 13, 16, 19];
 
     pub const COMPLEX_TYPE: usize = 1;
     pub const TENSOR_TYPE: usize = 20;
@@ -40,6 +40,7 @@ fn declared(op: &str) -> &'static str {
         "broadcast_in_dim" => "broadcast_dimensions",
         "dynamic_broadcast_in_dim" => "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions",
         "call" => "callee",
+        "cholesky" => "lower",
         "compare" => "compare_type comparison_direction",
         "composite" => "composite_attributes decomposition name version",
         "concatenate" | "get_dimension_size" => "dimension",
@@ -76,11 +77,13 @@ fn declared(op: &str) -> &'static str {
         "reduce" | "reverse" => "dimensions",
         "reduce_precision" => "exponent_bits mantissa_bits",
         "reduce_window" => "base_dilations padding window_dilations window_dimensions window_strides",
+        "rng" => "rng_distribution",
         "rng_bit_generator" => "rng_algorithm",
         "select_and_scatter" => "padding window_dimensions window_strides",
         "slice" => "limit_indices start_indices strides",
         "sort" => "dimension is_stable",
         "transpose" => "permutation",
+        "triangular_solve" => "left_side lower transpose_a unit_diagonal",
         _ => "(result_accuracy)",
     }
 }
@@ -102,7 +105,8 @@ impl<'m> Op<'m> {
 impl<'m> Module<'m> {
     pub fn attribute_of(&'m self, op: &Op<'m>, name: &str) -> Option<Attribute<'m>> {
         let stated = || self.attribute(op.dictionary?)?.get(name);
-        let Some(mut properties) = op.properties else { return stated() };
+        // Each dialect lays out its properties in its own way.
+        let Some(mut properties) = op.properties.filter(|_| op.dialect == "vhlo") else { return stated() };
         let is_first_version = op.name.ends_with("_v1");
         let present = |word: &&str| match word.as_bytes()[0] {
             b'(' => !is_first_version,
@@ -158,11 +162,14 @@ impl<'m> Attribute<'m> {
         Some(self.data(code::BOOLEAN)?.number()? != 0)
     }
 
-    /// An integer of 32 or 64 bits.
+    /// An integer of 8, 32 or 64 bits.
     pub fn int(self) -> Option<i64> {
         let mut data = self.data(code::INTEGER)?;
-        let is_narrow = self.module.element(data.number()?)? == S32;
-        data.signed().map(|value| if is_narrow { (value as i32).into() } else { value })
+        match self.module.element(data.number()?)? {
+            U8 => Some(data.bytes(1)?[0].into()),
+            S32 => Some((data.signed()? as i32).into()),
+            _ => data.signed(),
+        }
     }
 
     /// The item that an enum's value selects.

@@ -2,34 +2,43 @@
 
 use hlo::Element::{self, *};
 use hlo::{
-    Binary, ConvAxes, Convolution, Direction, Dot, Fft, Indexing, Order, Padding, Precision, RngAlgorithm, Shape, Span,
-    Unary, Value, Window,
+    Binary, ConvAxes, Convolution, Direction, Distribution, Dot, Fft, Indexing, Order, Padding, Precision,
+    RngAlgorithm, Shape, Span, Unary, Value, Window,
 };
+use ir::Located;
 use itertools::{Itertools, izip};
 
 use super::attributes::Attribute;
-use super::corrupt;
 use super::replay::Step;
+use super::{AVOID_IN_JAX, corrupt, custom_calls, linear_algebra};
 use crate::fault::{Result, refuse, require};
-use crate::math::{error_function, with_sign_of};
-use crate::rules::sort_by_first;
+use crate::math::with_sign_of;
+use crate::rules::{generated_bits, in_common_type};
 
 pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
     let (b, op, operands) = (step.b, step.op, &step.operands[..]);
+    if op.dialect != "vhlo" {
+        return of_another_dialect(step);
+    }
     for choice in ["result_accuracy", "lhs_precision_type"] {
         let is_unset = step.optional(choice).is_none_or(Attribute::is_unset);
-        require!(is_unset, "holds a stablehlo.{} that asks for a particular accuracy or algorithm", op.stem());
+        require!(is_unset, "holds a stablehlo.{} that asks for a particular accuracy or algorithm", op.stem(); "state a precision instead");
     }
     let elements = |values: &[Value]| values.iter().map(|value| value.element()).collect_vec();
     Ok(match op.stem() {
         "call" => step.replay.call(step.attr("callee", Attribute::text)?, operands)?,
         "composite" => step.replay.call(step.attr("decomposition", Attribute::text)?, operands)?,
-        "custom_call" => custom_call(step)?,
+        "custom_call" => custom_calls::build(step)?,
         "optimization_barrier" => b.optimization_barrier(operands),
         "while" => b.while_regions(operands, step.region(0, operands)?, step.region(1, operands)?),
         "if" | "case" => {
             let selector = step.operand(0)?;
             let index = if selector.element() == Pred { (!selector).convert(S32) } else { selector };
+            // The branches for other platforms may hold what cannot be lowered.
+            if let Some(known) = step.replay.node.try_constant(index).filter(|known| known.size() == 1) {
+                let last = op.regions.len().saturating_sub(1);
+                return step.run(usize::try_from(known.get(0).int()).map_or(last, |chosen| chosen.min(last)), &[]);
+            }
             b.case(index, &(0..op.regions.len()).map(|index| step.region(index, &[])).collect::<Result<Vec<_>>>()?)
         }
         "reduce" => {
@@ -43,18 +52,35 @@ pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
             b.sort(operands, axis, step.computation(&pairs, |scalars| step.run(0, scalars))?)
         }
         "rng_bit_generator" => random_bits(step, &step.result_type(1)?)?,
-        // A sharding changes no value, and an export's mesh says nothing of the devices here.
-        _ if matches!(op.name, "sharding_constraint" | "unrealized_conversion_cast") => operands.to_vec(),
         "constant" => vec![b.constant(&step.attr("value", Attribute::literal)?)],
         "iota" => vec![b.iota(step.result_type(0)?.element, &step.result_type(0)?.dims, step.axis("iota_dimension")?)],
         _ => vec![with_one_result(step)?],
     })
 }
 
+/// Shardy's ops, and the casts between its types and VHLO's.
+fn of_another_dialect<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
+    match (step.op.dialect, step.op.name) {
+        ("builtin", "unrealized_conversion_cast") => Ok(step.operands.clone()),
+        ("sdy", "sharding_constraint" | "reshard" | "propagation_barrier") => Ok(without_sharding(step)),
+        ("sdy", "sharding_group") => Ok(vec![]),
+        (dialect, name) => refuse!("holds a {dialect}.{name}, which is not supported"; AVOID_IN_JAX),
+    }
+}
+
+/// A sharding changes no value, and an export's mesh says nothing of the devices here.
+pub fn without_sharding<'a>(step: &Step<'_, '_, 'a>) -> Vec<Value<'a>> {
+    let node = step.replay.node;
+    if node.walk.options.cores().is_some_and(|cores| cores > 1) {
+        node.op.warn("holds sharding constraints, which are dropped; shard its operands and results instead");
+    }
+    step.operands.clone()
+}
+
 fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
     use Direction::*;
     let (b, name, operands) = (step.b, step.op.stem(), &step.operands[..]);
-    let unsupported = || refuse!("holds a {}.{}, which is not supported", step.op.dialect, step.op.name);
+    let unsupported = || refuse!("holds a {}.{}, which is not supported", step.op.dialect, step.op.name; AVOID_IN_JAX);
     let (Some(&x), Ok(result)) = (operands.first(), step.result_type(0)) else { return unsupported() };
     let y = || step.operand(1);
     if let Some(op) = Unary::from_stablehlo(name) {
@@ -64,6 +90,12 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
     }
     Ok(match name {
         "cbrt" => with_sign_of(x.abs().pow(1.0 / 3.0), x),
+        "cholesky" => linear_algebra::cholesky(x, step.attr("lower", Attribute::flag)?),
+        "triangular_solve" => linear_algebra::triangular_solve(step)?,
+        "rng" => {
+            let choices = [None, Some(Distribution::Uniform), Some(Distribution::Normal)];
+            b.rng(step.attr("rng_distribution", |which| which.choice(&choices)?)?, x, y()?, &step.sizes(2)?)
+        }
         "convert" => x.convert(result.element),
         "bitcast_convert" => x.bitcast(result.element),
         "reduce_precision" => {
@@ -126,8 +158,9 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
                     step.axes(&format!("rhs_{role}_dimensions"))?,
                 ])
             };
+            let [x, y] = in_common_type(x, y()?, result.element);
             x.dot(
-                y()?,
+                y,
                 Dot { batch: pair("batching")?, contracting: pair("contracting")?, precision: precision(step)? },
                 result.element,
             )
@@ -168,50 +201,14 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
     })
 }
 
-/// The calls that stand for ops which StableHLO lacks.
-fn custom_call<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
-    let target = step.attr("call_target_name", Attribute::text)?;
-    let top_k = |x: Value<'a>, k: i64| {
-        let axis = x.rank().saturating_sub(1);
-        sort_by_first(&[x, x.indices(axis)], axis, Direction::Gt)
-            .into_iter()
-            .map(|sorted| sorted.slice_axis(axis, 0..k))
-            .collect()
-    };
-    Ok(match (target, &step.operands[..]) {
-        ("shape_assertion", _) => {
-            let mut message = step.optional("error_message").and_then(Attribute::text).unwrap_or_default().to_owned();
-            for index in 1..step.operands.len() {
-                message = message.replace(&format!("{{{}}}", index - 1), &step.sizes(index)?.iter().join(","));
-            }
-            require!(step.sizes(0)? == [1], "was exported for other shapes: {message}");
-            vec![]
-        }
-        ("Sharding", &[x]) => vec![x],
-        ("mhlo.erf", &[x]) => vec![error_function::erf(x)],
-        ("mhlo.tan", &[x]) => vec![x.unary(Unary::Tan)],
-        ("mhlo.topk", &[x]) => top_k(x, step.attr("mhlo.attributes", |attributes| attributes.get("k")?.int())?),
-        ("stablehlo.dynamic_top_k", &[x, _]) => top_k(x, *step.sizes(1)?.first().ok_or_else(corrupt)?),
-        ("stablehlo.dynamic_rng_bit_generator", _) => {
-            random_bits(step, &Shape::new(step.result_type(1)?.element, &step.sizes(1)?))?
-        }
-        ("stablehlo.dynamic_reduce_window", &[x, initial, _, _, _, _, _]) => {
-            let callee = step.attr("called_computations", |callees| callees.items()?.first()?.text())?;
-            let reducer = step.computation(&[x.element(); 2], |scalars| step.replay.call(callee, scalars))?;
-            let window = window([step.sizes(2)?, step.sizes(3)?, step.sizes(4)?, step.sizes(5)?, step.sizes(6)?]);
-            vec![x.reduce_window(initial, &window, reducer)]
-        }
-        _ => refuse!("holds the custom call '{target}', which only JAX's own runtime can run"),
-    })
-}
-
 fn combiner<'a>(step: &Step<'_, '_, 'a>, region: usize, element: Element) -> Result<hlo::Region<'a>> {
     step.computation(&[element; 2], |scalars| step.run(region, scalars))
 }
 
-fn random_bits<'a>(step: &Step<'_, '_, 'a>, bits: &Shape) -> Result<Vec<Value<'a>>> {
+pub fn random_bits<'a>(step: &Step<'_, '_, 'a>, bits: &Shape) -> Result<Vec<Value<'a>>> {
     let algorithms = [RngAlgorithm::Default, RngAlgorithm::ThreeFry, RngAlgorithm::Philox];
-    Ok(step.b.rng_bits(step.attr("rng_algorithm", |name| name.choice(&algorithms))?, step.operand(0)?, bits).into())
+    let algorithm = step.attr("rng_algorithm", |name| name.choice(&algorithms))?;
+    Ok(generated_bits(step.replay.node, algorithm, step.operand(0)?, bits).into())
 }
 
 fn slice(x: Value, starts: Vec<i64>, limits: Vec<i64>, strides: Vec<i64>) -> Value {
@@ -227,7 +224,7 @@ fn dynamic_range<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
     let sizes = step.added_to_operand(2, 1).filter(|_| strides.iter().all(|&stride| stride == 1));
     let sizes = sizes.and_then(|sizes| step.replay.node.try_constant(sizes));
     let Some(sizes) = sizes else {
-        refuse!("holds a stablehlo.real_dynamic_slice whose size depends on run-time data")
+        refuse!("holds a stablehlo.real_dynamic_slice whose size depends on run-time data"; AVOID_IN_JAX)
     };
     Ok(x.dynamic_slice(&(0..x.rank() as i64).map(|axis| starts.at(0, axis)).collect_vec(), &sizes.ints()))
 }
@@ -237,7 +234,7 @@ fn pad<'a>(x: Value<'a>, fill: Value<'a>, low: Vec<i64>, high: Vec<i64>, interio
 }
 
 /// From the sizes, strides, base dilations, window dilations and pairs of padding.
-fn window([sizes, strides, spread, dilations, padding]: [Vec<i64>; 5]) -> Vec<Window> {
+pub fn window([sizes, strides, spread, dilations, padding]: [Vec<i64>; 5]) -> Vec<Window> {
     let axes = izip!(sizes, strides, spread, dilations, padding.into_iter().tuples());
     axes.map(|(size, stride, base_dilation, dilation, (low, high))| Window {
         size,
@@ -267,7 +264,7 @@ fn precision(step: &Step) -> Result<[Precision; 2]> {
         (step.attr("precision_config", Attribute::items)?, [Precision::Default, Precision::High, Precision::Highest]);
     let [lhs, rhs] =
         [0, 1].map(|side| stated.get(side).map_or(Some(Precision::Default), |level| level.choice(&levels)));
-    lhs.zip(rhs).map(Into::into).ok_or_else(corrupt)
+    Ok(step.replay.node.precision_at_least(lhs.zip(rhs).ok_or_else(corrupt)?.into()))
 }
 
 fn convolve<'a>(step: &Step<'_, '_, 'a>, padding: Vec<i64>, element: Element) -> Result<Value<'a>> {
@@ -293,5 +290,6 @@ fn convolve<'a>(step: &Step<'_, '_, 'a>, padding: Vec<i64>, element: Element) ->
         batch_groups: step.attr("batch_group_count", Attribute::int)?,
         precision: precision(step)?,
     };
-    Ok(step.operand(0)?.convolve(weights, convolution, element))
+    let [x, weights] = in_common_type(step.operand(0)?, weights, element);
+    Ok(x.convolve(weights, convolution, element))
 }

@@ -7,7 +7,9 @@
 
 mod attributes;
 mod bytecode;
+mod custom_calls;
 mod instructions;
+mod linear_algebra;
 mod replay;
 
 pub use bytecode::Module;
@@ -15,5 +17,9 @@ pub use replay::Replay;
 
 /// The error for anything in the bytes that makes no sense.
 fn corrupt() -> crate::fault::Fault {
-    "holds a StableHLO module that is corrupt, or in a newer format than the bridge reads".to_owned().into()
+    let cause = "holds a StableHLO module that is corrupt, or in a newer format than the bridge reads";
+    crate::fault::Fault::Cause(cause.into(), Some("export it again, with the JAX that goes with TensorFlow 2.22"))
 }
+
+/// The way out of what a module may hold, but the bridge does not lower.
+const AVOID_IN_JAX: &str = "write the JAX function without it, or keep the call outside the compiled function";

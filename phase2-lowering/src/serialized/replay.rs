@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::attributes::Attribute;
 use super::bytecode::{Module, Op, Region};
-use super::{corrupt, instructions};
+use super::{AVOID_IN_JAX, corrupt, instructions};
 use crate::fault::{Result, refuse, require};
 use crate::node::Node;
 
@@ -71,7 +71,8 @@ impl<'m, 'a> Replay<'m, 'a> {
         let within_limits = self.depth.get() < DEEPEST && self.ops_done.get() <= MOST_OPS;
         require!(
             within_limits,
-            "holds StableHLO whose calls nest over {DEEPEST} deep, or expand to over {MOST_OPS} ops"
+            "holds StableHLO whose calls nest over {DEEPEST} deep, or expand to over {MOST_OPS} ops";
+            "use loops in place of repeated or nested calls"
         );
 
         self.depth.set(self.depth.get() + 1);
@@ -107,7 +108,7 @@ impl<'m, 'a> Replay<'m, 'a> {
     /// Fails if a value contradicts what the module declares for it.
     fn check(&self, ty: usize, value: Value) -> Result<()> {
         let Some(declared) = self.module.tensor_type(ty) else {
-            refuse!("holds StableHLO with a token, a tuple or an element type that is not supported")
+            refuse!("holds StableHLO with a token, a tuple or an element type that is not supported"; AVOID_IN_JAX)
         };
         let sizes_fit =
             declared.dims.iter().zip(value.dims()).all(|(&declared, &size)| declared < 0 || declared == size);
@@ -142,9 +143,20 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
     /// The value of an operand that is computed from shapes.
     pub fn sizes(&self, index: usize) -> Result<Vec<i64>> {
         let Some(literal) = self.replay.node.try_constant(self.operand(index)?) else {
-            refuse!("holds a stablehlo.{} whose shape depends on run-time data", self.op.stem())
+            refuse!("holds a stablehlo.{} whose shape depends on run-time data", self.op.stem(); AVOID_IN_JAX)
         };
         Ok(literal.ints())
+    }
+
+    /// [`Step::sizes`], for a scalar.
+    pub fn size(&self, index: usize) -> Result<i64> {
+        self.sizes(index)?.first().copied().ok_or_else(corrupt)
+    }
+
+    /// An entry of a custom call's configuration.
+    pub fn setting<T>(&self, name: &str, read: impl FnOnce(Attribute<'m>) -> Option<T>) -> Result<T> {
+        let mut configurations = ["mhlo.backend_config", "backend_config"].into_iter();
+        configurations.find_map(|key| self.optional(key)?.get(name)).and_then(read).ok_or_else(corrupt)
     }
 
     /// What was added to one operand to make another.
@@ -178,7 +190,7 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
     pub fn result_type(&self, index: usize) -> Result<hlo::Shape> {
         let declared = self.op.result_types.get(index).ok_or_else(corrupt)?;
         let Some(shape) = self.replay.module.tensor_type(*declared) else {
-            refuse!("holds a stablehlo.{} of a type that is not supported", self.op.stem())
+            refuse!("holds a stablehlo.{} of a type that is not supported", self.op.stem(); AVOID_IN_JAX)
         };
         Ok(shape)
     }

@@ -27,9 +27,12 @@ impl<'a> Node<'a> {
         }
 
         let regions = (0..count).map(|_| b.region()).collect_vec();
-        let traces =
-            regions.iter().enumerate().map(|(i, region)| walk.undoing(|| region.build(|| branch(i)))).collect_vec();
+        let trace = |i: usize| walk.perhaps(|| walk.undoing(|| regions[i].build(|| branch(i))));
+        let (traces, errors_if_run): (Vec<_>, Vec<_>) = (0..count).map(trace).unzip();
         b.resume_node(self.origin);
+        if let Some(mut in_every_branch) = errors_if_run.into_iter().collect::<Option<Vec<_>>>() {
+            walk.fail_if_run(in_every_branch.swap_remove(0))?;
+        }
         let cells: IndexSet<_> = traces.iter().flat_map(|(_, changes)| changes.keys().copied()).collect();
         // What each branch gives: its results, then the cells that any branch writes.
         let mut outcomes = vec![];

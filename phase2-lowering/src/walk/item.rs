@@ -6,6 +6,8 @@ use crate::fault::{Result, refuse, require};
 use hlo::{Builder, Element, Shape, Value};
 use ir::Type;
 
+const ONE_SHAPE: &str = "pad the values to one shape, in every branch and iteration";
+
 #[derive(Clone, Copy)]
 pub enum Item<'a> {
     Tensor(Value<'a>),
@@ -31,6 +33,9 @@ pub struct List<'a> {
     pub growth: Growth,
     /// Whether a write adds to the element, as in an array of gradients.
     pub accumulates: bool,
+    /// Whether it was scattered into at positions known only at run time. TensorFlow extends a list to hold them, so
+    /// `length` is then only the least that it may have.
+    pub may_be_longer: bool,
     /// What is declared about the elements; the shape may be partial.
     pub element_type: Type,
 }
@@ -86,6 +91,7 @@ impl<'a> Item<'a> {
                 [a.buffer, a.inner_lengths].map(|part| part.map(Value::id))
                     == [b.buffer, b.inner_lengths].map(|part| part.map(Value::id))
                     && a.length.is(b.length)
+                    && a.may_be_longer == b.may_be_longer
             }
             (Self::Failed(a), Self::Failed(b)) => a == b,
             (Self::Nothing, Self::Nothing) => true,
@@ -101,7 +107,7 @@ impl<'a> Item<'a> {
             (_, Self::Failed(_)) | (Self::Nothing, _) => other,
             (Self::Tensor(x), Self::Tensor(y)) if same_shape(x, y) => self,
             (Self::Handle(x), Self::Handle(y)) => {
-                require!(x == y, "chooses between resources at run time, which XLA cannot do");
+                require!(x == y, "chooses between resources at run time, which XLA cannot do"; "read the variables first, and choose between their values");
                 self
             }
             (Self::List(x), Self::List(y)) => {
@@ -112,7 +118,8 @@ impl<'a> Item<'a> {
                 };
                 require!(
                     x.slots == y.slots,
-                    "changes the size of a list that has no maximum; give the list one, or the loop `maximum_iterations`"
+                    "changes the size of a list that has no maximum";
+                    "give the list one, or the loop `maximum_iterations`"
                 );
                 let lengths = |list: List<'a>| list.inner_lengths.map(Value::shape);
                 let fits = x.buffer.zip(y.buffer).is_none_or(|(a, b)| same_shape(a, b) && lengths(x) == lengths(y));
@@ -120,11 +127,15 @@ impl<'a> Item<'a> {
                     fits,
                     "gives either {} or {}, but XLA needs one static shape",
                     self.describe(),
-                    other.describe()
+                    other.describe();
+                    ONE_SHAPE
                 );
-                Self::List(List { length, ..if x.buffer.is_some() { x } else { y } })
+                let may_be_longer = x.may_be_longer || y.may_be_longer;
+                Self::List(List { length, may_be_longer, ..if x.buffer.is_some() { x } else { y } })
             }
-            _ => refuse!("gives either {} or {}, but XLA needs one static shape", self.describe(), other.describe()),
+            _ => {
+                refuse!("gives either {} or {}, but XLA needs one static shape", self.describe(), other.describe(); ONE_SHAPE)
+            }
         })
     }
 

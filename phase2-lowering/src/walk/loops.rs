@@ -42,6 +42,18 @@ type Body<'a, 'f> = &'f dyn Fn(&[Item<'a>]) -> Result<Vec<Item<'a>>>;
 impl<'a> Node<'a> {
     /// `condition` gives a boolean scalar, followed by what the body and the loop's results are to see.
     pub fn repeat(self, initial: &[Item<'a>], condition: Body<'a, '_>, body: Body<'a, '_>) -> Result<Vec<Item<'a>>> {
+        let runs_at_all = || self.holds_at_first(|| condition(initial));
+        // The test must see the cells as they are before the loop.
+        let ((results, changes), error_if_run) =
+            self.walk.perhaps(|| self.walk.undoing(|| self.build_loop(initial, condition, body)));
+        if let Some(error) = error_if_run.filter(|_| runs_at_all()) {
+            self.walk.fail_if_run(error)?;
+        }
+        changes.into_iter().for_each(|(cell, item)| self.walk.write(cell, item));
+        results
+    }
+
+    fn build_loop(self, initial: &[Item<'a>], condition: Body<'a, '_>, body: Body<'a, '_>) -> Result<Vec<Item<'a>>> {
         if let Some(results) = self.settle(initial, condition, body)? {
             return Ok(results);
         }
@@ -213,7 +225,8 @@ fn with_known_length(mut item: Item) -> Result<Item> {
         require!(
             (0..=list.slots).contains(&length),
             "leaves {length} elements in a list that has room for {}",
-            list.slots
+            list.slots;
+            "give the list a larger maximum size"
         );
         list.length = Length::Static(length);
     }

@@ -1,14 +1,18 @@
 //! The forward walk: gives every TensorFlow value an [`Item`], by applying each op's rule in turn.
 
+mod annotations;
 mod branches;
+mod certainty;
 mod failures;
 mod item;
 mod loops;
 mod state;
 
+pub use annotations::stated_sharding;
 pub use item::{Growth, Item, Length, List};
 pub use state::CellId;
 
+use crate::Options;
 use crate::fault::{Fault, Result, refuse, require};
 use crate::node::Node;
 use crate::rules::{self, Rule};
@@ -34,12 +38,16 @@ const MAX_DEPTH: usize = 400;
 
 pub struct Walk<'a> {
     pub b: &'a Builder,
-    pub is_for_tpu: bool,
+    pub options: &'a Options,
+    /// The groups of replicas that each key made by a `CollectiveAssignGroupV2` stands for.
+    pub assigned_groups: RefCell<Map<hlo::Id, hlo::Groups>>,
     symbols: Option<&'a SymbolTable>,
     /// One map serves all calls, because no function is active twice.
     items: RefCell<Map<ir::Value, Item<'a>>>,
     state: RefCell<State<'a>>,
     failures: RefCell<Failures>,
+    /// Inside a branch or a loop that may never run: the errors that it would end in if it did.
+    errors_if_run: RefCell<Option<Vec<Error>>>,
     /// The op of each origin, from origin 1 on.
     visited: RefCell<Vec<Op>>,
     /// The blocks being walked, outermost first.
@@ -51,10 +59,12 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(b: &'a Builder, symbols: Option<&'a SymbolTable>, is_for_tpu: bool) -> Self {
+    pub fn new(b: &'a Builder, symbols: Option<&'a SymbolTable>, options: &'a Options) -> Self {
         Self {
             b,
-            is_for_tpu,
+            options,
+            assigned_groups: RefCell::default(),
+            errors_if_run: RefCell::default(),
             symbols,
             items: RefCell::default(),
             state: RefCell::default(),
@@ -83,7 +93,9 @@ impl<'a> Walk<'a> {
     pub fn function(&self, name: &str) -> Result<Func> {
         match self.symbols.and_then(|symbols| symbols.get(name)) {
             Some(func) if !func.is_declaration() => Ok(func),
-            _ => refuse!("needs the function @{name}, which the module does not define"),
+            _ => {
+                refuse!("needs the function @{name}, which the module does not define"; "add it to the module, or export the model again")
+            }
         }
     }
 
@@ -102,8 +114,9 @@ impl<'a> Walk<'a> {
         let is_recursive = self.active.borrow().contains(&func.body());
         require!(
             !is_recursive,
-            "calls @{} recursively, which XLA cannot do; write the recursion as a loop",
-            func.symbol()
+            "calls @{} recursively, which XLA cannot do",
+            func.symbol();
+            "write the recursion as a loop"
         );
         self.run(func.region(0), arguments)
     }
@@ -111,7 +124,7 @@ impl<'a> Walk<'a> {
     /// Walks a region, and gives the operands of its terminator.
     pub fn run(&'a self, region: ir::Region, arguments: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
         let Some(block) = region.first().filter(|_| region.blocks().len() == 1) else {
-            refuse!("needs a body of exactly one block")
+            refuse!("needs a body of exactly one block"; "write branches and loops as tf.If and tf.While")
         };
         require!(
             block.num_args() == arguments.len(),
@@ -208,6 +221,14 @@ impl<'a> Walk<'a> {
     }
 
     fn apply(&'a self, node: Node<'a>, rule: Rule) -> Result<()> {
+        let start = self.b.mark();
+        self.run_rule(node, rule)?;
+        self.b.take_error()?;
+        rules::run_time_checks::check(node)?;
+        node.annotate(start)
+    }
+
+    fn run_rule(&'a self, node: Node<'a>, rule: Rule) -> Result<()> {
         let value = match rule {
             Rule::Unary(rule) => rule(node.input(0)?),
             Rule::Binary(rule) => rule(node.input(0)?, node.input(1)?),

@@ -2,6 +2,8 @@
 
 use tf_dialect::prelude::*;
 
+use crate::edit::has_sharding;
+
 /// Gathers the constants, and returns the function's ops in order.
 pub(super) fn gather(func: Func) -> Vec<Op> {
     let mut ops = Vec::new();
@@ -46,6 +48,9 @@ impl Scope {
     /// The constant op, unless an earlier one takes its place.
     fn adopt(&mut self, op: Op) -> Option<Op> {
         let value = op.result(0);
+        if has_sharding(op) {
+            return Some(op);
+        }
         let first = *self.constants.entry((op.kind(), op.attr("value"), value.ty())).or_insert(value);
         if first != value {
             op.replace_with([first]);

@@ -12,9 +12,9 @@ mod upgrades;
 use ir::NewOp;
 use tf_dialect::prelude::*;
 
-use crate::edit::{accepts_any_shape, move_constants_last, placement_attrs};
+use crate::edit::{accepts_any_shape, has_sharding, is_annotated, move_constants_last, placement_attrs};
 use crate::effects::is_dead;
-use crate::fold::{Folded, fold, may_fold};
+use crate::fold::{Budget, Folded, fold_within, may_fold};
 
 /// The options are those that tf-opt's tests pass. None matters here, as the pass always runs to the end.
 pub const PASS: Pass = Pass::per_function_with_options(
@@ -37,7 +37,7 @@ pub(crate) struct Outcome {
 }
 
 pub(crate) fn simplify(func: Func) -> Outcome {
-    let mut rewriter = Rewriter::default();
+    let mut rewriter = Rewriter { budget: Budget::of(func), ..Rewriter::default() };
     let mut pending = constants::gather(func);
     while !pending.is_empty() {
         for op in pending {
@@ -65,6 +65,7 @@ struct Rewriter {
     /// Ops to visit in the next round, so that one with many operands is not visited once for each.
     touched: IndexSet<Op>,
     outcome: Outcome,
+    budget: Budget,
 }
 
 impl Rewriter {
@@ -86,7 +87,10 @@ impl Rewriter {
     }
 
     fn fold(&mut self, op: Op) -> Applied {
-        let folded = fold(op, &|value| value.constant_attr())?;
+        let folded = fold_within(op, &|value| value.constant_attr(), &self.budget)?;
+        if has_sharding(op) {
+            return None;
+        }
         let materialize = |(folded, result): (Folded, Value)| match folded {
             Folded::Value(value) => value,
             Folded::Constant(_) if result.is_unused() => result,
@@ -101,6 +105,13 @@ impl Rewriter {
     fn rewrite(&mut self, op: Op) -> Applied {
         use Kind::*;
         match op.kind() {
+            // These rewrites merge an op with its neighbors, and could keep the annotations of only one.
+            AddV2 | Sub | Div | RealDiv | Xdivy | Square | Log | LogicalNot | Relu | Bitcast | Reshape | ConcatV2
+                if is_annotated(op) || op.operands().filter_map(Value::def).any(is_annotated) =>
+            {
+                None
+            }
+            Unpack | Tile if is_annotated(op) || op.users().into_iter().any(is_annotated) => None,
             AddV2 | Sub => arithmetic::absorb_negation(self, op),
             Div | RealDiv | Xdivy => arithmetic::multiply_by_inverse(self, op),
             DivNoNan | MulNoNan => arithmetic::drop_zero_check(self, op),

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 
 use ir::Name;
-use phase2_lowering::{Want, evaluate};
+use phase2_lowering::{Evaluation, Want, evaluate};
 use tf_dialect::prelude::*;
 
-use super::{Constants, Folded, filled};
+use super::{Budget, Constants, Folded, filled};
 
 /// Results up to this size always fold, and larger ones if they are at most twice the size of the operands.
 const SMALL_RESULT_BYTES: i64 = 8 << 10;
@@ -22,22 +22,33 @@ pub(crate) fn may_evaluate(op: Op) -> bool {
         && !["tf.Stateless", "tf.TPU", "tf.Xla", "tf._"].iter().any(is_named)
 }
 
-pub(super) fn constant_results(op: Op, constants: Constants) -> Option<Few<Folded>> {
+pub(super) fn constant_results(op: Op, constants: Constants, budget: &Budget) -> Option<Few<Folded>> {
     let is_empty = |ty: Type| ty.num_elements() == Some(0);
     if op.result_types().all(is_empty) && op.kind().has(Traits::REGISTERED) && may_evaluate(op) {
         return op.result_types().map(|ty| filled(ty, 0).map(Folded::from)).collect();
     }
-    op.operands().all(|value| constants(value).is_some()).then_some(())?;
+    if op.operands().any(|value| constants(value).is_none()) {
+        return None;
+    }
     let operands: Few<Operand> = op.operands().map(|value| known(constants(value)?)).collect::<Option<_>>()?;
     let operand_bytes = total_bytes(operands.iter().map(|operand| operand.0))?;
-    (may_evaluate(op) && operand_bytes <= MOST_OPERAND_BYTES).then_some(())?;
+    if !may_evaluate(op) || operand_bytes > MOST_OPERAND_BYTES {
+        return None;
+    }
     let stated = total_bytes(op.result_types());
     let result_bytes = stated
         .or_else(|| total_bytes(remembered(op, operands.clone(), Want::Shapes)?.iter().map(|result| result.0)))?;
     // A range is no use to a shape rule or to XLA until it is spelled out.
     let allowance = if op.is(Kind::Range) { MOST_OPERAND_BYTES >> 7 } else { SMALL_RESULT_BYTES };
-    (result_bytes <= allowance.max(2 * operand_bytes)).then_some(())?;
-    let results = remembered(op, operands, Want::Values)?;
+    if result_bytes > allowance.max(2 * operand_bytes) {
+        return None;
+    }
+    let mut results = remembered(op, operands.clone(), Want::Values)?;
+    if results.iter().any(|(_, value)| value.is_none()) && budget.left() > 0 {
+        let (paid_for, work) = evaluated(op, &operands, Want::Values, budget.left());
+        budget.spend(work);
+        results = paid_for?;
+    }
     let constant =
         |(&(ty, value), stated): (&Operand, Type)| value.filter(|_| tf_dialect::types::compatible(ty, stated));
     results.iter().zip(op.result_types()).map(|pair| constant(pair).map(Folded::Constant)).collect()
@@ -66,7 +77,7 @@ fn total_bytes(mut types: impl Iterator<Item = Type>) -> Option<i64> {
     types.try_fold(0i64, |total, ty| total.checked_add(ty.num_elements()?.checked_mul(ty.element_bytes()? as i64)?))
 }
 
-/// Evaluates an op, unless an equal one has been. Models repeat their layers, so most have.
+/// Evaluates an op as far as that is cheap, unless an equal one has been. Models repeat their layers, so most have.
 fn remembered(op: Op, operands: Few<Operand>, want: Want) -> Option<Few<Operand>> {
     type Question = (Name, Vec<(Name, Attr)>, Few<Operand>, Few<Type>, bool);
     thread_local!(static ANSWERS: RefCell<Map<Question, Option<Few<Operand>>>> = RefCell::default());
@@ -75,10 +86,15 @@ fn remembered(op: Op, operands: Few<Operand>, want: Want) -> Option<Few<Operand>
     if let Some(answer) = ANSWERS.with_borrow(|answers| answers.get(&question).cloned()) {
         return answer;
     }
-    let inputs: Few<_> = question.2.iter().map(|&(ty, value)| (ty, value.and_then(Attr::as_tensor))).collect();
-    let results = evaluate(op, &inputs, want).filter(|results| results.len() == op.num_results());
-    let answer = results
-        .map(|results| results.into_iter().map(|(ty, value)| (ty, value.map(|value| value.to_attr()))).collect());
+    let (answer, _) = evaluated(op, &question.2, want, 0);
     ANSWERS.with_borrow_mut(|answers| answers.insert(question, answer.clone()));
     answer
+}
+
+/// The results, and the work that they took.
+fn evaluated(op: Op, operands: &[Operand], want: Want, budget: usize) -> (Option<Few<Operand>>, usize) {
+    let inputs: Few<_> = operands.iter().map(|&(ty, value)| (ty, value.and_then(Attr::as_tensor))).collect();
+    let Evaluation { results, work } = evaluate(op, &inputs, want, budget);
+    let as_operand = |(ty, value): (Type, Option<Tensor>)| (ty, value.map(|value| value.to_attr()));
+    (results.map(|results| results.into_iter().map(as_operand).collect()), work)
 }

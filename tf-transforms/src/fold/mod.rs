@@ -1,11 +1,13 @@
 //! Folding: finding an op's results among the values that exist already, or as constants. Nothing here changes the IR.
 
+mod budget;
 mod evaluate;
 mod identities;
 mod shape_values;
 
 use tf_dialect::prelude::*;
 
+pub use budget::Budget;
 pub(crate) use evaluate::{may_evaluate, result_shapes};
 pub(crate) use shape_values::vector;
 
@@ -26,8 +28,13 @@ pub fn may_fold(kind: Kind) -> bool {
     matches!(kind, Kind::Empty | Kind::VariableShape) || (kind.has(Traits::PURE) && !kind.has(Traits::NO_CONSTANT_FOLD))
 }
 
-/// All results of `op`, if they follow from its types and its constant operands.
+/// All results of `op`, if they follow from its types and its constant operands, with little work.
 pub fn fold(op: Op, constants: Constants) -> Option<Few<Folded>> {
+    fold_within(op, constants, &Budget::default())
+}
+
+/// [`fold`], with as much work as the budget has left.
+pub fn fold_within(op: Op, constants: Constants, budget: &Budget) -> Option<Few<Folded>> {
     if !may_fold(op.kind()) || op.num_operands() == 0 || op.num_results() == 0 {
         return None;
     }
@@ -38,7 +45,9 @@ pub fn fold(op: Op, constants: Constants) -> Option<Few<Folded>> {
         Kind::ConcatOffset => shape_values::concat_offset(op, &tensor).map(all),
         _ => {
             let single = identities::fold(op, constants).or_else(|| shape_values::fold(op, &tensor));
-            single.map(|folded| Few::from_slice(&[folded])).or_else(|| evaluate::constant_results(op, constants))
+            single
+                .map(|folded| Few::from_slice(&[folded]))
+                .or_else(|| evaluate::constant_results(op, constants, budget))
         }
     }
 }

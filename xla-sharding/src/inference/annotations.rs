@@ -1,13 +1,11 @@
 //! Reading the sharding that one op states.
 
+use tf_dialect::names::XLA_SHARDING_V2;
 use tf_dialect::prelude::*;
 use tf_dialect::views::ParallelExecute;
 
 use super::{Choice, Origin};
 use crate::Sharding;
-
-/// The same sharding as `_XlaSharding`, which may use an iota order. It takes precedence.
-const XLA_SHARDING_V2: &str = "_XlaShardingV2";
 
 /// The `_XlaSharding` of an op in or around the cluster `call`.
 pub fn stated(call: Op, op: Op) -> Result<Option<Attr>> {
@@ -27,7 +25,7 @@ pub fn stated(call: Op, op: Op) -> Result<Option<Attr>> {
 
 /// The logical core that an op is placed on, as in `/device:TPU_REPLICATED_CORE:1`.
 pub fn placed(op: Op) -> Option<Choice> {
-    let core = op.device()?.split_once("TPU_REPLICATED_CORE:")?.1.parse().ok()?;
+    let core = op.logical_core()?;
     Some(Choice { attr: Attr::string(Sharding::Maximal(core).encode()), origin: Origin::Placement(op) })
 }
 

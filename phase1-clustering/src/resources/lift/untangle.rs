@@ -3,6 +3,7 @@
 
 use tf_dialect::prelude::*;
 use tf_transforms::calls::functions_run_by;
+use tf_transforms::edit::has_sharding;
 
 use super::{Lifter, accesses, fakes};
 use crate::edit::{retain_operands, retain_yielded, with_results};
@@ -17,6 +18,8 @@ impl Lifter<'_> {
             for op in block.ops() {
                 self.untangle(op)?;
                 match op.kind() {
+                    Kind::Identity | Kind::IdentityN if has_sharding(op) && !op.operands().any(TfType::is_resource) => {
+                    }
                     Kind::Identity | Kind::IdentityN => bypass(op),
                     Kind::Cast if op.operand(0).is_resource() => bypass(op),
                     Kind::MlirLocalVarOp => locals.push(op),

@@ -1,0 +1,116 @@
+//! What TensorFlow's kernels check as they run. An XLA program cannot fail, so these checks are made now where their
+//! operands are constant, and dropped otherwise.
+
+use super::prelude::*;
+use hlo::Literal;
+use std::ops::Range;
+
+/// Checks an op that its rule has accepted.
+pub fn check(op: Node) -> Result<()> {
+    use Kind::*;
+    let cause = match op.kind() {
+        Assert => constant(op, 0).filter(|holds| holds.ints() == [0]).map(|_| "its condition is false".to_owned()),
+        CheckNumerics | CheckNumericsV2 => not_finite(op),
+        Div | FloorDiv | FloorMod | Mod | TruncateDiv | TruncateMod => {
+            integer_operand(op, |divisor| divisor == 0).map(|_| "it divides an integer by zero".to_owned())
+        }
+        Pow => integer_operand(op, |power| power < 0).map(|power| format!("it raises an integer to the power {power}")),
+        Gather => outside(op, 1, "index", 0..op.input(0)?.dim(0)),
+        GatherV2 => outside(op, 1, "index", 0..op.input(0)?.dim(op.axis(2, op.input(0)?.rank())?)),
+        ResourceGather => {
+            let axis = super::gather_scatter::batch_axes(op.input(1)?, op.int_attr("batch_dims")?);
+            outside(op, 1, "index", 0..op.variable(0)?.dim(axis as usize))
+        }
+        ResourceScatterAdd
+        | ResourceScatterDiv
+        | ResourceScatterMax
+        | ResourceScatterMin
+        | ResourceScatterMul
+        | ResourceScatterSub
+        | ResourceScatterUpdate => outside(op, 1, "index", 0..op.variable(0)?.dim(0)),
+        GatherNd | TensorScatterAdd | TensorScatterMax | TensorScatterMin | TensorScatterSub | TensorScatterUpdate => {
+            outside_shape(op, 1, op.input(0)?.dims())
+        }
+        ResourceGatherNd
+        | ResourceScatterNdAdd
+        | ResourceScatterNdMax
+        | ResourceScatterNdMin
+        | ResourceScatterNdSub
+        | ResourceScatterNdUpdate => outside_shape(op, 1, op.variable(0)?.dims()),
+        ScatterNd => outside_shape(op, 0, &op.dims(2)?),
+        SparseToDense => outside_shape(op, 0, &op.dims(1)?),
+        // A negative id drops its row.
+        UnsortedSegmentMax | UnsortedSegmentMin | UnsortedSegmentProd | UnsortedSegmentSum => {
+            outside(op, 1, "segment", i64::MIN..op.count(2)?)
+        }
+        Bincount | DenseBincount => outside(op, 0, "value", 0..i64::MAX),
+        SparseSoftmaxCrossEntropyWithLogits => outside(op, 1, "label", 0..op.input(0)?.dim(1)),
+        ReverseSequence => {
+            let x = op.input(0)?;
+            outside(op, 1, "length", 0..x.dim(op.axis_attr("seq_dim", x.rank())?) + 1)
+        }
+        RandomUniformInt => empty_range(op, 1),
+        StatelessRandomUniformInt => empty_range(op, 2),
+        StatefulUniformInt => empty_range(op, 3),
+        StatelessRandomUniformIntV2 => empty_range(op, 4),
+        _ => None,
+    };
+    cause.map_or(Ok(()), |cause| op.always_fails(cause))
+}
+
+fn constant(op: Node, index: usize) -> Option<Literal> {
+    op.try_constant(op.input(index).ok()?)
+}
+
+/// Kernels check nothing when they have nothing to compute.
+fn has_empty_result(op: Node) -> bool {
+    op.op.results().any(|result| matches!(op.walk.item(result), Item::Tensor(value) if value.size() == 0))
+}
+
+fn not_finite(op: Node) -> Option<String> {
+    let number = constant(op, 0)?.scalars().map(|number| number.float()).find(|number| !number.is_finite())?;
+    Some(format!("its operand holds {number}"))
+}
+
+/// An element of the second operand that `is_invalid`, if that is an integer constant.
+fn integer_operand(op: Node, is_invalid: fn(i128) -> bool) -> Option<i128> {
+    if !op.input(1).ok()?.element().is_integer() || has_empty_result(op) {
+        return None;
+    }
+    constant(op, 1)?.scalars().map(|number| number.int()).find(|&number| is_invalid(number))
+}
+
+fn outside(op: Node, index: usize, noun: &str, valid: Range<i64>) -> Option<String> {
+    if has_empty_result(op) {
+        return None;
+    }
+    let invalid = constant(op, index)?.ints().into_iter().find(|number| !valid.contains(number))?;
+    Some(match invalid < valid.start {
+        true => format!("the {noun} {invalid} is negative"),
+        false => format!("the {noun} {invalid} is not below {}", valid.end),
+    })
+}
+
+/// The last axis of the operand lists positions along the first axes of `dims`; a vector may also list rows.
+fn outside_shape(op: Node, index: usize, dims: &[i64]) -> Option<String> {
+    if op.op.str_attr("bad_indices_policy") == Some("IGNORE") || has_empty_result(op) {
+        return None;
+    }
+    let indices = constant(op, index)?;
+    let is_gather = matches!(op.kind(), Kind::GatherNd | Kind::ResourceGatherNd);
+    let depth = match indices.dims() {
+        [] | [_] if !is_gather && dims.len() == 1 => 1,
+        // Only the rule's look at the updates tells rows from one position.
+        [_] if !is_gather => return None,
+        sizes => *sizes.last().filter(|&&depth| depth > 0)? as usize,
+    };
+    let is_outside = |position: &&[i64]| position.iter().zip(dims).any(|(at, &size)| !(0..size).contains(at));
+    let numbers = indices.ints();
+    let position = numbers.chunks(depth).find(is_outside)?;
+    Some(format!("the index {position:?} is outside the shape {dims:?}"))
+}
+
+fn empty_range(op: Node, bounds: usize) -> Option<String> {
+    let (low, high) = (constant(op, bounds)?.get(0).int(), constant(op, bounds + 1)?.get(0).int());
+    (low >= high && !has_empty_result(op)).then(|| format!("there is no integer from {low} up to {high}"))
+}

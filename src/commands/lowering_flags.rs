@@ -1,0 +1,35 @@
+//! The flags that say how to lower a program.
+
+use bridge::{Input, LoweringOptions};
+
+#[derive(clap::Args)]
+pub struct LoweringFlags {
+    /// The least precision of matrix products and convolutions
+    #[arg(long, value_enum, default_value = "default", help_heading = "Lowering")]
+    precision: Precision,
+    /// The part of a JAX export to take [default: tpu in a TPU cluster, else the only one or cpu]
+    #[arg(long, value_parser = ["cpu", "cuda", "rocm", "tpu"], ignore_case = true, help_heading = "Lowering")]
+    platform: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Precision {
+    /// The fastest: f32 is multiplied as bf16 on a TPU, and as TF32 on a GPU
+    Default,
+    /// Three passes of bf16 on a TPU
+    High,
+    /// Full f32, as in TensorFlow with TF32 turned off
+    Highest,
+}
+
+impl LoweringFlags {
+    /// The input, to be lowered as the flags say.
+    pub fn applied_to(&self, input: Input) -> Input {
+        let precision = match self.precision {
+            Precision::Default => bridge::Precision::Default,
+            Precision::High => bridge::Precision::High,
+            Precision::Highest => bridge::Precision::Highest,
+        };
+        Input { lowering: LoweringOptions { precision, platform: self.platform.clone() }, ..input }
+    }
+}

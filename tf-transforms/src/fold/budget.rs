@@ -1,0 +1,42 @@
+//! A limit on the work of folding, so that a small file cannot keep the compiler busy or fill its memory.
+
+use std::cell::Cell;
+
+use tf_dialect::prelude::*;
+
+/// The elements that one pass may compute for a whole module, besides those of cheap folds.
+const MODULE_WORK: usize = 1 << 26;
+/// In a module of more functions, only cheap folds are made.
+const MOST_SHARES: usize = 1 << 10;
+
+/// One function's equal share of [`MODULE_WORK`]. No thread draws on another's, so their timing changes nothing.
+#[derive(Default)]
+pub struct Budget {
+    func: Option<Func>,
+    /// Worked out when a fold first needs it.
+    left: Cell<Option<usize>>,
+}
+
+impl Budget {
+    /// The default budget, in contrast, allows only cheap folds.
+    pub fn of(func: Func) -> Budget {
+        Budget { func: Some(func), left: Cell::new(None) }
+    }
+
+    pub(super) fn left(&self) -> usize {
+        let left = self.left.get().unwrap_or_else(|| self.func.map_or(0, share));
+        self.left.set(Some(left));
+        left
+    }
+
+    pub(super) fn spend(&self, work: usize) {
+        self.left.set(Some(self.left().saturating_sub(work)));
+    }
+}
+
+fn share(func: Func) -> usize {
+    match func.op().parent_block().map_or(1, |module| module.ops().take(MOST_SHARES + 1).count()) {
+        shares @ ..=MOST_SHARES => MODULE_WORK / shares,
+        _ => 0,
+    }
+}
