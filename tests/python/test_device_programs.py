@@ -157,7 +157,6 @@ def test_collectives_in_random_groups(seed, tmp_path):
             tf.function(summed)(x, size, key),
             tf.while_loop(lambda i, _: i < 1, lambda i, y: (i + 1, summed(y, size, key)), (0, x))[1],
             ops.CollectiveReduceV2(input=x, merge_op="Max", final_op="Div", **keys),
-            ops.CollectiveGatherV2(input=x, **keys),
             summed(x, 4, 9),
             gen_xla_ops.xla_all_reduce(x, groups, "Min", "CrossReplica"),
             gen_xla_ops.xla_reduce_scatter(x, groups, 0, "Mean"),
@@ -168,7 +167,7 @@ def test_collectives_in_random_groups(seed, tmp_path):
         (group,) = (group for group in groups if replica in group)
         own, total = np.stack([x[member] for member in group]), sum(x[member] for member in group)
         share = np.split(own.mean(0), len(group))[group.index(replica)]
-        assert_close(results, [total, total, own.max(0) / len(group), np.concatenate(own), sum(x), own.min(0), share])
+        assert_close(results, [total, total, own.max(0) / len(group), sum(x), own.min(0), share])
 
 
 def test_groups_that_leave_out_a_replica(tmp_path):
@@ -200,10 +199,11 @@ def in_a_tpu_cluster(name, attribute, x, *results):
       %outer:{len(results)} = "tf_device.cluster"() ({{
         %inner:{len(results)} = "tf.{name}"(%x) {{{attribute}}} : ({operand}) -> ({types})
         tf_device.return {uses("%inner")} : {types}
-      }}) {{num_cores_per_replica = 1, topology = "", device_assignment = []}} : () -> ({types})
+      }}) {{_replication_info = "top", _xla_compile_device_type = "TPU", num_cores_per_replica = 1, topology = "",
+           device_assignment = []}} : () -> ({types})
       return {uses("%outer")} : {types}
     }}"""
-    return execute(compiled(source.encode(), "--devices", "1xTPU", "--pipeline", "replicated"), np.float32(x))
+    return execute(compiled(source.encode(), "--devices", "1xTPU"), np.float32(x))
 
 
 def test_the_top_k_ops_of_the_tpu():

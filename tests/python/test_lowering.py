@@ -190,8 +190,12 @@ def test_the_precision_of_every_product_can_be_chosen(form):
     def products(x):
         image, numbers = x[None, :, :, None], xla.xla_data_pb2.DotDimensionNumbers()
         convolved = tf.nn.conv2d(image, x[:, :, None, None], 1, "SAME")
-        return x @ x, x[None] @ x[None], tf.einsum("ij,kj", x, x), xla.dot_general(x, x, numbers), tf.gradients(
-            convolved**2, x
+        return (
+            x @ x,
+            x[None] @ x[None],
+            tf.einsum("ij,kj", x, x),
+            xla.dot_general(x, x, numbers),
+            tf.gradients(convolved**2, x),
         )
 
     source = traced_module(products, floats(2, 2))
@@ -241,6 +245,7 @@ def test_a_condition_may_write_a_variable():
 def test_collectives_on_four_replicas():
     def exchange(x):
         groups = [[0, 2], [1, 3]]
+        size, key = map(tf.identity, ops.CollectiveAssignGroupV2(group_assignment=groups, device_index=0, base_key=1))
         return [
             ops.CrossReplicaSum(input=x, group_assignment=groups),
             gen_xla_ops.xla_all_reduce(x, groups, "Mean", "CrossReplica"),
@@ -250,6 +255,7 @@ def test_collectives_on_four_replicas():
             ops.CollectiveReduceV2(
                 input=x, group_size=4, group_key=1, instance_key=1, ordering_token=[], merge_op="Add", final_op="Div"
             ),
+            ops.CollectiveGatherV2(input=x, group_size=size, group_key=key, instance_key=2, ordering_token=[]),
             xla.replica_id(),
         ]
 
@@ -262,6 +268,7 @@ def test_collectives_on_four_replicas():
         np.concatenate(pair[:, :, 2:]),
         x[3],
         x.mean(0),
+        np.concatenate(pair),
         np.int32(2),
     ]
     sharding = jax.NamedSharding(jax.sharding.Mesh(devices, "replicas"), jax.P())
@@ -295,7 +302,10 @@ def test_all_forms_compute_the_same():
     ("name", "marks"),
     [
         ("host_transfers", ["send-done(", "recv-done(", "is_host_transfer=true", '"retvals_htod_1"', "{manual}"]),
-        ("feeds_and_custom_calls", ["infeed(", "outfeed(", 'target="kernel"', "operand_layout_constraints={f32[2,3]{1,0}}"]),
+        (
+            "feeds_and_custom_calls",
+            ["infeed(", "outfeed(", 'target="kernel"', "operand_layout_constraints={f32[2,3]{1,0}}"],
+        ),
         ("manual_sharding", ["sharding={devices=[1,2,2]0,2,1,3 last_tile_dims={manual}}"]),
         (
             "variables",
