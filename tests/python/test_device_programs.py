@@ -153,7 +153,7 @@ def test_collectives_in_random_groups(seed, tmp_path):
     def step(x):
         size, key = map(tf.identity, assigned(groups))
         keys = {"group_size": size, "group_key": key, "instance_key": 2, "ordering_token": []}
-        return [
+        results = [
             tf.function(summed)(x, size, key),
             tf.while_loop(lambda i, _: i < 1, lambda i, y: (i + 1, summed(y, size, key)), (0, x))[1],
             ops.CollectiveReduceV2(input=x, merge_op="Max", final_op="Div", **keys),
@@ -161,13 +161,14 @@ def test_collectives_in_random_groups(seed, tmp_path):
             gen_xla_ops.xla_all_reduce(x, groups, "Min", "CrossReplica"),
             gen_xla_ops.xla_reduce_scatter(x, groups, 0, "Mean"),
         ]
+        return tf.concat(results, 0)
 
     source, x = traced(step, replicas=4)
     for replica, results in enumerate(on_xla(source, x, tmp_path)):
         (group,) = (group for group in groups if replica in group)
         own, total = np.stack([x[member] for member in group]), sum(x[member] for member in group)
         share = np.split(own.mean(0), len(group))[group.index(replica)]
-        assert_close(results, [total, total, own.max(0) / len(group), sum(x), own.min(0), share])
+        assert_close(results, [np.concatenate([total, total, own.max(0) / len(group), sum(x), own.min(0), share])])
 
 
 def test_groups_that_leave_out_a_replica(tmp_path):
@@ -195,14 +196,14 @@ def in_a_tpu_cluster(name, attribute, x, *results):
     """The results of one op that has no Python function."""
     operand, types = f"tensor<{len(x)}x{len(x[0])}xf32>", ", ".join(f"tensor<{result}>" for result in results)
     uses = lambda value: ", ".join(f"{value}#{index}" for index in range(len(results)))
-    source = f"""func.func @main(%x: {operand}) -> ({types}) {{
+    source = f"""module attributes {{tf.versions = {{producer = 888 : i32}}}} {{ func.func @main(%x: {operand}) -> ({types}) {{
       %outer:{len(results)} = "tf_device.cluster"() ({{
         %inner:{len(results)} = "tf.{name}"(%x) {{{attribute}}} : ({operand}) -> ({types})
         tf_device.return {uses("%inner")} : {types}
       }}) {{_replication_info = "top", _xla_compile_device_type = "TPU", num_cores_per_replica = 1, topology = "",
-           device_assignment = []}} : () -> ({types})
+           device_assignment = [], step_marker_location = "", use_spmd_for_xla_partitioning = false}} : () -> ({types})
       return {uses("%outer")} : {types}
-    }}"""
+    }} }}"""
     return execute(compiled(source.encode(), "--devices", "1xTPU"), np.float32(x))
 
 

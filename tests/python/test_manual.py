@@ -8,9 +8,11 @@ import os
 import re
 import subprocess
 
+import jax
+import numpy as np
 import pytest
 import tensorflow as tf
-from harness import BRIDGE, ROOT, assert_close
+from harness import BRIDGE, ROOT, assert_close, lowered, traced_module
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -64,3 +66,8 @@ def test_the_snippet_runs_a_model_on_jaxlib():
     model = tf.saved_model.load("examples/classifier")
     expected = model.signatures["serving_default"](features=names["features"])
     assert_close([names["label"], names["probabilities"]], [expected["label"], expected["probabilities"]])
+
+    x = np.float16([[[1, np.nan, 3]], [[4, 5, 6]]])
+    maximum = lowered(traced_module(lambda x: tf.maximum(x, tf.reduce_sum(x)), x))
+    program = names["backend"].compile_and_load(maximum.decode(), names["devices"], names["options"])
+    assert np.isnan(program.execute([jax.device_put(x)])[0]).all()

@@ -18,7 +18,7 @@ const WORK_PER_ELEMENT: usize = 64;
 /// What starting an instruction costs, in elements.
 const WORK_PER_INSTRUCTION: usize = 64;
 /// The work that a request may do even when the builder's budget is spent. It is plenty for shapes and axes.
-pub const FREE_WORK: usize = 1 << 16;
+pub const FREE_WORK: usize = 1 << 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {

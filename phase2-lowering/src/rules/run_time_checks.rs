@@ -5,6 +5,10 @@ use super::prelude::*;
 use hlo::Literal;
 use std::ops::Range;
 
+/// No operand is worth more effort to a check that nearly always passes.
+const MAX_COMPUTED_ELEMENTS: usize = 1 << 14;
+const MAX_CHECKED_ELEMENTS: usize = 1 << 17;
+
 /// Checks an op that its rule has accepted.
 pub fn check(op: Node) -> Result<()> {
     use Kind::*;
@@ -59,7 +63,8 @@ pub fn check(op: Node) -> Result<()> {
 }
 
 fn constant(op: Node, index: usize) -> Option<Literal> {
-    op.try_constant(op.input(index).ok()?)
+    let value = op.input(index).ok().filter(|value| value.element().has_scalars())?;
+    value.evaluate(MAX_COMPUTED_ELEMENTS).ok().filter(|literal| literal.size() <= MAX_CHECKED_ELEMENTS)
 }
 
 /// Kernels check nothing when they have nothing to compute.
