@@ -1,6 +1,7 @@
 """JAX functions that jax2tf has put in a graph give JAX's values, with symbolic sizes or without."""
 
 import random
+import re
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from graphs import flags, normal, save, v1_session, write
 from harness import assert_close, bridge, execute, refusal, start
 from jax import lax
 from jax.experimental import jax2tf
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxlib.mlir.dialects import stablehlo
 from tensorflow.compiler.tf2xla.python import xla
 
@@ -149,6 +151,15 @@ def test_constraints_approximate_top_k_and_random_numbers(tmp_path, shape):
         return [*lax.approx_max_k(x, 3), *lax.approx_min_k(x, x.shape[0] - 1, 0), noise.min() >= 2, noise.std() > 0.1]
 
     assert_close(execute(bridge("lower", exported(tmp_path, function, shape), *flags({"x": X})), X), function(X))
+
+
+def test_frontend_attributes_are_kept(tmp_path):
+    def function(x):
+        with set_xla_metadata(group="7"):
+            return jnp.sin(x)
+
+    program = bridge("lower", exported(tmp_path, function, "5, 16"))
+    assert re.search(r'sine.*mhlo.frontend_attributes = {group = "7"}', program)
 
 
 def test_a_shape_that_the_export_rules_out(tmp_path):

@@ -181,12 +181,15 @@ impl<'m> Attribute<'m> {
         self.data(code::ARRAY)?.list(|data| self.module.attribute(data.number()?))
     }
 
+    /// The keys and values of a dictionary.
+    pub fn entries(self) -> Option<Vec<[Attribute<'m>; 2]>> {
+        let mut data = self.data(code::DICTIONARY).or(after_code(self.entry, "builtin", code::BUILTIN_DICTIONARY))?;
+        data.list(|data| Some([self.module.attribute(data.number()?)?, self.module.attribute(data.number()?)?]))
+    }
+
     /// An entry of a dictionary.
     pub fn get(self, name: &str) -> Option<Attribute<'m>> {
-        let mut data = self.data(code::DICTIONARY).or(after_code(self.entry, "builtin", code::BUILTIN_DICTIONARY))?;
-        let entries =
-            data.list(|data| Some([self.module.attribute(data.number()?)?, self.module.attribute(data.number()?)?]))?;
-        entries.into_iter().find(|[key, _]| key.text() == Some(name)).map(|[_, value]| value)
+        self.entries()?.into_iter().find(|[key, _]| key.text() == Some(name)).map(|[_, value]| value)
     }
 
     pub fn literal(self) -> Option<Literal> {

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use hlo::{Builder, Element, Id, Value};
+use hlo::{Annotation, Builder, Element, Id, Mark, Value};
 use ir::Map;
 use itertools::Itertools;
 
@@ -85,7 +85,9 @@ impl<'m, 'a> Replay<'m, 'a> {
                 return Ok(operands);
             }
             let step = Step { replay: self, b: self.node.b, op, operands, scope: &scope };
+            let start = step.b.mark();
             let results = instructions::build(&step)?;
+            step.keep_frontend_attributes(start);
             if op.stem() == "add" && results[0].rank() == 1 {
                 self.sums.borrow_mut().insert(results[0].id(), step.operands);
             }
@@ -146,6 +148,18 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
             refuse!("holds a stablehlo.{} whose shape depends on run-time data", self.op.stem(); AVOID_IN_JAX)
         };
         Ok(literal.ints())
+    }
+
+    /// Puts the op's frontend attributes on the instructions made since `start`.
+    fn keep_frontend_attributes(&self, start: Mark) {
+        // Those of a custom call are meant for its target, which has been replaced.
+        if self.op.dictionary.is_none() || self.op.stem() == "custom_call" {
+            return;
+        }
+        let Some(entries) = self.optional("mhlo.frontend_attributes").and_then(Attribute::entries) else { return };
+        let as_text = |[key, value]: [Attribute; 2]| Some((key.text()?.to_owned(), value.text()?.to_owned()));
+        let frontend_attributes = entries.into_iter().filter_map(as_text).filter(|(key, _)| !key.is_empty()).collect();
+        self.b.annotate_since(start, &Annotation { frontend_attributes, sharding: None });
     }
 
     /// [`Step::sizes`], for a scalar.
