@@ -2,8 +2,9 @@
 
 use ir::Driver;
 use tf_dialect::prelude::*;
+use tf_graph::Variable;
 
-use crate::{Cluster, Input, Pipeline, lower_clusters_with};
+use crate::{Cluster, Input, Pipeline, lower_clusters_with, port_names};
 
 /// What [`compile`] makes.
 pub struct Compiled {
@@ -19,6 +20,9 @@ pub fn compile(driver: &Driver, input: &Input, pipeline: Option<Pipeline>) -> Re
     input.require_variable_shapes()?;
     mark_whole_if_unmarked(input, pipeline)?;
     pipeline.cluster(driver, input)?;
+    if let (Pipeline::NonReplicated, Some(entry)) = (pipeline, input.entry) {
+        port_names::assign(host, entry);
+    }
     let programs = pipeline.lower_to_runtime(driver, host)?;
     ensure!(!programs.is_empty(), Loc::unknown(), "nothing is left to compile: no output or side effect needs a cluster";
         "return the cluster's results, or name them with --output");
@@ -55,8 +59,17 @@ pub(crate) fn mark_whole_if_unmarked(input: &Input, pipeline: Pipeline) -> Resul
     entry.region(0).push(body);
     entry.remove_attr(names::MUST_COMPILE);
     let b = Builder::at_end(body);
+    // A variable that is found by name outlasts a run, so it stays on the host.
+    let mut operands: Vec<Value> = body.args().collect();
+    for variable in Variable::all_in(whole).into_iter().filter(|variable| variable.ops[0].is(Kind::VarHandleOp)) {
+        let handle = b.copy(variable.ops[0]).result(0);
+        let parameter = whole.body().add_arg(handle.ty());
+        variable.ops.iter().for_each(|op| op.replace_with([parameter]));
+        operands.push(handle);
+    }
+    whole.sync_type();
     let call = b.op(Kind::StatefulPartitionedCall).attr("f", whole.reference()).attr(names::MUST_COMPILE, true);
     let call = ["config", "config_proto", "executor_type"].into_iter().fold(call, |call, name| call.attr(name, ""));
-    b.effect(Kind::Return, call.operands(body.args()).results(entry.output_types().iter().copied()).build().results());
+    b.effect(Kind::Return, call.operands(operands).results(entry.output_types().iter().copied()).build().results());
     Ok(())
 }

@@ -14,7 +14,7 @@ use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::{Source, entry};
 use tf_graph::Imported;
-pub use tf_graph::{Feed, Form, ImportOptions, Model, SavedVariable};
+pub use tf_graph::{Asset, Feed, Form, ImportOptions, Model, SavedVariable};
 use tf_transforms::captured_variables;
 
 pub use format::{files_beside, main_file, require_mlir};
@@ -40,6 +40,8 @@ pub struct Input {
     pub variables: Vec<SavedVariable>,
     /// How phase 2 is to lower the program. Set it after loading.
     pub lowering: crate::LoweringOptions,
+    /// The files that a model's initializer reads.
+    pub assets: Vec<Asset>,
 }
 
 /// Loads a file, or the folder of a SavedModel.
@@ -67,8 +69,8 @@ pub fn load_bytes(path: &Path, contents: Bytes, options: &ModelOptions) -> Resul
 fn read(path: &Path, contents: Bytes, options: &ImportOptions) -> Result<Input> {
     Ok(match decode_model(path, contents.clone(), &options.tags)? {
         Some(model) => {
-            let Imported { module, entry, variables } = tf_graph::import(&model, options)?;
-            Input { module, entry: Some(entry), text: None, variables, lowering: Default::default() }
+            let Imported { module, entry, variables, assets } = tf_graph::import(&model, options)?;
+            Input { module, entry: Some(entry), text: None, variables, assets, lowering: Default::default() }
         }
         None => {
             let name = path.display().to_string();
@@ -79,7 +81,7 @@ fn read(path: &Path, contents: Bytes, options: &ImportOptions) -> Result<Input> 
                 tf_dialect::read_flattened(source, phase1_clustering::survives_pruning)?
             };
             let entry = mlir::select(module, options)?;
-            Input { module, entry, text: Some((name, contents)), variables: Vec::new(), lowering: Default::default() }
+            Input { module, entry, text: Some((name, contents)), variables: Vec::new(), assets: Vec::new(), lowering: Default::default() }
         }
     })
 }

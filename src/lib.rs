@@ -33,6 +33,7 @@ mod metrics;
 pub mod passes;
 mod phase1;
 mod phase2;
+mod port_names;
 
 pub use compile::{Compiled, compile};
 pub use explain::explain;

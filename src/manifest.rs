@@ -1,10 +1,13 @@
 //! `manifest.json`: what an output folder holds. `docs/output.md` describes the format.
 
-use ir::Set;
+use std::collections::BTreeMap;
+
+use ir::{IndexMap, Set};
 use serde::{Deserialize, Serialize};
+use tf_graph::{Asset, NodeNames};
 
 use crate::emit::Emit;
-use crate::{Cluster, Compiled, OpMetrics, Pipeline};
+use crate::{Cluster, Compiled, Input, OpMetrics, Pipeline};
 
 pub const FILE_NAME: &str = "manifest.json";
 /// Tells our manifest from any other file of that name.
@@ -16,17 +19,31 @@ pub struct Manifest<'a> {
     format: &'static str,
     version: u32,
     pipeline: Pipeline,
-    pub host: HostFiles,
+    pub host: Host<'a>,
     pub clusters: Vec<ClusterEntry<'a>>,
     /// Every file above.
     files: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub struct HostFiles {
+pub struct Host<'a> {
     pub mlir: &'static str,
     pub graphdef: Option<&'static str>,
     pub variables: Option<&'static str>,
+    /// The node of the GraphDef to run once before any other.
+    initializer: Option<&'a str>,
+    pub assets: Vec<AssetEntry<'a>>,
+    /// The tensors of the GraphDef that could not have the names of their inputs and outputs.
+    renamed_inputs: BTreeMap<&'a str, &'a str>,
+    renamed_outputs: BTreeMap<&'a str, &'a str>,
+}
+
+/// A file that the initializer reads.
+#[derive(Serialize)]
+pub struct AssetEntry<'a> {
+    pub file: String,
+    /// What to feed with its path.
+    tensor: &'a str,
 }
 
 #[derive(Serialize)]
@@ -43,11 +60,23 @@ pub struct ClusterEntry<'a> {
 }
 
 impl<'a> Manifest<'a> {
-    pub fn new(compiled: &'a Compiled, emit: Emit, has_graphdef: bool, has_variables: bool) -> Manifest<'a> {
-        let host = HostFiles {
+    /// `nodes` is absent if there is no GraphDef.
+    pub fn new(input: &Input, compiled: &'a Compiled, emit: Emit, nodes: Option<&'a NodeNames>) -> Manifest<'a> {
+        let pairs = |names: &'a IndexMap<String, String>| names.iter().map(|(name, tensor)| (&**name, &**tensor));
+        let (tensors, mut taken) = (nodes.into_iter().flat_map(|nodes| &nodes.assets), Set::default());
+        let host = Host {
             mlir: "host.mlir",
-            graphdef: has_graphdef.then_some("host.pb"),
-            variables: has_variables.then_some("variables.safetensors"),
+            graphdef: nodes.map(|_| "host.pb"),
+            variables: if input.variables.is_empty() { None } else { Some("variables.safetensors") },
+            initializer: nodes.and_then(|nodes| nodes.initializer.as_deref()),
+            assets: input
+                .assets
+                .iter()
+                .zip(tensors)
+                .map(|(asset, tensor)| AssetEntry::new(asset, tensor, &mut taken))
+                .collect(),
+            renamed_inputs: nodes.into_iter().flat_map(|nodes| pairs(&nodes.renamed_inputs)).collect(),
+            renamed_outputs: nodes.into_iter().flat_map(|nodes| pairs(&nodes.renamed_outputs)).collect(),
         };
         let mut taken = Set::default();
         let clusters: Vec<_> = compiled
@@ -56,10 +85,17 @@ impl<'a> Manifest<'a> {
             .map(|cluster| ClusterEntry::new(cluster, &file_stem(cluster.name, &mut taken), emit))
             .collect();
         let host_files = [Some(host.mlir), host.graphdef, host.variables].map(|name| name.map(String::from));
+        let asset_files = host.assets.iter().map(|asset| Some(asset.file.clone()));
         let cluster_files =
             clusters.iter().flat_map(|cluster| [Some(cluster.program.clone()), cluster.metadata.clone()]);
-        let files = host_files.into_iter().chain(cluster_files).flatten().collect();
+        let files = host_files.into_iter().chain(asset_files).chain(cluster_files).flatten().collect();
         Manifest { format: FORMAT, version: VERSION, pipeline: compiled.pipeline, host, clusters, files }
+    }
+}
+
+impl<'a> AssetEntry<'a> {
+    fn new(asset: &Asset, tensor: &'a str, taken: &mut Set<String>) -> AssetEntry<'a> {
+        AssetEntry { file: format!("{}.asset", file_stem(&asset.name, taken)), tensor }
     }
 }
 
@@ -80,7 +116,7 @@ impl<'a> ClusterEntry<'a> {
     }
 }
 
-/// A short name of plain characters that no other cluster has, even on a file system that ignores case.
+/// A short name of plain characters that no other file has, even on a file system that ignores case.
 fn file_stem(name: &str, taken: &mut Set<String>) -> String {
     const LONGEST: usize = 100;
     let plain: String = name.chars().take(LONGEST).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();

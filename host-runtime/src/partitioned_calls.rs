@@ -7,7 +7,7 @@
 use ir::Driver;
 use tf_dialect::prelude::*;
 use tf_dialect::{Locations, PrintOptions, Source};
-use tf_transforms::calls::{functions_reached_from, may_name_functions, replace_references};
+use tf_transforms::calls::{functions_reached_from, move_functions};
 use tf_transforms::symbol_dce;
 
 /// Stores on each call its function and all that it refers to, from a module that no pass has changed.
@@ -48,17 +48,11 @@ pub fn restore(driver: &Driver, module: Module) -> Result<()> {
     symbol_dce::run(module)?;
     let mut symbols = SymbolTable::new(module);
     for (call, own) in restored {
-        let (funcs, mut renamed) = (own.funcs(), Map::default());
-        for &func in &funcs {
-            let old = func.reference();
-            renamed.insert(old, symbols.insert(func).reference());
-            if func.is_public() {
-                call.set_attr("f", func.reference());
-                func.set_public(false);
-            }
-        }
-        for op in funcs.iter().flat_map(|func| func.find_all(may_name_functions)) {
-            replace_references(op, |symbol| renamed.get(&symbol).copied().unwrap_or(symbol));
+        let funcs = own.funcs();
+        move_functions(&funcs, &mut symbols);
+        for func in funcs.into_iter().filter(|func| func.is_public()) {
+            call.set_attr("f", func.reference());
+            func.set_public(false);
         }
     }
     Ok(())

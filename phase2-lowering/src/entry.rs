@@ -171,8 +171,7 @@ impl<'a> Ports<'a> {
         ty: Type,
         described: Option<&'a OpSharding>,
     ) -> fault::Result<Port> {
-        let path = || attrs.get("tf_saved_model.index_path")?.as_array()?.last()?.as_str();
-        let name = path().or_else(|| attrs.get("tf._user_specified_name")?.as_str()).map_or(listed_name, str::to_owned);
+        let name = entry::port_name(attrs, listed_name);
         let cores = self.metadata.map(|metadata| metadata.num_cores_per_replica as usize);
         let sharding = match (described, attrs.get(names::ARG_SHARDING)) {
             (Some(proto), _) => Some(self.described_sharding(proto)?),

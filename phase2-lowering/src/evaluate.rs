@@ -1,11 +1,11 @@
-//! Shapes and constant values of single ops, for shape inference and folding, from the same rules that lower them.
+//! Shapes and constant values for shape inference, folding and initializers, from the same rules that lower them.
 
 use crate::Options;
 use crate::rules::{self, Rule};
 use crate::types::{element_of, literal_of};
 use crate::walk::{Item, Walk};
-use hlo::{Builder, Shape};
-use ir::{Op, Type};
+use hlo::{Builder, Obstacle, Shape};
+use ir::{Func, Located, Op, SymbolTable, Type, bail, ensure};
 use tf_dialect::{Kind, Tensor, TfOp, TfType};
 
 /// No tensor of more elements is computed, unless it is a splat.
@@ -59,4 +59,35 @@ fn apply(b: &Builder, op: Op, operands: &[(Type, Option<Tensor>)], want: Want) -
         Some((result.dtype().tensor(value.dims()), tensor))
     };
     op.results().map(describe).collect()
+}
+
+/// The results of a function without parameters, with all of their elements spelled out.
+pub fn constant_results(symbols: &SymbolTable, func: Func) -> ir::Result<Vec<Tensor>> {
+    const MAX_COMPUTED_ELEMENTS: usize = 1 << 24;
+    const MAX_REPEATED_BYTES: usize = 1 << 31;
+    let b = Builder::new();
+    let walk = Walk::new(&b, Some(symbols), false);
+    let items = walk.call(func, &[]).map_err(|fault| fault.at(func.op()))?;
+    walk.report_failures(&items)?;
+    let constant = |(item, result): (Item, ir::Value)| {
+        let Item::Tensor(value) = item else { bail!(result, "it is not a tensor") };
+        let literal = value.evaluate(MAX_COMPUTED_ELEMENTS).map_err(|blocked| {
+            let cause = match blocked.obstacle {
+                Obstacle::RunTimeData => "gives a new value each time",
+                Obstacle::TooLarge => "takes too much work",
+                Obstacle::NotInterpreted => "is only ever run by XLA",
+            };
+            blocked.chain.last().and_then(|link| walk.op_of(link.1)).unwrap_or(func.op()).error(cause)
+        })?;
+        let ty = result.dtype().tensor(value.dims());
+        let size =
+            (ty.num_elements().unwrap_or_default() as usize).saturating_mul(ty.element_bytes().unwrap_or_default());
+        let mut data = literal.data().clone();
+        if data.len() < size {
+            ensure!(size <= MAX_REPEATED_BYTES, result, "it has over {MAX_REPEATED_BYTES} bytes");
+            data = data.repeat(size / data.len()).into();
+        }
+        Tensor::new(result.dtype(), value.dims(), data).ok_or_else(|| result.error("it is not numeric"))
+    };
+    items.into_iter().zip(func.terminator().operands()).map(constant).collect()
 }

@@ -22,7 +22,7 @@ mod types;
 mod walk;
 
 pub use entry::lower;
-pub use evaluate::{Evaluation, Want, evaluate};
+pub use evaluate::{Evaluation, Want, constant_results, evaluate};
 pub use hlo::Precision;
 pub use options::{LoweringOptions, Options};
 pub use support::{SupportedOp, has_rule, supported_ops};

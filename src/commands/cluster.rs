@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bridge::emit::encode;
 use bridge::{Pipeline, Stage};
-use ir::Error;
+use ir::{Error, Loc, Located};
 use tf_dialect::PrintOptions;
 
 use super::{Failure, InputFlags, SavedValuesFlag, Session, files};
@@ -45,7 +45,12 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let pieces = match args.emit {
         Format::Mlir => driver.time("print", || tf_dialect::print_pieces(input.module.op(), PrintOptions::default())),
         Format::Graphdef => {
-            vec![driver.time("to-graphdef", || encode(&tf_graph::export(input.module, input.entry()?)?))?]
+            let exported = driver.time("to-graphdef", || tf_graph::export(input.module, input.entry()?))?;
+            if let Some(node) = &exported.names.initializer {
+                Loc::unknown()
+                    .warn(format_args!("the GraphDef needs its node '{node}' to be run once, before any other"));
+            }
+            vec![driver.time("to-graphdef", || encode(&exported.graph))?]
         }
     };
     let program = files::Output::of_pieces(args.o.as_deref(), &pieces);

@@ -40,14 +40,17 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     );
     let graph = graph?;
 
-    let manifest = Manifest::new(&compiled, args.emit, graph.is_some(), !input.variables.is_empty());
+    let manifest = Manifest::new(&input, &compiled, args.emit, graph.as_ref().map(|exported| &exported.names));
     let mut contents: Vec<(&str, Fill)> =
         vec![(manifest.host.mlir, Box::new(|out| text.iter().try_for_each(|piece| out.write_all(piece))))];
-    if let Some((name, graph)) = manifest.host.graphdef.zip(graph.as_ref()) {
-        contents.push((name, Box::new(|out| out.write_all(&encode(graph).map_err(Error::other)?))));
+    if let Some((name, exported)) = manifest.host.graphdef.zip(graph.as_ref()) {
+        contents.push((name, Box::new(|out| out.write_all(&encode(&exported.graph).map_err(Error::other)?))));
     }
     if let Some(name) = manifest.host.variables {
         contents.push((name, Box::new(|out| input::write_safetensors(out, &input.variables))));
+    }
+    for (asset, entry) in input.assets.iter().zip(&manifest.host.assets) {
+        contents.push((&entry.file, Box::new(|out| out.write_all(&asset.contents))));
     }
     for (cluster, entry) in compiled.clusters.iter().zip(&manifest.clusters) {
         contents.push((&entry.program, Box::new(|out| write_program(out, &cluster.program, args.emit))));

@@ -225,3 +225,15 @@ pub fn functions_reached_from(symbols: &SymbolTable, root: Op) -> Vec<Func> {
     }
     reached.into_iter().collect()
 }
+
+/// Moves functions that refer only to one another into the module of `symbols`, where they may get other names.
+pub fn move_functions(funcs: &[Func], symbols: &mut SymbolTable) {
+    let mut renamed = Map::default();
+    for &func in funcs {
+        let old = func.reference();
+        renamed.insert(old, symbols.insert(func).reference());
+    }
+    for op in funcs.iter().flat_map(|func| func.find_all(may_name_functions)) {
+        replace_references(op, |symbol| renamed.get(&symbol).copied().unwrap_or(symbol));
+    }
+}

@@ -3,7 +3,7 @@
 use ir::{Attr, Func};
 use itertools::Itertools;
 
-use crate::names::ENTRY_FUNCTION;
+use crate::names::{ENTRY_FUNCTION, USER_NAME};
 use crate::views::Graph;
 
 /// One name for each parameter, `argN` where the function states none.
@@ -14,6 +14,12 @@ pub fn input_names(func: Func) -> Vec<String> {
 /// One name for each result, `resultN` where the function states none.
 pub fn output_names(func: Func) -> Vec<String> {
     listed(func, "outputs", "result", func.output_types().len())
+}
+
+/// The name of a parameter or a result with these attributes, which take precedence over its listed name.
+pub fn port_name(attrs: Attr, listed: String) -> String {
+    let path = || attrs.get("tf_saved_model.index_path")?.as_array()?.last()?.as_str();
+    path().or_else(|| attrs.get(USER_NAME)?.as_str()).map_or(listed, str::to_owned)
 }
 
 /// States the names. A comma, which separates them, becomes an underscore.

@@ -8,6 +8,12 @@ pub const ARG_DEVICE: &str = "tf.device";
 pub const DEVICES: &str = "tf.devices";
 /// On a function that stands for a whole graph: the names of its feeds and fetches.
 pub const ENTRY_FUNCTION: &str = "tf.entry_function";
+/// On a function: that it fills a model's tables and other state, and must run once before the entry function.
+pub const INITIALIZER: &str = "tf._initializer";
+/// On an argument of an [`INITIALIZER`]: the path of the file that it stands for.
+pub const ASSET_PATH: &str = "tf._asset_path";
+/// On a function's argument or result: what its user calls it.
+pub const USER_NAME: &str = "tf._user_specified_name";
 
 /// The name of the replicated cluster that an op belongs to.
 pub const REPLICATION_INFO: &str = "_replication_info";

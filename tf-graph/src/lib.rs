@@ -14,7 +14,7 @@ mod values;
 mod versions;
 
 pub use choices::choices;
-pub use export::export;
-pub use import::{Imported, SavedVariable, import};
+pub use export::{Exported, NodeNames, export};
+pub use import::{Asset, Imported, SavedVariable, Variable, import};
 pub use model::{Encoding, Endpoint, Model, Schema, Signature};
 pub use options::{Feed, Form, ImportOptions};

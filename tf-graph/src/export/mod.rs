@@ -1,44 +1,83 @@
 //! From a module in executor form, with one op in each island, to a GraphDef.
 //!
 //! The entry function becomes the graph. Its parameters become placeholders, or variables if they are resources, and
-//! its results nodes with the names that it states. Each of those waits for all of the graph's effects.
+//! its results nodes with the names that it states. Each of those waits for all of the graph's effects. A model's
+//! initializer joins the graph in the same way, and shares state with it by name.
 
 mod colocation;
+mod interface;
 mod names;
 mod node;
 mod packed;
 
+use itertools::Itertools;
 use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::op_def::ArgDef;
-use proto::tensorflow::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, VersionDef};
+use proto::tensorflow::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, TensorProto, VersionDef};
 use tf_dialect::entry;
+use tf_dialect::names::{ASSET_PATH, INITIALIZER};
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Island, control_operands, data_operands};
 use tf_transforms::{calls, effects};
 
+use self::interface::Interface;
+pub use self::interface::NodeNames;
 use self::names::Names;
 use self::packed::Packed;
-use crate::import::TensorName;
-use crate::values::{self, wrap, write_list, write_shape};
+use crate::values::{self, stated, wrap, write_list, write_shape};
+use crate::versions::LAST_WITHOUT_SCALAR_PLACEHOLDERS;
 
-pub fn export(module: Module, entry: Func) -> Result<GraphDef> {
+/// A host program as a GraphDef.
+pub struct Exported {
+    pub graph: GraphDef,
+    pub names: NodeNames,
+}
+
+/// Exports the entry function, the module's initializer if it has one, and the functions that they run.
+pub fn export(module: Module, entry: Func) -> Result<Exported> {
     let symbols = SymbolTable::new(module);
     let packed = Packed::find(&symbols, entry, &entry::input_names(entry))?;
-    let funcs = calls::functions_reached_from(&symbols, entry.op());
+    let initializer = module.funcs().into_iter().find(|&func| func != entry && func.has_attr(INITIALIZER));
+    let roots = [entry].into_iter().chain(initializer);
+    let funcs: Vec<Func> = roots.flat_map(|root| calls::functions_reached_from(&symbols, root.op())).unique().collect();
     let function = ir::par_map(&funcs, |&func| function(&packed, func))?;
-    let version = |name| module.attr("tf.versions").and_then(|versions| versions.get(name)?.as_int());
-    // Any version that is recent enough to tell a scalar placeholder from one of unknown shape.
-    let producer = version("producer").unwrap_or_default().max(27) as i32;
-    Ok(GraphDef {
-        node: graph(&packed, entry)?,
-        library: Some(FunctionDefLibrary { function, ..FunctionDefLibrary::default() }),
-        versions: Some(VersionDef {
-            producer,
-            min_consumer: version("min_consumer").unwrap_or_default() as i32,
-            bad_consumers: Vec::new(),
-        }),
-        ..GraphDef::default()
+
+    let versions = versions(module);
+    let mut names = Names::default();
+    let interface = Interface::of(entry, &mut names);
+    let initializer = initializer.map(|func| (func, Interface::of(func, &mut names)));
+    let mut node_names = interface.renamed(entry);
+    let mut node = graph(&packed, entry, interface, &mut names)?;
+    if let Some((func, interface)) = initializer {
+        node_names.initializer = interface.targets.first().cloned();
+        node_names.assets = interface.inputs.iter().map(|node| format!("{node}:0")).collect();
+        node.extend(graph(&packed, func, interface, &mut names)?);
+    }
+    if versions.producer <= LAST_WITHOUT_SCALAR_PLACEHOLDERS {
+        let scalar = Proto::Shape(write_shape(Some(&[])));
+        for placeholder in
+            node.iter_mut().filter(|node| node.op == "Placeholder" && stated(node, "shape") == Some(&scalar))
+        {
+            placeholder.op = "PlaceholderV2".to_owned();
+        }
+    }
+    let library = Some(FunctionDefLibrary { function, ..FunctionDefLibrary::default() });
+    Ok(Exported {
+        graph: GraphDef { node, library, versions: Some(versions), ..GraphDef::default() },
+        names: node_names,
     })
+}
+
+/// Those of the input. TensorFlow refuses an op in a graph whose producer is from after the op was deprecated.
+fn versions(module: Module) -> VersionDef {
+    let stated = |name| module.attr("tf.versions")?.get(name);
+    let number = |name| stated(name).and_then(Attr::as_int).unwrap_or_default() as i32;
+    let bad_consumers = stated("bad_consumers").and_then(Attr::as_ints).unwrap_or_default();
+    VersionDef {
+        producer: number("producer"),
+        min_consumer: number("min_consumer"),
+        bad_consumers: bad_consumers.into_iter().map(|version| version as i32).collect(),
+    }
 }
 
 /// A function's nodes, and the names of the tensors and controls that it fetches.
@@ -164,44 +203,42 @@ fn placeholder_node(name: String, ty: Type, device: &str) -> NodeDef {
     NodeDef { device: device.to_owned(), ..new_node(name, "Placeholder", Vec::new(), attrs) }
 }
 
-fn graph(packed: &Packed, entry: Func) -> Result<Vec<NodeDef>> {
-    let mut names = Names::default();
+/// A placeholder for the path of an asset, which need not be fed while the file stays where it is.
+fn asset_nodes(name: String, path: &[u8], names: &mut Names) -> [NodeDef; 2] {
+    let dtype = DType::String as i32;
+    let value = TensorProto {
+        dtype,
+        tensor_shape: Some(write_shape(Some(&[]))),
+        string_val: vec![path.to_vec()],
+        ..TensorProto::default()
+    };
+    let attrs = vec![("dtype", Proto::Type(dtype)), ("value", Proto::Tensor(value.into()))];
+    let default = new_node(names.unique(&format!("{name}/default")), "Const", Vec::new(), attrs);
+    let mut placeholder = placeholder_node(name, DType::String.scalar(), "");
+    (placeholder.op, placeholder.input) = ("PlaceholderWithDefault".to_owned(), vec![default.name.clone()]);
+    [default, placeholder]
+}
+
+fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) -> Result<Vec<NodeDef>> {
+    let Interface { inputs: parameters, outputs, targets } = interface;
     let mut nodes = Vec::new();
     for (index, (name, &ty)) in entry::input_names(entry).iter().zip(entry.input_types()).enumerate() {
         let device = match packed.variable_of(entry.arg(index)) {
             Some(variable) => packed.devices(variable)[0],
             None => entry.arg_attr(index, tf_dialect::names::ARG_DEVICE).and_then(Attr::as_str).unwrap_or_default(),
         };
-        let node_name = names.unique(name.strip_suffix(":0").unwrap_or(name));
+        let node_name = parameters[index].clone();
+        if let Some(path) = entry.arg_attr(index, ASSET_PATH).and_then(Attr::as_bytes) {
+            nodes.extend(asset_nodes(node_name, path, names));
+            continue;
+        }
         nodes.push(match ty.subtype().filter(|_| ty.is_resource()) {
             Some(held) => variable_node(node_name, name, held, device),
             None => placeholder_node(node_name, ty, device),
         });
     }
 
-    // The results `best:0` and `best:1` are the outputs of one node.
-    let output_names = entry::output_names(entry);
-    let mut outputs: IndexMap<&str, Vec<Option<usize>>> = IndexMap::default();
-    for (position, name) in output_names.iter().enumerate() {
-        const MOST_OUTPUTS: usize = 1 << 12;
-        let tensor = TensorName::parse(name);
-        let (node, index) = if tensor.group.is_empty() && tensor.index < MOST_OUTPUTS {
-            (tensor.node, tensor.index)
-        } else {
-            (&**name, 0)
-        };
-        let ports = outputs.entry(node).or_default();
-        ports.resize(ports.len().max(index + 1), None);
-        ports[index] = Some(position);
-    }
-    let outputs: Vec<_> = outputs.into_iter().map(|(name, ports)| (names.unique(name), ports)).collect();
-    let stated = entry.attr(tf_dialect::names::ENTRY_FUNCTION).and_then(|entry| entry.get("control_outputs")?.as_str());
-    let mut targets: Vec<&str> = stated.unwrap_or_default().split_terminator(',').collect();
-    targets.extend((targets.is_empty() && outputs.is_empty()).then_some("run"));
-    let targets: Vec<String> = targets.into_iter().map(|name| names.unique(name)).collect();
-
-    let parameters = nodes.iter().map(|node| node.name.clone()).collect();
-    let Body { nodes: inner, results, mut controls } = body(packed, entry, &mut names, parameters, false)?;
+    let Body { nodes: inner, results, mut controls } = body(packed, entry, names, parameters, false)?;
     nodes.extend(inner);
     if controls.len() > 1 {
         let effects = new_node(names.unique("effects"), "NoOp", controls, Vec::new());

@@ -9,9 +9,7 @@ pub struct Names(Map<String, usize>);
 impl Names {
     /// A new name that TensorFlow accepts, as close to the wanted one as can be.
     pub fn unique(&mut self, wanted: &str) -> String {
-        let allowed = |c: char| c.is_ascii_alphanumeric() || "_./->".contains(c);
-        let wanted = wanted.trim_start_matches(|c: char| !c.is_ascii_alphanumeric() && c != '.');
-        let stem = if wanted.is_empty() { "node".to_owned() } else { wanted.replace(|c| !allowed(c), "_") };
+        let stem = acceptable(wanted);
         let mut name = stem.clone();
         while self.0.contains_key(&name) {
             let suffix = self.0.entry(stem.clone()).and_modify(|suffix| *suffix += 1).or_default();
@@ -20,4 +18,20 @@ impl Names {
         self.0.insert(name.clone(), 0);
         name
     }
+
+    /// [`Names::unique`] for several, where none that has to change takes a name that another wants.
+    pub fn unique_all(&mut self, wanted: Vec<&str>) -> Vec<String> {
+        let mut exact = Vec::new();
+        for &name in &wanted {
+            let is_free = !self.0.contains_key(name) && acceptable(name) == name;
+            exact.push(if is_free { Some(self.unique(name)) } else { None });
+        }
+        wanted.into_iter().zip(exact).map(|(name, exact)| exact.unwrap_or_else(|| self.unique(name))).collect()
+    }
+}
+
+fn acceptable(wanted: &str) -> String {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_./->".contains(c);
+    let wanted = wanted.trim_start_matches(|c: char| !c.is_ascii_alphanumeric() && c != '.');
+    if wanted.is_empty() { "node".to_owned() } else { wanted.replace(|c| !allowed(c), "_") }
 }

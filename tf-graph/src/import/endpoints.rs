@@ -16,7 +16,7 @@ pub struct Selection {
     pub outputs: Vec<String>,
     pub targets: Vec<String>,
     /// How many of the first inputs are parameters even if nothing needs them.
-    promised: usize,
+    pub promised: usize,
 }
 
 impl Selection {

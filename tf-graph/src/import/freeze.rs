@@ -17,9 +17,13 @@ use super::variables::Variable;
 /// Keras advances the seed of a recurrent layer's dropout even in inference, where nothing is drawn from it.
 const KERAS_SEED: &str = "seed_generator_state";
 
-/// Removes the variables that become constants from the list. Unless `all` is set, those are only idle seeds.
-pub fn run(module: Module, entry: Func, variables: &mut Vec<Variable>, all: bool) {
+/// Removes the variables that become constants from the list, and returns their names, less those of idle seeds.
+pub fn run(module: Module, entry: Func, variables: &mut Vec<Variable>) -> Vec<String> {
+    let mut names = Vec::new();
     let saved = variables.iter().filter(|variable| variable.saved.is_some());
+    if saved.clone().next().is_none() {
+        return names;
+    }
     let mut classes = Classes::default();
     for variable in saved.clone() {
         variable.ops.iter().for_each(|op| classes.join(op.result(0), variable.ops[0].result(0)));
@@ -38,9 +42,13 @@ pub fn run(module: Module, entry: Func, variables: &mut Vec<Variable>, all: bool
     let mut frozen: Map<usize, DType> = Map::default();
     variables.retain(|variable| {
         let class = classes.of(variable.ops[0].result(0));
-        let is_idle = variable.name.contains(KERAS_SEED) && !open.contains(&class) && classes.stop_counting(class);
-        let is_constant = is_idle || (all && !open.contains(&class) && !classes.writers.contains_key(&class));
-        let Some(saved) = variable.saved.as_ref().filter(|_| is_constant) else { return true };
+        let Some(saved) = variable.saved.as_ref().filter(|_| !open.contains(&class)) else { return true };
+        let is_seed = variable.name.contains(KERAS_SEED) && saved.shape() == [2] && saved.dtype().is_integer();
+        if !classes.writers.contains_key(&class) {
+            names.push(variable.name.clone());
+        } else if !is_seed || !classes.stop_counting(class) {
+            return true;
+        }
         frozen.insert(class, saved.dtype());
         let value = saved.to_attr();
         for &op in &variable.ops {
@@ -58,6 +66,15 @@ pub fn run(module: Module, entry: Func, variables: &mut Vec<Variable>, all: bool
         }
     }
     module.funcs().into_iter().for_each(Func::sync_type);
+    names
+}
+
+/// Whether a value is a constant, or a conversion of one.
+fn is_constant(mut value: Value) -> bool {
+    while let Some(op) = value.def().filter(|op| matches!(op.kind(), Kind::Identity | Kind::Cast)) {
+        value = op.operand(0);
+    }
+    value.def().is_some_and(|op| op.is(Kind::Const))
 }
 
 /// If `op` reads through a handle that has become a value, replaces it by the same on the value.
@@ -122,7 +139,7 @@ impl Classes {
         a.zip(b).for_each(|(a, b)| self.join(a, b));
     }
 
-    /// If a class's value serves only to compute its next value, erases its assignments and returns true.
+    /// If a class's value serves only to compute its next value, which comes from nothing else, erases its assignments and returns true.
     fn stop_counting(&mut self, class: usize) -> bool {
         let assignments = Set::from_iter(self.writers.get(&class).into_iter().flatten().copied());
         let handles: Vec<Value> = self.handles.keys().copied().collect();
@@ -137,7 +154,10 @@ impl Classes {
             reached.extend(op.users());
             done += 1;
         }
-        let is_idle = assignments.iter().all(|op| op.is(Kind::AssignVariableOp));
+        let is_own = |value: Value| value.def().is_some_and(|op| reached.contains(&op));
+        let is_fixed = |value: Value| is_own(value) || value.is_resource() || is_constant(value);
+        let is_idle = assignments.iter().all(|op| op.is(Kind::AssignVariableOp) && is_own(op.operand(1)))
+            && reached.iter().all(|op| op.operands().all(is_fixed));
         assignments.into_iter().filter(|_| is_idle).for_each(Op::erase);
         is_idle
     }

@@ -3,18 +3,22 @@
 //! The graph and each function that it reaches are pruned and linked into a [`graph::Graph`]. That is written either
 //! as it is ([`session`]), or as a plain function: [`references`] turns reference variables into resources,
 //! [`contexts`] finds the branches and loops of V1 control flow, and [`structure`] writes them as regions. Then
-//! [`dead_code`] drops what the outputs do not need across calls, and [`variables`] brings in the checkpoint.
+//! [`dead_code`] drops what the outputs do not need across calls, [`loading`] finds what the checkpoint and the init op
+//! leave in the model's state, and [`variables`] makes constants and parameters of it.
 
 mod contexts;
 mod dead_code;
 mod endpoints;
 mod freeze;
 mod graph;
+mod inner_tensors;
 mod library;
 mod link;
+mod loading;
 mod node;
 mod references;
 mod session;
+mod state;
 mod structure;
 mod variables;
 
@@ -22,10 +26,11 @@ use endpoints::Selection;
 use graph::Graph;
 pub(crate) use library::Library;
 pub(crate) use link::TensorName;
+pub use loading::Asset;
 use tf_dialect::entry;
 use tf_dialect::prelude::*;
 use tf_transforms::{control_flow, one_use, symbol_dce};
-pub use variables::SavedVariable;
+pub use variables::{SavedVariable, Variable};
 
 use crate::{Form, ImportOptions, Model};
 
@@ -36,13 +41,18 @@ pub struct Imported {
     pub entry: Func,
     /// The saved values of the variables that did not become constants.
     pub variables: Vec<SavedVariable>,
+    /// The files that the module's initializer reads, in the order of its parameters.
+    pub assets: Vec<Asset>,
 }
 
 /// Imports what the chosen outputs need.
 pub fn import(model: &Model, options: &ImportOptions) -> Result<Imported> {
     let library = Library::new(model);
-    let (graph, mut selection) = endpoints::select(model, &library, options)?;
+    let outer = inner_tensors::outer_options(model, options)?;
+    let (graph, mut selection) = endpoints::select(model, &library, outer.as_ref().unwrap_or(options))?;
     let as_it_is = options.form == Form::Session || (options.form == Form::Host && graph.needs_session_bridge());
+    ensure!(outer.is_none() || !as_it_is, Loc::unknown(), "a session graph cannot be cut inside its functions";
+        "name tensors of the graph itself");
     let module = Module::new(Loc::unknown());
     module.set_attr("tf.versions", versions(model));
     let called = graph.callees.clone();
@@ -53,16 +63,21 @@ pub fn import(model: &Model, options: &ImportOptions) -> Result<Imported> {
     if !as_it_is {
         control_flow::to_functional::run(module)?;
         one_use::run(module)?;
+        if let Some(outer) = &outer {
+            inner_tensors::expose(entry, &mut selection, options, outer)?;
+        }
         dead_code::run(module, entry)?;
         symbol_dce::run(module)?;
         selection.drop_unneeded_inputs(entry);
     }
     node::refuse_custom_ops(module)?;
     let Selection { mut inputs, outputs, targets, .. } = selection;
-    let variables = variables::bind(model, &library, entry, options, as_it_is, &mut inputs)?;
+    let mut variables = Variable::all_in(entry);
+    let assets = loading::run(model, &library, entry, &mut variables, options.form)?;
+    let variables = variables::bind(model, &library, entry, variables, options, as_it_is, &mut inputs)?;
     entry.set_attr(names::ENTRY_FUNCTION, Attr::dict([("control_outputs", Attr::from(targets.join(",")))]));
     entry::set_names(entry, &inputs, &outputs);
-    Ok(Imported { module, entry, variables })
+    Ok(Imported { module, entry, variables, assets })
 }
 
 fn function(name: &str, mut graph: Graph, as_it_is: bool) -> Result<Func> {

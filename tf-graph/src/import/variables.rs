@@ -1,58 +1,99 @@
-//! Turns the entry function's variables into constants and parameters, with their values from the checkpoint.
+//! Turns the entry function's variables into constants and parameters, with their saved values.
 
+use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::types;
+use tf_transforms::shapes;
 
-use super::{Library, freeze};
-use crate::checkpoint::Checkpoint;
+use super::{Library, freeze, state};
 use crate::model::natural_order;
-use crate::{Form, ImportOptions, Model};
+use crate::{Form, ImportOptions, Model, choices};
 
-/// A variable that did not become a constant, with its value in the checkpoint.
+/// A variable that did not become a constant, with the value that loading the model gives it.
 pub struct SavedVariable {
     pub name: String,
     pub value: Tensor,
 }
 
+/// A variable that a function finds by name.
 pub struct Variable {
     pub name: String,
     /// The ops that give its handle, or in a session graph its reference.
     pub ops: Few<Op>,
-    pub saved: Option<Tensor>,
+    pub(super) saved: Option<Tensor>,
+    /// If loading the model gives it a value that cannot be computed ahead, the reason.
+    pub(super) set_at_load: Option<String>,
 }
 
-/// Adds the names of new parameters to `inputs`. A graph that stays as it is only has its saved values read.
+impl Variable {
+    /// The variables of a function, in order of name.
+    pub fn all_in(func: Func) -> Vec<Variable> {
+        let mut ops_by_name: IndexMap<String, Few<Op>> = IndexMap::default();
+        for op in func.find_all(|op| state::is_variable(op) && op.str_attr("shared_name") != Some(names::ANONYMOUS)) {
+            let text = |name| op.str_attr(name).unwrap_or_default();
+            let node = op.loc().node_name().unwrap_or_default();
+            ops_by_name
+                .entry(crate::model::variable_name(text("container"), text("shared_name"), node))
+                .or_default()
+                .push(op);
+        }
+        ops_by_name.sort_by_cached_key(|name, _| natural_order(name));
+        ops_by_name.into_iter().map(|(name, ops)| Variable { name, ops, saved: None, set_at_load: None }).collect()
+    }
+
+    /// What the graph says that it holds.
+    pub(super) fn declared(&self) -> Type {
+        let handle = self.ops[0].result(0);
+        handle.subtype().unwrap_or(handle.without_ref())
+    }
+}
+
+/// Adds the names of new parameters to `inputs`. A graph that stays as it is keeps its variables.
 pub fn bind(
     model: &Model,
     library: &Library,
     entry: Func,
+    mut variables: Vec<Variable>,
     options: &ImportOptions,
     as_it_is: bool,
     inputs: &mut Vec<String>,
 ) -> Result<Vec<SavedVariable>> {
     let module = Module::around(entry.op()).expect("the entry function is in a module");
-    let mut variables = find(entry);
-    load(model, library, &mut variables)?;
+    report_missing_values(model, &variables, options)?;
     if !as_it_is {
-        let becomes_value = |variable: &&Variable| variable.saved.is_some() || options.form == Form::Device;
-        let bound: Set<&str> = variables.iter().filter(becomes_value).map(|variable| &*variable.name).collect();
-        for inner in module.funcs().into_iter().filter(|&func| func != entry).flat_map(find) {
+        let becomes_value = |variable: &Variable| variable.saved.is_some() || options.form == Form::Device;
+        let bound: Set<&str> =
+            variables.iter().filter(|variable| becomes_value(variable)).map(|variable| &*variable.name).collect();
+        let others = module.funcs().into_iter().filter(|&func| func != entry && !func.has_attr(names::INITIALIZER));
+        for inner in others.flat_map(Variable::all_in) {
             ensure!(!bound.contains(&*inner.name), inner.ops[0], "finds the graph's variable '{}' by its name, from inside a function", inner.name;
-"pass the function the variable's handle");
+                "pass the function the variable's handle");
         }
-        freeze::run(module, entry, &mut variables, !options.variables_as_parameters);
-        let mut attrs = entry.arg_attrs();
-        for variable in variables.iter().filter(becomes_value) {
-            let op = variable.ops[0];
+        if !options.variables_as_parameters {
+            let frozen = freeze::run(module, entry, &mut variables);
+            report_writers(model, library, &frozen);
+        }
+        let mut taken: Set<String> = inputs.iter().cloned().collect();
+        let (mut attrs, mut open) = (entry.arg_attrs(), Vec::new());
+        for variable in variables.iter_mut().filter(|variable| becomes_value(variable)) {
+            let (op, declared) = (variable.ops[0], variable.declared());
             let parameter = entry
                 .body()
                 .add_arg(variable.saved.as_ref().map_or(op.result(0).ty(), |saved| types::resource(saved.ty())));
+            if options.form == Form::Host && declared.static_shape().is_none() {
+                open.push((parameter, declared));
+            }
             attrs.push(Attr::dict(op.device().map(|device| (names::ARG_DEVICE, Attr::from(device)))));
             variable.ops.iter().for_each(|op| op.replace_with([parameter]));
+            // Values are passed by name, and an input may have this one.
+            while !taken.insert(variable.name.clone()) {
+                variable.name.push_str("_variable");
+            }
             inputs.push(variable.name.clone());
         }
         entry.sync_type();
         entry.set_arg_attrs(attrs);
+        reopen_resized(module, entry, &open)?;
     }
     Ok(variables
         .into_iter()
@@ -60,40 +101,73 @@ pub fn bind(
         .collect())
 }
 
-/// The variables that a function finds by name, in order of name.
-fn find(func: Func) -> Vec<Variable> {
-    let mut ops_by_name: IndexMap<String, Few<Op>> = IndexMap::default();
-    let is_variable = |op: Op| matches!(op.kind(), Kind::VarHandleOp | Kind::Variable | Kind::VariableV2);
-    for op in func.find_all(|op| is_variable(op) && op.str_attr("shared_name") != Some(names::ANONYMOUS)) {
-        let text = |name| op.str_attr(name).unwrap_or_default();
-        let name = crate::model::variable_name(
-            text("container"),
-            text("shared_name"),
-            op.loc().node_name().unwrap_or_default(),
-        );
-        ops_by_name.entry(name).or_default().push(op);
+fn report_missing_values(model: &Model, variables: &[Variable], options: &ImportOptions) -> Result<()> {
+    let mut missing = Vec::new();
+    for variable in variables.iter().filter(|variable| variable.saved.is_none()) {
+        let (name, op) = (&variable.name, variable.ops[0]);
+        match &variable.set_at_load {
+            // The initializer sets it, unless it is a reference variable, which it cannot share with the program.
+            Some(_) if options.form != Form::Device && op.is(Kind::VarHandleOp) => {}
+            Some(reason) if !options.variables_as_parameters => {
+                bail!(Loc::unknown(), "loading the model sets the variable '{name}', to a value that cannot be computed ahead: {reason}";
+                    "`bridge compile` leaves that to the host's initializer; with --variables-as-parameters you supply the value")
+            }
+            _ => missing.push(&**name),
+        }
     }
-    ops_by_name.sort_by_cached_key(|name, _| natural_order(name));
-    ops_by_name.into_iter().map(|(name, ops)| Variable { name, ops, saved: None }).collect()
+    let is_bare_graph = model.meta.saver_def.is_none() && model.meta.signature_def.is_empty();
+    if !missing.is_empty() && !is_bare_graph {
+        let cause = if model.checkpoint.is_none() { "the model has no checkpoint, so " } else { "" };
+        Loc::unknown().warn(format_args!("{cause}these variables have no saved value: {}", choices("", missing)));
+    }
+    Ok(())
 }
 
-fn load(model: &Model, library: &Library, variables: &mut [Variable]) -> Result<()> {
-    let Some(prefix) = model.checkpoint.as_ref().filter(|_| !variables.is_empty()) else { return Ok(()) };
-    let checkpoint = Checkpoint::open(prefix)?;
-    let restores = model.restores(library);
-    let values = ir::par_map(variables, |variable| {
-        let op = variable.ops[0];
-        let Some(&restore) = restores.get(&variable.name) else { return Ok(None) };
-        let Some(restore) = restore else {
-            bail!(op, "is restored by a custom saver, or from a checkpoint in the format before TensorFlow 0.12";
-                "load the model in TensorFlow and save it with plain variables")
-        };
-        let value = checkpoint.tensor(restore.key, restore.slice)?;
-        let declared = op.result(0).subtype().unwrap_or(op.result(0).without_ref());
-        ensure!(types::compatible(declared, value.ty()), op, "holds a {declared}, but the checkpoint has a {}", value.ty();
-            "the checkpoint belongs to another model; export the model again");
-        Ok(Some(value))
-    })?;
-    variables.iter_mut().zip(values).for_each(|(variable, value)| variable.saved = value);
-    Ok(())
+/// A model that is trained or updated through one signature changes what the others compute, and a constant cannot.
+fn report_writers(model: &Model, library: &Library, frozen: &[String]) {
+    let has_several_signatures =
+        model.meta.signature_def.len() > 1 && model.signatures().is_ok_and(|all| all.len() > 1);
+    if frozen.is_empty() || !has_several_signatures {
+        return;
+    }
+    for (key, written) in model.written_variables(library) {
+        let shared = frozen.iter().filter(|&name| written.contains(name)).map(|name| format!("'{name}'")).collect_vec();
+        if !shared.is_empty() {
+            Loc::unknown().warn(format_args!(
+                "the signature '{key}' writes {}, which this program holds as saved; --variables-as-parameters lets it follow",
+                choices("", shared.iter().map(String::as_str))
+            ));
+        }
+    }
+}
+
+/// The parameters in `open` have their saved shapes, though the graph declares less. That holds for every run of a host
+/// program only if each assignment keeps the shape, so the others get their declared types back.
+fn reopen_resized(module: Module, entry: Func, open: &[(Value, Type)]) -> Result<()> {
+    if open.is_empty() {
+        return Ok(());
+    }
+    let mut kept = open.to_vec();
+    // A variable that is reopened may be assigned to another.
+    loop {
+        let trial = module.duplicate();
+        shapes::run(trial)?;
+        let mut resized = Set::default();
+        for func in trial.funcs().into_iter().filter(|func| !func.has_attr(names::INITIALIZER)) {
+            for assign in func.ops_of(Kind::AssignVariableOp) {
+                let (held, value) = (assign.operand(0).subtype(), assign.operand(1).ty());
+                if held != Some(value) {
+                    resized.insert(held);
+                }
+            }
+        }
+        let may_be_resized =
+            |entry: &mut (Value, Type)| resized.contains(&entry.0.subtype()) || resized.contains(&None);
+        let reopened: Vec<_> = kept.extract_if(.., may_be_resized).collect();
+        reopened.iter().for_each(|&(parameter, declared)| parameter.set_type(types::resource(declared)));
+        entry.sync_type();
+        if reopened.is_empty() || kept.is_empty() {
+            return Ok(());
+        }
+    }
 }

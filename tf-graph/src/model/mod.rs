@@ -1,12 +1,14 @@
 //! A model's files, decoded.
 
 mod ends;
+mod initialization;
 mod layout;
 mod notes;
 mod python_lines;
 mod restore;
 mod signatures;
 mod text;
+mod writers;
 
 use std::path::{Path, PathBuf};
 
@@ -46,6 +48,8 @@ pub struct Model {
     pub(crate) meta: MetaGraphDef,
     /// The prefix of the checkpoint's files, if there are any.
     pub(crate) checkpoint: Option<PathBuf>,
+    /// The folder of its assets.
+    assets: PathBuf,
     /// Empty unless the model is text.
     pub(crate) positions: Positions,
     pub(crate) python_lines: PythonLines,
@@ -84,7 +88,8 @@ impl Model {
         let checkpoint =
             layout::checkpoint_prefix(path, schema).filter(|prefix| !checkpoint::files_of(prefix).is_empty());
         let python_lines = PythonLines::read(&graph, path, schema)?;
-        Ok(Model { graph, meta, checkpoint, python_lines, positions })
+        let assets = path.with_file_name(layout::ASSETS);
+        Ok(Model { graph, meta, checkpoint, assets, python_lines, positions })
     }
 
     /// The version of the graph format that the model was written in.

@@ -24,23 +24,25 @@ pub fn variable_name(container: &str, shared_name: &str, node: &str) -> String {
     if container.is_empty() { name.to_owned() } else { format!("{container}/{name}") }
 }
 
+/// [`variable_name`] for the node of a variable.
+pub fn name_of(variable: &NodeDef) -> String {
+    variable_name(stated_text(variable, "container"), stated_text(variable, "shared_name"), &variable.name)
+}
+
 impl Model {
     /// For each variable that loading the model assigns, its source; `None` if that is not a plain restored tensor.
     pub(crate) fn restores<'a>(&'a self, library: &Library<'a>) -> Map<String, Option<Restore<'a>>> {
         let mut restores = Map::default();
         let Some(saver) = &self.meta.saver_def else { return restores };
         let graph = Scope::new(&self.graph.node, Map::default());
-        let mut calls = vec![(graph.needed_by(&saver.restore_op_name), graph)];
+        let mut calls = vec![(graph.needed_by([&*saver.restore_op_name]), graph)];
         let mut entered = Set::default();
         while let Some((nodes, scope)) = calls.pop() {
             for node in nodes {
                 if let ("Assign" | "AssignVariableOp", [target, value, ..]) = (&*node.op, &node.input[..]) {
                     let Some(variable) = scope.variable(target) else { continue };
-                    let text = |name| stated_text(variable, name);
-                    restores.insert(
-                        variable_name(text("container"), text("shared_name"), &variable.name),
-                        scope.restore(value),
-                    );
+                    let is_first = !restores.contains_key(&name_of(variable));
+                    restores.insert(name_of(variable), scope.restore(value).filter(|_| is_first));
                 } else if let Some(Proto::Func(callee)) = stated(node, "f")
                     && let Some(def) = library.get(&callee.name).filter(|_| entered.insert(&callee.name))
                 {
@@ -55,16 +57,19 @@ impl Model {
 }
 
 /// The graph, or a function with the variables behind its arguments.
-struct Scope<'a>(Map<&'a str, &'a NodeDef>);
+pub struct Scope<'a>(Map<&'a str, &'a NodeDef>);
 
 impl<'a> Scope<'a> {
-    fn new(nodes: &'a [NodeDef], mut args: Map<&'a str, &'a NodeDef>) -> Scope<'a> {
+    pub fn new(nodes: &'a [NodeDef], mut args: Map<&'a str, &'a NodeDef>) -> Scope<'a> {
         args.extend(nodes.iter().map(|node| (&*node.name, node)));
         Scope(args)
     }
 
-    fn needed_by(&self, target: &'a str) -> Vec<&'a NodeDef> {
-        let (mut needed, mut pending) = (IndexMap::default(), vec![target]);
+    pub fn needed_by<'t>(&self, targets: impl IntoIterator<Item = &'t str>) -> Vec<&'a NodeDef>
+    where
+        'a: 't,
+    {
+        let (mut needed, mut pending) = (IndexMap::default(), Vec::from_iter(targets));
         while let Some(input) = pending.pop() {
             if let Some(&node) = self.0.get(TensorName::parse(input).node)
                 && needed.insert(&node.name, node).is_none()
@@ -75,20 +80,27 @@ impl<'a> Scope<'a> {
         needed.into_values().collect()
     }
 
-    /// The node and the output that an input is a copy of.
-    fn origin(&self, mut input: &'a str) -> Option<(&'a NodeDef, usize)> {
+    /// The tensor that an input is a copy of.
+    pub fn original(&self, mut input: &'a str) -> &'a str {
         const MOST_COPIES: usize = 16;
         for _ in 0..MOST_COPIES {
-            let name = TensorName::parse(input);
-            match *self.0.get(name.node)? {
-                node if node.op == "Identity" => input = node.input.first()?,
-                node => return Some((node, name.index)),
+            let copies =
+                |node: &&&NodeDef| matches!(&*node.op, "Identity" | "Enter" | "RefEnter" | "Switch" | "RefSwitch");
+            match self.0.get(TensorName::parse(input).node).filter(copies).and_then(|node| node.input.first()) {
+                Some(source) => input = source,
+                None => break,
             }
         }
-        None
+        input
     }
 
-    fn variable(&self, input: &'a str) -> Option<&'a NodeDef> {
+    /// The node and the output that an input is a copy of.
+    fn origin(&self, input: &'a str) -> Option<(&'a NodeDef, usize)> {
+        let name = TensorName::parse(self.original(input));
+        Some((self.0.get(name.node)?, name.index))
+    }
+
+    pub fn variable(&self, input: &'a str) -> Option<&'a NodeDef> {
         Some(self.origin(input)?.0).filter(|node| matches!(&*node.op, "VarHandleOp" | "VariableV2" | "Variable"))
     }
 
