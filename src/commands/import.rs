@@ -30,7 +30,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
         let text = list(session, &args.input)?;
         return Ok(files::write(args.o.as_deref(), |out| out.write_all(text.as_bytes()))?);
     }
-    let input = session.load(&args.input, if args.session_graph { Form::Session } else { Form::Device })?;
+    let input = session.load(&args.input, if args.session_graph { Form::Session } else { Form::Either })?;
     let locations = if input.is_model() { tf_dialect::Locations::InPlace } else { tf_dialect::Locations::Hidden };
     let options = PrintOptions { locations, ..PrintOptions::default() };
     let pieces = session.driver.time("print", || tf_dialect::print_pieces(input.module.op(), options));

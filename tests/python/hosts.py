@@ -11,7 +11,7 @@ from harness import bridge
 
 
 class Host:
-    def __init__(self, folder, feed_assets=False):
+    def __init__(self, folder):
         self.folder = folder
         self.manifest = json.loads((folder / "manifest.json").read_text())
         self.entry = self.manifest["host"]
@@ -21,14 +21,15 @@ class Host:
         if self.entry["variables"]:
             self.assign(read_safetensors(folder / self.entry["variables"]))
         if self.entry.get("initializer"):
-            paths = {asset["tensor"]: str(folder / asset["file"]) for asset in self.entry["assets"]}
-            self.session.run(self.entry["initializer"], paths if feed_assets else {})
+            self.session.run(self.entry["initializer"])
 
     def assign(self, values):
         with self.session.graph.as_default():
             for op in self.session.graph.get_operations():
                 if op.type == "VarHandleOp" and (name := op.get_attr("shared_name").decode()) in values:
                     self.session.run(tf.raw_ops.AssignVariableOp(resource=op.outputs[0], value=values[name]))
+                elif op.type == "VariableV2" and op.name in values:
+                    self.session.run(v1.assign(op.outputs[0], values[op.name]))
 
     def run(self, outputs, feeds):
         fetches = {name: self.tensor("renamed_outputs", name) for name in outputs}
@@ -42,10 +43,10 @@ class Host:
         return (self.folder / cluster["program"]).read_text()
 
 
-def compiled(model, *options, **host_options):
+def compiled(model, *options):
     folder = model.parent / "out"
     bridge("compile", model, "-o", folder, *options)
-    return Host(folder, **host_options)
+    return Host(folder)
 
 
 @contextlib.contextmanager

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from graphs import normal, read_safetensors, save, save_v1, v1, v1_session, write
-from harness import assert_close, bridge, execute, refusal, start
+from harness import ROOT, assert_close, bridge, execute, refusal, start
 from hosts import Host, assert_runs_alike, assert_same, compiled, loaded, port_names
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python.training.saving.saveable_object_util import ResourceVariableSaveable
+from test_graph_export import on_cpu
+from test_manual import blocks
 
 X = normal(3)
 SPEC = tf.TensorSpec([3], name="x")
@@ -41,7 +43,9 @@ def save_with_init_op(session, path, inputs, outputs, init_op, form="main_op", *
 @pytest.mark.parametrize("resource", [False, True])
 def test_the_init_op_runs_after_the_restore(tmp_path, form, resource):
     with v1_session() as session:
-        weight, average, calls = (v1.Variable(normal(3, seed=i), name=n, use_resource=resource) for i, n in enumerate("wac"))
+        weight, average, calls = (
+            v1.Variable(normal(3, seed=i), name=n, use_resource=resource) for i, n in enumerate("wac")
+        )
         local = v1.Variable(tf.fill([3], 7.0), name="l", collections=["local_variables"], use_resource=resource)
         x = v1.placeholder(tf.float32, [3])
         y = x * weight + v1.assign_add(calls, x) + v1.assign_add(local, x)
@@ -52,14 +56,20 @@ def test_the_init_op_runs_after_the_restore(tmp_path, form, resource):
     bridge("lower", model, "-o", tmp_path / "p.mlir")
     saved = read_safetensors(tmp_path / "p.variables.safetensors")
     with loaded(model) as original:
-        assert_close(execute((tmp_path / "p.mlir").read_text(), X, saved["c"], saved["l"])[:1], [original({"x": X})["y"]])
+        assert_close(
+            execute((tmp_path / "p.mlir").read_text(), X, saved["c"], saved["l"])[:1], [original({"x": X})["y"]]
+        )
     assert_runs_alike(compiled(model), model, {"x": X}, {"x": -2 * X})
 
 
 def test_what_the_init_op_reads_from_an_asset_is_left_to_the_host(tmp_path):
     (tmp_path / "gain").write_text("2.5")
     with v1_session() as session:
-        path, gain, x = tf.constant(str(tmp_path / "gain")), v1.Variable(1.0, name="gain"), v1.placeholder(tf.float32, [3])
+        path, gain, x = (
+            tf.constant(str(tmp_path / "gain")),
+            v1.Variable(1.0, name="gain"),
+            v1.placeholder(tf.float32, [3]),
+        )
         init_op = tf.group(gain.assign(gain + tf.strings.to_number(tf.io.read_file(path))))
         session.run(v1.global_variables_initializer())
         model = save_with_init_op(session, tmp_path / "m", {"x": x}, {"y": x * gain}, init_op, assets_collection=[path])
@@ -108,7 +118,6 @@ TABLES = {
     "static": lambda _: tf.lookup.StaticHashTable(from_pairs(), -1),
     "file": lambda folder: tf.lookup.StaticHashTable(from_file(folder), -1),
     "buckets": lambda folder: tf.lookup.StaticVocabularyTable(from_file(folder), 2),
-    "dataset": lambda _: tf.lookup.StaticHashTable(from_dataset(), -1),
     "mutable": lambda _: filled(tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)),
     "rows": lambda _: filled(tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, [0, 0]), [[1, 2], [3, 4]]),
     "dense": lambda _: filled(tf.lookup.experimental.DenseHashTable(tf.string, tf.int64, 0, "", "$", 8)),
@@ -143,26 +152,46 @@ def test_tables_of_tf1(tmp_path):
     with v1_session() as session:
         words, offset = v1.placeholder(tf.string, [3], "words"), v1.Variable(np.int64([5, 9]), use_resource=False)
         from_variable = tf.lookup.KeyValueTensorInitializer(["a", "b"], offset)
-        tables = [v1.lookup.StaticHashTable(source, -1) for source in (from_file(tmp_path), from_variable)]
+        tables = [
+            v1.lookup.StaticHashTable(source, -1) for source in (from_file(tmp_path), from_variable, from_dataset())
+        ]
         counts = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
-        y = doubled(tables[0].lookup(words) + 10 * tables[1].lookup(words) + 100 * counts.lookup(words) + offset[0])
+        y = doubled(tf.stack([table.lookup(words) for table in [*tables, counts]]) + offset[0])
         session.run([v1.assign(offset, [7, 8]), counts.insert(tf.constant(["zebra"]), np.int64([4]))])
         assets = v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS)
         init_op = v1.tables_initializer()
-        model = save_with_init_op(session, tmp_path / "m", {"words": words}, {"y": y}, init_op, assets_collection=assets)
+        model = save_with_init_op(
+            session, tmp_path / "m", {"words": words}, {"y": y}, init_op, assets_collection=assets
+        )
     (tmp_path / "my words.txt").unlink()
     assert_runs_alike(compiled(model), model, WORDS)
 
 
-@pytest.mark.parametrize("pipeline", ["non-replicated", "v1"])
-def test_the_table_of_a_plain_graph(tmp_path, pipeline):
+def test_the_table_of_a_plain_graph(tmp_path):
     with v1_session() as session:
         ids = v1.lookup.StaticHashTable(from_pairs(), -1).lookup(v1.placeholder(tf.string, [3], "words"))
         tf.identity(doubled(ids), "y")
         graph = write(tmp_path / "graph.pb", session.graph.as_graph_def())
-    host = compiled(graph, "--output=y", f"--pipeline={pipeline}")
+    host = compiled(graph, "--output=y")
     assert_same(host.run(["y"], WORDS), {"y": np.int64([12, -2, 10])})
     assert b"its node 'initialize'" in start("cluster", graph, "--output=y", "--emit=graphdef").stderr
+
+
+@pytest.mark.parametrize("resource", [False, True])
+def test_a_table_on_the_host_of_a_tpu(tmp_path, resource):
+    with v1_session() as session:
+        words, offset = v1.placeholder(tf.string, [3]), v1.Variable(np.int64(1), name="offset", use_resource=resource)
+        ids = v1.lookup.StaticHashTable(from_pairs(), -1).lookup(words) + offset
+        (y,) = v1.tpu.rewrite(lambda x: 2 * x, [tf.cast(ids, tf.float32)])
+        session.run(offset.initializer)
+        init_op = tf.group(v1.tables_initializer(), v1.assign_add(offset, 9))
+        model = save_with_init_op(session, tmp_path / "m", {"words": words}, {"y": y}, init_op)
+    bridge("compile", model, "-o", tmp_path / "out")
+    graph = v1.GraphDef.FromString((tmp_path / "out/host.pb").read_bytes())
+    (program,) = (tmp_path / "out").glob("*.stablehlo.mlir")
+    with v1_session():
+        write(tmp_path / "out/host.pb", on_cpu(graph, program.read_text()))
+    assert_same(Host(tmp_path / "out").run(["y"], WORDS), {"y": np.float32([32, 18, 30])})
 
 
 def test_a_keras_model_with_a_vocabulary(tmp_path):
@@ -195,6 +224,8 @@ def test_variables_of_strings_and_assets_in_a_signature(tmp_path):
     serve = lambda x: {"label": tf.gather(labels, tf.argsort(doubled(x))), "text": tf.io.read_file(asset)}
     model = save(tmp_path / "m", [labels, asset], serve, SPEC)
     assert_runs_alike(compiled(model), model, {"x": X})
+    (tmp_path / "imported.mlir").write_text(bridge("import", model))
+    assert_runs_alike(compiled(tmp_path / "imported.mlir"), model, {"x": X})
 
 
 def test_the_folder_holds_its_assets(tmp_path):
@@ -206,7 +237,9 @@ def test_the_folder_holds_its_assets(tmp_path):
 
     moved = shutil.move(compiled(model).folder, tmp_path / "moved")
     shutil.rmtree(model / "assets")
-    assert_same(Host(moved, feed_assets=True).run(["y"], WORDS), expected)
+    manual = {}
+    exec(blocks(ROOT / "docs/models.md", "python")[-1][1], manual)
+    assert_same(manual["start"](moved).run({"y": "y:0"}, {"words:0": WORDS["words"]}), expected)
     assert "assets/my words.txt" in refusal("compile", model, "-o", tmp_path / "out")
 
     saved = saved_model_pb2.SavedModel.FromString((model / "saved_model.pb").read_bytes())
@@ -244,7 +277,11 @@ def test_a_variable_of_open_shape_is_not_its_saved_shape(tmp_path):
 
 def test_variables_without_a_checkpoint(tmp_path):
     with v1_session() as session:
-        x, weight, total = v1.placeholder(tf.float32, [3], "x"), v1.Variable(X, name="w"), v1.Variable(X, name="t", use_resource=False)
+        x, weight, total = (
+            v1.placeholder(tf.float32, [3], "x"),
+            v1.Variable(X, name="w"),
+            v1.Variable(X, name="t", use_resource=False),
+        )
         y = tf.identity(v1.assign_add(total, x * weight), "y")
         graph = write(tmp_path / "graph.pb", session.graph.as_graph_def())
         session.run(v1.global_variables_initializer())

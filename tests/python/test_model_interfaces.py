@@ -112,7 +112,10 @@ def test_tensors_inside_functions(tmp_path):
     image, flag = np.uint8(np.arange(12).reshape(2, 2, 3)), "--input=decoded=ui8[2,2,3]"
     expected = serve(tf.io.encode_png(image), tf.constant(X))
     assert_close(execute(bridge("lower", model, flag), image, X), list(expected.values()))
-    assert_same(compiled(model, "--input=png", flag).run(expected, {"decoded": image, "x": X, "png": b""}), {k: v.numpy() for k, v in expected.items()})
+    assert_same(
+        compiled(model, "--input=png", flag).run(expected, {"decoded": image, "x": X, "png": b""}),
+        {k: v.numpy() for k, v in expected.items()},
+    )
 
     program = bridge("lower", model, "--input=x", flag, "--output=best:1", "--output=z", "--output=scaled")
     assert port_names(program) == [["x", "decoded:0"], ["best:1", "z", "scaled:0"]]
@@ -142,7 +145,7 @@ OLD_GRAPH = """
 node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } attr { key: "shape" value { shape {} } } }
 node { name: "k" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
 node { name: "sum" op: "Add" input: ["x", "k"] attr { key: "T" value { type: DT_FLOAT } } }
-node { name: "y" op: "TopK" input: "sum" attr { key: "T" value { type: DT_FLOAT } } attr { key: "k" value { i: 1 } } }
+node { name: "y" op: "BatchMatrixDiag" input: "sum" attr { key: "T" value { type: DT_FLOAT } } }
 versions { producer: 5 bad_consumers: 3 }
 """
 
@@ -151,7 +154,7 @@ def test_an_old_graph_keeps_its_version(tmp_path):
     graph = text_format.Parse(OLD_GRAPH, v1.GraphDef())
     session, host = exported(graph, tmp_path, "--input=k=f32[]", "--output=y")
     assert host.versions == graph.versions
-    assert_close([session.run("y:0", {"x:0": X, "k:0": 1})], [X.max(keepdims=True) + 1])
+    assert_close([session.run("y:0", {"x:0": X, "k:0": 1})], [np.diag(X + 1)])
     assert "k:0=f32[]" in bridge("import", "--list", tmp_path / "host.pb")
 
 

@@ -27,7 +27,9 @@ pub struct ImportOptions {
 pub enum Form {
     /// For phase 2: V1 control flow becomes If and While, and each variable a constant or a resource parameter.
     Device,
-    /// For phase 1: as `Device`, but a variable with no saved value stays an op, and a TPU graph whose host part has
+    /// For either phase: as `Device`, but with the model's initializer and the variables that only it can set.
+    Either,
+    /// For phase 1: as `Either`, but a variable with no saved value stays an op, and a TPU graph whose host part has
     /// V1 control flow or reference variables is left as it is.
     #[default]
     Host,

@@ -5,6 +5,7 @@
 //! initializer joins the graph in the same way, and shares state with it by name.
 
 mod colocation;
+mod initializer;
 mod interface;
 mod names;
 mod node;
@@ -13,7 +14,7 @@ mod packed;
 use itertools::Itertools;
 use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::op_def::ArgDef;
-use proto::tensorflow::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, TensorProto, VersionDef};
+use proto::tensorflow::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, VersionDef};
 use tf_dialect::entry;
 use tf_dialect::names::{ASSET_PATH, INITIALIZER};
 use tf_dialect::prelude::*;
@@ -51,7 +52,10 @@ pub fn export(module: Module, entry: Func) -> Result<Exported> {
     if let Some((func, interface)) = initializer {
         node_names.initializer = interface.targets.first().cloned();
         node_names.assets = interface.inputs.iter().map(|node| format!("{node}:0")).collect();
-        node.extend(graph(&packed, func, interface, &mut names)?);
+        let mut own = graph(&packed, func, interface, &mut names)?;
+        initializer::join_shared_state(&mut own, &node);
+        initializer::hide_shapes_of_keys(&mut own, &mut names);
+        node.extend(own);
     }
     if versions.producer <= LAST_WITHOUT_SCALAR_PLACEHOLDERS {
         let scalar = Proto::Shape(write_shape(Some(&[])));
@@ -203,22 +207,6 @@ fn placeholder_node(name: String, ty: Type, device: &str) -> NodeDef {
     NodeDef { device: device.to_owned(), ..new_node(name, "Placeholder", Vec::new(), attrs) }
 }
 
-/// A placeholder for the path of an asset, which need not be fed while the file stays where it is.
-fn asset_nodes(name: String, path: &[u8], names: &mut Names) -> [NodeDef; 2] {
-    let dtype = DType::String as i32;
-    let value = TensorProto {
-        dtype,
-        tensor_shape: Some(write_shape(Some(&[]))),
-        string_val: vec![path.to_vec()],
-        ..TensorProto::default()
-    };
-    let attrs = vec![("dtype", Proto::Type(dtype)), ("value", Proto::Tensor(value.into()))];
-    let default = new_node(names.unique(&format!("{name}/default")), "Const", Vec::new(), attrs);
-    let mut placeholder = placeholder_node(name, DType::String.scalar(), "");
-    (placeholder.op, placeholder.input) = ("PlaceholderWithDefault".to_owned(), vec![default.name.clone()]);
-    [default, placeholder]
-}
-
 fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) -> Result<Vec<NodeDef>> {
     let Interface { inputs: parameters, outputs, targets } = interface;
     let mut nodes = Vec::new();
@@ -229,7 +217,7 @@ fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) 
         };
         let node_name = parameters[index].clone();
         if let Some(path) = entry.arg_attr(index, ASSET_PATH).and_then(Attr::as_bytes) {
-            nodes.extend(asset_nodes(node_name, path, names));
+            nodes.extend(initializer::asset_nodes(node_name, path, names));
             continue;
         }
         nodes.push(match ty.subtype().filter(|_| ty.is_resource()) {
@@ -281,11 +269,10 @@ fn function(packed: &Packed, func: Func) -> Result<FunctionDef> {
         body(packed, func, &mut names, input_arg.iter().map(|arg| arg.name.clone()).collect(), true)?;
     let control_output: Vec<String> = controls.iter().map(|control| control[1..].to_owned()).collect();
     let is_stateful = func.find(|op| op.is_tf() && effects::may_have_effects(op)).is_some();
+    let is_for_runtime =
+        |name: &&str| name.starts_with('_') || ["shared_rendezvous", "experimental_ints_on_device"].contains(name);
     let own_attr = |(name, value): (ir::Name, Attr)| {
-        Some((
-            name.as_str().strip_prefix("tf.").filter(|name| name.starts_with('_'))?.to_owned(),
-            wrap(values::write(value).ok()?),
-        ))
+        Some((name.as_str().strip_prefix("tf.").filter(is_for_runtime)?.to_owned(), wrap(values::write(value).ok()?)))
     };
     let unique_id = |index| Some((index as u32, func.arg_attr(index, "tf._resource_arg_unique_id")?.as_int()? as u32));
     Ok(FunctionDef {

@@ -1,6 +1,8 @@
 //! A graph's functions. Only those that something names are imported.
 
+use proto::tensorflow::op_def::ArgDef;
 use proto::tensorflow::{FunctionDef, NodeDef, OpDef};
+use tf_dialect::calls::functions_reached_from;
 use tf_dialect::prelude::*;
 
 use super::link::{Body, TensorName};
@@ -68,6 +70,25 @@ impl<'a> Library<'a> {
         Ok(())
     }
 
+    /// The library may give a function another gradient than its ops imply, and no output keeps that.
+    pub fn refuse_overridden_gradients(&self, module: Module) -> Result<()> {
+        let overrides = self.model.graph.library.iter().flat_map(|library| &library.gradient);
+        let overridden: Set<&str> = overrides.map(|def| &*def.function_name).collect();
+        if overridden.is_empty() {
+            return Ok(());
+        }
+        let symbols = SymbolTable::new(module);
+        for op in module.ops_of(Kind::SymbolicGradient) {
+            if let Some(func) =
+                functions_reached_from(&symbols, op).iter().find(|func| overridden.contains(func.symbol()))
+            {
+                bail!(op, "differentiates the function '{}', which has a gradient of its own", func.symbol();
+                    "call that gradient directly, or differentiate with tf.GradientTape");
+            }
+        }
+        Ok(())
+    }
+
     fn symbol(&self, name: &str) -> String {
         let mut symbol = name.to_owned();
         while name == ENTRY_NAME && self.functions.contains_key(&*symbol) {
@@ -82,11 +103,15 @@ impl<'a> Library<'a> {
         as_it_is: bool,
     ) -> Result<(Func, Vec<usize>)> {
         let invalid = |fault: &str| Error::new(format_args!("the function '{}' {fault}", signature.name));
+        let is_generic =
+            |arg: &ArgDef| [&arg.type_attr, &arg.number_attr, &arg.type_list_attr].iter().any(|attr| !attr.is_empty());
+        if signature.input_arg.iter().chain(&signature.output_arg).any(is_generic) {
+            return Err(invalid("is generic in its types, which is not supported").help("trace it with tf.function"));
+        }
         let mut body = Body::new(&def.node_def, positions)?;
         body.python_lines = self.model.python_lines.of_function(&signature.name);
         for (index, arg) in (0..).zip(&signature.input_arg) {
-            let dtype =
-                read_dtype(arg.r#type).map_err(|_| invalid("is generic in its types, which is not supported"))?;
+            let dtype = read_dtype(arg.r#type).map_err(|fault| invalid(&fault))?;
             let mut ty = dtype.unranked();
             if self.captures_variables {
                 ty = argument_type(ty, arg, def.arg_attr.get(&index).map(|attrs| &attrs.attr));

@@ -210,7 +210,8 @@ fn compute_variables(loader: Func, variables: &mut [Variable]) {
         if variable.declared().dtype().bytes().is_some() {
             numeric.push(variable);
         } else {
-            variable.set_at_load = Some(format!("it holds a {}", variable.declared()));
+            variable.set_at_load =
+                Some("it holds strings, such as the path of an asset, or other things than numbers".to_owned());
         }
     }
     if numeric.is_empty() {

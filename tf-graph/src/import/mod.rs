@@ -60,6 +60,7 @@ pub fn import(model: &Model, options: &ImportOptions) -> Result<Imported> {
     entry.set_public(true);
     library.import_into(module, called, as_it_is)?;
     tf_dialect::verify(module)?;
+    library.refuse_overridden_gradients(module)?;
     if !as_it_is {
         control_flow::to_functional::run(module)?;
         one_use::run(module)?;

@@ -61,7 +61,11 @@ pub fn bind(
     let module = Module::around(entry.op()).expect("the entry function is in a module");
     report_missing_values(model, &variables, options)?;
     if !as_it_is {
-        let becomes_value = |variable: &Variable| variable.saved.is_some() || options.form == Form::Device;
+        let becomes_value = |variable: &Variable| match options.form {
+            Form::Device => true,
+            Form::Either => variable.set_at_load.is_none(),
+            Form::Host | Form::Session => variable.saved.is_some(),
+        };
         let bound: Set<&str> =
             variables.iter().filter(|variable| becomes_value(variable)).map(|variable| &*variable.name).collect();
         let others = module.funcs().into_iter().filter(|&func| func != entry && !func.has_attr(names::INITIALIZER));
