@@ -81,7 +81,14 @@ fn read(path: &Path, contents: Bytes, options: &ImportOptions) -> Result<Input> 
                 tf_dialect::read_flattened(source, phase1_clustering::survives_pruning)?
             };
             let entry = mlir::select(module, options)?;
-            Input { module, entry, text: Some((name, contents)), variables: Vec::new(), assets: Vec::new(), lowering: Default::default() }
+            Input {
+                module,
+                entry,
+                text: Some((name, contents)),
+                variables: Vec::new(),
+                assets: Vec::new(),
+                lowering: Default::default(),
+            }
         }
     })
 }

@@ -65,8 +65,8 @@ fn apply(b: &Builder, op: Op, operands: &[(Type, Option<Tensor>)], want: Want) -
 pub fn constant_results(symbols: &SymbolTable, func: Func) -> ir::Result<Vec<Tensor>> {
     const MAX_COMPUTED_ELEMENTS: usize = 1 << 24;
     const MAX_REPEATED_BYTES: usize = 1 << 31;
-    let b = Builder::new();
-    let walk = Walk::new(&b, Some(symbols), false);
+    let (b, options) = (Builder::new(), Options::default());
+    let walk = Walk::new(&b, Some(symbols), &options);
     let items = walk.call(func, &[]).map_err(|fault| fault.at(func.op()))?;
     walk.report_failures(&items)?;
     let constant = |(item, result): (Item, ir::Value)| {

@@ -50,7 +50,7 @@ def test_the_init_op_runs_after_the_restore(tmp_path, form, resource):
         x = v1.placeholder(tf.float32, [3])
         y = x * weight + v1.assign_add(calls, x) + v1.assign_add(local, x)
         grown = v1.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * 2), (0, average + 0))[1]
-        init_op = tf.group(v1.assign(weight, grown), v1.assign_add(calls, [1.0, 2, 3]), local.initializer)
+        init_op = tf.group(v1.assign(weight, doubled(grown)), v1.assign_add(calls, [1.0, 2, 3]), local.initializer)
         session.run(v1.global_variables_initializer())
         model = save_with_init_op(session, tmp_path / "m", {"x": x}, {"y": y}, init_op, form)
     bridge("lower", model, "-o", tmp_path / "p.mlir")
@@ -179,7 +179,8 @@ def test_the_table_of_a_plain_graph(tmp_path):
 
 @pytest.mark.parametrize("resource", [False, True])
 def test_a_table_on_the_host_of_a_tpu(tmp_path, resource):
-    with v1_session() as session:
+    without_tpu = v1.ConfigProto(graph_options=v1.GraphOptions(place_pruned_graph=True))
+    with tf.Graph().as_default(), v1.Session(config=without_tpu) as session:
         words, offset = v1.placeholder(tf.string, [3]), v1.Variable(np.int64(1), name="offset", use_resource=resource)
         ids = v1.lookup.StaticHashTable(from_pairs(), -1).lookup(words) + offset
         (y,) = v1.tpu.rewrite(lambda x: 2 * x, [tf.cast(ids, tf.float32)])
@@ -192,6 +193,47 @@ def test_a_table_on_the_host_of_a_tpu(tmp_path, resource):
     with v1_session():
         write(tmp_path / "out/host.pb", on_cpu(graph, program.read_text()))
     assert_same(Host(tmp_path / "out").run(["y"], WORDS), {"y": np.float32([32, 18, 30])})
+
+
+def test_tables_with_the_handles_of_tensorflow_1_0(tmp_path):
+    with v1_session() as session:
+        words, table = v1.placeholder(tf.string, [3]), tf.raw_ops.HashTable(key_dtype=tf.string, value_dtype=tf.int64)
+        ids = tf.raw_ops.LookupTableFind(table_handle=table, keys=words, default_value=np.int64(-1))
+        init_op = tf.raw_ops.InitializeTable(table_handle=table, keys=["a", "b"], values=np.int64([5, 6]))
+        outputs = {"y": doubled(ids)}
+        model = save_with_init_op(session, tmp_path / "m", {"words": words}, outputs, init_op, "legacy_init_op")
+    assert_runs_alike(compiled(model), model, WORDS)
+
+
+class Filled(tf.saved_model.experimental.TrackableResource):
+    """A variable that no checkpoint holds."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.source = source
+
+    def _create_resource(self):
+        return tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[3], shared_name="filled")
+
+    def _initialize(self):
+        return tf.raw_ops.AssignVariableOp(resource=self.resource_handle, value=tf.cumsum(self.source))
+
+
+def test_an_initializer_of_tf2_that_sets_a_variable(tmp_path):
+    resource = Filled(tf.Variable(X))
+    read = lambda: tf.raw_ops.ReadVariableOp(resource=resource.resource_handle, dtype=tf.float32)
+    model = save(tmp_path / "m", resource, lambda x: {"y": x * read()}, SPEC)
+    assert_close(execute(bridge("lower", model), X), [X * np.cumsum(X)])
+    assert_runs_alike(compiled(model), model, {"x": X})
+
+
+def test_a_model_that_wraps_a_loaded_one(tmp_path):
+    tables, weight = [TABLES[kind](tmp_path) for kind in ("file", "mutable")], tf.Variable(np.int64(3))
+    look_up = lambda words: {"y": tables[0].lookup(words) + weight * tables[1].lookup(words)}
+    inner = tf.saved_model.load(save(tmp_path / "inner", [tables, weight], look_up, WORDS_SPEC))
+    serve = lambda words: {"y": doubled(inner.signatures["serving_default"](words=words)["y"])}
+    model = save(tmp_path / "m", inner, serve, WORDS_SPEC)
+    assert_runs_alike(compiled(model), model, WORDS)
 
 
 def test_a_keras_model_with_a_vocabulary(tmp_path):
@@ -303,3 +345,14 @@ def test_a_checkpoint_of_the_old_format(tmp_path, sharded):
         session.run(v1.global_variables_initializer())
         v1.train.Saver(write_version=1, sharded=sharded).save(session, str(tmp_path / "model"))
     assert "old V1 format" in refusal("lower", tmp_path / "model.meta", "--output=y")
+
+
+def test_a_variable_that_outgrows_its_saved_shape_on_the_host(tmp_path):
+    log = tf.Variable(tf.zeros([0, 3]), shape=[None, 3], name="log")
+
+    def serve(x):
+        log.assign(tf.concat([log, [doubled(x)]], 0))
+        return {"rows": tf.shape(log)[0], "mean": tf.reduce_mean(log, 0)}
+
+    model = save(tmp_path / "m", log, serve, SPEC)
+    assert_runs_alike(compiled(model), model, {"x": X}, {"x": 3 * X}, {"x": -X})

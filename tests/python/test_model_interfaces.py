@@ -142,7 +142,8 @@ def test_strings_in_tensor_content(tmp_path):
 
 
 OLD_GRAPH = """
-node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } attr { key: "shape" value { shape {} } } }
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
+       attr { key: "shape" value { shape {} } } }
 node { name: "k" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
 node { name: "sum" op: "Add" input: ["x", "k"] attr { key: "T" value { type: DT_FLOAT } } }
 node { name: "y" op: "BatchMatrixDiag" input: "sum" attr { key: "T" value { type: DT_FLOAT } } }

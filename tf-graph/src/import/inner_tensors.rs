@@ -23,6 +23,10 @@ pub fn outer_options(model: &Model, options: &ImportOptions) -> Result<Option<Im
     }
     let functions = model.graph.library.iter().flat_map(|library| &library.function);
     let outer: Set<&str> = model.graph.node.iter().map(|node| &*node.name).collect();
+    let mut names = options.inputs.iter().map(|feed| &feed.name).chain(&options.outputs);
+    if names.all(|name| outer.contains(TensorName::parse(name).node)) {
+        return Ok(None);
+    }
     let signature = model.signature(options.signature.as_deref())?;
     let is_outer = |endpoints: &[Endpoint], name: &str| {
         let node = TensorName::parse(name).node;

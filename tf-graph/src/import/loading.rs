@@ -129,6 +129,12 @@ impl Importer<'_, '_> {
         tf_dialect::verify(module).map_err(while_loading)?;
         control_flow::to_functional::run(module)?;
         one_use::run(module)?;
+        // What runs once gains nothing from being compiled, and its effects can be told apart only outside of calls.
+        module.walk(|op| {
+            for mark in ["tf._noinline", "tf._XlaMustCompile", names::MUST_COMPILE] {
+                op.remove_attr(mark);
+            }
+        });
         inline::inline_calls(module, |_| true)?;
         state::keep_effects_on(func, wanted);
         symbol_dce::run(module)?;
