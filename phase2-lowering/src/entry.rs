@@ -4,8 +4,8 @@ use crate::Options;
 use crate::fault::{self, Fault, refuse, require};
 use crate::types::{element_of, sharding_of};
 use crate::walk::{Item, Walk};
-use hlo::{Builder, Id, Interface, Port, Program, Shape};
-use ir::{Attr, Func, Located, Map, Result, SymbolTable, Type};
+use hlo::{Builder, Id, Interface, Port, Program, Shape, Value};
+use ir::{Attr, Func, Located, Map, Result, Set, SymbolTable, Type};
 use itertools::Itertools;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use proto::xla::OpSharding;
@@ -57,25 +57,20 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Resul
     let arguments = entry.args().zip(&parameters).map(item).collect_vec();
 
     let mut results = walk.call(entry, &arguments)?;
-    let is_written = |argument: &&Item| matches!(**argument, Item::Handle(cell) if walk.is_written(cell));
-    // HLO cannot have an alias on its only result, and all forms are to agree where they can.
-    let offers_buffers = results.len() + arguments.iter().filter(is_written).count() > 1;
-    for (index, argument) in arguments.iter().enumerate() {
-        if let Item::Handle(cell) = *argument
-            && walk.is_written(cell)
-        {
-            let port = &mut interface.parameters[index];
-            interface.results.push(Port {
-                name: port.name.clone(),
-                sharding: port.sharding.clone(),
-                ..Port::default()
-            });
-            if offers_buffers
-                && matches!(walk.read(cell), Item::Tensor(value) if value.shape() == parameters[index].shape())
-            {
-                port.aliased_result = Some(results.len());
-            }
-            results.push(walk.read(cell));
+    let written = arguments.iter().enumerate().filter_map(|(index, argument)| match *argument {
+        Item::Handle(cell) if walk.is_written(cell) => Some((index, walk.read(cell))),
+        _ => None,
+    });
+    let (first_variable, written) = (results.len(), written.collect_vec());
+    results.extend(written.iter().map(|&(_, last)| last));
+    let returned: Set<Id> = results.iter().filter_map(|result| result.tensor()).map(Value::id).collect();
+    for (result, (index, last)) in (first_variable..).zip(written) {
+        let (port, parameter) = (&mut interface.parameters[index], parameters[index]);
+        interface.results.push(Port { name: port.name.clone(), sharding: port.sharding.clone(), ..Port::default() });
+        let fits = last.tensor().is_some_and(|value| value.shape() == parameter.shape());
+        // HLO cannot have an alias on its only result, and IREE overwrites a buffer even if it is a result itself.
+        if fits && results.len() > 1 && !returned.contains(&parameter.id()) {
+            port.aliased_result = Some(result);
         }
     }
     walk.report_failures(&results)?;

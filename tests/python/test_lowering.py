@@ -86,6 +86,12 @@ def test_generators_are_spelled_out_with_the_bits_of_xla(algorithm, words):
         np.testing.assert_array_equal(actual, expected.numpy(), strict=True)
 
 
+def test_a_buffer_is_not_offered_while_it_is_a_result():
+    total = tf.Variable([1.0, 2.0])
+    assert b"aliasing_output" in lowered(traced_module(lambda: (total * 2, total.assign_add([1.0, 1.0]))))
+    assert b"aliasing_output" not in lowered(traced_module(lambda: (total.read_value(), total.assign_add([1.0, 1.0]))))
+
+
 def test_a_warning_for_many_ops_is_given_once():
     source = traced_module(lambda: [tf.random.uniform([2], seed=seed) for seed in (1, 2, 3)])
     warnings = start("lower", "-", input=source).stderr.decode()

@@ -277,9 +277,7 @@ fn stored_state(op: Node) -> Result<(RngAlgorithm, Value, Value)> {
 
 fn store_counter<'a>(op: Node<'a>, counter: Value<'a>) -> Result<()> {
     let words = op.variable(0)?;
-    // IREE would do an update of a slice in place, even when the earlier state is a result too.
-    let rest = words.slice_axis(0, counter.size()..words.size());
-    op.assign(0, op.b.concatenate(&[counter.bitcast(words.element()), rest], 0))
+    op.assign(0, words.dynamic_update_axis(0, op.b.scalar(S32, 0), counter.bitcast(words.element())))
 }
 
 fn from_variable<'a>(op: Node<'a>, draw: fn(&Source<'a>) -> Result<Value<'a>>) -> Result<Vec<Item<'a>>> {

@@ -72,6 +72,10 @@ impl<'a> Length<'a> {
 }
 
 impl<'a> Item<'a> {
+    pub fn tensor(self) -> Option<Value<'a>> {
+        if let Self::Tensor(value) = self { Some(value) } else { None }
+    }
+
     pub fn describe(self) -> String {
         match self {
             Self::Tensor(value) => format!("a {}", value.shape()),
