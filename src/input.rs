@@ -15,7 +15,7 @@ use tf_dialect::prelude::*;
 use tf_dialect::{Source, entry};
 use tf_graph::Imported;
 pub use tf_graph::{Asset, Feed, Form, ImportOptions, Model, SavedVariable};
-use tf_transforms::captured_variables;
+use tf_transforms::{captured_variables, resized_variables};
 
 pub use format::{files_beside, main_file, require_mlir};
 pub use saved_values::{safetensors_header, write_safetensors};
@@ -55,6 +55,9 @@ pub fn load(path: &Path, options: &ModelOptions) -> Result<Input> {
 pub fn load_bytes(path: &Path, contents: Bytes, options: &ModelOptions) -> Result<Input> {
     let input = read(path, contents.clone(), &options.import)?;
     if let Some(entry) = input.entry {
+        if options.import.form == Form::Host {
+            resized_variables::reopen(input.module, entry)?;
+        }
         captured_variables::infer(input.module, entry)?;
     }
     let calls = input.module.ops_of(Kind::TPUPartitionedCall);

@@ -208,20 +208,17 @@ def test_tables_with_the_handles_of_tensorflow_1_0(tmp_path):
 class Filled(tf.saved_model.experimental.TrackableResource):
     """A variable that no checkpoint holds."""
 
-    def __init__(self, source):
-        super().__init__()
-        self.source = source
-
     def _create_resource(self):
         return tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[3], shared_name="filled")
 
     def _initialize(self):
-        return tf.raw_ops.AssignVariableOp(resource=self.resource_handle, value=tf.cumsum(self.source))
+        return tf.raw_ops.AssignVariableOp(resource=self.resource_handle, value=tf.cumsum(X))
 
 
 def test_an_initializer_of_tf2_that_sets_a_variable(tmp_path):
-    resource = Filled(tf.Variable(X))
-    read = lambda: tf.raw_ops.ReadVariableOp(resource=resource.resource_handle, dtype=tf.float32)
+    resource = Filled()
+    handle = resource.resource_handle
+    read = lambda: tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32)
     model = save(tmp_path / "m", resource, lambda x: {"y": x * read()}, SPEC)
     assert_close(execute(bridge("lower", model), X), [X * np.cumsum(X)])
     assert_runs_alike(compiled(model), model, {"x": X})
@@ -308,7 +305,11 @@ def test_a_variable_of_open_shape_is_not_its_saved_shape(tmp_path):
 
     for serve in (and_back, keep):
         model = save(tmp_path / "m", held, serve, SPEC)
+        (tmp_path / "imported.mlir").write_text(bridge("import", model))
         assert_runs_alike(compiled(model), model, {"x": X}, {"x": X})
+        host = compiled(tmp_path / "imported.mlir")
+        host.assign({"held": np.float32([1, 2])})
+        assert_runs_alike(host, model, {"x": X}, {"x": X})
     for serve in (grow, lambda x: {"y": doubled(grow(x)["y"])}):
         model = save(tmp_path / "m", held, serve, SPEC)
         if serve is grow:
@@ -356,3 +357,13 @@ def test_a_variable_that_outgrows_its_saved_shape_on_the_host(tmp_path):
 
     model = save(tmp_path / "m", log, serve, SPEC)
     assert_runs_alike(compiled(model), model, {"x": X}, {"x": 3 * X}, {"x": -X})
+
+
+def test_a_host_program_checks_the_saved_shape_that_it_relies_on(tmp_path):
+    held = tf.Variable([1.0, 2.0], shape=[None], name="held")
+    model = save(tmp_path / "m", held, lambda x: {"y": x * tf.cast(tf.size(held), tf.float32)}, SPEC)
+    host = compiled(model, "--variables-as-parameters")
+    assert_runs_alike(host, model, {"x": X})
+    host.assign({"held": X})
+    with pytest.raises(tf.errors.InvalidArgumentError, match="held/saved_shape"):
+        host.run(["y"], {"x": X})

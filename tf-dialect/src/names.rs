@@ -12,6 +12,8 @@ pub const ENTRY_FUNCTION: &str = "tf.entry_function";
 pub const INITIALIZER: &str = "tf._initializer";
 /// On an argument of an [`INITIALIZER`]: the path of the file that it stands for.
 pub const ASSET_PATH: &str = "tf._asset_path";
+/// On a variable that is an argument: the open shape that its graph declares, where its type has the saved one.
+pub const DECLARED_SHAPE: &str = "tf._declared_shape";
 /// On a function's argument or result: what its user calls it.
 pub const USER_NAME: &str = "tf._user_specified_name";
 

@@ -11,6 +11,7 @@ pub mod executor;
 pub mod fold;
 pub mod inline;
 pub mod one_use;
+pub mod resized_variables;
 pub mod shapes;
 pub mod side_effects;
 pub mod symbol_dce;

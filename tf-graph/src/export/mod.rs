@@ -16,7 +16,7 @@ use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::op_def::ArgDef;
 use proto::tensorflow::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, VersionDef};
 use tf_dialect::entry;
-use tf_dialect::names::{ASSET_PATH, INITIALIZER};
+use tf_dialect::names::{ASSET_PATH, DECLARED_SHAPE, INITIALIZER};
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Island, control_operands, data_operands};
 use tf_transforms::{calls, effects};
@@ -25,7 +25,7 @@ use self::interface::Interface;
 pub use self::interface::NodeNames;
 use self::names::Names;
 use self::packed::Packed;
-use crate::values::{self, stated, wrap, write_list, write_shape};
+use crate::values::{self, Fault, stated, wrap, write_list, write_shape};
 use crate::versions::LAST_WITHOUT_SCALAR_PLACEHOLDERS;
 
 /// A host program as a GraphDef.
@@ -207,9 +207,29 @@ fn placeholder_node(name: String, ty: Type, device: &str) -> NodeDef {
     NodeDef { device: device.to_owned(), ..new_node(name, "Placeholder", Vec::new(), attrs) }
 }
 
+/// Nodes that fail if a variable of open shape has been given another than the program was compiled for.
+fn shape_check(variable: &str, held: Type, names: &mut Names) -> Result<[NodeDef; 4], Fault> {
+    let (dtype, shape) = (Proto::Type(held.dtype() as i32), Proto::Shape(write_shape(held.shape())));
+    let always = values::write(Tensor::from_ints(DType::Bool, &[], &[1]).to_attr())?;
+    let [read, check, condition, keep] =
+        ["value", "saved_shape", "true", "check"].map(|part| names.unique(&format!("{variable}/{part}")));
+    Ok([
+        new_node(read.clone(), "ReadVariableOp", vec![variable.to_owned()], vec![("dtype", dtype.clone())]),
+        new_node(check.clone(), "EnsureShape", vec![read], vec![("T", dtype.clone()), ("shape", shape)]),
+        new_node(
+            condition.clone(),
+            "Const",
+            vec![],
+            vec![("dtype", Proto::Type(DType::Bool as i32)), ("value", always)],
+        ),
+        // TensorFlow's optimizer drops an op whose value nothing with an effect uses.
+        new_node(keep, "Assert", vec![condition, check], vec![("T", write_list([Ok(dtype)])?)]),
+    ])
+}
+
 fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) -> Result<Vec<NodeDef>> {
     let Interface { inputs: parameters, outputs, targets } = interface;
-    let mut nodes = Vec::new();
+    let (mut nodes, mut checks) = (Vec::new(), Vec::new());
     for (index, (name, &ty)) in entry::input_names(entry).iter().zip(entry.input_types()).enumerate() {
         let device = match packed.variable_of(entry.arg(index)) {
             Some(variable) => packed.devices(variable)[0],
@@ -220,14 +240,22 @@ fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) 
             nodes.extend(initializer::asset_nodes(node_name, path, names));
             continue;
         }
-        nodes.push(match ty.subtype().filter(|_| ty.is_resource()) {
-            Some(held) => variable_node(node_name, name, held, device),
-            None => placeholder_node(node_name, ty, device),
-        });
+        let Some(held) = ty.subtype().filter(|_| ty.is_resource()) else {
+            nodes.push(placeholder_node(node_name, ty, device));
+            continue;
+        };
+        let declared = entry.arg_attr(index, DECLARED_SHAPE).and_then(Attr::as_shape);
+        let declared = declared.map_or(held, |shape| Type::tensor(shape, held.element()));
+        if declared != held {
+            nodes.extend(shape_check(&node_name, held, names).map_err(Error::new)?);
+            checks.extend(nodes.last().map(|check| format!("^{}", check.name)));
+        }
+        nodes.push(variable_node(node_name, name, declared, device));
     }
 
     let Body { nodes: inner, results, mut controls } = body(packed, entry, names, parameters, false)?;
     nodes.extend(inner);
+    controls.extend(checks);
     if controls.len() > 1 {
         let effects = new_node(names.unique("effects"), "NoOp", controls, Vec::new());
         controls = vec![format!("^{}", effects.name)];

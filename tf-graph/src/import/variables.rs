@@ -3,7 +3,6 @@
 use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::types;
-use tf_transforms::shapes;
 
 use super::{Library, freeze, state};
 use crate::model::natural_order;
@@ -78,16 +77,17 @@ pub fn bind(
             report_writers(model, library, &frozen);
         }
         let mut taken: Set<String> = inputs.iter().cloned().collect();
-        let (mut attrs, mut open) = (entry.arg_attrs(), Vec::new());
+        let mut attrs = entry.arg_attrs();
         for variable in variables.iter_mut().filter(|variable| becomes_value(variable)) {
             let (op, declared) = (variable.ops[0], variable.declared());
             let parameter = entry
                 .body()
                 .add_arg(variable.saved.as_ref().map_or(op.result(0).ty(), |saved| types::resource(saved.ty())));
-            if options.form == Form::Host && declared.static_shape().is_none() {
-                open.push((parameter, declared));
+            let mut own_attrs = Attr::dict(op.device().map(|device| (names::ARG_DEVICE, Attr::from(device))));
+            if variable.saved.is_some() && declared.static_shape().is_none() {
+                own_attrs = own_attrs.with(names::DECLARED_SHAPE, tf_dialect::attrs::shape(declared.shape()));
             }
-            attrs.push(Attr::dict(op.device().map(|device| (names::ARG_DEVICE, Attr::from(device)))));
+            attrs.push(own_attrs);
             variable.ops.iter().for_each(|op| op.replace_with([parameter]));
             // Values are passed by name, and an input may have this one.
             while !taken.insert(variable.name.clone()) {
@@ -97,7 +97,6 @@ pub fn bind(
         }
         entry.sync_type();
         entry.set_arg_attrs(attrs);
-        reopen_resized(module, entry, &open)?;
     }
     Ok(variables
         .into_iter()
@@ -141,37 +140,6 @@ fn report_writers(model: &Model, library: &Library, frozen: &[String]) {
                 "the signature '{key}' writes {}, which this program holds as saved; --variables-as-parameters lets it follow",
                 choices("", shared.iter().map(String::as_str))
             ));
-        }
-    }
-}
-
-/// The parameters in `open` have their saved shapes, though the graph declares less. That holds for every run of a host
-/// program only if each assignment keeps the shape, so the others get their declared types back.
-fn reopen_resized(module: Module, entry: Func, open: &[(Value, Type)]) -> Result<()> {
-    if open.is_empty() {
-        return Ok(());
-    }
-    let mut kept = open.to_vec();
-    // A variable that is reopened may be assigned to another.
-    loop {
-        let trial = module.duplicate();
-        shapes::run(trial)?;
-        let mut resized = Set::default();
-        for func in trial.funcs().into_iter().filter(|func| !func.has_attr(names::INITIALIZER)) {
-            for assign in func.ops_of(Kind::AssignVariableOp) {
-                let (held, value) = (assign.operand(0).subtype(), assign.operand(1).ty());
-                if held != Some(value) {
-                    resized.insert(held);
-                }
-            }
-        }
-        let may_be_resized =
-            |entry: &mut (Value, Type)| resized.contains(&entry.0.subtype()) || resized.contains(&None);
-        let reopened: Vec<_> = kept.extract_if(.., may_be_resized).collect();
-        reopened.iter().for_each(|&(parameter, declared)| parameter.set_type(types::resource(declared)));
-        entry.sync_type();
-        if reopened.is_empty() || kept.is_empty() {
-            return Ok(());
         }
     }
 }
