@@ -11,10 +11,12 @@ use super::destination::{Destination, inherit_access};
 use super::inputs;
 use super::interrupt::Deferred;
 
+type FillOnce<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
+
 /// Something to write, and where. With no path it goes to standard output.
 pub struct Output<'a> {
     path: Option<&'a Path>,
-    fill: Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>,
+    fill: FillOnce<'a>,
 }
 
 impl<'a> Output<'a> {

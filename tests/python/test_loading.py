@@ -1,13 +1,14 @@
 """A program starts from the state that loading its model gives: the checkpoint, then the init op, with its assets."""
 
 import shutil
+import subprocess
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from graphs import normal, read_safetensors, save, save_v1, v1, v1_session, write
-from harness import ROOT, assert_close, bridge, execute, refusal, start
+from harness import BRIDGE, ROOT, assert_close, bridge, execute, refusal, start
 from hosts import Host, assert_runs_alike, assert_same, compiled, loaded, port_names
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python.training.saving.saveable_object_util import ResourceVariableSaveable
@@ -367,3 +368,17 @@ def test_a_host_program_checks_the_saved_shape_that_it_relies_on(tmp_path):
     host.assign({"held": X})
     with pytest.raises(tf.errors.InvalidArgumentError, match="held/saved_shape"):
         host.run(["y"], {"x": X})
+
+
+@pytest.mark.parametrize("kept", [0, 1], ids=["cut", "rewritten"])
+def test_a_checkpoint_that_changes_under_the_command(tmp_path, kept):
+    weight = tf.Variable(normal(1 << 20))
+    model = save(tmp_path / "m", weight, lambda: {"y": weight + 0})
+    (shard,) = model.glob("variables/*.data-*")
+    with subprocess.Popen([BRIDGE, "lower", model], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as command:
+        # It now waits for the pipe, with most of the weights unwritten.
+        command.stdout.read(1)
+        shard.write_bytes(bytes(kept * shard.stat().st_size))
+        said = command.communicate()[1]
+    assert command.returncode == 1
+    assert f"{shard} changed while it was in use" in said.decode()
