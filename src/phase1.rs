@@ -33,12 +33,6 @@ pub enum Stage {
 impl Pipeline {
     /// The pipeline that a module's marks call for.
     pub fn of(module: Module) -> Pipeline {
-        let is_for_tpu = |op: Op| {
-            op.is(Kind::TPUReplicateMetadata)
-                || op.has_attr(names::TPU_REPLICATE)
-                || op.has_attr(names::REPLICATION_INFO)
-                || op.str_attr(names::COMPILE_DEVICE_TYPE) == Some("TPU")
-        };
         match module.find(is_for_tpu) {
             None => Pipeline::NonReplicated,
             Some(_) if phase1_clustering::is_session_graph(module) => Pipeline::V1,
@@ -66,7 +60,10 @@ impl Pipeline {
             input.require_outputs()?;
         }
         let pipeline = match self {
-            Pipeline::Replicated => phase1_clustering::REPLICATED,
+            Pipeline::Replicated => {
+                name_formed_clusters(input.module);
+                phase1_clustering::REPLICATED
+            }
             Pipeline::V1 => phase1_clustering::SESSION,
             Pipeline::NonReplicated => {
                 let entries = input.entry.map_or_else(|| input.module.funcs(), |entry| vec![entry]);
@@ -92,5 +89,35 @@ impl Pipeline {
     pub fn export(self, driver: &Driver, module: Module) -> Result<()> {
         driver.run(module, &[if self == Pipeline::V1 { host_runtime::EXPORT_V1 } else { host_runtime::EXPORT }])?;
         host_runtime::partitioned_calls::restore(driver, module)
+    }
+}
+
+fn is_for_tpu(op: Op) -> bool {
+    op.is(Kind::TPUReplicateMetadata)
+        || op.has_attr(names::TPU_REPLICATE)
+        || op.has_attr(names::REPLICATION_INFO)
+        || op.str_attr(names::COMPILE_DEVICE_TYPE) == Some("TPU")
+        || is_unnamed_tpu_cluster(op)
+}
+
+/// A cluster that MLIR written by hand has ready-made, and that only its topology shows to be a TPU's.
+fn is_unnamed_tpu_cluster(op: Op) -> bool {
+    op.is(Kind::Cluster) && op.has_attr("topology") && !op.has_attr(names::REPLICATION_INFO)
+}
+
+/// Gives such clusters the marks, and the defaults, of those that phase 1 forms.
+fn name_formed_clusters(module: Module) {
+    // A graph from a front end shows its first mark early, which saves the walk.
+    if !module.find(is_for_tpu).is_some_and(is_unnamed_tpu_cluster) {
+        return;
+    }
+    for (index, cluster) in module.find_all(is_unnamed_tpu_cluster).into_iter().enumerate() {
+        cluster.set_attr(names::REPLICATION_INFO, format!("formed_cluster_{index}"));
+        cluster.set_attr(names::COMPILE_DEVICE_TYPE, "TPU");
+        for name in ["step_marker_location", names::USE_SPMD] {
+            if let Some(value) = cluster.attr(name).or_else(|| Kind::TPUReplicateMetadata.default_attr(name)) {
+                cluster.set_attr(name, value);
+            }
+        }
     }
 }

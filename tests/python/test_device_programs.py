@@ -196,12 +196,12 @@ def in_a_tpu_cluster(name, attribute, x, *results):
     """The results of one op that has no Python function."""
     operand, types = f"tensor<{len(x)}x{len(x[0])}xf32>", ", ".join(f"tensor<{result}>" for result in results)
     uses = lambda value: ", ".join(f"{value}#{index}" for index in range(len(results)))
-    source = f"""module attributes {{tf.versions = {{producer = 888 : i32}}}} {{ func.func @main(%x: {operand}) -> ({types}) {{
+    source = f"""module attributes {{tf.versions = {{producer = 888 : i32}}}} {{
+    func.func @main(%x: {operand}) -> ({types}) {{
       %outer:{len(results)} = "tf_device.cluster"() ({{
         %inner:{len(results)} = "tf.{name}"(%x) {{{attribute}}} : ({operand}) -> ({types})
         tf_device.return {uses("%inner")} : {types}
-      }}) {{_replication_info = "top", _xla_compile_device_type = "TPU", num_cores_per_replica = 1, topology = "",
-           device_assignment = [], step_marker_location = "", use_spmd_for_xla_partitioning = false}} : () -> ({types})
+      }}) {{num_cores_per_replica = 1, topology = "", device_assignment = []}} : () -> ({types})
       return {uses("%outer")} : {types}
     }} }}"""
     return execute(compiled(source.encode(), "--devices", "1xTPU"), np.float32(x))

@@ -36,7 +36,7 @@ const SELU_FLOOR: f64 = 1.758_099_340_847_376_8;
 /// A gradient times a mask of zeros and ones, so that one that is not finite gives NaN where it is masked. XLA would
 /// turn a plain product with the mask into a selection.
 pub fn masked<'a>(gradient: Value<'a>, is_kept: Value<'a>) -> Value<'a> {
-    is_kept.select(gradient, gradient * 0)
+    is_kept.select(gradient, gradient * gradient.scalar_like(0))
 }
 
 pub fn leaky<'a>(value: Value<'a>, feature: Value<'a>, alpha: f64) -> Value<'a> {

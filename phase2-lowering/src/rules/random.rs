@@ -71,8 +71,9 @@ fn preferred_algorithm(op: Node) -> Value {
 pub fn generated_bits<'a>(op: Node<'a>, algorithm: RngAlgorithm, state: Value<'a>, bits: &Shape) -> [Value<'a>; 2] {
     // This checks the state, and is dropped if nothing reads it.
     let native = op.b.rng_bits(algorithm, state, bits);
+    let is_invalid = native[0].element() != U64;
     match algorithm {
-        _ if op.walk.options.is_for_tpu() || native[1].shape() != bits => native,
+        _ if is_invalid || op.walk.options.is_for_tpu() => native,
         RngAlgorithm::ThreeFry => generators::three_fry(state, bits),
         RngAlgorithm::Philox | RngAlgorithm::Default => generators::philox(state, bits),
     }
