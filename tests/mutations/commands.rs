@@ -38,10 +38,10 @@ pub fn run(command: &str, text: &[u8]) -> Result<()> {
         _ => {
             let input = load(text, Form::Host)?;
             let compiled = bridge::compile(&driver, &input, None)?;
-            input.entry.map(|entry| tf_graph::export(compiled.host, entry)).transpose()?;
+            let exported = input.entry.map(|entry| tf_graph::export(compiled.host, entry)).transpose()?;
             check_module(compiled.host);
             compiled.clusters.iter().for_each(|cluster| check_program(&cluster.program));
-            Manifest::new(&compiled, Emit::Stablehlo, true, false);
+            Manifest::new(&input, &compiled, Emit::Stablehlo, exported.as_ref().map(|exported| &exported.names));
         }
     }
     Ok(())
