@@ -82,6 +82,7 @@ pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
         resources::hoist_reads::PASS,
         outline::broadcast::PASS,
         outline::functions::CLUSTERS,
+        outline::interface::CHECK,
         resources::read_for_write::PASS,
         // Sharding follows the aliases, and partitioning needs the shardings.
         outline::aliases::PASS,
@@ -106,7 +107,7 @@ pub const SESSION: Pass = Pass::pipeline(
         one_use::PASS,
         // The outlined functions know of their arguments only what their types say.
         shapes::ALWAYS,
-        v1::coarsen::PASS,
+        v1::coarsen::PASS.with("shared-copies"),
         v1::outline::PASS,
         Pass::in_nested_modules(&[v1::outline::EXPOSE, REPLICATED]),
         v1::inline::PASS,

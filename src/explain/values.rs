@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use tf_dialect::prelude::*;
-use tf_dialect::views::{Launch, ParallelExecute, Replicate};
+use tf_dialect::source::original;
+use tf_dialect::views::ParallelExecute;
 use xla_sharding::inference::{Choice, ClusterShardings, Origin};
 
 use super::{OpReference, ValueReport};
@@ -14,7 +15,7 @@ pub fn describe(cluster: Op, func: Func, shardings: Option<&ClusterShardings>) -
         _ => value.def().and_then(|def| def.str_attr("shared_name").or(def.loc().node_name())).map(String::from),
     };
     let arguments = cluster.operands().zip(func.input_types()).enumerate().map(|(index, (operand, &ty))| {
-        let source = std::iter::successors(Some(operand), |&value| earlier(value)).last().unwrap_or(operand);
+        let source = original(operand);
         report(name_of(source), source.is_resource(), ty, shardings.and_then(|all| all.inputs.get(index)))
     });
     let parallel = cluster.parent().and_then(TfOp::view::<ParallelExecute>);
@@ -22,23 +23,11 @@ pub fn describe(cluster: Op, func: Func, shardings: Option<&ClusterShardings>) -
         parallel.into_iter().flat_map(|parallel| parallel.returned().zip(parallel.results())).collect();
     let results = cluster.results().zip(func.terminator().operands()).map(|(result, returned)| {
         let variable = assigned_to(outer.get(&result).copied().unwrap_or(result));
-        let source = variable.and_then(|handle| std::iter::successors(Some(handle), |&value| earlier(value)).last());
+        let source = variable.map(original);
         let name = source.map_or_else(|| returned.def()?.loc().node_name().map(String::from), name_of);
         report(name, variable.is_some(), returned.ty(), shardings.and_then(|all| all.outputs.get(result.index())))
     });
     (arguments.collect(), results.collect())
-}
-
-/// The value that this is just a copy, a part or the contents of; for a replicated one, the first replica's.
-fn earlier(value: Value) -> Option<Value> {
-    let Some(def) = value.def() else {
-        return Some(value.arg_of()?.parent_op()?.view::<Replicate>()?.replica_operand(value.index(), 0));
-    };
-    match def.kind() {
-        Kind::ReadVariableOp | Kind::Identity | Kind::TPUPartitionedInputV2 => def.get_operand(0),
-        Kind::Launch => def.view::<Launch>()?.body().terminator().get_operand(value.index()),
-        _ => None,
-    }
 }
 
 fn assigned_to(value: Value) -> Option<Value> {

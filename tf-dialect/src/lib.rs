@@ -16,6 +16,7 @@ mod print;
 mod read;
 
 pub mod semantics;
+pub mod source;
 pub mod table;
 mod tensor;
 pub mod types;

@@ -9,6 +9,7 @@ use proto::tensorflow::tpu::{TpuCompileMetadataProto, TpuCompileOptions};
 use proto::tensorflow::{TensorShapeProto, tensor_shape_proto::Dim};
 use proto::xla::{OpSharding, debug_options::StepMarkerLocation};
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use xla_sharding::Sharding;
 
 use crate::{Devices, Placement, placement_of};
@@ -72,7 +73,8 @@ fn arguments(call: Op, func: Func, shardings: Vec<OpSharding>) -> Result<Vec<Arg
     let bounded = call.attr("_dynamic_arg_index").and_then(Attr::as_ints).unwrap_or_default();
     let attrs = func.arg_attrs();
     let describe = |(index, (ty, sharding)): (usize, (Type, OpSharding))| {
-        ensure!(ty.dtype() != DType::Invalid, call, "has operand {index} of type {ty}, which TensorFlow lacks");
+        ensure!(ty.dtype() != DType::Invalid, call.loc(), "{} is a {ty}, a type that TensorFlow lacks", Source::of(call.operand(index));
+            "use one of TensorFlow's element types");
         let dim = ty.shape().unwrap_or_default().iter().map(|&size| Dim { size, name: String::new() }).collect();
         let same = attrs.get(index).and_then(|attrs| attrs.get(names::SAME_ACROSS_REPLICAS)?.as_bool());
         Ok(Arg {

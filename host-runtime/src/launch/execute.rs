@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use tpu_metadata::{TpuCluster, aliases};
 use xla_sharding::{Sharding, Tiling};
 
@@ -78,8 +79,8 @@ pub fn emit(cluster: &TpuCluster, keys: &[Value], siblings: Siblings, tiler: Til
     check_partitioned_ops(call)?;
     let mut inputs = vec![Vec::new(); keys.len()];
     for (index, sharding) in cluster.inputs.iter().enumerate() {
-        let cores = cores_of(cluster, sharding, "operand", call.operand(index), index)?;
-        let shares = operand_shares(call, index, sharding, cores.len(), keys.len(), tiler)?;
+        let cores = cores_of(cluster, sharding, call.operand(index))?;
+        let shares = operand_shares(cluster, index, sharding, cores.len(), tiler)?;
         cores.into_iter().zip(shares).for_each(|(core, share)| inputs[core].push(share));
     }
 
@@ -87,7 +88,7 @@ pub fn emit(cluster: &TpuCluster, keys: &[Value], siblings: Siblings, tiler: Til
     let mut sources: Vec<Few<(usize, usize)>> = Vec::new();
     let mut output_types = vec![Vec::new(); keys.len()];
     for (result, sharding) in call.results().zip(&cluster.outputs) {
-        let cores = cores_of(cluster, sharding, "result", result, result.index())?;
+        let cores = cores_of(cluster, sharding, result)?;
         let ty = result.ty().shape().map_or(result.ty(), |shape| result.ty().with_shape(&sharding.tile_shape(shape)));
         sources.push(cores.iter().map(|&core| (core, output_types[core].len())).collect());
         cores.iter().for_each(|&core| output_types[core].push(ty));
@@ -108,7 +109,7 @@ pub fn emit(cluster: &TpuCluster, keys: &[Value], siblings: Siblings, tiler: Til
 
     for (result, (sharding, sources)) in call.results().zip(cluster.outputs.iter().zip(sources)).rev() {
         let shares = sources.iter().map(|&(core, index)| outputs[core][index]).collect_vec();
-        replace_result(call, result, sharding, &shares, keys.len(), tiler)?;
+        replace_result(cluster, result, sharding, &shares, tiler)?;
     }
     let partitioned = call.operands().filter_map(|operand| operand.def_of(Kind::TPUPartitionedInputV2)).collect_vec();
     call.erase();
@@ -116,40 +117,46 @@ pub fn emit(cluster: &TpuCluster, keys: &[Value], siblings: Siblings, tiler: Til
     Ok(())
 }
 
+/// For an operand or a result of the cluster's call.
+fn source_of(cluster: &TpuCluster, value: Value) -> Source {
+    let returned = || cluster.func.terminator().get_operand(value.index());
+    Source::of(if value.def() == Some(cluster.call) { returned().unwrap_or(value) } else { value })
+}
+
 /// The cores that hold some of a value, in the order of its tiles.
-fn cores_of(cluster: &TpuCluster, sharding: &Sharding, role: &str, value: Value, index: usize) -> Result<Few<usize>> {
+fn cores_of(cluster: &TpuCluster, sharding: &Sharding, value: Value) -> Result<Few<usize>> {
     let (call, num_cores) = (cluster.call, cluster.placement.num_cores());
+    let source = || source_of(cluster, value);
     if let Err(cause) = sharding.check(None, num_cores) {
-        bail!(call, "cannot shard {role} {index}: {cause}"; "change the sharding, or num_cores_per_replica");
+        bail!(call.loc(), "{} cannot be sharded: {cause}", source(); "change the sharding, or num_cores_per_replica");
     }
     match sharding {
         Sharding::Replicated => Ok((0..num_cores).collect()),
         Sharding::Maximal(core) => Ok([*core as usize].into_iter().collect()),
         Sharding::Tiled(tiling) => {
             let cuts_missing_axis = |rank| tiling.splits().iter().skip(rank).any(|&parts| parts > 1);
-            ensure!(!value.ty().rank().is_some_and(cuts_missing_axis), call,
-                "cannot shard {role} {index} of type {} as {sharding}", value.ty(); "give one tile count for each axis");
+            ensure!(!value.ty().rank().is_some_and(cuts_missing_axis), call.loc(),
+                "{}, a {}, cannot be sharded as {sharding}", source(), value.ty(); "give one tile count for each axis");
             Ok(tiling.devices().iter().map(|&core| core as usize).collect())
         }
-        _ => bail!(call, "cannot shard {role} {index} as {sharding}";
+        _ => bail!(call.loc(), "{} cannot be sharded as {sharding}", source();
             "make it replicated, maximal or tiled where it enters or leaves the cluster"),
     }
 }
 
 /// The value of an operand on each of its `count` cores.
 fn operand_shares(
-    call: Op,
+    cluster: &TpuCluster,
     index: usize,
     sharding: &Sharding,
     count: usize,
-    num_cores: usize,
     tiler: Tiler,
 ) -> Result<Vec<Value>> {
-    let operand = call.operand(index);
+    let (call, operand) = (cluster.call, cluster.call.operand(index));
     if let Some(partitioned) = operand.def_of(Kind::TPUPartitionedInputV2) {
         let packed = partitioned.flag("is_packed") && partitioned.num_operands() == 1;
         let shares = if packed { vec![partitioned.operand(0); count] } else { partitioned.operands().collect() };
-        check_partitions(call, format_args!("operand {index}"), sharding, shares.len(), count, num_cores)?;
+        check_partitions(cluster, operand, sharding, shares.len(), count)?;
         return Ok(shares);
     }
     Ok(match sharding.as_tiling() {
@@ -163,40 +170,38 @@ fn operand_shares(
 
 /// Hands the users of a result its `shares`: one each through a partitioned output, or else joined.
 fn replace_result(
-    call: Op,
+    cluster: &TpuCluster,
     result: Value,
     sharding: &Sharding,
     shares: &[Value],
-    num_cores: usize,
     tiler: Tiler,
 ) -> Result<()> {
     if let Some(partitioned) = result.users().into_iter().find(|user| user.is(Kind::TPUPartitionedOutputV2)) {
-        ensure!(result.only_use().is_some(), partitioned, "is not the only user of result {} of its cluster", result.index();
+        ensure!(result.only_use().is_some(), partitioned, "partitions {}, which the host also uses whole", source_of(cluster, result);
             "return the value twice from the cluster, and use the second copy elsewhere");
-        let what = format_args!("result {}", result.index());
-        check_partitions(call, what, sharding, partitioned.num_results(), shares.len(), num_cores)?;
+        check_partitions(cluster, result, sharding, partitioned.num_results(), shares.len())?;
         partitioned.replace_with(shares.iter().copied());
         return Ok(());
     }
     let join = |tiling: &Tiling| {
         let tiles = shares.iter().copied().step_by(tiling.devices_per_tile()).collect();
-        tiler.join(Builder::before(call), tiles, tiling, result.ty())
+        tiler.join(Builder::before(cluster.call), tiles, tiling, result.ty())
     };
     result.replace_all_uses(sharding.as_tiling().map_or(shares[0], join));
     Ok(())
 }
 
 fn check_partitions(
-    call: Op,
-    what: std::fmt::Arguments,
+    cluster: &TpuCluster,
+    value: Value,
     sharding: &Sharding,
     parts: usize,
     holders: usize,
-    num_cores: usize,
 ) -> Result<()> {
-    ensure!(holders == num_cores, call, "has {what} partitioned over all cores, but sharded as {sharding}";
+    let (at, cores, source) = (cluster.call.loc(), cluster.placement.num_cores(), || source_of(cluster, value));
+    ensure!(holders == cores, at, "{} is partitioned over all cores, but sharded as {sharding}", source();
         "give it a replicated or tiled sharding, and turn on use_spmd_for_xla_partitioning");
-    ensure!(parts == num_cores, call, "has {what} in {parts} partitions, but {num_cores} cores"; "give one for each core");
+    ensure!(parts == cores, at, "{} comes in {parts} partitions, but each replica has {cores} cores", source(); "give one for each core");
     Ok(())
 }
 

@@ -10,6 +10,7 @@
 use ir::par_map;
 use itertools::Itertools;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use tf_dialect::views::Launch;
 use tf_transforms::aliases::{Aliases, HandleId, Passthroughs};
 
@@ -227,13 +228,9 @@ fn find_updates(site: Op, execution: &mut Execution) {
 
 /// The merged op takes every resource operand for one of its variables.
 fn check_resources(execution: &Execution) -> Result<()> {
-    match execution.execute.operands().position(|operand| operand.is_resource()) {
-        None => Ok(()),
-        Some(index) => {
-            bail!(execution.execute, "takes a resource as operand {index}, which it neither reads nor writes";
-            "in a TPU cluster, use a resource only through the ops that read and assign variables")
-        }
-    }
+    let Some(handle) = execution.execute.operands().find(|operand| operand.is_resource()) else { return Ok(()) };
+    bail!(execution.execute.loc(), "a TPU computation uses {} other than by reading or assigning it", Source::of(handle);
+        "read its value and work on that, or put the op that uses it under tf.tpu.outside_compilation")
 }
 
 fn rewrite(mut site: Op, executions: &[Execution]) -> Op {

@@ -30,8 +30,8 @@ fn run(func: Func) -> Result<()> {
             "use one TPUEmbedding layer, and call it once in a step");
         Ok::<(), Error>(())
     })?;
-    ensure!(enqueues.len() == receives.len(), func.loc(), "@{} enqueues ids for {} embedding layers, but receives activations for {}",
-        func.symbol(), enqueues.len(), receives.len(); "enqueue and dequeue each layer in the same function");
+    ensure!(enqueues.len() == receives.len(), func.loc(), "a function enqueues ids for {} embedding layers, but receives activations for {}",
+        enqueues.len(), receives.len(); "enqueue and dequeue each layer in the same function");
     for (layer, enqueue) in enqueues {
         ensure!(receives.contains_key(layer), enqueue, "is for the embedding layer '{layer}', whose activations nothing receives";
             "enqueue and dequeue each layer in the same function");

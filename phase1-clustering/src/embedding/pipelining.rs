@@ -11,6 +11,7 @@
 //! loop must run at least twice; the result asserts that.
 
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use tf_transforms::calls::CallGraph;
 
 use super::stages::Stage::{Backward, Core, Forward, Host};
@@ -48,7 +49,7 @@ fn loop_of(symbols: &SymbolTable, body: Func) -> Result<Op> {
         ensure!(count == 0, user, "is the second loop over one step with pipelined embeddings"; "{TURN_OFF}");
     }
     let Some(&found) = graph.users(body).first() else {
-        bail!(body.loc(), "@{} has pipelined embeddings, but is not the body of a loop", body.symbol(); "run several steps in a tf.range loop, or {TURN_OFF}")
+        bail!(body.loc(), "a step has pipelined embeddings, but is not the body of a loop"; "run several steps in a tf.range loop, or {TURN_OFF}")
     };
     Ok(found)
 }
@@ -71,7 +72,7 @@ fn check_dependencies(step: &Step, cond: Func) -> Result<()> {
             }
             _ => continue,
         };
-        bail!(func.loc(), "the steps of @{} cannot overlap: its value {} {fault}", func.symbol(), arg.index(); "{TURN_OFF}");
+        bail!(func.loc(), "the steps of a loop with embeddings cannot overlap: the value that starts as {} {fault}", Source::of(arg); "{TURN_OFF}");
     }
     Ok(())
 }

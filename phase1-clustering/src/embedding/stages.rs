@@ -7,6 +7,7 @@
 //! `TPUReplicatedInput`.
 
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use tf_dialect::table::Access;
 use tf_transforms::aliases::Passthroughs;
 use tf_transforms::effects;
@@ -40,7 +41,7 @@ impl Step {
         let marked = take_marks(module)?;
         let Some(&first) = marked.keys().next() else { return Ok(None) };
         let Some(func) = first.parent().and_then(Func::cast) else {
-            bail!(first, "is an embedding op, which must be directly in a function")
+            bail!(first, "is an embedding op inside a region"; "call it directly in the step's function")
         };
         let cluster = first.attr(names::REPLICATION_INFO);
         let header = take_header(func, cluster)?;
@@ -110,7 +111,7 @@ fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
     }
     marked.sort_by_key(|_, stage| *stage);
     let Some((&first, &stage)) = marked.first() else { return Ok(marked) };
-    ensure!(stage == Stage::Forward, first, "applies embedding gradients, but nothing looks embeddings up");
+    ensure!(stage == Stage::Forward, first, "applies embedding gradients, but nothing looks embeddings up"; "look them up in the same step");
     for &op in marked.keys() {
         let apart = |what| {
             Err(op
@@ -132,10 +133,10 @@ fn take_header(func: Func, cluster: Option<Attr>) -> Result<Few<Op>> {
         [(Kind::TPUReplicateMetadata, names::REPLICATION_INFO, 1), (Kind::TPUCompilationResult, COMPILATION_STATUS, 0)]
     {
         let ops: Few<Op> = func.body().ops().filter(|op| op.is(kind)).collect();
-        ensure!((fewest..=1).contains(&ops.len()), func.loc(), "@{} has {} {} ops, where a step with embeddings needs one", func.symbol(), ops.len(), kind.name();
+        ensure!((fewest..=1).contains(&ops.len()), func.loc(), "a step with embeddings has {} {} ops, but needs one", ops.len(), kind.name();
             "run the whole step in one call of strategy.run");
         for op in ops {
-            ensure!(op.attr(mark) == cluster, op, "is for another TPU cluster than the embedding ops are");
+            ensure!(op.attr(mark) == cluster, op, "is for another TPU cluster than the embedding ops are"; "run the whole step in one call of strategy.run");
             let detached = Builder::detached(op.loc());
             header.push(if op.is_unused() { detached.insert(op) } else { detached.copy(op) });
         }
@@ -147,9 +148,9 @@ fn take_header(func: Func, cluster: Option<Attr>) -> Result<Few<Op>> {
 fn check_variables(func: Func) -> Result<()> {
     for handle in func.args().filter(|arg| arg.is_resource()) {
         for (count, input) in handle.users().into_iter().filter(|user| user.is(Kind::TPUReplicatedInput)).enumerate() {
-            ensure!(input.flag("is_packed"), input, "takes a variable that is not packed, which a step with embeddings cannot";
+            ensure!(input.flag("is_packed"), input, "takes {} unpacked, which a step with embeddings cannot", Source::of(input.result(0));
                 "create the variable in a TPUStrategy with packed variables on");
-            ensure!(count == 0, input, "takes a variable that another tf.TPUReplicatedInput takes too");
+            ensure!(count == 0, input, "takes {}, as another tf.TPUReplicatedInput does", Source::of(input.operand(0)); "pass the variable to the step once");
         }
     }
     Ok(())

@@ -2,6 +2,8 @@
 
 use tf_dialect::limits;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
+use tf_dialect::types::compatible_shapes;
 use tf_dialect::views::Replicate;
 
 use crate::prepare::{check_input_count, check_output_count, cores_per_replica};
@@ -70,6 +72,15 @@ fn argument_type(input: Op) -> Type {
     if input.flag("is_packed") { input.operand(0).ty() } else { input.result(0).ty() }
 }
 
+/// All replicas run one program, which is compiled for one shape.
+fn check_shapes_agree(input: Op) -> Result<()> {
+    let whole = input.result(0).ty();
+    let Some(odd) = input.operands().find(|part| !compatible_shapes(part.ty().shape(), whole.shape())) else {
+        return Ok(());
+    };
+    bail!(input, "gives its replicas a {whole}, but {} is a {}", Source::of(odd), odd.ty(); "pad the inputs of all replicas to one shape");
+}
+
 /// What a cluster captures that differs between replicas.
 #[derive(Default)]
 struct Inputs {
@@ -91,6 +102,7 @@ impl Inputs {
             }
             for input in sources.into_iter().filter(|&op| op.is(Kind::TPUReplicatedInput) && seen.insert(op)) {
                 check_input_count(input, replicas, "replicas")?;
+                check_shapes_agree(input)?;
                 (if input.flag("is_packed") { &mut inputs.packed } else { &mut inputs.replicated }).push(input);
             }
         }

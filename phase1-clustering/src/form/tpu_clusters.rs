@@ -110,6 +110,14 @@ fn members_by_cluster(block: Block) -> Result<IndexMap<Attr, Vec<Op>>> {
 
 /// Removes a replicated input or output that no `tf_device.replicate` took over.
 fn remove_boundary(op: Op) -> Result<()> {
+    let is_marked = |def: &Op| def.is_tf() && def.has_attr(names::REPLICATION_INFO);
+    if let Some(lost) =
+        op.operands().filter_map(Value::def).find(is_marked).filter(|_| op.is(Kind::TPUReplicatedOutput))
+    {
+        let cluster = lost.str_attr(names::REPLICATION_INFO).unwrap_or_default();
+        bail!(lost, "belongs to the cluster '{cluster}', which has no TPUReplicateMetadata";
+            "check that the cluster's ops and its TPUReplicateMetadata have the same _tpu_replicate");
+    }
     if op.num_operands() == 1 && op.num_results() == 1 {
         op.result(0).replace_all_uses(op.operand(0));
     }

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 
 pub const PASS: Pass =
     Pass::module("tf-tpu-annotate-dynamic-shape-inputs", "Gives marked cluster arguments a bounded dynamic shape", run);
@@ -11,7 +12,8 @@ fn run(module: Module) -> Result<()> {
         let marked: Vec<Value> = func.args().filter(|arg| is_marked(cluster.operand(arg.index()))).collect();
         for arg in &marked {
             let Some([bound @ 0..=i64::MAX, rest @ ..]) = arg.ty().shape() else {
-                bail!(cluster, "has a dynamic argument {} of type {}, which gives it no bound", arg.index(), arg.ty(); "give its first dimension its largest size");
+                let source = Source::of(cluster.operand(arg.index()));
+                bail!(cluster.loc(), "{source} has a dynamic size, and its type {} gives no bound", arg.ty(); "give its first dimension its largest size");
             };
             let bounds = std::iter::once(bound.to_string()).chain(rest.iter().map(|_| "?".to_owned())).join(", ");
             let encoding = Attr::opaque("mhlo", format!("type_extensions<bounds = [{bounds}]>"), None);

@@ -4,6 +4,7 @@ pub mod aliases;
 pub mod bound_dynamic_inputs;
 pub mod broadcast;
 pub mod functions;
+pub mod interface;
 pub mod same_across_replicas;
 pub mod sink_constants;
 pub mod verify;

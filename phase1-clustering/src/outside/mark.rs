@@ -13,7 +13,7 @@ use crate::form::SOFT_PLACEMENT;
 pub const PASS: Pass = Pass::per_function(
     "tf-mark-ops-for-outside-compilation",
     "Marks the ops of clusters that must run on the host",
-    run,
+    |func| mark(func, false),
 );
 
 /// Runs before inlining, which drops a call's mark.
@@ -26,12 +26,15 @@ pub const IN_HOST_CALLS: Pass = Pass::module(
 /// All that decides what runs on the host.
 pub const ALL: Pass =
     Pass::per_function("mark-host-ops", "Marks all ops of clusters that must run on the host", |func| {
-        run(func).map(|()| super::open_shapes::mark(func))
+        mark(func, true).map(|()| super::open_shapes::mark(func))
     });
 
 /// The start of the name of a mark that the user did not make.
 const AUTOMATIC: &str = "auto";
 pub(super) const UNKNOWN_SHAPE: &str = "auto_unknown_shape";
+
+/// The way out for an op that a TPU cannot run.
+pub const MOVE_TO_HOST: &str = "turn on soft placement with tf.config.set_soft_device_placement(True), or wrap the op in tf.tpu.outside_compilation";
 
 /// Why an op runs on the host.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -77,17 +80,19 @@ pub fn host_reason(op: Op) -> Option<HostReason> {
     })
 }
 
-fn run(func: Func) -> Result<()> {
+fn mark(func: Func, trims_assertions: bool) -> Result<()> {
     for cluster in func.ops_of(Kind::Cluster) {
         let (mut marked, mut stuck) = (Vec::new(), Vec::new());
         cluster.walk_post(|op| match is_marked(op) {
             true => marked.push(op),
+            false if trims_assertions && op.is(Kind::Assert) => trim_assertion(op),
             false => stuck.extend(why_not_compilable(op).map(|reason| (op, reason))),
         });
         if !cluster.flag(SOFT_PLACEMENT) {
-            let help = "turn on soft placement with tf.config.set_soft_device_placement(True), or wrap the op in tf.tpu.outside_compilation";
             let refusals = stuck.drain(..).filter(|&(op, reason)| reason != HostReason::Preferred && !is_for_host(op));
-            Error::all(refusals.map(|(op, reason)| op.error(format_args!("cannot be compiled: {reason}")).help(help)))?;
+            Error::all(
+                refusals.map(|(op, reason)| op.error(format_args!("cannot be compiled: {reason}")).help(MOVE_TO_HOST)),
+            )?;
         }
         for (number, &(op, _)) in stuck.iter().enumerate() {
             op.set_attr(names::OUTSIDE_COMPILATION, format!("{AUTOMATIC}{number}"));
@@ -101,6 +106,17 @@ fn run(func: Func) -> Result<()> {
             .for_each(|op| _ = op.remove_attr(names::OUTSIDE_COMPILATION));
     }
     Ok(())
+}
+
+/// XLA drops an assertion, so one on the device can do without the strings that only the host could give it.
+fn trim_assertion(op: Op) {
+    for index in (1..op.num_operands()).filter(|_| !is_for_host(op)) {
+        let data = op.operand(index);
+        if data.dtype() == DType::String && data.constant_attr().is_none() {
+            op.set_operand(index, op.operand(0));
+            op.remove_attr("T");
+        }
+    }
 }
 
 fn in_host_calls(module: Module) -> Result<()> {

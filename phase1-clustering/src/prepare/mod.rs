@@ -8,6 +8,7 @@ pub mod validate_tpu_inputs;
 pub mod validate_xla_inputs;
 
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 
 /// The cores of each replica, as a `TPUReplicateMetadata` or a cluster states them.
 pub fn cores_per_replica(op: Op) -> i64 {
@@ -18,10 +19,11 @@ pub fn cores_per_replica(op: Op) -> i64 {
 /// `units`, or one for all if it is packed.
 pub fn check_input_count(input: Op, count: i64, units: &str) -> Result<()> {
     let found = input.num_operands();
+    let source = || Source::of(input.result(0));
     if input.flag("is_packed") {
-        ensure!(found == 1, input, "is packed, but has {found} operands"; "pass one value for all {units}, or set is_packed to false");
+        ensure!(found == 1, input, "is packed, but has {found} parts of {}", source(); "pass one value for all {units}, or set is_packed to false");
     } else {
-        ensure!(found as i64 == count, input, "has {found} operands for {count} {units}"; "pass one value for each, or correct the TPUReplicateMetadata");
+        ensure!(found as i64 == count, input, "has {found} operands for {count} {units}, from {}", source(); "pass one value for each, or correct the TPUReplicateMetadata");
     }
     Ok(())
 }

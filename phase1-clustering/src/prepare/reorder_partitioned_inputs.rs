@@ -20,13 +20,16 @@ fn run(func: Func) -> Result<()> {
     if partitioned.is_empty() {
         return Ok(());
     }
-    let cores = func.find(|op| op.is(Kind::TPUReplicateMetadata)).map(cores_per_replica);
+    let declarations = func.ops_of(Kind::TPUReplicateMetadata);
+    let by_cluster: Map<Attr, Op> =
+        declarations.iter().filter_map(|&op| Some((op.attr(names::REPLICATION_INFO)?, op))).collect();
     for input in func.ops_of(Kind::TPUReplicatedInput) {
         let replicas: Vec<Op> =
             input.operands().filter_map(|operand| operand.def_of(Kind::TPUPartitionedInputV2)).collect();
         if !replicas.is_empty() {
             ensure!(replicas.len() == input.num_operands(), input, "is partitioned for only some replicas"; "use TPUPartitionedInputV2 for all of them, or for none");
-            reorder(input, &replicas, cores)?;
+            let own = input.users().into_iter().find_map(|user| by_cluster.get(&user.attr(names::REPLICATION_INFO)?));
+            reorder(input, &replicas, own.or(declarations.first()).copied().map(cores_per_replica))?;
         }
     }
     partitioned.into_iter().filter(|op| op.is_unused()).for_each(Op::erase);
@@ -35,10 +38,10 @@ fn run(func: Func) -> Result<()> {
 
 fn reorder(input: Op, replicas: &[Op], stated_cores: Option<i64>) -> Result<()> {
     let (first, packed) = (replicas[0], replicas[0].flag("is_packed"));
-    let Some(cores) = (if packed { stated_cores } else { Some(first.num_operands() as i64) }) else {
+    let Some(cores) = (if packed { stated_cores } else { stated_cores.or(Some(first.num_operands() as i64)) }) else {
         bail!(first, "is packed, but no TPUReplicateMetadata gives the number of cores"; "add the metadata to this function");
     };
-    ensure!((1..=xla_sharding::MAX_DEVICES).contains(&cores), first, "is partitioned over {cores} cores");
+    ensure!((1..=xla_sharding::MAX_DEVICES).contains(&cores), first, "is partitioned over {cores} cores"; "use from 1 to {} cores", xla_sharding::MAX_DEVICES);
     for &replica in replicas {
         let differing =
             ["partition_dims", names::XLA_SHARDING].into_iter().find(|name| replica.attr(name) != first.attr(name));

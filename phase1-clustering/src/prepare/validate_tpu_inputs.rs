@@ -1,10 +1,13 @@
 //! Checks a graph against its `TPUReplicateMetadata`, while errors can still name the nodes that the user made.
 
-use proto::xla::{OpSharding, op_sharding};
+use proto::xla::op_sharding;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use tf_dialect::views::Island;
 
 use super::{check_input_count, check_output_count, cores_per_replica};
+use crate::form::SOFT_PLACEMENT;
+use crate::outside::mark::{HostReason, MOVE_TO_HOST};
 
 pub const PASS: Pass =
     Pass::module("tf-tpu-validate-inputs", "Checks a TPU graph against its replication metadata", run);
@@ -21,14 +24,24 @@ fn run(module: Module) -> Result<()> {
 
 fn check(metadata: &Metadata, op: Op) -> Result<()> {
     let kind = op.kind();
-    if is_boundary(kind) || matches!(kind, Kind::TPUReplicateMetadata | Kind::OutfeedEnqueueTuple) {
-        return Ok(());
+    match kind {
+        Kind::TPUReplicateMetadata => return check_metadata(op),
+        Kind::TPUReplicatedInput => return check_one_cluster_uses(op),
+        _ if is_boundary(kind) || kind == Kind::OutfeedEnqueueTuple => return Ok(()),
+        _ => {}
     }
-    let Some(cluster) = op.str_attr(names::TPU_REPLICATE) else { return check_host_op(op) };
+    let Some(cluster) = op.str_attr(names::TPU_REPLICATE) else {
+        check_host_op(op)?;
+        return check_sharding(op, None);
+    };
     ensure!(!cluster.is_empty(), op, "has an empty '{}'", names::TPU_REPLICATE; "name its cluster, or remove the attribute");
     let metadata = metadata.get(cluster).copied();
     if let Some(metadata) = metadata {
         producers(op).chain(consumers(op)).try_for_each(|neighbor| check_boundary(neighbor, metadata))?;
+        check_strings(op, metadata)?;
+        if let Some(core) = op.device().and_then(|device| device.split_once("TPU_REPLICATED_CORE:")?.1.parse().ok()) {
+            check_core(op, core, cores_per_replica(metadata))?;
+        }
     }
     // A constant is free to be shared, and its mark is dropped.
     for consumer in consumers(op).filter(|_| kind != Kind::Const) {
@@ -42,11 +55,57 @@ fn check(metadata: &Metadata, op: Op) -> Result<()> {
                 .help("pass it through TPUReplicatedOutput and TPUReplicatedInput"));
         }
     }
-    // A sharding that cannot be read is reported by the pass that needs it.
-    match op.attr(names::XLA_SHARDING).and_then(Attr::as_bytes).map(xla_sharding::decode_proto) {
-        Some(Ok(sharding)) => check_sharding(op, &sharding, metadata.map(cores_per_replica)),
-        _ => Ok(()),
+    check_sharding(op, metadata.map(cores_per_replica))
+}
+
+/// Refuses the attributes with which older front ends asked for what neither bridge does any more.
+fn check_metadata(op: Op) -> Result<()> {
+    let shape = op.attr("computation_shape").and_then(Attr::as_ints).unwrap_or_default();
+    let (stated, cores) = (shape.iter().fold(1i64, |all, &size| all.saturating_mul(size)), cores_per_replica(op));
+    ensure!(shape.is_empty() || stated == cores, op, "has a computation_shape of {stated} cores, but {cores} in each replica";
+        "set num_cores_per_replica, which took the place of computation_shape");
+    let is_padded = op.attr("padding_map").and_then(Attr::as_array).is_some_and(|maps| !maps.is_empty());
+    let states_sizes =
+        || Func::around(op).is_some_and(|func| func.find(|op| op.is(Kind::XlaSetDynamicDimensionSize)).is_some());
+    ensure!(!is_padded || states_sizes(), op, "has a padding_map, and no op that tells the true sizes of the padded inputs";
+        "trace the program again with a current TensorFlow, which writes XlaSetDynamicDimensionSize");
+    Ok(())
+}
+
+fn check_one_cluster_uses(input: Op) -> Result<()> {
+    let node = |user: Op| user.parent().filter(|parent| parent.is(Kind::Island)).unwrap_or(user);
+    let users: Few<(Op, &str)> =
+        consumers(input).filter_map(|user| Some((user, user.str_attr(names::TPU_REPLICATE)?))).collect();
+    let Some(mut pair) = users.windows(2).map(|pair| [pair[0], pair[1]]).find(|[a, b]| a.1 != b.1) else {
+        return Ok(());
+    };
+    if node(pair[0].0).block() == node(pair[1].0).block() && node(pair[1].0).is_before(node(pair[0].0)) {
+        pair.reverse();
     }
+    let [(first, first_cluster), (second, cluster)] = pair;
+    let source = Source::of(input.result(0));
+    let error =
+        second.error(format_args!("is in the cluster '{cluster}', but {source} is replicated for '{first_cluster}'"));
+    Err(error.note(first.loc(), "that cluster uses it here").help("give each cluster a TPUReplicatedInput of its own"))
+}
+
+/// An op on strings must be free to run on the host.
+fn check_strings(op: Op, metadata: Op) -> Result<()> {
+    use Kind::*;
+    // Later passes drop these, or look inside them.
+    let is_exempt = matches!(
+        op.kind(),
+        Assert | Const | Identity | PartitionedCall | StatefulPartitionedCall | TPUPartitionedCall | While
+    );
+    if is_exempt || !op.operand_types().chain(op.result_types()).any(|ty| ty.dtype() == DType::String) {
+        return Ok(());
+    }
+    let reason = HostReason::Strings;
+    ensure!(metadata.flag(SOFT_PLACEMENT) || op.has_attr(names::OUTSIDE_COMPILATION), op, "cannot be compiled: {reason}"; "{MOVE_TO_HOST}");
+    if let Some(device) = op.device().filter(|device| device.contains("TPU")) {
+        bail!(op, "is placed on {device}, but {reason}"; "take it out of that tf.device scope");
+    }
+    Ok(())
 }
 
 fn check_host_op(op: Op) -> Result<()> {
@@ -87,20 +146,29 @@ fn check_boundary(op: Op, metadata: Op) -> Result<()> {
     }
 }
 
-fn check_sharding(op: Op, sharding: &OpSharding, cores: Option<i64>) -> Result<()> {
+fn check_sharding(op: Op, cores: Option<i64>) -> Result<()> {
+    let own = || op.attr("sharding").filter(|_| op.is(Kind::XlaSharding));
+    let stated = op.attr(names::XLA_SHARDING).or_else(own).and_then(Attr::as_bytes);
+    // A sharding that cannot be read is reported by the pass that needs it.
+    let Some(Ok(sharding)) = stated.map(xla_sharding::decode_proto) else { return Ok(()) };
     if sharding.r#type() == op_sharding::Type::Tuple {
         let (parts, results) = (sharding.tuple_shardings.len(), op.num_results());
         ensure!(parts == results || results == 0, op, "has {parts} shardings for {results} results"; "give it one sharding for each result");
     }
-    let parts = std::iter::once(sharding).chain(&sharding.tuple_shardings);
-    let named =
-        parts.filter(|part| part.r#type() == op_sharding::Type::Maximal).flat_map(|part| &part.tile_assignment_devices);
-    match cores.and_then(|cores| Some((named.copied().find(|core| !(0..cores).contains(core))?, cores))) {
-        Some((core, cores)) => {
-            bail!(op, "is assigned to core {core}, but each replica has {cores} cores"; "use a lower core, or raise num_cores_per_replica")
-        }
-        None => Ok(()),
+    let Some(cores) = cores else { return Ok(()) };
+    let parts = std::iter::once(&sharding).chain(&sharding.tuple_shardings);
+    for part in parts.filter(|part| part.r#type() == op_sharding::Type::Maximal) {
+        let &[core] = &part.tile_assignment_devices[..] else {
+            bail!(op, "has a maximal sharding on {} cores", part.tile_assignment_devices.len(); "name exactly one, or use a tiled sharding");
+        };
+        check_core(op, core, cores)?;
     }
+    Ok(())
+}
+
+fn check_core(op: Op, core: i64, cores: i64) -> Result<()> {
+    ensure!((0..cores).contains(&core), op, "is assigned to core {core}, but each replica has {cores} cores"; "use a lower core, or raise num_cores_per_replica");
+    Ok(())
 }
 
 fn is_boundary(kind: Kind) -> bool {

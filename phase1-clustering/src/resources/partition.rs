@@ -6,6 +6,7 @@
 //! ```
 
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use tf_transforms::edit::attrs_named;
 
 use crate::edit::{assign, only_assignment};
@@ -97,11 +98,11 @@ fn partition_read(func: Func, cluster: Op, read: Op, variable: Op) -> Result<()>
     // The host takes the first core's copy, which must then be the whole value.
     if let Some(host_op) = value.users().into_iter().find(|&user| user != cluster) {
         let help = "read the variable inside the cluster, and pass the host op the result";
-        ensure!(!is_cut(variable), variable, "is cut over the cores, so {} on the host cannot read it", host_op.name(); "{help}");
+        ensure!(!is_cut(variable), variable, "cuts {} over the cores, so {} on the host cannot read it", Source::of(value), host_op.name(); "{help}");
         let handle = variable.operand(0);
         let device = func.arg_attr(handle.index(), names::ARG_DEVICE).filter(|_| handle.arg_of() == Some(func.body()));
         let is_composite = device.and_then(Attr::as_str).is_some_and(|device| device.contains("COMPOSITE"));
-        ensure!(!is_composite, variable, "is on a composite device, so {} on the host cannot read it", host_op.name(); "{help}");
+        ensure!(!is_composite, variable, "has {} on a composite device, so {} on the host cannot read it", Source::of(value), host_op.name(); "{help}");
         value.replace_uses_if(parts[0], |each| each.op != cluster);
     }
     let whole =

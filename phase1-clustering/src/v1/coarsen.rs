@@ -14,12 +14,21 @@ use tf_transforms::executor::coarsen_islands::merge;
 use super::{SKIP_OUTLINING, is_for_tpu};
 use crate::order::{move_all_after, ops_between};
 
-pub const PASS: Pass = Pass::module("tf-executor-tpu-v1-island-coarsening", "Makes each TPU cluster one island", run);
+/// Lets one Identity, such as the read of a variable, feed several clusters. TensorFlow refuses that.
+const SHARED_COPIES: &str = "shared-copies";
+
+pub const PASS: Pass = Pass::module_with_options(
+    "tf-executor-tpu-v1-island-coarsening",
+    "Makes each TPU cluster one island",
+    &[SHARED_COPIES],
+    run,
+);
 
 /// A cluster's name; `None` for the ops that are compiled for TPU without replication.
-type Cluster = Option<&'static str>;
+pub(super) type Cluster = Option<&'static str>;
 
-fn run(module: Module) -> Result<()> {
+fn run(module: Module, options: ir::Options) -> Result<()> {
+    let shared_copies = options.flag(SHARED_COPIES, false)?;
     let mut clusters_in: Map<&str, IndexSet<Cluster>> = Map::default();
     for func in module.funcs() {
         func.walk(|op| clusters_in.entry(func.symbol()).or_default().extend(cluster_of(op)));
@@ -34,22 +43,33 @@ fn run(module: Module) -> Result<()> {
         if skipped.contains(&func) {
             func.set_attr(SKIP_OUTLINING, true);
         } else {
-            func.ops_of(Kind::Graph).into_iter().try_for_each(|graph| coarsen(graph, &clusters_in))?;
+            func.ops_of(Kind::Graph).into_iter().try_for_each(|graph| coarsen(graph, &clusters_in, shared_copies))?;
         }
     }
     Ok(())
 }
 
-fn cluster_of(op: Op) -> Option<Cluster> {
+pub(super) fn cluster_of(op: Op) -> Option<Cluster> {
     let member = || is_for_tpu(op).then(|| op.str_attr(names::REPLICATION_INFO));
     op.str_attr("_tpu_compilation_status").map(Some).or_else(member)
 }
 
-fn wrapped(node: Op) -> Option<Op> {
+pub(super) fn wrapped(node: Op) -> Option<Op> {
     node.view::<Island>()?.wrapped()
 }
 
-fn coarsen(graph: Op, clusters_in: &Map<&str, IndexSet<Cluster>>) -> Result<()> {
+/// The nodes whose values the op of an island uses.
+pub(super) fn producers(island: Op) -> Few<Op> {
+    wrapped(island).iter().flat_map(|op| op.operands()).filter_map(Value::def).collect()
+}
+
+/// The nodes that use the values of an island.
+pub(super) fn consumers(island: Op) -> Few<Op> {
+    let outputs = island.results().filter(|result| !result.is_control());
+    outputs.flat_map(Value::users).filter_map(|user| user.ancestor_in(island.block())).collect()
+}
+
+fn coarsen(graph: Op, clusters_in: &Map<&str, IndexSet<Cluster>>, shared_copies: bool) -> Result<()> {
     let mut clusters: IndexMap<Cluster, IndexSet<Op>> = IndexMap::default();
     for (island, op) in graph.body().ops().filter_map(|island| Some((island, wrapped(island)?))) {
         // A call or a loop with no mark of its own joins the cluster that its functions' ops are in.
@@ -64,6 +84,9 @@ fn coarsen(graph: Op, clusters_in: &Map<&str, IndexSet<Cluster>>) -> Result<()> 
         if let Some(cluster) = cluster_of(op).or(of_callee) {
             clusters.entry(cluster).or_default().insert(island);
         }
+    }
+    for (&cluster, members) in &clusters {
+        super::marks::check_edges(graph, cluster, members, shared_copies)?;
     }
     for mut members in clusters.into_values() {
         add_boundary(&mut members);
@@ -93,13 +116,6 @@ fn remove_copy(copy: Op) {
 /// cluster from one of those or from an argument.
 fn add_boundary(members: &mut IndexSet<Op>) {
     use Kind::*;
-    let producers = |island: Op| -> Few<Op> {
-        wrapped(island).iter().flat_map(|op| op.operands()).filter_map(Value::def).collect()
-    };
-    let consumers = |island: Op| -> Few<Op> {
-        let outputs = island.results().filter(|result| !result.is_control());
-        outputs.flat_map(Value::users).filter_map(|user| user.ancestor_in(island.block())).collect()
-    };
     let mut add = |neighbours: &dyn Fn(Op) -> Few<Op>, kinds: &[Kind]| {
         // Each island that is reached, with the one that it is reached from.
         let mut reached: IndexMap<Op, Op> = members.iter().map(|&member| (member, member)).collect();

@@ -6,6 +6,7 @@
 
 pub mod coarsen;
 pub mod inline;
+mod marks;
 pub mod outline;
 pub mod validate;
 

@@ -8,6 +8,10 @@ pub const PASS: Pass = Pass::per_function("tf-tpu-validate-session-inputs", "Che
 
 fn run(func: Func) -> Result<()> {
     func.try_walk(|op| {
+        // Coarsening would pass over such an op, and leave it to the host.
+        if op.has_attr(names::REPLICATION_INFO) {
+            tpu_metadata::check_compile_attrs(op)?;
+        }
         let in_cluster = || is_for_tpu(op) || op.has_attr(names::TPU_REPLICATE);
         ensure!(!is_v1_control_flow(op) || !in_cluster(), op, "is V1 control flow inside a TPU computation";
             "give the GraphDef or the SavedModel, whose import turns it into If and While");

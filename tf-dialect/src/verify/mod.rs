@@ -61,6 +61,7 @@ fn verify_op(symbols: &SymbolTable, rigor: Rigor, op: Op) -> Result<()> {
         Kind::Func => func(op)?,
         Kind::Return => func_return(op)?,
         Kind::TPUReplicateMetadata => device::check_counts(op, rigor)?,
+        Kind::TPUPartitionedInputV2 => device::check_partitions(op)?,
         _ if kind.name().starts_with("tf_executor.") => executor::check(op, kind)?,
         _ if kind.name().starts_with("tf_device.") => {
             device::check_counts(op, rigor).and_then(|()| device::check(op, kind))?

@@ -17,6 +17,7 @@ mod validate;
 
 use ir::par_map;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 
 use crate::{Sharding, decode_proto};
 use search::Search;
@@ -188,7 +189,7 @@ fn share_between_aliases(
             (Some(known), None) => *output = Some(Choice { origin: Origin::AliasOfArgument(arg), ..known }),
             (None, Some(known)) => *input = Some(Choice { origin: Origin::AliasOfResult(result), ..known }),
             (Some(read), Some(written)) if !annotations::agree(read.attr, written.attr) => {
-                return Err(conflict(call, read, written));
+                return Err(conflict(call, arg, read, written));
             }
             _ => {}
         }
@@ -196,12 +197,14 @@ fn share_between_aliases(
     Ok(())
 }
 
-fn conflict(call: Op, read: Choice, written: Choice) -> Error {
+fn conflict(call: Op, arg: usize, read: Choice, written: Choice) -> Error {
     let clause = |choice: Choice, verb: &str| {
         let subject = choice.origin.op().map_or_else(|| "the cluster".into(), annotations::subject);
         format!("{subject} {verb} as {}", annotations::describe(choice.attr))
     };
-    let message = format!("{}, but {}", clause(read, "shards a variable"), clause(written, "shards its new value"));
+    let variable = call.get_operand(arg).map_or("a variable".to_owned(), |operand| Source::of(operand).to_string());
+    let message =
+        format!("{}, but {}", clause(read, &format!("shards {variable}")), clause(written, "shards its new value"));
     let places = [(read, "the variable is sharded here"), (written, "its new value is sharded here")];
     let places = places.into_iter().filter_map(|(choice, note)| Some((choice.origin.op()?.loc(), note)));
     places

@@ -3,6 +3,7 @@
 use ir::par_map;
 use tf_dialect::calls::functions_reached_from;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 
 use super::{annotations, device_function, explain, recorded};
 use crate::Sharding;
@@ -48,6 +49,9 @@ fn check(symbols: &SymbolTable, call: Op) -> Result<()> {
             }
         }
     }
+    if cores > 1 {
+        call.operands().zip(recorded(call)).try_for_each(|(operand, sharding)| check_partitions(operand, sharding))?;
+    }
     let types = func.input_types().iter().chain(func.output_types());
     for (index, (attr, &ty)) in recorded(call).zip(types).enumerate() {
         if let Some(cause) = misfit(attr, ty) {
@@ -56,5 +60,17 @@ fn check(symbols: &SymbolTable, call: Op) -> Result<()> {
             return refuse(origin.unwrap_or(call), cause);
         }
     }
+    Ok(())
+}
+
+/// Each core gets its part of a partitioned input as it is, so the parts must be the sharding's tiles.
+fn check_partitions(operand: Value, attr: Attr) -> Result<()> {
+    let Some(input) = annotations::partitioned_input(operand) else { return Ok(()) };
+    let Some(Ok(sharding)) = attr.as_bytes().map(Sharding::decode) else { return Ok(()) };
+    let counts = input.attr("partition_dims").and_then(Attr::as_ints).unwrap_or_default();
+    let cuts = |counts: &[i64]| Vec::from_iter(counts.iter().copied().enumerate().filter(|&(_, count)| count > 1));
+    let tiles = sharding.as_tiling().map_or(&[][..], |tiling| tiling.splits());
+    ensure!(cuts(&counts) == cuts(tiles), input, "cuts {} as {counts:?}, but its sharding is {sharding}", Source::of(operand);
+        "make partition_dims the tile counts of the sharding");
     Ok(())
 }

@@ -15,6 +15,7 @@ mod groups;
 mod per_core;
 
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 
 use super::{PER_CORE, clusters_with_marks, is_marked, open_shapes, unmark};
 use crate::edit::retain_yielded;
@@ -35,7 +36,8 @@ fn run(module: Module, options: ir::Options) -> Result<()> {
     // Keys must differ throughout the module.
     let mut next_key = 0;
     for func in module.funcs() {
-        let marked = func.find_all(is_marked);
+        let found = func.find_all(|op| is_marked(op) || op.is(Kind::Cluster));
+        let (marked, mut clusters): (Vec<Op>, Vec<Op>) = found.into_iter().partition(|&op| is_marked(op));
         if let Some(&inner) = marked.iter().find(|op| op.ancestors().any(is_marked)) {
             bail!(inner, "is marked for outside compilation inside an op that is marked too"; "mark only the outer op");
         }
@@ -46,9 +48,23 @@ fn run(module: Module, options: ir::Options) -> Result<()> {
             }
             // Outside a cluster, a mark asks for what is so already.
             marked.into_iter().for_each(|op| _ = op.remove_attr(names::OUTSIDE_COMPILATION));
+            clusters = func.ops_of(Kind::Cluster);
         }
+        clusters.into_iter().try_for_each(check_results)?;
     }
     Ok(())
+}
+
+/// What a cluster still returns comes from the device.
+fn check_results(cluster: Op) -> Result<()> {
+    let is_unheld = |value: &Value| matches!(value.dtype(), DType::String | DType::Resource);
+    let Some(value) = cluster.body().terminator().operands().find(is_unheld) else { return Ok(()) };
+    let (source, dtype) = (Source::of(value), value.dtype().name());
+    let error =
+        cluster.loc().error(format_args!("the device must hand {source} to the host, but XLA cannot hold a {dtype}"));
+    Err(error
+        .note(source.loc, "it is made here")
+        .help("make it outside the TPU computation, or under outside compilation"))
 }
 
 fn extract(cluster: Op, infers_shapes: bool, next_key: &mut usize) -> Result<()> {
@@ -94,7 +110,11 @@ fn extract(cluster: Op, infers_shapes: bool, next_key: &mut usize) -> Result<()>
 /// Transfers carry only numbers, so any other value must stay on the side that made it.
 fn check_nothing_else_crosses(cluster: Op, host: Block) -> Result<()> {
     let crossing = |user: Op, value: Value, to: &str| {
-        let error = user.error(format_args!("runs on the {to}, but uses a {}, which cannot be sent there", value.ty()));
+        let error = user.error(format_args!(
+            "runs on the {to} and uses {}, but a {} cannot be sent there",
+            Source::of(value),
+            value.dtype().name()
+        ));
         error.note(value.loc(), "the value is made here").help("put both ops under outside compilation, or neither")
     };
     for op in host.ops() {

@@ -2,6 +2,7 @@
 //! place of handles.
 
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use tf_transforms::calls::passed_operands;
 
 use super::accesses::{self, Accesses};
@@ -84,7 +85,7 @@ impl Lifter<'_> {
         self.lift_within(callee.body())?;
         let mut returned = Vec::new();
         for value in callee.terminator().operands() {
-            ensure!(!value.is_resource() || value.def().is_none(), callee, "@{} returns a variable that it was not given", callee.symbol(); "create the variable outside the compiled function");
+            ensure!(!value.is_resource() || value.def().is_none(), callee, "a compiled function makes {} and returns it", Source::of(value); "create the variable outside the compiled function");
             returned.push(value.is_resource().then(|| value.index()));
         }
         if !callee.args().any(TfType::is_resource) {
@@ -111,7 +112,7 @@ fn pass_values(op: Op, funcs: &[Func]) -> Result<Vec<Parameter>> {
                 parameters.push(Parameter::Plain);
                 continue;
             }
-            bail!(user, "uses a variable in a way that cannot be lifted out of {}", op.name(); "read the variable, and pass the op its value");
+            bail!(user, "uses {} in a way that cannot be lifted out of {}", Source::of(arg), op.name(); "read the variable, and pass the op its value");
         }
         if let Some(write) = accesses[0].write.filter(|_| is_loop) {
             return Err(regions::write_in_condition(op, write));

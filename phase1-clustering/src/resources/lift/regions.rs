@@ -1,6 +1,7 @@
 //! Lifting out of a cluster, an `IfRegion`, a `CaseRegion` or a `WhileRegion`.
 
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 
 use super::accesses::{self, Accesses};
 use crate::edit::{append_operands, assign, with_results};
@@ -61,6 +62,7 @@ pub fn lift(op: Op) -> Result<()> {
 }
 
 pub fn write_in_condition(repeat: Op, write: Op) -> Error {
-    let error = repeat.error("writes a variable in its condition").note(write.loc(), "the write is here");
+    let error = repeat.loc().error(format_args!("this loop writes {} in its condition", Source::of(write.operand(0))));
+    let error = error.note(write.loc(), "the write is here");
     error.help("move the write into the loop's body")
 }

@@ -1,15 +1,15 @@
 //! Gives each variable in a cluster one name: handles stop passing through identities, casts and the results of
 //! control flow. Variables that live only inside the cluster become plain values.
 
+use itertools::Itertools;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use tf_transforms::calls::functions_run_by;
 use tf_transforms::edit::has_sharding;
 
 use super::{Lifter, accesses, fakes};
 use crate::edit::{retain_operands, retain_yielded, with_results};
 use crate::form::prune_identities::bypass;
-
-const SAME_VARIABLE: &str = "XLA must know which variable a handle is; pass values through control flow instead";
 
 impl Lifter<'_> {
     pub fn untangle(&self, root: Op) -> Result<()> {
@@ -61,7 +61,10 @@ impl Lifter<'_> {
             match (expected, returning.iter().find(|func| argument(func) != expected)) {
                 (Some(index), None) => result.replace_all_uses(op.operand(index + usize::from(!is_loop))),
                 _ => {
-                    bail!(op, "may return a different variable each time as result {}", result.index(); "{SAME_VARIABLE}")
+                    return Err(chooses_variable(
+                        op,
+                        returning.iter().map(|func| func.terminator().operand(result.index())),
+                    ));
                 }
             }
         }
@@ -87,6 +90,14 @@ impl Lifter<'_> {
     }
 }
 
+/// The error for a conditional or a loop that may give any of `handles`.
+fn chooses_variable(op: Op, handles: impl IntoIterator<Item = Value>) -> Error {
+    let what = if matches!(op.kind(), Kind::While | Kind::WhileRegion) { "loop" } else { "conditional" };
+    let sources = handles.into_iter().map(|handle| Source::of(handle).to_string()).unique().join(" or ");
+    let error = op.loc().error(format_args!("this {what} chooses a variable at run time: it may give {sources}"));
+    error.help("XLA must know which variable a handle is; pass values through control flow instead")
+}
+
 /// Whether a loop needs the value that becomes `result`, rather than only passing it round.
 fn is_carried(result: Value, condition: Block, body: Block) -> bool {
     let index = result.index();
@@ -104,7 +115,9 @@ fn region_branches(op: Op) -> Result<()> {
         let yielded = |block: Block| block.terminator().operand(result.index());
         let handle = yielded(op.body());
         let same = op.blocks().all(|block| yielded(block) == handle) && !handle.is_defined_in(op);
-        ensure!(same, op, "may yield a different variable each time as result {}", result.index(); "{SAME_VARIABLE}");
+        if !same {
+            return Err(chooses_variable(op, op.blocks().map(yielded)));
+        }
         result.replace_all_uses(handle);
     }
     if op.results().any(TfType::is_resource) {
@@ -124,7 +137,9 @@ fn region_loop(op: Op) -> Result<()> {
             .for_each(|name| name.replace_all_uses(handle));
         let same = body.terminator().operand(index) == handle
             && condition.terminator().get_operand(index + 1).is_none_or(|passed| passed == handle);
-        ensure!(same, op, "may carry a different variable in each iteration as value {index}"; "{SAME_VARIABLE}");
+        if !same {
+            return Err(chooses_variable(op, [handle, body.terminator().operand(index)]));
+        }
     }
     if kept.contains(&false) {
         retain_operands(condition.terminator(), |index| index == 0 || kept[index - 1]);

@@ -1,0 +1,126 @@
+//! What the user calls a value that a pass knows only as an operand: the input, the variable or the node behind it.
+
+use std::cell::{LazyCell, RefCell};
+use std::fmt;
+
+use ir::Name;
+
+use crate::calls::{CallGraph, passed_operands};
+use crate::prelude::*;
+use crate::views::Replicate;
+
+/// Where a value comes from. It prints as a noun phrase, such as `the variable 'dense/kernel'`.
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    role: Role,
+    name: Option<&'static str>,
+    pub loc: Loc,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    Input,
+    Variable,
+    ResultOf(Name),
+}
+
+impl Source {
+    /// For one value; [`Sources`] is for many.
+    pub fn of(value: Value) -> Source {
+        let op = value.block().and_then(Block::parent_op);
+        Sources::new(op.and_then(Module::around)).of(value)
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.role, self.name) {
+            (Role::Input, Some(name)) => write!(f, "the input '{name}'"),
+            (Role::Input, None) => write!(f, "an input"),
+            (Role::Variable, Some(name)) => write!(f, "the variable '{name}'"),
+            (Role::Variable, None) => write!(f, "a variable"),
+            (Role::ResultOf(op), Some(node)) => write!(f, "the result of {op} (node '{node}')"),
+            (Role::ResultOf(op), None) => write!(f, "the result of {op}"),
+        }
+    }
+}
+
+type LazyCalls = LazyCell<Option<CallGraph>, Box<dyn FnOnce() -> Option<CallGraph>>>;
+
+/// Finds the sources of the values of one module.
+pub struct Sources {
+    calls: LazyCalls,
+    input_names: RefCell<Map<Func, Vec<&'static str>>>,
+}
+
+impl Sources {
+    /// Without a module, values are not followed out of their function.
+    pub fn new(module: Option<Module>) -> Sources {
+        Sources { calls: LazyCell::new(Box::new(move || module.map(CallGraph::of))), input_names: RefCell::default() }
+    }
+
+    pub fn of(&self, value: Value) -> Source {
+        let mut first = original(value);
+        // Calls may be recursive.
+        for _ in 0..crate::limits::NESTING {
+            let Some(passed) = self.passed_for(first) else { break };
+            first = original(passed);
+        }
+        let role = match first.def() {
+            _ if first.is_resource() => Role::Variable,
+            Some(op) if !op.is(Kind::Placeholder) => Role::ResultOf(op.name()),
+            _ => Role::Input,
+        };
+        Source { role, name: self.name_of(first).filter(|name| !name.is_empty()), loc: first.loc() }
+    }
+
+    /// What the first call of a private function passes for one of its arguments.
+    fn passed_for(&self, arg: Value) -> Option<Value> {
+        let func = function_of(arg).filter(|func| !func.is_public() && !func.has_attr(names::ENTRY_FUNCTION))?;
+        passed_operands(*self.calls.as_ref()?.users(func).first()?).nth(arg.index())
+    }
+
+    fn name_of(&self, value: Value) -> Option<&'static str> {
+        if let Some(op) = value.def() {
+            let shared = op.str_attr("shared_name").filter(|name| !name.is_empty() && *name != names::ANONYMOUS);
+            return shared.or(op.loc().node_name());
+        }
+        let func = function_of(value)?;
+        let list = || Some(func.attr(names::ENTRY_FUNCTION)?.get("inputs")?.as_str()?.split(',').collect());
+        let listed = self
+            .input_names
+            .borrow_mut()
+            .entry(func)
+            .or_insert_with(|| list().unwrap_or_default())
+            .get(value.index())
+            .copied();
+        // TensorFlow gives a captured tensor a number for the user's name.
+        let specified = func.arg_attr(value.index(), "tf._user_specified_name").and_then(Attr::as_str);
+        specified.filter(|name| name.parse::<u64>().is_err()).or(listed).or(value.loc().node_name())
+    }
+}
+
+fn function_of(arg: Value) -> Option<Func> {
+    Func::cast(arg.arg_of()?.parent_op()?)
+}
+
+/// The value of the same function that this is just a copy, a part or the contents of; for a replicated one, the first
+/// replica's.
+pub fn original(value: Value) -> Value {
+    std::iter::successors(Some(value), |&value| earlier(value)).last().unwrap_or(value)
+}
+
+fn earlier(value: Value) -> Option<Value> {
+    use Kind::*;
+    let Some(def) = value.def() else {
+        return Some(value.arg_of()?.parent_op()?.view::<self::Replicate>()?.replica_operand(value.index(), 0));
+    };
+    match def.kind() {
+        ReadVariableOp | Identity | TPUPartitionedInput | TPUPartitionedInputV2 | TPUReplicatedInput => {
+            def.get_operand(0)
+        }
+        Cast if value.is_resource() => def.get_operand(0),
+        Launch | Island => def.body().terminator().get_operand(value.index()),
+        _ => None,
+    }
+}
