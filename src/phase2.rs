@@ -7,6 +7,7 @@ use phase2_lowering::{LoweringOptions, Options};
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use rayon::prelude::*;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 
 use crate::{Input, OpMetrics};
 
@@ -27,7 +28,7 @@ pub fn lower(driver: &Driver, input: &Input, metadata: Option<TpuCompileMetadata
         input.require_variable_shapes()?;
         input.require_static_shapes()?;
     }
-    let options = Options { metadata, chosen: input.lowering.clone() };
+    let options = Options { metadata, chosen: input.lowering.clone(), sources: Vec::new() };
     driver.time("lower", || phase2_lowering::lower(&SymbolTable::new(input.module), input.entry()?, &options))
 }
 
@@ -47,11 +48,12 @@ pub fn lower_clusters_with(
         return Ok(Vec::new());
     };
     let symbols = SymbolTable::new(module);
-    let lower_one = |DeviceProgram { name, func, tpu }| {
+    let lower_one = |DeviceProgram { name, func, sources, tpu }| {
         if tpu.is_some() {
-            require_static_inputs(name, func)?;
+            require_static_inputs(func, &sources)?;
         }
-        let options = Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()), chosen: chosen.clone() };
+        let options =
+            Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()), chosen: chosen.clone(), sources };
         let program = driver.time("lower", || phase2_lowering::lower(&symbols, func, &options))?;
         Ok(Cluster { name, program, tpu, metrics: OpMetrics::of(&symbols, func.op()) })
     };
@@ -61,12 +63,12 @@ pub fn lower_clusters_with(
 }
 
 /// TensorFlow's runtime compiles a TPU cluster anew for each shape that it meets; ahead of time there can be only one.
-fn require_static_inputs(cluster: &str, func: Func) -> Result<()> {
+fn require_static_inputs(func: Func, sources: &[Source]) -> Result<()> {
     let Some(input) = func.args().find(|arg| !arg.is_resource() && arg.ty().static_shape().is_none()) else {
         return Ok(());
     };
-    let error =
-        func.loc().error(format_args!("the cluster '{cluster}' takes a {}, whose shape is not static", input.ty()));
+    let (source, ty) = (sources[input.index()], input.ty());
+    let error = func.loc().error(format_args!("a TPU computation takes {source} as a {ty}, whose shape is not static"));
     let error = input.users().first().into_iter().fold(error, |error, user| error.note(user.loc(), "it is used here"));
     Err(error.help("fix the shape with tf.ensure_shape, or use `bridge cluster`, whose output is compiled at run time"))
 }

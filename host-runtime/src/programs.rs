@@ -3,6 +3,7 @@
 use ir::{Driver, Options};
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use tf_dialect::prelude::*;
+use tf_dialect::source::{Source, Sources};
 use tf_transforms::calls::referenced_functions;
 use tpu_metadata::Placement;
 
@@ -23,6 +24,8 @@ pub struct DeviceProgram {
     pub name: &'static str,
     /// The device function. It and its callees are in a module apart from the host's, which all programs share.
     pub func: Func,
+    /// What the host program passes for each of its arguments, for errors.
+    pub sources: Vec<Source>,
     pub tpu: Option<TpuProgram>,
 }
 
@@ -46,11 +49,11 @@ fn lower_for_tpu(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> 
     let needed = clusters.iter().flat_map(|cluster| &cluster.compilation.funcs).copied();
     let funcs = driver.time("split-off-device-functions", || split_off(module, needed.collect()));
     driver.run(module, &[AFTER_TPU_REWRITE])?;
-    let program = |tpu_rewrite::Rewritten { name, cluster, compilation, compile }| {
+    let program = |tpu_rewrite::Rewritten { name, cluster, compilation, compile, sources }| {
         let is_unchanged = compile.attr("metadata") == Some(compilation.metadata);
         let metadata = if is_unchanged { cluster.metadata } else { metadata_of(compile)? };
         let tpu = TpuProgram { metadata, placement: cluster.placement };
-        Ok(DeviceProgram { name, func: funcs[&cluster.func], tpu: Some(tpu) })
+        Ok(DeviceProgram { name, func: funcs[&cluster.func], sources, tpu: Some(tpu) })
     };
     clusters.into_iter().map(program).collect()
 }
@@ -59,11 +62,18 @@ fn lower_for_xla(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> 
     driver.run(module, &[xla_rewrite::PASS, AFTER_XLA_REWRITE])?;
     let symbols = SymbolTable::new(module);
     let launches = module.ops_of(Kind::XlaLaunch);
-    let entries: IndexSet<Func> = launches.iter().filter_map(|&launch| symbols.callee(launch, "function")).collect();
-    let funcs = split_off(module, with_callees(&symbols, entries.iter().copied()));
+    let (finder, mut entries) = (Sources::new(Some(module)), IndexMap::<Func, Vec<Source>>::default());
+    for &launch in &launches {
+        if let Some(entry) = symbols.callee(launch, "function") {
+            entries.entry(entry).or_insert_with(|| finder.of_operands(launch));
+        }
+    }
+    let funcs = split_off(module, with_callees(&symbols, entries.keys().copied()));
     let symbols = SymbolTable::new(module);
     launches.into_iter().try_for_each(|launch| uncompiled::call_if_uncompilable(&symbols, launch))?;
-    Ok(entries.iter().map(|entry| DeviceProgram { name: entry.symbol(), func: funcs[entry], tpu: None }).collect())
+    let program =
+        |(entry, sources): (Func, _)| DeviceProgram { name: entry.symbol(), func: funcs[&entry], sources, tpu: None };
+    Ok(entries.into_iter().map(program).collect())
 }
 
 fn with_callees(symbols: &SymbolTable, roots: impl Iterator<Item = Func>) -> IndexSet<Func> {

@@ -8,6 +8,7 @@ use ir::{Attr, Func, Located, Op, Type};
 use itertools::Itertools;
 use std::ops::Range;
 use tf_dialect::attrs::TfAttr;
+use tf_dialect::source::Source;
 use tf_dialect::{Kind, TfOp, TfType, semantics};
 
 /// The most elements of a constant operand, and of anything it is computed from.
@@ -207,12 +208,11 @@ impl<'a> Node<'a> {
             );
         }
         match reason.chain.last().and_then(|&(id, _)| self.walk.entry_argument(id)) {
-            Some(argument) => error
-                .note(
-                    argument.loc(),
-                    format_args!("its source is parameter {} of the entry function", argument.index()),
-                )
-                .into(),
+            Some(argument) => {
+                let source =
+                    self.walk.options.sources.get(argument.index()).copied().unwrap_or_else(|| Source::of(argument));
+                error.note(source.loc, format_args!("its source is {source}")).into()
+            }
             None => error.into(),
         }
     }

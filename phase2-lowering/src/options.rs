@@ -25,6 +25,8 @@ pub struct Options {
     /// Gives the numbers of replicas and cores, each parameter's and result's sharding, and open shapes.
     pub metadata: Option<TpuCompileMetadataProto>,
     pub chosen: LoweringOptions,
+    /// What a host program passes for each parameter, for errors. Empty if there is no host program.
+    pub sources: Vec<tf_dialect::source::Source>,
 }
 
 impl Options {

@@ -135,8 +135,12 @@ impl Run<'_> {
             let tpu = devices
                 .filter(|_| placement.is_some())
                 .and_then(|devices| self.check(TpuCluster::read(&devices, symbols, cluster)));
-            let options =
-                phase2_lowering::Options { metadata: tpu.map(|tpu| tpu.metadata), chosen: self.lowering.clone() };
+            let sources = tf_dialect::source::Sources::new(None).of_operands(cluster);
+            let options = phase2_lowering::Options {
+                metadata: tpu.map(|tpu| tpu.metadata),
+                chosen: self.lowering.clone(),
+                sources,
+            };
             self.check(phase2_lowering::lower(symbols, func, &options));
         }
         report

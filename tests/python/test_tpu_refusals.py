@@ -45,7 +45,7 @@ def with_a_dynamic_batch():
 
 # For each case: its module, and what the first line of the error says.
 CASES = {
-    "no metadata": (lambda: edited('"tf.TPUReplicateMetadata"', '"tf.NoOp"'), "belongs to no replicated cluster"),
+    "no metadata": (lambda: edited('"tf.TPUReplicateMetadata"', '"tf.NoOp"'), "which has no TPUReplicateMetadata"),
     "other replica count": (lambda: edited("num_replicas = 2", "num_replicas = 3"), "has 2 operands for 3 replicas"),
     "too few devices": (lambda: edited(r', "[^"]*device:TPU:[1-7]"', ""), "cannot be placed on TPUs"),
     "no devices": (lambda: edited(r', "[^"]*device:TPU[^"]*"', ""), "has no TPU_SYSTEM device"),
@@ -55,12 +55,20 @@ CASES = {
     "no such core": (lambda: traced(lambda v, x: on_core(x, 2) * 2, cores=2), "is assigned to core 2"),
     "conflict": (
         lambda: traced(lambda v, x: v.assign(split(split(v.read(), 0, 2) + x, 1, 2)), cores=2),
-        "tf.XlaSharding shards a variable as",
+        "tf.XlaSharding shards the variable '",
     ),
     "strings": (lambda: traced(lambda v, x: rounded(x * 2) * 2), "tf.AsString cannot be compiled"),
     "no lowering": (lambda: traced(lambda v, x: tf.linalg.lu(x)[0]), "tf.Lu cannot be compiled"),
+    "no kernel": (
+        lambda: traced(lambda v, x: tf.image.resize(x[..., None], [5, 5], "bicubic")),
+        "tf.ResizeBicubic cannot be compiled",
+    ),
+    "no kernel for the type": (
+        lambda: traced(lambda v, x: tf.math.real(tf.cast(x, tf.complex128) ** 2)),
+        "kernel for it takes no complex128",
+    ),
     "variant": (lambda: traced(list_in_a_loop), "tf.TensorListGetItem runs on the host"),
-    "dynamic batch": (with_a_dynamic_batch, "takes a tensor<?x4xf32>, whose shape is not static"),
+    "dynamic batch": (with_a_dynamic_batch, "as a tensor<?x4xf32>, whose shape is not static"),
     "unknown shape": (
         lambda: traced(lambda v, x: tf.reduce_sum(on_host(lambda y: tf.unique(y[0])[0], x * 2))),
         "whose shape is not static",

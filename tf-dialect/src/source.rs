@@ -14,6 +14,8 @@ use crate::views::Replicate;
 pub struct Source {
     role: Role,
     name: Option<&'static str>,
+    /// Which parameter of its function it is, if it is one. That is what names it if nothing else does.
+    position: Option<usize>,
     pub loc: Loc,
 }
 
@@ -34,13 +36,16 @@ impl Source {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match (self.role, self.name) {
-            (Role::Input, Some(name)) => write!(f, "the input '{name}'"),
-            (Role::Input, None) => write!(f, "an input"),
-            (Role::Variable, Some(name)) => write!(f, "the variable '{name}'"),
-            (Role::Variable, None) => write!(f, "a variable"),
-            (Role::ResultOf(op), Some(node)) => write!(f, "the result of {op} (node '{node}')"),
-            (Role::ResultOf(op), None) => write!(f, "the result of {op}"),
+        let noun = match (self.role, self.name) {
+            (Role::ResultOf(op), Some(node)) => return write!(f, "the result of {op} (node '{node}')"),
+            (Role::ResultOf(op), None) => return write!(f, "the result of {op}"),
+            (Role::Input, _) => "input",
+            (Role::Variable, _) => "variable",
+        };
+        match (self.name, self.position) {
+            (Some(name), _) => write!(f, "the {noun} '{name}'"),
+            (None, Some(position)) => write!(f, "the {noun} 'arg{position}'"),
+            (None, None) => write!(f, "an unnamed {noun}"),
         }
     }
 }
@@ -59,6 +64,10 @@ impl Sources {
         Sources { calls: LazyCell::new(Box::new(move || module.map(CallGraph::of))), input_names: RefCell::default() }
     }
 
+    pub fn of_operands(&self, op: Op) -> Vec<Source> {
+        op.operands().map(|operand| self.of(operand)).collect()
+    }
+
     pub fn of(&self, value: Value) -> Source {
         let mut first = original(value);
         // Calls may be recursive.
@@ -71,7 +80,9 @@ impl Sources {
             Some(op) if !op.is(Kind::Placeholder) => Role::ResultOf(op.name()),
             _ => Role::Input,
         };
-        Source { role, name: self.name_of(first).filter(|name| !name.is_empty()), loc: first.loc() }
+        let (name, position) =
+            (self.name_of(first).filter(|name| !name.is_empty()), function_of(first).map(|_| first.index()));
+        Source { role, name, position, loc: first.loc() }
     }
 
     /// What the first call of a private function passes for one of its arguments.

@@ -9,6 +9,7 @@
 
 use ir::{Options, par_map};
 use tf_dialect::prelude::*;
+use tf_dialect::source::{Source, Sources};
 use tpu_metadata::{Core, DeviceName, Devices, Placement, TpuCluster, aliases, check_compile_attrs};
 
 use super::compile::{self, Compilation};
@@ -48,6 +49,8 @@ pub struct Rewritten {
     pub compilation: Compilation,
     /// Its `_TPUCompileMlir`.
     pub compile: Op,
+    /// Of each operand.
+    pub sources: Vec<Source>,
 }
 
 /// Returns the clusters in program order.
@@ -73,6 +76,10 @@ pub fn run(module: Module, options: Options) -> Result<Vec<Rewritten>> {
         Ok((par_map(&calls, prepare)?, statuses))
     })?;
 
+    let finder = Sources::new(Some(module));
+    let calls = hosts.iter().flat_map(|host| host.0.iter().flatten()).map(|(cluster, _)| cluster.call);
+    let sources: Vec<Vec<Source>> = calls.map(|call| finder.of_operands(call)).collect();
+
     let compile_ops = par_map(&hosts, |(clusters, statuses)| {
         let mut statuses = by_cluster(statuses)?;
         let rewrite_one = |(cluster, compilation): &(TpuCluster, Compilation)| {
@@ -90,9 +97,14 @@ pub fn run(module: Module, options: Options) -> Result<Vec<Rewritten>> {
         Ok(compile_ops)
     })?;
     let clusters = hosts.into_iter().flat_map(|host| host.0).flatten();
-    let finish =
-        |((cluster, compilation), compile)| Rewritten { name: name_of(&cluster), cluster, compilation, compile };
-    Ok(clusters.zip(compile_ops.concat()).map(finish).collect())
+    let finish = |((cluster, compilation), compile, sources)| Rewritten {
+        name: name_of(&cluster),
+        cluster,
+        compilation,
+        compile,
+        sources,
+    };
+    Ok(itertools::izip!(clusters, compile_ops.concat(), sources).map(finish).collect())
 }
 
 fn name_of(cluster: &TpuCluster) -> &'static str {

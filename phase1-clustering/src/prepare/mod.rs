@@ -23,7 +23,7 @@ pub fn check_input_count(input: Op, count: i64, units: &str) -> Result<()> {
     if input.flag("is_packed") {
         ensure!(found == 1, input, "is packed, but has {found} parts of {}", source(); "pass one value for all {units}, or set is_packed to false");
     } else {
-        ensure!(found as i64 == count, input, "has {found} operands for {count} {units}, from {}", source(); "pass one value for each, or correct the TPUReplicateMetadata");
+        ensure!(found as i64 == count, input, "has {found} operands for {count} {units}, starting with {}", source(); "pass one value for each, or correct the TPUReplicateMetadata");
     }
     Ok(())
 }

@@ -138,7 +138,7 @@ impl Rewriter {
             IfRegion => control_flow::inline_known_branch(self, op).or_else(|| control_flow::drop_forwarded(self, op)),
             CaseRegion => control_flow::drop_forwarded(self, op),
             WhileRegion => control_flow::simplify_loop(self, op),
-            Cluster => regions::drop_forwarded_strings(self, op),
+            Cluster => regions::drop_forwarded_non_numbers(self, op),
             Launch => regions::drop_empty_launch(self, op),
             Graph => regions::dissolve_simple_graph(self, op),
             Island | ExecControlTrigger => regions::drop_empty_node(self, op),

@@ -10,11 +10,13 @@ fn is_empty(op: Op) -> bool {
     op.body().first().is_some_and(|first| first.next().is_none())
 }
 
-/// A device cannot hold strings, so those that a cluster only hands back go around it.
-pub(super) fn drop_forwarded_strings(r: &mut Rewriter, op: Op) -> Applied {
+/// A device cannot hold strings or return handles, so those that a cluster only hands back go around it.
+pub(super) fn drop_forwarded_non_numbers(r: &mut Rewriter, op: Op) -> Applied {
     // TensorFlow's verifier lets these differ.
     (op.body().terminator().num_operands() == op.num_results()).then_some(())?;
-    drop_results(r, op, |value, _| value.dtype() == DType::String && value.block() != Some(op.body()))
+    drop_results(r, op, |value, _| {
+        matches!(value.dtype(), DType::String | DType::Resource) && value.block() != Some(op.body())
+    })
 }
 
 pub(super) fn drop_empty_launch(r: &mut Rewriter, op: Op) -> Applied {
