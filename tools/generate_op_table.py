@@ -284,7 +284,7 @@ def arg_spec(arg: Any, effects: str, is_constant: bool = False) -> str:
 
 def sample(op: Any, declared: Declaration) -> tuple[list[str], list[str], str]:
     """The operand types, the result types and the attributes of an op that is likely to be valid, as MLIR text."""
-    values = {attr.name: next(iter(candidates(op, attr)), None) for attr in op.attr}
+    values: dict[str, Any] = {attr.name: next(iter(candidates(op, attr)), None) for attr in op.attr}
     attrs = []
     for attr in op.attr:
         kind = attr.type.removeprefix("list(").removesuffix(")")

@@ -108,7 +108,8 @@ class Prober:
         return {entries: shapes for entries, shapes in results.items() if shapes is not None}
 
     def formula(self, output: int) -> Formula | None:
-        base = self.results()[output]
+        unprobed = self.results()
+        base = unprobed[output] if unprobed else None
         if base is not None:
             return Formula("", self.sizes(output, base))
         for index in range(len(self.op.input_arg)):

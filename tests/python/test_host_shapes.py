@@ -39,7 +39,7 @@ def padded_boxes(**options):
 
 
 CASES = {
-    "static table": lambda: lookup.StaticHashTable(lookup.KeyValueTensorInitializer(["a"], [1]), -1).lookup(texts(2, 3)),
+    "static table": lambda: lookup.StaticHashTable(lookup.KeyValueTensorInitializer(["a"], [1]), 0).lookup(texts(2, 3)),
     "table of vectors": lambda: lookup.experimental.MutableHashTable(tf.string, tf.float32, [0.0] * 4).lookup(texts(2)),
     "captured table": in_an_unknown_table,
     "rotation": lambda: raw.ImageProjectiveTransformV3(
@@ -57,7 +57,8 @@ CASES = {
     "argmax pool": lambda: tf.nn.max_pool_with_argmax(images(), 2, 2, "SAME"),
     "fractional pool": lambda: tf.nn.fractional_avg_pool(images(), [1, 1.44, 1.7, 1], seed=1)[0],
     "sound": lambda: tf.audio.decode_wav(texts(), 2, 100),
-    "spectrogram": lambda: raw.Mfcc(spectrogram=raw.AudioSpectrogram(input=floats(99, 2), window_size=20, stride=7), sample_rate=8000),
+    "spectrogram": lambda: raw.AudioSpectrogram(input=floats(99, 2), window_size=20, stride=7),
+    "cepstrum": lambda: raw.Mfcc(spectrogram=floats(2, 5, 17), sample_rate=8000),
     "examples": lambda: io.parse_example(texts(5), FEATURES | {"v": io.VarLenFeature(tf.int64)}),
     "one example": lambda: io.parse_single_example(texts(), FEATURES),
     "sequences": lambda: io.parse_sequence_example(texts(5), FEATURES, STEPS),

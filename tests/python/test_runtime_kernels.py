@@ -8,7 +8,7 @@ import tensorflow as tf
 from graphs import normal, v1, v1_session, write
 from harness import assert_close, bridge, execute, refusal, start
 from tpu.system import System
-from tpu.tracing import Program
+from tpu.tracing import Program, named
 
 X = normal(2, 3)
 
@@ -64,7 +64,7 @@ def compiled(folder, model):
 
 WITHOUT_KERNEL = {
     "op": (lambda x: tf.image.resize(x[..., None], [3, 4], "bicubic"), "tf.ResizeBicubic"),
-    "type": (lambda x: tf.cast(tf.matmul(*[tf.cast(x[:, :2] * 5, tf.int16)] * 2), tf.float32), "for int16"),
+    "type": (lambda x: tf.cast(tf.cumsum(tf.cast(x * 5, tf.int16)), tf.float32), "for int16"),
 }
 
 
@@ -90,7 +90,7 @@ def gradient_of_branches(x, index, table):
     def with_lists():
         rows = tf.TensorArray(tf.float32, 2, element_shape=[3]).unstack(x * x)
         body = lambda i, y: (i + 1, y * tf.gather(table, (index + i) % 2))
-        return tf.while_loop(lambda i, _: i < 3, body, [0, x], maximum_iterations=3)[1] * rows.read(index)
+        return tf.while_loop(lambda i, _: i < 3, body, (0, x), maximum_iterations=3)[1] * rows.read(index)
 
     with tf.GradientTape() as tape:
         tape.watch(x)
@@ -113,7 +113,7 @@ def test_the_gradient_of_a_conditional_on_a_tpu(index, tmp_path):
     p, model, index = Program("branches"), tf.Module(), np.int32(index)
     model.table = tf.Variable(X)
     step = lambda x, index: gradient_of_branches(x, index, model.table)
-    serve = tf.function(lambda x, index: {"y": p.replicate(step, [x], [index])[0][0]}, autograph=False)
+    serve = tf.function(named("serve", lambda x, i: {"y": p.replicate(step, [x], [i])[0][0]}), autograph=False)
     specs = tf.TensorSpec(X.shape, name="a"), tf.TensorSpec([], tf.int32, name="b")
     tf.saved_model.save(model, tmp_path / "model", serve.get_concrete_function(*specs))
     bridge("compile", tmp_path / "model", "-o", tmp_path / "out")

@@ -50,7 +50,11 @@ fn check(symbols: &SymbolTable, call: Op) -> Result<()> {
         }
     }
     if cores > 1 {
-        call.operands().zip(recorded(call)).try_for_each(|(operand, sharding)| check_partitions(operand, sharding))?;
+        let inputs = call.operands().map(annotations::partitioned_input);
+        let partitioned = inputs.chain(call.results().map(annotations::partitioned_output));
+        for (op, sharding) in partitioned.zip(recorded(call)) {
+            op.map_or(Ok(()), |op| check_partitions(op, sharding))?;
+        }
     }
     let types = func.input_types().iter().chain(func.output_types());
     for (index, (attr, &ty)) in recorded(call).zip(types).enumerate() {
@@ -63,14 +67,14 @@ fn check(symbols: &SymbolTable, call: Op) -> Result<()> {
     Ok(())
 }
 
-/// Each core gets its part of a partitioned input as it is, so the parts must be the sharding's tiles.
-fn check_partitions(operand: Value, attr: Attr) -> Result<()> {
-    let Some(input) = annotations::partitioned_input(operand) else { return Ok(()) };
+/// Each core takes or gives its part of a partitioned value as it is, so the parts must be the sharding's tiles.
+fn check_partitions(op: Op, attr: Attr) -> Result<()> {
     let Some(Ok(sharding)) = attr.as_bytes().map(Sharding::decode) else { return Ok(()) };
-    let counts = input.attr("partition_dims").and_then(Attr::as_ints).unwrap_or_default();
+    let counts = op.attr("partition_dims").and_then(Attr::as_ints).unwrap_or_default();
     let cuts = |counts: &[i64]| Vec::from_iter(counts.iter().copied().enumerate().filter(|&(_, count)| count > 1));
     let tiles = sharding.as_tiling().map_or(&[][..], |tiling| tiling.splits());
-    ensure!(cuts(&counts) == cuts(tiles), input, "cuts {} as {counts:?}, but its sharding is {sharding}", Source::of(operand);
+    let source = || Source::of(if op.is(Kind::TPUPartitionedInputV2) { op.result(0) } else { op.operand(0) });
+    ensure!(cuts(&counts) == cuts(tiles), op, "cuts {} as {counts:?}, but its sharding is {sharding}", source();
         "make partition_dims the tile counts of the sharding");
     Ok(())
 }
