@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from graphs import normal, v1, v1_session, write
 from harness import assert_close, bridge, execute, refusal, start
-from tpu.system import System
+from tpu.system import System, Variable
 from tpu.tracing import Program, named
 
 X = normal(2, 3)
@@ -117,5 +117,6 @@ def test_the_gradient_of_a_conditional_on_a_tpu(index, tmp_path):
     specs = tf.TensorSpec(X.shape, name="a"), tf.TensorSpec([], tf.int32, name="b")
     tf.saved_model.save(model, tmp_path / "model", serve.get_concrete_function(*specs))
     bridge("compile", tmp_path / "model", "-o", tmp_path / "out")
-    (result,) = System(tmp_path / "out").run([tf.constant(X), tf.constant(index)], on_xla=True)
+    table = Variable("/job:localhost/replica:0/task:0/device:CPU:0", X)
+    (result,) = System(tmp_path / "out").run([tf.constant(X), tf.constant(index), table], on_xla=True)
     assert_close([result.numpy()], [step(tf.constant(X), tf.constant(index))])

@@ -58,6 +58,15 @@ fn lift_cluster(lifter: &Lifter, cluster: Op) -> Result<()> {
     regions::lift(cluster)
 }
 
+/// Asks the value for its shape, which does not keep the handle in the cluster.
+fn shape_of_value(op: Op) {
+    if let Some(ty) = op.operand(0).subtype() {
+        let b = Builder::before(op);
+        let value = b.simple(Kind::ReadVariableOp, [op.operand(0)], ty);
+        op.replace_with([b.simple(Kind::Shape, [value], op.result(0).ty())]);
+    }
+}
+
 /// What is known of the functions that clusters run.
 struct Callees {
     symbols: SymbolTable,
@@ -82,6 +91,7 @@ impl Lifter<'_> {
             match op.kind() {
                 // A cluster could not have been given a variable without a value.
                 Kind::VarIsInitializedOp => op.replace_with([Builder::before(op).scalar(DType::Bool, 1)]),
+                Kind::VariableShape => shape_of_value(op),
                 Kind::IfRegion | Kind::CaseRegion | Kind::WhileRegion => {
                     op.blocks().try_for_each(|inner| self.lift_within(inner))?;
                     regions::lift(op)?;
