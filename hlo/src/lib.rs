@@ -17,7 +17,7 @@
 //! # Ok::<(), hlo::Error>(())
 //! ```
 
-mod build;
+mod builder;
 mod element;
 mod error;
 mod evaluate;
@@ -26,8 +26,9 @@ mod literal;
 mod op;
 mod program;
 mod shape;
+pub mod vhlo;
 
-pub use build::{Builder, Mark, Operand, Region, Value};
+pub use builder::{Builder, Mark, Operand, Region, Value};
 pub use element::{Element, Scalar};
 pub use error::{Error, Result};
 pub use evaluate::{FREE_WORK, NotConstant, Obstacle};

@@ -88,9 +88,9 @@ impl Op {
     }
 }
 
-/// Declares an enum whose variants have a name in StableHLO and a name in HLO.
+/// Declares an enum whose variants have a name in StableHLO, a name in HLO and, if it is an attribute, a number in VHLO.
 macro_rules! named {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident $stablehlo:literal $hlo:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident $stablehlo:literal $hlo:literal $($vhlo:literal)?,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum $name { $($variant,)* }
@@ -102,6 +102,13 @@ macro_rules! named {
 
             pub fn from_stablehlo(name: &str) -> Option<Self> {
                 match name { $($stablehlo => Some(Self::$variant),)* _ => None }
+            }
+
+            /// The variant that a serialized attribute holds.
+            pub fn from_vhlo(attribute: crate::vhlo::Attribute) -> Option<Self> {
+                let numbered: &[(usize, Self)] = &[$($(($vhlo, Self::$variant),)?)*];
+                let wanted = attribute.variant()?;
+                numbered.iter().find(|(number, _)| *number == wanted).map(|(_, variant)| *variant)
             }
 
             pub(crate) fn hlo(self) -> &'static str {
@@ -157,21 +164,21 @@ named!(Binary {
     Xor "xor" "xor",
 });
 
-named!(Direction { Eq "EQ" "EQ", Ne "NE" "NE", Lt "LT" "LT", Le "LE" "LE", Gt "GT" "GT", Ge "GE" "GE", });
+named!(Direction { Eq "EQ" "EQ" 0, Ne "NE" "NE" 1, Lt "LT" "LT" 5, Le "LE" "LE" 4, Gt "GT" "GT" 3, Ge "GE" "GE" 2, });
 
-named!(Fft { Forward "FFT" "FFT", Inverse "IFFT" "IFFT", Real "RFFT" "RFFT", InverseReal "IRFFT" "IRFFT", });
+named!(Fft { Forward "FFT" "FFT" 0, Inverse "IFFT" "IFFT" 1, Real "RFFT" "RFFT" 2, InverseReal "IRFFT" "IRFFT" 3, });
 
-named!(Distribution { Uniform "UNIFORM" "RNG_UNIFORM", Normal "NORMAL" "RNG_NORMAL", });
+named!(Distribution { Uniform "UNIFORM" "RNG_UNIFORM" 1, Normal "NORMAL" "RNG_NORMAL" 2, });
 
 named!(RngAlgorithm {
-    Default "DEFAULT" "RNG_DEFAULT",
-    ThreeFry "THREE_FRY" "RNG_THREE_FRY",
-    Philox "PHILOX" "RNG_PHILOX",
+    Default "DEFAULT" "RNG_DEFAULT" 0,
+    ThreeFry "THREE_FRY" "RNG_THREE_FRY" 1,
+    Philox "PHILOX" "RNG_PHILOX" 2,
 });
 
 named!(
     /// How exactly floats are multiplied, from the fastest way to the most exact.
-    Precision { Default "DEFAULT" "DEFAULT", High "HIGH" "HIGH", Highest "HIGHEST" "HIGHEST", }
+    Precision { Default "DEFAULT" "DEFAULT" 0, High "HIGH" "HIGH" 1, Highest "HIGHEST" "HIGHEST" 2, }
 );
 
 /// How floats compare.
@@ -227,6 +234,21 @@ pub struct Window {
 impl Window {
     /// Passes an axis through.
     pub const UNIT: Self = Self { size: 1, stride: 1, low: 0, high: 0, base_dilation: 1, dilation: 1 };
+
+    /// A window for each axis, from lists as StableHLO's attributes have them.
+    pub fn from_lists(
+        sizes: Vec<i64>,
+        [strides, base_dilations, dilations]: [Vec<i64>; 3],
+        padding: impl IntoIterator<Item = (i64, i64)>,
+    ) -> Vec<Self> {
+        let mut axes = vec![];
+        for (size, stride, base_dilation, dilation, (low, high)) in
+            itertools::izip!(sizes, strides, base_dilations, dilations, padding)
+        {
+            axes.push(Self { size, stride, low, high, base_dilation, dilation });
+        }
+        axes
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -272,6 +294,25 @@ pub struct Indexing {
     /// The axis of the indices that holds the components; their rank if there is one component and no such axis.
     pub index_axis: usize,
     pub sorted: bool,
+}
+
+impl Indexing {
+    /// StableHLO's names for a gather's window, collapsed, operand batch, indices batch and indexed axes.
+    pub const GATHER_NAMES: [&str; 5] = [
+        "offset_dims",
+        "collapsed_slice_dims",
+        "operand_batching_dims",
+        "start_indices_batching_dims",
+        "start_index_map",
+    ];
+    /// The same for a scatter.
+    pub const SCATTER_NAMES: [&str; 5] = [
+        "update_window_dims",
+        "inserted_window_dims",
+        "input_batching_dims",
+        "scatter_indices_batching_dims",
+        "scatter_dims_to_operand_dims",
+    ];
 }
 
 #[derive(Clone, Debug)]

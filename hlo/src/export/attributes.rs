@@ -118,26 +118,15 @@ impl Printer<'_> {
             Op::Concatenate(axis) => self.number_attribute("dimension", *axis),
             Op::DynamicSlice => self.array("slice_sizes", &program.shape(id).dims, |size| *size),
             Op::Gather(gather) => {
-                let names = [
-                    "offset_dims",
-                    "collapsed_slice_dims",
-                    "operand_batching_dims",
-                    "start_indices_batching_dims",
-                    "start_index_map",
-                ];
-                self.key("dimension_numbers").put("#stablehlo.gather<").indexing(&gather.indexing, names);
+                self.key("dimension_numbers")
+                    .put("#stablehlo.gather<")
+                    .indexing(&gather.indexing, Indexing::GATHER_NAMES);
                 self.array("slice_sizes", &gather.sizes, |size| *size)
             }
-            Op::Scatter(indexing, _) => {
-                let names = [
-                    "update_window_dims",
-                    "inserted_window_dims",
-                    "input_batching_dims",
-                    "scatter_indices_batching_dims",
-                    "scatter_dims_to_operand_dims",
-                ];
-                self.key("scatter_dimension_numbers").put("#stablehlo.scatter<").indexing(indexing, names)
-            }
+            Op::Scatter(indexing, _) => self
+                .key("scatter_dimension_numbers")
+                .put("#stablehlo.scatter<")
+                .indexing(indexing, Indexing::SCATTER_NAMES),
             Op::Dot(dot) => {
                 let fields = [
                     ("lhs_batching_dimensions", &dot.batch[0]),

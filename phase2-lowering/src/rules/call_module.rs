@@ -1,7 +1,8 @@
 //! Calls of serialized StableHLO, which is what jax2tf makes of a JAX function.
 
 use super::prelude::*;
-use crate::serialized::{Module, Replay};
+use crate::serialized::{Replay, corrupt};
+use hlo::vhlo::Module;
 use ir::{Attr, Located};
 
 family! { "serialized StableHLO":
@@ -28,7 +29,7 @@ fn call_module(op: Node) -> Result<Vec<Value>> {
         "has ordered effects, which are not supported";
         "export it without prints and callbacks"
     );
-    let module = Module::read(op.attr("module", Attr::as_bytes)?)?;
+    let module = Module::read(op.attr("module", Attr::as_bytes)?).ok_or_else(corrupt)?;
     let replay = Replay::new(&module, op);
     let mut arguments = op.all_inputs()?;
     let platforms = op.strs_attr("platforms")?;

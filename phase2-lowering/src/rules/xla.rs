@@ -75,17 +75,8 @@ fn window(
         require!(listed.len() == rank, "describes a window by lists of different lengths");
         Ok(listed)
     };
-    let each = izip!(list(sizes)?, list(strides)?, list(base_dilations)?, list(dilations)?, op.pairs(padding, rank)?);
-    Ok(each
-        .map(|(size, stride, base_dilation, dilation, (low, high))| Window {
-            size,
-            stride,
-            low,
-            high,
-            base_dilation,
-            dilation,
-        })
-        .collect())
+    let steps = [list(strides)?, list(base_dilations)?, list(dilations)?];
+    Ok(Window::from_lists(list(sizes)?, steps, op.pairs(padding, rank)?))
 }
 
 fn convolution(op: Node) -> Result<Value> {

@@ -3,13 +3,13 @@
 use hlo::{Direction, Shape, Unary, Value};
 use itertools::Itertools;
 
-use super::attributes::Attribute;
 use super::instructions::{random_bits, window, without_sharding};
 use super::replay::Step;
 use super::{AVOID_IN_JAX, corrupt, linear_algebra};
 use crate::fault::{Result, refuse, require};
 use crate::math::error_function;
 use crate::rules::sort_by_first;
+use hlo::vhlo::Attribute;
 
 pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
     let target = step.attr("call_target_name", Attribute::text)?;

@@ -8,12 +8,12 @@ use hlo::{
 use ir::Located;
 use itertools::{Itertools, izip};
 
-use super::attributes::Attribute;
 use super::replay::Step;
 use super::{AVOID_IN_JAX, corrupt, custom_calls, linear_algebra};
 use crate::fault::{Result, refuse, require};
 use crate::math::with_sign_of;
 use crate::rules::{generated_bits, in_common_type};
+use hlo::vhlo::{Attribute, stem};
 
 pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
     let (b, op, operands) = (step.b, step.op, &step.operands[..]);
@@ -22,10 +22,10 @@ pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
     }
     for choice in ["result_accuracy", "lhs_precision_type"] {
         let is_unset = step.optional(choice).is_none_or(Attribute::is_unset);
-        require!(is_unset, "holds a stablehlo.{} that asks for a particular accuracy or algorithm", op.stem(); "state a precision instead");
+        require!(is_unset, "holds a stablehlo.{} that asks for a particular accuracy or algorithm", stem(op); "state a precision instead");
     }
     let elements = |values: &[Value]| values.iter().map(|value| value.element()).collect_vec();
-    Ok(match op.stem() {
+    Ok(match stem(op) {
         "call" => step.replay.call(step.attr("callee", Attribute::text)?, operands)?,
         "composite" => step.replay.call(step.attr("decomposition", Attribute::text)?, operands)?,
         "custom_call" => custom_calls::build(step)?,
@@ -78,8 +78,7 @@ pub fn without_sharding<'a>(step: &Step<'_, '_, 'a>) -> Vec<Value<'a>> {
 }
 
 fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
-    use Direction::*;
-    let (b, name, operands) = (step.b, step.op.stem(), &step.operands[..]);
+    let (b, name, operands) = (step.b, stem(step.op), &step.operands[..]);
     let unsupported = || refuse!("holds a {}.{}, which is not supported", step.op.dialect, step.op.name; AVOID_IN_JAX);
     let (Some(&x), Ok(result)) = (operands.first(), step.result_type(0)) else { return unsupported() };
     let y = || step.operand(1);
@@ -92,10 +91,7 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
         "cbrt" => with_sign_of(x.abs().pow(1.0 / 3.0), x),
         "cholesky" => linear_algebra::cholesky(x, step.attr("lower", Attribute::flag)?),
         "triangular_solve" => linear_algebra::triangular_solve(step)?,
-        "rng" => {
-            let choices = [None, Some(Distribution::Uniform), Some(Distribution::Normal)];
-            b.rng(step.attr("rng_distribution", |which| which.choice(&choices)?)?, x, y()?, &step.sizes(2)?)
-        }
+        "rng" => b.rng(step.attr("rng_distribution", Distribution::from_vhlo)?, x, y()?, &step.sizes(2)?),
         "convert" => x.convert(result.element),
         "bitcast_convert" => x.bitcast(result.element),
         "reduce_precision" => {
@@ -105,8 +101,7 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
         "select" => x.select(y()?, step.operand(2)?),
         "compare" => {
             let order = step.attr("compare_type", |kind| kind.choice(&[false, false, true, false, false]))?;
-            let direction =
-                step.attr("comparison_direction", |direction| direction.choice(&[Eq, Ne, Ge, Gt, Le, Lt]))?;
+            let direction = step.attr("comparison_direction", Direction::from_vhlo)?;
             x.compare_in(if order { Order::Total } else { Order::Partial }, direction, y()?)
         }
         "get_dimension_size" => b.scalar(S32, x.dim(step.axis("dimension")?)),
@@ -131,25 +126,11 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
         ),
         "dynamic_pad" => pad(x, y()?, step.sizes(2)?, step.sizes(3)?, step.sizes(4)?),
         "gather" | "dynamic_gather" => {
-            let names = [
-                "offset_dims",
-                "collapsed_slice_dims",
-                "start_index_map",
-                "operand_batching_dims",
-                "start_indices_batching_dims",
-            ];
             let sizes = if name == "gather" { step.ints("slice_sizes")? } else { step.sizes(2)? };
-            x.gather(y()?, indexing(step, names)?, &sizes)
+            x.gather(y()?, indexing(step, Indexing::GATHER_NAMES)?, &sizes)
         }
         "scatter" if operands.len() == 3 => {
-            let names = [
-                "update_window_dims",
-                "inserted_window_dims",
-                "scatter_dims_to_operand_dims",
-                "input_batching_dims",
-                "scatter_indices_batching_dims",
-            ];
-            x.scatter(y()?, operands[2], indexing(step, names)?, combiner(step, 0, x.element())?)
+            x.scatter(y()?, operands[2], indexing(step, Indexing::SCATTER_NAMES)?, combiner(step, 0, x.element())?)
         }
         "dot_general" => {
             let pair = |role| {
@@ -167,10 +148,7 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
         }
         "convolution" => convolve(step, step.ints("padding")?, result.element)?,
         "dynamic_conv" => convolve(step, step.sizes(2)?, result.element)?,
-        "fft" => {
-            let kinds = [Fft::Forward, Fft::Inverse, Fft::Real, Fft::InverseReal];
-            x.fft(step.attr("fft_type", |kind| kind.choice(&kinds))?, &step.ints("fft_length")?)
-        }
+        "fft" => x.fft(step.attr("fft_type", Fft::from_vhlo)?, &step.ints("fft_length")?),
         "reduce_window" if operands.len() == 2 => {
             let [sizes, strides, spread, dilations, padding] =
                 ["window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding"]
@@ -206,8 +184,7 @@ fn combiner<'a>(step: &Step<'_, '_, 'a>, region: usize, element: Element) -> Res
 }
 
 pub fn random_bits<'a>(step: &Step<'_, '_, 'a>, bits: &Shape) -> Result<Vec<Value<'a>>> {
-    let algorithms = [RngAlgorithm::Default, RngAlgorithm::ThreeFry, RngAlgorithm::Philox];
-    let algorithm = step.attr("rng_algorithm", |name| name.choice(&algorithms))?;
+    let algorithm = step.attr("rng_algorithm", RngAlgorithm::from_vhlo)?;
     Ok(generated_bits(step.replay.node, algorithm, step.operand(0)?, bits).into())
 }
 
@@ -235,19 +212,10 @@ fn pad<'a>(x: Value<'a>, fill: Value<'a>, low: Vec<i64>, high: Vec<i64>, interio
 
 /// From the sizes, strides, base dilations, window dilations and pairs of padding.
 pub fn window([sizes, strides, spread, dilations, padding]: [Vec<i64>; 5]) -> Vec<Window> {
-    let axes = izip!(sizes, strides, spread, dilations, padding.into_iter().tuples());
-    axes.map(|(size, stride, base_dilation, dilation, (low, high))| Window {
-        size,
-        stride,
-        low,
-        high,
-        base_dilation,
-        dilation,
-    })
-    .collect()
+    Window::from_lists(sizes, [strides, spread, dilations], padding.into_iter().tuples())
 }
 
-fn indexing(step: &Step, [window, collapsed, indexed, operand_batch, indices_batch]: [&str; 5]) -> Result<Indexing> {
+fn indexing(step: &Step, [window, collapsed, operand_batch, indices_batch, indexed]: [&str; 5]) -> Result<Indexing> {
     Ok(Indexing {
         window_axes: step.axes(window)?,
         collapsed_axes: step.axes(collapsed)?,
@@ -260,10 +228,9 @@ fn indexing(step: &Step, [window, collapsed, indexed, operand_batch, indices_bat
 }
 
 fn precision(step: &Step) -> Result<[Precision; 2]> {
-    let (stated, levels) =
-        (step.attr("precision_config", Attribute::items)?, [Precision::Default, Precision::High, Precision::Highest]);
+    let stated = step.attr("precision_config", Attribute::items)?;
     let [lhs, rhs] =
-        [0, 1].map(|side| stated.get(side).map_or(Some(Precision::Default), |level| level.choice(&levels)));
+        [0, 1].map(|side| stated.get(side).map_or(Some(Precision::Default), |&level| Precision::from_vhlo(level)));
     Ok(step.replay.node.precision_at_least(lhs.zip(rhs).ok_or_else(corrupt)?.into()))
 }
 

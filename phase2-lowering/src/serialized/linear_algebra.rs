@@ -4,12 +4,12 @@
 
 use hlo::{Element, TriangularSolve, Value};
 
-use super::attributes::Attribute;
 use super::corrupt;
 use super::replay::Step;
 use crate::fault::{Result, require};
 use crate::math::factorization::{self, adjoint, batch_dims, matrix_axes};
 use crate::math::jacobi;
+use hlo::vhlo::Attribute;
 
 type Routine = for<'a> fn(&Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>>;
 

@@ -6,11 +6,11 @@ use hlo::{Annotation, Builder, Element, Id, Mark, Value};
 use ir::Map;
 use itertools::Itertools;
 
-use super::attributes::Attribute;
-use super::bytecode::{Module, Op, Region};
 use super::{AVOID_IN_JAX, corrupt, instructions};
 use crate::fault::{Result, refuse, require};
 use crate::node::Node;
+use hlo::vhlo::{Attribute, Module, stem};
+use mlir_bytecode::{Op, Region};
 
 const DEEPEST: usize = 200;
 /// Calls that nest and repeat expand exponentially.
@@ -44,8 +44,7 @@ pub struct Step<'s, 'm, 'a> {
 
 impl<'m, 'a> Replay<'m, 'a> {
     pub fn new(module: &'m Module<'m>, node: Node<'a>) -> Self {
-        let function = |op: &'m Op<'m>| Some((module.attribute_of(op, "sym_name")?.text()?, op.regions.first()?));
-        let functions = module.ops.iter().filter(|op| op.stem() == "func").filter_map(function).collect();
+        let functions = module.functions().collect();
         Self { module, node, functions, sums: RefCell::default(), depth: 0.into(), ops_done: 0.into() }
     }
 
@@ -80,7 +79,7 @@ impl<'m, 'a> Replay<'m, 'a> {
         for op in &region.ops {
             let operands =
                 op.operands.iter().map(|&number| scope.get(number)).collect::<Option<_>>().ok_or_else(corrupt)?;
-            if op.stem() == "return" {
+            if stem(op) == "return" {
                 self.depth.set(self.depth.get() - 1);
                 return Ok(operands);
             }
@@ -88,11 +87,11 @@ impl<'m, 'a> Replay<'m, 'a> {
             let start = step.b.mark();
             let results = instructions::build(&step)?;
             step.keep_frontend_attributes(start);
-            if op.stem() == "add" && results[0].rank() == 1 {
+            if stem(op) == "add" && results[0].rank() == 1 {
                 self.sums.borrow_mut().insert(results[0].id(), step.operands);
             }
             if let Err(error) = self.node.b.take_error() {
-                refuse!("holds a stablehlo.{} that is invalid for these shapes: {error}", op.stem());
+                refuse!("holds a stablehlo.{} that is invalid for these shapes: {error}", stem(op));
             }
             if results.len() != op.result_types.len() {
                 break;
@@ -145,7 +144,7 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
     /// The value of an operand that is computed from shapes.
     pub fn sizes(&self, index: usize) -> Result<Vec<i64>> {
         let Some(literal) = self.replay.node.try_constant(self.operand(index)?) else {
-            refuse!("holds a stablehlo.{} whose shape depends on run-time data", self.op.stem(); AVOID_IN_JAX)
+            refuse!("holds a stablehlo.{} whose shape depends on run-time data", stem(self.op); AVOID_IN_JAX)
         };
         Ok(literal.ints())
     }
@@ -153,7 +152,7 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
     /// Puts the op's frontend attributes on the instructions made since `start`.
     fn keep_frontend_attributes(&self, start: Mark) {
         // Those of a custom call are meant for its target, which has been replaced.
-        if self.op.dictionary.is_none() || self.op.stem() == "custom_call" {
+        if self.op.dictionary.is_none() || stem(self.op) == "custom_call" {
             return;
         }
         let Some(entries) = self.optional("mhlo.frontend_attributes").and_then(Attribute::entries) else { return };
@@ -204,7 +203,7 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
     pub fn result_type(&self, index: usize) -> Result<hlo::Shape> {
         let declared = self.op.result_types.get(index).ok_or_else(corrupt)?;
         let Some(shape) = self.replay.module.tensor_type(*declared) else {
-            refuse!("holds a stablehlo.{} of a type that is not supported", self.op.stem(); AVOID_IN_JAX)
+            refuse!("holds a stablehlo.{} of a type that is not supported", stem(self.op); AVOID_IN_JAX)
         };
         Ok(shape)
     }

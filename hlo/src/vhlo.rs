@@ -1,10 +1,15 @@
-//! VHLO's types and attributes, decoded as they are asked for.
+//! Reads serialized StableHLO, which is MLIR bytecode of VHLO, the versioned copy of that dialect. `mlir-bytecode`
+//! reads the container; here its types and attributes are decoded, as they are asked for.
 
-use hlo::Element::{self, *};
-use hlo::{Literal, Shape};
-use proto::Bytes;
+use crate::Element::{self, *};
+use crate::{Literal, Shape};
+use bytes::Bytes;
+use mlir_bytecode::{Cursor, Entry, Op};
 
-use super::bytecode::{Cursor, Entry, Module, Op};
+/// A serialized module.
+pub struct Module<'m> {
+    file: mlir_bytecode::Module<'m>,
+}
 
 /// The numbers that open an attribute's encoding.
 mod code {
@@ -95,14 +100,25 @@ pub struct Attribute<'m> {
     entry: Entry<'m>,
 }
 
-impl<'m> Op<'m> {
-    /// The name less its version: `add` for `vhlo.add_v1`. Empty for an op of another dialect.
-    pub fn stem(&self) -> &'m str {
-        self.name.rsplit_once("_v").filter(|_| self.dialect == "vhlo").map_or("", |(stem, _)| stem)
-    }
+/// An op's name less its version: `add` for `vhlo.add_v1`. Empty for an op of another dialect.
+pub fn stem<'m>(op: &Op<'m>) -> &'m str {
+    op.name.rsplit_once("_v").filter(|_| op.dialect == "vhlo").map_or("", |(stem, _)| stem)
 }
 
 impl<'m> Module<'m> {
+    /// `None` if the bytes are corrupt, or of a newer version.
+    pub fn read(bytes: &'m [u8]) -> Option<Self> {
+        mlir_bytecode::Module::read(bytes).map(|file| Self { file })
+    }
+
+    /// The name and the body of each function.
+    pub fn functions(&'m self) -> impl Iterator<Item = (&'m str, &'m mlir_bytecode::Region<'m>)> {
+        let ops = self.file.root.regions.iter().flat_map(|region| &region.ops);
+        ops.filter(|op| stem(op) == "func")
+            .filter_map(|op| Some((self.attribute_of(op, "sym_name")?.text()?, op.regions.first()?)))
+    }
+
+    /// An attribute of an op, whether it is among its properties or in its dictionary.
     pub fn attribute_of(&'m self, op: &Op<'m>, name: &str) -> Option<Attribute<'m>> {
         let stated = || self.attribute(op.dictionary?)?.get(name);
         // Each dialect lays out its properties in its own way.
@@ -111,10 +127,10 @@ impl<'m> Module<'m> {
         let present = |word: &&str| match word.as_bytes()[0] {
             b'(' => !is_first_version,
             // A dynamic convolution lost its padding attribute.
-            b'[' => is_first_version || op.stem() == "convolution",
+            b'[' => is_first_version || stem(op) == "convolution",
             _ => true,
         };
-        let mut names = declared(op.stem()).split_whitespace().filter(present);
+        let mut names = declared(stem(op)).split_whitespace().filter(present);
         match names.position(|word| word.trim_matches(['(', ')', '[', ']']) == name) {
             Some(position) => self.attribute((0..=position).map(|_| properties.number()).last()??),
             None => stated(),
@@ -123,24 +139,24 @@ impl<'m> Module<'m> {
 
     /// A ranked tensor type, in which a symbolic size is negative.
     pub fn tensor_type(&self, index: usize) -> Option<Shape> {
-        let mut data = after_code(*self.types.get(index)?, "vhlo", code::TENSOR_TYPE)?;
+        let mut data = after_code(*self.file.types.get(index)?, "vhlo", code::TENSOR_TYPE)?;
         let dims = data.list(Cursor::signed)?;
         Some(Shape::new(self.element(data.number()?)?, &dims))
     }
 
     fn element(&self, index: usize) -> Option<Element> {
         let real = |index: usize| {
-            let entry = *self.types.get(index)?;
+            let entry = *self.file.types.get(index)?;
             ELEMENTS.into_iter().find(|&(code, _)| after_code(entry, "vhlo", code).is_some()).map(|found| found.1)
         };
-        match after_code(*self.types.get(index)?, "vhlo", code::COMPLEX_TYPE) {
+        match after_code(*self.file.types.get(index)?, "vhlo", code::COMPLEX_TYPE) {
             Some(mut part) => Some(if real(part.number()?)? == F64 { C128 } else { C64 }),
             None => real(index),
         }
     }
 
     fn attribute(&'m self, index: usize) -> Option<Attribute<'m>> {
-        Some(Attribute { module: self, entry: *self.attributes.get(index)? })
+        Some(Attribute { module: self, entry: *self.file.attributes.get(index)? })
     }
 }
 
@@ -155,7 +171,7 @@ impl<'m> Attribute<'m> {
 
     pub fn text(self) -> Option<&'m str> {
         let mut data = self.data(code::STRING).or(after_code(self.entry, "builtin", code::BUILTIN_STRING))?;
-        self.module.strings.get(data.number()?).copied()
+        self.module.file.text(data.number()?)
     }
 
     pub fn flag(self) -> Option<bool> {
@@ -174,7 +190,11 @@ impl<'m> Attribute<'m> {
 
     /// The item that an enum's value selects.
     pub fn choice<T: Copy>(self, items: &[T]) -> Option<T> {
-        items.get(code::ENUMS.into_iter().find_map(|code| self.data(code))?.number()?).copied()
+        items.get(self.variant()?).copied()
+    }
+
+    pub(crate) fn variant(self) -> Option<usize> {
+        code::ENUMS.into_iter().find_map(|code| self.data(code))?.number()
     }
 
     pub fn items(self) -> Option<Vec<Attribute<'m>>> {
@@ -214,7 +234,8 @@ impl<'m> Attribute<'m> {
 
     /// Whether this is the value that asks for no particular algorithm or accuracy.
     pub fn is_unset(self) -> bool {
-        let no_type = || after_code(*self.module.types.get(self.data(code::TYPE)?.number()?)?, "vhlo", code::NONE_TYPE);
+        let no_type =
+            || after_code(*self.module.file.types.get(self.data(code::TYPE)?.number()?)?, "vhlo", code::NONE_TYPE);
         let default_accuracy = || {
             let mut data = self.data(code::ACCURACY)?;
             let tolerances = [data.bits()?, data.bits()?, data.bits()?];
