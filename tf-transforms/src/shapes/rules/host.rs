@@ -120,7 +120,7 @@ fn looked_up(site: &Site) -> Shape {
 
 /// The shapes that the queue was declared to hold, each after `batch`.
 fn dequeued(site: &Site, batch: &[i64]) -> Shapes {
-    let handle = site.op.operand(0);
+    let handle = site.op.get_operand(0)?;
     let held = match site.known.origin(handle).def() {
         Some(queue) if queue.has_attr("shapes") => Site { op: queue, ..*site }.shapes_attr("shapes")?,
         _ => handle.subtypes().iter().map(|ty| ty.shape().map(Dims::from_slice)).collect(),
