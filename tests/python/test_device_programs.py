@@ -91,7 +91,7 @@ def test_a_core_that_the_program_lacks(tmp_path):
             y = tf.tanh(y)
         return tf.cos(y)
 
-    assert "is placed on core 2" in refusal("compile", "-", "-o", tmp_path, input=traced(step, cores=2)[0])
+    assert "core 2, but" in refusal("compile", "-", "-o", tmp_path, input=traced(step, cores=2)[0])
 
 
 def test_ops_with_side_effects_have_a_sharding(tmp_path):
