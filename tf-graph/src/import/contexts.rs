@@ -4,6 +4,8 @@
 //! passes on its one live input. Enter and Exit lead into and out of a loop. So each node runs in a *context*, the
 //! innermost of its inputs', and the contexts form a tree.
 
+use std::ops::RangeFrom;
+
 use tf_dialect::limits;
 use tf_dialect::prelude::*;
 
@@ -47,6 +49,11 @@ pub enum Role {
     /// The Merge that ends a conditional.
     Join {
         selector: Port,
+    },
+    /// Added for a ControlTrigger: waits, just outside a branch, for a node that runs only if the branch is taken.
+    Wait {
+        selector: Port,
+        count: usize,
     },
     /// The Merge that starts an iteration.
     LoopVariable,
@@ -93,8 +100,12 @@ impl Contexts {
             of_switch_output: Map::default(),
             origins: Map::default(),
         };
-        for (rank, id) in graph.sorted()?.into_iter().enumerate() {
-            contexts.rank[id] = rank;
+        let mut ranks = 0..;
+        for id in graph.sorted()? {
+            if graph.nodes[id].kind == Kind::ControlTrigger {
+                contexts.wait_outside_branches(graph, id, &mut ranks);
+            }
+            contexts.rank[id] = ranks.next().unwrap_or_default();
             contexts.of_node[id] = match graph.nodes[id].plain_kind() {
                 Kind::Merge => contexts.place_merge(graph, id)?,
                 _ => contexts.place(graph, id)?,
@@ -106,6 +117,12 @@ impl Contexts {
     pub fn of_port(&self, port: Port) -> Option<ContextId> {
         let of_node = self.of_node[port.node]?;
         self.of_switch_output.get(&port).copied().unwrap_or(Some(of_node))
+    }
+
+    /// One of the branches that a Switch in `parent` has made.
+    pub fn branch(&self, parent: ContextId, selector: Port, index: usize, count: usize) -> ContextId {
+        let (depth, shape) = (self.tree[parent].depth + 1, Shape::Branch { selector, index, count });
+        self.tree.get_index_of(&Context { parent, depth, shape }).expect("a Switch makes all its branches")
     }
 
     /// Whether `inner` is `outer` or lies within it.
@@ -131,6 +148,24 @@ impl Contexts {
 
     fn origin(&self, port: Port) -> Port {
         self.origins.get(&port.node).copied().unwrap_or(port)
+    }
+
+    /// A ControlTrigger runs even if its inputs are dead. The gradient of a loop has one that waits for the pushes
+    /// and pops in its branches.
+    fn wait_outside_branches(&mut self, graph: &mut Graph, trigger: NodeId, ranks: &mut RangeFrom<usize>) {
+        for mut awaited in std::mem::take(&mut graph.nodes[trigger].controls) {
+            let Some(mut context) = self.of_node[awaited] else { continue };
+            while let Shape::Branch { selector, count, .. } = self.tree[context].shape {
+                let mut wait = Node::new(Kind::NoOp, graph.nodes[awaited].loc, &[], &[]);
+                wait.controls.push(awaited);
+                awaited = graph.add(wait);
+                context = self.tree[context].parent;
+                self.of_node.push(Some(context));
+                self.roles.push(Role::Wait { selector, count });
+                self.rank.push(ranks.next().unwrap_or_default());
+            }
+            graph.nodes[trigger].controls.push(awaited);
+        }
     }
 
     fn place(&mut self, graph: &Graph, id: NodeId) -> Result<Option<ContextId>> {

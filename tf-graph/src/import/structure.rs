@@ -67,19 +67,24 @@ impl Writer<'_> {
         for stage in steps.chunk_by(|a, b| a.0 == b.0) {
             let mut conditionals: IndexMap<(Port, usize), Vec<NodeId>> = IndexMap::default();
             for &(_, id) in stage {
-                if let Role::Join { selector } = self.contexts.roles[id] {
-                    conditionals.entry((selector, self.live_inputs(id).count())).or_default().push(id);
-                }
+                let key = match self.contexts.roles[id] {
+                    Role::Join { selector } => (selector, self.live_inputs(id).count()),
+                    Role::Wait { selector, count } if !self.written[self.graph.nodes[id].controls[0]] => {
+                        (selector, count)
+                    }
+                    _ => continue,
+                };
+                conditionals.entry(key).or_default().push(id);
             }
-            for ((selector, count), merges) in conditionals {
-                self.conditional(b, selector, count, &merges)?;
+            for ((selector, count), ends) in conditionals {
+                self.conditional(b, context, selector, count, &ends)?;
             }
             for &(_, id) in stage {
                 match self.contexts.roles[id] {
                     Role::Plain => self.plain(b, id)?,
                     Role::Forward(position) => self.forward(b, id, position)?,
                     Role::Exit { from } if loops_done.insert(from) => self.while_loop(b, from)?,
-                    Role::Exit { .. } | Role::Join { .. } | Role::LoopVariable => {}
+                    Role::Exit { .. } | Role::Join { .. } | Role::Wait { .. } | Role::LoopVariable => {}
                 }
                 self.written[id] = true;
             }
@@ -109,18 +114,46 @@ impl Writer<'_> {
             self.visits_left -= needed.len();
         }
         needed.sort_unstable_by_key(|&id| contexts.rank[id]);
+        let steps = self.assign_stages(context, &needed, &Map::default());
+        if !steps.iter().any(|&(_, id)| matches!(contexts.roles[id], Role::Wait { .. })) {
+            return Ok(steps);
+        }
+        // What is only waited for joins the last conditional on its selector, so that no pop is written twice.
+        let mut last_stages = Map::default();
+        for (stage, id) in steps {
+            if let Role::Join { selector } = contexts.roles[id] {
+                last_stages.insert(selector, stage);
+            }
+        }
+        Ok(self.assign_stages(context, &needed, &last_stages))
+    }
+
+    /// `waits_from` has the earliest stage for the waits on each selector.
+    fn assign_stages(
+        &mut self,
+        context: ContextId,
+        needed: &[NodeId],
+        waits_from: &Map<Port, usize>,
+    ) -> Vec<(usize, NodeId)> {
+        let contexts = self.contexts;
         let mut steps = Vec::with_capacity(needed.len());
-        for id in needed {
+        for &id in needed {
             let is_direct = contexts.of_node[id] == Some(context);
             let earlier =
                 self.sources(id).into_iter().map(|source| self.stages[source]).filter(|stage| stage.0 == self.parts);
-            let stage = earlier.map(|stage| stage.1).max().unwrap_or_default()
-                + usize::from(is_direct && matches!(contexts.roles[id], Role::Join { .. }));
+            let ready = earlier.map(|stage| stage.1).max().unwrap_or_default();
+            let stage = match contexts.roles[id] {
+                Role::Join { .. } if is_direct => ready + 1,
+                Role::Wait { selector, .. } if is_direct => {
+                    waits_from.get(&selector).copied().unwrap_or(0).max(ready + 1)
+                }
+                _ => ready,
+            };
             self.stages[id].1 = stage;
             steps.extend(is_direct.then_some((stage, id)));
         }
         steps.sort_by_key(|step| step.0);
-        Ok(steps)
+        steps
     }
 
     /// The nodes that must be written before one, with a whole loop seen from outside.
@@ -133,6 +166,7 @@ impl Writer<'_> {
             Role::Join { selector } => {
                 sources.extend(self.live_inputs(id).map(|input| input.1.node).chain([selector.node]))
             }
+            Role::Wait { selector, .. } => sources.push(selector.node),
             Role::LoopVariable => sources.clear(),
             Role::Exit { from } => {
                 let Shape::Loop { frame } = self.contexts.tree[from].shape else {
@@ -185,21 +219,31 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn conditional(&mut self, b: Builder, selector: Port, count: usize, merges: &[NodeId]) -> Result<()> {
+    /// Writes one op for some Merges and waits, its `ends`.
+    fn conditional(
+        &mut self,
+        b: Builder,
+        parent: ContextId,
+        selector: Port,
+        count: usize,
+        ends: &[NodeId],
+    ) -> Result<()> {
         let (graph, contexts) = (self.graph, self.contexts);
-        let first = &graph.nodes[merges[0]];
+        let merges: Vec<NodeId> =
+            ends.iter().copied().filter(|&id| matches!(contexts.roles[id], Role::Join { .. })).collect();
+        // A wait has no placement of its own, so the Switch's selector lends one.
+        let first = &graph.nodes[merges.first().copied().unwrap_or(selector.node)];
         let b = b.at(first.loc);
         let is_if = graph.ty(selector).dtype() == DType::Bool;
-        let selector = self.value(selector)?;
         let with_index: Vec<bool> = merges.iter().map(|&id| contexts.uses_merge_index.contains(&id)).collect();
         let mut branches = Vec::new();
         for branch in 0..count {
             let is_branch = |input: &(usize, Port, ContextId)| matches!(contexts.tree[input.2].shape, Shape::Branch { index, .. } if index == branch);
             let inputs: Vec<_> = merges.iter().filter_map(|&id| self.live_inputs(id).find(is_branch)).collect();
-            let (block, context) = (Block::new([]), inputs[0].2);
+            let (block, context) = (Block::new([]), contexts.branch(parent, selector, branch, count));
             let in_branch = |&id: &NodeId| contexts.of_node[id].is_some_and(|own| contexts.is_within(own, context));
             let targets: Vec<NodeId> =
-                merges.iter().flat_map(|&id| graph.nodes[id].controls.iter().copied()).filter(in_branch).collect();
+                ends.iter().flat_map(|&id| graph.nodes[id].controls.iter().copied()).filter(in_branch).collect();
             let inner = Builder::at_end(block).at(first.loc);
             let mut results =
                 self.part(inner, context, &inputs.iter().map(|input| input.1).collect::<Vec<_>>(), &targets)?;
@@ -212,7 +256,8 @@ impl Writer<'_> {
             branches.reverse();
         }
         let types = branches[0].terminator().operand_types().map(|ty| ty.dtype().unranked());
-        let op = b.op(if is_if { Kind::IfRegion } else { Kind::CaseRegion }).operand(selector).results(types);
+        let op =
+            b.op(if is_if { Kind::IfRegion } else { Kind::CaseRegion }).operand(self.value(selector)?).results(types);
         let op = finish(op, &branches, first.placement());
         let mut indices = op.results().skip(merges.len());
         for ((&id, result), with_index) in merges.iter().zip(op.results()).zip(with_index) {
