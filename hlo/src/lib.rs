@@ -28,7 +28,7 @@ mod program;
 mod shape;
 pub mod vhlo;
 
-pub use builder::{Builder, Mark, Operand, Region, Value};
+pub use builder::{Builder, Definition, Mark, Operand, Region, Value};
 pub use element::{Element, Scalar};
 pub use error::{Error, Result};
 pub use evaluate::{FREE_WORK, NotConstant, Obstacle};

@@ -5,12 +5,14 @@ mod communication;
 mod contraction;
 mod elementwise;
 mod indexing;
+mod inspection;
 mod movement;
 mod reduction;
 mod regions;
 
 pub use annotations::Mark;
 pub use elementwise::Operand;
+pub use inspection::Definition;
 pub use regions::Region;
 
 use crate::error::ensure;

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::math::{broadcast_all, is_infinite};
-use crate::walk::List;
+use crate::walk::{List, Pushed};
 use hlo::Direction;
 
 family! { "elementwise":
@@ -132,10 +132,16 @@ fn add_n(op: Node) -> Result<Vec<Item>> {
         return Ok(terms.into_iter().reduce(|sum, term| sum + term).map(Item::Tensor).into_iter().collect());
     };
     let lists: Vec<List> = (0..op.arity()).map(|index| op.list(index)).try_collect()?;
+    let mut lengths = lists.iter().filter(|list| list.buffer.is_some()).filter_map(|list| list.length.as_static());
+    require!(lengths.all_equal(), "adds lists of different lengths");
+    let slots = lists.iter().map(|list| list.slots).fold(0, i64::max);
+    let lists = lists.into_iter().map(|list| list.with_room(slots)).collect_vec();
     let mut stored = lists.iter().filter_map(|list| list.buffer).map(Value::dims);
     require!(stored.all_equal(), "adds lists of different sizes");
     let buffer = lists.iter().filter_map(|list| list.buffer).reduce(|sum, term| sum + term);
-    Ok(vec![Item::List(List { buffer, ..lists.into_iter().find(|list| list.buffer.is_some()).unwrap_or(first) })])
+    let has_leftovers = lists.iter().any(|list| list.has_leftovers);
+    let like = lists.into_iter().find(|list| list.buffer.is_some()).unwrap_or(first);
+    Ok(vec![Item::List(List { buffer, has_leftovers, pushed: Pushed::Anything, ..like })])
 }
 
 fn equality(op: Node, direction: Direction) -> Result<Value> {

@@ -5,7 +5,7 @@
 use super::gather_scatter::scatter_rows;
 use super::prelude::*;
 use crate::types::{element_of, fits};
-use crate::walk::{Growth, Length, List};
+use crate::walk::{Growth, Interval, Length, List, Pushed};
 use ir::Type;
 use tf_dialect::types::refine;
 use tf_dialect::{DType, TfType};
@@ -20,7 +20,11 @@ impl<'a> List<'a> {
             inner_lengths: None,
             length: Length::Static(length),
             slots: length,
+            most: length,
             growth: Growth::Free,
+            has_leftovers: false,
+            pushed: Pushed::Anything,
+            pushed_lengths: Pushed::Nothing,
             element_type,
             accumulates: false,
             may_be_longer: false,
@@ -30,7 +34,7 @@ impl<'a> List<'a> {
     /// No elements, and room for `maximum` unless that is negative.
     pub fn empty(maximum: i64, element_type: Type) -> Self {
         let growth = if maximum < 0 { Growth::Free } else { Growth::Bounded };
-        Self { slots: maximum.max(0), growth, ..Self::zeros(0, element_type) }
+        Self { slots: maximum.max(0), growth, pushed: Pushed::Nothing, ..Self::zeros(0, element_type) }
     }
 
     pub fn of_rows(rows: Value<'a>, element_type: Type) -> Result<Self> {
@@ -78,7 +82,7 @@ impl<'a> List<'a> {
     fn with_buffer(self, op: Node<'a>, buffer: Value<'a>) -> Result<Self> {
         // A placeholder for an error may be a scalar, and every buffer must have rows.
         op.b.take_error()?;
-        Ok(Self { buffer: Some(buffer), ..self })
+        Ok(Self { buffer: Some(buffer), pushed: Pushed::Anything, ..self })
     }
 
     pub fn exact_length(self) -> Result<Length<'a>> {
@@ -88,6 +92,15 @@ impl<'a> List<'a> {
             FIXED_SIZE
         );
         Ok(self.length)
+    }
+
+    /// The length as a tensor.
+    pub fn size(self, op: Node<'a>) -> Result<Value<'a>> {
+        let length = self.exact_length()?;
+        if let Length::Dynamic(length) = length {
+            op.walk.assume(length, Interval::new(0, self.greatest_length()));
+        }
+        Ok(length.value(op.b))
     }
 
     pub fn static_length(self) -> Result<i64> {
@@ -115,12 +128,55 @@ impl<'a> List<'a> {
         let resize =
             |buffer: Value<'a>| buffer.slice_axis(0, 0..kept).pad_axis(buffer.scalar_like(0), 0, 0, slots - kept);
         let buffer = if kept == length { self.buffer } else { self.buffer.map(resize) };
-        Ok(Self { buffer, length: Length::Static(length), slots, ..self })
+        let has_leftovers = kept == length && (self.has_leftovers || length < self.greatest_length());
+        Ok(Self { buffer, length: Length::Static(length), slots, has_leftovers, pushed: Pushed::Anything, ..self })
+    }
+
+    /// [`resized`](Self::resized), to a length that may be known only at run time.
+    pub fn resized_to(self, op: Node<'a>, length: Value<'a>) -> Result<Self> {
+        let Some(most) = op.walk.interval(length).as_bound() else {
+            refuse!("resizes a list to a length that has no bound at compile time"; FIXED_SIZE)
+        };
+        Ok(Self { has_leftovers: true, ..self.with_length(op, length.max(0), most)? })
+    }
+
+    /// The list with a length of at most `most`. Any new elements are zeros.
+    fn with_length(self, op: Node<'a>, length: Value<'a>, most: i64) -> Result<Self> {
+        require!(self.inner_lengths.is_none(), "resizes a list of lists at run time"; FIXED_SIZE);
+        let old_length = self.exact_length()?.value(op.b);
+        let buffer = match self.buffer {
+            Some(rows) if self.has_leftovers => {
+                Some(op.b.iota(S32, rows.dims(), 0).lt(old_length).select(rows, rows.full_like(0)))
+            }
+            buffer => buffer,
+        };
+        let length = Length::Dynamic(length);
+        Ok(Self { buffer, length, most, has_leftovers: false, pushed: Pushed::Anything, ..self }.with_room(most))
+    }
+
+    /// The list made long enough for a position, where that or the length is known only at run time.
+    fn extended_to(self, op: Node<'a>, position: Value<'a>) -> Result<Self> {
+        let Some(last) = op.walk.interval(position).as_bound() else {
+            refuse!(
+                "may extend a list by a position known only at run time, which has no bound";
+                "write at a loop's counter and give the loop `maximum_iterations`, or give the list a fixed size"
+            )
+        };
+        if matches!(self.length, Length::Static(length) if last < length) {
+            return Ok(self);
+        }
+        let length = self.length.value(op.b).max(position.convert(S32) + 1);
+        self.with_length(op, length, self.greatest_length().max(last + 1))
     }
 
     /// Checks the positions that are constant. If `may_extend`, makes the list long enough for them instead.
     fn reaching(self, op: Node<'a>, positions: Value<'a>, may_extend: bool) -> Result<Self> {
-        let Some(known) = op.try_constant(positions) else {
+        let known = op.try_constant(positions);
+        let is_static = known.is_some() && matches!(self.length, Length::Static(_));
+        if may_extend && !is_static && positions.rank() == 0 {
+            return self.extended_to(op, positions);
+        }
+        let Some(known) = known else {
             require!(!may_extend, "may extend a list by a position known only at run time"; FIXED_SIZE);
             return Ok(self);
         };
@@ -183,19 +239,23 @@ impl<'a> List<'a> {
         let longer = match self.exact_length()? {
             Length::Static(length) if length < self.slots => Self { length: Length::Static(length + 1), ..self },
             Length::Static(length) => self.resized(length + 1)?,
-            Length::Dynamic(length) => {
-                require!(
-                    self.growth == Growth::Bounded,
-                    "adds to a list of unknown length that has no maximum size";
-                    "give the list one, or its loop `maximum_iterations`"
-                );
+            Length::Dynamic(length) if self.growth == Growth::Bounded => {
                 Self { length: Length::Dynamic(length + 1), ..self }
             }
+            Length::Dynamic(length) => {
+                Self { length: Length::Dynamic(length + 1), most: self.most + 1, ..self }.with_room(self.most + 1)
+            }
         };
-        longer.set(op, self.length.value(op.b), value, false)
+        let pushed = self.pushed.union(Pushed::of(op.walk, value));
+        Ok(Self { pushed, ..longer.set(op, self.length.value(op.b), value, false)? })
     }
 
     pub fn pop(self, op: Node<'a>) -> Result<(Self, Value<'a>)> {
+        let (rest, last) = self.pop_row(op)?;
+        Ok((rest, self.pushed.recall(op.walk, last)))
+    }
+
+    fn pop_row(self, op: Node<'a>) -> Result<(Self, Value<'a>)> {
         let length = match self.exact_length()? {
             Length::Static(0) => {
                 op.always_fails("it takes from an empty list")?;
@@ -204,7 +264,10 @@ impl<'a> List<'a> {
             Length::Static(length) => Length::Static(length - 1),
             Length::Dynamic(length) => Length::Dynamic(length - 1),
         };
-        Ok((Self { length, ..self }, row(self.storage(op)?, length.value(op.b))))
+        Ok((
+            Self { length, most: (self.most - 1).max(0), has_leftovers: true, ..self },
+            row(self.storage(op)?, length.value(op.b)),
+        ))
     }
 
     /// Pushes a list, as the gradient of a loop does for a loop inside it.
@@ -216,19 +279,29 @@ impl<'a> List<'a> {
         let inner_lengths = all_lengths.push(op, op.b.concatenate(&lengths, 0))?.buffer;
         Ok(Self {
             inner_lengths,
+            pushed: self.pushed.union(inner.pushed),
+            pushed_lengths: self.pushed_lengths.union(Pushed::Integers(match inner.length {
+                Length::Static(length) => Interval::new(length, length),
+                Length::Dynamic(_) => Interval::new(0, inner.greatest_length()),
+            })),
             ..Self { element_type: inner.element_type.with_shape(rows.dims()), ..self }.push(op, rows)?
         })
     }
 
     /// Pops from a list of lists.
     pub fn pop_list(self, op: Node<'a>, inner_lengths: Value<'a>) -> Result<(Self, Self)> {
-        let (rest, rows) = self.pop(op)?;
+        let (rest, rows) = self.pop_row(op)?;
         let (lengths, slots) = (row(inner_lengths, rest.length.value(op.b)), rows.dim(0));
         let deeper = lengths.slice_axis(0, 1..lengths.size());
         let inner = Self {
-            length: Length::Dynamic(lengths.at(0, 0)),
+            length: match self.pushed_lengths {
+                Pushed::Integers(Interval { least, most }) if least == most => Length::Static(most as i64),
+                _ => Length::Dynamic(lengths.at(0, 0)),
+            },
+            pushed: self.pushed,
+            pushed_lengths: Pushed::Anything,
+            has_leftovers: true,
             inner_lengths: (deeper.size() > 0).then(|| deeper.reshape(&[slots, deeper.size() / slots.max(1)])),
-            growth: Growth::Bounded,
             ..Self::of_rows(rows, self.element_type.dtype().unranked())?
         };
         Ok((rest, inner))
@@ -257,6 +330,11 @@ fn row<'a>(storage: Value<'a>, position: Value<'a>) -> Value<'a> {
 fn is_prefix<'a>(op: Node<'a>, positions: Value<'a>) -> bool {
     positions.rank() == 1
         && op.try_constant(positions).is_some_and(|known| known.ints().into_iter().eq(0..positions.size()))
+}
+
+/// The operand that limits a new list or stack. One known only at run time is no use, and counts as none.
+pub fn maximum_size(op: Node, index: usize) -> Result<i64> {
+    Ok(op.try_constant(op.scalar(index)?).map_or(-1, |known| known.get(0).int() as i64))
 }
 
 /// Cuts `x` along its first axis into pieces of the sizes in an operand, which become the rows of the result.

@@ -1,7 +1,7 @@
 //! Ops on shapes, and ops that make tensors from shapes.
 
 use super::prelude::*;
-use crate::walk::List;
+use crate::walk::{List, Pushed};
 
 family! { "shapes":
     Rank => Unary(|x| x.builder().scalar(S32, x.rank() as i64)),
@@ -164,7 +164,9 @@ fn range(op: Node) -> Result<Value> {
 
 fn zeros_like(op: Node) -> Result<Vec<Item>> {
     Ok(vec![match op.item(0)? {
-        Item::List(list) => Item::List(List { buffer: list.buffer.map(|buffer| buffer.full_like(0)), ..list }),
+        Item::List(list) => {
+            Item::List(List { buffer: list.buffer.map(|buffer| buffer.full_like(0)), pushed: Pushed::Anything, ..list })
+        }
         _ => Item::Tensor(op.input(0)?.full_like(0)),
     }])
 }

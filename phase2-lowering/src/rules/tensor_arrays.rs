@@ -1,7 +1,7 @@
 //! Tensor arrays and stacks, which are resources: a list in a cell.
 
 use super::prelude::*;
-use super::sequences::split_evenly;
+use super::sequences::{maximum_size, split_evenly};
 use crate::walk::{Growth, List};
 use ir::Type;
 use tf_dialect::attrs::TfAttr;
@@ -15,7 +15,7 @@ family! { "lists, arrays and stacks":
     TensorArrayReadV3 => One(|op| contents(op)?.hinted(op.result_type(0)?).get(op, op.scalar(1)?)),
     TensorArrayGatherV3 => One(|op| contents(op)?.hinted(element_type(op, "dtype")?).gather(op, op.input(1)?)),
     TensorArrayConcatV3 => Many(|op| contents(op)?.concatenated(op)),
-    TensorArraySizeV3 => One(|op| Ok(contents(op)?.length.value(op.b))),
+    TensorArraySizeV3 => One(|op| contents(op)?.size(op)),
     TensorArrayCloseV3 | StackCloseV2 => Structure(|_| Ok(vec![])),
 
     StackV2 => Items(new_stack),
@@ -79,7 +79,9 @@ fn split(op: Node) -> Result<Vec<Item>> {
 }
 
 fn new_stack(op: Node) -> Result<Vec<Item>> {
-    Ok(vec![Item::Handle(op.walk.new_cell(Item::List(List::empty(op.int(0)?, element_type(op, "elem_type")?))))])
+    Ok(vec![Item::Handle(
+        op.walk.new_cell(Item::List(List::empty(maximum_size(op, 0)?, element_type(op, "elem_type")?))),
+    )])
 }
 
 fn push(op: Node) -> Result<Vec<Item>> {

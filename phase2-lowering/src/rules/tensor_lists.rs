@@ -1,20 +1,20 @@
 //! Tensor lists, which are values: each change makes a new one.
 
 use super::prelude::*;
-use super::sequences::{FIXED_SIZE, split_evenly};
+use super::sequences::{FIXED_SIZE, maximum_size, split_evenly};
 use crate::walk::{Length, List};
 use ir::{DYNAMIC, Type};
 use tf_dialect::attrs::TfAttr;
 use tf_dialect::{DType, TfType};
 
 family! { "lists, arrays and stacks":
-    EmptyTensorList => Items(|op| made(List::empty(op.int(1)?, declared_type(op, 0)?))),
+    EmptyTensorList => Items(|op| made(List::empty(maximum_size(op, 1)?, declared_type(op, 0)?))),
     TensorListReserve => Items(|op| made(List::zeros(op.count(1)?, declared_type(op, 0)?))),
     TensorListFromTensor => Items(|op| made(List::of_rows(op.input(0)?, stored_type(op, 1)?)?)),
     TensorListSplit => Items(|op| made(List::of_rows(split_evenly(op, op.input(0)?, 2)?, stored_type(op, 1)?)?)),
     TensorListScatter | TensorListScatterV2 => Items(scatter_into_new),
     TensorListScatterIntoExistingList => Items(scatter_into_existing),
-    TensorListResize => Items(|op| made(op.list(0)?.resized(op.count(1)?)?)),
+    TensorListResize => Items(resize),
     TensorListSetItem => Items(|op| made(op.list(0)?.set(op, op.scalar(1)?, op.input(2)?, op.flag("resize_if_index_out_of_bounds"))?)),
     TensorListPushBack => Items(|op| push(op, op.list(0)?, 1)),
     TensorListPopBack => Items(|op| pop(op, hinted(op, 1, 1, 0)?)),
@@ -22,7 +22,7 @@ family! { "lists, arrays and stacks":
     TensorListGather => One(|op| hinted(op, 2, 0, 1)?.gather(op, op.input(1)?)),
     TensorListStack => One(stack),
     TensorListConcat | TensorListConcatV2 => Many(|op| op.list(0)?.concatenated(op)),
-    TensorListLength => One(|op| Ok(op.list(0)?.exact_length()?.value(op.b))),
+    TensorListLength => One(|op| op.list(0)?.size(op)),
     TensorListElementShape => One(element_shape),
 
     // The gradient of a branch keeps its intermediate values in optionals: lists with room for one element.
@@ -67,6 +67,12 @@ fn hinted(op: Node, shape: usize, result: usize, leading: usize) -> Result<List>
     }
     let from_result = Type::tensor(declared.shape().and_then(|dims| dims.get(leading..)), declared.element());
     Ok(list.hinted(shaped_by(op, shape, declared.dtype())?).hinted(from_result))
+}
+
+fn resize(op: Node) -> Result<Vec<Item>> {
+    let (list, length) = (op.list(0)?, op.scalar(1)?);
+    let is_static = op.try_constant(length).is_some() && list.static_length().is_ok();
+    made(if is_static { list.resized(op.count(1)?)? } else { list.resized_to(op, length)? })
 }
 
 fn scatter_into_new(op: Node) -> Result<Vec<Item>> {

@@ -32,13 +32,13 @@ impl<'a> Node<'a> {
         self.walk.fail_if_run(error.help("correct the graph, or the shapes given with --input"))
     }
 
-    /// Whether a loop's condition is known to hold at the start.
-    pub(super) fn holds_at_first(self, condition: impl FnOnce() -> Result<Vec<Item<'a>>>) -> bool {
+    /// Whether a loop's condition holds at the start, if that is known.
+    pub(super) fn holds_at_first(self, condition: impl FnOnce() -> Result<Vec<Item<'a>>>) -> Option<bool> {
         let (walk, mark) = (self.walk, self.walk.failures.borrow().mark());
         let ((results, _), _) = walk.perhaps(|| walk.undoing(|| self.b.region().build(condition)));
         walk.failures.borrow_mut().forgive_since(mark);
         self.b.resume_node(self.origin);
-        let Ok(&[Item::Tensor(predicate), ..]) = results.as_deref() else { return false };
-        self.try_constant(predicate).is_some_and(|known| known.ints() == [1])
+        let Ok(&[Item::Tensor(predicate), ..]) = results.as_deref() else { return None };
+        self.try_constant(predicate).map(|known| known.ints() == [1])
     }
 }

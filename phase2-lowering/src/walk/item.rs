@@ -1,5 +1,6 @@
 //! What a TensorFlow value is during the walk, and how it crosses the boundary of a branch or a loop.
 
+use super::Pushed;
 use super::failures::FailureId;
 use super::state::CellId;
 use crate::fault::{Result, refuse, require};
@@ -30,7 +31,15 @@ pub struct List<'a> {
     pub inner_lengths: Option<Value<'a>>,
     /// The rows of the buffer.
     pub slots: i64,
+    /// The most that a dynamic `length` can be, if the list grows freely.
+    pub most: i64,
     pub growth: Growth,
+    /// Whether rows past the length may hold elements that were removed, in place of zeros.
+    pub has_leftovers: bool,
+    /// What is known of the elements; for a list of lists, of the innermost ones.
+    pub pushed: Pushed<'a>,
+    /// For a list of lists, what is known of their lengths.
+    pub pushed_lengths: Pushed<'a>,
     /// Whether a write adds to the element, as in an array of gradients.
     pub accumulates: bool,
     /// Whether it was scattered into at positions known only at run time. TensorFlow extends a list to hold them, so
@@ -44,7 +53,7 @@ pub struct List<'a> {
 pub enum Growth {
     /// The buffer already has room for the most elements that the list may hold.
     Bounded,
-    /// The buffer is enlarged as needed, which is only possible by amounts known at compile time.
+    /// The buffer is enlarged as needed, which is only possible up to a bound known at compile time.
     Free,
 }
 
@@ -62,12 +71,47 @@ impl<'a> Length<'a> {
         }
     }
 
-    fn is(self, other: Self) -> bool {
+    /// The length, if it is a number.
+    pub fn as_static(self) -> Option<i64> {
+        if let Self::Static(length) = self { Some(length) } else { None }
+    }
+
+    pub(super) fn is(self, other: Self) -> bool {
         match (self, other) {
             (Self::Static(a), Self::Static(b)) => a == b,
             (Self::Dynamic(a), Self::Dynamic(b)) => a.id() == b.id(),
             _ => false,
         }
+    }
+}
+
+impl List<'_> {
+    pub fn greatest_length(self) -> i64 {
+        match (self.length, self.growth) {
+            (Length::Static(length), _) => length,
+            (Length::Dynamic(_), Growth::Free) => self.most,
+            (Length::Dynamic(_), Growth::Bounded) => self.slots,
+        }
+    }
+
+    /// The same list in a buffer of at least so many rows.
+    pub fn with_room(self, slots: i64) -> Self {
+        if slots <= self.slots {
+            return self;
+        }
+        let [buffer, inner_lengths] = [self.buffer, self.inner_lengths]
+            .map(|part| part.map(|rows| rows.pad_axis(rows.scalar_like(0), 0, 0, slots - self.slots)));
+        Self { buffer, inner_lengths, slots, ..self }
+    }
+
+    /// Whether the same is known of both lists, whatever their buffers hold.
+    pub(super) fn has_facts_of(self, other: Self) -> bool {
+        self.length.is(other.length)
+            && self.greatest_length() == other.greatest_length()
+            && self.buffer.is_some() == other.buffer.is_some()
+            && self.growth == other.growth
+            && (self.may_be_longer, self.has_leftovers) == (other.may_be_longer, other.has_leftovers)
+            && (self.pushed, self.pushed_lengths) == (other.pushed, other.pushed_lengths)
     }
 }
 
@@ -94,8 +138,8 @@ impl<'a> Item<'a> {
             (Self::List(a), Self::List(b)) => {
                 [a.buffer, a.inner_lengths].map(|part| part.map(Value::id))
                     == [b.buffer, b.inner_lengths].map(|part| part.map(Value::id))
-                    && a.length.is(b.length)
-                    && a.may_be_longer == b.may_be_longer
+                    && a.slots == b.slots
+                    && a.has_facts_of(b)
             }
             (Self::Failed(a), Self::Failed(b)) => a == b,
             (Self::Nothing, Self::Nothing) => true,
@@ -120,11 +164,8 @@ impl<'a> Item<'a> {
                     _ if x.length.is(y.length) => x.length,
                     _ => Length::Dynamic(x.length.value(b)),
                 };
-                require!(
-                    x.slots == y.slots,
-                    "changes the size of a list that has no maximum";
-                    "give the list one, or the loop `maximum_iterations`"
-                );
+                let most = x.greatest_length().max(y.greatest_length());
+                let (x, y) = (x.with_room(y.slots), y.with_room(x.slots));
                 let lengths = |list: List<'a>| list.inner_lengths.map(Value::shape);
                 let fits = x.buffer.zip(y.buffer).is_none_or(|(a, b)| same_shape(a, b) && lengths(x) == lengths(y));
                 require!(
@@ -134,8 +175,16 @@ impl<'a> Item<'a> {
                     other.describe();
                     ONE_SHAPE
                 );
-                let may_be_longer = x.may_be_longer || y.may_be_longer;
-                Self::List(List { length, may_be_longer, ..if x.buffer.is_some() { x } else { y } })
+                Self::List(List {
+                    length,
+                    most,
+                    growth: if x.growth == y.growth { x.growth } else { Growth::Free },
+                    may_be_longer: x.may_be_longer || y.may_be_longer,
+                    has_leftovers: x.has_leftovers || y.has_leftovers,
+                    pushed: x.pushed.union(y.pushed),
+                    pushed_lengths: x.pushed_lengths.union(y.pushed_lengths),
+                    ..if x.buffer.is_some() { x } else { y }
+                })
             }
             _ => {
                 refuse!("gives either {} or {}, but XLA needs one static shape", self.describe(), other.describe(); ONE_SHAPE)
@@ -168,7 +217,11 @@ impl<'a> Item<'a> {
         let blank = |shape: &Shape| {
             if shape.element == Element::Token { b.after_all(&[]) } else { b.zeros(shape.element, &shape.dims) }
         };
-        let mut item = match (self, form) {
+        let roomy = match (self, form) {
+            (Self::List(own), Self::List(form)) => Self::List(own.with_room(form.slots)),
+            _ => self,
+        };
+        let mut item = match (roomy, form) {
             (Self::Tensor(_), Self::Tensor(_)) => self,
             (Self::List(own), Self::List(form)) => Self::List(List {
                 buffer: form.buffer.map(|like| own.buffer.unwrap_or_else(|| blank(like.shape()))),

@@ -5,12 +5,17 @@
 //! again until the guess holds. Each slot changes its mind a bounded number of times, and a loop's last guess seeds
 //! its next trace, so that nested loops do not multiply the retries.
 
+use super::counters::{Carried, most_iterations};
 use super::state::{Changes, TOKEN};
-use super::{CellId, Item, Length};
+use super::widening::{Trend, forget_steps};
+use super::{CellId, Interval, Item, Length, List};
 use crate::fault::{Result, refuse, require};
 use crate::node::Node;
 use hlo::{Region, Value};
 use itertools::Itertools;
+
+/// After this many traces of a loop, bounds that still move are given up.
+const PATIENCE: usize = 12;
 
 #[derive(Clone, Default)]
 pub struct Guess {
@@ -20,12 +25,31 @@ pub struct Guess {
 }
 
 /// An operand of the loop, or a cell that the loop writes.
-struct Slot<'a> {
+pub(super) struct Slot<'a> {
     cell: Option<CellId>,
     initial: Item<'a>,
     /// `None` while the slot is taken to be invariant.
-    form: Option<Item<'a>>,
+    pub form: Option<Item<'a>>,
     has_been_seen_to_vary: bool,
+    /// For a counter, its values inside the body.
+    bounds: Option<Interval>,
+    pub trend: Trend,
+}
+
+impl<'a> Slot<'a> {
+    /// The form before any iteration and also after the last, when a list may be longer than the body finds it.
+    fn outer_form(&self) -> Option<Item<'a>> {
+        match self.form? {
+            Item::List(list) => Some(Item::List(List { most: list.most + self.trend.step(), ..list })),
+            form => Some(form),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Condition,
+    Body,
 }
 
 /// One trace of a condition or a body.
@@ -43,10 +67,17 @@ impl<'a> Node<'a> {
     /// `condition` gives a boolean scalar, followed by what the body and the loop's results are to see.
     pub fn repeat(self, initial: &[Item<'a>], condition: Body<'a, '_>, body: Body<'a, '_>) -> Result<Vec<Item<'a>>> {
         let runs_at_all = || self.holds_at_first(|| condition(initial));
+        let mark = self.walk.failures.borrow().mark();
         // The test must see the cells as they are before the loop.
         let ((results, changes), error_if_run) =
             self.walk.perhaps(|| self.walk.undoing(|| self.build_loop(initial, condition, body)));
-        if let Some(error) = error_if_run.filter(|_| runs_at_all()) {
+        let has_failures = results.is_err() || self.walk.failures.borrow().any_since(mark);
+        if has_failures && runs_at_all() == Some(false) {
+            // A body that never runs need not make sense.
+            self.walk.failures.borrow_mut().forgive_since(mark);
+            return Ok(condition(initial)?.split_off(1));
+        }
+        if let Some(error) = error_if_run.filter(|_| runs_at_all() == Some(true)) {
             self.walk.fail_if_run(error)?;
         }
         changes.into_iter().for_each(|(cell, item)| self.walk.write(cell, item));
@@ -77,23 +108,32 @@ impl<'a> Node<'a> {
         let slot = |cell, initial| {
             let needs_token = cell == Some(TOKEN) && matches!(initial, Item::Nothing);
             let initial = if needs_token { Item::Tensor(self.b.after_all(&[])) } else { initial };
-            Slot { cell, initial, form: Some(initial), has_been_seen_to_vary: false }
+            Slot {
+                cell,
+                initial,
+                form: Some(initial),
+                has_been_seen_to_vary: false,
+                bounds: None,
+                trend: Trend::Steady,
+            }
         };
         let mut slots = initial.iter().map(|&item| slot(None, item)).collect_vec();
         guess.invariant.iter().filter(|&&i| i < initial.len()).for_each(|&i| slots[i].form = None);
         slots.extend(
             guess.written.iter().filter(|&&cell| walk.is_alive(cell)).map(|&cell| slot(Some(cell), walk.read(cell))),
         );
+        let mut traces = 0;
         loop {
+            traces += 1;
             let mark = walk.failures.borrow().mark();
-            let test = self.trace(&slots, condition)?;
+            let test = self.trace(&slots, Part::Condition, condition)?;
             let forwards = test.results.len() == initial.len() + 1
                 && test.results[1..].iter().zip(&test.entering).all(|(x, y)| x.is(*y));
             if !forwards || test.changes.keys().any(|&cell| cell != TOKEN) {
                 walk.failures.borrow_mut().forgive_since(mark);
                 return Ok(None);
             }
-            let step = self.trace(&slots, body)?;
+            let step = self.trace(&slots, Part::Body, body)?;
             require!(
                 step.results.len() == initial.len(),
                 "has {} operands, but its body gives {} values",
@@ -112,23 +152,50 @@ impl<'a> Node<'a> {
             let written = test.changes.keys().chain(step.changes.keys()).unique().filter(|cell| !known.contains(cell));
             let new_slots = written.map(|&cell| slot(Some(cell), walk.read(cell))).collect_vec();
             let has_failures = walk.failures.borrow().any_since(mark);
-            let revised = revise_invariants(&mut slots, &step.entering, &leaving, has_failures);
+            let wants_facts = has_failures || step.entering.iter().zip(&leaving).any(changes_length);
+            let carried = carried_tensors(&slots, &test, &step, &leaving);
+            let iterations = self.iterations(&carried, &test);
+            let is_patient = traces < PATIENCE;
+            let mut revised = revise_invariants(&mut slots, &step.entering, &leaving, wants_facts);
+            if wants_facts || slots.iter().any(|slot| slot.bounds.is_some()) {
+                revised |= self.revise_counters(&mut slots, &carried, iterations.filter(|_| is_patient));
+            }
+            if revised {
+                forget_steps(&mut slots);
+            }
             // A failure may be due to the guess, so forms take none on until the rest has settled.
-            if !revised && new_slots.is_empty() && !self.widen_forms(&mut slots, &leaving) {
+            if !revised && new_slots.is_empty() && !self.widen_forms(&mut slots, &leaving, iterations, is_patient) {
                 let invariant = slots[..initial.len()].iter().positions(|slot| slot.form.is_none()).collect();
                 let written = slots.iter().filter_map(|slot| slot.cell).collect();
                 walk.loop_guesses.borrow_mut().insert(self.op, Guess { invariant, written });
-                return self.emit(&slots, &test, &step, &leaving).map(Some);
+                let results = self.emit(&slots, &test, &step, &leaving)?;
+                // A counter may be the limit of a later loop, as it is of this one's gradient.
+                for (result, counter) in results.iter().zip(carried) {
+                    if let (Item::Tensor(last), Some(counter), Some(count)) = (*result, counter, iterations)
+                        && last.id() != counter.initial.id()
+                        && let Some(bounds) = counter.after(walk, count)
+                    {
+                        walk.assume(last, bounds);
+                    }
+                }
+                return Ok(Some(results));
             }
             slots.extend(new_slots);
             walk.failures.borrow_mut().forgive_since(mark);
         }
     }
 
-    fn trace(self, slots: &[Slot<'a>], run: Body<'a, '_>) -> Result<Trace<'a>> {
+    fn trace(self, slots: &[Slot<'a>], part: Part, run: Body<'a, '_>) -> Result<Trace<'a>> {
         let (walk, region) = (self.walk, self.b.region());
-        let enter =
-            |slot: &Slot<'a>| slot.form.map_or(slot.initial, |form| form.filled(|shape| self.b.parameter(shape)));
+        let enter = |slot: &Slot<'a>| {
+            let form = if part == Part::Body { slot.form } else { slot.outer_form() };
+            let Some(form) = form else { return slot.initial };
+            let item = form.filled(|shape| self.b.parameter(shape));
+            if let (Part::Body, Item::Tensor(counter), Some(bounds)) = (part, item, slot.bounds) {
+                walk.assume(counter, bounds);
+            }
+            item
+        };
         let entering = region.build(|| slots.iter().map(enter).collect_vec());
         let ((results, changes), _) = walk.undoing(|| {
             slots
@@ -141,14 +208,19 @@ impl<'a> Node<'a> {
         Ok(Trace { region, entering, results: results?, changes })
     }
 
-    /// Makes each form fit what the body gives, and says whether any had to change.
-    fn widen_forms(self, slots: &mut [Slot<'a>], leaving: &[Item<'a>]) -> bool {
+    /// The most iterations that the counters allow.
+    fn iterations(self, carried: &[Option<Carried<'a>>], test: &Trace<'a>) -> Option<i64> {
+        let carried = carried.iter().flatten().copied().collect_vec();
+        most_iterations(self.walk, test.results[0].tensor()?, &carried)
+    }
+
+    /// Updates the bounds of the counters inside the body, and says whether any changed.
+    fn revise_counters(self, slots: &mut [Slot<'a>], carried: &[Option<Carried<'a>>], iterations: Option<i64>) -> bool {
         let mut changed = false;
-        for (form, &item) in slots.iter_mut().zip(leaving).filter_map(|(slot, item)| Some((slot.form.as_mut()?, item)))
-        {
-            let wider = self.common_form([*form, item].into_iter());
-            changed |= !matches!(form, Item::Failed(_)) && !wider.is(*form);
-            *form = wider;
+        for (slot, carried) in slots.iter_mut().zip(carried) {
+            let bounds =
+                carried.zip(iterations).and_then(|(counter, count)| counter.after(self.walk, count.max(1) - 1));
+            changed |= std::mem::replace(&mut slot.bounds, bounds) != bounds;
         }
         changed
     }
@@ -177,7 +249,8 @@ impl<'a> Node<'a> {
 
         let mut results = vec![];
         for ((slot, entering), leaving) in slots.iter().zip(&step.entering).zip(leaving) {
-            let last = slot.form.map_or(slot.initial, |form| form.filled(|_| finals.next().unwrap_or(predicate)));
+            let last =
+                slot.outer_form().map_or(slot.initial, |form| form.filled(|_| finals.next().unwrap_or(predicate)));
             match (slot.cell, leaving.is(*entering) && !matches!(last, Item::Failed(_))) {
                 (None, is_unchanged) => {
                     results.push(if is_unchanged { slot.initial } else { with_known_length(last)? })
@@ -192,19 +265,42 @@ impl<'a> Node<'a> {
     }
 }
 
+fn changes_length<'a>((entering, leaving): (&Item<'a>, &Item<'a>)) -> bool {
+    matches!((entering, leaving), (Item::List(before), Item::List(after)) if !before.length.is(after.length))
+}
+
+/// For each slot, the tensor that it carries, if it does.
+fn carried_tensors<'a>(
+    slots: &[Slot<'a>],
+    test: &Trace<'a>,
+    step: &Trace<'a>,
+    leaving: &[Item<'a>],
+) -> Vec<Option<Carried<'a>>> {
+    let carried = |(i, slot): (usize, &Slot<'a>)| {
+        slot.form?;
+        Some(Carried {
+            initial: slot.initial.tensor()?,
+            tested: test.entering[i].tensor()?,
+            entering: step.entering[i].tensor()?,
+            leaving: leaving[i].tensor()?,
+        })
+    };
+    slots.iter().enumerate().map(carried).collect()
+}
+
 /// Updates which slots are taken to be invariant, and says whether any changed. A slot that turns out to be invariant
-/// is worth another trace only if something failed, perhaps for want of a constant.
+/// is worth another trace only if constants are wanted: something failed, or a list needs a bound.
 fn revise_invariants<'a>(
     slots: &mut [Slot<'a>],
     entering: &[Item<'a>],
     leaving: &[Item<'a>],
-    has_failures: bool,
+    wants_constants: bool,
 ) -> bool {
     let mut changed = false;
     for ((slot, entering), leaving) in slots.iter_mut().zip(entering).zip(leaving) {
         match (slot.form, leaving.is(*entering)) {
             (None, false) => (slot.form, slot.has_been_seen_to_vary) = (Some(slot.initial), true),
-            (Some(Item::Tensor(_) | Item::List(_)), true) if has_failures && !slot.has_been_seen_to_vary => {
+            (Some(Item::Tensor(_) | Item::List(_)), true) if wants_constants && !slot.has_been_seen_to_vary => {
                 slot.form = None
             }
             _ => continue,

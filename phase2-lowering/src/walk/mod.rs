@@ -3,13 +3,19 @@
 mod annotations;
 mod branches;
 mod certainty;
+mod counters;
 mod failures;
+mod intervals;
 mod item;
 mod loops;
+mod pushed;
 mod state;
+mod widening;
 
 pub use annotations::stated_sharding;
+pub use intervals::Interval;
 pub use item::{Growth, Item, Length, List};
+pub use pushed::Pushed;
 pub use state::CellId;
 
 use crate::Options;
@@ -56,6 +62,8 @@ pub struct Walk<'a> {
     exceeded_limit: OnceCell<Error>,
     /// What the last trace of each loop found.
     loop_guesses: RefCell<Map<Op, loops::Guess>>,
+    /// The bounds of counters, lengths and popped integers.
+    intervals: RefCell<Map<hlo::Id, Interval>>,
 }
 
 impl<'a> Walk<'a> {
@@ -74,6 +82,7 @@ impl<'a> Walk<'a> {
             max_steps: OnceCell::new(),
             exceeded_limit: OnceCell::new(),
             loop_guesses: RefCell::default(),
+            intervals: RefCell::default(),
         }
     }
 

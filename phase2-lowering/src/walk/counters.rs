@@ -1,0 +1,120 @@
+//! Bounds the number of a loop's iterations.
+//!
+//! A counter is an integer to which each iteration adds the same constant. If the loop goes on only while a counter is
+//! short of a limit, then its start, its step and the limit bound the iterations, whatever else the condition asks.
+//! That number in turn bounds every counter.
+
+use super::Walk;
+use super::intervals::{Interval, is_integer_scalar, known_integer};
+use hlo::{Binary, Definition, Direction, Value};
+
+/// The most parts of a condition, and terms of a sum, that are looked at.
+const MAX_TERMS: usize = 32;
+
+/// A tensor that a loop carries.
+#[derive(Clone, Copy)]
+pub struct Carried<'a> {
+    pub initial: Value<'a>,
+    /// As the condition sees it.
+    pub tested: Value<'a>,
+    pub entering: Value<'a>,
+    pub leaving: Value<'a>,
+}
+
+impl<'a> Carried<'a> {
+    /// What each iteration adds, if this is a counter.
+    fn step(self) -> Option<i128> {
+        if is_integer_scalar(self.entering) { offset(self.leaving, self.entering) } else { None }
+    }
+
+    /// The values of a counter after at most `iterations`.
+    pub fn after(self, walk: &Walk<'a>, iterations: i64) -> Option<Interval> {
+        let added = Interval::new(0, iterations).times(self.step()?);
+        Some(walk.interval(self.initial).plus(added)).filter(|values| values.fits(self.initial.element()))
+    }
+}
+
+/// The most iterations of a loop that goes on while `predicate` holds.
+pub fn most_iterations<'a>(walk: &Walk<'a>, predicate: Value<'a>, carried: &[Carried<'a>]) -> Option<i64> {
+    let mut bounds = vec![];
+    for Below { low, high, gap } in requirements(predicate) {
+        let limit = |value: Value<'a>| {
+            let unchanged = carried.iter().find(|each| each.tested.id() == value.id() && each.step() == Some(0));
+            walk.interval(unchanged.map_or(value, |each| each.initial))
+        };
+        for counter in carried.iter().filter(|each| is_integer_scalar(each.tested)) {
+            let Some(step) = counter.step().filter(|&step| step != 0) else { continue };
+            let (moving, fixed) = if step > 0 { (low, high) } else { (high, low) };
+            let Some(offset) = offset(moving, counter.tested) else { continue };
+            let start = walk.interval(counter.initial).plus(Interval::new(offset, offset));
+            let limit = limit(fixed);
+            let distance = if step > 0 { limit.most - start.least } else { start.most - limit.least };
+            let iterations = (distance - gap).div_euclid(step.abs()) + 1;
+            // A counter that wraps around may never get to its limit.
+            let past_limit = if step > 0 { limit.most - gap + step } else { limit.least + gap + step };
+            if start.union(Interval::new(past_limit, past_limit)).fits(moving.element()) {
+                bounds.extend(Interval::new(0, iterations).as_bound());
+            }
+        }
+    }
+    bounds.into_iter().min()
+}
+
+/// Says that `low + gap <= high`.
+struct Below<'a> {
+    low: Value<'a>,
+    high: Value<'a>,
+    gap: i128,
+}
+
+/// Comparisons that all hold if `predicate` does.
+fn requirements(predicate: Value) -> Vec<Below> {
+    let (mut found, mut pending) = (vec![], vec![(predicate, true)]);
+    for _ in 0..MAX_TERMS {
+        let Some((value, holds)) = pending.pop() else { break };
+        match (value.definition(), holds) {
+            (Definition::Binary(Binary::And, x, y), true) | (Definition::Binary(Binary::Or, x, y), false) => {
+                pending.extend([(x, holds), (y, holds)]);
+            }
+            (Definition::Not(x), _) => pending.push((x, !holds)),
+            // AutoGraph writes the condition of a loop with a `break` as a conditional.
+            (Definition::OnlyIfZero(index), true) => {
+                if let Definition::Convert(x) = index.definition()
+                    && x.element() == hlo::Element::Pred
+                {
+                    pending.push((x, false));
+                }
+            }
+            (Definition::Compare(direction, x, y), _) => match (direction, holds) {
+                (Direction::Lt, true) | (Direction::Ge, false) => found.push(Below { low: x, high: y, gap: 1 }),
+                (Direction::Le, true) | (Direction::Gt, false) => found.push(Below { low: x, high: y, gap: 0 }),
+                (Direction::Gt, true) | (Direction::Le, false) => found.push(Below { low: y, high: x, gap: 1 }),
+                (Direction::Ge, true) | (Direction::Lt, false) => found.push(Below { low: y, high: x, gap: 0 }),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    found
+}
+
+/// `value - base`, if the value is made by adding constants to the base.
+fn offset<'a>(mut value: Value<'a>, base: Value<'a>) -> Option<i128> {
+    let mut total = 0;
+    for _ in 0..MAX_TERMS {
+        if value.id() == base.id() {
+            return Some(total);
+        }
+        let (rest, term) = match value.definition() {
+            _ if !is_integer_scalar(value) => return None,
+            Definition::Binary(Binary::Add, x, y) => match known_integer(y) {
+                Some(term) => (x, term),
+                None => (y, known_integer(x)?),
+            },
+            Definition::Binary(Binary::Sub, x, y) => (x, -known_integer(y)?),
+            _ => return None,
+        };
+        (value, total) = (rest, total + term);
+    }
+    None
+}

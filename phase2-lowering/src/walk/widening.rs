@@ -1,0 +1,107 @@
+//! Makes the forms of a loop's slots fit what its body gives.
+//!
+//! A list's greatest length may grow once, as when the body writes at a counter. If it grows again, the body is taken
+//! to add that much in each iteration, and is traced once more as the last iteration. A body's effect on greatest
+//! lengths is made of sums with constants and of maxima, so it is convex: if the first and the last iteration add no
+//! more than the step, none does.
+
+use super::intervals::MAX_BOUND;
+use super::loops::Slot;
+use super::{Growth, Item, List, Pushed};
+use crate::fault::Fault;
+use crate::node::Node;
+
+/// How the greatest length of a list has changed from trace to trace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trend {
+    Steady,
+    GrewOnce,
+    /// The form is that of the last iteration.
+    Linear {
+        after_first: i64,
+        step: i64,
+    },
+}
+
+impl Trend {
+    /// What the last iteration may add to the form's greatest length.
+    pub fn step(self) -> i64 {
+        if let Self::Linear { step, .. } = self { step } else { 0 }
+    }
+}
+
+impl<'a> Node<'a> {
+    /// Says whether any form had to change. Unless `is_patient`, gives up on bounds that keep moving.
+    pub(super) fn widen_forms(
+        self,
+        slots: &mut [Slot<'a>],
+        leaving: &[Item<'a>],
+        iterations: Option<i64>,
+        is_patient: bool,
+    ) -> bool {
+        let (mut changed, mut changed_room) = (false, false);
+        let mut growing = vec![];
+        for (index, (slot, &item)) in slots.iter_mut().zip(leaving).enumerate() {
+            let Some(form) = slot.form else { continue };
+            let mut wider = self.common_form([form, item].into_iter());
+            if let (Item::List(old), Item::List(new)) = (form, &mut wider) {
+                let added = new.greatest_length() - old.greatest_length();
+                if added > 0 && slot.trend == Trend::Steady {
+                    slot.trend = Trend::GrewOnce;
+                } else if added > 0 && old.growth == Growth::Free {
+                    new.most = old.most;
+                    growing.push((index, added));
+                }
+                if !is_patient && !old.has_facts_of(*new) {
+                    (new.pushed, new.pushed_lengths) = (Pushed::Anything, Pushed::Anything);
+                }
+                changed |= !old.has_facts_of(*new);
+                changed_room |= !wider.is(form);
+            } else {
+                changed |= !matches!(form, Item::Failed(_)) && !wider.is(form);
+            }
+            slot.form = Some(wider);
+        }
+        if changed {
+            forget_steps(slots);
+            return true;
+        }
+        for (index, added) in growing {
+            if added > slots[index].trend.step() {
+                self.extrapolate(&mut slots[index], added, iterations);
+                changed_room = true;
+            }
+        }
+        changed_room
+    }
+
+    /// Gives a list room to grow by `step` in each iteration.
+    fn extrapolate(self, slot: &mut Slot<'a>, step: i64, iterations: Option<i64>) {
+        let Some(Item::List(list)) = slot.form else { return };
+        let room = iterations.map(|count| step.saturating_mul(count.max(2) - 1).saturating_add(list.most));
+        slot.form = Some(match room {
+            Some(room) if room <= MAX_BOUND && slot.trend == Trend::GrewOnce => {
+                slot.trend = Trend::Linear { after_first: list.most, step };
+                Item::List(List { most: room - step, ..list.with_room(room) })
+            }
+            _ => {
+                let fault = Fault::Cause(
+                    format!(
+                        "grows a list, and nothing known at compile time keeps it to {MAX_BOUND} elements or fewer"
+                    ),
+                    Some("give the loop `maximum_iterations`, or the list a fixed size"),
+                );
+                Item::Failed(self.walk.failures.borrow_mut().add(Some((self.op, fault.at(self.op))), vec![], false))
+            }
+        });
+    }
+}
+
+/// Steps hold only for the facts that they were measured under.
+pub(super) fn forget_steps(slots: &mut [Slot]) {
+    for slot in slots {
+        if let (Trend::Linear { after_first, .. }, Some(Item::List(list))) = (slot.trend, &mut slot.form) {
+            (list.most, slot.trend) = (after_first, Trend::GrewOnce);
+        }
+    }
+}
