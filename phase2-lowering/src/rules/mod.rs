@@ -66,6 +66,7 @@ mod layout;
 mod linear_algebra;
 mod matmul;
 mod normalization;
+mod optionals;
 mod passthrough;
 mod pooling;
 mod quantization;
@@ -87,7 +88,7 @@ mod xla;
 
 families! {
     activations call_module collectives control_flow convolution diagonals elementwise fourier gather_scatter image layout
-    linear_algebra matmul normalization passthrough pooling quantization random reductions shapes sharding slicing
+    linear_algebra matmul normalization optionals passthrough pooling quantization random reductions shapes sharding slicing
     sorting special tensor_arrays tensor_lists tpu_top_k transfers variables xla
 }
 

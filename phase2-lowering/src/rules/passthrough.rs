@@ -43,7 +43,10 @@ fn ensure_shape(op: Node) -> Result<Value> {
 /// A value that is never looked at.
 fn placeholder(op: Node) -> Result<Vec<Item>> {
     let ty = op.result_type(0)?;
-    if ty.is_resource() || ty.is_variant() {
+    // It stands for a value of another branch, whose shape it states only in part.
+    let is_for_another_branch =
+        op.kind() == Kind::FakeParam && op.walk.current_branch().is_some_and(|branch| !branch.is_certain);
+    if ty.is_resource() || ty.is_variant() || is_for_another_branch {
         return Ok(vec![Item::Nothing]);
     }
     Ok(vec![Item::Tensor(op.b.zeros(op.result_element(0)?, op.dims_attr("shape")?))])

@@ -27,6 +27,7 @@ impl<'a> List<'a> {
             pushed_lengths: Pushed::Nothing,
             element_type,
             accumulates: false,
+            optional_levels: 0,
             may_be_longer: false,
         }
     }
@@ -279,6 +280,7 @@ impl<'a> List<'a> {
         let inner_lengths = all_lengths.push(op, op.b.concatenate(&lengths, 0))?.buffer;
         Ok(Self {
             inner_lengths,
+            optional_levels: self.optional_levels | inner.optional_levels << 1,
             pushed: self.pushed.union(inner.pushed),
             pushed_lengths: self.pushed_lengths.union(Pushed::Integers(match inner.length {
                 Length::Static(length) => Interval::new(length, length),
@@ -298,6 +300,7 @@ impl<'a> List<'a> {
                 Pushed::Integers(Interval { least, most }) if least == most => Length::Static(most as i64),
                 _ => Length::Dynamic(lengths.at(0, 0)),
             },
+            optional_levels: self.optional_levels >> 1,
             pushed: self.pushed,
             pushed_lengths: Pushed::Anything,
             has_leftovers: true,

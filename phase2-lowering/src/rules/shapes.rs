@@ -25,7 +25,7 @@ family! { "shapes":
     LinSpace => One(lin_space),
     OnesLike => Unary(|x| x.full_like(1)),
     Range => One(range),
-    ZerosLike => Items(zeros_like),
+    ZerosLike => Items(|op| op.for_each_alternative(0, &[0], zeros_like)),
 }
 
 fn shape(op: Node, index: usize) -> Result<Value> {

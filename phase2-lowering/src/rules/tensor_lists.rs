@@ -16,20 +16,14 @@ family! { "lists, arrays and stacks":
     TensorListScatterIntoExistingList => Items(scatter_into_existing),
     TensorListResize => Items(resize),
     TensorListSetItem => Items(|op| made(op.list(0)?.set(op, op.scalar(1)?, op.input(2)?, op.flag("resize_if_index_out_of_bounds"))?)),
-    TensorListPushBack => Items(|op| push(op, op.list(0)?, 1)),
-    TensorListPopBack => Items(|op| pop(op, hinted(op, 1, 1, 0)?)),
+    TensorListPushBack => Items(|op| op.for_each_alternative(1, &[1], |op| push(op, op.list(0)?, 1))),
+    TensorListPopBack => Items(|op| op.for_each_alternative(0, &[0, -1], |op| pop(op, hinted(op, 1, 1, 0)?))),
     TensorListGetItem => One(|op| hinted(op, 2, 0, 0)?.get(op, op.scalar(1)?)),
     TensorListGather => One(|op| hinted(op, 2, 0, 1)?.gather(op, op.input(1)?)),
     TensorListStack => One(stack),
     TensorListConcat | TensorListConcatV2 => Many(|op| op.list(0)?.concatenated(op)),
     TensorListLength => One(|op| op.list(0)?.size(op)),
     TensorListElementShape => One(element_shape),
-
-    // The gradient of a branch keeps its intermediate values in optionals: lists with room for one element.
-    OptionalNone => Items(|_| made(List::empty(1, DType::Variant.unranked()))),
-    OptionalFromValue => Items(optional),
-    OptionalGetValue => Items(optional_value),
-    OptionalHasValue => One(|op| Ok(op.list(0)?.length.value(op.b).gt(0))),
 }
 
 fn made(list: List) -> Result<Vec<Item>> {
@@ -95,7 +89,7 @@ fn scatter_into_existing(op: Node) -> Result<Vec<Item>> {
 }
 
 /// Adds an operand, a tensor or a list, at the end.
-fn push<'a>(op: Node<'a>, list: List<'a>, index: usize) -> Result<Vec<Item<'a>>> {
+pub fn push<'a>(op: Node<'a>, list: List<'a>, index: usize) -> Result<Vec<Item<'a>>> {
     made(match op.item(index)? {
         Item::List(inner) => list.push_list(op, inner)?,
         _ => list.push(op, op.input(index)?)?,
@@ -103,22 +97,11 @@ fn push<'a>(op: Node<'a>, list: List<'a>, index: usize) -> Result<Vec<Item<'a>>>
 }
 
 /// Gives the rest of the list, and its last element.
-fn pop<'a>(op: Node<'a>, list: List<'a>) -> Result<Vec<Item<'a>>> {
+pub fn pop<'a>(op: Node<'a>, list: List<'a>) -> Result<Vec<Item<'a>>> {
     Ok(match list.inner_lengths {
         Some(lengths) => list.pop_list(op, lengths).map(|(rest, last)| vec![Item::List(rest), Item::List(last)])?,
         None => list.pop(op).map(|(rest, last)| vec![Item::List(rest), Item::Tensor(last)])?,
     })
-}
-
-fn optional(op: Node) -> Result<Vec<Item>> {
-    require!(op.arity() == 1, "holds {} values, but only one is supported", op.arity(); "make an optional of each");
-    push(op, List::empty(1, op.op.operand(0).dtype().unranked()), 0)
-}
-
-fn optional_value(op: Node) -> Result<Vec<Item>> {
-    let list = op.list(0)?;
-    let element_type = if list.buffer.is_some() { list.element_type } else { op.result_type(0)? };
-    Ok(pop(op, List { length: Length::Static(1), element_type, ..list })?.split_off(1))
 }
 
 fn stack(op: Node) -> Result<Value> {

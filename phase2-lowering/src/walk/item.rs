@@ -1,8 +1,9 @@
 //! What a TensorFlow value is during the walk, and how it crosses the boundary of a branch or a loop.
 
-use super::Pushed;
+use super::alternatives::Alternatives;
 use super::failures::FailureId;
 use super::state::CellId;
+use super::{Pushed, Walk};
 use crate::fault::{Result, refuse, require};
 use hlo::{Builder, Element, Shape, Value};
 use ir::Type;
@@ -15,6 +16,8 @@ pub enum Item<'a> {
     /// Refers to a variable, a tensor array or a stack.
     Handle(CellId),
     List(List<'a>),
+    /// An optional with a list for each branch that may have made it, or a list of such.
+    Alternatives(Alternatives<'a>),
     /// Could not be lowered. That is an error only if a result or a side effect comes to depend on it.
     Failed(FailureId),
     /// A control edge, or the content of a cell that has not been set.
@@ -42,6 +45,8 @@ pub struct List<'a> {
     pub pushed_lengths: Pushed<'a>,
     /// Whether a write adds to the element, as in an array of gradients.
     pub accumulates: bool,
+    /// Bit N says whether the lists N levels down are optionals; bit 0 is for this one.
+    pub optional_levels: u64,
     /// Whether it was scattered into at positions known only at run time. TensorFlow extends a list to hold them, so
     /// `length` is then only the least that it may have.
     pub may_be_longer: bool,
@@ -126,6 +131,7 @@ impl<'a> Item<'a> {
             Self::Handle(_) => "a resource".into(),
             Self::List(List { buffer: Some(buffer), .. }) => format!("a list stored as a {}", buffer.shape()),
             Self::List(_) => "a list".into(),
+            Self::Alternatives(_) => "an optional from one of several branches".into(),
             Self::Failed(_) | Self::Nothing => "no value".into(),
         }
     }
@@ -141,6 +147,9 @@ impl<'a> Item<'a> {
                     && a.slots == b.slots
                     && a.has_facts_of(b)
             }
+            (Self::Alternatives(a), Self::Alternatives(b)) => {
+                a.items.len() == b.items.len() && a.items.iter().zip(b.items).all(|(a, b)| a.is(*b))
+            }
             (Self::Failed(a), Self::Failed(b)) => a == b,
             (Self::Nothing, Self::Nothing) => true,
             _ => false,
@@ -148,7 +157,7 @@ impl<'a> Item<'a> {
     }
 
     /// A *form* that can stand for either item. A form is an item whose values matter only for their shapes.
-    pub fn common_form(self, other: Self, b: &'a Builder) -> Result<Self> {
+    pub fn common_form(self, other: Self, walk: &'a Walk<'a>) -> Result<Self> {
         let same_shape = |x: Value, y: Value| x.shape() == y.shape();
         Ok(match (self, other) {
             (Self::Failed(_), _) | (_, Self::Nothing) => self,
@@ -158,11 +167,16 @@ impl<'a> Item<'a> {
                 require!(x == y, "chooses between resources at run time, which XLA cannot do"; "read the variables first, and choose between their values");
                 self
             }
+            (Self::Alternatives(each), Self::List(_) | Self::Alternatives(_))
+            | (Self::List(_), Self::Alternatives(each)) => {
+                let common = |i| each.counterpart(self, i).common_form(each.counterpart(other, i), walk);
+                each.with_items(walk, (0..each.items.len()).map(common).collect::<Result<_>>()?)
+            }
             (Self::List(x), Self::List(y)) => {
                 let length = match (x.length, y.length) {
                     (Length::Dynamic(_), _) => x.length,
                     _ if x.length.is(y.length) => x.length,
-                    _ => Length::Dynamic(x.length.value(b)),
+                    _ => Length::Dynamic(x.length.value(walk.b)),
                 };
                 let most = x.greatest_length().max(y.greatest_length());
                 let (x, y) = (x.with_room(y.slots), y.with_room(x.slots));
@@ -207,14 +221,26 @@ impl<'a> Item<'a> {
     }
 
     /// An item of this form, with a value from `part` for each of its parts.
-    pub fn filled(mut self, mut part: impl FnMut(&Shape) -> Value<'a>) -> Self {
+    pub fn filled(mut self, walk: &'a Walk<'a>, part: &mut dyn FnMut(&Shape) -> Value<'a>) -> Self {
+        if let Self::Alternatives(each) = self {
+            return each.with_items(walk, each.items.iter().map(|item| item.filled(walk, part)).collect());
+        }
         self.parts().for_each(|value| *value = part(value.shape()));
         self
     }
 
     /// The parts of this item in a form that can stand for it. What it lacks is zero.
-    pub fn parts_in(self, form: Self, b: &'a Builder) -> Vec<Value<'a>> {
-        let blank = |shape: &Shape| {
+    pub fn parts_in(self, form: Self, walk: &'a Walk<'a>) -> Vec<Value<'a>> {
+        if let Self::Alternatives(each) = form {
+            return each
+                .items
+                .iter()
+                .enumerate()
+                .flat_map(|(i, &form)| each.counterpart(self, i).parts_in(form, walk))
+                .collect();
+        }
+        let b = walk.b;
+        let mut blank = |shape: &Shape| {
             if shape.element == Element::Token { b.after_all(&[]) } else { b.zeros(shape.element, &shape.dims) }
         };
         let roomy = match (self, form) {
@@ -233,7 +259,7 @@ impl<'a> Item<'a> {
                 },
                 ..form
             }),
-            _ => form.filled(blank),
+            _ => form.filled(walk, &mut blank),
         };
         item.parts().map(|value| *value).collect()
     }

@@ -7,8 +7,8 @@
 
 use super::counters::{Carried, most_iterations};
 use super::state::{Changes, TOKEN};
-use super::widening::{Trend, forget_steps};
-use super::{CellId, Interval, Item, Length, List};
+use super::widening::Trend;
+use super::{CellId, Interval, Item, Length, List, Walk};
 use crate::fault::{Result, refuse, require};
 use crate::node::Node;
 use hlo::{Region, Value};
@@ -38,11 +38,8 @@ pub(super) struct Slot<'a> {
 
 impl<'a> Slot<'a> {
     /// The form before any iteration and also after the last, when a list may be longer than the body finds it.
-    fn outer_form(&self) -> Option<Item<'a>> {
-        match self.form? {
-            Item::List(list) => Some(Item::List(List { most: list.most + self.trend.step(), ..list })),
-            form => Some(form),
-        }
+    fn outer_form(&self, walk: &'a Walk<'a>) -> Option<Item<'a>> {
+        Some(self.form?.map_lists(walk, &|list| List { most: list.most + self.trend.step(), ..list }))
     }
 }
 
@@ -161,7 +158,7 @@ impl<'a> Node<'a> {
                 revised |= self.revise_counters(&mut slots, &carried, iterations.filter(|_| is_patient));
             }
             if revised {
-                forget_steps(&mut slots);
+                self.forget_steps(&mut slots);
             }
             // A failure may be due to the guess, so forms take none on until the rest has settled.
             if !revised && new_slots.is_empty() && !self.widen_forms(&mut slots, &leaving, iterations, is_patient) {
@@ -188,9 +185,9 @@ impl<'a> Node<'a> {
     fn trace(self, slots: &[Slot<'a>], part: Part, run: Body<'a, '_>) -> Result<Trace<'a>> {
         let (walk, region) = (self.walk, self.b.region());
         let enter = |slot: &Slot<'a>| {
-            let form = if part == Part::Body { slot.form } else { slot.outer_form() };
+            let form = if part == Part::Body { slot.form } else { slot.outer_form(walk) };
             let Some(form) = form else { return slot.initial };
-            let item = form.filled(|shape| self.b.parameter(shape));
+            let item = form.filled(walk, &mut |shape| self.b.parameter(shape));
             if let (Part::Body, Item::Tensor(counter), Some(bounds)) = (part, item, slot.bounds) {
                 walk.assume(counter, bounds);
             }
@@ -239,7 +236,7 @@ impl<'a> Node<'a> {
             slots
                 .iter()
                 .zip(items)
-                .flat_map(|(slot, item)| slot.form.map_or(vec![], |form| item.parts_in(form, b)))
+                .flat_map(|(slot, item)| slot.form.map_or(vec![], |form| item.parts_in(form, walk)))
                 .collect()
         };
         test.region.set_results(&[predicate]);
@@ -249,13 +246,14 @@ impl<'a> Node<'a> {
 
         let mut results = vec![];
         for ((slot, entering), leaving) in slots.iter().zip(&step.entering).zip(leaving) {
-            let last =
-                slot.outer_form().map_or(slot.initial, |form| form.filled(|_| finals.next().unwrap_or(predicate)));
+            let last = slot
+                .outer_form(walk)
+                .map_or(slot.initial, |form| form.filled(walk, &mut |_| finals.next().unwrap_or(predicate)));
             match (slot.cell, leaving.is(*entering) && !matches!(last, Item::Failed(_))) {
                 (None, is_unchanged) => {
-                    results.push(if is_unchanged { slot.initial } else { with_known_length(last)? })
+                    results.push(if is_unchanged { slot.initial } else { with_known_length(walk, last)? })
                 }
-                (Some(cell), false) => walk.write(cell, with_known_length(last)?),
+                (Some(cell), false) => walk.write(cell, with_known_length(walk, last)?),
                 // Later transfers must wait for those of the condition.
                 (Some(TOKEN), true) if test.changes.contains_key(&TOKEN) => walk.write(TOKEN, last),
                 (Some(_), true) => {}
@@ -266,7 +264,7 @@ impl<'a> Node<'a> {
 }
 
 fn changes_length<'a>((entering, leaving): (&Item<'a>, &Item<'a>)) -> bool {
-    matches!((entering, leaving), (Item::List(before), Item::List(after)) if !before.length.is(after.length))
+    entering.lists().iter().zip(leaving.lists()).any(|(before, after)| !before.length.is(after.length))
 }
 
 /// For each slot, the tensor that it carries, if it does.
@@ -300,7 +298,9 @@ fn revise_invariants<'a>(
     for ((slot, entering), leaving) in slots.iter_mut().zip(entering).zip(leaving) {
         match (slot.form, leaving.is(*entering)) {
             (None, false) => (slot.form, slot.has_been_seen_to_vary) = (Some(slot.initial), true),
-            (Some(Item::Tensor(_) | Item::List(_)), true) if wants_constants && !slot.has_been_seen_to_vary => {
+            (Some(Item::Tensor(_) | Item::List(_) | Item::Alternatives(_)), true)
+                if wants_constants && !slot.has_been_seen_to_vary =>
+            {
                 slot.form = None
             }
             _ => continue,
@@ -311,8 +311,11 @@ fn revise_invariants<'a>(
 }
 
 /// A list that a loop has filled keeps a static length if the loop's trip count is constant.
-fn with_known_length(mut item: Item) -> Result<Item> {
+fn with_known_length<'a>(walk: &'a Walk<'a>, mut item: Item<'a>) -> Result<Item<'a>> {
     const MAX_ELEMENTS: usize = 1 << 14;
+    if let Item::Alternatives(each) = item {
+        return Ok(each.with_items(walk, each.items.iter().map(|&item| with_known_length(walk, item)).try_collect()?));
+    }
     if let Item::List(list) = &mut item
         && let Length::Dynamic(length) = list.length
         && let Ok(length) = length.evaluate(MAX_ELEMENTS)

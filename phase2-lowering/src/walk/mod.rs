@@ -1,5 +1,6 @@
 //! The forward walk: gives every TensorFlow value an [`Item`], by applying each op's rule in turn.
 
+mod alternatives;
 mod annotations;
 mod branches;
 mod certainty;
@@ -27,7 +28,7 @@ use failures::{Failures, failures_in};
 use hlo::{Builder, Origin};
 use ir::{Block, Error, Func, Located, Map, Op, Set, SymbolTable};
 use state::State;
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use tf_dialect::calls::CallGraph;
 use tf_dialect::limits::RANK;
 use tf_dialect::table::Access;
@@ -64,6 +65,9 @@ pub struct Walk<'a> {
     loop_guesses: RefCell<Map<Op, loops::Guess>>,
     /// The bounds of counters, lengths and popped integers.
     intervals: RefCell<Map<hlo::Id, Interval>>,
+    /// What [`Item::Alternatives`] refer to.
+    alternatives: elsa::FrozenVec<Vec<Item<'a>>>,
+    branch: Cell<Option<branches::Branch>>,
 }
 
 impl<'a> Walk<'a> {
@@ -83,6 +87,8 @@ impl<'a> Walk<'a> {
             exceeded_limit: OnceCell::new(),
             loop_guesses: RefCell::default(),
             intervals: RefCell::default(),
+            alternatives: elsa::FrozenVec::new(),
+            branch: Cell::default(),
         }
     }
 

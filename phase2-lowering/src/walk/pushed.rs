@@ -4,7 +4,7 @@
 //! must be constants again.
 
 use super::Walk;
-use super::intervals::{Interval, is_integer_scalar};
+use super::intervals::{Interval, is_integer_scalar, known_integer};
 use hlo::{Element, Literal, Value};
 use tf_dialect::limits::RANK;
 
@@ -28,7 +28,9 @@ impl<'a> Pushed<'a> {
     pub fn of(walk: &Walk<'a>, value: Value<'a>) -> Self {
         let is_discrete = value.element().is_integer() || value.element() == Element::Pred;
         if is_integer_scalar(value) {
-            Self::Integers(walk.interval(value))
+            Self::Integers(
+                known_integer(value).map_or_else(|| walk.interval(value), |known| Interval::new(known, known)),
+            )
         } else if is_discrete && value.size() <= 2 * RANK as i64 && literal(value).is_some() {
             Self::Constant(value)
         } else {
@@ -48,14 +50,20 @@ impl<'a> Pushed<'a> {
 
     /// An element that was `read` from the list, with what is known of it.
     pub fn recall(self, walk: &Walk<'a>, read: Value<'a>) -> Value<'a> {
+        if let Self::Integers(interval) = self {
+            walk.assume(read, interval);
+        }
+        self.constant_like(read).unwrap_or(read)
+    }
+
+    /// The one value of all the elements, made in the current region.
+    pub fn constant_like(self, element: Value<'a>) -> Option<Value<'a>> {
         match self {
-            Self::Integers(Interval { least, most }) if least == most => read.scalar_like(hlo::Scalar::Int(least)),
-            Self::Integers(interval) => {
-                walk.assume(read, interval);
-                read
+            Self::Integers(Interval { least, most }) if least == most => {
+                Some(element.scalar_like(hlo::Scalar::Int(least)))
             }
-            Self::Constant(value) => literal(value).map_or(read, |known| walk.b.constant(&known)),
-            Self::Nothing | Self::Anything => read,
+            Self::Constant(value) => Some(element.builder().constant(&literal(value)?)),
+            _ => None,
         }
     }
 }

@@ -44,18 +44,19 @@ impl<'a> Node<'a> {
         for (index, (slot, &item)) in slots.iter_mut().zip(leaving).enumerate() {
             let Some(form) = slot.form else { continue };
             let mut wider = self.common_form([form, item].into_iter());
-            if let (Item::List(old), Item::List(new)) = (form, &mut wider) {
-                let added = new.greatest_length() - old.greatest_length();
-                if added > 0 && slot.trend == Trend::Steady {
+            if let (Some(before), Some(after)) = (greatest_length(form), greatest_length(wider)) {
+                let is_free = form.lists().iter().all(|list| list.growth == Growth::Free);
+                if after > before && slot.trend == Trend::Steady {
                     slot.trend = Trend::GrewOnce;
-                } else if added > 0 && old.growth == Growth::Free {
-                    new.most = old.most;
-                    growing.push((index, added));
+                } else if after > before && is_free {
+                    wider = wider.map_lists(self.walk, &|list| List { most: before, ..list });
+                    growing.push((index, after - before));
                 }
-                if !is_patient && !old.has_facts_of(*new) {
-                    (new.pushed, new.pushed_lengths) = (Pushed::Anything, Pushed::Anything);
+                if !is_patient && !have_same_facts(form, wider) {
+                    let vague = |list| List { pushed: Pushed::Anything, pushed_lengths: Pushed::Anything, ..list };
+                    wider = wider.map_lists(self.walk, &vague);
                 }
-                changed |= !old.has_facts_of(*new);
+                changed |= !have_same_facts(form, wider);
                 changed_room |= !wider.is(form);
             } else {
                 changed |= !matches!(form, Item::Failed(_)) && !wider.is(form);
@@ -63,7 +64,7 @@ impl<'a> Node<'a> {
             slot.form = Some(wider);
         }
         if changed {
-            forget_steps(slots);
+            self.forget_steps(slots);
             return true;
         }
         for (index, added) in growing {
@@ -77,12 +78,12 @@ impl<'a> Node<'a> {
 
     /// Gives a list room to grow by `step` in each iteration.
     fn extrapolate(self, slot: &mut Slot<'a>, step: i64, iterations: Option<i64>) {
-        let Some(Item::List(list)) = slot.form else { return };
-        let room = iterations.map(|count| step.saturating_mul(count.max(2) - 1).saturating_add(list.most));
+        let Some((form, most)) = slot.form.zip(slot.form.and_then(greatest_length)) else { return };
+        let room = iterations.map(|count| step.saturating_mul(count.max(2) - 1).saturating_add(most));
         slot.form = Some(match room {
             Some(room) if room <= MAX_BOUND && slot.trend == Trend::GrewOnce => {
-                slot.trend = Trend::Linear { after_first: list.most, step };
-                Item::List(List { most: room - step, ..list.with_room(room) })
+                slot.trend = Trend::Linear { after_first: most, step };
+                form.map_lists(self.walk, &|list| List { most: room - step, ..list.with_room(room) })
             }
             _ => {
                 let fault = Fault::Cause(
@@ -95,13 +96,23 @@ impl<'a> Node<'a> {
             }
         });
     }
-}
 
-/// Steps hold only for the facts that they were measured under.
-pub(super) fn forget_steps(slots: &mut [Slot]) {
-    for slot in slots {
-        if let (Trend::Linear { after_first, .. }, Some(Item::List(list))) = (slot.trend, &mut slot.form) {
-            (list.most, slot.trend) = (after_first, Trend::GrewOnce);
+    /// Steps hold only for the facts that they were measured under.
+    pub(super) fn forget_steps(self, slots: &mut [Slot<'a>]) {
+        for slot in slots {
+            if let Trend::Linear { after_first, .. } = slot.trend {
+                slot.form = slot.form.map(|form| form.map_lists(self.walk, &|list| List { most: after_first, ..list }));
+                slot.trend = Trend::GrewOnce;
+            }
         }
     }
+}
+
+fn greatest_length(item: Item) -> Option<i64> {
+    item.lists().into_iter().map(List::greatest_length).max()
+}
+
+fn have_same_facts<'a>(a: Item<'a>, b: Item<'a>) -> bool {
+    let (a, b) = (a.lists(), b.lists());
+    a.len() == b.len() && a.into_iter().zip(b).all(|(a, b)| a.has_facts_of(b))
 }
