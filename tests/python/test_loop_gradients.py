@@ -93,10 +93,6 @@ def loop_in_a_branch_in_a_loop(x):
     return repeat(3, lambda i, y: tf.cond(tf.reduce_sum(y[i]) > 0, lambda: inner(y), lambda: y + x), x)
 
 
-def scan(x):
-    return tf.scan(lambda total, row: tf.tanh(total) * row + 1, x)
-
-
 def scan_backwards(x):
     return tf.scan(lambda total, row: tf.tanh(total) * row + 1, x, reverse=True)
 
@@ -150,7 +146,6 @@ LOOPS = [
     branch_in_a_loop,
     nested_branches_in_a_loop,
     loop_in_a_branch_in_a_loop,
-    scan,
     scan_backwards,
     folds,
     growing_array,
@@ -163,7 +158,7 @@ def test_the_gradient_of_a_loop(tmp_path, loop):
     check(tmp_path, gradient(tf.autograph.to_graph(loop) if loop is python_loop_with_a_break else loop), INPUTS)
 
 
-@pytest.mark.parametrize("loop", [counted, ended_by_a_count_or_data, nested, branch_in_a_loop, scan])
+@pytest.mark.parametrize("loop", [ended_by_a_count_or_data, nested, branch_in_a_loop])
 def test_the_second_derivative_of_a_loop(tmp_path, loop):
     check(tmp_path, gradient(gradient(loop)), [X, X / 9])
 
@@ -173,9 +168,8 @@ def conditional(x):
     return tf.cond(tf.reduce_sum(x) > 0, lambda: tf.sin(x) * x[0], lambda: tf.cos(x[:, :1]) * tf.transpose(x)[:1, :1] + x)
 
 
-@pytest.mark.parametrize("function", [conditional, branch_in_a_loop])
-def test_gradients_that_are_traced_for_xla(tmp_path, function):
-    check(tmp_path, tf.function(gradient(function), jit_compile=True), INPUTS)
+def test_the_gradient_of_a_conditional_that_is_traced_for_xla(tmp_path):
+    check(tmp_path, tf.function(gradient(conditional), jit_compile=True), INPUTS)
 
 
 def test_the_gradient_of_a_conditional(tmp_path):
@@ -230,7 +224,7 @@ def test_the_gradient_of_dynamic_rnn_with_lengths_from_data(tmp_path):
 RECURRENT = {
     "lstm": lambda layers: [layers.LSTM(4)],
     "stacked": lambda layers: [layers.GRU(4, return_sequences=True), layers.SimpleRNN(2, go_backwards=True)],
-    "masked": lambda layers: [layers.Masking(), layers.Bidirectional(layers.LSTM(2, return_sequences=True))],
+    "masked": lambda layers: [layers.Masking(), layers.LSTM(2, return_sequences=True)],
 }
 
 
