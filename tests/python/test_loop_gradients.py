@@ -163,6 +163,11 @@ def test_the_second_derivative_of_a_loop(tmp_path, loop):
     check(tmp_path, gradient(gradient(loop)), [X, X / 9])
 
 
+def test_a_gradient_inside_a_loop_whose_counter_is_its_limit(tmp_path):
+    inner = lambda i: gradient(lambda y: repeat(i, lambda _, z: tf.sin(z), y))
+    check(tmp_path, lambda x: repeat(3, lambda i, y: y + inner(i)(y), x), [X])
+
+
 def conditional(x):
     """The branches have intermediate values of different shapes."""
     return tf.cond(tf.reduce_sum(x) > 0, lambda: tf.sin(x) * x[0], lambda: tf.cos(x[:, :1]) * tf.transpose(x)[:1, :1] + x)

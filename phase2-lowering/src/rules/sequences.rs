@@ -135,7 +135,7 @@ impl<'a> List<'a> {
 
     /// [`resized`](Self::resized), to a length that may be known only at run time.
     pub fn resized_to(self, op: Node<'a>, length: Value<'a>) -> Result<Self> {
-        let Some(most) = op.walk.interval(length).as_bound() else {
+        let Some(most) = op.walk.bound(length) else {
             refuse!("resizes a list to a length that has no bound at compile time"; FIXED_SIZE)
         };
         Ok(Self { has_leftovers: true, ..self.with_length(op, length.max(0), most)? })
@@ -157,7 +157,7 @@ impl<'a> List<'a> {
 
     /// The list made long enough for a position, where that or the length is known only at run time.
     fn extended_to(self, op: Node<'a>, position: Value<'a>) -> Result<Self> {
-        let Some(last) = op.walk.interval(position).as_bound() else {
+        let Some(last) = op.walk.bound(position) else {
             refuse!(
                 "may extend a list by a position known only at run time, which has no bound";
                 "write at a loop's counter and give the loop `maximum_iterations`, or give the list a fixed size"

@@ -76,6 +76,12 @@ impl<'a> Walk<'a> {
         self.interval_within(value, MAX_DEPTH)
     }
 
+    /// The greatest value of a length or a position, if it is small enough to make room for.
+    pub fn bound(&self, value: Value<'a>) -> Option<i64> {
+        self.needs_bounds.set(true);
+        self.interval(value).as_bound()
+    }
+
     fn interval_within(&self, value: Value<'a>, depth: usize) -> Interval {
         if !is_integer_scalar(value) {
             return Interval::new(i64::MIN, u64::MAX);

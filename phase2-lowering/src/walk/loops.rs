@@ -149,12 +149,14 @@ impl<'a> Node<'a> {
             let written = test.changes.keys().chain(step.changes.keys()).unique().filter(|cell| !known.contains(cell));
             let new_slots = written.map(|&cell| slot(Some(cell), walk.read(cell))).collect_vec();
             let has_failures = walk.failures.borrow().any_since(mark);
-            let wants_facts = has_failures || step.entering.iter().zip(&leaving).any(changes_length);
+            let resizes = step.entering.iter().zip(&leaving).any(changes_length);
+            walk.needs_bounds.set(walk.needs_bounds.get() || resizes);
+            let wants_facts = has_failures || resizes;
             let carried = carried_tensors(&slots, &test, &step, &leaving);
             let iterations = self.iterations(&carried, &test);
             let is_patient = traces < PATIENCE;
             let mut revised = revise_invariants(&mut slots, &step.entering, &leaving, wants_facts);
-            if wants_facts || slots.iter().any(|slot| slot.bounds.is_some()) {
+            if (wants_facts && walk.needs_bounds.get()) || slots.iter().any(|slot| slot.bounds.is_some()) {
                 revised |= self.revise_counters(&mut slots, &carried, iterations.filter(|_| is_patient));
             }
             if revised {

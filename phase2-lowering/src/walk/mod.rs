@@ -65,6 +65,8 @@ pub struct Walk<'a> {
     loop_guesses: RefCell<Map<Op, loops::Guess>>,
     /// The bounds of counters, lengths and popped integers.
     intervals: RefCell<Map<hlo::Id, Interval>>,
+    /// Whether a list has needed a bound. Until then no loop is traced again for the sake of its counters.
+    needs_bounds: Cell<bool>,
     /// What [`Item::Alternatives`] refer to.
     alternatives: elsa::FrozenVec<Vec<Item<'a>>>,
     branch: Cell<Option<branches::Branch>>,
@@ -89,6 +91,7 @@ impl<'a> Walk<'a> {
             intervals: RefCell::default(),
             alternatives: elsa::FrozenVec::new(),
             branch: Cell::default(),
+            needs_bounds: Cell::default(),
         }
     }
 
