@@ -127,6 +127,9 @@ fn next_after<'a>(from: Value<'a>, to: Value<'a>) -> Value<'a> {
 /// Adds tensors, or lists element by element.
 fn add_n(op: Node) -> Result<Vec<Item>> {
     if let Some(leader) = op.op.operands().position(|term| matches!(op.walk.item(term), Item::Alternatives(_))) {
+        for term in op.op.operands() {
+            op.walk.bind(term, op.walk.item(term).without_repeated_choices(op.walk));
+        }
         return op.for_each_alternative(leader, &[0], add_n);
     }
     let Item::List(first) = op.item(0)? else {

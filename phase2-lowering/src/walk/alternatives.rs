@@ -59,6 +59,18 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// A branch of a gradient may pass on a gradient that has alternatives already. Only its own can be present.
+    pub fn without_repeated_choices(self, walk: &'a Walk<'a>) -> Self {
+        let Self::Alternatives(each) = self else { return self };
+        let own = |(index, item): (usize, &Self)| match item.without_repeated_choices(walk) {
+            Self::Alternatives(inner) if inner.depth == each.depth && inner.items.len() == each.items.len() => {
+                inner.items[index]
+            }
+            other => other,
+        };
+        each.with_items(walk, each.items.iter().enumerate().map(own).collect())
+    }
+
     fn is_filled_optional(self) -> bool {
         let is_filled = |list: &List| list.optional_levels & 1 == 1 && list.buffer.is_some();
         self.lists().iter().any(is_filled)
@@ -66,14 +78,12 @@ impl<'a> Item<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// Where several branches give an optional at one position, gives each its own alternative.
+    /// Where branches give optionals at one position, gives each branch its own alternative.
     pub(super) fn separate_optionals(&'a self, outcomes: &mut [Vec<Item<'a>>]) {
         let count = outcomes.len();
         for position in 0..outcomes[0].len() {
             let column = outcomes.iter().map(|outcome| outcome[position]).collect_vec();
-            if column.iter().filter(|item| item.is_filled_optional()).count() < 2
-                || column.iter().all(|item| item.is(column[0]))
-            {
+            if !column.iter().any(|item| item.is_filled_optional()) || column.iter().all(|item| item.is(column[0])) {
                 continue;
             }
             for (branch, outcome) in outcomes.iter_mut().enumerate() {
