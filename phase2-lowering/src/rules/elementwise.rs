@@ -137,7 +137,12 @@ fn add_n(op: Node) -> Result<Vec<Item>> {
         require!(terms.iter().map(|term| term.dims()).all_equal(), "has operands of different shapes");
         return Ok(terms.into_iter().reduce(|sum, term| sum + term).map(Item::Tensor).into_iter().collect());
     };
-    let lists: Vec<List> = (0..op.arity()).map(|index| op.list(index)).try_collect()?;
+    let mut lists: Vec<List> = (0..op.arity()).map(|index| op.list(index)).try_collect()?;
+    // An optional that is never filled is stored with a shape of no elements, which need not be that of the others.
+    let has_numbers = |list: &List| list.buffer.is_some_and(|buffer| buffer.size() > 0);
+    if lists.iter().any(has_numbers) {
+        lists.retain(|list| list.optional_levels == 0 || has_numbers(list));
+    }
     let mut lengths = lists.iter().filter(|list| list.buffer.is_some()).filter_map(|list| list.length.as_static());
     require!(lengths.all_equal(), "adds lists of different lengths");
     let slots = lists.iter().map(|list| list.slots).fold(0, i64::max);

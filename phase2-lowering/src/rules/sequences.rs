@@ -274,6 +274,9 @@ impl<'a> List<'a> {
     /// Pushes a list, as the gradient of a loop does for a loop inside it.
     pub fn push_list(self, op: Node<'a>, inner: Self) -> Result<Self> {
         require!(self.buffer.is_none() || self.inner_lengths.is_some(), "puts a list in a list of tensors");
+        // Nothing says what an optional that is never filled might have held.
+        let is_blank = inner.is_optional() && inner.buffer.is_none();
+        let inner = if is_blank { Self { element_type: DType::F32.tensor(&[0]), ..inner } } else { inner };
         let (rows, own_length) = (inner.storage(op)?, inner.length.value(op.b));
         let lengths = [own_length].into_iter().chain(inner.inner_lengths).map(Value::flatten).collect_vec();
         let all_lengths = Self { buffer: self.inner_lengths, element_type: DType::I32.unranked(), ..self };

@@ -72,7 +72,7 @@ impl<'a> Item<'a> {
     }
 
     fn is_filled_optional(self) -> bool {
-        let is_filled = |list: &List| list.optional_levels & 1 == 1 && list.buffer.is_some();
+        let is_filled = |list: &List| list.is_optional() && list.buffer.is_some();
         self.lists().iter().any(is_filled)
     }
 }
@@ -96,6 +96,10 @@ impl<'a> Walk<'a> {
 }
 
 impl List<'_> {
+    pub fn is_optional(self) -> bool {
+        self.optional_levels & 1 == 1
+    }
+
     /// An optional with no value.
     pub fn none() -> Self {
         let no_type = tf_dialect::DType::Variant.unranked();
