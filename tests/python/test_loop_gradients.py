@@ -170,7 +170,9 @@ def test_a_gradient_inside_a_loop_whose_counter_is_its_limit(tmp_path):
 
 def conditional(x):
     """The branches have intermediate values of different shapes."""
-    return tf.cond(tf.reduce_sum(x) > 0, lambda: tf.sin(x) * x[0], lambda: tf.cos(x[:, :1]) * tf.transpose(x)[:1, :1] + x)
+    return tf.cond(
+        tf.reduce_sum(x) > 0, lambda: tf.sin(x) * x[0], lambda: tf.cos(x[:, :1]) * tf.transpose(x)[:1, :1] + x
+    )
 
 
 def test_the_gradient_of_a_conditional_that_is_traced_for_xla(tmp_path):
