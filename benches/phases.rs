@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bridge::emit::{Emit, write_program};
-use bridge::{Driver, Input, ModelOptions, Pipeline, PrintOptions, Stage};
+use bridge::{Driver, LoweringOptions, ModelOptions, Pipeline, PrintOptions, Stage, TfProgram};
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, SamplingMode, criterion_group, criterion_main};
 use tf_dialect::prelude::*;
@@ -24,54 +24,66 @@ fn phases(criterion: &mut Criterion) {
         let group = &mut criterion.benchmark_group(path.file_stem().unwrap().to_string_lossy());
         group.sampling_mode(SamplingMode::Flat);
         let load = || bridge::load(&path, &ModelOptions::default()).unwrap();
-        let after = |stage| {
-            let input = load();
-            PIPELINE.run(driver, &input, stage).unwrap();
-            input
+        let compile = || bridge::compile(driver, load(), Some(PIPELINE)).unwrap();
+        bench(group, "library", || timed(|| drop(compile())));
+        bench(group, "reading", || timed(load));
+
+        let mut after = |stage: Option<Stage>, name: &str, work: &(dyn Fn(TfProgram) -> Duration + Sync)| {
+            let once = |program: TfProgram| {
+                stage.into_iter().for_each(|stage| PIPELINE.run(driver, program, stage).unwrap());
+                work(program)
+            };
+            bench(group, name, || load().program.enter(once));
         };
-        let clustered = || after(Stage::Clustering);
-        let to_runtime = |input: Input| PIPELINE.lower_to_runtime(driver, input.module).unwrap();
-        let lower = |programs| bridge::lower_clusters(driver, programs).unwrap();
-
-        time(group, "reading", || (), |()| load());
-        time(group, "clustering", load, |input| PIPELINE.cluster(driver, &input).unwrap());
-        time(group, "sharding inference", clustered, |input| {
-            driver.run(input.module, &[xla_sharding::inference::PASS]).unwrap()
+        after(None, "clustering", &|program| timed(|| PIPELINE.cluster(driver, program).unwrap()));
+        after(Some(Stage::Clustering), "sharding inference", &|program| {
+            timed(|| driver.run(program.module, &[xla_sharding::inference::PASS]).unwrap())
         });
-        time(group, "metadata", clustered, metadata);
-        time(group, "runtime lowering", clustered, to_runtime);
-        time(group, "export", || after(Stage::Runtime), |input| PIPELINE.export(driver, input.module).unwrap());
-        time(group, "lowering", || to_runtime(clustered()), lower);
+        after(Some(Stage::Clustering), "metadata", &|program| timed(|| metadata(program.module)));
+        after(Some(Stage::Clustering), "runtime lowering", &|program| {
+            timed(|| PIPELINE.lower_to_runtime(driver, program.module).unwrap())
+        });
+        after(Some(Stage::Clustering), "lowering", &|program| {
+            let device = PIPELINE.lower_to_runtime(driver, program.module).unwrap();
+            timed(|| bridge::lower_clusters(driver, device, &LoweringOptions::default()).unwrap())
+        });
+        after(Some(Stage::Runtime), "export", &|program| timed(|| PIPELINE.export(driver, program.module).unwrap()));
+        after(Some(Stage::Export), "printing", &|program| {
+            timed(|| bridge::print(program.module.op(), PrintOptions::default()))
+        });
+        after(Some(Stage::Export), "graphdef", &|program| {
+            timed(|| tf_graph::export(program.module, program.entry.unwrap()).unwrap())
+        });
 
-        let exported = || after(Stage::Export);
-        time(group, "printing", exported, |input| bridge::print(input.module.op(), PrintOptions::default()));
-        time(group, "graphdef", exported, |input| tf_graph::export(input.module, input.entry.unwrap()).unwrap());
         for emit in [Emit::Stablehlo, Emit::Bytecode, Emit::Hlo] {
             let write = |cluster: &bridge::Cluster| write_program(&mut sink(), &cluster.program, emit).unwrap();
-            let name = format!("emit {emit:?}").to_lowercase();
-            time(group, &name, || lower(to_runtime(clustered())), |clusters| clusters.iter().for_each(write));
+            bench(group, &format!("emit {emit:?}").to_lowercase(), || {
+                let clusters = compile().clusters;
+                timed(|| clusters.iter().for_each(write))
+            });
         }
     }
 }
 
-fn metadata(input: Input) -> Vec<TpuCluster> {
-    let (devices, symbols) = (Devices::of(input.module).unwrap(), SymbolTable::new(input.module));
+fn metadata(module: Module) -> Vec<TpuCluster> {
+    let (devices, symbols) = (Devices::of(module).unwrap(), SymbolTable::new(module));
     let read = |cluster| TpuCluster::read(&devices, &symbols, cluster).unwrap();
-    input.module.ops_of(Kind::ClusterFunc).into_iter().map(read).collect()
+    module.ops_of(Kind::ClusterFunc).into_iter().map(read).collect()
 }
 
-/// Times `work` on a fresh result of `prepare`. The IR of each is never freed, so a sample stands for any number of
-/// iterations that criterion asks for with only a few.
-fn time<T, R>(group: &mut BenchmarkGroup<WallTime>, name: &str, prepare: impl Fn() -> T, work: impl Fn(T) -> R) {
+/// The time of `work`, less that of dropping its result.
+fn timed<R>(work: impl FnOnce() -> R) -> Duration {
+    let start = Instant::now();
+    let _result = black_box(work());
+    start.elapsed()
+}
+
+/// `once` prepares a fresh program and times one step on it. Preparing takes far longer than most steps, so a few runs
+/// stand for as many as criterion asks for.
+fn bench(group: &mut BenchmarkGroup<WallTime>, name: &str, once: impl Fn() -> Duration) {
     const RUNS: u32 = 2;
-    let once = |_| {
-        let (prepared, start) = (prepare(), Instant::now());
-        let result = black_box(work(prepared));
-        (start.elapsed(), result).0
-    };
-    group.bench_function(name, |bencher| {
-        bencher.iter_custom(|count| (0..RUNS).map(once).sum::<Duration>().mul_f64(count as f64 / f64::from(RUNS)))
-    });
+    let sample = |count: u64| (0..RUNS).map(|_| once()).sum::<Duration>().mul_f64(count as f64 / f64::from(RUNS));
+    group.bench_function(name, |bencher| bencher.iter_custom(sample));
 }
 
 fn programs() -> Vec<PathBuf> {

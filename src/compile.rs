@@ -1,61 +1,82 @@
 //! Both phases: from a graph to its host program and the StableHLO of its clusters.
 
-use ir::Driver;
+use host_runtime::DevicePrograms;
+use ir::parallel::change_both;
+use ir::{Diagnostic, Driver};
 use tf_dialect::prelude::*;
-use tf_graph::Variable;
+use tf_graph::{Asset, SavedVariable, Variable};
 
-use crate::{Cluster, Input, Pipeline, lower_clusters_with, port_names};
+use crate::{Cluster, Input, LoweringOptions, OwnedProgram, Pipeline, TfProgram, lower_clusters, port_names};
 
 /// What [`compile`] makes.
 pub struct Compiled {
     pub pipeline: Pipeline,
     /// The exported host program.
-    pub host: Module,
+    pub host: OwnedProgram,
     pub clusters: Vec<Cluster>,
+    /// The saved values of the host program's variables.
+    pub variables: Vec<SavedVariable>,
+    /// The files that its initializer reads.
+    pub assets: Vec<Asset>,
+    pub warnings: Vec<Diagnostic>,
 }
 
-/// Compiles the input, whose module becomes the host program. A graph with no marks for compilation is one cluster.
-pub fn compile(driver: &Driver, input: &Input, pipeline: Option<Pipeline>) -> Result<Compiled> {
-    let (pipeline, host) = (pipeline.unwrap_or_else(|| Pipeline::of(input.module)), input.module);
-    input.require_variable_shapes()?;
-    mark_whole_if_unmarked(input, pipeline)?;
-    pipeline.cluster(driver, input)?;
-    if let (Pipeline::NonReplicated, Some(entry)) = (pipeline, input.entry) {
-        port_names::assign(host, entry);
+/// Runs both phases. A graph with no marks for compilation is one cluster.
+pub fn compile(driver: &Driver, input: Input, pipeline: Option<Pipeline>) -> Result<Compiled> {
+    let Input { program: mut host, variables, assets, lowering, .. } = input;
+    let (pipeline, clusters) = host.try_enter(|program| {
+        let pipeline = pipeline.unwrap_or_else(|| Pipeline::of(program.module));
+        Ok((pipeline, run_phases(driver, program, pipeline, &lowering)?))
+    })?;
+    Ok(Compiled { pipeline, warnings: host.take_warnings(), host, clusters, variables, assets })
+}
+
+fn run_phases(
+    driver: &Driver,
+    program: TfProgram,
+    pipeline: Pipeline,
+    options: &LoweringOptions,
+) -> Result<Vec<Cluster>> {
+    program.require_variable_shapes()?;
+    mark_whole_if_unmarked(program, pipeline)?;
+    pipeline.cluster(driver, program)?;
+    if let (Pipeline::NonReplicated, Some(entry)) = (pipeline, program.entry) {
+        port_names::assign(program.module, entry);
     }
-    let programs = pipeline.lower_to_runtime(driver, host)?;
+    let DevicePrograms { module: device, programs } = pipeline.lower_to_runtime(driver, program.module)?;
     ensure!(!programs.is_empty(), Loc::unknown(), "nothing is left to compile: no output or side effect needs a cluster";
         "return the cluster's results, or name them with --output");
-    match rayon::join(|| pipeline.export(driver, host), || lower_clusters_with(driver, programs, &input.lowering)) {
-        (Ok(()), Ok(clusters)) => Ok(Compiled { pipeline, host, clusters }),
-        (Err(error), Ok(_)) | (_, Err(error)) => Err(error),
-    }
+    let export = |host| pipeline.export(driver, host);
+    let lower = |module| lower_clusters(driver, DevicePrograms { module, programs }, options);
+    let (exported, clusters) = change_both((program.module, export), (device, lower));
+    let clusters = clusters?;
+    exported.map(|()| clusters)
 }
 
 /// If nothing is marked for compilation, moves the entry function's body into a function that is.
-pub(crate) fn mark_whole_if_unmarked(input: &Input, pipeline: Pipeline) -> Result<()> {
+pub(crate) fn mark_whole_if_unmarked(program: TfProgram, pipeline: Pipeline) -> Result<()> {
     let is_marked = |op: Op| {
         (op.flag(names::MUST_COMPILE) || op.has_attr(names::COMPILE_DEVICE_TYPE)) && !op.is(Kind::Func)
             || matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc)
     };
-    if pipeline != Pipeline::NonReplicated || input.module.find(is_marked).is_some() {
+    if pipeline != Pipeline::NonReplicated || program.module.find(is_marked).is_some() {
         return Ok(());
     }
-    if let Some(op) = input.module.find(|op| matches!(op.kind(), Kind::_TPUCompileMlir | Kind::TPUCompile)) {
+    if let Some(op) = program.module.find(|op| matches!(op.kind(), Kind::_TPUCompileMlir | Kind::TPUCompile)) {
         bail!(op, "is part of a host program, so this graph has been through a bridge already";
             "give a dump from before the bridge, or the folder of dumps");
     }
-    input.require_outputs()?;
-    input.require_static_shapes()?;
-    let entry = input.entry()?;
-    let whole = SymbolTable::new(input.module).insert(Func::new(
+    program.require_outputs()?;
+    program.require_static_shapes()?;
+    let entry = program.entry()?;
+    let whole = SymbolTable::new(program.module).insert(Func::new(
         &format!("{}_cluster", entry.symbol()),
         entry.body(),
         entry.loc(),
     ));
     // Inlining would put the cluster's parameters in the order of their first uses.
     whole.set_attr("tf._noinline", true);
-    let body = Block::new(entry.input_types().iter().copied());
+    let body = Block::new(entry.cx(), entry.input_types().iter().copied());
     entry.region(0).push(body);
     entry.remove_attr(names::MUST_COMPILE);
     let b = Builder::at_end(body);

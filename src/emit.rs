@@ -34,7 +34,7 @@ pub fn write_program(out: &mut dyn Write, program: &Program, emit: Emit) -> io::
     match emit {
         Emit::Stablehlo => program.write_stablehlo(out),
         Emit::Bytecode => {
-            out.write_all(&ir::bytecode_of_generic_text(program.to_generic_stablehlo()).map_err(io::Error::other)?)
+            out.write_all(&ir::bytecode_of_generic_text(&program.to_generic_stablehlo()).map_err(io::Error::other)?)
         }
         Emit::Hlo => out.write_all(&encode(&program.to_hlo()).map_err(io::Error::other)?),
     }

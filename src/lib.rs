@@ -6,7 +6,7 @@
 //! use bridge::{Driver, ModelOptions};
 //!
 //! let input = bridge::load("examples/training_step.mlir".as_ref(), &ModelOptions::default())?;
-//! let compiled = bridge::compile(&Driver::default(), &input, None)?;
+//! let compiled = bridge::compile(&Driver::default(), input, None)?;
 //!
 //! let cluster = &compiled.clusters[0];
 //! assert_eq!(cluster.tpu.as_ref().map(|tpu| tpu.metadata.num_replicas), Some(2));
@@ -22,7 +22,17 @@
 //! * [`explain()`] reports what the phases decide.
 //! * A [`Driver`] runs the passes, and can time them or show the IR after each.
 //!
-//! All of these change the loaded module in place, so load it again for a second use.
+//! [`compile`], [`lower`] and [`explain()`] use up their input. What they return owns its memory and holds their
+//! warnings, and nothing is left when it is dropped. Any number of threads may compile, each an input of its own:
+//!
+//! ```compile_fail,E0382
+//! # use bridge::{Driver, ModelOptions};
+//! let input = bridge::load("examples/training_step.mlir".as_ref(), &ModelOptions::default()).unwrap();
+//! std::thread::scope(|threads| {
+//!     threads.spawn(|| bridge::compile(&Driver::default(), input, None));
+//!     threads.spawn(|| bridge::compile(&Driver::default(), input, None));
+//! });
+//! ```
 
 mod compile;
 pub mod emit;
@@ -34,13 +44,16 @@ pub mod passes;
 mod phase1;
 mod phase2;
 mod port_names;
+mod program;
+mod requirements;
 
 pub use compile::{Compiled, compile};
 pub use explain::explain;
 pub use input::{Input, ModelOptions, load};
-pub use ir::{Driver, Error, Module, Result};
+pub use ir::{Diagnostic, Driver, Error, Module, Result};
 pub use metrics::OpMetrics;
 pub use phase1::{Pipeline, Stage};
-pub use phase2::{Cluster, lower, lower_clusters, lower_clusters_with};
+pub use phase2::{Cluster, Lowered, Tpu, lower, lower_clusters};
 pub use phase2_lowering::{LoweringOptions, Precision};
+pub use program::{OwnedProgram, TfProgram};
 pub use tf_dialect::{PrintOptions, print};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tf_graph::{Asset, NodeNames};
 
 use crate::emit::Emit;
-use crate::{Cluster, Compiled, Input, OpMetrics, Pipeline};
+use crate::{Cluster, Compiled, OpMetrics, Pipeline};
 
 pub const FILE_NAME: &str = "manifest.json";
 /// Tells our manifest from any other file of that name.
@@ -52,7 +52,7 @@ pub struct ClusterEntry<'a> {
     pub program: String,
     pub metadata: Option<String>,
     /// For each replica, the device of each logical core.
-    devices: Option<Vec<Vec<String>>>,
+    devices: Option<&'a [Vec<String>]>,
     parameters: Vec<String>,
     results: Vec<String>,
     #[serde(flatten)]
@@ -61,15 +61,15 @@ pub struct ClusterEntry<'a> {
 
 impl<'a> Manifest<'a> {
     /// `nodes` is absent if there is no GraphDef.
-    pub fn new(input: &Input, compiled: &'a Compiled, emit: Emit, nodes: Option<&'a NodeNames>) -> Manifest<'a> {
+    pub fn new(compiled: &'a Compiled, emit: Emit, nodes: Option<&'a NodeNames>) -> Manifest<'a> {
         let pairs = |names: &'a IndexMap<String, String>| names.iter().map(|(name, tensor)| (&**name, &**tensor));
         let (tensors, mut taken) = (nodes.into_iter().flat_map(|nodes| &nodes.assets), Set::default());
         let host = Host {
             mlir: "host.mlir",
             graphdef: nodes.map(|_| "host.pb"),
-            variables: if input.variables.is_empty() { None } else { Some("variables.safetensors") },
+            variables: if compiled.variables.is_empty() { None } else { Some("variables.safetensors") },
             initializer: nodes.and_then(|nodes| nodes.initializer.as_deref()),
-            assets: input
+            assets: compiled
                 .assets
                 .iter()
                 .zip(tensors)
@@ -82,7 +82,7 @@ impl<'a> Manifest<'a> {
         let clusters: Vec<_> = compiled
             .clusters
             .iter()
-            .map(|cluster| ClusterEntry::new(cluster, &file_stem(cluster.name, &mut taken), emit))
+            .map(|cluster| ClusterEntry::new(cluster, &file_stem(&cluster.name, &mut taken), emit))
             .collect();
         let host_files = [Some(host.mlir), host.graphdef, host.variables].map(|name| name.map(String::from));
         let asset_files = host.assets.iter().map(|asset| Some(asset.file.clone()));
@@ -101,14 +101,11 @@ impl<'a> AssetEntry<'a> {
 
 impl<'a> ClusterEntry<'a> {
     fn new(cluster: &'a Cluster, stem: &str, emit: Emit) -> ClusterEntry<'a> {
-        let devices = |tpu: &host_runtime::TpuProgram| {
-            tpu.placement.replicas.iter().map(|cores| cores.iter().map(|core| core.tpu.to_string()).collect()).collect()
-        };
         ClusterEntry {
-            name: cluster.name,
+            name: &cluster.name,
             program: format!("{stem}.{}", emit.extension()),
             metadata: cluster.tpu.as_ref().map(|_| format!("{stem}.metadata.pb")),
-            devices: cluster.tpu.as_ref().map(devices),
+            devices: cluster.tpu.as_ref().map(|tpu| &tpu.devices[..]),
             parameters: cluster.program.parameter_shapes().map(ToString::to_string).collect(),
             results: cluster.program.result_shapes().map(ToString::to_string).collect(),
             metrics: &cluster.metrics,

@@ -8,9 +8,9 @@ use tf_dialect::prelude::*;
 /// The TensorFlow ops of a program, by name.
 #[derive(Default, serde::Serialize)]
 pub struct OpMetrics {
-    pub op_counts: BTreeMap<&'static str, usize>,
+    pub op_counts: BTreeMap<String, usize>,
     /// Those with a result whose shape is not static.
-    pub dynamic_shape_ops: BTreeMap<&'static str, usize>,
+    pub dynamic_shape_ops: BTreeMap<String, usize>,
 }
 
 impl OpMetrics {
@@ -29,7 +29,10 @@ impl OpMetrics {
         let column = |column: usize| {
             let counts =
                 counts.iter().filter_map(|(name, counts)| Some((name.as_str().strip_prefix("tf.")?, counts[column])));
-            counts.filter(|&(name, count)| count > 0 && name != "Yield").collect()
+            counts
+                .filter(|&(name, count)| count > 0 && name != "Yield")
+                .map(|(name, count)| (name.to_owned(), count))
+                .collect()
         };
         OpMetrics { op_counts: column(0), dynamic_shape_ops: column(1) }
     }

@@ -1,10 +1,10 @@
 //! Phase 1: from a graph to a host program and the functions of its clusters.
 
-use host_runtime::{DeviceProgram, Target};
+use host_runtime::{DevicePrograms, Target};
 use ir::Driver;
 use tf_dialect::prelude::*;
 
-use crate::Input;
+use crate::TfProgram;
 use crate::input::Form;
 
 /// Which of the three bridges a graph takes.
@@ -45,39 +45,39 @@ impl Pipeline {
         if chosen == Some(Pipeline::V1) { Form::Session } else { Form::Host }
     }
 
-    /// Takes the input, in place, through the stages up to `until`.
-    pub fn run(self, driver: &Driver, input: &Input, until: Stage) -> Result<()> {
-        self.cluster(driver, input)?;
+    /// Takes the program, in place, through the stages up to `until`.
+    pub fn run(self, driver: &Driver, program: TfProgram, until: Stage) -> Result<()> {
+        self.cluster(driver, program)?;
         if until >= Stage::Runtime {
-            self.lower_to_runtime(driver, input.module)?;
+            self.lower_to_runtime(driver, program.module)?;
         }
-        if until >= Stage::Export { self.export(driver, input.module) } else { Ok(()) }
+        if until >= Stage::Export { self.export(driver, program.module) } else { Ok(()) }
     }
 
     /// Forms and outlines the clusters.
-    pub fn cluster(self, driver: &Driver, input: &Input) -> Result<()> {
+    pub fn cluster(self, driver: &Driver, program: TfProgram) -> Result<()> {
         if self != Pipeline::V1 {
-            input.require_outputs()?;
+            program.require_outputs()?;
         }
         let pipeline = match self {
             Pipeline::Replicated => {
-                name_formed_clusters(input.module);
+                name_formed_clusters(program.module);
                 phase1_clustering::REPLICATED
             }
             Pipeline::V1 => phase1_clustering::SESSION,
             Pipeline::NonReplicated => {
-                let entries = input.entry.map_or_else(|| input.module.funcs(), |entry| vec![entry]);
+                let entries = program.entry.map_or_else(|| program.module.funcs(), |entry| vec![entry]);
                 let unmarked =
                     entries.into_iter().filter(|func| func.is_public() && !func.has_attr(names::ENTRY_FUNCTION));
-                unmarked.for_each(|func| func.set_attr(names::ENTRY_FUNCTION, Attr::empty_dict()));
+                unmarked.for_each(|func| func.set_attr(names::ENTRY_FUNCTION, Attr::empty_dict(func.cx())));
                 phase1_clustering::NON_REPLICATED
             }
         };
-        driver.run(input.module, &[pipeline, xla_sharding::inference::CHECK])
+        driver.run(program.module, &[pipeline, xla_sharding::inference::CHECK])
     }
 
     /// Replaces each cluster with the ops that run it, and returns what they run.
-    pub fn lower_to_runtime(self, driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> {
+    pub fn lower_to_runtime<'s>(self, driver: &Driver, module: Module<'s>) -> Result<DevicePrograms<'s>> {
         host_runtime::lower_clusters(
             driver,
             module,
@@ -115,7 +115,9 @@ fn name_formed_clusters(module: Module) {
         cluster.set_attr(names::REPLICATION_INFO, format!("formed_cluster_{index}"));
         cluster.set_attr(names::COMPILE_DEVICE_TYPE, "TPU");
         for name in ["step_marker_location", names::USE_SPMD] {
-            if let Some(value) = cluster.attr(name).or_else(|| Kind::TPUReplicateMetadata.default_attr(name)) {
+            if let Some(value) =
+                cluster.attr(name).or_else(|| Kind::TPUReplicateMetadata.default_attr(module.cx(), name))
+            {
                 cluster.set_attr(name, value);
             }
         }

@@ -1,63 +1,73 @@
 //! Phase 2: from TensorFlow ops to StableHLO.
 
-use host_runtime::{DeviceProgram, TpuProgram};
-use ir::Driver;
+use host_runtime::{DeviceProgram, DevicePrograms, TpuProgram};
+use ir::{Diagnostic, Driver};
 use itertools::Itertools;
 use phase2_lowering::{LoweringOptions, Options};
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
-use rayon::prelude::*;
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
+use tf_graph::SavedVariable;
 
 use crate::{Input, OpMetrics};
 
 /// What one cluster runs.
 pub struct Cluster {
     /// As in the graph; two clusters may have the same.
-    pub name: &'static str,
+    pub name: String,
     pub program: hlo::Program,
-    /// The compile metadata and the devices of a TPU cluster.
-    pub tpu: Option<TpuProgram>,
+    pub tpu: Option<Tpu>,
     pub metrics: OpMetrics,
 }
 
+/// How a TPU cluster is compiled, and where it runs.
+pub struct Tpu {
+    /// As in the host program's compile op.
+    pub metadata: TpuCompileMetadataProto,
+    /// For each replica, the device of each logical core.
+    pub devices: Vec<Vec<String>>,
+}
+
+/// What [`lower`] makes.
+pub struct Lowered {
+    pub program: hlo::Program,
+    /// The saved values of the variables that are parameters.
+    pub variables: Vec<SavedVariable>,
+    pub warnings: Vec<Diagnostic>,
+}
+
 /// Lowers the whole entry function of an input that was loaded as [`Form::Device`](crate::input::Form::Device).
-pub fn lower(driver: &Driver, input: &Input, metadata: Option<TpuCompileMetadataProto>) -> Result<hlo::Program> {
-    input.require_outputs()?;
-    if metadata.is_none() {
-        input.require_variable_shapes()?;
-        input.require_static_shapes()?;
-    }
-    let options = Options { metadata, chosen: input.lowering.clone(), sources: Vec::new() };
-    driver.time("lower", || phase2_lowering::lower(&SymbolTable::new(input.module), input.entry()?, &options))
+pub fn lower(driver: &Driver, input: Input, metadata: Option<TpuCompileMetadataProto>) -> Result<Lowered> {
+    let Input { program: mut source, variables, lowering, .. } = input;
+    let program = source.try_enter(|source| {
+        source.require_outputs()?;
+        if metadata.is_none() {
+            source.require_variable_shapes()?;
+            source.require_static_shapes()?;
+        }
+        let options = Options { metadata, chosen: lowering, sources: Vec::new() };
+        driver.time("lower", || phase2_lowering::lower(&SymbolTable::new(source.module), source.entry()?, &options))
+    })?;
+    Ok(Lowered { program, variables, warnings: source.take_warnings() })
 }
 
 /// Lowers, in parallel, what [`Pipeline::lower_to_runtime`](crate::Pipeline::lower_to_runtime) returned. The error
 /// lists what stands in the way in every cluster.
-pub fn lower_clusters(driver: &Driver, programs: Vec<DeviceProgram>) -> Result<Vec<Cluster>> {
-    lower_clusters_with(driver, programs, &LoweringOptions::default())
-}
-
-/// [`lower_clusters`], with options such as those of [`Input::lowering`].
-pub fn lower_clusters_with(
-    driver: &Driver,
-    programs: Vec<DeviceProgram>,
-    chosen: &LoweringOptions,
-) -> Result<Vec<Cluster>> {
-    let Some(module) = programs.first().and_then(|program| Module::around(program.func.op())) else {
-        return Ok(Vec::new());
-    };
-    let symbols = SymbolTable::new(module);
-    let lower_one = |DeviceProgram { name, func, sources, tpu }| {
+pub fn lower_clusters(driver: &Driver, device: DevicePrograms, chosen: &LoweringOptions) -> Result<Vec<Cluster>> {
+    let symbols = SymbolTable::new(device.module);
+    let lower_one = |DeviceProgram { name, func, sources, tpu }: &DeviceProgram| {
+        let func = symbols.get(func).expect("a device function is in the device module");
         if tpu.is_some() {
-            require_static_inputs(func, &sources)?;
+            require_static_inputs(func, sources)?;
         }
-        let options =
-            Options { metadata: tpu.as_ref().map(|tpu| tpu.metadata.clone()), chosen: chosen.clone(), sources };
+        let metadata = tpu.as_ref().map(|tpu| tpu.metadata.clone());
+        let options = Options { metadata, chosen: chosen.clone(), sources: sources.clone() };
         let program = driver.time("lower", || phase2_lowering::lower(&symbols, func, &options))?;
-        Ok(Cluster { name, program, tpu, metrics: OpMetrics::of(&symbols, func.op()) })
+        let devices = tpu.as_ref().map(|TpuProgram { placement, .. }| placement.device_names());
+        let tpu = options.metadata.zip(devices).map(|(metadata, devices)| Tpu { metadata, devices });
+        Ok(Cluster { name: name.to_string(), program, tpu, metrics: OpMetrics::of(&symbols, func.op()) })
     };
-    let lowered: Vec<Result<Cluster>> = programs.into_par_iter().map(lower_one).collect();
+    let lowered = ir::parallel::read_each(device.module.cx(), &device.programs, |program| Ok(lower_one(program)))?;
     let (clusters, errors): (Vec<_>, Vec<_>) = lowered.into_iter().partition_result();
     Error::all(errors).map(|()| clusters)
 }
@@ -67,7 +77,7 @@ fn require_static_inputs(func: Func, sources: &[Source]) -> Result<()> {
     let Some(input) = func.args().find(|arg| !arg.is_resource() && arg.ty().static_shape().is_none()) else {
         return Ok(());
     };
-    let (source, ty) = (sources[input.index()], input.ty());
+    let (source, ty) = (&sources[input.index()], input.ty());
     let error = func.loc().error(format_args!("a TPU computation takes {source} as a {ty}, whose shape is not static"));
     let error = input.users().first().into_iter().fold(error, |error, user| error.note(user.loc(), "it is used here"));
     Err(error.help("fix the shape with tf.ensure_shape, or use `bridge cluster`, whose output is compiled at run time"))

@@ -27,7 +27,11 @@ pub fn assign(module: Module, entry: Func) {
     }
 }
 
-fn with_names<'a>(mut attrs: Vec<Attr>, stem: &str, names: impl Iterator<Item = Option<&'a str>>) -> Vec<Attr> {
+fn with_names<'a, 's>(
+    mut attrs: Vec<Attr<'s>>,
+    stem: &str,
+    names: impl Iterator<Item = Option<&'a str>>,
+) -> Vec<Attr<'s>> {
     // A name that only gives a position in the entry function could be mistaken for one in the cluster.
     let is_stated = |name: &&str| name.strip_prefix(stem).is_none_or(|number| number.parse::<usize>().is_err());
     for (attrs, name) in attrs.iter_mut().zip(names) {
@@ -38,16 +42,16 @@ fn with_names<'a>(mut attrs: Vec<Attr>, stem: &str, names: impl Iterator<Item = 
     attrs
 }
 
-struct Tracer {
-    entry: Func,
-    calls: CallGraph,
+struct Tracer<'s> {
+    entry: Func<'s>,
+    calls: CallGraph<'s>,
     inputs: Vec<String>,
     outputs: Vec<String>,
 }
 
-impl Tracer {
+impl<'s> Tracer<'s> {
     /// The input or the variable that a value comes from unchanged.
-    fn source(&self, mut value: Value) -> Option<&str> {
+    fn source(&self, mut value: Value<'s>) -> Option<&str> {
         loop {
             value = match value.def() {
                 Some(op) if op.is(Kind::ReadVariableOp) || only_copies(op) => op.operand(value.index()),
@@ -62,7 +66,7 @@ impl Tracer {
     }
 
     /// The output that a value becomes unchanged, or else the variable that it is assigned to.
-    fn sink(&self, value: Value) -> Option<&str> {
+    fn sink(&self, value: Value<'s>) -> Option<&str> {
         let (mut pending, mut variable) = (vec![value], None);
         while let Some(value) = pending.pop() {
             for usage in value.uses() {
@@ -81,7 +85,7 @@ impl Tracer {
         variable
     }
 
-    fn only_call_of(&self, func: Func) -> Option<Op> {
+    fn only_call_of(&self, func: Func<'s>) -> Option<Op<'s>> {
         match *self.calls.users(func) {
             [call] if calls::callee_attr(call).is_some() => Some(call),
             _ => None,

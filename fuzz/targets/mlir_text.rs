@@ -3,14 +3,16 @@
 
 use tf_dialect::{Locations, PrintOptions, Rigor, Source};
 
-libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+libfuzzer_sys::fuzz_target!(|text: &[u8]| ir::Session::new().enter(|cx| round_trip(cx, text)));
+
+fn round_trip(cx: ir::Context, text: &[u8]) {
     let source = Source::new(text, "fuzz");
-    _ = tf_dialect::read_flattened(source, |_| true);
-    let Ok(module) = tf_dialect::read_with(source, Rigor::LikeTensorFlow) else { return };
+    _ = tf_dialect::read_flattened(cx, source, |_| true);
+    let Ok(module) = tf_dialect::read_with(cx, source, Rigor::LikeTensorFlow) else { return };
     let options = PrintOptions { generic: text.len().is_multiple_of(4), locations: Locations::Aliased };
     let printed = tf_dialect::print(module.op(), options);
-    if let Err(error) = tf_dialect::read_with(Source::new(&printed, "printed"), Rigor::LikeTensorFlow) {
+    if let Err(error) = tf_dialect::read_with(cx, Source::new(&printed, "printed"), Rigor::LikeTensorFlow) {
         // The module that is put around the ops adds a level.
         assert!(error.to_string().contains("deep"), "{error}\n{}", printed.escape_ascii());
     }
-});
+}

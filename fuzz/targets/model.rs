@@ -13,10 +13,10 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/classifier/
 libfuzzer_sys::fuzz_target!(|contents: &[u8]| {
     let mut options = ModelOptions::default();
     options.import.form = [Form::Device, Form::Host, Form::Session][contents.len() % 3];
-    let Ok(input) = load_bytes(Path::new(PATH), Bytes::copy_from_slice(contents), &options) else { return };
-    tf_dialect::verify_after_passes(input.module).unwrap();
+    let Ok(mut input) = load_bytes(Path::new(PATH), Bytes::copy_from_slice(contents), &options) else { return };
+    input.program.enter(|program| tf_dialect::verify_after_passes(program.module)).unwrap();
     match options.import.form {
-        Form::Device => _ = bridge::lower(&Driver::default(), &input, None),
-        _ => _ = bridge::compile(&Driver::default(), &input, None),
+        Form::Device => _ = bridge::lower(&Driver::default(), input, None),
+        _ => _ = bridge::compile(&Driver::default(), input, None),
     }
 });

@@ -5,7 +5,7 @@ use tf_dialect::views::{Launch, Replicate};
 
 /// Remakes a launch or parallel_execute with the results that `keep` accepts, followed by `extra`, which its last
 /// region computes. The others must be unused.
-pub fn with_results(op: Op, keep: impl Fn(Value) -> bool, extra: &[Value]) -> Op {
+pub fn with_results<'s>(op: Op<'s>, keep: impl Fn(Value<'s>) -> bool, extra: &[Value<'s>]) -> Op<'s> {
     let mut results = op.results();
     let mut kept = Vec::new();
     let mut blocks = op.blocks().peekable();

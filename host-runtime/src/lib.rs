@@ -15,7 +15,7 @@ mod variables;
 pub use export::legacy_attributes::PASS as TO_LEGACY_ATTRIBUTES;
 pub use export::stages::LAUNCHES as LAUNCHES_TO_DEVICES;
 pub use pipelines::{EXPORT, EXPORT_V1, TPU_RUNTIME, XLA_RUNTIME};
-pub use programs::{DeviceProgram, Target, TpuProgram, lower_clusters};
+pub use programs::{DeviceProgram, DevicePrograms, Target, TpuProgram, lower_clusters};
 
 /// Every pass and pipeline of this crate that `bridge opt` offers.
 pub const PASSES: &[ir::Pass] = &[

@@ -12,11 +12,12 @@ use tf_transforms::symbol_dce;
 
 /// Stores on each call its function and all that it refers to, from a module that no pass has changed.
 pub fn set_aside(calls: &[Op], as_written: Module) {
+    let cx = as_written.cx();
     let symbols = SymbolTable::new(as_written);
     for call in calls.iter().filter(|call| !call.has_attr(names::MODULE_AS_WRITTEN)) {
         let name = call.str_attr(names::CALLEE_AS_WRITTEN).or_else(|| call.attr("f")?.as_symbol());
         let Some(callee) = name.and_then(|name| symbols.get(name)) else { continue };
-        let own = Module::new(Loc::unknown());
+        let own = Module::new(cx, Loc::unknown());
         for func in [callee].into_iter().chain(functions_reached_from(&symbols, callee.op())) {
             let copy = func.duplicate();
             copy.set_public(func == callee);
@@ -24,7 +25,7 @@ pub fn set_aside(calls: &[Op], as_written: Module) {
         }
         // Locations hold the names of the nodes.
         let options = PrintOptions { locations: Locations::Aliased, ..PrintOptions::default() };
-        call.set_attr(names::MODULE_AS_WRITTEN, Attr::string(tf_dialect::print(own.op(), options)));
+        call.set_attr(names::MODULE_AS_WRITTEN, Attr::string(cx, tf_dialect::print(own.op(), options)));
     }
 }
 
@@ -38,7 +39,7 @@ pub fn restore(driver: &Driver, module: Module) -> Result<()> {
     for call in calls {
         call.remove_attr(names::CALLEE_AS_WRITTEN);
         if let Some(text) = call.remove_attr(names::MODULE_AS_WRITTEN).and_then(Attr::as_bytes) {
-            let own = tf_dialect::read(Source::new(text, names::MODULE_AS_WRITTEN))?;
+            let own = tf_dialect::read(module.cx(), Source::new(text, names::MODULE_AS_WRITTEN))?;
             driver.run(own, &[crate::EXPORT_V1])?;
             call.remove_attr("f");
             restored.push((call, own));

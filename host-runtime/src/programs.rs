@@ -18,47 +18,55 @@ pub enum Target {
     Xla,
 }
 
+/// What a module's clusters run.
+pub struct DevicePrograms<'s> {
+    /// The device functions and their callees. Later changes to the host's module do not touch them, so they can be
+    /// lowered while it is exported.
+    pub module: Module<'s>,
+    /// In the order of the host's module.
+    pub programs: Vec<DeviceProgram<'s>>,
+}
+
 /// What one cluster runs.
-pub struct DeviceProgram {
+pub struct DeviceProgram<'s> {
     /// The name of a TPU cluster, or of an XlaLaunch's function. Two programs may have the same.
-    pub name: &'static str,
-    /// The device function. It and its callees are in a module apart from the host's, which all programs share.
-    pub func: Func,
+    pub name: &'s str,
+    /// The name of the device function, in [`DevicePrograms::module`].
+    pub func: &'s str,
     /// What the host program passes for each of its arguments, for errors.
     pub sources: Vec<Source>,
-    pub tpu: Option<TpuProgram>,
+    pub tpu: Option<TpuProgram<'s>>,
 }
 
-pub struct TpuProgram {
+pub struct TpuProgram<'s> {
     /// As in the host program's compile op.
     pub metadata: TpuCompileMetadataProto,
-    pub placement: Placement,
+    pub placement: Placement<'s>,
 }
 
-/// Runs [`crate::TPU_RUNTIME`] or [`crate::XLA_RUNTIME`], and returns the device programs in the order of the module.
-/// Later changes to the module do not touch them, so they can be lowered while it is exported.
-pub fn lower_clusters(driver: &Driver, module: Module, target: Target) -> Result<Vec<DeviceProgram>> {
+/// Runs [`crate::TPU_RUNTIME`] or [`crate::XLA_RUNTIME`].
+pub fn lower_clusters<'s>(driver: &Driver, module: Module<'s>, target: Target) -> Result<DevicePrograms<'s>> {
     match target {
         Target::Tpu => lower_for_tpu(driver, module),
         Target::Xla => lower_for_xla(driver, module),
     }
 }
 
-fn lower_for_tpu(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> {
+fn lower_for_tpu<'s>(driver: &Driver, module: Module<'s>) -> Result<DevicePrograms<'s>> {
     let clusters = driver.time(tpu_rewrite::PASS.name, || tpu_rewrite::run(module, Options::default()))?;
-    let needed = clusters.iter().flat_map(|cluster| &cluster.compilation.funcs).copied();
-    let funcs = driver.time("split-off-device-functions", || split_off(module, needed.collect()));
+    let needed = clusters.iter().flat_map(|cluster| &cluster.compilation.module.funcs).map(|func| func.get());
+    let device = driver.time("split-off-device-functions", || split_off(module, needed.collect()));
     driver.run(module, &[AFTER_TPU_REWRITE])?;
     let program = |tpu_rewrite::Rewritten { name, cluster, compilation, compile, sources }| {
         let is_unchanged = compile.attr("metadata") == Some(compilation.metadata);
         let metadata = if is_unchanged { cluster.metadata } else { metadata_of(compile)? };
         let tpu = TpuProgram { metadata, placement: cluster.placement };
-        Ok(DeviceProgram { name, func: funcs[&cluster.func], sources, tpu: Some(tpu) })
+        Ok(DeviceProgram { name, func: cluster.func.symbol(), sources, tpu: Some(tpu) })
     };
-    clusters.into_iter().map(program).collect()
+    Ok(DevicePrograms { module: device, programs: clusters.into_iter().map(program).collect::<Result<_>>()? })
 }
 
-fn lower_for_xla(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> {
+fn lower_for_xla<'s>(driver: &Driver, module: Module<'s>) -> Result<DevicePrograms<'s>> {
     driver.run(module, &[xla_rewrite::PASS, AFTER_XLA_REWRITE])?;
     let symbols = SymbolTable::new(module);
     let launches = module.ops_of(Kind::XlaLaunch);
@@ -68,15 +76,19 @@ fn lower_for_xla(driver: &Driver, module: Module) -> Result<Vec<DeviceProgram>> 
             entries.entry(entry).or_insert_with(|| finder.of_operands(launch));
         }
     }
-    let funcs = split_off(module, with_callees(&symbols, entries.keys().copied()));
+    let device = split_off(module, with_callees(&symbols, entries.keys().copied()));
     let symbols = SymbolTable::new(module);
     launches.into_iter().try_for_each(|launch| uncompiled::call_if_uncompilable(&symbols, launch))?;
-    let program =
-        |(entry, sources): (Func, _)| DeviceProgram { name: entry.symbol(), func: funcs[&entry], sources, tpu: None };
-    Ok(entries.into_iter().map(program).collect())
+    let program = |(entry, sources): (Func<'s>, _)| DeviceProgram {
+        name: entry.symbol(),
+        func: entry.symbol(),
+        sources,
+        tpu: None,
+    };
+    Ok(DevicePrograms { module: device, programs: entries.into_iter().map(program).collect() })
 }
 
-fn with_callees(symbols: &SymbolTable, roots: impl Iterator<Item = Func>) -> IndexSet<Func> {
+fn with_callees<'s>(symbols: &SymbolTable<'s>, roots: impl Iterator<Item = Func<'s>>) -> IndexSet<Func<'s>> {
     let mut funcs: IndexSet<Func> = roots.collect();
     let mut done = 0;
     while let Some(&func) = funcs.get_index(done) {
@@ -87,14 +99,13 @@ fn with_callees(symbols: &SymbolTable, roots: impl Iterator<Item = Func>) -> Ind
 }
 
 /// Puts functions in a new module: moved if the host no longer needs them, and otherwise copied.
-fn split_off(host: Module, funcs: IndexSet<Func>) -> Map<Func, Func> {
+fn split_off<'s>(host: Module<'s>, funcs: IndexSet<Func<'s>>) -> Module<'s> {
     let on_host = with_callees(&SymbolTable::new(host), host.funcs().into_iter().filter(|func| func.is_public()));
-    let device = Module::new(host.loc());
-    host.attrs().into_iter().for_each(|(name, value)| device.set_attr(name.as_str(), value));
-    let transfer = |func: Func| {
+    let device = Module::new(host.cx(), host.loc());
+    host.attrs().for_each(|(name, value)| device.set_attr(name.as_str(), value));
+    for func in funcs {
         let own = if on_host.contains(&func) { func.duplicate() } else { func };
         own.move_to_end(device.body());
-        (func, own)
-    };
-    funcs.into_iter().map(transfer).collect()
+    }
+    device
 }

@@ -1,186 +1,321 @@
 //! Attributes: the constant data of ops.
 
-use std::cell::RefCell;
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
 
+use bytes::Bytes;
+use melior::ir::attribute::{
+    ArrayAttribute, BoolAttribute, DenseI32ArrayAttribute, DenseI64ArrayAttribute, DictionaryAttribute,
+    FlatSymbolRefAttribute, FloatAttribute, IntegerAttribute, TypeAttribute,
+};
+use melior::ir::{Attribute, AttributeLike};
 use mlir_sys::*;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use crate::context::context;
+use crate::cache::Entry;
 use crate::handle::{bytes_of, string_ref};
-use crate::{Facts, Few, Float, Map, Name, Signedness, Type, TypeView};
+use crate::{Context, Few, Float, IntoName, Name, Signedness, Type, TypeView};
 
-handle! {
+interned! {
     /// An interned attribute.
-    Attr(MlirAttribute)
+    Attr(AttrData)
+}
+
+pub(crate) struct AttrData {
+    raw: MlirAttribute,
+    view: AttrView<'static>,
+    cx: Context<'static>,
+    pub contents: Contents,
+    derived: OnceLock<Option<Attr<'static>>>,
+    pub printed: OnceLock<&'static [u8]>,
+}
+
+/// What an attribute holds beyond its view.
+#[derive(Clone, Copy)]
+pub(crate) enum Contents {
+    None,
+    /// A string that is valid UTF-8.
+    Text(&'static str),
+    Numbers(&'static Bytes),
+    Strings(&'static [&'static [u8]]),
+}
+
+impl Entry for AttrData {
+    #[inline]
+    fn address(&self) -> usize {
+        self.raw.ptr.addr()
+    }
+}
+
+/// A dictionary, with the entries that it was asked for, in their order.
+pub(crate) struct KnownDictionary {
+    entries: &'static [(Name<'static>, Attr<'static>)],
+    dictionary: Attr<'static>,
 }
 
 /// The parts of an attribute.
 #[derive(Clone, Copy, Debug)]
-pub enum AttrView {
+#[expect(missing_docs)]
+pub enum AttrView<'s> {
     Unit,
     Bool(bool),
     /// An unsigned value above `i64::MAX` wraps around.
-    Int(i64, Type),
-    Float(f64, Type),
-    String(&'static [u8]),
-    Type(Type),
-    Array(&'static [Attr]),
+    Int(i64, Type<'s>),
+    Float(f64, Type<'s>),
+    String(&'s [u8]),
+    Type(Type<'s>),
+    Array(&'s [Attr<'s>]),
     /// Sorted by name.
-    Dict(&'static [(Name, Attr)]),
+    Dict(&'s [(Name<'s>, Attr<'s>)]),
     /// `@root`, or `@root::@nested` in a nested module.
     Symbol {
-        root: &'static str,
-        nested: &'static [Attr],
+        root: &'s str,
+        nested: &'s [Attr<'s>],
     },
     /// `array<i32: 1, 2>`, with its element type.
-    IntArray(&'static [i64], Type),
+    IntArray(&'s [i64], Type<'s>),
     /// A constant tensor; see [`Attr::as_dense`] and [`Attr::as_dense_strings`].
-    Dense(Type),
+    Dense(Type<'s>),
     /// `#dialect.data`, with a type if it has one.
     Opaque {
-        dialect: &'static str,
-        data: &'static [u8],
-        ty: Option<Type>,
+        dialect: &'s str,
+        data: &'s [u8],
+        ty: Option<Type<'s>>,
     },
-    Other,
 }
 
-impl Attr {
-    pub fn unit() -> Attr {
-        // SAFETY: live context.
-        Attr::from_raw(unsafe { mlirUnitAttrGet(context()) })
+/// Making attributes.
+impl<'s> Attr<'s> {
+    /// The attribute for a flag, a number, a text or a type.
+    #[inline]
+    pub fn of(cx: Context<'s>, value: impl IntoAttr<'s>) -> Attr<'s> {
+        value.into_attr(cx)
     }
 
-    /// An integer of the given integer or index type.
-    pub fn int(value: i64, ty: Type) -> Attr {
-        assert!(matches!(ty.view(), TypeView::Integer { .. } | TypeView::Index));
-        // SAFETY: the type was just checked.
-        Attr::from_raw(unsafe { mlirIntegerAttrGet(ty.raw(), value) })
+    /// The attribute that is only there or not.
+    pub fn unit(cx: Context<'s>) -> Attr<'s> {
+        Attr::described(cx, Attribute::unit(cx.mlir()).to_raw(), || AttrView::Unit)
     }
 
-    pub fn float(value: f64, format: Float) -> Attr {
-        // SAFETY: the type is a float type.
-        Attr::from_raw(unsafe { mlirFloatAttrDoubleGet(context(), Type::float(format).raw(), value) })
+    /// An integer of the given integer or index type, cut to its width.
+    pub fn int(value: i64, ty: Type<'s>) -> Attr<'s> {
+        let signedness = match ty.view() {
+            TypeView::Integer { signedness, .. } => signedness,
+            TypeView::Index => Signedness::Signless,
+            _ => panic!("{ty} is not an integer type"),
+        };
+        let attr = IntegerAttribute::new(ty.melior(), value);
+        Attr::described(ty.cx(), attr.to_raw(), || match signedness {
+            Signedness::Signless if ty.is_int(1) => AttrView::Bool(attr.value() != 0),
+            Signedness::Signless => AttrView::Int(attr.value(), ty.stored_in(ty.cx())),
+            Signedness::Signed => AttrView::Int(attr.signed_value(), ty.stored_in(ty.cx())),
+            Signedness::Unsigned => AttrView::Int(attr.unsigned_value() as i64, ty.stored_in(ty.cx())),
+        })
+    }
+
+    /// A number, rounded to a format.
+    pub fn float(cx: Context<'s>, value: f64, format: Float) -> Attr<'s> {
+        let ty = Type::float(cx, format);
+        let attr = FloatAttribute::new(cx.mlir(), ty.melior(), value);
+        Attr::described(cx, attr.to_raw(), || AttrView::Float(attr.value(), ty.stored_in(cx)))
     }
 
     /// A string, which need not be UTF-8.
-    pub fn string(bytes: impl AsRef<[u8]>) -> Attr {
-        // SAFETY: MLIR copies the bytes.
-        Attr::from_raw(unsafe { mlirStringAttrGet(context(), string_ref(&bytes)) })
+    pub fn string(cx: Context<'s>, bytes: impl AsRef<[u8]>) -> Attr<'s> {
+        // SAFETY: live context; MLIR copies the bytes.
+        let raw = unsafe { mlirStringAttrGet(cx.raw(), string_ref(&bytes)) };
+        Attr::with_contents(cx, raw, || {
+            // SAFETY: the context owns its copy.
+            let bytes = unsafe { bytes_of(mlirStringAttrGetValue(raw)) };
+            (AttrView::String(bytes), std::str::from_utf8(bytes).map_or(Contents::None, Contents::Text))
+        })
     }
 
     /// `[a, b]`; from `i64`s, TensorFlow's `list(int)`, and from `&str`s its `list(string)`.
-    pub fn array(items: impl IntoIterator<Item = impl Into<Attr>>) -> Attr {
-        let items: Few<Attr> = items.into_iter().map(Into::into).collect();
-        // SAFETY: `Attr` has the layout of `MlirAttribute`, and MLIR copies the list.
-        Attr::from_raw(unsafe { mlirArrayAttrGet(context(), items.len() as isize, items.as_ptr().cast()) })
+    pub fn array(cx: Context<'s>, items: impl IntoIterator<Item = impl IntoAttr<'s>>) -> Attr<'s> {
+        let items: Few<Attr> = items.into_iter().map(|item| item.into_attr(cx).stored_in(cx)).collect();
+        let for_mlir: Few<Attribute> = items.iter().map(|item| item.melior()).collect();
+        Attr::described(cx, ArrayAttribute::new(cx.mlir(), &for_mlir).to_raw(), || AttrView::Array(cx.hold_all(&items)))
     }
 
     /// `{a = 1}`. Of entries with the same name, the last counts.
-    pub fn dict(entries: impl IntoIterator<Item = (impl Into<Name>, Attr)>) -> Attr {
+    pub fn dict(cx: Context<'s>, entries: impl IntoIterator<Item = (impl IntoName<'s>, Attr<'s>)>) -> Attr<'s> {
         let entries: SmallVec<[(Name, Attr); 12]> =
-            entries.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        Attr::dict_of(&entries)
+            entries.into_iter().map(|(name, value)| (name.into_name(cx), value)).collect();
+        Attr::dict_of(cx, &entries)
     }
 
     /// Ops repeat a few dictionaries, and finding one here is much faster than having MLIR sort and intern it.
-    pub(crate) fn dict_of(entries: &[(Name, Attr)]) -> Attr {
-        type Known = Map<Box<[(Name, Attr)]>, Attr>;
-        thread_local!(static KNOWN: RefCell<Known> = RefCell::default());
-        KNOWN.with_borrow_mut(|known| {
-            known.get(entries).copied().unwrap_or_else(|| {
-                let mut sorted = entries.to_vec();
-                sorted.sort_by_key(|entry| entry.0.as_str());
-                let last_of_each = sorted.chunk_by(|a, b| a.0 == b.0).map(|same| same[same.len() - 1]);
-                let raw: Vec<_> = last_of_each
-                    .map(|(name, value)| MlirNamedAttribute { name: name.raw(), attribute: value.raw() })
-                    .collect();
-                // SAFETY: MLIR copies the list, whose names are distinct.
-                let dictionary =
-                    Attr::from_raw(unsafe { mlirDictionaryAttrGet(context(), raw.len() as isize, raw.as_ptr()) });
-                *known.entry(entries.into()).or_insert(dictionary)
+    #[inline]
+    pub(crate) fn dict_of(cx: Context<'s>, entries: &[(Name<'s>, Attr<'s>)]) -> Attr<'s> {
+        let make = || {
+            let stored = |&(name, value): &(Name, Attr)| (name.stored_in(cx), value.stored_in(cx));
+            let entries: SmallVec<[_; 12]> = entries.iter().map(stored).collect();
+            cx.hold(KnownDictionary {
+                entries: cx.hold_all(&entries),
+                dictionary: Attr::new_dict(cx.stored(), &entries),
             })
-        })
+        };
+        cx.0.dictionaries.get(FxBuildHasher.hash_one(entries), |known| known.entries == entries, make).dictionary
     }
 
-    pub fn empty_dict() -> Attr {
-        Attr::dict_of(&[])
+    fn new_dict(cx: Context<'static>, entries: &[(Name<'static>, Attr<'static>)]) -> Attr<'static> {
+        let mut sorted: SmallVec<[_; 12]> = entries.iter().rev().copied().collect();
+        sorted.sort_by_key(|entry| entry.0.as_str());
+        sorted.dedup_by_key(|entry| entry.0);
+        let for_mlir: SmallVec<[_; 12]> = sorted.iter().map(|(name, value)| (name.melior(), value.melior())).collect();
+        let raw = DictionaryAttribute::new(cx.mlir(), &for_mlir).to_raw();
+        Attr::described(cx, raw, || AttrView::Dict(cx.hold_all(&sorted)))
+    }
+
+    /// `{}`
+    #[inline]
+    pub fn empty_dict(cx: Context<'s>) -> Attr<'s> {
+        Attr::dict_of(cx, &[])
     }
 
     /// `@name`
-    pub fn symbol(name: &str) -> Attr {
-        // SAFETY: MLIR copies the name.
-        Attr::from_raw(unsafe { mlirFlatSymbolRefAttrGet(context(), string_ref(name)) })
+    pub fn symbol(cx: Context<'s>, name: &str) -> Attr<'s> {
+        let raw = FlatSymbolRefAttribute::new(cx.mlir(), name).to_raw();
+        Attr::described(cx, raw, || AttrView::Symbol { root: cx.hold_text(name), nested: &[] })
     }
 
     /// `@root::@a::@b`
-    pub fn nested_symbol(root: &str, path: &[&str]) -> Attr {
-        let path: Few<MlirAttribute> = path.iter().map(|name| Attr::symbol(name).raw()).collect();
+    pub fn nested_symbol(cx: Context<'s>, root: &str, path: &[&str]) -> Attr<'s> {
+        let path: Few<Attr> = path.iter().map(|name| Attr::symbol(cx, name).stored_in(cx)).collect();
+        let parts: Few<MlirAttribute> = path.iter().map(|part| part.raw()).collect();
         // SAFETY: the path holds flat symbols, and MLIR copies it.
-        Attr::from_raw(unsafe { mlirSymbolRefAttrGet(context(), string_ref(root), path.len() as isize, path.as_ptr()) })
+        let raw = unsafe { mlirSymbolRefAttrGet(cx.raw(), string_ref(root), parts.len() as isize, parts.as_ptr()) };
+        Attr::described(cx, raw, || AttrView::Symbol { root: cx.hold_text(root), nested: cx.hold_all(&path) })
     }
 
     /// `array<i32: 1, 2>`, the form of `operandSegmentSizes`.
-    pub fn i32_array(values: &[i32]) -> Attr {
-        // SAFETY: MLIR copies the values.
-        Attr::from_raw(unsafe { mlirDenseI32ArrayGet(context(), values.len() as isize, values.as_ptr()) })
+    pub fn i32_array(cx: Context<'s>, values: &[i32]) -> Attr<'s> {
+        Attr::described(cx, DenseI32ArrayAttribute::new(cx.mlir(), values).to_raw(), || {
+            let values: Few<i64> = values.iter().map(|&value| value.into()).collect();
+            AttrView::IntArray(cx.hold_all(&values), Type::int(cx.stored(), 32))
+        })
     }
 
     /// `array<i64: 1, 2>`
-    pub fn i64_array(values: &[i64]) -> Attr {
-        // SAFETY: MLIR copies the values.
-        Attr::from_raw(unsafe { mlirDenseI64ArrayGet(context(), values.len() as isize, values.as_ptr()) })
+    pub fn i64_array(cx: Context<'s>, values: &[i64]) -> Attr<'s> {
+        let raw = DenseI64ArrayAttribute::new(cx.mlir(), values).to_raw();
+        Attr::described(cx, raw, || AttrView::IntArray(cx.hold_all(values), Type::int(cx.stored(), 64)))
     }
 
     /// `#dialect.data`
-    pub fn opaque(dialect: &str, data: impl AsRef<[u8]>, ty: Option<Type>) -> Attr {
-        let (data, ty) = (data.as_ref(), ty.unwrap_or_else(Type::none));
-        // SAFETY: MLIR copies both strings.
-        Attr::from_raw(unsafe {
-            mlirOpaqueAttrGet(context(), string_ref(dialect), data.len() as isize, data.as_ptr().cast(), ty.raw())
+    pub fn opaque(cx: Context<'s>, dialect: &str, data: impl AsRef<[u8]>, ty: Option<Type<'s>>) -> Attr<'s> {
+        let ty = ty.map(|ty| ty.stored_in(cx)).filter(|ty| !matches!(ty.view(), TypeView::None));
+        let raw = Attr::raw_opaque(dialect, data.as_ref(), ty.unwrap_or_else(|| Type::none(cx.stored())));
+        // SAFETY: the context owns its copy of the data.
+        let data = || unsafe { bytes_of(mlirOpaqueAttrGetData(raw)) };
+        Attr::described(cx, raw, || AttrView::Opaque { dialect: cx.hold_text(dialect), data: data(), ty })
+    }
+
+    pub(crate) fn raw_opaque(dialect: &str, data: &[u8], ty: Type) -> MlirAttribute {
+        let (length, data) = (data.len() as isize, data.as_ptr().cast());
+        // SAFETY: live handle; MLIR copies both strings.
+        unsafe { mlirOpaqueAttrGet(ty.cx().raw(), string_ref(dialect), length, data, ty.raw()) }
+    }
+
+    /// `view` is called if MLIR's attribute is new.
+    #[inline]
+    fn described(cx: Context<'s>, raw: MlirAttribute, view: impl FnOnce() -> AttrView<'static>) -> Attr<'s> {
+        Attr::with_contents(cx, raw, || (view(), Contents::None))
+    }
+
+    #[inline]
+    pub(crate) fn with_contents(
+        cx: Context<'s>,
+        raw: MlirAttribute,
+        parts: impl FnOnce() -> (AttrView<'static>, Contents),
+    ) -> Attr<'s> {
+        Attr(cx.0.attrs.get(cx, raw.ptr.addr(), move || {
+            let (view, contents) = parts();
+            AttrData { raw, view, cx: cx.stored(), contents, derived: OnceLock::new(), printed: OnceLock::new() }
+        }))
+    }
+
+    /// An op's dictionary. MLIR makes one itself when it copies a module, and leaves the module's name out of it.
+    #[inline]
+    pub(crate) fn dictionary_from_raw(cx: Context<'s>, raw: MlirAttribute) -> Attr<'s> {
+        Attr::described(cx, raw, move || {
+            // SAFETY: live handle.
+            let dictionary = DictionaryAttribute::try_from(unsafe { Attribute::from_raw(raw) }).expect("a dictionary");
+            let entry = |(name, value): (melior::ir::Identifier, Attribute)| {
+                let value = Attr::described(cx.stored(), value.to_raw(), || unreachable!("every value is made here"));
+                (Name::from_melior(cx.stored(), name), value)
+            };
+            let entries = (0..dictionary.len()).flat_map(|index| dictionary.element(index)).map(entry);
+            AttrView::Dict(cx.hold_all(&entries.collect::<Vec<_>>()))
         })
     }
 
     #[inline]
-    pub fn view(self) -> AttrView {
-        static VIEWS: Facts<AttrView> = Facts::new();
-        *VIEWS.get(self.id(), || self.decode())
-    }
-
-    pub fn as_bool(self) -> Option<bool> {
-        if let AttrView::Bool(value) = self.view() { Some(value) } else { None }
-    }
-
-    pub fn as_int(self) -> Option<i64> {
-        if let AttrView::Int(value, _) = self.view() { Some(value) } else { None }
-    }
-
-    pub fn as_float(self) -> Option<f64> {
-        if let AttrView::Float(value, _) = self.view() { Some(value) } else { None }
+    pub(crate) fn raw(self) -> MlirAttribute {
+        self.0.raw
     }
 
     #[inline]
-    pub fn as_bytes(self) -> Option<&'static [u8]> {
-        // SAFETY: the getter follows the test for its kind, and the context owns the bytes.
-        unsafe { mlirAttributeIsAString(self.raw()).then(|| bytes_of(mlirStringAttrGetValue(self.raw()))) }
+    pub(crate) fn melior(self) -> Attribute<'s> {
+        // SAFETY: live handle.
+        unsafe { Attribute::from_raw(self.0.raw) }
+    }
+}
+
+/// Reading attributes. Each `as_` method gives `None` for an attribute of another kind.
+#[expect(missing_docs)]
+impl<'s> Attr<'s> {
+    #[inline]
+    pub fn view(self) -> AttrView<'s> {
+        self.0.view
+    }
+
+    /// What a dialect has decoded from this attribute, as another one. `decode` is called the first time.
+    pub fn derived(self, decode: impl FnOnce() -> Option<Attr<'s>>) -> Option<Attr<'s>> {
+        if let Some(&known) = self.0.derived.get() {
+            return known;
+        }
+        let decoded = decode().map(|attr| attr.stored_in(self.cx()));
+        *self.0.derived.get_or_init(|| decoded)
+    }
+
+    pub fn as_bool(self) -> Option<bool> {
+        if let AttrView::Bool(value) = self.0.view { Some(value) } else { None }
+    }
+
+    pub fn as_int(self) -> Option<i64> {
+        if let AttrView::Int(value, _) = self.0.view { Some(value) } else { None }
+    }
+
+    pub fn as_float(self) -> Option<f64> {
+        if let AttrView::Float(value, _) = self.0.view { Some(value) } else { None }
+    }
+
+    #[inline]
+    pub fn as_bytes(self) -> Option<&'s [u8]> {
+        if let AttrView::String(bytes) = self.0.view { Some(bytes) } else { None }
     }
 
     /// A string that is valid UTF-8.
-    pub fn as_str(self) -> Option<&'static str> {
-        std::str::from_utf8(self.as_bytes()?).ok()
+    #[inline]
+    pub fn as_str(self) -> Option<&'s str> {
+        if let Contents::Text(text) = self.0.contents { Some(text) } else { None }
     }
 
-    pub fn as_type(self) -> Option<Type> {
-        if let AttrView::Type(ty) = self.view() { Some(ty) } else { None }
+    #[inline]
+    pub fn as_type(self) -> Option<Type<'s>> {
+        if let AttrView::Type(ty) = self.0.view { Some(ty) } else { None }
     }
 
-    pub fn as_array(self) -> Option<&'static [Attr]> {
-        if let AttrView::Array(items) = self.view() { Some(items) } else { None }
+    pub fn as_array(self) -> Option<&'s [Attr<'s>]> {
+        if let AttrView::Array(items) = self.0.view { Some(items) } else { None }
     }
 
     /// The integers of `[1, 2]` or of `array<i32: 1, 2>`.
     pub fn as_ints(self) -> Option<Vec<i64>> {
-        match self.view() {
+        match self.0.view {
             AttrView::Array(items) => items.iter().map(|item| item.as_int()).collect(),
             AttrView::IntArray(values, _) => Some(values.to_vec()),
             _ => None,
@@ -188,146 +323,95 @@ impl Attr {
     }
 
     /// The name in `@name`, which has no nested part.
-    pub fn as_symbol(self) -> Option<&'static str> {
-        if let AttrView::Symbol { root, nested: [] } = self.view() { Some(root) } else { None }
+    pub fn as_symbol(self) -> Option<&'s str> {
+        if let AttrView::Symbol { root, nested: [] } = self.0.view { Some(root) } else { None }
     }
 
     /// A dictionary's entries; none for any other attribute.
-    pub fn entries(self) -> &'static [(Name, Attr)] {
-        if let AttrView::Dict(entries) = self.view() { entries } else { &[] }
+    #[inline]
+    pub fn entries(self) -> &'s [(Name<'s>, Attr<'s>)] {
+        if let AttrView::Dict(entries) = self.0.view { entries } else { &[] }
     }
 
     /// A dictionary's entry.
-    pub fn get(self, name: &str) -> Option<Attr> {
+    #[inline]
+    pub fn get(self, name: &str) -> Option<Attr<'s>> {
         self.entries().iter().find(|entry| entry.0 == name).map(|entry| entry.1)
     }
 
     /// This dictionary with one entry set.
-    pub fn with(self, name: &str, value: impl Into<Attr>) -> Attr {
-        Attr::dict(self.entries().iter().copied().chain([(Name::new(name), value.into())]))
+    pub fn with(self, name: &str, value: impl IntoAttr<'s>) -> Attr<'s> {
+        let cx = self.cx();
+        Attr::dict(cx, self.entries().iter().copied().chain([(Name::new(cx, name), value.into_attr(cx))]))
     }
 
     /// This dictionary less one entry.
-    pub fn without(self, name: &str) -> Attr {
+    pub fn without(self, name: &str) -> Attr<'s> {
         if self.get(name).is_none() {
-            self
-        } else {
-            Attr::dict(self.entries().iter().copied().filter(|entry| entry.0 != name))
+            return self;
         }
-    }
-
-    #[cold]
-    fn decode(self) -> AttrView {
-        let raw = self.raw();
-        // SAFETY: each getter follows the test for its kind, with an index in range; the context owns all strings.
-        unsafe {
-            let text = |string| std::str::from_utf8(bytes_of(string)).unwrap_or_default();
-            let ty = || Type::from_raw(mlirAttributeGetType(raw));
-            if let Some(bytes) = self.as_bytes() {
-                AttrView::String(bytes)
-            } else if mlirAttributeIsABool(raw) {
-                AttrView::Bool(mlirBoolAttrGetValue(raw))
-            } else if mlirAttributeIsAInteger(raw) {
-                let value = match ty().view() {
-                    TypeView::Integer { signedness: Signedness::Unsigned, .. } => {
-                        mlirIntegerAttrGetValueUInt(raw) as i64
-                    }
-                    TypeView::Integer { signedness: Signedness::Signed, .. } => mlirIntegerAttrGetValueSInt(raw),
-                    _ => mlirIntegerAttrGetValueInt(raw),
-                };
-                AttrView::Int(value, ty())
-            } else if mlirAttributeIsAFloat(raw) {
-                AttrView::Float(mlirFloatAttrGetValueDouble(raw), ty())
-            } else if mlirAttributeIsAArray(raw) {
-                let items =
-                    (0..mlirArrayAttrGetNumElements(raw)).map(|i| Attr::from_raw(mlirArrayAttrGetElement(raw, i)));
-                AttrView::Array(Vec::from_iter(items).leak())
-            } else if mlirAttributeIsADictionary(raw) {
-                let entries =
-                    (0..mlirDictionaryAttrGetNumElements(raw)).map(|i| entry(mlirDictionaryAttrGetElement(raw, i)));
-                AttrView::Dict(Vec::from_iter(entries).leak())
-            } else if mlirAttributeIsADenseElements(raw) || self.blob().is_some() {
-                AttrView::Dense(ty())
-            } else if mlirAttributeIsAType(raw) {
-                AttrView::Type(Type::from_raw(mlirTypeAttrGetValue(raw)))
-            } else if mlirAttributeIsASymbolRef(raw) {
-                let nested = (0..mlirSymbolRefAttrGetNumNestedReferences(raw))
-                    .map(|i| Attr::from_raw(mlirSymbolRefAttrGetNestedReference(raw, i)));
-                AttrView::Symbol {
-                    root: text(mlirSymbolRefAttrGetRootReference(raw)),
-                    nested: Vec::from_iter(nested).leak(),
-                }
-            } else if mlirAttributeIsADenseI32Array(raw) {
-                let values =
-                    (0..mlirDenseArrayGetNumElements(raw)).map(|i| i64::from(mlirDenseI32ArrayGetElement(raw, i)));
-                AttrView::IntArray(Vec::from_iter(values).leak(), Type::int(32))
-            } else if mlirAttributeIsADenseI64Array(raw) {
-                let values = (0..mlirDenseArrayGetNumElements(raw)).map(|i| mlirDenseI64ArrayGetElement(raw, i));
-                AttrView::IntArray(Vec::from_iter(values).leak(), Type::int(64))
-            } else if mlirAttributeIsAOpaque(raw) {
-                let (dialect, data) =
-                    (text(mlirOpaqueAttrGetDialectNamespace(raw)), bytes_of(mlirOpaqueAttrGetData(raw)));
-                AttrView::Opaque { dialect, data, ty: Some(ty()).filter(|&ty| ty != Type::none()) }
-            } else if mlirAttributeIsAUnit(raw) {
-                AttrView::Unit
-            } else {
-                AttrView::Other
-            }
-        }
+        Attr::dict(self.cx(), self.entries().iter().copied().filter(|entry| entry.0 != name))
     }
 }
 
-#[inline]
-fn entry(raw: MlirNamedAttribute) -> (Name, Attr) {
-    (Name::from_raw(raw.name), Attr::from_raw(raw.attribute))
+/// An attribute, or a plain value that stands for one.
+pub trait IntoAttr<'s> {
+    /// The attribute in `cx`.
+    fn into_attr(self, cx: Context<'s>) -> Attr<'s>;
 }
 
-impl From<bool> for Attr {
-    fn from(value: bool) -> Attr {
-        // SAFETY: live context.
-        Attr::from_raw(unsafe { mlirBoolAttrGet(context(), value.into()) })
+impl<'s> IntoAttr<'s> for Attr<'s> {
+    #[inline]
+    fn into_attr(self, _: Context<'s>) -> Attr<'s> {
+        self
     }
 }
 
-impl From<Type> for Attr {
-    fn from(ty: Type) -> Attr {
-        // SAFETY: live handle.
-        Attr::from_raw(unsafe { mlirTypeAttrGet(ty.raw()) })
+impl<'s> IntoAttr<'s> for bool {
+    fn into_attr(self, cx: Context<'s>) -> Attr<'s> {
+        Attr::described(cx, BoolAttribute::new(cx.mlir(), self).to_raw(), || AttrView::Bool(self))
     }
 }
 
-impl From<i64> for Attr {
-    fn from(value: i64) -> Attr {
-        Attr::int(value, Type::int(64))
+impl<'s> IntoAttr<'s> for Type<'s> {
+    fn into_attr(self, cx: Context<'s>) -> Attr<'s> {
+        let ty = self.stored_in(cx);
+        Attr::described(cx, TypeAttribute::new(ty.melior()).to_raw(), || AttrView::Type(ty))
     }
 }
 
-impl From<i32> for Attr {
-    fn from(value: i32) -> Attr {
-        Attr::int(value.into(), Type::int(32))
+impl<'s> IntoAttr<'s> for i64 {
+    fn into_attr(self, cx: Context<'s>) -> Attr<'s> {
+        Attr::int(self, Type::int(cx, 64))
     }
 }
 
-impl From<f32> for Attr {
-    fn from(value: f32) -> Attr {
-        Attr::float(value.into(), Float::F32)
+impl<'s> IntoAttr<'s> for i32 {
+    fn into_attr(self, cx: Context<'s>) -> Attr<'s> {
+        Attr::int(self.into(), Type::int(cx, 32))
     }
 }
 
-impl From<&str> for Attr {
-    fn from(text: &str) -> Attr {
-        Attr::string(text)
+impl<'s> IntoAttr<'s> for f32 {
+    fn into_attr(self, cx: Context<'s>) -> Attr<'s> {
+        Attr::float(cx, self.into(), Float::F32)
     }
 }
 
-impl From<String> for Attr {
-    fn from(text: String) -> Attr {
-        Attr::string(text)
+impl<'s> IntoAttr<'s> for &str {
+    fn into_attr(self, cx: Context<'s>) -> Attr<'s> {
+        Attr::string(cx, self)
     }
 }
 
-impl From<&String> for Attr {
-    fn from(text: &String) -> Attr {
-        Attr::string(text)
+impl<'s> IntoAttr<'s> for String {
+    fn into_attr(self, cx: Context<'s>) -> Attr<'s> {
+        Attr::string(cx, self)
+    }
+}
+
+impl<'s> IntoAttr<'s> for &String {
+    fn into_attr(self, cx: Context<'s>) -> Attr<'s> {
+        Attr::string(cx, self)
     }
 }

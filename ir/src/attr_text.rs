@@ -3,12 +3,12 @@
 use std::fmt;
 
 use crate::handle::collect;
-use crate::{Attr, AttrView, Dense, Float, Memo, Name, Signedness, Type, TypeView};
+use crate::{Attr, AttrView, Dense, Float, Name, Signedness, Type, TypeView};
 
 /// MLIR prints larger constants in hexadecimal.
 const MOST_DECIMAL_ELEMENTS: i64 = 100;
 
-impl Attr {
+impl<'s> Attr<'s> {
     /// Appends the attribute as MLIR prints it.
     pub fn write(self, out: &mut Vec<u8>) {
         match self.view() {
@@ -48,7 +48,7 @@ impl Attr {
     }
 
     /// Appends `{a = 1, b}`.
-    pub fn write_entries(out: &mut Vec<u8>, entries: impl IntoIterator<Item = (Name, Attr)>) {
+    pub fn write_entries(out: &mut Vec<u8>, entries: impl IntoIterator<Item = (Name<'s>, Attr<'s>)>) {
         out.push(b'{');
         for (i, (name, value)) in entries.into_iter().enumerate() {
             out.extend_from_slice(if i > 0 { b", " } else { b"" });
@@ -64,20 +64,20 @@ impl Attr {
     /// An array's items leave out the types `i64` and `f64`.
     fn write_in_array(self, out: &mut Vec<u8>) {
         match self.view() {
-            AttrView::Int(value, ty) if ty == Type::int(64) => write_int(out, value),
-            AttrView::Float(_, ty) if ty == Type::float(Float::F64) && !self.printed_by_mlir().starts_with(b"0x") => {
+            AttrView::Int(value, ty) if ty.is_int(64) => write_int(out, value),
+            AttrView::Float(_, ty)
+                if matches!(ty.view(), TypeView::Float(Float::F64)) && !self.printed_by_mlir().starts_with(b"0x") =>
+            {
                 out.extend_from_slice(self.printed_by_mlir().strip_suffix(b" : f64").unwrap_or_default());
             }
             _ => self.write(out),
         }
     }
 
-    fn printed_by_mlir(self) -> &'static [u8] {
-        thread_local!(static PRINTED: Memo<Attr, &'static [u8]> = const { Memo::new() });
+    fn printed_by_mlir(self) -> &'s [u8] {
         // SAFETY: live handle.
-        let print =
-            || &*collect(|callback, out| unsafe { mlir_sys::mlirAttributePrint(self.raw(), callback, out) }).leak();
-        PRINTED.with(|memo| memo.get(self, print))
+        let print = || collect(|callback, out| unsafe { mlir_sys::mlirAttributePrint(self.raw(), callback, out) });
+        self.0.printed.get_or_init(|| self.cx().hold_all(&print()))
     }
 }
 
@@ -92,7 +92,7 @@ fn write_type_suffix(out: &mut Vec<u8>, ty: Type) {
 
 fn write_large(out: &mut Vec<u8>, dense: &Dense) {
     out.extend_from_slice(b"dense<");
-    if dense.ty.element() == Type::int(1) {
+    if dense.ty.element().is_int(1) {
         // Versions of MLIR disagree on how booleans are packed in hexadecimal.
         write_booleans(out, dense.ty.shape().unwrap_or_default(), &dense.data);
     } else {
@@ -107,7 +107,9 @@ fn write_large(out: &mut Vec<u8>, dense: &Dense) {
 }
 
 fn write_booleans(out: &mut Vec<u8>, shape: &[i64], flags: &[u8]) {
-    let Some((&rows, inner)) = shape.split_first() else { return Attr::from(flags[0] != 0).write(out) };
+    let Some((&rows, inner)) = shape.split_first() else {
+        return out.extend_from_slice(if flags[0] != 0 { b"true" } else { b"false" });
+    };
     for (i, row) in flags.chunks(flags.len() / rows as usize).enumerate() {
         out.extend_from_slice(if i > 0 { b", " } else { b"[" });
         write_booleans(out, inner, row);
@@ -144,7 +146,7 @@ pub fn write_identifier(out: &mut Vec<u8>, name: &str) {
     if bare { out.extend_from_slice(name.as_bytes()) } else { write_quoted(out, name.as_bytes()) }
 }
 
-impl fmt::Display for Attr {
+impl fmt::Display for Attr<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut text = Vec::new();
         self.write(&mut text);
@@ -152,7 +154,7 @@ impl fmt::Display for Attr {
     }
 }
 
-impl fmt::Debug for Attr {
+impl fmt::Debug for Attr<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }

@@ -2,28 +2,30 @@
 
 use std::fmt;
 
+use melior::ir::{BlockLike, BlockRef, Location, RegionLike, RegionRef, ValueLike};
 use mlir_sys::*;
 
-use crate::{Builder, Few, Loc, Op, Type, Value};
+use crate::scope::{Loose, Scope};
+use crate::{Builder, Context, Few, Op, Type, Value, shim};
 
 handle! {
     /// A list of ops, with arguments.
-    Block(MlirBlock)
+    Block(MlirBlock, BlockRef<'s, 's>)
 }
 
 handle! {
     /// A list of blocks that an op holds.
-    Region(MlirRegion)
+    Region(MlirRegion, RegionRef<'s, 's>)
 }
 
 /// The ops that a block held when this was made, less those erased since.
-pub struct Ops(std::vec::IntoIter<Op>);
+pub struct Ops<'s>(std::vec::IntoIter<Op<'s>>);
 
-impl Iterator for Ops {
-    type Item = Op;
+impl<'s> Iterator for Ops<'s> {
+    type Item = Op<'s>;
 
     #[inline]
-    fn next(&mut self) -> Option<Op> {
+    fn next(&mut self) -> Option<Op<'s>> {
         self.0.find(|op| !op.is_erased())
     }
 
@@ -32,53 +34,68 @@ impl Iterator for Ops {
     }
 }
 
-impl DoubleEndedIterator for Ops {
-    fn next_back(&mut self) -> Option<Op> {
+impl<'s> DoubleEndedIterator for Ops<'s> {
+    fn next_back(&mut self) -> Option<Op<'s>> {
         self.0.rfind(|op| !op.is_erased())
     }
 }
 
-impl Block {
+impl<'s> Block<'s> {
     /// An empty block that is in no region yet; see [`crate::NewOp::region`].
-    pub fn new(arg_types: impl IntoIterator<Item = Type>) -> Block {
-        // SAFETY: no arguments are read.
-        let block = Block::from_raw(unsafe { mlirBlockCreate(0, std::ptr::null(), std::ptr::null()) });
+    pub fn new(cx: Context<'s>, arg_types: impl IntoIterator<Item = Type<'s>>) -> Block<'s> {
+        let scope = Scope::of(cx).will_change();
+        let block = Block::from_raw(melior::ir::Block::new(&[]).into_raw());
+        scope.let_loose(Loose::Block(block.raw().ptr));
         arg_types.into_iter().for_each(|ty| _ = block.add_arg(ty));
         block
     }
 
+    /// The number of arguments.
     #[inline]
     pub fn num_args(self) -> usize {
-        // SAFETY: live handle.
-        unsafe { mlirBlockGetNumArguments(self.raw()) as usize }
+        self.melior().argument_count()
     }
 
+    /// An argument that the block has.
     #[inline]
     #[track_caller]
-    pub fn arg(self, index: usize) -> Value {
-        assert!(index < self.num_args(), "no such argument");
-        // SAFETY: the index is in range.
-        Value::from_raw(unsafe { mlirBlockGetArgument(self.raw(), index as isize) })
+    pub fn arg(self, index: usize) -> Value<'s> {
+        Value::from_raw(self.melior().argument(index).expect("no such argument").to_raw())
     }
 
-    pub fn args(self) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + Clone {
+    /// The first op.
+    #[inline]
+    pub fn first(self) -> Option<Op<'s>> {
+        Op::from_melior(self.melior().first_operation())
+    }
+
+    /// The last op.
+    #[inline]
+    pub fn last(self) -> Option<Op<'s>> {
+        // SAFETY: live handle.
+        Op::from_nullable(unsafe { shim::bridgeBlockGetLastOperation(self.raw()) })
+    }
+
+    pub fn args(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
         (0..self.num_args()).map(move |index| self.arg(index))
     }
 
-    pub fn arg_types(self) -> impl DoubleEndedIterator<Item = Type> + ExactSizeIterator + Clone {
+    pub fn arg_types(self) -> impl DoubleEndedIterator<Item = Type<'s>> + ExactSizeIterator + Clone {
         self.args().map(Value::ty)
     }
 
-    pub fn add_arg(self, ty: Type) -> Value {
-        // SAFETY: live handles.
-        Value::from_raw(unsafe { mlirBlockAddArgument(self.raw(), ty.raw(), Loc::unknown().raw()) })
+    /// Adds an argument after the others.
+    pub fn add_arg(self, ty: Type<'s>) -> Value<'s> {
+        self.insert_arg(self.num_args(), ty)
     }
 
+    /// Adds an argument at a position.
     #[track_caller]
-    pub fn insert_arg(self, index: usize, ty: Type) -> Value {
+    pub fn insert_arg(self, index: usize, ty: Type<'s>) -> Value<'s> {
         assert!(index <= self.num_args(), "no such argument");
-        // SAFETY: the index is in range.
-        Value::from_raw(unsafe { mlirBlockInsertArgument(self.raw(), index as isize, ty.raw(), Loc::unknown().raw()) })
+        let cx = Scope::of(self.cx()).will_change().cx;
+        let arg = self.melior().insert_argument(index, ty.stored_in(cx).melior(), Location::unknown(cx.mlir()));
+        Value::from_raw(arg.to_raw())
     }
 
     /// Drops the arguments that `keep` rejects, which must be unused, from a region's first block.
@@ -86,17 +103,16 @@ impl Block {
     /// MLIR frees an argument that it erases, and takes quadratic time to erase many. So the ops move to a **new
     /// block**, which is returned; handles to this block and its arguments go stale.
     #[must_use = "the ops are now in the returned block"]
-    pub fn retain_args(self, mut keep: impl FnMut(usize) -> bool) -> Block {
+    pub fn retain_args(self, mut keep: impl FnMut(usize) -> bool) -> Block<'s> {
         let kept: Vec<Value> = self.args().filter(|arg| keep(arg.index())).collect();
         if kept.len() == self.num_args() {
             return self;
         }
-        let block = Block::new(kept.iter().map(|arg| arg.ty()));
+        let block = Block::new(self.cx(), kept.iter().map(|arg| arg.ty()));
         kept.iter().zip(block.args()).for_each(|(old, new)| old.replace_all_uses(new));
         self.ops().for_each(|op| op.move_to_end(block));
         if let Some(region) = self.region() {
-            // SAFETY: the new block is in no region, and the old one is in this one.
-            unsafe { mlirRegionInsertOwnedBlockBefore(region.raw(), self.raw(), block.raw()) }
+            region.melior().insert_block_before(self.melior(), block.taken());
             self.unlink();
         }
         block
@@ -104,15 +120,14 @@ impl Block {
 
     /// The ops as they are now. The block may be changed while iterating.
     #[inline]
-    pub fn ops(self) -> Ops {
-        // SAFETY: each op is in this block, which does not change during the loop.
+    pub fn ops(self) -> Ops<'s> {
         let mut ops = Vec::new();
         self.push_ops(&mut ops);
         Ops(ops.into_iter())
     }
 
     #[inline]
-    pub(crate) fn push_ops(self, ops: &mut Vec<Op>) {
+    pub(crate) fn push_ops(self, ops: &mut Vec<Op<'s>>) {
         let mut next = self.first();
         while let Some(op) = next {
             ops.push(op);
@@ -122,13 +137,12 @@ impl Block {
 
     /// The block after this one in its region.
     #[inline]
-    pub(crate) fn next(self) -> Option<Block> {
-        // SAFETY: live handle; callers reach it through its region.
-        Block::from_nullable(unsafe { mlirBlockGetNextInRegion(self.raw()) })
+    pub(crate) fn next(self) -> Option<Block<'s>> {
+        Block::from_nullable(self.melior().next_in_region()?.to_raw())
     }
 
     /// [`Block::ops`] less the last.
-    pub fn ops_without_terminator(self) -> Ops {
+    pub fn ops_without_terminator(self) -> Ops<'s> {
         let mut ops = self.ops();
         ops.next_back();
         ops
@@ -136,52 +150,58 @@ impl Block {
 
     /// The last op of a block that has one, as every verified block outside a module does.
     #[track_caller]
-    pub fn terminator(self) -> Op {
+    pub fn terminator(self) -> Op<'s> {
         self.last().expect("the block is empty")
     }
 
-    pub fn region(self) -> Option<Region> {
-        // SAFETY: live handle.
-        Region::from_nullable(unsafe { mlirBlockGetParentRegion(self.raw()) })
+    pub fn region(self) -> Option<Region<'s>> {
+        Region::from_nullable(self.melior().parent_region()?.to_raw())
     }
 
     #[inline]
-    pub fn parent_op(self) -> Option<Op> {
-        // SAFETY: live handle.
-        Op::from_nullable(unsafe { mlirBlockGetParentOperation(self.raw()) })
+    pub fn parent_op(self) -> Option<Op<'s>> {
+        Op::from_melior(self.melior().parent_operation())
     }
 
     /// Moves all ops but the terminator to the builder's position, with `args` in place of the arguments, and
     /// returns the terminator's operands.
-    pub fn inline_at(self, builder: Builder, args: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    pub fn inline_at(self, builder: Builder<'s>, args: impl IntoIterator<Item = Value<'s>>) -> Vec<Value<'s>> {
         self.args().zip(args).for_each(|(arg, value)| arg.replace_all_uses(value));
         self.ops_without_terminator().for_each(|op| _ = builder.insert(op));
         self.terminator().operands().collect()
     }
 
-    pub(crate) fn unlink(self) {
+    fn unlink(self) {
+        let scope = Scope::of(self.cx()).will_link();
         if self.region().is_some() {
             // SAFETY: the block is in a region.
             unsafe { mlirBlockDetach(self.raw()) }
+            scope.let_loose(Loose::Block(self.raw().ptr));
         }
+    }
+
+    /// The block, for a region to own.
+    fn taken(self) -> melior::ir::Block<'s> {
+        self.unlink();
+        // SAFETY: no region owns the block, and the callers give it to one at once.
+        unsafe { melior::ir::Block::from_raw(self.raw()) }
     }
 }
 
-impl Region {
+impl<'s> Region<'s> {
     #[inline]
-    pub fn first(self) -> Option<Block> {
-        // SAFETY: live handle.
-        Block::from_nullable(unsafe { mlirRegionGetFirstBlock(self.raw()) })
+    pub fn first(self) -> Option<Block<'s>> {
+        Block::from_nullable(self.melior().first_block()?.to_raw())
     }
 
     /// The first block of a region that has one.
     #[track_caller]
-    pub fn entry(self) -> Block {
+    pub fn entry(self) -> Block<'s> {
         self.first().expect("the region is empty")
     }
 
     #[inline]
-    pub fn blocks(self) -> smallvec::IntoIter<[Block; 4]> {
+    pub fn blocks(self) -> smallvec::IntoIter<[Block<'s>; 4]> {
         let (mut blocks, mut next) = (Few::new(), self.first());
         while let Some(block) = next {
             blocks.push(block);
@@ -191,10 +211,8 @@ impl Region {
     }
 
     /// Moves a block to the end of this region.
-    pub fn push(self, block: Block) {
-        block.unlink();
-        // SAFETY: the block is in no region.
-        unsafe { mlirRegionAppendOwnedBlock(self.raw(), block.raw()) }
+    pub fn push(self, block: Block<'s>) {
+        self.melior().append_block(block.taken());
     }
 
     /// Erases all blocks.
@@ -206,34 +224,14 @@ impl Region {
     }
 
     /// Replaces this region's blocks with those of another, which is left empty.
-    pub fn take_body(self, from: Region) {
+    pub fn take_body(self, from: Region<'s>) {
         self.clear();
         from.blocks().for_each(|block| self.push(block));
     }
 }
 
-impl fmt::Debug for Block {
+impl<'s> fmt::Debug for Block<'s> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "block of {:?}", self.parent_op())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_last_op_follows_every_change() {
-        let block = Block::new([]);
-        assert_eq!(block.last(), None);
-        let ops = ["test.a", "test.b", "test.c"].map(|name| {
-            let op = Builder::at_end(block).op(name).result(Type::int(1)).build();
-            assert_eq!(block.last(), Some(op));
-            op
-        });
-        ops[2].erase();
-        assert_eq!(block.last(), Some(ops[1]));
-        ops[0].move_after(ops[1]);
-        assert_eq!(block.last(), Some(ops[0]));
     }
 }

@@ -4,129 +4,140 @@
 //! let sum = Builder::before(op).op(Kind::AddV2).operands([x, y]).result(x.ty()).attr("device", "").value();
 //! ```
 
-use mlir_sys::*;
+use melior::ir::BlockLike;
 use smallvec::SmallVec;
 
-use crate::handle::string_ref;
-use crate::{Attr, Block, Few, Loc, Mapping, Name, Op, Type, Value};
+use crate::scope::Scope;
+use crate::{Attr, Block, Context, Few, IntoAttr, Loc, Mapping, Name, Op, Type, Value, shim};
 
 /// What names an op to be made.
-pub trait OpName {
-    fn op_name(&self) -> &'static str;
+pub trait OpName<'s> {
+    /// The name with its dialect.
+    fn op_name(&self, cx: Context<'s>) -> Name<'s>;
 
     /// The attributes that the op has unless it is given others.
-    fn default_attrs(&self) -> &'static [(Name, Attr)] {
+    fn default_attrs(&self, _: Context<'s>) -> &'s [(Name<'s>, Attr<'s>)] {
         &[]
     }
 }
 
-impl OpName for &'static str {
-    fn op_name(&self) -> &'static str {
-        self
+impl<'s> OpName<'s> for &str {
+    fn op_name(&self, cx: Context<'s>) -> Name<'s> {
+        Name::new(cx, self)
     }
 }
 
-impl OpName for Name {
-    fn op_name(&self) -> &'static str {
-        self.as_str()
+impl<'s> OpName<'s> for Name<'s> {
+    fn op_name(&self, _: Context<'s>) -> Name<'s> {
+        *self
     }
 }
 
 /// A position for new ops, and the location they get. Ops made one after another appear in that order.
 #[derive(Clone, Copy)]
-pub struct Builder {
-    block: Option<Block>,
-    before: Option<Op>,
-    loc: Loc,
+pub struct Builder<'s> {
+    block: Option<Block<'s>>,
+    before: Option<Op<'s>>,
+    loc: Loc<'s>,
 }
 
-impl Builder {
+impl<'s> Builder<'s> {
     /// Just before `op`, with its location.
     #[track_caller]
-    pub fn before(op: Op) -> Builder {
+    pub fn before(op: Op<'s>) -> Builder<'s> {
         Builder { block: Some(op.block()), before: Some(op), loc: op.loc() }
     }
 
     /// Before the op that now follows `op`, with the location of `op`.
     #[track_caller]
-    pub fn after(op: Op) -> Builder {
+    pub fn after(op: Op<'s>) -> Builder<'s> {
         Builder { block: Some(op.block()), before: op.next(), loc: op.loc() }
     }
 
     /// Just after the definition of `value`.
-    pub fn after_value(value: Value) -> Builder {
+    pub fn after_value(value: Value<'s>) -> Builder<'s> {
         value.arg_of().map_or_else(|| Builder::after(value.def().expect("a result")), Builder::at_start)
     }
 
     /// Before the op that is now first, with the location of the block's parent.
-    pub fn at_start(block: Block) -> Builder {
+    pub fn at_start(block: Block<'s>) -> Builder<'s> {
         Builder { before: block.first(), ..Builder::at_end(block) }
     }
 
     /// After all ops, even a terminator, with the location of the block's parent.
-    pub fn at_end(block: Block) -> Builder {
+    pub fn at_end(block: Block<'s>) -> Builder<'s> {
         Builder { block: Some(block), before: None, loc: block.parent_op().map_or_else(Loc::unknown, Op::loc) }
     }
 
     /// Makes ops that are in no block.
-    pub fn detached(loc: Loc) -> Builder {
+    #[track_caller]
+    pub fn detached(cx: Context<'s>, loc: Loc<'s>) -> Builder<'s> {
+        Scope::of(cx).will_change();
         Builder { block: None, before: None, loc }
     }
 
     /// The same position with another location.
-    pub fn at(self, loc: Loc) -> Builder {
+    pub fn at(self, loc: Loc<'s>) -> Builder<'s> {
         Builder { loc, ..self }
     }
 
-    pub fn loc(self) -> Loc {
+    /// The session that the ops belong to.
+    #[inline]
+    pub fn cx(self) -> Context<'s> {
+        // SAFETY: like an op, a builder is used only in the scope that it came from.
+        unsafe { Scope::current() }.cx
+    }
+
+    /// The location that new ops get.
+    pub fn loc(self) -> Loc<'s> {
         self.loc
     }
 
     /// Starts an op.
     #[inline]
-    pub fn op(self, name: impl OpName) -> NewOp {
+    pub fn op(self, name: impl OpName<'s>) -> NewOp<'s> {
         NewOp {
             builder: self,
-            name: name.op_name(),
+            name: name.op_name(self.cx()),
             operands: Few::new(),
             results: Few::new(),
-            attrs: SmallVec::from_slice(name.default_attrs()),
+            attrs: SmallVec::from_slice(name.default_attrs(self.cx())),
             regions: SmallVec::new(),
             successors: Vec::new(),
         }
     }
 
     /// Starts an op with the name, location and attributes of another.
-    pub fn op_like(self, op: Op) -> NewOp {
+    pub fn op_like(self, op: Op<'s>) -> NewOp<'s> {
         self.at(op.loc()).op(op.name()).attrs(op.attrs())
     }
 
     /// Moves an existing op here.
     #[inline]
     #[track_caller]
-    pub fn insert(self, op: Op) -> Op {
+    pub fn insert(self, op: Op<'s>) -> Op<'s> {
         if self.before == Some(op) {
             return op;
         }
+        let block = self.before.map(Op::block).or(self.block);
         op.unlink();
-        // SAFETY: the op is in no block, and `before` is in the block that is passed with it.
-        unsafe {
-            match (self.block, self.before) {
-                (_, Some(before)) => mlirBlockInsertOwnedOperationBefore(before.block().raw(), before.raw(), op.raw()),
-                (Some(block), None) => mlirBlockAppendOwnedOperation(block.raw(), op.raw()),
-                (None, None) => {}
-            }
+        // SAFETY: no block owns the op, and it is given to one at once.
+        let taken = || unsafe { melior::ir::Operation::from_raw(op.raw()) };
+        match (block, self.before) {
+            (Some(block), Some(before)) => _ = block.melior().insert_operation_before(before.melior(), taken()),
+            (Some(block), None) => _ = block.melior().append_operation(taken()),
+            (None, _) => op.let_loose(),
         }
         op
     }
 
     /// A deep copy with the same operands. Copying any op but a whole function counts as changing its function.
-    pub fn copy(self, op: Op) -> Op {
+    pub fn copy(self, op: Op<'s>) -> Op<'s> {
         self.insert(op.detached_copy())
     }
 
     /// A deep copy that uses the mapped values. The mapping gains the copy's results.
-    pub fn copy_mapped(self, op: Op, mapping: &mut Mapping) -> Op {
+    pub fn copy_mapped(self, op: Op<'s>, mapping: &mut Mapping<'s>) -> Op<'s> {
         let copy = self.copy(op);
         copy.remap_operands(mapping);
         mapping.extend(op.results().zip(copy.results()));
@@ -136,109 +147,107 @@ impl Builder {
 
 /// An op being described; [`NewOp::build`] makes it.
 #[must_use = "call `build` or `value`"]
-pub struct NewOp {
-    builder: Builder,
-    name: &'static str,
-    operands: Few<Value>,
-    results: Few<Type>,
-    attrs: SmallVec<[(Name, Attr); 8]>,
-    regions: SmallVec<[SmallVec<[Block; 1]>; 1]>,
-    successors: Vec<Block>,
+pub struct NewOp<'s> {
+    builder: Builder<'s>,
+    name: Name<'s>,
+    operands: Few<Value<'s>>,
+    results: Few<Type<'s>>,
+    attrs: SmallVec<[(Name<'s>, Attr<'s>); 8]>,
+    regions: SmallVec<[SmallVec<[Block<'s>; 1]>; 1]>,
+    successors: Vec<Block<'s>>,
 }
 
-impl NewOp {
+impl<'s> NewOp<'s> {
     #[inline]
-    pub fn operand(self, value: Value) -> NewOp {
+    pub fn operand(self, value: Value<'s>) -> NewOp<'s> {
         self.operands([value])
     }
 
     #[inline]
-    pub fn operands(mut self, values: impl IntoIterator<Item = Value>) -> NewOp {
+    pub fn operands(mut self, values: impl IntoIterator<Item = Value<'s>>) -> NewOp<'s> {
         self.operands.extend(values);
         self
     }
 
     #[inline]
-    pub fn result(self, ty: Type) -> NewOp {
+    pub fn result(self, ty: Type<'s>) -> NewOp<'s> {
         self.results([ty])
     }
 
     #[inline]
-    pub fn results(mut self, types: impl IntoIterator<Item = Type>) -> NewOp {
+    pub fn results(mut self, types: impl IntoIterator<Item = Type<'s>>) -> NewOp<'s> {
         self.results.extend(types);
         self
     }
 
     /// Sets an attribute, replacing an earlier one of that name.
     #[inline]
-    pub fn attr(self, name: &str, value: impl Into<Attr>) -> NewOp {
-        self.attrs([(Name::new(name), value.into())])
+    pub fn attr(self, name: &str, value: impl IntoAttr<'s>) -> NewOp<'s> {
+        let cx = self.builder.cx();
+        self.attrs([(Name::new(cx, name), value.into_attr(cx))])
     }
 
     #[inline]
-    pub fn attrs(mut self, attrs: impl IntoIterator<Item = (Name, Attr)>) -> NewOp {
+    pub fn attrs(mut self, attrs: impl IntoIterator<Item = (Name<'s>, Attr<'s>)>) -> NewOp<'s> {
         self.attrs.extend(attrs);
         self
     }
 
     /// Leaves out an attribute that was set so far.
-    pub fn without_attr(mut self, name: &str) -> NewOp {
+    pub fn without_attr(mut self, name: &str) -> NewOp<'s> {
         self.attrs.retain(|entry| entry.0 != name);
         self
     }
 
-    /// Adds a region, moving the blocks into it: `[Block::new([])]`, or another region's `blocks()`.
+    /// Adds a region, moving the blocks into it: `[Block::new(cx, [])]`, or another region's `blocks()`.
     #[inline]
-    pub fn region(mut self, blocks: impl IntoIterator<Item = Block>) -> NewOp {
+    pub fn region(mut self, blocks: impl IntoIterator<Item = Block<'s>>) -> NewOp<'s> {
         self.regions.push(blocks.into_iter().collect());
         self
     }
 
     /// Adds a region for each of those of `op`, which are left empty.
-    pub fn regions_of(self, op: Op) -> NewOp {
+    pub fn regions_of(self, op: Op<'s>) -> NewOp<'s> {
         op.regions().fold(self, |new, region| new.region(region.blocks()))
     }
 
-    pub fn successors(mut self, blocks: impl IntoIterator<Item = Block>) -> NewOp {
+    pub fn successors(mut self, blocks: impl IntoIterator<Item = Block<'s>>) -> NewOp<'s> {
         self.successors.extend(blocks);
         self
     }
 
     /// Makes the op and returns its first result.
     #[track_caller]
-    pub fn value(self) -> Value {
+    pub fn value(self) -> Value<'s> {
         self.build().result(0)
     }
 
     #[track_caller]
-    pub fn build(self) -> Op {
-        // SAFETY: each handle has the layout of its C struct, MLIR copies each list, and it owns the new regions.
+    pub fn build(self) -> Op<'s> {
+        let cx = Scope::of(self.builder.cx()).will_link().cx;
+        let operands: Few<_> = self.operands.iter().map(|value| value.raw()).collect();
+        let results: Few<_> = self.results.iter().map(|ty| ty.stored_in(cx).raw()).collect();
+        let successors: Few<_> = self.successors.iter().map(|block| block.raw()).collect();
+        let dictionary = Attr::dict_of(cx, &self.attrs);
+        // SAFETY: live handles of this session; MLIR copies each list.
         let op = Op::from_raw(unsafe {
-            let mut state = mlirOperationStateGet(string_ref(self.name), self.builder.loc.raw());
-            if !self.operands.is_empty() {
-                mlirOperationStateAddOperands(&mut state, self.operands.len() as isize, self.operands.as_ptr().cast());
-            }
-            if !self.results.is_empty() {
-                mlirOperationStateAddResults(&mut state, self.results.len() as isize, self.results.as_ptr().cast());
-            }
-            if !self.successors.is_empty() {
-                mlirOperationStateAddSuccessors(
-                    &mut state,
-                    self.successors.len() as isize,
-                    self.successors.as_ptr().cast(),
-                );
-            }
-            for _ in &self.regions {
-                mlirOperationStateAddOwnedRegions(&mut state, 1, &mlirRegionCreate());
-            }
-            mlirOperationCreate(&mut state)
+            shim::bridgeOperationCreate(
+                self.name.stored_in(cx).of_op(),
+                self.builder.loc.for_mlir(cx).to_raw(),
+                Attr::empty_dict(cx).raw(),
+                operands.as_ptr(),
+                operands.len(),
+                results.as_ptr(),
+                results.len(),
+                successors.as_ptr(),
+                successors.len(),
+                self.regions.len() as u32,
+            )
         });
         for (index, blocks) in self.regions.iter().enumerate() {
             blocks.iter().for_each(|&block| op.region(index).push(block));
         }
-        if !self.attrs.is_empty() {
-            op.set_dictionary(Attr::dict_of(&self.attrs));
-        }
+        op.set_dictionary(dictionary);
         self.builder.insert(op)
     }
 }

@@ -1,69 +1,120 @@
 //! Errors and warnings about a program.
 
 use std::fmt;
-use std::sync::Mutex;
 
-use crate::{Func, IndexMap, Loc, Module, Name, Op, Value};
+use crate::scope::Scope;
+use crate::{Func, Loc, Module, Op, Position, Value};
 
+/// What every fallible step of the compiler returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// One finding.
+/// One finding. It holds nothing of a session.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
-    pub loc: Loc,
-    /// The op that the message is about.
-    pub op: Option<Name>,
+    /// What the finding is about.
+    pub place: Place,
+    /// The name of the op there.
+    pub op: Option<String>,
     /// The cause.
     pub message: String,
     /// Other places that bear on it.
-    pub notes: Vec<(Loc, String)>,
+    pub notes: Vec<(Place, String)>,
     /// The way out.
     pub help: Option<String>,
 }
 
+/// What is known of where something came from.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Debug)]
+pub struct Place {
+    /// In the input, if that is text.
+    pub position: Option<Position>,
+    /// In the user's Python.
+    pub python_line: Option<Position>,
+    /// The name of the graph node.
+    pub node: Option<String>,
+}
+
+impl Place {
+    /// A graph node that is not in the IR.
+    pub fn node(name: &str) -> Place {
+        Place { node: Some(name.to_owned()), ..Place::default() }
+    }
+
+    /// The position that a message starts with.
+    pub fn first(&self) -> Option<&Position> {
+        self.position.as_ref().or(self.python_line.as_ref())
+    }
+
+    /// The line of Python, unless that is the [first](Place::first) position already.
+    pub fn further_line(&self) -> Option<&Position> {
+        self.position.as_ref().and(self.python_line.as_ref())
+    }
+}
+
 /// One or more reasons why a program cannot be compiled.
 #[derive(Clone, Debug)]
-pub struct Error(Vec<Diagnostic>);
+pub struct Error(Box<Findings>);
+
+#[derive(Clone, Debug)]
+struct Findings {
+    errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+}
 
 /// Something that a diagnostic can point at.
 pub trait Located {
-    fn location(&self) -> Loc;
+    /// Where it is.
+    fn place(&self) -> Place;
 
-    fn op_name(&self) -> Option<Name> {
+    /// The name of the op, if it is one.
+    fn op_name(&self) -> Option<String> {
         None
     }
 
     /// An error here. The message follows the op's name: `op.error("has 2 replicas, but ...")`.
     fn error(&self, message: impl fmt::Display) -> Error {
-        let (loc, op) = (self.location(), self.op_name());
-        Error(vec![Diagnostic { loc, op, message: message.to_string(), notes: Vec::new(), help: None }])
+        let (place, op) = (self.place(), self.op_name());
+        Error::of(vec![Diagnostic { place, op, message: message.to_string(), notes: Vec::new(), help: None }])
     }
 
-    /// Records a warning, for [`take_warnings`].
+    /// Records a warning in the session that this thread is working on.
+    #[track_caller]
     fn warn(&self, message: impl fmt::Display) {
-        WARNINGS.lock().expect("pushing does not panic").extend(self.error(message).0);
+        Scope::with_context(|cx| cx.expect("only code in a session can warn").warn(self.error(message)));
     }
 }
 
-impl Located for Loc {
-    fn location(&self) -> Loc {
-        *self
+impl Located for Place {
+    fn place(&self) -> Place {
+        self.clone()
     }
 }
 
-impl Located for Value {
-    fn location(&self) -> Loc {
-        self.loc()
+impl Located for Position {
+    fn place(&self) -> Place {
+        Place { position: Some(self.clone()), ..Place::default() }
     }
 }
 
-impl Located for Op {
-    fn location(&self) -> Loc {
-        self.loc()
+impl Located for Loc<'_> {
+    fn place(&self) -> Place {
+        Place { position: self.position(), python_line: self.python_line(), node: self.node_name().map(String::from) }
+    }
+}
+
+impl Located for Value<'_> {
+    fn place(&self) -> Place {
+        self.loc().place()
+    }
+}
+
+impl Located for Op<'_> {
+    fn place(&self) -> Place {
+        self.loc().place()
     }
 
-    fn op_name(&self) -> Option<Name> {
-        (Func::cast(*self).is_none() && Module::cast(*self).is_none()).then(|| self.name())
+    fn op_name(&self) -> Option<String> {
+        (Func::cast(*self).is_none() && Module::cast(*self).is_none()).then(|| self.name().to_string())
     }
 }
 
@@ -89,6 +140,10 @@ macro_rules! ensure {
 }
 
 impl Error {
+    fn of(errors: Vec<Diagnostic>) -> Error {
+        Error(Box::new(Findings { errors, warnings: Vec::new() }))
+    }
+
     /// An error that is about no particular place.
     pub fn new(message: impl fmt::Display) -> Error {
         Loc::unknown().error(message)
@@ -97,9 +152,9 @@ impl Error {
     /// Fails with all of the errors, if there are any. What several say alike of one place is said once.
     pub fn all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
         let mut said = crate::Set::default();
-        let mut diagnostics: Vec<Diagnostic> = errors.into_iter().flat_map(|error| error.0).collect();
-        diagnostics.retain(|diagnostic| said.insert((diagnostic.loc.position(), diagnostic.sentence())));
-        if diagnostics.is_empty() { Ok(()) } else { Err(Error(diagnostics)) }
+        let mut diagnostics: Vec<Diagnostic> = errors.into_iter().flat_map(|error| error.0.errors).collect();
+        diagnostics.retain(|diagnostic| said.insert((diagnostic.place.position.clone(), diagnostic.sentence())));
+        if diagnostics.is_empty() { Ok(()) } else { Err(Error::of(diagnostics)) }
     }
 
     /// Says what the user can do.
@@ -115,18 +170,29 @@ impl Error {
     }
 
     /// Points at another place.
-    pub fn note(mut self, loc: Loc, message: impl fmt::Display) -> Error {
-        self.last().notes.push((loc, message.to_string()));
+    pub fn note(mut self, at: impl Located, message: impl fmt::Display) -> Error {
+        self.last().notes.push((at.place(), message.to_string()));
         self
     }
 
     /// Never empty.
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        &self.0
+        &self.0.errors
+    }
+
+    /// What the failed work had warned of before.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.0.warnings
+    }
+
+    /// Adds to [`Error::warnings`].
+    pub fn with_warnings(mut self, warnings: Vec<Diagnostic>) -> Error {
+        self.0.warnings.extend(warnings);
+        self
     }
 
     fn last(&mut self) -> &mut Diagnostic {
-        self.0.last_mut().expect("an error has a diagnostic")
+        self.0.errors.last_mut().expect("an error has a diagnostic")
     }
 }
 
@@ -136,7 +202,7 @@ impl Diagnostic {
 
     /// The message with its subject: `tf.MatMul (node 'dense/MatMul') has ...`.
     pub fn sentence(&self) -> String {
-        match (self.op, self.loc.node_name()) {
+        match (&self.op, &self.place.node) {
             (Some(op), Some(node)) => format!("{op} (node '{node}') {}", self.message),
             (Some(op), None) => format!("{op} {}", self.message),
             (None, Some(node)) => format!("node '{node}': {}", self.message),
@@ -147,14 +213,14 @@ impl Diagnostic {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let prefix = |loc: Loc| loc.position().or(loc.python_line()).map(|at| format!("{at}: ")).unwrap_or_default();
-        for (index, diagnostic) in self.0.iter().enumerate() {
+        let prefix = |place: &Place| place.first().map(|at| format!("{at}: ")).unwrap_or_default();
+        for (index, diagnostic) in self.0.errors.iter().enumerate() {
             let separator = if index > 0 { "\n" } else { "" };
-            write!(f, "{separator}{}error: {}", prefix(diagnostic.loc), diagnostic.sentence())?;
-            if let Some(line) = diagnostic.loc.position().and(diagnostic.loc.python_line()) {
+            write!(f, "{separator}{}error: {}", prefix(&diagnostic.place), diagnostic.sentence())?;
+            if let Some(line) = diagnostic.place.further_line() {
                 write!(f, "\n{line}: note: {}", Diagnostic::MADE_HERE)?;
             }
-            diagnostic.notes.iter().try_for_each(|(loc, note)| write!(f, "\n{}note: {note}", prefix(*loc)))?;
+            diagnostic.notes.iter().try_for_each(|(place, note)| write!(f, "\n{}note: {note}", prefix(place)))?;
             diagnostic.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))?;
         }
         Ok(())
@@ -162,30 +228,3 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
-
-static WARNINGS: Mutex<Vec<Diagnostic>> = Mutex::new(Vec::new());
-
-/// The warnings recorded since the last call, in an order that does not depend on threads.
-pub fn take_warnings() -> Vec<Diagnostic> {
-    let mut warnings = std::mem::take(&mut *WARNINGS.lock().expect("pushing does not panic"));
-    warnings.sort_by_cached_key(|warning| (warning.loc.position(), warning.sentence()));
-    warnings
-}
-
-/// [`take_warnings`], with those that say the same of several ops given once, at the first of them and with a count.
-pub fn take_counted_warnings() -> Vec<Diagnostic> {
-    let mut warnings = take_warnings();
-    // An op warns again at each call of its function.
-    warnings.dedup_by(|a, b| a.loc == b.loc && a.loc != Loc::unknown() && a.message == b.message);
-    let mut alike: IndexMap<String, (Diagnostic, usize)> = IndexMap::default();
-    for warning in warnings {
-        alike.entry(warning.message.clone()).or_insert((warning, 0)).1 += 1;
-    }
-    let counted = |(mut first, count): (Diagnostic, usize)| {
-        if count > 1 {
-            first.message += &format!(" ({count} ops in all)");
-        }
-        first
-    };
-    alike.into_values().map(counted).collect()
-}

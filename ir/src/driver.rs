@@ -3,8 +3,6 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
-
 use crate::pass::Body;
 use crate::{IndexMap, Module, Pass, Result};
 
@@ -49,7 +47,7 @@ impl Driver {
                     module.modules().into_iter().try_for_each(|inner| self.run(inner, passes))?
                 }
                 _ => {
-                    _ = par_map(&module.funcs(), |&func| {
+                    _ = module.change_each_func(|func| {
                         group.iter().try_for_each(|pass| self.time(pass.name, || pass.run_on(func)))
                     })?
                 }
@@ -83,13 +81,4 @@ fn flatten(passes: &[Pass], steps: &mut Vec<Pass>) {
             _ => steps.push(*pass),
         }
     }
-}
-
-/// Maps items in parallel; each task may change one function. Of several errors, that of the first item is
-/// returned, whatever the threads.
-pub fn par_map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync + Send) -> Result<Vec<R>> {
-    if items.len() < 2 {
-        return items.iter().map(work).collect();
-    }
-    items.par_iter().map(work).collect::<Vec<_>>().into_iter().collect()
 }

@@ -7,54 +7,57 @@ use crate::{Attr, Block, Builder, Loc, Op, Type, TypeView, Value};
 /// A `func.func`. Its signature is stored apart from its body: after changing the types of the body's arguments or
 /// of what it returns, call [`Func::sync_type`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub struct Func(Op);
+pub struct Func<'s>(Op<'s>);
 
-impl Deref for Func {
-    type Target = Op;
+impl<'s> Deref for Func<'s> {
+    type Target = Op<'s>;
 
-    fn deref(&self) -> &Op {
+    fn deref(&self) -> &Op<'s> {
         &self.0
     }
 }
 
-impl Func {
-    pub const OP_NAME: &str = "func.func";
+impl<'s> Func<'s> {
+    pub const OP_NAME: &'static str = "func.func";
 
     /// A private function with the given body, in no module yet; see [`crate::SymbolTable::insert`].
     /// A body that does not end in its `func.return` yet needs a [`Func::sync_type`] once it does.
-    pub fn new(name: &str, body: Block, loc: Loc) -> Func {
-        let op = Builder::detached(loc).op(Func::OP_NAME).attr("sym_name", name).attr("sym_visibility", "private");
-        let func = Func(op.attr("function_type", Type::function(&[], &[])).region([body]).build());
+    pub fn new(name: &str, body: Block<'s>, loc: Loc<'s>) -> Func<'s> {
+        let op = Builder::detached(body.cx(), loc)
+            .op(Func::OP_NAME)
+            .attr("sym_name", name)
+            .attr("sym_visibility", "private");
+        let func = Func(op.attr("function_type", Type::function(body.cx(), &[], &[])).region([body]).build());
         func.sync_type();
         func
     }
 
-    pub fn cast(op: Op) -> Option<Func> {
+    pub fn cast(op: Op<'s>) -> Option<Func<'s>> {
         (op.name() == Func::OP_NAME).then_some(Func(op))
     }
 
     /// The function that is `op` or encloses it.
-    pub fn around(op: Op) -> Option<Func> {
+    pub fn around(op: Op<'s>) -> Option<Func<'s>> {
         std::iter::once(op).chain(op.ancestors()).find_map(Func::cast)
     }
 
-    pub fn op(self) -> Op {
+    pub fn op(self) -> Op<'s> {
         self.0
     }
 
     /// A deep copy that is in no module.
-    pub fn duplicate(self) -> Func {
+    pub fn duplicate(self) -> Func<'s> {
         Func(self.0.detached_copy())
     }
 
     /// The name without its `@`.
-    pub fn symbol(self) -> &'static str {
+    pub fn symbol(self) -> &'s str {
         self.str_attr("sym_name").unwrap_or_default()
     }
 
     /// `@name`, for a caller's attribute.
-    pub fn reference(self) -> Attr {
-        Attr::symbol(self.symbol())
+    pub fn reference(self) -> Attr<'s> {
+        Attr::symbol(self.cx(), self.symbol())
     }
 
     pub fn is_public(self) -> bool {
@@ -70,20 +73,20 @@ impl Func {
         self.region(0).first().is_none()
     }
 
-    pub fn args(self) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + Clone {
+    pub fn args(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
         self.body().args()
     }
 
-    pub fn arg(self, index: usize) -> Value {
+    pub fn arg(self, index: usize) -> Value<'s> {
         self.body().arg(index)
     }
 
     /// The terminator of the last block: the `func.return`, in a function of one block.
-    pub fn terminator(self) -> Op {
+    pub fn terminator(self) -> Op<'s> {
         self.region(0).blocks().next_back().expect("a function with a body").terminator()
     }
 
-    fn signature(self) -> (&'static [Type], &'static [Type]) {
+    fn signature(self) -> (&'s [Type<'s>], &'s [Type<'s>]) {
         match self.attr("function_type").and_then(Attr::as_type).map(Type::view) {
             Some(TypeView::Function { inputs, results }) => (inputs, results),
             _ => (&[], &[]),
@@ -91,17 +94,17 @@ impl Func {
     }
 
     /// The argument types of the signature.
-    pub fn input_types(self) -> &'static [Type] {
+    pub fn input_types(self) -> &'s [Type<'s>] {
         self.signature().0
     }
 
     /// The result types of the signature.
-    pub fn output_types(self) -> &'static [Type] {
+    pub fn output_types(self) -> &'s [Type<'s>] {
         self.signature().1
     }
 
-    pub fn set_type(self, inputs: &[Type], outputs: &[Type]) {
-        self.set_attr("function_type", Type::function(inputs, outputs));
+    pub fn set_type(self, inputs: &[Type<'s>], outputs: &[Type<'s>]) {
+        self.set_attr("function_type", Type::function(self.cx(), inputs, outputs));
     }
 
     /// Makes the signature agree with the body. Added arguments and results get no attributes.
@@ -132,45 +135,45 @@ impl Func {
         self.sync_type();
     }
 
-    pub fn arg_attr(self, index: usize, name: &str) -> Option<Attr> {
+    pub fn arg_attr(self, index: usize, name: &str) -> Option<Attr<'s>> {
         self.attr("arg_attrs")?.as_array()?.get(index)?.get(name)
     }
 
-    pub fn result_attr(self, index: usize, name: &str) -> Option<Attr> {
+    pub fn result_attr(self, index: usize, name: &str) -> Option<Attr<'s>> {
         self.attr("res_attrs")?.as_array()?.get(index)?.get(name)
     }
 
     /// One dictionary for each argument. Edit them with [`Attr::with`] and store them all at once: there is no
     /// setter for a single argument, which would be quadratic.
-    pub fn arg_attrs(self) -> Vec<Attr> {
+    pub fn arg_attrs(self) -> Vec<Attr<'s>> {
         self.dictionaries("arg_attrs", self.input_types().len())
     }
 
-    pub fn set_arg_attrs(self, dictionaries: Vec<Attr>) {
+    pub fn set_arg_attrs(self, dictionaries: Vec<Attr<'s>>) {
         self.set_dictionaries("arg_attrs", dictionaries);
     }
 
     /// One dictionary for each result.
-    pub fn result_attrs(self) -> Vec<Attr> {
+    pub fn result_attrs(self) -> Vec<Attr<'s>> {
         self.dictionaries("res_attrs", self.output_types().len())
     }
 
-    pub fn set_result_attrs(self, dictionaries: Vec<Attr>) {
+    pub fn set_result_attrs(self, dictionaries: Vec<Attr<'s>>) {
         self.set_dictionaries("res_attrs", dictionaries);
     }
 
-    fn dictionaries(self, name: &str, count: usize) -> Vec<Attr> {
+    fn dictionaries(self, name: &str, count: usize) -> Vec<Attr<'s>> {
         let mut dictionaries = self.attr(name).and_then(Attr::as_array).unwrap_or_default().to_vec();
-        dictionaries.resize(count, Attr::empty_dict());
+        dictionaries.resize(count, Attr::empty_dict(self.cx()));
         dictionaries
     }
 
-    fn set_dictionaries(self, name: &str, dictionaries: Vec<Attr>) {
-        let empty = Attr::empty_dict();
+    fn set_dictionaries(self, name: &str, dictionaries: Vec<Attr<'s>>) {
+        let empty = Attr::empty_dict(self.cx());
         if dictionaries.iter().all(|&dictionary| dictionary == empty) {
             self.remove_attr(name);
         } else {
-            self.set_attr(name, Attr::array(dictionaries));
+            self.set_attr(name, Attr::array(self.cx(), dictionaries));
         }
     }
 }

@@ -1,14 +1,55 @@
 //! A safe, mutable IR over MLIR, with a pass driver and diagnostics.
 //!
-//! Every handle ([`Op`], [`Value`], [`Block`], [`Type`], [`Attr`], ...) is one `Copy` pointer that compares and
-//! hashes by identity. Two rules make them safe to use without lifetimes:
+//! A [`Session`] owns all IR, and frees it when it is dropped. Code works inside [`Session::enter`], on `Copy` handles
+//! that compare and hash by identity:
 //!
-//! * **Nothing is freed.** There is one MLIR context for the process, and an erased op is only unlinked. A handle
-//!   can be stale ([`Op::is_erased`]) but never dangles. This is the reason behind each `unsafe` block that says
-//!   "live handle".
-//! * **A thread changes one function at a time**, and reads only functions that no other thread is changing. This
-//!   is MLIR's own threading rule, and the way the pass driver hands out work. Types, attributes and locations are
-//!   immutable, and may be made and shared freely.
+//! ```
+//! use ir::{Block, Builder, Loc, Session, Type};
+//!
+//! let name = Session::new().enter(|cx| {
+//!     let block = Block::new(cx, [Type::int(cx, 32)]);
+//!     let op = Builder::at_end(block).op("test.use").operands(block.args()).build();
+//!     op.name().to_string()
+//! });
+//! assert_eq!(name, "test.use");
+//! ```
+//!
+//! Three rules make the handles safe, and are the reason behind each `unsafe` block that says "live handle".
+//!
+//! **No handle outlives its session**, and nothing is freed before that. An erased op is only unlinked, so a handle can
+//! be stale ([`Op::is_erased`]) but never dangles.
+//!
+//! ```compile_fail
+//! let mut session = ir::Session::new();
+//! let name: &str = session.enter(|cx| ir::Name::new(cx, "kept").as_str());
+//! drop(session);
+//! println!("{name}");
+//! ```
+//!
+//! **What can change stays on its thread.** [`Op`], [`Value`], [`Block`] and [`Region`] are neither `Send` nor `Sync`.
+//!
+//! ```compile_fail,E0277
+//! ir::Session::new().enter(|cx| {
+//!     let module = ir::Module::new(cx, ir::Loc::unknown());
+//!     std::thread::scope(|threads| {
+//!         threads.spawn(move || module.set_attr("raced", true));
+//!         module.set_attr("raced", false);
+//!     });
+//! });
+//! ```
+//!
+//! Parallel work goes through [`parallel`], which lends each task functions of its own, or lets all tasks read and none
+//! write. A task cannot bring in a handle from outside:
+//!
+//! ```compile_fail,E0277
+//! ir::Session::new().enter(|cx| {
+//!     let module = ir::Module::new(cx, ir::Loc::unknown());
+//!     module.change_each_func(|_| Ok(module.set_attr("raced", true)))
+//! });
+//! ```
+//!
+//! **What cannot change may be shared.** [`Type`], [`Attr`], [`Name`] and [`Loc`] may be made and read on any thread.
+//! Each knows its session, and using it with another one panics.
 //!
 //! Addresses differ between runs, so never let the iteration order of a [`Map`] or [`Set`] reach the output; use
 //! [`IndexMap`] and [`IndexSet`] for that.
@@ -21,37 +62,42 @@ mod attr_text;
 mod block;
 mod builder;
 mod bytecode;
-mod context;
+mod cache;
 mod dense;
 mod diagnostic;
 mod driver;
 mod func;
-mod layout;
 mod location;
-mod memo;
 mod module;
+mod name;
 mod op;
+pub mod parallel;
 mod pass;
 mod python_line;
+mod scope;
+mod session;
+mod shim;
 mod types;
 mod value;
 
-pub use attr::{Attr, AttrView};
+pub use attr::{Attr, AttrView, IntoAttr};
 pub use attr_text::{write_identifier, write_quoted};
 pub use block::{Block, Ops, Region};
 pub use builder::{Builder, NewOp, OpName};
 pub use bytecode::bytecode_of_generic_text;
-pub use context::Name;
+pub use cache::Slot;
 pub use dense::Dense;
-pub use diagnostic::{Diagnostic, Error, Located, Result, take_counted_warnings, take_warnings};
-pub use driver::{Driver, Observer, Timings, par_map};
+pub use diagnostic::{Diagnostic, Error, Located, Place, Result};
+pub use driver::{Driver, Observer, Timings};
 pub use func::Func;
 pub use location::{Loc, Position};
-pub use memo::{Facts, Memo};
 pub use module::{Module, SymbolTable};
+pub use name::{IntoName, Name};
 pub use op::{Mapping, Op};
+pub use parallel::Sent;
 pub use pass::{Options, Pass};
 pub use python_line::users_line;
+pub use session::{Context, Kept, Session};
 pub use types::{DYNAMIC, Float, Signedness, Type, TypeView};
 pub use value::{Use, Value};
 

@@ -1,138 +1,169 @@
 //! Where an op came from: a position in a text, the name of a graph node, or both.
 //!
-//! Nearly every op has a location of its own, so interning them in MLIR gains nothing and takes a tenth of the time
-//! of reading. They are plain Rust values instead. MLIR sees each as its unknown location, of which it only ever asks
-//! the context.
+//! Locations are plain Rust values that the session holds. MLIR knows each by its address, as an opaque location.
 
+use std::ffi::c_void;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::LazyLock;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
-use mlir_sys::*;
+use melior::ir::Location;
+use mlir_sys::MlirLocation;
 
-use crate::context::context;
-use crate::{Attr, Name, write_quoted};
+use crate::{Attr, Context, Name, shim, write_quoted};
 
 /// A location. Unlike other handles, it compares by value.
 #[derive(Clone, Copy)]
-pub struct Loc(&'static Storage);
+pub struct Loc<'s>(&'s Storage);
 
-#[repr(C)]
 struct Storage {
-    /// All of MLIR's object for the unknown location: the address of the description of its kind.
-    as_unknown: usize,
-    place: Place,
+    /// `None` for the unknown location, which serves every session.
+    cx: Option<Context<'static>>,
+    form: Form,
+    /// MLIR's location for this one, once an op has had it.
+    raw: AtomicPtr<c_void>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum Form {
     Unknown,
-    File(Position),
-    Named(&'static str, Loc),
-    CallSite {
-        callee: Loc,
-        caller: Loc,
+    File {
+        file: Name<'static>,
+        line: u32,
+        column: u32,
     },
-    Fused(&'static [Loc], Option<Attr>),
+    Named(&'static str, Loc<'static>),
+    CallSite {
+        callee: Loc<'static>,
+        caller: Loc<'static>,
+    },
+    Fused(&'static [Loc<'static>], Option<Attr<'static>>),
     /// What a text states with `loc(...)`, and where in that text its op is.
     Read {
-        stated: Loc,
-        at: Loc,
+        stated: Loc<'static>,
+        at: Loc<'static>,
     },
 }
 
-/// A place in a text. Lines and columns count from 1, and column 0 stands for a whole line.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+/// A place in a text.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub struct Position {
-    pub file: &'static str,
+    /// The name of the text.
+    pub file: Arc<str>,
+    /// Counts from 1.
     pub line: u32,
+    /// Counts from 1, and is 0 for a whole line.
     pub column: u32,
 }
 
-static UNKNOWN: LazyLock<Storage> = LazyLock::new(|| {
-    // SAFETY: every attribute starts with that word, and the assertion confirms that MLIR needs no more.
-    unsafe {
-        let own = Storage { as_unknown: *mlirLocationUnknownGet(context()).ptr.cast(), place: Place::Unknown };
-        let raw = MlirLocation { ptr: (&raw const own).cast() };
-        assert!(mlirLocationGetContext(raw).ptr == context().ptr, "MLIR lays out its locations differently");
-        own
-    }
-});
+static UNKNOWN: Storage = Storage { cx: None, form: Form::Unknown, raw: AtomicPtr::new(std::ptr::null_mut()) };
 
-impl Loc {
+impl<'s> Loc<'s> {
     #[inline]
-    fn new(place: Place) -> Loc {
-        Loc(Box::leak(Box::new(Storage { as_unknown: UNKNOWN.as_unknown, place })))
+    fn new(cx: Context<'s>, form: Form) -> Loc<'s> {
+        Loc(cx.hold(Storage { cx: Some(cx.stored()), form, raw: AtomicPtr::default() }))
     }
 
+    /// This location, for storing in something that `cx` owns.
     #[inline]
-    pub(crate) fn raw(self) -> MlirLocation {
-        MlirLocation { ptr: std::ptr::from_ref(self.0).cast() }
+    #[track_caller]
+    fn stored_in(self, cx: Context) -> Loc<'static> {
+        assert!(self.0.cx.is_none_or(|own| own == cx), "this location belongs to another session");
+        // SAFETY: the session that stores the location also owns it, or else it is a static.
+        Loc(unsafe { &*std::ptr::from_ref(self.0) })
+    }
+
+    #[inline]
+    pub(crate) fn for_mlir(self, cx: Context<'s>) -> Location<'s> {
+        let storage = self.stored_in(cx).0;
+        // SAFETY: MLIR only keeps the address, and both locations are of this context.
+        let opaque =
+            |of: &Storage, unknown| unsafe { shim::bridgeOpaqueLocationGet(std::ptr::from_ref(of).cast(), unknown) };
+        let &(unknown, for_unknown) = cx.0.unknown.get_or_init(|| {
+            let unknown = Location::unknown(cx.mlir()).to_raw();
+            (unknown, opaque(&UNKNOWN, unknown))
+        });
+        let mut raw = MlirLocation { ptr: storage.raw.load(Ordering::Acquire) };
+        if storage.cx.is_none() {
+            raw = for_unknown;
+        } else if raw.ptr.is_null() {
+            raw = opaque(storage, unknown);
+            storage.raw.store(raw.ptr.cast_mut(), Ordering::Release);
+        }
+        // SAFETY: the location is of this context.
+        unsafe { Location::from_raw(raw) }
     }
 
     /// # Safety
-    /// `raw` must come from [`Loc::raw`].
+    /// The address must be that of an opaque location from [`Loc::for_mlir`], in a session that lives for `'s`.
     #[inline]
-    pub(crate) unsafe fn from_raw(raw: MlirLocation) -> Loc {
-        // SAFETY: the storage is never freed or changed.
-        Loc(unsafe { &*raw.ptr.cast() })
+    pub(crate) unsafe fn from_address(address: *const c_void) -> Loc<'s> {
+        // SAFETY: the caller vouches for it.
+        Loc(unsafe { &*address.cast() })
     }
 
-    pub fn unknown() -> Loc {
+    /// The location of an op whose origin is not known.
+    pub fn unknown() -> Loc<'s> {
         Loc(&UNKNOWN)
     }
 
+    /// A position in a text.
     #[inline]
-    pub fn at(position: Position) -> Loc {
-        Loc::new(Place::File(position))
+    pub fn file(file: Name<'s>, line: u32, column: u32) -> Loc<'s> {
+        Loc::new(file.cx(), Form::File { file: file.stored_in(file.cx()), line, column })
     }
 
-    pub fn file(file: &str, line: u32, column: u32) -> Loc {
-        Loc::at(Position { file: Name::new(file).as_str(), line, column })
+    /// [`Loc::file`], from a position that no session holds.
+    pub fn at(cx: Context<'s>, position: &Position) -> Loc<'s> {
+        Loc::file(Name::new(cx, &position.file), position.line, position.column)
     }
 
     /// The location of a graph node.
-    pub fn node(name: &str) -> Loc {
-        Loc::named(name, Loc::unknown())
+    pub fn node(cx: Context<'s>, name: &str) -> Loc<'s> {
+        Loc::named(cx, name, Loc::unknown())
     }
 
-    pub fn named(name: &str, child: Loc) -> Loc {
-        Loc::new(Place::Named(name.to_owned().leak(), child))
+    /// A graph node at another location.
+    pub fn named(cx: Context<'s>, name: &str, child: Loc<'s>) -> Loc<'s> {
+        Loc::new(cx, Form::Named(cx.hold_text(name), child.stored_in(cx)))
     }
 
-    pub fn call_site(callee: Loc, caller: Loc) -> Loc {
-        Loc::new(Place::CallSite { callee, caller })
+    /// An op of a function, at one call of that function.
+    pub fn call_site(cx: Context<'s>, callee: Loc<'s>, caller: Loc<'s>) -> Loc<'s> {
+        Loc::new(cx, Form::CallSite { callee: callee.stored_in(cx), caller: caller.stored_in(cx) })
     }
 
     /// Unknown parts are dropped, and one part without metadata stands for itself.
-    pub fn fused(parts: &[Loc], metadata: Option<Attr>) -> Loc {
-        let known: Vec<Loc> = parts.iter().copied().filter(|part| part.0.place != Place::Unknown).collect();
+    pub fn fused(cx: Context<'s>, parts: &[Loc<'s>], metadata: Option<Attr<'s>>) -> Loc<'s> {
+        let known = parts.iter().filter(|part| part.0.form != Form::Unknown);
+        let known: Vec<Loc> = known.map(|part| part.stored_in(cx)).collect();
         match (&known[..], metadata) {
             ([], None) => Loc::unknown(),
             (&[only], None) => only,
-            _ => Loc::new(Place::Fused(known.leak(), metadata)),
+            _ => Loc::new(cx, Form::Fused(cx.hold_all(&known), metadata.map(|metadata| metadata.stored_in(cx)))),
         }
     }
 
     /// A location that a text states with `loc(...)`, together with the position of its op in that text.
-    pub fn read_at(self, position: Loc) -> Loc {
-        Loc::new(Place::Read { stated: self, at: position })
+    pub fn read_at(self, cx: Context<'s>, position: Loc<'s>) -> Loc<'s> {
+        Loc::new(cx, Form::Read { stated: self.stored_in(cx), at: position.stored_in(cx) })
     }
 
     /// Undoes [`Loc::read_at`].
-    pub fn as_stated(self) -> Loc {
-        if let Place::Read { stated, .. } = self.0.place { stated } else { self }
+    pub fn as_stated(self) -> Loc<'s> {
+        if let Form::Read { stated, .. } = self.0.form { stated } else { self }
     }
 
     /// The first position: in the text that the op was read from, if it was.
     pub fn position(self) -> Option<Position> {
-        match self.0.place {
-            Place::Unknown => None,
-            Place::File(position) => Some(position),
-            Place::Named(_, inner) | Place::CallSite { callee: inner, .. } | Place::Read { at: inner, .. } => {
+        match self.0.form {
+            Form::Unknown => None,
+            Form::File { file, line, column } => Some(Position { file: file.as_str().into(), line, column }),
+            Form::Named(_, inner) | Form::CallSite { callee: inner, .. } | Form::Read { at: inner, .. } => {
                 inner.position()
             }
-            Place::Fused(parts, _) => parts.iter().find_map(|part| part.position()),
+            Form::Fused(parts, _) => parts.iter().find_map(|part| part.position()),
         }
     }
 
@@ -145,64 +176,64 @@ impl Loc {
 
     /// Adds the positions that the input states, innermost first.
     fn push_frames(self, is_stated: bool, frames: &mut Vec<Position>) {
-        match self.0.place {
-            Place::File(position) if is_stated => frames.push(position),
-            Place::Unknown | Place::File(_) => {}
-            Place::Named(_, inner) => inner.push_frames(is_stated, frames),
+        match self.0.form {
+            Form::File { .. } if is_stated => frames.extend(self.position()),
+            Form::Unknown | Form::File { .. } => {}
+            Form::Named(_, inner) => inner.push_frames(is_stated, frames),
             // TensorFlow writes a Python stack as a chain of bare positions, and starts it with the outermost.
-            Place::CallSite { callee: outer, caller: inner } if inner.is_bare_stack() => {
+            Form::CallSite { callee: outer, caller: inner } if inner.is_bare_stack() => {
                 inner.push_frames(is_stated, frames);
                 outer.push_frames(is_stated, frames);
             }
-            Place::CallSite { callee, caller } => {
+            Form::CallSite { callee, caller } => {
                 callee.push_frames(is_stated, frames);
                 caller.push_frames(is_stated, frames);
             }
-            Place::Fused(parts, _) => parts.iter().for_each(|part| part.push_frames(is_stated, frames)),
-            Place::Read { stated, .. } => stated.push_frames(true, frames),
+            Form::Fused(parts, _) => parts.iter().for_each(|part| part.push_frames(is_stated, frames)),
+            Form::Read { stated, .. } => stated.push_frames(true, frames),
         }
     }
 
     fn is_bare_stack(self) -> bool {
-        let first = if let Place::CallSite { callee, .. } = self.0.place { callee } else { self };
-        matches!(first.0.place, Place::File(_))
+        let first = if let Form::CallSite { callee, .. } = self.0.form { callee } else { self };
+        matches!(first.0.form, Form::File { .. })
     }
 
     /// The name of the graph node, less the `@function` that TensorFlow appends.
-    pub fn node_name(self) -> Option<&'static str> {
-        match self.0.place {
-            Place::Unknown | Place::File(_) => None,
+    pub fn node_name(self) -> Option<&'s str> {
+        match self.0.form {
+            Form::Unknown | Form::File { .. } => None,
             // TensorFlow fuses the node's name with its op, written `MatMul:`.
-            Place::Named(name, _) => name.split('@').next().filter(|name| !name.is_empty() && !name.ends_with(':')),
-            Place::CallSite { callee: inner, .. } | Place::Read { stated: inner, .. } => inner.node_name(),
-            Place::Fused(parts, _) => parts.iter().find_map(|part| part.node_name()),
+            Form::Named(name, _) => name.split('@').next().filter(|name| !name.is_empty() && !name.ends_with(':')),
+            Form::CallSite { callee: inner, .. } | Form::Read { stated: inner, .. } => inner.node_name(),
+            Form::Fused(parts, _) => parts.iter().find_map(|part| part.node_name()),
         }
     }
 }
 
-impl PartialEq for Loc {
+impl PartialEq for Loc<'_> {
     #[inline]
-    fn eq(&self, other: &Loc) -> bool {
-        std::ptr::eq(self.0, other.0) || self.0.place == other.0.place
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0) || self.0.form == other.0.form
     }
 }
 
-impl Eq for Loc {}
+impl Eq for Loc<'_> {}
 
-impl Hash for Loc {
+impl Hash for Loc<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.place.hash(state);
+        self.0.form.hash(state);
     }
 }
 
 /// `loc(...)`, as the text stated it.
-impl fmt::Display for Loc {
+impl fmt::Display for Loc<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "loc({})", self.0.place)
+        write!(f, "loc({})", self.0.form)
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Form {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let quoted = |text: &str| {
             let mut out = Vec::new();
@@ -210,22 +241,22 @@ impl fmt::Display for Place {
             String::from_utf8(out).expect("escapes leave only ASCII")
         };
         match *self {
-            Place::Unknown => f.write_str("unknown"),
-            Place::File(Position { file, line, column }) => write!(f, "{}:{line}:{column}", quoted(file)),
-            Place::Named(name, child) if child.0.place == Place::Unknown => f.write_str(&quoted(name)),
-            Place::Named(name, child) => write!(f, "{}({})", quoted(name), child.0.place),
-            Place::CallSite { callee, caller } => write!(f, "callsite({} at {})", callee.0.place, caller.0.place),
-            Place::Fused(parts, metadata) => {
+            Form::Unknown => f.write_str("unknown"),
+            Form::File { file, line, column } => write!(f, "{}:{line}:{column}", quoted(file.as_str())),
+            Form::Named(name, child) if child.0.form == Form::Unknown => f.write_str(&quoted(name)),
+            Form::Named(name, child) => write!(f, "{}({})", quoted(name), child.0.form),
+            Form::CallSite { callee, caller } => write!(f, "callsite({} at {})", callee.0.form, caller.0.form),
+            Form::Fused(parts, metadata) => {
                 let metadata = metadata.map(|metadata| format!("<{metadata}>")).unwrap_or_default();
-                let parts: Vec<_> = parts.iter().map(|part| part.0.place.to_string()).collect();
+                let parts: Vec<_> = parts.iter().map(|part| part.0.form.to_string()).collect();
                 write!(f, "fused{metadata}[{}]", parts.join(", "))
             }
-            Place::Read { stated, .. } => stated.0.place.fmt(f),
+            Form::Read { stated, .. } => stated.0.form.fmt(f),
         }
     }
 }
 
-impl fmt::Debug for Loc {
+impl fmt::Debug for Loc<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }

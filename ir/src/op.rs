@@ -2,62 +2,142 @@
 
 use std::fmt;
 
+use melior::ir::operation::{OperationLike, OperationMutLike, OperationRefMut};
+use melior::ir::{BlockLike, OperationRef, RegionLike};
 use mlir_sys::*;
 
-use crate::{Attr, Block, Builder, Few, IndexSet, Loc, Map, Name, Region, Type, Value};
+use crate::scope::{Access, Loose, Scope};
+use crate::{Attr, AttrView, Block, Builder, Few, IndexSet, IntoAttr, Loc, Map, Name, Region, Type, Value, shim};
 
 handle! {
     /// An operation.
-    Op(MlirOperation)
+    Op(MlirOperation, OperationRef<'s, 's>)
 }
 
 /// Which value stands for which in a copy.
-pub type Mapping = Map<Value, Value>;
+pub type Mapping<'s> = Map<Value<'s>, Value<'s>>;
 
 /// Operands, results and regions.
-impl Op {
-    pub fn set_loc(self, loc: Loc) {
-        // SAFETY: live handles.
-        unsafe { mlirOperationSetLocation(self.raw(), loc.raw()) }
+impl<'s> Op<'s> {
+    #[inline]
+    pub(crate) fn scope(self) -> &'s Scope<'s> {
+        // SAFETY: this is a handle, and no caller keeps the scope.
+        unsafe { Scope::current() }
+    }
+
+    /// The op for one change that leaves all operands and places as they are.
+    #[inline]
+    #[track_caller]
+    fn changed(self) -> OperationRefMut<'s, 's> {
+        self.scope().will_change();
+        // SAFETY: live handle, which no other thread can reach.
+        unsafe { OperationRefMut::from_raw(self.raw()) }
+    }
+
+    /// The op for one change to its operands or its place.
+    #[inline]
+    #[track_caller]
+    fn relinked(self) -> OperationRefMut<'s, 's> {
+        self.scope().will_link();
+        self.changed()
     }
 
     #[inline]
+    pub(crate) fn from_melior(op: Option<OperationRef>) -> Option<Op<'s>> {
+        Op::from_nullable(op?.to_raw())
+    }
+
+    /// The name with its dialect, such as `tf.MatMul`.
+    #[inline]
+    pub fn name(self) -> Name<'s> {
+        Name::from_melior(self.cx(), self.melior().name())
+    }
+
+    /// Where the op came from.
+    #[inline]
+    pub fn loc(self) -> Loc<'s> {
+        // SAFETY: every op has a location that `Loc::for_mlir` gave.
+        unsafe { Loc::from_address(shim::bridgeOperationGetOpaqueLocation(self.raw())) }
+    }
+
+    /// Replaces the location.
+    pub fn set_loc(self, loc: Loc<'s>) {
+        self.changed().set_location(loc.for_mlir(self.cx()));
+    }
+
+    /// The number of operands.
+    #[inline]
+    pub fn num_operands(self) -> usize {
+        self.melior().operand_count()
+    }
+
+    /// An operand, if there is one at that position.
+    #[inline]
+    pub fn get_operand(self, index: usize) -> Option<Value<'s>> {
+        // SAFETY: the index is in range.
+        (index < self.num_operands())
+            .then(|| Value::from_raw(unsafe { mlirOperationGetOperand(self.raw(), index as isize) }))
+    }
+
+    /// The number of results.
+    #[inline]
+    pub fn num_results(self) -> usize {
+        self.melior().result_count()
+    }
+
+    /// A result that the op has.
+    #[inline]
     #[track_caller]
-    pub fn operand(self, index: usize) -> Value {
+    pub fn result(self, index: usize) -> Value<'s> {
+        assert!(index < self.num_results(), "no such result");
+        // SAFETY: the index is in range.
+        Value::from_raw(unsafe { mlirOperationGetResult(self.raw(), index as isize) })
+    }
+
+    /// The number of regions.
+    #[inline]
+    pub fn num_regions(self) -> usize {
+        self.melior().region_count()
+    }
+
+    /// An operand that the op has.
+    #[inline]
+    #[track_caller]
+    pub fn operand(self, index: usize) -> Value<'s> {
         self.get_operand(index).expect("no such operand")
     }
 
     #[inline]
-    pub fn operands(self) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + Clone {
+    pub fn operands(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
         (0..self.num_operands()).map(move |index| self.operand(index))
     }
 
     #[inline]
-    pub fn operand_types(self) -> impl DoubleEndedIterator<Item = Type> + ExactSizeIterator + Clone {
+    pub fn operand_types(self) -> impl DoubleEndedIterator<Item = Type<'s>> + ExactSizeIterator + Clone {
         self.operands().map(Value::ty)
     }
 
     #[track_caller]
-    pub fn set_operand(self, index: usize, value: Value) {
+    pub fn set_operand(self, index: usize, value: Value<'s>) {
         assert!(index < self.num_operands(), "no such operand");
-        // SAFETY: the index is in range.
-        unsafe { mlirOperationSetOperand(self.raw(), index as isize, value.raw()) }
+        self.relinked().set_operand(index, value.melior());
     }
 
     /// Replaces the operands with any number of others.
-    pub fn set_operands(self, values: impl IntoIterator<Item = Value>) {
-        let values: Few<Value> = values.into_iter().collect();
-        // SAFETY: `Value` has the layout of `MlirValue`, and MLIR copies the list.
-        unsafe { mlirOperationSetOperands(self.raw(), values.len() as isize, values.as_ptr().cast()) }
+    pub fn set_operands(self, values: impl IntoIterator<Item = Value<'s>>) {
+        let values: Few<_> = values.into_iter().map(Value::melior).collect();
+        self.relinked().set_operands(&values);
     }
 
     #[inline]
-    pub fn results(self) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + Clone {
-        (0..self.num_results()).map(move |index| self.result(index))
+    pub fn results(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
+        // SAFETY: the number of an op's results never changes.
+        (0..self.num_results())
+            .map(move |index| Value::from_raw(unsafe { mlirOperationGetResult(self.raw(), index as isize) }))
     }
 
     #[inline]
-    pub fn result_types(self) -> impl DoubleEndedIterator<Item = Type> + ExactSizeIterator + Clone {
+    pub fn result_types(self) -> impl DoubleEndedIterator<Item = Type<'s>> + ExactSizeIterator + Clone {
         self.results().map(Value::ty)
     }
 
@@ -68,63 +148,79 @@ impl Op {
     }
 
     /// The op of each use of each result.
-    pub fn users(self) -> Few<Op> {
+    pub fn users(self) -> Few<Op<'s>> {
         self.results().flat_map(Value::users).collect()
     }
 
     #[inline]
     #[track_caller]
-    pub fn region(self, index: usize) -> Region {
-        assert!(index < self.num_regions(), "no such region");
-        // SAFETY: the index is in range.
-        Region::from_raw(unsafe { mlirOperationGetRegion(self.raw(), index as isize) })
+    pub fn region(self, index: usize) -> Region<'s> {
+        Region::from_raw(self.melior().region(index).expect("no such region").to_raw())
     }
 
     #[inline]
-    pub fn regions(self) -> impl DoubleEndedIterator<Item = Region> + ExactSizeIterator + Clone {
+    pub fn regions(self) -> impl DoubleEndedIterator<Item = Region<'s>> + ExactSizeIterator + Clone {
         (0..self.num_regions()).map(move |index| self.region(index))
     }
 
     /// The first block of the first region.
     #[track_caller]
-    pub fn body(self) -> Block {
+    pub fn body(self) -> Block<'s> {
         self.region(0).entry()
     }
 
     /// The blocks of all regions.
-    pub fn blocks(self) -> impl Iterator<Item = Block> {
+    pub fn blocks(self) -> impl Iterator<Item = Block<'s>> {
         self.regions().flat_map(Region::blocks)
     }
 
     /// The blocks that a branch may go to.
-    pub fn successors(self) -> impl ExactSizeIterator<Item = Block> {
-        // SAFETY: the number of an op's successors never changes.
-        unsafe {
-            (0..mlirOperationGetNumSuccessors(self.raw()))
-                .map(move |i| Block::from_raw(mlirOperationGetSuccessor(self.raw(), i)))
-        }
+    pub fn successors(self) -> impl ExactSizeIterator<Item = Block<'s>> {
+        let op = self.melior();
+        (0..op.successor_count())
+            .map(move |index| Block::from_raw(op.successor(index).expect("it is counted").to_raw()))
     }
 }
 
 /// Attributes.
-impl Op {
+impl<'s> Op<'s> {
+    /// All attributes as one interned value, which ops with the same attributes share.
     #[inline]
-    pub fn attr(self, name: &str) -> Option<Attr> {
-        self.entries().iter().find(|entry| entry.name == name).map(|entry| entry.value)
+    pub fn dictionary(self) -> Attr<'s> {
+        // SAFETY: live handle.
+        Attr::dictionary_from_raw(self.cx(), unsafe { shim::bridgeOperationGetDictionary(self.raw()) })
+    }
+
+    /// Replaces all attributes.
+    #[inline]
+    #[track_caller]
+    pub fn set_dictionary(self, dictionary: Attr<'s>) {
+        assert!(matches!(dictionary.view(), AttrView::Dict(_)), "not a dictionary");
+        let dictionary = dictionary.stored_in(self.scope().will_change().cx);
+        // SAFETY: live handles, and the attribute is a dictionary.
+        unsafe { shim::bridgeOperationSetDictionary(self.raw(), dictionary.raw()) }
+    }
+
+    /// An attribute, if the op has it.
+    #[inline]
+    pub fn attr(self, name: &str) -> Option<Attr<'s>> {
+        self.dictionary().get(name)
     }
 
     /// All attributes as they are now, sorted by name.
     #[inline]
-    pub fn attrs(self) -> smallvec::SmallVec<[(Name, Attr); 8]> {
-        self.entries().iter().map(|entry| (entry.name, entry.value)).collect()
+    pub fn attrs(self) -> impl DoubleEndedIterator<Item = (Name<'s>, Attr<'s>)> + ExactSizeIterator + Clone {
+        self.dictionary().entries().iter().copied()
     }
 
-    pub fn set_attr(self, name: &str, value: impl Into<Attr>) {
+    /// Adds or replaces an attribute.
+    pub fn set_attr(self, name: &str, value: impl IntoAttr<'s>) {
         self.set_dictionary(self.dictionary().with(name, value));
     }
 
+    /// Removes an attribute, and returns it if the op had it.
     #[inline]
-    pub fn remove_attr(self, name: &str) -> Option<Attr> {
+    pub fn remove_attr(self, name: &str) -> Option<Attr<'s>> {
         self.attr(name).inspect(|_| self.set_dictionary(self.dictionary().without(name)))
     }
 
@@ -134,7 +230,7 @@ impl Op {
     }
 
     #[inline]
-    pub fn str_attr(self, name: &str) -> Option<&'static str> {
+    pub fn str_attr(self, name: &str) -> Option<&'s str> {
         self.attr(name)?.as_str()
     }
 
@@ -149,10 +245,23 @@ impl Op {
 }
 
 /// The place in the IR.
-impl Op {
+impl<'s> Op<'s> {
+    /// `None` for the outermost module and for an erased op.
+    #[inline]
+    pub fn parent_block(self) -> Option<Block<'s>> {
+        Block::from_nullable(self.melior().block()?.to_raw())
+    }
+
+    /// The op after this one in its block.
+    #[inline]
+    pub fn next(self) -> Option<Op<'s>> {
+        Op::from_melior(self.melior().next_in_block())
+    }
+
+    /// The block of an op that is in one.
     #[inline]
     #[track_caller]
-    pub fn block(self) -> Block {
+    pub fn block(self) -> Block<'s> {
         self.parent_block().expect("the op is in no block")
     }
 
@@ -162,59 +271,64 @@ impl Op {
     }
 
     #[inline]
-    pub fn parent(self) -> Option<Op> {
-        // SAFETY: live handle.
-        Op::from_nullable(unsafe { mlirOperationGetParentOperation(self.raw()) })
+    pub fn parent(self) -> Option<Op<'s>> {
+        Op::from_melior(self.melior().parent_operation())
     }
 
     /// The enclosing ops, innermost first.
-    pub fn ancestors(self) -> impl Iterator<Item = Op> {
+    pub fn ancestors(self) -> impl Iterator<Item = Op<'s>> {
         std::iter::successors(self.parent(), |op| op.parent())
     }
 
     /// Whether `other` is this op or is nested in it.
-    pub fn contains(self, other: Op) -> bool {
+    pub fn contains(self, other: Op<'s>) -> bool {
         self == other || other.ancestors().any(|ancestor| ancestor == self)
     }
 
     /// This op, or the one around it, that is directly in `block`.
-    pub fn ancestor_in(self, block: Block) -> Option<Op> {
+    pub fn ancestor_in(self, block: Block<'s>) -> Option<Op<'s>> {
         std::iter::once(self).chain(self.ancestors()).find(|op| op.parent_block() == Some(block))
     }
 
     /// Whether this comes before `other`, in the same block. Constant time, except that moving or inserting ops can
     /// make the next call renumber the block: do not alternate the two in a loop.
     #[track_caller]
-    pub fn is_before(self, other: Op) -> bool {
+    pub fn is_before(self, other: Op<'s>) -> bool {
         assert!(self.block() == other.block(), "the ops are in different blocks");
-        // SAFETY: both are in one block.
-        unsafe { mlirOperationIsBeforeInBlock(self.raw(), other.raw()) }
+        match self.scope().access {
+            Access::Change => self.melior().is_before_in_block(other.melior()),
+            // Renumbering would be a change.
+            Access::Read => std::iter::successors(self.next(), |op| op.next()).any(|later| later == other),
+        }
     }
 
-    pub fn move_before(self, other: Op) {
+    pub fn move_before(self, other: Op<'s>) {
         if self != other {
             Builder::before(other).insert(self);
         }
     }
 
-    pub fn move_after(self, other: Op) {
+    pub fn move_after(self, other: Op<'s>) {
         if self != other {
-            self.unlink();
-            // SAFETY: this op is in no block, and the other is in that one.
-            unsafe { mlirBlockInsertOwnedOperationAfter(other.block().raw(), other.raw(), self.raw()) }
+            Builder::after(other).insert(self);
         }
     }
 
-    pub fn move_to_end(self, block: Block) {
+    pub fn move_to_end(self, block: Block<'s>) {
         Builder::at_end(block).insert(self);
     }
 
+    /// Takes the op out of its block. The caller must put it in another, or let it loose.
     #[inline]
     pub(crate) fn unlink(self) {
+        let mut op = self.relinked();
         if !self.is_erased() {
-            // SAFETY: the op is in a block.
-            unsafe { mlirOperationRemoveFromParent(self.raw()) }
+            op.remove_from_parent();
         }
+    }
+
+    pub(crate) fn let_loose(self) {
+        self.scope().let_loose(Loose::Op(self.raw().ptr));
     }
 
     /// Takes the op and those nested in it out of the IR, and drops their operands. Its name, attributes and result
@@ -231,11 +345,12 @@ impl Op {
             self.set_operands([]);
         }
         self.unlink();
+        self.let_loose();
     }
 
     /// Replaces the uses of each result, and erases the op.
     #[track_caller]
-    pub fn replace_with(self, values: impl IntoIterator<Item = Value>) {
+    pub fn replace_with(self, values: impl IntoIterator<Item = Value<'s>>) {
         let mut values = values.into_iter();
         for result in self.results() {
             result.replace_all_uses(values.next().expect("fewer values than results"));
@@ -244,16 +359,18 @@ impl Op {
     }
 
     /// A deep copy that is in no block; see [`Builder::copy`].
-    pub(crate) fn detached_copy(self) -> Op {
-        // SAFETY: live handle.
-        Op::from_raw(unsafe { mlirOperationClone(self.raw()) })
+    pub(crate) fn detached_copy(self) -> Op<'s> {
+        // The copy uses the values that this op does.
+        let copy = Op::from_raw(melior::ir::Operation::clone(&self.relinked()).into_raw());
+        copy.let_loose();
+        copy
     }
 }
 
 /// Walks. The visitor may erase, move and add ops: erased ones are skipped, and added ones may not be visited.
-impl Op {
+impl<'s> Op<'s> {
     /// Visits this op, then those nested in it.
-    pub fn walk(self, mut visit: impl FnMut(Op)) {
+    pub fn walk(self, mut visit: impl FnMut(Op<'s>)) {
         let Ok(()) = self.try_walk::<std::convert::Infallible>(|op| {
             visit(op);
             Ok(())
@@ -261,7 +378,7 @@ impl Op {
     }
 
     /// [`Op::walk`], stopping at the first error.
-    pub fn try_walk<E>(self, mut visit: impl FnMut(Op) -> Result<(), E>) -> Result<(), E> {
+    pub fn try_walk<E>(self, mut visit: impl FnMut(Op<'s>) -> Result<(), E>) -> Result<(), E> {
         visit(self)?;
         // The ops still to visit, the next one last.
         let mut pending = Vec::new();
@@ -276,7 +393,7 @@ impl Op {
     }
 
     #[inline]
-    fn push_children_reversed(self, ops: &mut Vec<Op>) {
+    fn push_children_reversed(self, ops: &mut Vec<Op<'s>>) {
         let start = ops.len();
         for index in 0..self.num_regions() {
             let mut next = self.region(index).first();
@@ -289,8 +406,8 @@ impl Op {
     }
 
     /// Visits the ops nested in this one, each after those nested in it, and then this one.
-    pub fn walk_post(self, mut visit: impl FnMut(Op)) {
-        fn descend(op: Op, visit: &mut impl FnMut(Op)) {
+    pub fn walk_post(self, mut visit: impl FnMut(Op<'s>)) {
+        fn descend<'s>(op: Op<'s>, visit: &mut impl FnMut(Op<'s>)) {
             if op.num_regions() > 0 {
                 op.blocks().flat_map(Block::ops).for_each(|inner| descend(inner, visit));
             }
@@ -300,19 +417,23 @@ impl Op {
     }
 
     /// The ops that [`Op::walk`] would visit and that `wanted` accepts.
-    pub fn find_all(self, mut wanted: impl FnMut(Op) -> bool) -> Vec<Op> {
+    pub fn find_all(self, mut wanted: impl FnMut(Op<'s>) -> bool) -> Vec<Op<'s>> {
         let mut found = Vec::new();
-        self.walk(|op| found.extend(wanted(op).then_some(op)));
+        self.walk(|op| {
+            if wanted(op) {
+                found.push(op);
+            }
+        });
         found
     }
 
     /// The first op that [`Op::walk`] would visit and that `wanted` accepts.
-    pub fn find(self, mut wanted: impl FnMut(Op) -> bool) -> Option<Op> {
+    pub fn find(self, mut wanted: impl FnMut(Op<'s>) -> bool) -> Option<Op<'s>> {
         self.try_walk(|op| if wanted(op) { Err(op) } else { Ok(()) }).err()
     }
 
     /// The values that the regions use and do not define, in the order of [`Op::walk_post`].
-    pub fn captured_values(self) -> IndexSet<Value> {
+    pub fn captured_values(self) -> IndexSet<Value<'s>> {
         let mut captured = IndexSet::default();
         self.walk_post(|op| {
             if op != self {
@@ -323,7 +444,7 @@ impl Op {
     }
 
     /// Replaces the operands of this op and of those nested in it, where the mapping has another value.
-    pub fn remap_operands(self, mapping: &Mapping) {
+    pub fn remap_operands(self, mapping: &Mapping<'s>) {
         self.walk(|op| {
             for (index, operand) in op.operands().enumerate() {
                 if let Some(&mapped) = mapping.get(&operand) {
@@ -334,7 +455,7 @@ impl Op {
     }
 }
 
-impl fmt::Debug for Op {
+impl<'s> fmt::Debug for Op<'s> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} at {}", self.name(), self.loc())
     }

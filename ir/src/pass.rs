@@ -39,8 +39,8 @@ impl Pass {
         Pass::new(name, summary, &[], Body::Module(run))
     }
 
-    /// A pass that runs on each function with a body, in parallel. It may read the module's attributes, and must
-    /// neither read nor change another function.
+    /// A pass that runs on each function with a body, in parallel. It sees a module with the attributes of the real
+    /// one, and with no other function.
     pub const fn per_function(name: &'static str, summary: &'static str, run: fn(Func) -> Result<()>) -> Pass {
         Pass::new(name, summary, &[], Body::Function(run))
     }

@@ -13,7 +13,7 @@ enum Author {
 /// The innermost of the frames that is in the user's own code, or else in a package other than TensorFlow and Keras.
 /// The frames come innermost first. Python states no columns, so the result has none.
 pub fn users_line(frames: impl IntoIterator<Item = Position>) -> Option<Position> {
-    let with_author = frames.into_iter().filter_map(|frame| Some((author(frame.file)?, frame)));
+    let with_author = frames.into_iter().filter_map(|frame| Some((author(&frame.file)?, frame)));
     let (_, frame) = with_author.min_by(|a, b| a.0.cmp(&b.0))?;
     Some(Position { column: 0, ..frame })
 }
@@ -49,8 +49,9 @@ fn author(file: &str) -> Option<Author> {
 mod tests {
     use super::*;
 
-    fn chosen(files: &[&'static str]) -> Option<&'static str> {
-        users_line(files.iter().map(|&file| Position { file, line: 1, column: 1 })).map(|line| line.file)
+    fn chosen(files: &[&'static str]) -> Option<String> {
+        users_line(files.iter().map(|&file| Position { file: file.into(), line: 1, column: 1 }))
+            .map(|line| line.file.to_string())
     }
 
     #[test]
@@ -59,9 +60,12 @@ mod tests {
         let keras = r"C:\env\Lib\site-packages\keras\src\layers\layer.py";
         let package = "env/lib/python3.11/site-packages/transformers/modeling_tf_bert.py";
         let python = "usr/lib/python3.11/threading.py";
-        assert_eq!(chosen(&[tensorflow, keras, package, "layer.py", "main.py"]), Some("layer.py"));
-        assert_eq!(chosen(&[tensorflow, package, keras, python, "<frozen runpy>"]), Some(package));
-        assert_eq!(chosen(&["tmp/__autograph_generated_filex1.py", "<ipython-input-3>"]), Some("<ipython-input-3>"));
-        assert_eq!(chosen(&[tensorflow, keras, python, "earlier.mlir"]), None);
+        assert_eq!(chosen(&[tensorflow, keras, package, "layer.py", "main.py"]).as_deref(), Some("layer.py"));
+        assert_eq!(chosen(&[tensorflow, package, keras, python, "<frozen runpy>"]).as_deref(), Some(package));
+        assert_eq!(
+            chosen(&["tmp/__autograph_generated_filex1.py", "<ipython-input-3>"]).as_deref(),
+            Some("<ipython-input-3>")
+        );
+        assert_eq!(chosen(&[tensorflow, keras, python, "earlier.mlir"]).as_deref(), None);
     }
 }

@@ -3,30 +3,52 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use melior::ir::r#type::{FunctionType, IntegerType, RankedTensorType};
+use melior::ir::{Type as MeliorType, TypeLike};
 use mlir_sys::*;
 
-use crate::context::context;
-use crate::handle::{bytes_of, collect, string_ref};
-use crate::{Attr, Facts, Few};
+use crate::cache::{Entry, Tag};
+use crate::handle::{collect, string_ref};
+use crate::{Attr, Context, Few};
 
 /// The size of a dimension that is not known.
 pub const DYNAMIC: i64 = -1;
 const MLIR_DYNAMIC: i64 = i64::MIN;
 
-handle! {
+interned! {
     /// An interned type.
-    Type(MlirType)
+    Type(TypeData)
 }
 
+pub(crate) struct TypeData {
+    raw: MlirType,
+    view: TypeView<'static>,
+    cx: Context<'static>,
+    tag: Tag,
+    text: OnceLock<&'static str>,
+}
+
+impl Entry for TypeData {
+    #[inline]
+    fn address(&self) -> usize {
+        self.raw.ptr.addr()
+    }
+}
+
+/// How an integer type reads its highest bit.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Signedness {
+    /// `i32`, which TensorFlow takes to be signed.
     Signless,
+    /// `si32`
     Signed,
+    /// `ui32`
     Unsigned,
 }
 
-/// A floating-point format.
+/// A floating-point format, named as in MLIR.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[expect(missing_docs)]
 pub enum Float {
     F16,
     BF16,
@@ -40,26 +62,28 @@ pub enum Float {
     F4E2M1FN,
 }
 
-type FloatMaker = unsafe extern "C" fn(MlirContext) -> MlirType;
+type FloatMaker = fn(&melior::Context) -> MeliorType;
 
 const FLOATS: [(Float, &str, u32, FloatMaker); 10] = [
-    (Float::F16, "f16", 16, mlirF16TypeGet),
-    (Float::BF16, "bf16", 16, mlirBF16TypeGet),
-    (Float::F32, "f32", 32, mlirF32TypeGet),
-    (Float::F64, "f64", 64, mlirF64TypeGet),
-    (Float::F8E5M2, "f8E5M2", 8, mlirFloat8E5M2TypeGet),
-    (Float::F8E4M3FN, "f8E4M3FN", 8, mlirFloat8E4M3FNTypeGet),
-    (Float::F8E4M3FNUZ, "f8E4M3FNUZ", 8, mlirFloat8E4M3FNUZTypeGet),
-    (Float::F8E4M3B11FNUZ, "f8E4M3B11FNUZ", 8, mlirFloat8E4M3B11FNUZTypeGet),
-    (Float::F8E5M2FNUZ, "f8E5M2FNUZ", 8, mlirFloat8E5M2FNUZTypeGet),
-    (Float::F4E2M1FN, "f4E2M1FN", 4, mlirFloat4E2M1FNTypeGet),
+    (Float::F16, "f16", 16, |context| MeliorType::float16(context)),
+    (Float::BF16, "bf16", 16, |context| MeliorType::bfloat16(context)),
+    (Float::F32, "f32", 32, |context| MeliorType::float32(context)),
+    (Float::F64, "f64", 64, |context| MeliorType::float64(context)),
+    (Float::F8E5M2, "f8E5M2", 8, |context| MeliorType::float8_e5m2(context)),
+    (Float::F8E4M3FN, "f8E4M3FN", 8, |context| MeliorType::float8_e4m3fn(context)),
+    (Float::F8E4M3FNUZ, "f8E4M3FNUZ", 8, |context| MeliorType::float8_e4m3fnuz(context)),
+    (Float::F8E4M3B11FNUZ, "f8E4M3B11FNUZ", 8, |context| MeliorType::float8_e4m3b11fnuz(context)),
+    (Float::F8E5M2FNUZ, "f8E5M2FNUZ", 8, |context| MeliorType::float8_e5m2fnuz(context)),
+    (Float::F4E2M1FN, "f4E2M1FN", 4, |context| MeliorType::float4_e2m1fn(context)),
 ];
 
 impl Float {
+    /// The format that MLIR writes as `name`.
     pub fn from_name(name: &str) -> Option<Float> {
         FLOATS.iter().find(|row| row.1 == name).map(|row| row.0)
     }
 
+    /// The width of a number.
     pub fn bits(self) -> u32 {
         FLOATS[self as usize].2
     }
@@ -67,141 +91,197 @@ impl Float {
 
 /// The parts of a type.
 #[derive(Clone, Copy, Debug)]
-pub enum TypeView {
+#[expect(missing_docs)]
+pub enum TypeView<'s> {
     /// `shape` is `None` for an unranked tensor, and has [`DYNAMIC`] for a size that is not known.
     Tensor {
-        shape: Option<&'static [i64]>,
-        element: Type,
+        shape: Option<&'s [i64]>,
+        element: Type<'s>,
     },
     Integer {
         bits: u32,
         signedness: Signedness,
     },
     Float(Float),
-    Complex(Type),
+    Complex(Type<'s>),
     Index,
     Function {
-        inputs: &'static [Type],
-        results: &'static [Type],
+        inputs: &'s [Type<'s>],
+        results: &'s [Type<'s>],
     },
-    /// `!dialect.data`
+    /// `!dialect.name`, or with parameters `!dialect.name<a, b>`.
     Opaque {
-        dialect: &'static str,
-        data: &'static str,
+        dialect: &'s str,
+        name: &'s str,
+        parameters: &'s [Type<'s>],
     },
     None,
 }
 
-struct Decoded {
-    view: TypeView,
-    text: OnceLock<String>,
-}
-
-impl Type {
-    pub fn integer(bits: u32, signedness: Signedness) -> Type {
-        // SAFETY: live context.
-        Type::from_raw(unsafe {
-            match signedness {
-                Signedness::Signless => mlirIntegerTypeGet(context(), bits),
-                Signedness::Signed => mlirIntegerTypeSignedGet(context(), bits),
-                Signedness::Unsigned => mlirIntegerTypeUnsignedGet(context(), bits),
-            }
-        })
+impl<'s> Type<'s> {
+    /// An integer type of 1 to 64 bits.
+    pub fn integer(cx: Context<'s>, bits: u32, signedness: Signedness) -> Type<'s> {
+        assert!((1..=64).contains(&bits), "an integer has 1 to 64 bits");
+        let ty = match signedness {
+            Signedness::Signless => IntegerType::new(cx.mlir(), bits),
+            Signedness::Signed => IntegerType::signed(cx.mlir(), bits),
+            Signedness::Unsigned => IntegerType::unsigned(cx.mlir(), bits),
+        };
+        Type::described(cx, ty.to_raw(), || TypeView::Integer { bits, signedness })
     }
 
     /// The signless integer type, such as `i32`.
-    pub fn int(bits: u32) -> Type {
-        Type::integer(bits, Signedness::Signless)
+    pub fn int(cx: Context<'s>, bits: u32) -> Type<'s> {
+        Type::integer(cx, bits, Signedness::Signless)
     }
 
-    pub fn float(format: Float) -> Type {
-        // SAFETY: live context.
-        Type::from_raw(unsafe { FLOATS[format as usize].3(context()) })
+    /// The type of a format's numbers.
+    pub fn float(cx: Context<'s>, format: Float) -> Type<'s> {
+        Type::described(cx, FLOATS[format as usize].3(cx.mlir()).to_raw(), || TypeView::Float(format))
     }
 
-    pub fn complex(part: Type) -> Type {
+    /// `complex<part>`
+    pub fn complex(part: Type<'s>) -> Type<'s> {
         // SAFETY: live handle.
-        Type::from_raw(unsafe { mlirComplexTypeGet(part.raw()) })
+        let raw = unsafe { mlirComplexTypeGet(part.raw()) };
+        Type::described(part.cx(), raw, || TypeView::Complex(part.stored_in(part.cx())))
     }
 
-    pub fn index() -> Type {
-        // SAFETY: live context.
-        Type::from_raw(unsafe { mlirIndexTypeGet(context()) })
+    /// `index`
+    pub fn index(cx: Context<'s>) -> Type<'s> {
+        Type::described(cx, MeliorType::index(cx.mlir()).to_raw(), || TypeView::Index)
     }
 
-    pub fn none() -> Type {
-        // SAFETY: live context.
-        Type::from_raw(unsafe { mlirNoneTypeGet(context()) })
+    /// `none`
+    pub fn none(cx: Context<'s>) -> Type<'s> {
+        Type::described(cx, MeliorType::none(cx.mlir()).to_raw(), || TypeView::None)
     }
 
     /// A ranked tensor type; any negative size is [`DYNAMIC`].
-    pub fn ranked(shape: &[i64], element: Type) -> Type {
+    pub fn ranked(shape: &[i64], element: Type<'s>) -> Type<'s> {
         Type::encoded(shape, element, None)
     }
 
     /// A ranked tensor type with an attribute, such as the bounds of its dynamic sizes.
-    pub fn encoded(shape: &[i64], element: Type, encoding: Option<Attr>) -> Type {
-        let shape: Few<i64> = shape.iter().map(|&size| if size < 0 { MLIR_DYNAMIC } else { size }).collect();
-        let encoding = encoding.map_or(MlirAttribute { ptr: std::ptr::null() }, Attr::raw);
-        // SAFETY: MLIR copies the shape.
-        Type::from_raw(unsafe {
-            mlirRankedTensorTypeGet(shape.len() as isize, shape.as_ptr(), element.raw(), encoding)
+    pub fn encoded(shape: &[i64], element: Type<'s>, encoding: Option<Attr<'s>>) -> Type<'s> {
+        let cx = element.cx();
+        let sizes: Few<u64> = shape.iter().map(|&size| if size < 0 { MLIR_DYNAMIC } else { size } as u64).collect();
+        let encoding = encoding.map(|encoding| encoding.stored_in(cx).melior());
+        Type::described(cx, RankedTensorType::new(&sizes, element.melior(), encoding).to_raw(), || {
+            let shape: Few<i64> = shape.iter().map(|&size| size.max(DYNAMIC)).collect();
+            TypeView::Tensor { shape: Some(cx.hold_all(&shape)), element: element.stored_in(cx) }
         })
     }
 
-    pub fn unranked(element: Type) -> Type {
+    /// `tensor<*xelement>`
+    pub fn unranked(element: Type<'s>) -> Type<'s> {
         // SAFETY: live handle.
-        Type::from_raw(unsafe { mlirUnrankedTensorTypeGet(element.raw()) })
+        let raw = unsafe { mlirUnrankedTensorTypeGet(element.raw()) };
+        Type::described(element.cx(), raw, || TypeView::Tensor {
+            shape: None,
+            element: element.stored_in(element.cx()),
+        })
     }
 
-    pub fn tensor(shape: Option<&[i64]>, element: Type) -> Type {
+    /// A tensor type, which is unranked without a shape.
+    pub fn tensor(shape: Option<&[i64]>, element: Type<'s>) -> Type<'s> {
         shape.map_or_else(|| Type::unranked(element), |shape| Type::ranked(shape, element))
     }
 
-    pub fn function(inputs: &[Type], results: &[Type]) -> Type {
-        let (n, m) = (inputs.len() as isize, results.len() as isize);
-        // SAFETY: `Type` has the layout of `MlirType`, and MLIR copies both lists.
-        Type::from_raw(unsafe { mlirFunctionTypeGet(context(), n, inputs.as_ptr().cast(), m, results.as_ptr().cast()) })
+    /// `(inputs) -> results`
+    pub fn function(cx: Context<'s>, inputs: &[Type<'s>], results: &[Type<'s>]) -> Type<'s> {
+        let for_mlir =
+            |types: &[Type]| -> Few<MeliorType> { types.iter().map(|ty| ty.stored_in(cx).melior()).collect() };
+        let raw = FunctionType::new(cx.mlir(), &for_mlir(inputs), &for_mlir(results)).to_raw();
+        Type::described(cx, raw, || TypeView::Function { inputs: held(cx, inputs), results: held(cx, results) })
     }
 
-    /// `!dialect.data`
-    pub fn opaque(dialect: &str, data: &str) -> Type {
-        // SAFETY: MLIR copies both strings.
-        Type::from_raw(unsafe { mlirOpaqueTypeGet(context(), string_ref(dialect), string_ref(data)) })
+    /// `!dialect.name<parameters>`, with no brackets if there are no parameters.
+    pub fn opaque(cx: Context<'s>, dialect: &str, name: &str, parameters: &[Type<'s>]) -> Type<'s> {
+        let listed: Few<&str> = parameters.iter().map(|ty| ty.text()).collect();
+        let data = if listed.is_empty() { name.to_owned() } else { format!("{name}<{}>", listed.join(", ")) };
+        // SAFETY: live context; MLIR copies both strings.
+        let raw = unsafe { mlirOpaqueTypeGet(cx.raw(), string_ref(dialect), string_ref(&data)) };
+        let (dialect, name) = (|| cx.hold_text(dialect), || cx.hold_text(name));
+        Type::described(cx, raw, || TypeView::Opaque {
+            dialect: dialect(),
+            name: name(),
+            parameters: held(cx, parameters),
+        })
+    }
+
+    /// `view` is called if MLIR's type is new.
+    #[inline]
+    fn described(cx: Context<'s>, raw: MlirType, view: impl FnOnce() -> TypeView<'static>) -> Type<'s> {
+        let describe =
+            move || TypeData { raw, view: view(), cx: cx.stored(), tag: Tag::default(), text: OnceLock::new() };
+        Type(cx.0.types.get(cx, raw.ptr.addr(), describe))
+    }
+
+    /// A type that MLIR has from us.
+    #[inline]
+    pub(crate) fn from_raw(cx: Context<'s>, raw: MlirType) -> Type<'s> {
+        Type::described(cx, raw, || unreachable!("every type is made in this file"))
     }
 
     #[inline]
-    pub fn view(self) -> TypeView {
-        self.decoded().view
+    pub(crate) fn raw(self) -> MlirType {
+        self.0.raw
+    }
+
+    #[inline]
+    pub(crate) fn melior(self) -> MeliorType<'s> {
+        // SAFETY: live handle.
+        unsafe { MeliorType::from_raw(self.0.raw) }
+    }
+
+    /// The parts.
+    #[inline]
+    pub fn view(self) -> TypeView<'s> {
+        self.0.view
+    }
+
+    /// A number that a dialect keeps with this type. `compute` is called the first time.
+    #[inline]
+    pub fn tag(self, compute: impl FnOnce() -> u32) -> u32 {
+        self.0.tag.get(compute)
     }
 
     /// The type as MLIR prints it.
     #[inline]
-    pub fn text(self) -> &'static str {
-        self.decoded().text.get_or_init(|| {
+    pub fn text(self) -> &'s str {
+        self.0.text.get_or_init(|| {
             // SAFETY: live handle.
             let text = collect(|callback, out| unsafe { mlirTypePrint(self.raw(), callback, out) });
-            String::from_utf8_lossy(&text).into_owned()
+            self.cx().hold_text(&String::from_utf8_lossy(&text))
         })
     }
 
+    /// Whether this is a tensor type, ranked or not.
     #[inline]
     pub fn is_tensor(self) -> bool {
-        matches!(self.view(), TypeView::Tensor { .. })
+        matches!(self.0.view, TypeView::Tensor { .. })
+    }
+
+    /// Whether this is the signless integer type of that width.
+    #[inline]
+    pub fn is_int(self, width: u32) -> bool {
+        matches!(self.0.view, TypeView::Integer { bits, signedness: Signedness::Signless } if bits == width)
     }
 
     /// A tensor's element type; any other type is its own.
     #[inline]
-    pub fn element(self) -> Type {
-        if let TypeView::Tensor { element, .. } = self.view() { element } else { self }
+    pub fn element(self) -> Type<'s> {
+        if let TypeView::Tensor { element, .. } = self.0.view { element } else { self }
     }
 
     /// The sizes of a ranked tensor, some of which may be [`DYNAMIC`].
     #[inline]
-    pub fn shape(self) -> Option<&'static [i64]> {
-        if let TypeView::Tensor { shape, .. } = self.view() { shape } else { None }
+    pub fn shape(self) -> Option<&'s [i64]> {
+        if let TypeView::Tensor { shape, .. } = self.0.view { shape } else { None }
     }
 
+    /// The number of dimensions of a ranked tensor.
     #[inline]
     pub fn rank(self) -> Option<usize> {
         self.shape().map(<[i64]>::len)
@@ -209,7 +289,7 @@ impl Type {
 
     /// The sizes of a tensor, if all are known.
     #[inline]
-    pub fn static_shape(self) -> Option<&'static [i64]> {
+    pub fn static_shape(self) -> Option<&'s [i64]> {
         self.shape().filter(|shape| !shape.contains(&DYNAMIC))
     }
 
@@ -220,71 +300,27 @@ impl Type {
     }
 
     /// A ranked tensor of the same element type.
-    pub fn with_shape(self, shape: &[i64]) -> Type {
+    pub fn with_shape(self, shape: &[i64]) -> Type<'s> {
         Type::ranked(shape, self.element())
     }
 
     /// A tensor of the same shape.
-    pub fn with_element(self, element: Type) -> Type {
+    pub fn with_element(self, element: Type<'s>) -> Type<'s> {
         Type::tensor(self.shape(), element)
-    }
-
-    #[inline]
-    fn decoded(self) -> &'static Decoded {
-        static DECODED: Facts<Decoded> = Facts::new();
-        DECODED.get(self.id(), || Decoded { view: self.decode(), text: OnceLock::new() })
-    }
-
-    #[cold]
-    fn decode(self) -> TypeView {
-        let raw = self.raw();
-        // SAFETY: live handle; each getter is called after the test for its kind of type, with an index in range.
-        unsafe {
-            if mlirTypeIsATensor(raw) {
-                let sizes =
-                    || (0..mlirShapedTypeGetRank(raw)).map(|d| mlirShapedTypeGetDimSize(raw, d as isize).max(DYNAMIC));
-                let shape = mlirShapedTypeHasRank(raw).then(|| &*Vec::from_iter(sizes()).leak());
-                TypeView::Tensor { shape, element: Type::from_raw(mlirShapedTypeGetElementType(raw)) }
-            } else if mlirTypeIsAInteger(raw) {
-                let signedness = match (mlirIntegerTypeIsSigned(raw), mlirIntegerTypeIsUnsigned(raw)) {
-                    (true, _) => Signedness::Signed,
-                    (_, true) => Signedness::Unsigned,
-                    _ => Signedness::Signless,
-                };
-                TypeView::Integer { bits: mlirIntegerTypeGetWidth(raw), signedness }
-            } else if mlirTypeIsAOpaque(raw) {
-                let text = |string| std::str::from_utf8(bytes_of(string)).unwrap_or_default();
-                TypeView::Opaque {
-                    dialect: text(mlirOpaqueTypeGetDialectNamespace(raw)),
-                    data: text(mlirOpaqueTypeGetData(raw)),
-                }
-            } else if mlirTypeIsAFunction(raw) {
-                let inputs =
-                    (0..mlirFunctionTypeGetNumInputs(raw)).map(|i| Type::from_raw(mlirFunctionTypeGetInput(raw, i)));
-                let results =
-                    (0..mlirFunctionTypeGetNumResults(raw)).map(|i| Type::from_raw(mlirFunctionTypeGetResult(raw, i)));
-                TypeView::Function { inputs: Vec::from_iter(inputs).leak(), results: Vec::from_iter(results).leak() }
-            } else if mlirTypeIsAComplex(raw) {
-                TypeView::Complex(Type::from_raw(mlirComplexTypeGetElementType(raw)))
-            } else if mlirTypeIsAIndex(raw) {
-                TypeView::Index
-            } else {
-                FLOATS
-                    .iter()
-                    .find(|row| Type::float(row.0) == self)
-                    .map_or(TypeView::None, |row| TypeView::Float(row.0))
-            }
-        }
     }
 }
 
-impl fmt::Display for Type {
+fn held(cx: Context, types: &[Type]) -> &'static [Type<'static>] {
+    cx.hold_all(&types.iter().map(|ty| ty.stored_in(cx)).collect::<Few<_>>())
+}
+
+impl fmt::Display for Type<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.text())
     }
 }
 
-impl fmt::Debug for Type {
+impl fmt::Debug for Type<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.text())
     }

@@ -3,7 +3,7 @@
 use tf_dialect::prelude::*;
 
 /// Replaces `op` with one that has the results that `keep` accepts, which take over their uses, and then `added`.
-pub fn with_results(op: Op, keep: impl Fn(usize) -> bool, added: impl IntoIterator<Item = Type>) -> Op {
+pub fn with_results<'s>(op: Op<'s>, keep: impl Fn(usize) -> bool, added: impl IntoIterator<Item = Type<'s>>) -> Op<'s> {
     let kept: Vec<Value> = op.results().filter(|result| keep(result.index())).collect();
     let new = Builder::before(op).op_like(op).operands(op.operands()).regions_of(op);
     let new = new.results(kept.iter().map(|result| result.ty())).results(added).build();
@@ -17,7 +17,7 @@ pub fn retain_operands(op: Op, keep: impl Fn(usize) -> bool) {
     op.set_operands(op.operands().enumerate().filter(|(index, _)| keep(*index)).map(|(_, value)| value));
 }
 
-pub fn append_operands(op: Op, added: impl IntoIterator<Item = Value>) {
+pub fn append_operands<'s>(op: Op<'s>, added: impl IntoIterator<Item = Value<'s>>) {
     op.set_operands(op.operands().chain(added));
 }
 
@@ -32,8 +32,8 @@ pub fn retain_yielded(op: Op, keep: impl Fn(usize) -> bool) -> Op {
 
 /// Moves `ops`, which are of one block and in order, into a new `tf_device.cluster` or `tf_device.launch`. It
 /// returns those of their results that are used elsewhere.
-pub fn wrap(b: Builder, kind: Kind, ops: &[Op]) -> Op {
-    let body = Block::new([]);
+pub fn wrap<'s>(b: Builder<'s>, kind: Kind, ops: &[Op<'s>]) -> Op<'s> {
+    let body = Block::new(b.cx(), []);
     // The builder's position may be at one of the ops.
     let place = b.op(Kind::NoOp).build();
     ops.iter().for_each(|op| op.move_to_end(body));
@@ -48,11 +48,11 @@ pub fn wrap(b: Builder, kind: Kind, ops: &[Op]) -> Op {
 
 /// The type of a read of a variable: its subtype, or else any tensor of `dtype`.
 pub fn variable_type(handle: Value, dtype: DType) -> Type {
-    handle.subtype().unwrap_or_else(|| dtype.unranked())
+    handle.subtype().unwrap_or_else(|| dtype.unranked(handle.cx()))
 }
 
 /// Starts a write of a variable.
-pub fn assign(b: Builder, handle: Value, value: Value) -> ir::NewOp {
+pub fn assign<'s>(b: Builder<'s>, handle: Value<'s>, value: Value<'s>) -> ir::NewOp<'s> {
     b.op(Kind::AssignVariableOp).operands([handle, value]).attr("validate_shape", false)
 }
 

@@ -35,7 +35,7 @@ pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Pr
     b.finish(&results, interface).map_err(|error| of_function(error.into()))
 }
 
-fn trace<'a>(walk: &'a Walk<'a>, entry: Func, options: &Options) -> fault::Result<(Vec<Id>, Interface)> {
+fn trace<'a>(walk: &'a Walk<'a>, entry: Func<'a>, options: &Options) -> fault::Result<(Vec<Id>, Interface)> {
     let mut interface = Ports::new(entry, options)?.interface()?;
     let parameters = entry.args().enumerate().map(|(index, argument)| {
         let ty = if argument.is_resource() { argument.subtype() } else { Some(argument.ty()) };
@@ -101,15 +101,15 @@ fn parameter_shape(ty: Option<Type>, index: usize, options: &Options) -> fault::
 
 /// Describes the parameters and results, from their attributes and from the metadata.
 struct Ports<'a> {
-    entry: Func,
+    entry: Func<'a>,
     metadata: Option<&'a TpuCompileMetadataProto>,
     /// Thousands of parameters share a few shardings.
-    by_attr: Map<Attr, Arc<hlo::Sharding>>,
+    by_attr: Map<Attr<'a>, Arc<hlo::Sharding>>,
     by_proto: Vec<(&'a OpSharding, Arc<hlo::Sharding>)>,
 }
 
 impl<'a> Ports<'a> {
-    fn new(entry: Func, options: &'a Options) -> fault::Result<Self> {
+    fn new(entry: Func<'a>, options: &'a Options) -> fault::Result<Self> {
         let metadata = options.metadata.as_ref();
         if let Some(metadata) = metadata {
             let (own, described) = (
@@ -161,9 +161,9 @@ impl<'a> Ports<'a> {
 
     fn port(
         &mut self,
-        attrs: Attr,
+        attrs: Attr<'a>,
         listed_name: String,
-        ty: Type,
+        ty: Type<'a>,
         described: Option<&'a OpSharding>,
     ) -> fault::Result<Port> {
         let name = entry::port_name(attrs, listed_name);
@@ -192,7 +192,7 @@ impl<'a> Ports<'a> {
         Ok(sharding)
     }
 
-    fn stated_sharding(&mut self, attr: Attr) -> fault::Result<Arc<hlo::Sharding>> {
+    fn stated_sharding(&mut self, attr: Attr<'a>) -> fault::Result<Arc<hlo::Sharding>> {
         if let Some(known) = self.by_attr.get(&attr) {
             return Ok(known.clone());
         }

@@ -19,17 +19,22 @@ pub enum Want {
 }
 
 /// What [`evaluate`] finds.
-pub struct Evaluation {
+pub struct Evaluation<'s> {
     /// The static type of each result, and perhaps its value. `None` if the op has no rule on plain tensors, if it is
     /// invalid, or if a shape depends on a value not given.
-    pub results: Option<Vec<(Type, Option<Tensor>)>>,
+    pub results: Option<Vec<(Type<'s>, Option<Tensor<'s>>)>>,
     /// The elements computed.
     pub work: usize,
 }
 
 /// Applies the rule of `op` to the static type and perhaps the value of each operand. A value that would take more
 /// work than both `budget` and [`hlo::FREE_WORK`] is left out.
-pub fn evaluate(op: Op, operands: &[(Type, Option<Tensor>)], want: Want, budget: usize) -> Evaluation {
+pub fn evaluate<'s>(
+    op: Op<'s>,
+    operands: &[(Type<'s>, Option<Tensor<'s>>)],
+    want: Want,
+    budget: usize,
+) -> Evaluation<'s> {
     // These also take lists, but are given tensors here.
     let takes_either = matches!(op.kind(), Kind::AddN | Kind::AccumulateNV2 | Kind::ZerosLike);
     let has_rule = takes_either || rules::rule(op.kind()).is_some_and(Rule::takes_only_tensors);
@@ -41,7 +46,13 @@ pub fn evaluate(op: Op, operands: &[(Type, Option<Tensor>)], want: Want, budget:
     Evaluation { results, work: b.work_done() }
 }
 
-fn apply(b: &Builder, op: Op, operands: &[(Type, Option<Tensor>)], want: Want) -> Option<Vec<(Type, Option<Tensor>)>> {
+fn apply<'s>(
+    b: &Builder,
+    op: Op<'s>,
+    operands: &[(Type<'s>, Option<Tensor<'s>>)],
+    want: Want,
+) -> Option<Vec<(Type<'s>, Option<Tensor<'s>>)>> {
+    let cx = op.cx();
     let options = Options::default();
     let walk = Walk::new(b, None, &options);
     for (operand, (ty, tensor)) in op.operands().zip(operands) {
@@ -55,14 +66,15 @@ fn apply(b: &Builder, op: Op, operands: &[(Type, Option<Tensor>)], want: Want) -
     let describe = |result: ir::Value| {
         let Item::Tensor(value) = walk.item(result) else { return None };
         let literal = (want == Want::Values).then(|| value.evaluate(MAX_FOLDED_ELEMENTS).ok()).flatten();
-        let tensor = literal.and_then(|literal| Tensor::new(result.dtype(), value.dims(), literal.data().clone()));
-        Some((result.dtype().tensor(value.dims()), tensor))
+        let tensor = literal.and_then(|literal| Tensor::new(cx, result.dtype(), value.dims(), literal.data().clone()));
+        Some((result.dtype().tensor(cx, value.dims()), tensor))
     };
     op.results().map(describe).collect()
 }
 
 /// The results of a function without parameters, with all of their elements spelled out.
-pub fn constant_results(symbols: &SymbolTable, func: Func) -> ir::Result<Vec<Tensor>> {
+pub fn constant_results<'s>(symbols: &SymbolTable<'s>, func: Func<'s>) -> ir::Result<Vec<Tensor<'s>>> {
+    let cx = func.cx();
     const MAX_COMPUTED_ELEMENTS: usize = 1 << 24;
     const MAX_REPEATED_BYTES: usize = 1 << 31;
     let (b, options) = (Builder::new(), Options::default());
@@ -79,7 +91,7 @@ pub fn constant_results(symbols: &SymbolTable, func: Func) -> ir::Result<Vec<Ten
             };
             blocked.chain.last().and_then(|link| walk.op_of(link.1)).unwrap_or(func.op()).error(cause)
         })?;
-        let ty = result.dtype().tensor(value.dims());
+        let ty = result.dtype().tensor(cx, value.dims());
         let size =
             (ty.num_elements().unwrap_or_default() as usize).saturating_mul(ty.element_bytes().unwrap_or_default());
         let mut data = literal.data().clone();
@@ -87,7 +99,7 @@ pub fn constant_results(symbols: &SymbolTable, func: Func) -> ir::Result<Vec<Ten
             ensure!(size <= MAX_REPEATED_BYTES, result, "it has over {MAX_REPEATED_BYTES} bytes");
             data = data.repeat(size / data.len()).into();
         }
-        Tensor::new(result.dtype(), value.dims(), data).ok_or_else(|| result.error("it is not numeric"))
+        Tensor::new(cx, result.dtype(), value.dims(), data).ok_or_else(|| result.error("it is not numeric"))
     };
     items.into_iter().zip(func.terminator().operands()).map(constant).collect()
 }

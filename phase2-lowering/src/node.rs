@@ -22,7 +22,7 @@ const MAX_CHAIN_NOTES: usize = 8;
 pub struct Node<'a> {
     pub walk: &'a Walk<'a>,
     pub b: &'a Builder,
-    pub op: Op,
+    pub op: Op<'a>,
     pub origin: Origin,
 }
 
@@ -210,8 +210,8 @@ impl<'a> Node<'a> {
         match reason.chain.last().and_then(|&(id, _)| self.walk.entry_argument(id)) {
             Some(argument) => {
                 let source =
-                    self.walk.options.sources.get(argument.index()).copied().unwrap_or_else(|| Source::of(argument));
-                error.note(source.loc, format_args!("its source is {source}")).into()
+                    self.walk.options.sources.get(argument.index()).cloned().unwrap_or_else(|| Source::of(argument));
+                error.note(source.place.clone(), format_args!("its source is {source}")).into()
             }
             None => error.into(),
         }
@@ -220,7 +220,11 @@ impl<'a> Node<'a> {
 
 /// Attributes, with their defaults, and declared types.
 impl<'a> Node<'a> {
-    pub fn attr<T>(self, name: &str, read: impl FnOnce(Attr) -> Option<T>) -> Result<T> {
+    pub fn cx(self) -> ir::Context<'a> {
+        self.op.cx()
+    }
+
+    pub fn attr<T>(self, name: &str, read: impl FnOnce(Attr<'a>) -> Option<T>) -> Result<T> {
         Ok(self.op.required(name, read)?)
     }
 
@@ -255,11 +259,11 @@ impl<'a> Node<'a> {
         self.attr(name, Attr::as_float)
     }
 
-    pub fn str_attr(self, name: &str) -> Result<&'static str> {
+    pub fn str_attr(self, name: &str) -> Result<&'a str> {
         self.attr(name, Attr::as_str)
     }
 
-    pub fn strs_attr(self, name: &str) -> Result<Vec<&'static str>> {
+    pub fn strs_attr(self, name: &str) -> Result<Vec<&'a str>> {
         self.attr(name, |attr| attr.as_array()?.iter().map(|each| each.as_str()).collect())
     }
 
@@ -267,19 +271,19 @@ impl<'a> Node<'a> {
         self.attr(name, |attr| M::decode(attr.as_bytes()?).ok())
     }
 
-    pub fn dims_attr(self, name: &str) -> Result<&'static [i64]> {
+    pub fn dims_attr(self, name: &str) -> Result<&'a [i64]> {
         let dims = self.attr(name, TfAttr::as_shape)?.filter(|dims| dims.iter().all(|&dim| dim >= 0));
         dims.ok_or_else(|| format!("needs a static shape as '{name}'").into())
     }
 
-    pub fn function(self, reference: Attr) -> Result<Func> {
+    pub fn function(self, reference: Attr<'a>) -> Result<Func<'a>> {
         let Some(name) = reference.as_symbol().or_else(|| Some(reference.as_func()?.0)) else {
             refuse!("names no function")
         };
         self.walk.function(name)
     }
 
-    pub fn function_attr(self, name: &str) -> Result<Func> {
+    pub fn function_attr(self, name: &str) -> Result<Func<'a>> {
         self.function(self.attr(name, Some)?)
     }
 
@@ -311,7 +315,7 @@ impl<'a> Node<'a> {
         stated.map(|each| each.max(self.walk.options.chosen.precision))
     }
 
-    pub fn result_type(self, index: usize) -> Result<Type> {
+    pub fn result_type(self, index: usize) -> Result<Type<'a>> {
         require!(index < self.op.num_results(), "has too few results");
         Ok(self.op.result(index).ty())
     }

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use bridge::emit::encode;
-use bridge::{Pipeline, Stage};
-use ir::{Error, Loc, Located};
+use bridge::{Pipeline, Stage, TfProgram};
+use ir::Driver;
+use ir::{Error, Loc, Located, Result};
 use tf_dialect::PrintOptions;
 
 use super::{Failure, InputFlags, SavedValuesFlag, Session, files};
@@ -39,20 +40,20 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     if args.emit == Format::Graphdef && args.until != Stage::Export {
         return Err(Failure::Usage(Error::new("only an exported program can be a GraphDef").help("leave out --until")));
     }
-    let input = session.load(&args.input, Pipeline::form(args.pipeline))?;
-    let driver = &session.driver;
-    args.pipeline.unwrap_or_else(|| Pipeline::of(input.module)).run(driver, &input, args.until)?;
-    let pieces = match args.emit {
-        Format::Mlir => driver.time("print", || tf_dialect::print_pieces(input.module.op(), PrintOptions::default())),
-        Format::Graphdef => {
-            let exported = driver.time("to-graphdef", || tf_graph::export(input.module, input.entry()?))?;
-            if let Some(node) = &exported.names.initializer {
-                Loc::unknown()
-                    .warn(format_args!("the GraphDef needs its node '{node}' to be run once, before any other"));
-            }
-            vec![driver.time("to-graphdef", || encode(&exported.graph))?]
-        }
-    };
-    let program = files::Output::of_pieces(args.o.as_deref(), &pieces);
-    Ok(driver.time("write", || args.saved_values.write_with(&input, program))?)
+    let mut input = session.load(&args.input, Pipeline::form(args.pipeline))?;
+    let pieces = input.program.try_enter(|program| host_program(&session.driver, program, &args))?;
+    session.warnings.extend(input.program.take_warnings());
+    Ok(args.saved_values.write_with(session, &input.variables, files::Output::of_pieces(args.o.as_deref(), &pieces))?)
+}
+
+fn host_program(driver: &Driver, program: TfProgram, args: &Args) -> Result<Vec<Vec<u8>>> {
+    args.pipeline.unwrap_or_else(|| Pipeline::of(program.module)).run(driver, program, args.until)?;
+    if args.emit == Format::Mlir {
+        return Ok(driver.time("print", || tf_dialect::print_pieces(program.module.op(), PrintOptions::default())));
+    }
+    let exported = driver.time("to-graphdef", || tf_graph::export(program.module, program.entry()?))?;
+    if let Some(node) = &exported.names.initializer {
+        Loc::unknown().warn(format_args!("the GraphDef needs its node '{node}' to be run once, before any other"));
+    }
+    Ok(vec![driver.time("to-graphdef", || encode(&exported.graph))?])
 }

@@ -7,6 +7,8 @@ use bridge::Pipeline;
 use bridge::emit::{Emit, encode, write_program};
 use bridge::input;
 use bridge::manifest::{self, Manifest};
+use ir::parallel::Handle as _;
+use ir::{Func, Module};
 use prost::Message;
 use tf_dialect::PrintOptions;
 
@@ -33,23 +35,27 @@ pub struct Args {
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let input = args.lowering.applied_to(session.load(&args.input, Pipeline::form(args.pipeline))?);
     let driver = &session.driver;
-    let compiled = bridge::compile(driver, &input, args.pipeline)?;
-    let (text, graph) = rayon::join(
-        || driver.time("print", || tf_dialect::print_pieces(compiled.host.op(), PrintOptions::default())),
-        || driver.time("to-graphdef", || input.entry.map(|entry| tf_graph::export(compiled.host, entry)).transpose()),
-    );
-    let graph = graph?;
+    let mut compiled = bridge::compile(driver, input, args.pipeline)?;
+    session.warnings.append(&mut compiled.warnings);
+    let (text, graph) = compiled.host.enter(|host| {
+        let entry = host.entry.map(Func::sent);
+        let print =
+            |host: Module| driver.time("print", || tf_dialect::print_pieces(host.op(), PrintOptions::default()));
+        let export = |host| driver.time("to-graphdef", || entry.map(|entry| tf_graph::export(host, entry.get())));
+        ir::parallel::read_both(host.module, print, export)
+    });
+    let graph = graph.transpose()?;
 
-    let manifest = Manifest::new(&input, &compiled, args.emit, graph.as_ref().map(|exported| &exported.names));
+    let manifest = Manifest::new(&compiled, args.emit, graph.as_ref().map(|exported| &exported.names));
     let mut contents: Vec<(&str, Fill)> =
         vec![(manifest.host.mlir, Box::new(|out| text.iter().try_for_each(|piece| out.write_all(piece))))];
     if let Some((name, exported)) = manifest.host.graphdef.zip(graph.as_ref()) {
         contents.push((name, Box::new(|out| out.write_all(&encode(&exported.graph).map_err(Error::other)?))));
     }
     if let Some(name) = manifest.host.variables {
-        contents.push((name, Box::new(|out| input::write_safetensors(out, &input.variables))));
+        contents.push((name, Box::new(|out| input::write_safetensors(out, &compiled.variables))));
     }
-    for (asset, entry) in input.assets.iter().zip(&manifest.host.assets) {
+    for (asset, entry) in compiled.assets.iter().zip(&manifest.host.assets) {
         contents.push((&entry.file, Box::new(|out| out.write_all(&asset.contents))));
     }
     for (cluster, entry) in compiled.clusters.iter().zip(&manifest.clusters) {

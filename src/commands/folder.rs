@@ -8,6 +8,7 @@ use std::path::Path;
 use bridge::manifest;
 use ir::{Error, Result, Set};
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::destination::{follow_links, inherit_access, require_replaceable};
 use super::files::{self, cannot};
@@ -31,7 +32,7 @@ pub fn write(name: &Path, contents: &[(&str, Fill)]) -> Result<()> {
         tempfile::Builder::new().prefix(".bridge-").tempdir_in(nearest_folder(folder)).map_err(cannot_create)?;
     let staged = staging.path().join("out");
     fs::create_dir(&staged).map_err(cannot_create)?;
-    ir::par_map(contents, |(name, fill)| {
+    let write_one = |(name, fill): &(&str, Fill)| {
         let write = || {
             let file = fs::File::create_new(staged.join(name))?;
             if let Some(old) = folder.join(name).metadata().ok().filter(|old| old.is_file()) {
@@ -40,7 +41,8 @@ pub fn write(name: &Path, contents: &[(&str, Fill)]) -> Result<()> {
             files::buffered(interrupt.watch(file), fill)
         };
         write().map_err(|error| cannot("write", &folder.join(name), &error))
-    })?;
+    };
+    contents.par_iter().map(write_one).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
     inputs::require_unchanged()?;
     if !folder.exists() {
         let parents = folder.parent().map_or(Ok(()), fs::create_dir_all);

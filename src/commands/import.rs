@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use bridge::input::{self, Feed, Form};
+use bridge::TfProgram;
+use bridge::input::{self, Feed, Form, Model};
 use tf_dialect::prelude::*;
 use tf_dialect::{PrintOptions, entry};
 
@@ -30,42 +31,51 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
         let text = list(session, &args.input)?;
         return Ok(files::write(args.o.as_deref(), |out| out.write_all(text.as_bytes()))?);
     }
-    let input = session.load(&args.input, if args.session_graph { Form::Session } else { Form::Either })?;
+    let mut input = session.load(&args.input, if args.session_graph { Form::Session } else { Form::Either })?;
     let locations = if input.is_model() { tf_dialect::Locations::InPlace } else { tf_dialect::Locations::Hidden };
     let options = PrintOptions { locations, ..PrintOptions::default() };
-    let pieces = session.driver.time("print", || tf_dialect::print_pieces(input.module.op(), options));
-    Ok(args.saved_values.write_with(&input, files::Output::of_pieces(args.o.as_deref(), &pieces))?)
+    let print = |program: TfProgram| tf_dialect::print_pieces(program.module.op(), options);
+    let pieces = session.driver.time("print", || input.program.enter(print));
+    session.warnings.extend(input.program.take_warnings());
+    Ok(args.saved_values.write_with(session, &input.variables, files::Output::of_pieces(args.o.as_deref(), &pieces))?)
 }
 
 fn list(session: &mut Session, flags: &InputFlags) -> Result<String> {
     let (path, contents) = session.read_input(&flags.path)?;
-    let line = |role: &str, name: &str, ty: Type| match ty.is_tensor() {
-        true => {
-            format!("  {role:<7}{}{}\n", Feed::of_type(name, ty), if ty.rank().is_none() { " (any shape)" } else { "" })
-        }
-        false => format!("  {role:<7}{name} (run for its effects)\n"),
-    };
+    match input::decode_model(&path, contents.clone(), &flags.tags)? {
+        Some(model) => ir::Session::new().enter(|cx| list_signatures(cx, &model)),
+        None => Ok(input::load_bytes(&path, contents, &Default::default())?.program.enter(list_functions)),
+    }
+}
+
+fn list_functions(program: TfProgram) -> String {
     let mut text = String::new();
-    let Some(model) = input::decode_model(&path, contents.clone(), &flags.tags)? else {
-        let module = input::load_bytes(&path, contents, &Default::default())?.module;
-        for func in module.funcs().into_iter().filter(|func| func.is_public()) {
-            text += &format!("function {}\n", func.symbol());
-            text.extend(
-                entry::input_names(func).iter().zip(func.input_types()).map(|(name, &ty)| line("input", name, ty)),
-            );
-            text.extend(
-                entry::output_names(func).iter().zip(func.output_types()).map(|(name, &ty)| line("output", name, ty)),
-            );
-        }
-        return Ok(text);
-    };
-    for signature in model.signatures()? {
+    for func in program.module.funcs().into_iter().filter(|func| func.is_public()) {
+        text += &format!("function {}\n", func.symbol());
+        text.extend(entry::input_names(func).iter().zip(func.input_types()).map(|(name, &ty)| line("input", name, ty)));
+        text.extend(
+            entry::output_names(func).iter().zip(func.output_types()).map(|(name, &ty)| line("output", name, ty)),
+        );
+    }
+    text
+}
+
+fn list_signatures(cx: Context, model: &Model) -> Result<String> {
+    let mut text = String::new();
+    for signature in model.signatures(cx)? {
         text += &signature
             .key
             .map_or("graph (its placeholders and its ends)\n".to_owned(), |key| format!("signature {key}\n"));
         text.extend(signature.inputs.iter().map(|input| line("input", &input.name, input.ty)));
         text.extend(signature.outputs.iter().map(|output| line("output", &output.name, output.ty)));
-        text.extend(signature.targets.iter().map(|target| line("output", target, Type::none())));
+        text.extend(signature.targets.iter().map(|target| line("output", target, Type::none(cx))));
     }
     Ok(text)
+}
+
+fn line(role: &str, name: &str, ty: Type) -> String {
+    if !ty.is_tensor() {
+        return format!("  {role:<7}{name} (run for its effects)\n");
+    }
+    format!("  {role:<7}{}{}\n", Feed::of_type(name, ty), if ty.rank().is_none() { " (any shape)" } else { "" })
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use bridge::Lowered;
 use bridge::emit::{Emit, write_program};
 use bridge::input::Form;
 use ir::{Error, Result};
@@ -32,9 +33,10 @@ pub struct Args {
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let input = args.lowering.applied_to(session.load(&args.input, Form::Device)?);
     let metadata = args.metadata.as_deref().map(read_metadata).transpose()?;
-    let program = bridge::lower(&session.driver, &input, metadata)?;
+    let Lowered { program, variables, warnings } = bridge::lower(&session.driver, input, metadata)?;
+    session.warnings.extend(warnings);
     let output = files::Output::new(args.out.as_deref(), |out| write_program(out, &program, args.emit));
-    session.driver.time("write", || args.saved_values.write_with(&input, output))?;
+    args.saved_values.write_with(session, &variables, output)?;
     // Freeing it would only delay the exit.
     std::mem::forget(program);
     Ok(())

@@ -51,7 +51,9 @@ impl Session {
     /// Loads the input for phase 2 (`Form::Device`) or for phase 1 (`Form::Host`).
     pub fn load(&mut self, flags: &InputFlags, form: Form) -> Result<Input, Failure> {
         let (path, contents) = self.read_input(&flags.path)?;
-        Ok(self.driver.time("read", || input::load_bytes(&path, contents, &flags.options(form)))?)
+        let mut input = self.driver.time("read", || input::load_bytes(&path, contents, &flags.options(form)))?;
+        input.program.never_free();
+        Ok(input)
     }
 
     /// The main file of the input at `path`, which errors may then quote.

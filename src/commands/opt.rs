@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use bridge::{input, passes};
-use ir::{Pass, Result};
+use ir::{Context, Driver, Pass, Result};
 use tf_dialect::{Locations, PrintOptions, Rigor, Source};
 
 use super::{Failure, Session, files};
@@ -109,13 +109,19 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     };
     let options = PrintOptions { generic: args.mlir_print_op_generic, locations };
 
+    let mut memory = ir::Session::new();
+    memory.never_free();
     let whole = Source::new(&text, &name);
     let (mut pieces, mut failed) = (Vec::new(), false);
     for (index, source) in (if args.split_input_file { split(whole) } else { vec![whole] }).into_iter().enumerate() {
         pieces.extend((index > 0).then(|| b"// -----\n".to_vec()));
-        let mut outcome = transform(session, source, &passes, options).map(|text| pieces.extend(text));
+        let mut outcome =
+            memory.enter(|cx| transform(cx, &session.driver, source, &passes, options)).map(|text| pieces.extend(text));
+        let warnings = memory.take_warnings();
         if args.verify_diagnostics {
             outcome = expectations::check(source, outcome);
+        } else {
+            session.warnings.extend(warnings);
         }
         failed |= outcome.inspect_err(|error| session.report(error)).is_err();
     }
@@ -126,9 +132,14 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     if failed { Err(Failure::Reported) } else { Ok(()) }
 }
 
-fn transform(session: &Session, source: Source, passes: &[Pass], options: PrintOptions) -> Result<Vec<Vec<u8>>> {
-    let driver = &session.driver;
-    let module = driver.time("read", || tf_dialect::read_with(source, Rigor::LikeTensorFlow))?;
+fn transform(
+    cx: Context,
+    driver: &Driver,
+    source: Source,
+    passes: &[Pass],
+    options: PrintOptions,
+) -> Result<Vec<Vec<u8>>> {
+    let module = driver.time("read", || tf_dialect::read_with(cx, source, Rigor::LikeTensorFlow))?;
     if !passes.is_empty() {
         driver.run(module, passes)?;
         driver.time("verify", || tf_dialect::verify_after_passes(module))?;

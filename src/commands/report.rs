@@ -2,7 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use bytes::Bytes;
-use ir::{Diagnostic, Loc, Map};
+use ir::{Diagnostic, Map, Place};
 
 /// Beyond this many, diagnostics are shown without their lines, each of which takes a search of the text.
 const MOST_QUOTED: usize = 20;
@@ -14,17 +14,22 @@ pub fn render<'a>(severity: &str, diagnostics: &'a [Diagnostic], source: Option<
     let mut out = String::new();
     let mut seen = Map::<_, usize>::default();
     let is_listed = |diagnostic: &&'a Diagnostic| {
-        *seen.entry((diagnostic.op, &diagnostic.message)).and_modify(|count| *count += 1).or_insert(1) <= MOST_ALIKE
+        *seen.entry((&diagnostic.op, &diagnostic.message)).and_modify(|count| *count += 1).or_insert(1) <= MOST_ALIKE
     };
     let listed: Vec<&Diagnostic> = diagnostics.iter().filter(is_listed).collect();
     for (index, diagnostic) in listed.iter().enumerate() {
         let source = source.filter(|_| index < MOST_QUOTED);
-        out += &entry(severity, diagnostic.loc, &diagnostic.sentence(), source);
-        if let Some(line) = diagnostic.loc.position().and(diagnostic.loc.python_line()) {
+        out += &entry(severity, &diagnostic.place, &diagnostic.sentence(), source);
+        if let Some(line) = diagnostic.place.further_line() {
             out += &format!("{line}: note: {}\n", Diagnostic::MADE_HERE);
         }
-        for (loc, note) in &diagnostic.notes {
-            out += &entry("note", *loc, note, source.filter(|_| *loc != diagnostic.loc && diagnostic.notes.len() < 4));
+        for (place, note) in &diagnostic.notes {
+            out += &entry(
+                "note",
+                place,
+                note,
+                source.filter(|_| *place != diagnostic.place && diagnostic.notes.len() < 4),
+            );
         }
         if let Some(help) = &diagnostic.help {
             out += &format!("help: {help}\n");
@@ -36,10 +41,10 @@ pub fn render<'a>(severity: &str, diagnostics: &'a [Diagnostic], source: Option<
     out
 }
 
-fn entry(severity: &str, loc: Loc, message: &str, source: Option<&(String, Bytes)>) -> String {
-    let Some(position) = loc.position().or(loc.python_line()) else { return format!("{severity}: {message}\n") };
+fn entry(severity: &str, place: &Place, message: &str, source: Option<&(String, Bytes)>) -> String {
+    let Some(position) = place.first() else { return format!("{severity}: {message}\n") };
     let line = source
-        .filter(|source| source.0 == position.file)
+        .filter(|source| source.0 == *position.file)
         .and_then(|(_, text)| text.split(|&byte| byte == b'\n').nth((position.line as usize).checked_sub(1)?));
     let quote = line.map(|line| quote(line, position.line as usize, position.column.saturating_sub(1) as usize));
     format!("{position}: {severity}: {message}\n{}", quote.unwrap_or_default())

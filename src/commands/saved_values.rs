@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use bridge::input::{self, Input};
-use ir::{Error, Loc, Located, Result};
+use bridge::input::{self, SavedVariable};
+use ir::{Error, Result};
 
 use super::destination::Destination;
 use super::files::{self, Output};
-use super::inputs;
+use super::{Session, inputs};
 
 const ENDING: &str = "variables.safetensors";
 /// The extensions that [`ENDING`] takes the place of. Any other is part of the program's name, as in `model.serve`.
@@ -25,23 +25,23 @@ pub struct SavedValuesFlag {
 
 impl SavedValuesFlag {
     /// Writes a program, and with it the saved values if there are any or the flag asks for them.
-    pub fn write_with(&self, input: &Input, program: Output) -> Result<()> {
+    pub fn write_with(&self, session: &mut Session, variables: &[SavedVariable], program: Output) -> Result<()> {
         let path = match &self.saved_values {
             Some(path) => Some(path.clone()),
-            None if input.variables.is_empty() => None,
-            None => default_path(input, program.path())?,
+            None if variables.is_empty() => None,
+            None => default_path(session, variables, program.path())?,
         };
         let mut outputs = vec![program];
         if let Some(path) = &path {
-            outputs.push(Output::new(Some(path), |out| input::write_safetensors(out, &input.variables)));
+            outputs.push(Output::new(Some(path), |out| input::write_safetensors(out, variables)));
         }
-        files::write_all(outputs)
+        session.driver.time("write", || files::write_all(outputs))
     }
 }
 
-fn default_path(input: &Input, program: Option<&Path>) -> Result<Option<PathBuf>> {
+fn default_path(session: &mut Session, variables: &[SavedVariable], program: Option<&Path>) -> Result<Option<PathBuf>> {
     let Some(program) = program.filter(|program| !Destination::is_stream(program)) else {
-        Loc::unknown().warn("some variables are parameters; to get their saved values, pass -o or --saved-values");
+        session.warn("some variables are parameters; to get their saved values, pass -o or --saved-values");
         return Ok(None);
     };
     let extension = program.extension().unwrap_or_default();
@@ -55,7 +55,7 @@ fn default_path(input: &Input, program: Option<&Path>) -> Result<Option<PathBuf>
     };
     if let Some(other) = FORMATS.map(|format| stem.with_added_extension(format)).into_iter().find(is_other_output)
         && path.is_file()
-        && !lists_the_same_variables(&path, input)
+        && !lists_the_same_variables(&path, variables)
     {
         let error = format_args!("{} holds other variables, which {} may need", path.display(), other.display());
         return Err(Error::new(error).help("give -o another name, or name the file with --saved-values"));
@@ -63,8 +63,8 @@ fn default_path(input: &Input, program: Option<&Path>) -> Result<Option<PathBuf>
     Ok(Some(path))
 }
 
-fn lists_the_same_variables(path: &Path, input: &Input) -> bool {
-    let Ok(header) = input::safetensors_header(&input.variables) else { return false };
+fn lists_the_same_variables(path: &Path, variables: &[SavedVariable]) -> bool {
+    let Ok(header) = input::safetensors_header(variables) else { return false };
     let mut start = vec![0; header.len()];
     File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == header
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use bytes::Bytes;
-use ir::{Driver, Error, Module, Result};
+use ir::{Diagnostic, Driver, Error, Module, Result};
 use tf_dialect::PrintOptions;
 
 use super::{Failure, files, progress, report};
@@ -26,6 +26,8 @@ pub struct Session {
     pub driver: Driver,
     /// The name and the text of the input.
     pub quoted: Option<(String, Bytes)>,
+    /// Printed at the end.
+    pub warnings: Vec<Diagnostic>,
     start: Instant,
 }
 
@@ -44,7 +46,11 @@ impl Session {
                 dump(&folder, count.fetch_add(1, Ordering::Relaxed), module, pass)
             }));
         }
-        Session { driver, quoted: None, start: Instant::now() }
+        Session { driver, quoted: None, warnings: Vec::new(), start: Instant::now() }
+    }
+
+    pub fn warn(&mut self, message: &str) {
+        self.warnings.extend_from_slice(Error::new(message).diagnostics());
     }
 
     pub fn report(&self, error: &Error) {
@@ -52,11 +58,12 @@ impl Session {
     }
 
     /// Prints errors, warnings and timings, in that order, and returns the exit code.
-    pub fn finish(self, outcome: Result<(), Failure>) -> i32 {
+    pub fn finish(mut self, outcome: Result<(), Failure>) -> i32 {
         if let Err(Failure::Input(error) | Failure::Usage(error)) = &outcome {
             self.report(error);
+            self.warnings.extend_from_slice(error.warnings());
         }
-        self.say(&report::render("warning", &ir::take_counted_warnings(), self.quoted.as_ref()));
+        self.say(&report::render("warning", &self.warnings, self.quoted.as_ref()));
         if let Some(timings) = self.driver.timings() {
             let rows = timings.into_iter().chain([("total", self.start.elapsed())]);
             self.say(

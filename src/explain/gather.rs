@@ -6,59 +6,57 @@ use tf_dialect::prelude::*;
 use tpu_metadata::{Devices, TpuCluster};
 
 use super::{ClusterReport, Finding, HostOp, HostTiming, OpReference, Place, Report, Transfer, advice, values};
-use crate::{Input, LoweringOptions, OpMetrics, Pipeline};
+use crate::{Input, LoweringOptions, OpMetrics, Pipeline, TfProgram};
 
-/// Explains an input, or why it could not be loaded. It compiles the input's module in place.
+/// Explains an input, or why it could not be loaded.
 pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Option<Pipeline>) -> Report {
-    let mut run = Run { driver, errors: Vec::new(), host_ops: Map::default(), lowering: LoweringOptions::default() };
-    let (mut clusters, mut chosen) = (Vec::new(), None);
-    if let Some(input) = run.check(input) {
-        run.lowering = input.lowering.clone();
-        let pipeline = *chosen.insert(pipeline.unwrap_or_else(|| Pipeline::of(input.module)));
-        let clustered = run.cluster(&input, pipeline);
-        let symbols = SymbolTable::new(input.module);
-        let found = input.module.find_all(|op| matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc));
-        clusters = found.into_iter().map(|cluster| run.describe(&symbols, cluster)).collect();
-        if clustered.is_some() && run.errors.is_empty() {
-            run.check(
-                pipeline.lower_to_runtime(driver, input.module).and_then(|_| pipeline.export(driver, input.module)),
-            );
+    let (pipeline, clusters, errors, warnings) = match input {
+        Err(error) => {
+            let warnings = error.warnings().to_vec();
+            (None, Vec::new(), vec![error], warnings)
         }
-    }
-    let blockers: IndexSet<Finding> = run.errors.iter().flat_map(Error::diagnostics).map(finding).collect();
-    let warnings =
-        ir::take_counted_warnings().iter().map(finding).chain(clusters.iter().flat_map(advice::warnings)).collect();
+        Ok(Input { mut program, lowering, .. }) => {
+            let (pipeline, clusters, errors) = program.enter(|program| {
+                let pipeline = pipeline.unwrap_or_else(|| Pipeline::of(program.module));
+                let mut run = Run { driver, errors: Vec::new(), host_ops: Map::default(), lowering };
+                (pipeline, run.all_phases(program, pipeline), run.errors)
+            });
+            (Some(pipeline), clusters, errors, program.take_warnings())
+        }
+    };
+    let blockers: IndexSet<Finding> = errors.iter().flat_map(Error::diagnostics).map(finding).collect();
+    let warnings = warnings.iter().map(finding).chain(clusters.iter().flat_map(advice::warnings)).collect();
     Report {
         version: 1,
         input: name.to_owned(),
-        pipeline: chosen,
+        pipeline,
         blockers: Vec::from_iter(blockers),
         warnings,
         clusters,
-        errors: run.errors,
+        errors,
     }
 }
 
 fn finding(diagnostic: &Diagnostic) -> Finding {
-    Finding { message: diagnostic.sentence(), place: Place::of(diagnostic.loc), help: diagnostic.help.clone() }
+    Finding { message: diagnostic.sentence(), place: Place::of(&diagnostic.place), help: diagnostic.help.clone() }
 }
 
-struct Run<'a> {
+struct Run<'a, 's> {
     driver: &'a Driver,
     errors: Vec<Error>,
     lowering: LoweringOptions,
     /// The marked ops of each cluster.
-    host_ops: Map<Identity, Vec<(Op, HostReason)>>,
+    host_ops: Map<Identity<'s>, Vec<(Op<'s>, HostReason)>>,
 }
 
 /// The location and the name of a cluster, which outlast its op.
-type Identity = (Loc, Option<Attr>);
+type Identity<'s> = (Loc<'s>, Option<Attr<'s>>);
 
 fn identity(cluster: Op) -> Identity {
     (cluster.loc(), cluster.attr(names::REPLICATION_INFO))
 }
 
-impl Run<'_> {
+impl<'s> Run<'_, 's> {
     fn check<T>(&mut self, result: Result<T>) -> Option<T> {
         let same = |a: &Error, b: &Error| a.to_string() == b.to_string();
         result
@@ -70,15 +68,28 @@ impl Run<'_> {
             .ok()
     }
 
-    fn cluster(&mut self, input: &Input, pipeline: Pipeline) -> Option<()> {
-        let (driver, module) = (self.driver, input.module);
-        self.check(input.require_variable_shapes())?;
+    fn all_phases(&mut self, program: TfProgram<'s>, pipeline: Pipeline) -> Vec<ClusterReport> {
+        let (driver, module) = (self.driver, program.module);
+        let clustered = self.cluster(program, pipeline);
+        let symbols = SymbolTable::new(module);
+        let found = module.find_all(|op| matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc));
+        let clusters = found.into_iter().map(|cluster| self.describe(&symbols, cluster)).collect();
+        if clustered.is_some() && self.errors.is_empty() {
+            self.check(pipeline.lower_to_runtime(driver, module).and_then(|_| pipeline.export(driver, module)));
+        }
+        clusters
+    }
+
+    fn cluster(&mut self, program: TfProgram<'s>, pipeline: Pipeline) -> Option<()> {
+        let (driver, module) = (self.driver, program.module);
+        self.check(program.require_variable_shapes())?;
         if pipeline != Pipeline::Replicated {
             return self.check(
-                crate::compile::mark_whole_if_unmarked(input, pipeline).and_then(|()| pipeline.cluster(driver, input)),
+                crate::compile::mark_whole_if_unmarked(program, pipeline)
+                    .and_then(|()| pipeline.cluster(driver, program)),
             );
         }
-        self.check(input.require_outputs())?;
+        self.check(program.require_outputs())?;
         self.check(driver.run(module, &[FORM]))?;
         // With these ops on the host, whatever else is wrong can show.
         for func in module.funcs() {
@@ -98,7 +109,7 @@ impl Run<'_> {
     }
 
     /// `cluster` is not outlined yet if clustering failed, and then has no arguments to report.
-    fn describe(&mut self, symbols: &SymbolTable, cluster: Op) -> ClusterReport {
+    fn describe(&mut self, symbols: &SymbolTable<'s>, cluster: Op<'s>) -> ClusterReport {
         let func = symbols.callee(cluster, "func");
         let body = func.map_or(cluster, Func::op);
         let is_tpu = cluster.has_attr(names::REPLICATION_INFO);
@@ -123,11 +134,7 @@ impl Run<'_> {
         let devices = self.check(Devices::around(cluster)).filter(|_| is_tpu);
         let placement = devices.as_ref().and_then(|devices| self.check(tpu_metadata::placement_of(devices, cluster)));
         if let Some(placement) = &placement {
-            report.devices = placement
-                .replicas
-                .iter()
-                .map(|cores| cores.iter().map(|core| core.tpu.to_string()).collect())
-                .collect();
+            report.devices = placement.device_names();
         }
         if let Some(func) = func {
             let shardings = is_tpu.then(|| self.check(xla_sharding::inference::explain(symbols, cluster))).flatten();
@@ -164,7 +171,7 @@ fn transfers(op: Op) -> Vec<Transfer> {
         _ => return Vec::new(),
     };
     let transfer = |to_host: bool, types: Vec<Type>| Transfer {
-        key: op.str_attr(keys[usize::from(!to_host)]).unwrap_or_default(),
+        key: op.str_attr(keys[usize::from(!to_host)]).unwrap_or_default().to_owned(),
         to_host,
         bytes: types
             .iter()
@@ -172,7 +179,7 @@ fn transfers(op: Op) -> Vec<Transfer> {
             .try_fold(0u64, |sum, bytes| sum.checked_add(bytes?)),
         types: types.into_iter().map(values::type_text).collect(),
         in_loop: op.enclosing(Kind::WhileRegion).is_some(),
-        place: Place::of(op.loc()),
+        place: Place::of(&op.place()),
     };
     let both = [transfer(true, op.operand_types().collect()), transfer(false, op.result_types().collect())];
     both.into_iter().filter(|transfer| !transfer.types.is_empty()).collect()

@@ -84,13 +84,13 @@ pub struct ValueReport {
     /// What an uneven split adds, over all tiles.
     pub padding_bytes: u64,
     #[serde(skip)]
-    layout: Option<(&'static [i64], xla_sharding::Sharding)>,
+    layout: Option<(Vec<i64>, xla_sharding::Sharding)>,
 }
 
 #[derive(Serialize, Clone, PartialEq, Eq, Hash)]
 pub struct OpReference {
-    pub op: &'static str,
-    pub node: Option<&'static str>,
+    pub op: String,
+    pub node: Option<String>,
     #[serde(flatten)]
     pub place: Place,
 }
@@ -114,7 +114,7 @@ pub enum HostTiming {
 
 #[derive(Serialize)]
 pub struct Transfer {
-    pub key: &'static str,
+    pub key: String,
     pub to_host: bool,
     pub types: Vec<String>,
     pub bytes: Option<u64>,
@@ -125,13 +125,17 @@ pub struct Transfer {
 
 impl OpReference {
     fn of(op: Op) -> OpReference {
-        OpReference { op: op.name().as_str(), node: op.loc().node_name(), place: Place::of(op.loc()) }
+        OpReference {
+            op: op.name().to_string(),
+            node: op.loc().node_name().map(String::from),
+            place: Place::of(&op.place()),
+        }
     }
 }
 
 impl std::fmt::Display for OpReference {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(self.op)?;
+        f.write_str(&self.op)?;
         self.node.iter().try_for_each(|node| write!(f, " '{node}'"))?;
         self.place.shown().iter().try_for_each(|place| write!(f, " at {place}"))
     }
@@ -168,8 +172,8 @@ impl ClusterReport {
     }
 
     /// The most frequent first.
-    fn ops_by_count(&self) -> Vec<(&'static str, usize)> {
-        let mut counts: Vec<_> = self.metrics.op_counts.iter().map(|(&name, &count)| (name, count)).collect();
+    fn ops_by_count(&self) -> Vec<(&str, usize)> {
+        let mut counts: Vec<_> = self.metrics.op_counts.iter().map(|(name, &count)| (name.as_str(), count)).collect();
         counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         counts
     }
@@ -190,9 +194,9 @@ impl Transfer {
 }
 
 impl Place {
-    fn of(loc: Loc) -> Place {
-        let text = |position: ir::Position| position.to_string();
-        Place { position: loc.position().map(text), python_line: loc.python_line().map(text) }
+    fn of(place: &ir::Place) -> Place {
+        let text = |position: &Option<ir::Position>| position.as_ref().map(ToString::to_string);
+        Place { position: text(&place.position), python_line: text(&place.python_line) }
     }
 
     /// The one that tells a reader more.

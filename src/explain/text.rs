@@ -61,7 +61,7 @@ fn cluster(out: &mut impl Write, cluster: &ClusterReport) -> io::Result<()> {
         writeln!(
             out,
             "    {}\t{}\t{}\t{}{repeated}",
-            plain(transfer.key),
+            plain(&transfer.key),
             transfer.direction(),
             transfer.types.join(", "),
             size(transfer.bytes)

@@ -70,7 +70,7 @@ fn report(name: Option<String>, is_variable: bool, ty: Type, choice: Option<&Cho
         padding_bytes: bytes
             .zip(bytes_per_core)
             .map_or(0, |(whole, tile)| tile.saturating_mul(tiles).saturating_sub(whole)),
-        layout,
+        layout: layout.map(|(shape, sharding)| (shape.to_vec(), sharding)),
     }
 }
 

@@ -9,6 +9,7 @@ const LOCAL_JOB: &str = "localhost";
 
 /// Sets the module's devices to those given. With none given or stated, a TPU program gets those that it implies.
 pub fn assign(module: Module, given: &[String]) -> Result<()> {
+    let cx = module.cx();
     let mut devices = IndexSet::default();
     for item in given {
         devices.extend(parse(item)?);
@@ -17,7 +18,7 @@ pub fn assign(module: Module, given: &[String]) -> Result<()> {
         devices.extend(implied(module)?);
     }
     if !devices.is_empty() {
-        module.set_attr(names::DEVICES, Attr::dict(devices.iter().map(|name| (name.as_str(), Attr::unit()))));
+        module.set_attr(names::DEVICES, Attr::dict(cx, devices.iter().map(|name| (name.as_str(), Attr::unit(cx)))));
     }
     Ok(())
 }
@@ -44,9 +45,9 @@ fn of_task(job: &str, task: usize, kind: &str, count: usize) -> impl Iterator<It
 }
 
 /// The system of the program's TPU topology or, with none, one host with just enough cores.
-fn implied(module: Module) -> Result<Vec<String>> {
+fn implied<'s>(module: Module<'s>) -> Result<Vec<String>> {
     let (mut metadata, mut job) = (Vec::new(), None);
-    let job_of = |device: &'static str| device.strip_prefix("/job:")?.split('/').next().filter(|job| *job != LOCAL_JOB);
+    let job_of = |device: &'s str| device.strip_prefix("/job:")?.split('/').next().filter(|job| *job != LOCAL_JOB);
     module.walk(|op| {
         metadata.extend(op.is(Kind::TPUReplicateMetadata).then_some(op));
         job = job.or_else(|| job_of(op.device()?));

@@ -5,7 +5,7 @@ use tf_dialect::prelude::*;
 use tf_graph::{Feed, ImportOptions};
 
 /// Finds the entry function, and gives it the parameters and results that the options ask for.
-pub fn select(module: Module, options: &ImportOptions) -> Result<Option<Func>> {
+pub fn select<'s>(module: Module<'s>, options: &ImportOptions) -> Result<Option<Func<'s>>> {
     let name = options.signature.as_deref().map_or("main", |name| name.trim_start_matches('@'));
     let funcs = module.funcs();
     let exports = |func: &&Func| {
@@ -33,9 +33,9 @@ pub fn select(module: Module, options: &ImportOptions) -> Result<Option<Func>> {
 }
 
 /// TensorFlow's runtime puts a packed variable on its composite device, and `convert_function` does not.
-fn place_packed_variables(func: Func) {
+fn place_packed_variables<'s>(func: Func<'s>) {
     let composite = format!("tf.{}", names::COMPOSITE_DEVICE);
-    let placed = |attrs: Attr| match attrs.get(&composite) {
+    let placed = |attrs: Attr<'s>| match attrs.get(&composite) {
         Some(device) if attrs.get(names::ARG_DEVICE).is_none() => attrs.with(names::ARG_DEVICE, device),
         _ => attrs,
     };

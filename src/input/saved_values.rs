@@ -12,23 +12,25 @@ use super::SavedVariable;
 /// Writes each value under its variable's name.
 pub fn write_safetensors(out: &mut dyn Write, variables: &[SavedVariable]) -> io::Result<()> {
     out.write_all(&safetensors_header(variables)?)?;
-    in_stored_order(variables).try_for_each(|variable| out.write_all(variable.value.data()))
+    in_stored_order(variables).try_for_each(|variable| out.write_all(&variable.data))
 }
 
 /// With the widest elements first, each tensor is aligned.
 fn in_stored_order(variables: &[SavedVariable]) -> impl Iterator<Item = &SavedVariable> {
-    variables.iter().sorted_by_key(|variable| std::cmp::Reverse(variable.value.dtype().bytes()))
+    variables.iter().sorted_by_key(|variable| std::cmp::Reverse(variable.dtype.bytes()))
 }
 
 /// The start of the file, which lists the names, types and shapes.
 pub fn safetensors_header(variables: &[SavedVariable]) -> io::Result<Vec<u8>> {
     let (mut index, mut end) = (Vec::new(), 0);
-    for SavedVariable { name, value } in in_stored_order(variables) {
-        let dtype = element_type(value.dtype());
-        let mut shape: Vec<usize> = value.shape().iter().map(|&size| size as usize).collect();
-        shape.extend((value.dtype() == DType::C128).then_some(2));
-        index.push((name.clone(), TensorInfo { dtype, shape, data_offsets: (end, end + value.data().len()) }));
-        end += value.data().len();
+    for SavedVariable { name, dtype, shape, data } in in_stored_order(variables) {
+        let mut shape: Vec<usize> = shape.iter().map(|&size| size as usize).collect();
+        shape.extend((*dtype == DType::C128).then_some(2));
+        index.push((
+            name.clone(),
+            TensorInfo { dtype: element_type(*dtype), shape, data_offsets: (end, end + data.len()) },
+        ));
+        end += data.len();
     }
     let mut header = serde_json::to_vec(&Metadata::new(None, index).map_err(io::Error::other)?)?;
     header.resize(header.len().next_multiple_of(8), b' ');

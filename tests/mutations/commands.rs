@@ -21,14 +21,15 @@ pub fn choose(rng: &mut Rng, own: Option<&str>) -> String {
 pub fn run(command: &str, text: &[u8]) -> Result<()> {
     let (driver, words) = (Driver::default(), shlex::split(command).unwrap());
     match words[0].as_str() {
-        "opt" => {
-            let module = tf_dialect::read_with(Source::new(text, "mutant"), Rigor::LikeTensorFlow)?;
+        "opt" => ir::Session::new().enter(|cx| -> Result<()> {
+            let module = tf_dialect::read_with(cx, Source::new(text, "mutant"), Rigor::LikeTensorFlow)?;
             driver.run(module, &Vec::from_iter(words[1..].iter().flat_map(|flag| passes_of(flag))))?;
             // A pass that is given nonsense may fail this check, which `opt` also makes.
             tf_dialect::verify_after_passes(module)?;
             check_module(module);
-        }
-        "lower" => check_program(&bridge::lower(&driver, &load(text, Form::Device)?, None)?),
+            Ok(())
+        })?,
+        "lower" => check_program(&bridge::lower(&driver, load(text, Form::Device)?, None)?.program),
         "explain" => {
             let report = bridge::explain(&driver, "mutant", load(text, Form::Host), None);
             report.write_text(&mut sink()).unwrap();
@@ -36,12 +37,13 @@ pub fn run(command: &str, text: &[u8]) -> Result<()> {
             bridge::Error::all(report.errors)?;
         }
         _ => {
-            let input = load(text, Form::Host)?;
-            let compiled = bridge::compile(&driver, &input, None)?;
-            let exported = input.entry.map(|entry| tf_graph::export(compiled.host, entry)).transpose()?;
-            check_module(compiled.host);
+            let mut compiled = bridge::compile(&driver, load(text, Form::Host)?, None)?;
+            let exported = compiled.host.enter(|host| {
+                let exported = host.entry.map(|entry| tf_graph::export(host.module, entry)).transpose();
+                exported.inspect(|_| check_module(host.module))
+            })?;
             compiled.clusters.iter().for_each(|cluster| check_program(&cluster.program));
-            Manifest::new(&input, &compiled, Emit::Stablehlo, exported.as_ref().map(|exported| &exported.names));
+            Manifest::new(&compiled, Emit::Stablehlo, exported.as_ref().map(|exported| &exported.names));
         }
     }
     Ok(())
@@ -64,7 +66,7 @@ fn passes_of(flag: &str) -> Vec<ir::Pass> {
 
 fn check_module(module: Module) {
     let text = bridge::print(module.op(), PrintOptions::default());
-    if let Err(error) = tf_dialect::read_with(Source::new(&text, "output"), Rigor::LikeTensorFlow) {
+    if let Err(error) = tf_dialect::read_with(module.cx(), Source::new(&text, "output"), Rigor::LikeTensorFlow) {
         panic!("the output is not valid: {error}");
     }
 }

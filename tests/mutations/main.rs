@@ -13,7 +13,7 @@ use std::time::Duration;
 use std::{env, fs, panic, process, thread};
 
 use fastrand::Rng;
-use ir::Module;
+use ir::{Context, Module};
 use tf_dialect::{PrintOptions, Rigor, Source};
 
 /// A mutant takes milliseconds.
@@ -21,9 +21,15 @@ const HANG: Duration = Duration::from_secs(30);
 
 struct Original {
     path: PathBuf,
-    module: Module,
+    text: String,
     /// The arguments in its `// RUN:` line.
     command: Option<String>,
+}
+
+impl Original {
+    fn read<'s>(&self, cx: Context<'s>) -> ir::Result<Module<'s>> {
+        tf_dialect::read_with(cx, Source::new(self.text.as_bytes(), "original"), Rigor::LikeTensorFlow)
+    }
 }
 
 #[test]
@@ -43,7 +49,11 @@ fn damaged_programs_are_refused_or_compiled() {
         let mut rng =
             Rng::with_seed(BuildHasherDefault::<DefaultHasher>::new().hash_one((seed, round, &original.path)));
         let command = commands::choose(&mut rng, original.command.as_deref());
-        let text = [format!("// RUN: {command}\n").into_bytes(), mutant(&mut rng, original.module)].concat();
+        let text = [
+            format!("// RUN: {command}\n").into_bytes(),
+            ir::Session::new().enter(|cx| mutant(cx, &mut rng, original)),
+        ]
+        .concat();
         // Written first, so that a crash or a hang leaves it behind.
         let path = folder.join(format!("{seed}-{index}.mlir"));
         fs::write(&path, &text).unwrap();
@@ -85,12 +95,13 @@ fn mlir_files(path: &Path) -> Vec<PathBuf> {
 fn load(path: &Path) -> Option<Original> {
     let text = fs::read_to_string(path).ok()?;
     let command = text.lines().next()?.strip_prefix("// RUN: ").map(String::from);
-    let module = tf_dialect::read_with(Source::new(text.as_bytes(), "original"), Rigor::LikeTensorFlow).ok()?;
-    Some(Original { path: path.to_owned(), module, command })
+    let original = Original { path: path.to_owned(), text, command };
+    ir::Session::new().enter(|cx| original.read(cx).is_ok()).then_some(original)
 }
 
 /// Most damage is caught by the verifier, which is tried here, so this prefers damage that gets past it.
-fn mutant(rng: &mut Rng, original: Module) -> Vec<u8> {
+fn mutant(cx: Context, rng: &mut Rng, original: &Original) -> Vec<u8> {
+    let original = original.read(cx).unwrap();
     let mut attempts = 0;
     loop {
         let module = original.duplicate();

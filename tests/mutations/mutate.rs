@@ -39,6 +39,7 @@ const ODD_ATTRS: [&str; 15] = [
 
 /// Damages one op, leaving each value defined before its uses.
 pub fn somewhere(rng: &mut Rng, module: Module) {
+    let cx = module.cx();
     let ops = module.find_all(|_| true);
     let is_frame = |op: Op| op.kind().traits().intersects(Traits::ISOLATED | Traits::TERMINATOR);
     let [first, second, third, other] = [(); 4].map(|()| pick(rng, &ops));
@@ -60,7 +61,7 @@ pub fn somewhere(rng: &mut Rng, module: Module) {
         _ => {
             let blocks: Vec<Block> = op.blocks().collect();
             match rng.choice(blocks) {
-                Some(block) if rng.bool() => _ = block.add_arg(DType::F32.scalar()),
+                Some(block) if rng.bool() => _ = block.add_arg(DType::F32.scalar(cx)),
                 Some(block) if block.parent_op() == Some(op) => block.region().into_iter().for_each(Region::clear),
                 _ => remove(rng, op),
             }
@@ -77,9 +78,9 @@ fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
 }
 
 /// The values that an op could use.
-fn visible(op: Op) -> Vec<Value> {
+fn visible<'s>(op: Op<'s>) -> Vec<Value<'s>> {
     let in_function = [op].into_iter().chain(op.ancestors()).take_while(|op| !op.kind().has(Traits::ISOLATED));
-    let before = |op: Op| op.block().ops().take_while(move |&earlier| earlier != op).flat_map(Op::results);
+    let before = |op: Op<'s>| op.block().ops().take_while(move |&earlier| earlier != op).flat_map(Op::results);
     in_function.flat_map(|op| op.block().args().chain(before(op))).collect()
 }
 
@@ -105,13 +106,14 @@ fn change_operands(rng: &mut Rng, op: Op) {
 }
 
 fn make_operands_constant(rng: &mut Rng, op: Op) {
+    let cx = op.cx();
     let all = rng.bool();
     for (index, ty) in op.operand_types().enumerate() {
         let huge =
             || ty.with_shape(&[&[1 << 40], ty.shape().unwrap_or_default().get(1..).unwrap_or_default()].concat());
         let ty = if ty.num_elements().is_some_and(|count| count < 1 << 20) && rng.u8(..5) == 0 { huge() } else { ty };
         if let Some(shape) = ty.static_shape().filter(|_| Tensor::can_encode(ty.dtype()) && (all || rng.bool())) {
-            let value = Tensor::from_ints(ty.dtype(), shape, &[pick(rng, &NUMBERS)]).to_attr();
+            let value = Tensor::from_ints(cx, ty.dtype(), shape, &[pick(rng, &NUMBERS)]).to_attr();
             op.set_operand(index, Builder::before(op).op(Kind::Const).attr("value", value).result(ty).value());
         }
     }
@@ -130,18 +132,19 @@ fn remove(rng: &mut Rng, op: Op) {
 
 /// Gives an op another name, or one result more or less.
 fn rebuild(rng: &mut Rng, op: Op, other: Op) {
+    let cx = op.cx();
     let alike =
         |kind: &Kind| (kind.def().inputs.len(), kind.def().outputs.len()) == (op.num_operands(), op.num_results());
     let mut types: Vec<Type> = op.result_types().collect();
     let mut name = op.name();
     match rng.u8(..6) {
-        0 => types.push(DType::F32.unranked()),
+        0 => types.push(DType::F32.unranked(cx)),
         1 if op.results().next_back().is_some_and(|last| last.users().is_empty()) => _ = types.pop(),
         2 => name = other.name(),
-        3 => name = Name::new(Kind::from_index(rng.usize(1..Kind::COUNT)).name()),
+        3 => name = Name::new(cx, Kind::from_index(rng.usize(1..Kind::COUNT)).name()),
         _ => {
             let kinds: Vec<Kind> = Kind::all().filter(|&kind| phase2_lowering::has_rule(kind)).filter(alike).collect();
-            name = rng.choice(kinds).map_or(name, |kind| Name::new(kind.name()));
+            name = rng.choice(kinds).map_or(name, |kind| Name::new(cx, kind.name()));
         }
     }
     if op.kind().has(Traits::ISOLATED) || matches!(Kind::from_name(name.as_str()), Kind::Func | Kind::Module) {
@@ -154,8 +157,8 @@ fn rebuild(rng: &mut Rng, op: Op, other: Op) {
 }
 
 /// Changes the type of one value, or of all that have it.
-fn change_type(rng: &mut Rng, op: Op) {
-    let values = |op: Op| op.results().chain(op.blocks().flat_map(Block::args));
+fn change_type<'s>(rng: &mut Rng, op: Op<'s>) {
+    let values = |op: Op<'s>| op.results().chain(op.blocks().flat_map(Block::args));
     let Some(value) = rng.choice(Vec::from_iter(values(op).chain(op.operands()))) else { return };
     let (old, new) = (value.ty(), other_type(rng, value.ty()));
     value.set_type(new);
@@ -165,17 +168,21 @@ fn change_type(rng: &mut Rng, op: Op) {
 }
 
 /// Replaces one of an op's sizes in all types and small constants, so that the program may well stay valid.
-fn resize_everywhere(rng: &mut Rng, op: Op, ops: &[Op]) {
+fn resize_everywhere<'s>(rng: &mut Rng, op: Op<'s>, ops: &[Op<'s>]) {
+    let cx = op.cx();
     let sizes = op.operand_types().chain(op.result_types()).filter_map(Type::shape).flatten();
     let (Some(&old), new) = (rng.choice(Vec::from_iter(sizes)), pick(rng, &SIZES)) else { return };
     let resized = |sizes: &[i64]| Vec::from_iter(sizes.iter().map(|&size| if size == old { new } else { size }));
-    let retyped = |ty: Type| {
+    let retyped = |ty: Type<'s>| {
         ty.shape().map(resized).filter(|shape| limits::allows_shape(shape)).map_or(ty, |shape| ty.with_shape(&shape))
     };
     for &op in ops {
         match op.attr("value").and_then(Attr::as_tensor).filter(|tensor| tensor.len() < 20) {
             Some(tensor) => tensor.ints().into_iter().for_each(|values| {
-                op.set_attr("value", Tensor::from_ints(tensor.dtype(), tensor.shape(), &resized(&values)).to_attr());
+                op.set_attr(
+                    "value",
+                    Tensor::from_ints(cx, tensor.dtype(), tensor.shape(), &resized(&values)).to_attr(),
+                );
             }),
             None => op.results().chain(op.blocks().flat_map(Block::args)).for_each(|value| {
                 value.set_type(
@@ -186,10 +193,11 @@ fn resize_everywhere(rng: &mut Rng, op: Op, ops: &[Op]) {
     }
 }
 
-fn other_type(rng: &mut Rng, ty: Type) -> Type {
+fn other_type<'s>(rng: &mut Rng, ty: Type<'s>) -> Type<'s> {
+    let cx = ty.cx();
     let mut shape = ty.shape().unwrap_or_default().to_vec();
     match (rng.u8(..10), ty.subtype()) {
-        (choice, _) if choice == 0 || !ty.is_tensor() => read_type(pick(rng, &ODD_TYPES)).unwrap(),
+        (choice, _) if choice == 0 || !ty.is_tensor() => read_type(cx, pick(rng, &ODD_TYPES)).unwrap(),
         (1..8, Some(held)) => {
             Some(other_type(rng, held)).filter(|held| held.is_tensor()).map_or(ty, |held| ty.with_subtypes(&[held]))
         }
@@ -203,11 +211,11 @@ fn other_type(rng: &mut Rng, ty: Type) -> Type {
 }
 
 fn change_attr(rng: &mut Rng, op: Op, other: Op) {
+    let cx = op.cx();
     let defaults =
-        op.kind().def().attrs.iter().filter_map(|def| Some((Name::new(def.name), op.attr_or_default(def.name)?)));
+        op.kind().def().attrs.iter().filter_map(|def| Some((Name::new(cx, def.name), op.attr_or_default(def.name)?)));
     let own = rng.u8(..8) > 0;
-    let attrs: Vec<(Name, Attr)> =
-        if own { op.attrs().into_iter().chain(defaults).collect() } else { other.attrs().to_vec() };
+    let attrs: Vec<(Name, Attr)> = if own { op.attrs().chain(defaults).collect() } else { other.attrs().collect() };
     let declares = |name: &Name| ["function_type", "sym_name"].contains(&name.as_str());
     let mut is_dull = |value: Attr| value.as_str() == Some("") && rng.u8(..4) > 0;
     let attrs: Vec<_> = attrs.into_iter().filter(|(name, value)| !declares(name) && !is_dull(*value)).collect();
@@ -222,23 +230,24 @@ fn change_attr(rng: &mut Rng, op: Op, other: Op) {
     }
 }
 
-fn other_attr(rng: &mut Rng, op: Op, attr: Attr) -> Attr {
-    let odd = read_attr(pick(rng, &ODD_ATTRS)).unwrap();
+fn other_attr<'s>(rng: &mut Rng, op: Op<'s>, attr: Attr<'s>) -> Attr<'s> {
+    let cx = op.cx();
+    let odd = read_attr(cx, pick(rng, &ODD_ATTRS)).unwrap();
     match attr.view() {
         _ if rng.u8(..8) == 0 => odd,
-        AttrView::Bool(value) => (!value).into(),
-        AttrView::Int(..) => pick(rng, &NUMBERS).into(),
-        AttrView::Float(..) => pick(rng, &[0.0, -1.0, f32::NAN, f32::INFINITY, f32::MAX]).into(),
+        AttrView::Bool(value) => Attr::of(cx, !value),
+        AttrView::Int(..) => Attr::of(cx, pick(rng, &NUMBERS)),
+        AttrView::Float(..) => Attr::of(cx, pick(rng, &[0.0, -1.0, f32::NAN, f32::INFINITY, f32::MAX])),
         AttrView::String(bytes) => {
             let mut bytes = bytes.to_vec();
             change_list(rng, &mut bytes, |rng, _| pick(rng, b"\0\x01\x02\x03\x7f\xff019-,.:/aZ"));
-            Attr::string(bytes)
+            Attr::string(cx, bytes)
         }
-        AttrView::Type(ty) => other_type(rng, ty).into(),
+        AttrView::Type(ty) => Attr::of(cx, other_type(rng, ty)),
         AttrView::Array(items) => {
             let mut items = items.to_vec();
-            change_list(rng, &mut items, |rng, item| other_attr(rng, op, item.unwrap_or(0i64.into())));
-            Attr::array(items)
+            change_list(rng, &mut items, |rng, item| other_attr(rng, op, item.unwrap_or(Attr::of(cx, 0i64))));
+            Attr::array(cx, items)
         }
         AttrView::Dict(entries) if !entries.is_empty() => {
             let (name, value) = pick(rng, entries);
@@ -250,24 +259,25 @@ fn other_attr(rng: &mut Rng, op: Op, attr: Attr) -> Attr {
         AttrView::IntArray(values, _) => {
             let mut values: Vec<i32> = values.iter().map(|&value| value as i32).collect();
             change_list(rng, &mut values, |rng, _| pick(rng, &NUMBERS) as i32);
-            Attr::i32_array(&values)
+            Attr::i32_array(cx, &values)
         }
         AttrView::Dense(_) => {
             attr.as_tensor().and_then(|tensor| other_tensor(rng, &tensor)).map_or(odd, |new| new.to_attr())
         }
         _ => attr.as_shape().map_or(odd, |shape| {
-            tf_dialect::attrs::shape(other_type(rng, Type::tensor(shape, DType::F32.ty())).shape())
+            tf_dialect::attrs::shape(cx, other_type(rng, Type::tensor(shape, DType::F32.ty(cx))).shape())
         }),
     }
 }
 
-fn other_tensor(rng: &mut Rng, tensor: &Tensor) -> Option<Tensor> {
+fn other_tensor<'s>(rng: &mut Rng, tensor: &Tensor<'s>) -> Option<Tensor<'s>> {
+    let cx = tensor.ty().cx();
     if let Some(mut values) = tensor.ints().filter(|values| values.len() < 100 && rng.u8(..4) > 0) {
         change_list(rng, &mut values, |rng, _| pick(rng, &NUMBERS));
         let shape = if values.len() == tensor.len() { tensor.shape() } else { &[values.len() as i64] };
-        return Some(Tensor::from_ints(tensor.dtype(), shape, &values));
+        return Some(Tensor::from_ints(cx, tensor.dtype(), shape, &values));
     }
     let ty = other_type(rng, tensor.ty());
     let shape = ty.static_shape().filter(|_| Tensor::can_encode(ty.dtype()))?;
-    Some(Tensor::from_ints(ty.dtype(), shape, &[pick(rng, &NUMBERS)]))
+    Some(Tensor::from_ints(cx, ty.dtype(), shape, &[pick(rng, &NUMBERS)]))
 }

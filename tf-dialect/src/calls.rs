@@ -3,10 +3,10 @@
 use crate::limits::COPIED_OPS;
 use crate::prelude::*;
 use ir::AttrView;
-use rayon::prelude::*;
+use ir::parallel::read_ops;
 
 /// The name of the attribute that holds the callee, if `op` calls one function once with its operands.
-pub fn callee_attr(op: Op) -> Option<&'static str> {
+pub fn callee_attr<'s>(op: Op<'s>) -> Option<&'s str> {
     match op.kind() {
         Kind::Call => Some("callee"),
         Kind::ClusterFunc => Some("func"),
@@ -15,12 +15,12 @@ pub fn callee_attr(op: Op) -> Option<&'static str> {
 }
 
 /// The function, with a body, that a call runs.
-pub fn callee(symbols: &SymbolTable, op: Op) -> Option<Func> {
+pub fn callee<'s>(symbols: &SymbolTable<'s>, op: Op<'s>) -> Option<Func<'s>> {
     symbols.callee(op, callee_attr(op)?)
 }
 
 /// The operands that become the arguments of a call's callee, or of each function of an If, Case or While.
-pub fn passed_operands(op: Op) -> impl ExactSizeIterator<Item = Value> + Clone {
+pub fn passed_operands<'s>(op: Op<'s>) -> impl ExactSizeIterator<Item = Value<'s>> + Clone {
     let (before, after) = match op.kind() {
         Kind::If | Kind::Case => (1, 0),
         Kind::TPUPartitionedCall => (0, 1),
@@ -31,21 +31,24 @@ pub fn passed_operands(op: Op) -> impl ExactSizeIterator<Item = Value> + Clone {
 
 /// The functions of a call, an If (then, else), a Case or a While (cond, body).
 /// `None` for any other op, and if one of them has no body.
-pub fn functions_run_by(symbols: &SymbolTable, op: Op) -> Option<Few<Func>> {
-    let named = |names: &[&str]| names.iter().map(|name| symbols.callee(op, name)).collect();
+pub fn functions_run_by<'s>(symbols: &SymbolTable<'s>, op: Op<'s>) -> Option<Few<Func<'s>>> {
+    let with_body = |reference| symbols.resolve(reference).filter(|func| !func.is_declaration());
+    references_run_by(op)?.into_iter().map(with_body).collect()
+}
+
+/// The `@names` of the functions that [`functions_run_by`] gives, for a task that cannot see those.
+pub fn references_run_by(op: Op) -> Option<Few<Attr>> {
+    let named = |names: &[&str]| names.iter().map(|name| op.attr(name)).collect();
     match op.kind() {
         Kind::If => named(&["then_branch", "else_branch"]),
         Kind::While => named(&["cond", "body"]),
-        Kind::Case => {
-            let branches = op.attr("branches")?.as_array()?;
-            branches.iter().map(|&branch| symbols.resolve(branch).filter(|func| !func.is_declaration())).collect()
-        }
+        Kind::Case => Some(op.attr("branches")?.as_array()?.into()),
         _ => named(&[callee_attr(op)?]),
     }
 }
 
 /// Visits each `@symbol` in the attributes of `op`.
-pub fn for_each_reference(op: Op, mut visit: impl FnMut(Attr)) {
+pub fn for_each_reference<'s>(op: Op<'s>, mut visit: impl FnMut(Attr<'s>)) {
     for (_, attr) in op.attrs() {
         map_references(attr, &mut |symbol| {
             visit(symbol);
@@ -55,7 +58,7 @@ pub fn for_each_reference(op: Op, mut visit: impl FnMut(Attr)) {
 }
 
 /// Replaces each `@symbol` in the attributes of `op`.
-pub fn replace_references(op: Op, mut replace: impl FnMut(Attr) -> Attr) {
+pub fn replace_references<'s>(op: Op<'s>, mut replace: impl FnMut(Attr<'s>) -> Attr<'s>) {
     for (name, attr) in op.attrs() {
         let replaced = map_references(attr, &mut replace);
         if replaced != attr {
@@ -64,19 +67,20 @@ pub fn replace_references(op: Op, mut replace: impl FnMut(Attr) -> Attr) {
     }
 }
 
-fn map_references(attr: Attr, replace: &mut dyn FnMut(Attr) -> Attr) -> Attr {
+fn map_references<'s>(attr: Attr<'s>, replace: &mut dyn FnMut(Attr<'s>) -> Attr<'s>) -> Attr<'s> {
+    let cx = attr.cx();
     match attr.view() {
         AttrView::Symbol { .. } => replace(attr),
         AttrView::Array(items) => {
             let mapped: Few<Attr> = items.iter().map(|&item| map_references(item, replace)).collect();
-            if mapped[..] == *items { attr } else { Attr::array(mapped) }
+            if mapped[..] == *items { attr } else { Attr::array(cx, mapped) }
         }
         AttrView::Dict(entries) => {
             let mapped: Few<_> = entries.iter().map(|&(name, item)| (name, map_references(item, replace))).collect();
-            if mapped[..] == *entries { attr } else { Attr::dict(mapped) }
+            if mapped[..] == *entries { attr } else { Attr::dict(cx, mapped) }
         }
         AttrView::Opaque { .. } => attr.as_func().filter(|func| !func.0.is_empty()).map_or(attr, |(name, attrs)| {
-            let mapped = (replace(Attr::symbol(name)).as_symbol().unwrap_or(name), map_references(attrs, replace));
+            let mapped = (replace(Attr::symbol(cx, name)).as_symbol().unwrap_or(name), map_references(attrs, replace));
             if mapped == (name, attrs) { attr } else { crate::attrs::func(mapped.0, mapped.1) }
         }),
         _ => attr,
@@ -91,7 +95,7 @@ pub fn may_name_functions(op: Op) -> bool {
 }
 
 /// The functions that `op` names, declarations too, each once.
-pub fn referenced_functions(symbols: &SymbolTable, op: Op) -> Few<Func> {
+pub fn referenced_functions<'s>(symbols: &SymbolTable<'s>, op: Op<'s>) -> Few<Func<'s>> {
     if !may_name_functions(op) {
         return Few::new();
     }
@@ -101,18 +105,20 @@ pub fn referenced_functions(symbols: &SymbolTable, op: Op) -> Few<Func> {
 }
 
 /// The references among the functions of one module, as they were when this was made.
-pub struct CallGraph {
+pub struct CallGraph<'s> {
     /// For each function with a body, its referring ops in program order, and what each refers to.
-    calls: IndexMap<Func, Vec<(Op, Func)>>,
-    users: Map<Func, Few<Op>>,
+    calls: IndexMap<Func<'s>, Vec<(Op<'s>, Func<'s>)>>,
+    users: Map<Func<'s>, Few<Op<'s>>>,
 }
 
-impl CallGraph {
-    pub fn new(symbols: &SymbolTable) -> CallGraph {
+impl<'s> CallGraph<'s> {
+    pub fn new(symbols: &SymbolTable<'s>) -> CallGraph<'s> {
         let mut graph = CallGraph { calls: IndexMap::default(), users: Map::default() };
-        let found: Vec<_> =
-            symbols.module().funcs().into_par_iter().map(|func| (func, calls_in(symbols, func))).collect();
-        for (func, calls) in found {
+        let funcs = symbols.module().funcs();
+        let find =
+            |func| Ok(Vec::from_iter(calls_in(symbols, func).into_iter().map(|(op, to)| (op.sent(), to.sent()))));
+        for (func, calls) in funcs.iter().copied().zip(read_ops(&funcs, find).expect("finding calls cannot fail")) {
+            let calls: Vec<(Op, Func)> = calls.into_iter().map(|(op, callee)| (op.get(), callee.get())).collect();
             calls.iter().for_each(|&(op, callee)| graph.users.entry(callee).or_default().push(op));
             graph.calls.insert(func, calls);
         }
@@ -124,33 +130,33 @@ impl CallGraph {
     }
 
     /// The ops that refer to `func`, in program order.
-    pub fn users(&self, func: Func) -> &[Op] {
+    pub fn users(&self, func: Func<'s>) -> &[Op<'s>] {
         self.users.get(&func).map_or(&[], |users| users)
     }
 
     /// The ops in `func` that refer to a function, each with that function.
-    pub fn calls(&self, func: Func) -> &[(Op, Func)] {
+    pub fn calls(&self, func: Func<'s>) -> &[(Op<'s>, Func<'s>)] {
         self.calls.get(&func).map_or(&[], |calls| calls)
     }
 
     /// All functions with a body, each after those that it refers to, as far as recursion allows.
-    pub fn callees_first(&self) -> Vec<Func> {
+    pub fn callees_first(&self) -> Vec<Func<'s>> {
         self.search(self.calls.keys().copied()).0
     }
 
     /// `roots` and the functions with a body that they lead to, each after those that it refers to.
-    pub fn reachable_from(&self, roots: impl IntoIterator<Item = Func>) -> Vec<Func> {
+    pub fn reachable_from(&self, roots: impl IntoIterator<Item = Func<'s>>) -> Vec<Func<'s>> {
         self.search(roots).0
     }
 
     /// The ops that close a cycle of references, each with the function that it leads back to.
-    pub fn recursive_calls(&self) -> Vec<(Op, Func)> {
+    pub fn recursive_calls(&self) -> Vec<(Op<'s>, Func<'s>)> {
         self.search(self.calls.keys().copied()).1
     }
 
     /// Calls that nest and repeat expand exponentially. This fails, by counting alone, if a copy of a function for each
     /// reference to it would make too many ops. The functions are those of [`CallGraph::reachable_from`], or all.
-    pub fn check_expansion(&self, callees_first: &[Func]) -> Result<()> {
+    pub fn check_expansion(&self, callees_first: &[Func<'s>]) -> Result<()> {
         let (mut paths, mut copied_ops) = (Map::<Attr, u64>::default(), 0u64);
         for &func in callees_first.iter().rev() {
             let copies = paths.get(&func.reference()).copied().unwrap_or(1);
@@ -172,7 +178,7 @@ impl CallGraph {
     }
 
     /// A depth-first search, with its own stack because calls may nest to any depth.
-    fn search(&self, roots: impl IntoIterator<Item = Func>) -> (Vec<Func>, Vec<(Op, Func)>) {
+    fn search(&self, roots: impl IntoIterator<Item = Func<'s>>) -> (Vec<Func<'s>>, Vec<(Op<'s>, Func<'s>)>) {
         let (mut order, mut back_edges) = (Vec::new(), Vec::new());
         let mut finished: Map<Func, bool> = Map::default();
         for root in roots {
@@ -203,7 +209,7 @@ impl CallGraph {
 }
 
 /// The ops in `func` that refer to a function, each with that function.
-pub fn calls_in(symbols: &SymbolTable, func: Func) -> Vec<(Op, Func)> {
+pub fn calls_in<'s>(symbols: &SymbolTable<'s>, func: Func<'s>) -> Vec<(Op<'s>, Func<'s>)> {
     let mut calls = Vec::new();
     func.walk(|op| {
         if may_name_functions(op) {
@@ -215,7 +221,7 @@ pub fn calls_in(symbols: &SymbolTable, func: Func) -> Vec<(Op, Func)> {
 
 /// The functions with a body that `root`, or an op nested in it, leads to; callers come before their callees'
 /// first mention. Walks only what it reaches.
-pub fn functions_reached_from(symbols: &SymbolTable, root: Op) -> Vec<Func> {
+pub fn functions_reached_from<'s>(symbols: &SymbolTable<'s>, root: Op<'s>) -> Vec<Func<'s>> {
     let mut reached = IndexSet::<Func>::default();
     let (mut next, mut done) = (Some(root), 0);
     while let Some(outer) = next {
@@ -227,7 +233,7 @@ pub fn functions_reached_from(symbols: &SymbolTable, root: Op) -> Vec<Func> {
 }
 
 /// Moves functions that refer only to one another into the module of `symbols`, where they may get other names.
-pub fn move_functions(funcs: &[Func], symbols: &mut SymbolTable) {
+pub fn move_functions<'s>(funcs: &[Func<'s>], symbols: &mut SymbolTable<'s>) {
     let mut renamed = Map::default();
     for &func in funcs {
         let old = func.reference();

@@ -1,9 +1,7 @@
 //! TensorFlow's element types.
 
+use ir::{Context, Slot, Type};
 use std::fmt;
-use std::sync::OnceLock;
-
-use ir::Type;
 
 macro_rules! dtypes {
     ($($variant:ident = $number:literal, $name:literal, $text:literal, $reference:literal;)*) => {
@@ -82,31 +80,42 @@ impl DType {
     }
 
     /// The element type.
-    pub fn ty(self) -> Type {
-        static TYPES: [OnceLock<Type>; ROWS.len()] = [const { OnceLock::new() }; ROWS.len()];
-        *TYPES[self as usize].get_or_init(|| crate::read_type(self.text()).expect("the table holds valid types"))
+    #[inline]
+    pub fn ty<'s>(self, cx: Context<'s>) -> Type<'s> {
+        static TYPES: [Slot; ROWS.len()] = [const { Slot::new() }; ROWS.len()];
+        TYPES[self as usize].ty(cx, || crate::read_type(cx, self.text()).expect("the table holds valid types"))
     }
 
     /// The element type of a reference variable.
-    pub fn reference_type(self) -> Type {
-        Type::opaque("tf_type", &format!("{}ref", ROWS[self as usize].3))
+    pub fn reference_type<'s>(self, cx: Context<'s>) -> Type<'s> {
+        Type::opaque(cx, "tf_type", &format!("{}ref", ROWS[self as usize].3), &[])
     }
 
-    pub fn tensor(self, shape: &[i64]) -> Type {
-        Type::ranked(shape, self.ty())
+    pub fn tensor<'s>(self, cx: Context<'s>, shape: &[i64]) -> Type<'s> {
+        Type::ranked(shape, self.ty(cx))
     }
 
-    pub fn scalar(self) -> Type {
-        self.tensor(&[])
+    pub fn scalar<'s>(self, cx: Context<'s>) -> Type<'s> {
+        self.tensor(cx, &[])
     }
 
-    pub fn unranked(self) -> Type {
-        Type::unranked(self.ty())
+    pub fn unranked<'s>(self, cx: Context<'s>) -> Type<'s> {
+        static TYPES: [Slot; ROWS.len()] = [const { Slot::new() }; ROWS.len()];
+        TYPES[self as usize].ty(cx, || Type::unranked(self.ty(cx)))
     }
 
     /// The bytes of one numeric element; those narrower than a byte take one.
     pub fn bytes(self) -> Option<usize> {
-        self.storage().ty().element_bytes()
+        let bits: usize = match self.storage() {
+            DType::C64 => 64,
+            DType::C128 => 128,
+            // The name of any other numeric type starts with its width, after a letter or two.
+            other if other.text().starts_with('!') => return None,
+            other => {
+                other.text().split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?.parse().ok()?
+            }
+        };
+        Some(bits.div_ceil(8))
     }
 
     /// The integer type that holds a quantized one; any other type is its own.

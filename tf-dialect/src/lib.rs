@@ -36,9 +36,11 @@ pub use verify::{Rigor, verify, verify_after_passes};
 /// What nearly every pass and rule needs.
 pub mod prelude {
     pub use ir::{
-        Attr, Block, Builder, DYNAMIC, Error, Few, Func, IndexMap, IndexSet, Loc, Located, Map, Mapping, Module, Op,
-        Pass, Region, Result, Set, SymbolTable, Type, Use, Value, bail, ensure,
+        Attr, Block, Builder, Context, DYNAMIC, Error, Few, Func, IndexMap, IndexSet, Loc, Located, Map, Mapping,
+        Module, Op, Pass, Region, Result, Sent, Set, SymbolTable, Type, Use, Value, bail, ensure,
     };
+
+    pub use ir::parallel::Handle as _;
 
     pub use crate::attrs::TfAttr;
     pub use crate::views::View;

@@ -1,69 +1,43 @@
 //! TensorFlow's view of ops and values, through the op table.
 
 use std::ops::Range;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use ir::{Attr, Few, Located, Name, Op, OpName, Result, Value};
+use ir::{Attr, Context, Few, Located, Name, Op, OpName, Result, Slot, Value};
 
-use crate::table::ArgDef;
+use crate::table::{ArgDef, AttrDef};
 use crate::views::View;
 use crate::{Kind, Tensor, names};
 
-/// Every pass asks for every op's kind, so this is a direct-mapped cache from a name's address.
+/// Every pass asks for every op's kind, so each name keeps its own.
 #[inline]
 pub(crate) fn kind_of(name: Name) -> Kind {
-    const SLOT_BITS: u32 = 12;
-    static SLOTS: [AtomicU64; 1 << SLOT_BITS] = [const { AtomicU64::new(0) }; 1 << SLOT_BITS];
-    let address = name.id() as u64;
-    let slot = &SLOTS[(address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS)) as usize];
-    let entry = slot.load(Ordering::Relaxed);
-    if entry >> 16 == address {
-        return Kind::from_index(entry as u16 as usize);
-    }
-    let kind = Kind::from_name(name.as_str());
-    slot.store(address << 16 | kind as u64, Ordering::Relaxed);
-    kind
-}
-
-/// The default of each attribute that has one; those that the op is always given come first.
-struct Defaults {
-    attrs: Vec<(Name, Attr)>,
-    populated: usize,
-}
-
-fn defaults(kind: Kind) -> &'static Defaults {
-    static DEFAULTS: [OnceLock<Box<Defaults>>; Kind::COUNT] = [const { OnceLock::new() }; Kind::COUNT];
-    DEFAULTS[kind as usize].get_or_init(|| {
-        let those = |populated: bool| {
-            let defs = kind.def().attrs.iter().filter(move |def| def.populated == populated);
-            defs.filter_map(|def| Some((Name::new(def.name), crate::read_attr(def.default?).ok()?)))
-        };
-        let mut attrs: Vec<_> = those(true).collect();
-        let populated = attrs.len();
-        attrs.extend(those(false));
-        Box::new(Defaults { attrs, populated })
-    })
+    Kind::from_index(name.tag(|| Kind::from_name(name.as_str()) as u32) as usize)
 }
 
 impl Kind {
     /// The value of an attribute that an op leaves out.
-    pub fn default_attr(self, name: &str) -> Option<Attr> {
-        defaults(self).attrs.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    pub fn default_attr<'s>(self, cx: Context<'s>, name: &str) -> Option<Attr<'s>> {
+        static DEFAULTS: [Slot; Kind::COUNT] = [const { Slot::new() }; Kind::COUNT];
+        DEFAULTS[self as usize].attr(cx, || self.defaults(cx, |_| true)).get(name)
+    }
+
+    /// A dictionary with the defaults of the wanted attributes.
+    fn defaults<'s>(self, cx: Context<'s>, is_wanted: fn(&AttrDef) -> bool) -> Attr<'s> {
+        let defs = self.def().attrs.iter().filter(|def| is_wanted(def));
+        Attr::dict(cx, defs.filter_map(|def| Some((def.name, crate::read_attr(cx, def.default?).ok()?))))
     }
 }
 
-impl OpName for Kind {
-    fn op_name(&self) -> &'static str {
-        self.name()
+impl<'s> OpName<'s> for Kind {
+    #[inline]
+    fn op_name(&self, cx: Context<'s>) -> Name<'s> {
+        Name::new(cx, self.name())
     }
 
-    fn default_attrs(&self) -> &'static [(Name, Attr)] {
-        if !self.def().attrs.iter().any(|def| def.populated) {
-            return &[];
-        }
-        let defaults = defaults(*self);
-        &defaults.attrs[..defaults.populated]
+    #[inline]
+    fn default_attrs(&self, cx: Context<'s>) -> &'s [(Name<'s>, Attr<'s>)] {
+        static POPULATED: [Slot; Kind::COUNT] = [const { Slot::new() }; Kind::COUNT];
+        POPULATED[*self as usize].attr(cx, || self.defaults(cx, |def| def.populated)).entries()
     }
 }
 
@@ -87,8 +61,8 @@ fn segments(op: Op, declared: &[ArgDef], count: usize, sizes_attr: &str) -> Opti
 }
 
 /// TensorFlow's view of an op.
-pub trait TfOp: Copy {
-    fn as_op(self) -> Op;
+pub trait TfOp<'s>: Copy {
+    fn as_op(self) -> Op<'s>;
 
     #[inline]
     fn kind(self) -> Kind {
@@ -101,7 +75,7 @@ pub trait TfOp: Copy {
     }
 
     /// The typed view, if the op is of its kind.
-    fn view<V: View>(self) -> Option<V> {
+    fn view<V: View<'s>>(self) -> Option<V> {
         V::of(self.as_op())
     }
 
@@ -111,22 +85,22 @@ pub trait TfOp: Copy {
     }
 
     /// This op and those nested in it that are of a kind, in the order of [`Op::walk`].
-    fn ops_of(self, kind: Kind) -> Vec<Op> {
+    fn ops_of(self, kind: Kind) -> Vec<Op<'s>> {
         self.as_op().find_all(|op| op.is(kind))
     }
 
     /// [`TfOp::ops_of`], as typed views.
-    fn all<V: View>(self) -> Vec<V> {
+    fn all<V: View<'s>>(self) -> Vec<V> {
         self.ops_of(V::KIND).into_iter().filter_map(V::of).collect()
     }
 
     /// The innermost op of a kind around this one.
-    fn enclosing(self, kind: Kind) -> Option<Op> {
+    fn enclosing(self, kind: Kind) -> Option<Op<'s>> {
         self.as_op().ancestors().find(|op| op.is(kind))
     }
 
     /// The device that the op is placed on, unless that is empty.
-    fn device(self) -> Option<&'static str> {
+    fn device(self) -> Option<&'s str> {
         self.as_op().str_attr(names::DEVICE).filter(|device| !device.is_empty())
     }
 
@@ -136,12 +110,12 @@ pub trait TfOp: Copy {
     }
 
     /// An attribute, or else its default.
-    fn attr_or_default(self, name: &str) -> Option<Attr> {
-        self.as_op().attr(name).or_else(|| self.kind().default_attr(name))
+    fn attr_or_default(self, name: &str) -> Option<Attr<'s>> {
+        self.as_op().attr(name).or_else(|| self.kind().default_attr(self.as_op().cx(), name))
     }
 
     /// An attribute or its default, read by `read`; an error if it is missing or of another kind.
-    fn required<T>(self, name: &str, read: impl FnOnce(Attr) -> Option<T>) -> Result<T> {
+    fn required<T>(self, name: &str, read: impl FnOnce(Attr<'s>) -> Option<T>) -> Result<T> {
         let op = self.as_op();
         let refuse = |fault: &str| {
             // A cluster has the attributes of its metadata.
@@ -167,7 +141,7 @@ pub trait TfOp: Copy {
 
     /// The operands of a verified op that the table lists under a name.
     #[track_caller]
-    fn inputs(self, name: &str) -> Few<Value> {
+    fn inputs(self, name: &str) -> Few<Value<'s>> {
         let position = self.kind().def().inputs.iter().position(|arg| arg.name == name).expect("no such input");
         let segments = self.operand_segments().expect("the op was not verified");
         segments[position].clone().map(|index| self.as_op().operand(index)).collect()
@@ -175,42 +149,42 @@ pub trait TfOp: Copy {
 
     /// The operand of a verified op that the table lists under a name.
     #[track_caller]
-    fn input(self, name: &str) -> Value {
+    fn input(self, name: &str) -> Value<'s> {
         self.inputs(name)[0]
     }
 }
 
-impl TfOp for Op {
+impl<'s> TfOp<'s> for Op<'s> {
     #[inline]
-    fn as_op(self) -> Op {
+    fn as_op(self) -> Op<'s> {
         self
     }
 }
 
 /// TensorFlow's view of a value.
-pub trait TfValue: Copy {
-    fn as_value(self) -> Value;
+pub trait TfValue<'s>: Copy {
+    fn as_value(self) -> Value<'s>;
 
     /// The op that defines this, if it is of a kind.
     #[inline]
-    fn def_of(self, kind: Kind) -> Option<Op> {
+    fn def_of(self, kind: Kind) -> Option<Op<'s>> {
         self.as_value().def().filter(|op| op.is(kind))
     }
 
     /// The attribute of the constant op that defines this.
-    fn constant_attr(self) -> Option<Attr> {
+    fn constant_attr(self) -> Option<Attr<'s>> {
         self.as_value().def().filter(|op| matches!(op.kind(), Kind::Const | Kind::ArithConstant))?.attr("value")
     }
 
     /// The value of the numeric constant op that defines this.
-    fn constant(self) -> Option<Tensor> {
+    fn constant(self) -> Option<Tensor<'s>> {
         Tensor::from_attr(self.constant_attr()?)
     }
 }
 
-impl TfValue for Value {
+impl<'s> TfValue<'s> for Value<'s> {
     #[inline]
-    fn as_value(self) -> Value {
+    fn as_value(self) -> Value<'s> {
         self
     }
 }

@@ -3,27 +3,27 @@
 use std::cell::{LazyCell, RefCell};
 use std::fmt;
 
-use ir::Name;
+use ir::Place;
 
 use crate::calls::{CallGraph, passed_operands};
 use crate::prelude::*;
 use crate::views::Replicate;
 
 /// Where a value comes from. It prints as a noun phrase, such as `the variable 'dense/kernel'`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Source {
     role: Role,
-    name: Option<&'static str>,
+    name: Option<String>,
     /// Which parameter of its function it is, if it is one. That is what names it if nothing else does.
     position: Option<usize>,
-    pub loc: Loc,
+    pub place: Place,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Role {
     Input,
     Variable,
-    ResultOf(Name),
+    ResultOf(String),
 }
 
 impl Source {
@@ -36,13 +36,13 @@ impl Source {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let noun = match (self.role, self.name) {
+        let noun = match (&self.role, &self.name) {
             (Role::ResultOf(op), Some(node)) => return write!(f, "the result of {op} (node '{node}')"),
             (Role::ResultOf(op), None) => return write!(f, "the result of {op}"),
             (Role::Input, _) => "input",
             (Role::Variable, _) => "variable",
         };
-        match (self.name, self.position) {
+        match (&self.name, self.position) {
             (Some(name), _) => write!(f, "the {noun} '{name}'"),
             (None, Some(position)) => write!(f, "the {noun} 'arg{position}'"),
             (None, None) => write!(f, "an unnamed {noun}"),
@@ -50,25 +50,25 @@ impl fmt::Display for Source {
     }
 }
 
-type LazyCalls = LazyCell<Option<CallGraph>, Box<dyn FnOnce() -> Option<CallGraph>>>;
+type LazyCalls<'s> = LazyCell<Option<CallGraph<'s>>, Box<dyn FnOnce() -> Option<CallGraph<'s>> + 's>>;
 
 /// Finds the sources of the values of one module.
-pub struct Sources {
-    calls: LazyCalls,
-    input_names: RefCell<Map<Func, Vec<&'static str>>>,
+pub struct Sources<'s> {
+    calls: LazyCalls<'s>,
+    input_names: RefCell<Map<Func<'s>, Vec<&'s str>>>,
 }
 
-impl Sources {
+impl<'s> Sources<'s> {
     /// Without a module, values are not followed out of their function.
-    pub fn new(module: Option<Module>) -> Sources {
+    pub fn new(module: Option<Module<'s>>) -> Sources<'s> {
         Sources { calls: LazyCell::new(Box::new(move || module.map(CallGraph::of))), input_names: RefCell::default() }
     }
 
-    pub fn of_operands(&self, op: Op) -> Vec<Source> {
+    pub fn of_operands(&self, op: Op<'s>) -> Vec<Source> {
         op.operands().map(|operand| self.of(operand)).collect()
     }
 
-    pub fn of(&self, value: Value) -> Source {
+    pub fn of(&self, value: Value<'s>) -> Source {
         let mut first = original(value);
         // Calls may be recursive.
         for _ in 0..crate::limits::NESTING {
@@ -77,21 +77,21 @@ impl Sources {
         }
         let role = match first.def() {
             _ if first.is_resource() => Role::Variable,
-            Some(op) if !op.is(Kind::Placeholder) => Role::ResultOf(op.name()),
+            Some(op) if !op.is(Kind::Placeholder) => Role::ResultOf(op.name().to_string()),
             _ => Role::Input,
         };
         let (name, position) =
             (self.name_of(first).filter(|name| !name.is_empty()), function_of(first).map(|_| first.index()));
-        Source { role, name, position, loc: first.loc() }
+        Source { role, name: name.map(String::from), position, place: first.place() }
     }
 
     /// What the first call of a private function passes for one of its arguments.
-    fn passed_for(&self, arg: Value) -> Option<Value> {
+    fn passed_for(&self, arg: Value<'s>) -> Option<Value<'s>> {
         let func = function_of(arg).filter(|func| !func.is_public() && !func.has_attr(names::ENTRY_FUNCTION))?;
         passed_operands(*self.calls.as_ref()?.users(func).first()?).nth(arg.index())
     }
 
-    fn name_of(&self, value: Value) -> Option<&'static str> {
+    fn name_of(&self, value: Value<'s>) -> Option<&'s str> {
         if let Some(op) = value.def() {
             let shared = op.str_attr("shared_name").filter(|name| !name.is_empty() && *name != names::ANONYMOUS);
             return shared.or(op.loc().node_name());

@@ -2,22 +2,22 @@
 
 use bytes::Bytes;
 use half::{bf16, f16};
-use ir::{Attr, Dense, Type};
+use ir::{Attr, Context, Dense, Type};
 
 use crate::{DType, TfType};
 
 /// A numeric constant of static shape. Cloning it does not copy its data.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
-pub struct Tensor {
-    ty: Type,
+pub struct Tensor<'s> {
+    ty: Type<'s>,
     data: Bytes,
 }
 
-impl Tensor {
+impl<'s> Tensor<'s> {
     /// From all elements, row-major and little-endian, or from one that stands for all. `None` if the length is
     /// neither, or if MLIR has no numeric constants of that type.
-    pub fn new(dtype: DType, shape: &[i64], data: Bytes) -> Option<Tensor> {
-        let ty = dtype.tensor(shape);
+    pub fn new(cx: Context<'s>, dtype: DType, shape: &[i64], data: Bytes) -> Option<Tensor<'s>> {
+        let ty = dtype.tensor(cx, shape);
         let (count, width) = (usize::try_from(ty.num_elements()?).ok()?, ty.element_bytes()?);
         let fits = data.len() == width || Some(data.len()) == count.checked_mul(width);
         fits.then(|| Tensor { ty, data: if count == 0 { Bytes::new() } else { data } })
@@ -25,18 +25,18 @@ impl Tensor {
 
     /// Integers, converted to any numeric type but the floats of 8 bits or fewer. One value stands for all.
     #[track_caller]
-    pub fn from_ints(dtype: DType, shape: &[i64], values: &[i64]) -> Tensor {
-        Tensor::encode(dtype, shape, values.iter().map(|&value| (value, value as f64)))
+    pub fn from_ints(cx: Context<'s>, dtype: DType, shape: &[i64], values: &[i64]) -> Tensor<'s> {
+        Tensor::encode(cx, dtype, shape, values.iter().map(|&value| (value, value as f64)))
     }
 
     /// Like [`Tensor::from_ints`].
     #[track_caller]
-    pub fn from_floats(dtype: DType, shape: &[i64], values: &[f64]) -> Tensor {
-        Tensor::encode(dtype, shape, values.iter().map(|&value| (value as i64, value)))
+    pub fn from_floats(cx: Context<'s>, dtype: DType, shape: &[i64], values: &[f64]) -> Tensor<'s> {
+        Tensor::encode(cx, dtype, shape, values.iter().map(|&value| (value as i64, value)))
     }
 
     #[track_caller]
-    fn encode(dtype: DType, shape: &[i64], values: impl Iterator<Item = (i64, f64)>) -> Tensor {
+    fn encode(cx: Context<'s>, dtype: DType, shape: &[i64], values: impl Iterator<Item = (i64, f64)>) -> Tensor<'s> {
         let mut data = Vec::new();
         for (int, float) in values {
             match dtype {
@@ -51,7 +51,7 @@ impl Tensor {
                 _ => panic!("cannot encode {dtype}"),
             }
         }
-        Tensor::new(dtype, shape, data.into()).expect("the values do not fit the shape")
+        Tensor::new(cx, dtype, shape, data.into()).expect("the values do not fit the shape")
     }
 
     /// Whether [`Tensor::from_ints`] and [`Tensor::from_floats`] take this type.
@@ -66,11 +66,15 @@ impl Tensor {
         attr.as_dense().map(|Dense { ty, data, .. }| Tensor { ty, data })
     }
 
-    pub fn to_attr(&self) -> Attr {
+    pub fn to_attr(&self) -> Attr<'s> {
         Attr::dense(self.ty, self.data.clone()).expect("a tensor's data fits its type")
     }
 
-    pub fn ty(&self) -> Type {
+    pub fn cx(&self) -> Context<'s> {
+        self.ty.cx()
+    }
+
+    pub fn ty(&self) -> Type<'s> {
         self.ty
     }
 
@@ -78,7 +82,7 @@ impl Tensor {
         self.ty.dtype()
     }
 
-    pub fn shape(&self) -> &'static [i64] {
+    pub fn shape(&self) -> &'s [i64] {
         self.ty.shape().unwrap_or_default()
     }
 
@@ -102,7 +106,7 @@ impl Tensor {
     }
 
     /// The same elements in another shape of as many.
-    pub fn reshaped(&self, shape: &[i64]) -> Option<Tensor> {
+    pub fn reshaped(&self, shape: &[i64]) -> Option<Tensor<'s>> {
         let ty = self.ty.with_shape(shape);
         (ty.num_elements() == self.ty.num_elements()).then(|| Tensor { ty, data: self.data.clone() })
     }

@@ -1,76 +1,66 @@
 //! What TensorFlow's types mean: element types, the subtypes of handles, and how much two types agree.
 
-use std::sync::LazyLock;
-
-use ir::{DYNAMIC, Facts, Few, Memo, Type, TypeView, Value};
+use ir::{Context, DYNAMIC, Few, Slot, Type, TypeView, Value};
 use itertools::Itertools;
 
 use crate::DType;
 
 /// `!tf_executor.control`
-pub fn control() -> Type {
-    static CONTROL: LazyLock<Type> = LazyLock::new(|| Type::opaque("tf_executor", "control"));
-    *CONTROL
+#[inline]
+pub fn control(cx: Context) -> Type {
+    static CONTROL: Slot = Slot::new();
+    CONTROL.ty(cx, || Type::opaque(cx, "tf_executor", "control", &[]))
 }
 
 /// `!tf_executor.token`
-pub fn token() -> Type {
-    Type::opaque("tf_executor", "token")
+pub fn token(cx: Context) -> Type {
+    Type::opaque(cx, "tf_executor", "token", &[])
 }
 
 /// The element type `!tf_type.resource<...>` or `!tf_type.variant<...>`. Other types have no subtypes.
-pub fn handle(dtype: DType, subtypes: &[Type]) -> Type {
+pub fn handle<'s>(cx: Context<'s>, dtype: DType, subtypes: &[Type<'s>]) -> Type<'s> {
     if subtypes.is_empty() || !matches!(dtype, DType::Resource | DType::Variant) {
-        return dtype.ty();
+        return dtype.ty(cx);
     }
-    let make = || Type::opaque("tf_type", &format!("{}<{}>", dtype.name(), subtypes.iter().format(", ")));
-    thread_local!(static HANDLES: Memo<(DType, Type), Type> = const { Memo::new() });
-    if let &[only] = subtypes { HANDLES.with(|memo| memo.get((dtype, only), make)) } else { make() }
+    Type::opaque(cx, "tf_type", dtype.name(), subtypes)
 }
 
 /// A scalar handle to a variable that holds a `subtype`.
 pub fn resource(subtype: Type) -> Type {
-    Type::ranked(&[], handle(DType::Resource, &[subtype]))
+    Type::ranked(&[], handle(subtype.cx(), DType::Resource, &[subtype]))
 }
 
-#[derive(Clone, Copy)]
-struct Element {
-    dtype: DType,
-    is_ref: bool,
-    subtypes: &'static [Type],
-}
+/// In a type's tag, beside the number of its `DType`.
+const IS_REFERENCE: u32 = 1 << 16;
 
 #[inline]
-fn element_of(ty: Type) -> Element {
-    static ELEMENTS: Facts<Element> = Facts::new();
-    *ELEMENTS.get(ty.id(), || if ty.is_tensor() { element_of(ty.element()) } else { decode(ty) })
-}
-
-fn decode(element: Type) -> Element {
-    let plain = |dtype: Option<DType>| Element { dtype: dtype.unwrap_or(DType::Invalid), is_ref: false, subtypes: &[] };
-    let by_text = |text: &str| DType::all().find(|dtype| dtype.text() == text);
-    let TypeView::Opaque { dialect: "tf_type", data } = element.view() else { return plain(by_text(element.text())) };
-    if let Some(dtype) = DType::referred_to_by(data) {
-        return Element { is_ref: true, ..plain(Some(dtype)) };
-    }
-    let (name, list) = data.split_once('<').unwrap_or((data, ">"));
-    let subtypes = crate::read::read_types(list.strip_suffix('>').unwrap_or(list)).unwrap_or_default();
-    Element { subtypes: subtypes.leak(), ..plain(DType::all().find(|dtype| dtype.name() == name)) }
+fn tag_of(ty: Type) -> u32 {
+    ty.tag(|| {
+        let element = ty.element();
+        let number = |dtype: Option<DType>| dtype.unwrap_or(DType::Invalid) as u32;
+        let TypeView::Opaque { dialect: "tf_type", name, .. } = element.view() else {
+            return number(DType::all().find(|dtype| dtype.text() == element.text()));
+        };
+        match DType::referred_to_by(name) {
+            Some(dtype) => dtype as u32 | IS_REFERENCE,
+            None => number(DType::all().find(|dtype| dtype.name() == name)),
+        }
+    })
 }
 
 /// TensorFlow's view of a type, or of the type of a value. It applies to tensors and to element types alike.
-pub trait TfType: Copy {
-    fn as_type(self) -> Type;
+pub trait TfType<'s>: Copy {
+    fn as_type(self) -> Type<'s>;
 
     /// The element type; that of a reference is the one it refers to, and that of a control is `Invalid`.
     #[inline]
     fn dtype(self) -> DType {
-        element_of(self.as_type()).dtype
+        DType::from_number((tag_of(self.as_type()) & !IS_REFERENCE) as i32).unwrap_or(DType::Invalid)
     }
 
     /// Whether this is a reference variable's type, such as `!tf_type.f32ref`.
     fn is_ref(self) -> bool {
-        element_of(self.as_type()).is_ref
+        tag_of(self.as_type()) & IS_REFERENCE != 0
     }
 
     fn is_resource(self) -> bool {
@@ -83,49 +73,49 @@ pub trait TfType: Copy {
 
     #[inline]
     fn is_control(self) -> bool {
-        self.as_type() == control()
+        self.as_type() == control(self.as_type().cx())
     }
 
     /// What a resource or variant is known to hold.
-    fn subtypes(self) -> &'static [Type] {
-        element_of(self.as_type()).subtypes
+    fn subtypes(self) -> &'s [Type<'s>] {
+        if let TypeView::Opaque { parameters, .. } = self.as_type().element().view() { parameters } else { &[] }
     }
 
     /// The subtype, if there is exactly one.
-    fn subtype(self) -> Option<Type> {
+    fn subtype(self) -> Option<Type<'s>> {
         self.subtypes().iter().copied().exactly_one().ok()
     }
 
     /// A tensor of the same shape.
-    fn with_dtype(self, dtype: DType) -> Type {
-        self.as_type().with_element(dtype.ty())
+    fn with_dtype(self, dtype: DType) -> Type<'s> {
+        self.as_type().with_element(dtype.ty(self.as_type().cx()))
     }
 
     /// A resource or variant tensor of the same shape that holds something else.
-    fn with_subtypes(self, subtypes: &[Type]) -> Type {
-        self.as_type().with_element(handle(self.dtype(), subtypes))
+    fn with_subtypes(self, subtypes: &[Type<'s>]) -> Type<'s> {
+        self.as_type().with_element(handle(self.as_type().cx(), self.dtype(), subtypes))
     }
 
     /// The type that a reference refers to; any other type is its own.
-    fn without_ref(self) -> Type {
+    fn without_ref(self) -> Type<'s> {
         match self.as_type() {
             ty if !ty.is_ref() => ty,
             ty if ty.is_tensor() => ty.with_dtype(ty.dtype()),
-            ty => ty.dtype().ty(),
+            ty => ty.dtype().ty(self.as_type().cx()),
         }
     }
 }
 
-impl TfType for Type {
+impl<'s> TfType<'s> for Type<'s> {
     #[inline]
-    fn as_type(self) -> Type {
+    fn as_type(self) -> Type<'s> {
         self
     }
 }
 
-impl TfType for Value {
+impl<'s> TfType<'s> for Value<'s> {
     #[inline]
-    fn as_type(self) -> Type {
+    fn as_type(self) -> Type<'s> {
         self.ty()
     }
 }
@@ -142,7 +132,7 @@ pub fn compatible_shapes(a: Option<&[i64]>, b: Option<&[i64]>) -> bool {
 }
 
 /// The type that says all that either type says; `None` if they contradict each other.
-pub fn refine(a: Type, b: Type) -> Option<Type> {
+pub fn refine<'s>(a: Type<'s>, b: Type<'s>) -> Option<Type<'s>> {
     if a == b {
         return Some(a);
     }
@@ -156,7 +146,8 @@ pub fn refine(a: Type, b: Type) -> Option<Type> {
     })
 }
 
-fn refine_element(a: Type, b: Type) -> Option<Type> {
+fn refine_element<'s>(a: Type<'s>, b: Type<'s>) -> Option<Type<'s>> {
+    let cx = a.cx();
     if a == b {
         return Some(a);
     }
@@ -169,7 +160,7 @@ fn refine_element(a: Type, b: Type) -> Option<Type> {
         (x, y) => {
             let merged: Option<Few<Type>> = x.iter().zip(y).map(|(&x, &y)| refine(x, y)).collect();
             match merged.filter(|_| x.len() == y.len()) {
-                Some(merged) => Some(handle(a.dtype(), &merged)),
+                Some(merged) => Some(handle(cx, a.dtype(), &merged)),
                 // A variant's subtype is only a hint: a tensor list's elements may change shape.
                 None => a.is_variant().then_some(a),
             }
@@ -178,7 +169,8 @@ fn refine_element(a: Type, b: Type) -> Option<Type> {
 }
 
 /// The type that says only what both types say; `None` if their element types differ.
-pub fn join(a: Type, b: Type) -> Option<Type> {
+pub fn join<'s>(a: Type<'s>, b: Type<'s>) -> Option<Type<'s>> {
+    let cx = a.cx();
     if a == b {
         return Some(a);
     }
@@ -187,7 +179,7 @@ pub fn join(a: Type, b: Type) -> Option<Type> {
     }
     let (x, y) = (a.subtypes(), b.subtypes());
     let subtypes: Option<Few<Type>> = x.iter().zip(y).map(|(&x, &y)| join(x, y)).collect();
-    let element = handle(a.dtype(), &subtypes.filter(|_| x.len() == y.len()).unwrap_or_default());
+    let element = handle(cx, a.dtype(), &subtypes.filter(|_| x.len() == y.len()).unwrap_or_default());
     Some(match (a.shape(), b.shape()) {
         (Some(x), Some(y)) if x.len() == y.len() => {
             let shape: Few<i64> = x.iter().zip(y).map(|(&x, &y)| if x == y { x } else { DYNAMIC }).collect();

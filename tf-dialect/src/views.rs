@@ -7,12 +7,12 @@ use ir::{Attr, Block, Op, Value};
 
 use crate::{Kind, TfOp, TfType, names};
 
-pub trait View: Copy + Deref<Target = Op> {
+pub trait View<'s>: Copy + Deref<Target = Op<'s>> {
     const KIND: Kind;
 
-    fn of(op: Op) -> Option<Self>;
+    fn of(op: Op<'s>) -> Option<Self>;
 
-    fn op(self) -> Op {
+    fn op(self) -> Op<'s> {
         *self
     }
 }
@@ -21,20 +21,20 @@ macro_rules! views {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-        pub struct $name(pub(crate) Op);
+        pub struct $name<'s>(pub(crate) Op<'s>);
 
-        impl View for $name {
+        impl<'s> View<'s> for $name<'s> {
             const KIND: Kind = Kind::$name;
 
-            fn of(op: Op) -> Option<Self> {
+            fn of(op: Op<'s>) -> Option<Self> {
                 op.is(Self::KIND).then_some(Self(op))
             }
         }
 
-        impl Deref for $name {
-            type Target = Op;
+        impl<'s> Deref for $name<'s> {
+            type Target = Op<'s>;
 
-            fn deref(&self) -> &Op {
+            fn deref(&self) -> &Op<'s> {
                 &self.0
             }
         }
@@ -54,48 +54,48 @@ views! {
     ParallelExecute,
 }
 
-impl Graph {
+impl<'s> Graph<'s> {
     /// The graph, if that is all that a function's body holds.
     pub fn of_body(body: Block) -> Option<Graph> {
         body.first().filter(|op| op.next() == body.last())?.view()
     }
 
-    pub fn fetch(self) -> Op {
+    pub fn fetch(self) -> Op<'s> {
         self.body().terminator()
     }
 }
 
-impl Island {
-    pub fn control(self) -> Value {
+impl<'s> Island<'s> {
+    pub fn control(self) -> Value<'s> {
         self.result(self.num_results() - 1)
     }
 
-    pub fn outputs(self) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + Clone {
+    pub fn outputs(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
         self.results().take(self.num_results() - 1)
     }
 
-    pub fn yielded(self) -> Op {
+    pub fn yielded(self) -> Op<'s> {
         self.body().terminator()
     }
 
     /// The only op, if the island yields exactly its results.
-    pub fn wrapped(self) -> Option<Op> {
+    pub fn wrapped(self) -> Option<Op<'s>> {
         only_op(self.body())
     }
 }
 
-impl Launch {
-    pub fn device(self) -> &'static str {
+impl<'s> Launch<'s> {
+    pub fn device(self) -> &'s str {
         self.str_attr(names::DEVICE).unwrap_or_default()
     }
 
     /// The only op, if the launch returns exactly its results.
-    pub fn wrapped(self) -> Option<Op> {
+    pub fn wrapped(self) -> Option<Op<'s>> {
         only_op(self.body())
     }
 }
 
-impl Replicate {
+impl<'s> Replicate<'s> {
     /// The number of replicas.
     pub fn n(self) -> usize {
         self.int_attr("n").unwrap_or(1) as usize
@@ -121,43 +121,46 @@ impl Replicate {
     }
 
     /// The operands behind an argument of the body.
-    pub fn operands_of(self, arg: usize) -> impl ExactSizeIterator<Item = Value> + Clone {
+    pub fn operands_of(self, arg: usize) -> impl ExactSizeIterator<Item = Value<'s>> + Clone {
         self.operand_range(arg).map(move |index| self.operand(index))
     }
 
     /// What an argument of the body is in one replica.
-    pub fn replica_operand(self, arg: usize, replica: usize) -> Value {
+    pub fn replica_operand(self, arg: usize, replica: usize) -> Value<'s> {
         let range = self.operand_range(arg);
         self.operand(if range.len() == 1 { range.start } else { range.start + replica })
     }
 
     /// The result that holds one replica's copy of a returned value.
-    pub fn replica_result(self, returned: usize, replica: usize) -> Value {
+    pub fn replica_result(self, returned: usize, replica: usize) -> Value<'s> {
         self.result(returned * self.n() + replica)
     }
 
     /// The device that an alias such as `TPU_REPLICATED_CORE_0` stands for in one replica.
-    pub fn replica_device(self, alias: &str, replica: usize) -> Option<Attr> {
+    pub fn replica_device(self, alias: &str, replica: usize) -> Option<Attr<'s>> {
         self.attr("devices")?.get(alias)?.as_array()?.get(replica).copied()
     }
 
     /// Replaces the operands; the body's arguments must be made to match.
     pub fn set_inputs(self, replicated: &[Value], packed: &[Value]) {
         self.set_operands(replicated.iter().chain(packed).copied());
-        self.set_attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(&[replicated.len() as i32, packed.len() as i32]));
+        self.set_attr(
+            names::OPERAND_SEGMENT_SIZES,
+            Attr::i32_array(self.cx(), &[replicated.len() as i32, packed.len() as i32]),
+        );
     }
 }
 
-impl ParallelExecute {
+impl<'s> ParallelExecute<'s> {
     /// The results that a region returns.
-    pub fn region_results(self, region: usize) -> impl ExactSizeIterator<Item = Value> + Clone {
+    pub fn region_results(self, region: usize) -> impl ExactSizeIterator<Item = Value<'s>> + Clone {
         let count = |index| self.region(index).entry().terminator().num_operands();
         let start: usize = (0..region).map(count).sum();
         (start..start + count(region)).map(move |index| self.result(index))
     }
 
     /// What the regions return, in the order of the results.
-    pub fn returned(self) -> impl Iterator<Item = Value> {
+    pub fn returned(self) -> impl Iterator<Item = Value<'s>> {
         self.blocks().flat_map(|block| block.terminator().operands())
     }
 }
@@ -170,11 +173,11 @@ pub fn only_op(block: Block) -> Option<Op> {
 }
 
 /// The operands of a `tf_executor` op that are not controls.
-pub fn data_operands(op: Op) -> impl Iterator<Item = Value> + Clone {
+pub fn data_operands<'s>(op: Op<'s>) -> impl Iterator<Item = Value<'s>> + Clone {
     op.operands().filter(|value| !value.is_control())
 }
 
 /// The control operands of a `tf_executor` op.
-pub fn control_operands(op: Op) -> impl Iterator<Item = Value> + Clone {
+pub fn control_operands<'s>(op: Op<'s>) -> impl Iterator<Item = Value<'s>> + Clone {
     op.operands().filter(|value| value.is_control())
 }

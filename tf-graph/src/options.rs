@@ -52,20 +52,21 @@ impl Feed {
     }
 
     /// The type of an input that the program declares as `declared`.
-    pub fn refine(&self, declared: Type) -> Result<Type> {
+    pub fn refine<'s>(&self, declared: Type<'s>) -> Result<Type<'s>> {
         // The type that is given for a variable is that of its value.
         if declared.is_resource() && self.dtype != Some(DType::Resource) {
-            return match declared.subtype().or(self.dtype.map(DType::unranked)) {
+            return match declared.subtype().or(self.dtype.map(|dtype| dtype.unranked(declared.cx()))) {
                 Some(held) => Ok(declared.with_subtypes(&[self.refine(held)?])),
                 None if self.shape.is_none() => Ok(declared),
                 None => Err(Error::new(format_args!("--input {self} does not say what the variable's elements are"))
                     .help("state their type, as in f32[4,4]")),
             };
         }
-        let stated = Type::tensor(self.shape.as_deref(), self.dtype.map_or(declared.element(), DType::ty));
+        let stated =
+            Type::tensor(self.shape.as_deref(), self.dtype.map_or(declared.element(), |dtype| dtype.ty(declared.cx())));
         // Nothing is known of the result of a custom op.
         if declared.dtype() == DType::Invalid {
-            ensure!(self.dtype.is_some(), Loc::node(&self.name), "its type is not known"; "state it, as in f32[1,8]");
+            ensure!(self.dtype.is_some(), ir::Place::node(&self.name), "its type is not known"; "state it, as in f32[1,8]");
             return Ok(stated);
         }
         types::refine(declared, stated).ok_or_else(|| {

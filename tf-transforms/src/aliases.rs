@@ -5,7 +5,7 @@
 
 use tf_dialect::prelude::*;
 
-use crate::calls::{CallGraph, callee, functions_run_by, passed_operands};
+use crate::calls::{CallGraph, callee_attr, passed_operands, references_run_by};
 
 /// One resource, within one function.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
@@ -15,20 +15,18 @@ pub struct HandleId(u32);
 type Targets = Option<Few<HandleId>>;
 
 /// For each function that is referred to, which of its arguments each resource result is.
-pub struct Passthroughs {
-    pub(crate) symbols: SymbolTable,
-    args_of_results: Map<Func, Vec<Option<usize>>>,
+pub struct Passthroughs<'s> {
+    /// By the function's `@name`, so that a task that is lent one function can ask about the others.
+    args_of_results: Map<Attr<'s>, Vec<Option<usize>>>,
 }
 
-impl Passthroughs {
+impl<'s> Passthroughs<'s> {
     pub fn of(module: Module) -> Passthroughs {
-        let symbols = SymbolTable::new(module);
-        let graph = CallGraph::new(&symbols);
-        Passthroughs::new(symbols, &graph)
+        Passthroughs::new(&CallGraph::of(module))
     }
 
-    pub(crate) fn new(symbols: SymbolTable, graph: &CallGraph) -> Passthroughs {
-        let mut found = Passthroughs { symbols, args_of_results: Map::default() };
+    pub(crate) fn new(graph: &CallGraph<'s>) -> Passthroughs<'s> {
+        let mut found = Passthroughs { args_of_results: Map::default() };
         for func in graph.callees_first().into_iter().filter(|&func| !graph.users(func).is_empty()) {
             if func.region(0).blocks().len() == 1 {
                 let arg_of = |result: Value| {
@@ -36,49 +34,49 @@ impl Passthroughs {
                     (origin.arg_of() == Some(func.body())).then(|| origin.index())
                 };
                 let args = func.terminator().operands().map(arg_of).collect();
-                found.args_of_results.insert(func, args);
+                found.args_of_results.insert(func.reference(), args);
             }
         }
         found
     }
 
-    /// Which argument of `func` its result `index` is, if that is a resource.
-    pub fn arg_of_result(&self, func: Func, index: usize) -> Option<usize> {
+    /// Which argument of the function `@name` its result `index` is, if that is a resource.
+    pub fn arg_of_result(&self, func: Attr, index: usize) -> Option<usize> {
         *self.args_of_results.get(&func)?.get(index)?
     }
 
     /// The earliest value that a resource handle is a plain copy of.
-    pub fn origin(&self, mut value: Value) -> Value {
+    pub fn origin(&self, mut value: Value<'s>) -> Value<'s> {
         while let Some(source) = self.source(value) {
             value = source;
         }
         value
     }
 
-    fn source(&self, value: Value) -> Option<Value> {
+    fn source(&self, value: Value<'s>) -> Option<Value<'s>> {
         let (op, index) = (value.def()?, value.index());
         match op.kind() {
             Kind::Identity | Kind::IdentityN => op.get_operand(index),
             Kind::Graph | Kind::Island | Kind::Launch | Kind::Cluster => op.body().terminator().get_operand(index),
-            _ => op.get_operand(self.arg_of_result(callee(&self.symbols, op)?, index)?),
+            _ => op.get_operand(self.arg_of_result(op.attr(callee_attr(op)?)?, index)?),
         }
     }
 }
 
 /// The resources that each handle of one function may refer to.
 #[derive(Default)]
-pub struct Aliases {
-    targets: IndexMap<Value, Targets>,
+pub struct Aliases<'s> {
+    targets: IndexMap<Value<'s>, Targets>,
     /// For each resource, whether each run of its op makes it anew.
     fresh: Vec<bool>,
-    named: Map<[Option<Attr>; 3], HandleId>,
-    by_class: Map<&'static str, HandleId>,
-    handles: std::sync::OnceLock<Map<Option<HandleId>, Vec<Value>>>,
+    named: Map<[Option<Attr<'s>>; 3], HandleId>,
+    by_class: Map<&'s str, HandleId>,
+    handles: std::sync::OnceLock<Map<Option<HandleId>, Vec<Value<'s>>>>,
 }
 
-impl Aliases {
+impl<'s> Aliases<'s> {
     /// Reads no function but `func`.
-    pub fn new(passthroughs: &Passthroughs, func: Func) -> Aliases {
+    pub fn new(passthroughs: &Passthroughs<'s>, func: Func<'s>) -> Aliases<'s> {
         let mut aliases = Aliases::default();
         let mut stated: Map<Attr, HandleId> = Map::default();
         for (arg, attrs) in func.args().zip(func.arg_attrs()).filter(|(arg, _)| arg.ty().is_resource()) {
@@ -93,11 +91,11 @@ impl Aliases {
     }
 
     /// The resources that a handle may refer to, sorted; `None` if it may refer to any.
-    pub fn ids(&self, handle: Value) -> Option<&[HandleId]> {
+    pub fn ids(&self, handle: Value<'s>) -> Option<&[HandleId]> {
         self.targets.get(&handle)?.as_deref()
     }
 
-    pub fn is_unknown(&self, handle: Value) -> bool {
+    pub fn is_unknown(&self, handle: Value<'s>) -> bool {
         self.ids(handle).is_none()
     }
 
@@ -107,7 +105,7 @@ impl Aliases {
     }
 
     /// The handles that may refer to a resource that `handle` may refer to, the unknown ones last.
-    pub fn aliases_of(&self, handle: Value) -> IndexSet<Value> {
+    pub fn aliases_of(&self, handle: Value<'s>) -> IndexSet<Value<'s>> {
         let Some(ids) = self.ids(handle) else { return self.targets.keys().copied().collect() };
         let handles = self.handles.get_or_init(|| {
             let mut handles: Map<_, Vec<Value>> = Map::default();
@@ -123,7 +121,7 @@ impl Aliases {
         keys.filter_map(|key| handles.get(&key)).flatten().copied().collect()
     }
 
-    fn visit_block(&mut self, passthroughs: &Passthroughs, block: Block) {
+    fn visit_block(&mut self, passthroughs: &Passthroughs<'s>, block: Block<'s>) {
         for op in block.ops() {
             if op.num_regions() > 0 {
                 if op.kind() == Kind::WhileRegion {
@@ -144,8 +142,8 @@ impl Aliases {
         }
     }
 
-    fn visit_results(&mut self, passthroughs: &Passthroughs, op: Op) {
-        let funcs = functions_run_by(&passthroughs.symbols, op);
+    fn visit_results(&mut self, passthroughs: &Passthroughs<'s>, op: Op<'s>) {
+        let funcs = references_run_by(op);
         if let (Kind::While, Some(funcs)) = (op.kind(), &funcs) {
             let carried = |index| op.results().nth(passthroughs.arg_of_result(funcs[1], index)?);
             return self.visit_loop(op, carried);
@@ -169,7 +167,7 @@ impl Aliases {
     }
 
     /// Gives the regions' arguments what the loop's results may be, since each is one of those at some iteration.
-    fn visit_while_region(&mut self, passthroughs: &Passthroughs, op: Op) {
+    fn visit_while_region(&mut self, passthroughs: &Passthroughs<'s>, op: Op<'s>) {
         let body = op.region(1).entry();
         let yielded = body.terminator();
         self.visit_loop(op, |index| {
@@ -185,7 +183,7 @@ impl Aliases {
     }
 
     /// `carried` gives the value that a result takes on in an iteration: another result, or an outer value.
-    fn visit_loop(&mut self, op: Op, carried: impl Fn(usize) -> Option<Value>) {
+    fn visit_loop(&mut self, op: Op<'s>, carried: impl Fn(usize) -> Option<Value<'s>>) {
         let handles = op.results().zip(op.operands()).filter(|(result, _)| result.ty().is_resource());
         let mut moved = Vec::new();
         for (result, initial) in handles {
@@ -201,7 +199,7 @@ impl Aliases {
         }
     }
 
-    fn allocated_by(&mut self, op: Op, index: usize) -> Option<HandleId> {
+    fn allocated_by(&mut self, op: Op<'s>, index: usize) -> Option<HandleId> {
         let kind = op.kind();
         if kind.has(Traits::UNIQUE_ALLOCATION) {
             return Some(self.new_id(true));
@@ -224,7 +222,7 @@ impl Aliases {
         Some(if id == next { self.new_id(false) } else { id })
     }
 
-    fn union(&self, handles: impl IntoIterator<Item = Option<Value>>) -> Targets {
+    fn union(&self, handles: impl IntoIterator<Item = Option<Value<'s>>>) -> Targets {
         let mut all = Few::new();
         for handle in handles {
             all.extend_from_slice(self.ids(handle?)?);
@@ -239,7 +237,7 @@ impl Aliases {
         HandleId(self.fresh.len() as u32 - 1)
     }
 
-    fn set_one(&mut self, handle: Value, id: HandleId) {
+    fn set_one(&mut self, handle: Value<'s>, id: HandleId) {
         self.targets.insert(handle, Some(Few::from_slice(&[id])));
     }
 }

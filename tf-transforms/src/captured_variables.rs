@@ -43,13 +43,13 @@ pub fn infer(module: Module, entry: Func) -> Result<()> {
 }
 
 /// The handles of the variables that are used and whose shape is not known, each with its element type.
-pub fn without_shape(module: Module, entry: Func) -> Vec<(Value, DType)> {
+pub fn without_shape<'s>(module: Module<'s>, entry: Func<'s>) -> Vec<(Value<'s>, DType)> {
     let handles = untyped_handles(entry);
     if handles.is_empty() {
         return Vec::new();
     }
     let symbols = SymbolTable::new(module);
-    let with_dtype = |handle: Value| {
+    let with_dtype = |handle: Value<'s>| {
         let uses = Uses::of(&symbols, handle);
         Some((handle, uses.read.or(uses.updated)?.dtype()))
     };
@@ -76,15 +76,15 @@ fn set_held(handle: Value, held: Type) {
 
 /// What the ops that a handle reaches say of its variable.
 #[derive(Default)]
-struct Uses {
+struct Uses<'s> {
     /// The type of what is read.
-    read: Option<Type>,
+    read: Option<Type<'s>>,
     /// The type of what is written.
-    updated: Option<Type>,
+    updated: Option<Type<'s>>,
 }
 
-impl Uses {
-    fn of(symbols: &SymbolTable, handle: Value) -> Uses {
+impl<'s> Uses<'s> {
+    fn of(symbols: &SymbolTable<'s>, handle: Value<'s>) -> Uses<'s> {
         let (mut uses, mut seen) = (Uses::default(), Set::default());
         // Each handle, with the op that joins this variable and others into the one that it refers to.
         let mut pending: Vec<(Value, Option<Op>)> = vec![(handle, None)];
@@ -92,7 +92,7 @@ impl Uses {
             if !seen.insert(handle) {
                 continue;
             }
-            let own_part = |whole: Type| joined_by.map_or(whole, |join| part_of(whole, join));
+            let own_part = |whole: Type<'s>| joined_by.map_or(whole, |join| part_of(whole, join));
             learn(&mut uses.read, handle.subtype().map(own_part));
             for Use { op, index } in handle.uses() {
                 if matches!(op.kind(), Kind::TPUPartitionedInput | Kind::TPUPartitionedInputV2) {
@@ -107,21 +107,21 @@ impl Uses {
     }
 
     /// An assignment may resize a variable whose reads say that its shape is open, so they come first.
-    fn held(&self) -> Option<Type> {
+    fn held(&self) -> Option<Type<'s>> {
         let read = self.read.filter(|ty| ty.rank().is_some());
         read.or(self.updated.filter(|ty| ty.static_shape().is_some()))
     }
 }
 
 /// Adds to `known` what `ty` says, unless they contradict each other, which later checks report.
-fn learn(known: &mut Option<Type>, ty: Option<Type>) {
+fn learn<'s>(known: &mut Option<Type<'s>>, ty: Option<Type<'s>>) {
     if let Some(ty) = ty {
         *known = Some(known.map_or(ty, |known| refine(known, ty).unwrap_or(known)));
     }
 }
 
 /// The handles that an op makes of its operand at `index`, here or in the functions that it runs.
-pub fn copies(symbols: &SymbolTable, op: Op, index: usize) -> Few<Value> {
+pub fn copies<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, index: usize) -> Few<Value<'s>> {
     use Kind::*;
     let mut copies = Few::new();
     match op.kind() {
@@ -142,37 +142,39 @@ pub fn copies(symbols: &SymbolTable, op: Op, index: usize) -> Few<Value> {
 }
 
 fn type_read_by(op: Op) -> Option<Type> {
+    let cx = op.cx();
     match op.kind() {
         Kind::ReadVariableOp => Some(op.result(0).ty()),
         Kind::ResourceGather | Kind::ResourceGatherNd | Kind::ReadVariableXlaSplitND => {
-            Some(op.results().next()?.dtype().unranked())
+            Some(op.results().next()?.dtype().unranked(cx))
         }
         _ => None,
     }
 }
 
 fn type_written_by(op: Op) -> Option<Type> {
+    let cx = op.cx();
     const THREEFRY: i64 = 2;
     let input = |name: &str| op.kind().def().inputs.iter().position(|input| input.name == name);
     match op.kind() {
         Kind::AssignVariableOp | Kind::AssignAddVariableOp | Kind::AssignSubVariableOp => Some(op.operand(1).ty()),
         // A generator's state is a counter, of a size that the algorithm sets, and a key.
         Kind::RngReadAndSkip => Some(match op.operand(1).constant().and_then(|algorithm| algorithm.only_int()) {
-            Some(THREEFRY) => DType::I64.tensor(&[2]),
-            Some(_) => DType::I64.tensor(&[3]),
-            None => DType::I64.unranked(),
+            Some(THREEFRY) => DType::I64.tensor(cx, &[2]),
+            Some(_) => DType::I64.tensor(cx, &[3]),
+            None => DType::I64.unranked(cx),
         }),
         // An optimizer's slots have the shape of its gradient, unless that is sparse.
         _ => {
             let update = op.get_operand(input("grad").or(input("delta")).or(input("updates"))?)?;
             let is_dense = input("var").is_some() && input("indices").is_none();
-            Some(if is_dense { update.ty() } else { update.dtype().unranked() })
+            Some(if is_dense { update.ty() } else { update.dtype().unranked(cx) })
         }
     }
 }
 
 /// The type of one core's part of a partitioned variable.
-fn part_of(whole: Type, join: Op) -> Type {
+fn part_of<'s>(whole: Type<'s>, join: Op<'s>) -> Type<'s> {
     let Some(sizes) = whole.shape() else { return whole };
     let listed = join.attr("partition_dims").and_then(Attr::as_ints).unwrap_or_default();
     let only_axis = join.attr_or_default("partition_dim").and_then(Attr::as_int);

@@ -17,16 +17,16 @@ pub fn run(func: Func) -> Result<()> {
 
 /// The ops whose results the op being visited could use, by their fingerprints.
 #[derive(Default)]
-struct Earlier {
-    ops: Map<u64, Op>,
+struct Earlier<'s> {
+    ops: Map<u64, Op<'s>>,
     /// The keys of `ops`, in the order of their insertion, so that leaving a block can take them out again.
     keys: Vec<u64>,
     /// Numbers the stretches of a block in which nothing is written.
     stretches: u64,
 }
 
-impl Earlier {
-    fn visit_regions(&mut self, op: Op) {
+impl<'s> Earlier<'s> {
+    fn visit_regions(&mut self, op: Op<'s>) {
         for region in op.regions() {
             let outer = self.keys.len();
             // The first block dominates the others.
@@ -49,7 +49,7 @@ impl Earlier {
         self.stretches
     }
 
-    fn visit(&mut self, block: Block) {
+    fn visit(&mut self, block: Block<'s>) {
         let mut stretch = self.new_stretch();
         for op in block.ops_without_terminator() {
             if op.num_regions() > 0 {
@@ -69,7 +69,7 @@ impl Earlier {
         }
     }
 
-    fn merge(&mut self, op: Op, stretch: u64) {
+    fn merge(&mut self, op: Op<'s>, stretch: u64) {
         let operands = ordered_operands(op);
         let mut hasher = rustc_hash::FxBuildHasher.build_hasher();
         (op.name(), stretch, &operands[..]).hash(&mut hasher);
@@ -77,7 +77,7 @@ impl Earlier {
         // Most ops are told apart without reading their attributes. Those that are not try again with them.
         for with_attrs in [false, true] {
             if with_attrs {
-                op.attrs()[..].hash(&mut hasher);
+                op.dictionary().hash(&mut hasher);
             }
             let key = hasher.finish();
             let Some(&earlier) = self.ops.get(&key) else {
@@ -87,7 +87,7 @@ impl Earlier {
             if earlier.name() == op.name()
                 && ordered_operands(earlier) == operands
                 && earlier.result_types().eq(op.result_types())
-                && earlier.attrs() == op.attrs()
+                && earlier.dictionary() == op.dictionary()
             {
                 return op.replace_with(earlier.results());
             }

@@ -5,7 +5,7 @@ use tf_dialect::prelude::*;
 
 /// The attributes that an op passes on to the ops that replace it: `device`, and those that start with `_`.
 pub fn placement_attrs(op: Op) -> Few<(Name, Attr)> {
-    op.attrs().into_iter().filter(|(name, _)| *name == names::DEVICE || name.as_str().starts_with('_')).collect()
+    op.attrs().filter(|(name, _)| *name == names::DEVICE || name.as_str().starts_with('_')).collect()
 }
 
 /// Whether the op tells XLA how to shard its results.
@@ -19,8 +19,8 @@ pub fn is_annotated(op: Op) -> bool {
 }
 
 /// Those of the named attributes that `op` has.
-pub fn attrs_named(op: Op, names: &[&str]) -> Few<(Name, Attr)> {
-    op.attrs().into_iter().filter(|(name, _)| names.contains(&name.as_str())).collect()
+pub fn attrs_named<'s>(op: Op<'s>, names: &[&str]) -> Few<(Name<'s>, Attr<'s>)> {
+    op.attrs().filter(|(name, _)| names.contains(&name.as_str())).collect()
 }
 
 /// The first value that `value` is not just an Identity of.

@@ -37,11 +37,11 @@ pub fn state_accesses(op: Op) -> &'static [(State, Access)] {
 }
 
 /// What the op may do to the resource behind each handle that it takes or gives.
-pub fn handle_accesses(op: Op) -> Few<(Value, Access)> {
+pub fn handle_accesses<'s>(op: Op<'s>) -> Few<(Value<'s>, Access)> {
     let anything = Access::READ | Access::WRITE | Access::ALLOCATE | Access::FREE;
     let def = op.kind().def();
     let mut accesses = Few::new();
-    let mut add = |values: &mut dyn Iterator<Item = Value>, declared: &[tf_dialect::table::ArgDef]| {
+    let mut add = |values: &mut dyn Iterator<Item = Value<'s>>, declared: &[tf_dialect::table::ArgDef]| {
         for (index, value) in values.enumerate().filter(|(_, value)| value.ty().is_resource()) {
             let access = declared.get(index).map(|arg| arg.access).filter(|&access| access != Access::NONE);
             accesses.push((value, access.unwrap_or(anything)));

@@ -3,7 +3,7 @@
 //! A private function with one user is moved, not copied, and its own calls are inlined after the move. So each op
 //! moves once, however deep the calls nest. Other functions have their calls inlined before they are copied.
 
-use ir::{Options, par_map};
+use ir::Options;
 use tf_dialect::prelude::*;
 
 use crate::calls::{CallGraph, callee};
@@ -32,7 +32,7 @@ fn run(module: Module, options: Options) -> Result<()> {
             break;
         }
         // An If with a constant condition becomes a call.
-        let outcomes = par_map(&module.funcs(), |&func| Ok(canonicalize::simplify(func)))?;
+        let outcomes = module.change_each_func(|func| Ok(canonicalize::simplify(func)))?;
         if !outcomes.iter().any(|outcome| outcome.made_calls) {
             break;
         }
@@ -41,19 +41,19 @@ fn run(module: Module, options: Options) -> Result<()> {
 }
 
 /// Inlines the calls that `wanted` accepts, where that is allowed. A function that is moved is erased.
-pub fn inline_calls(module: Module, wanted: impl Fn(Op) -> bool) -> Result<()> {
+pub fn inline_calls<'s>(module: Module<'s>, wanted: impl Fn(Op<'s>) -> bool) -> Result<()> {
     let symbols = SymbolTable::new(module);
     let graph = CallGraph::new(&symbols);
     let callees_first = graph.callees_first();
     graph.check_expansion(&callees_first)?;
     let recursive: Set<Func> = graph.recursive_calls().into_iter().map(|(_, func)| func).collect();
-    let target = |call: Op| {
+    let target = |call: Op<'s>| {
         let callee = callee(&symbols, call)?;
         // What a function of a nested module refers to cannot be named from here.
         (callee.parent() == Some(module.op()) && !recursive.contains(&callee)).then_some(())?;
         (may_inline(call, callee) && wanted(call)).then_some(callee)
     };
-    let moves = |func: Func| {
+    let moves = |func: Func<'s>| {
         func.str_attr("sym_visibility") == Some("private")
             && matches!(graph.users(func), &[user] if target(user) == Some(func))
     };
@@ -62,7 +62,7 @@ pub fn inline_calls(module: Module, wanted: impl Fn(Op) -> bool) -> Result<()> {
     // Taken from the back.
     let mut roots: Vec<Func> = callees_first.into_iter().rev().filter(|func| !moving.contains(func)).collect();
     while let Some(func) = roots.pop() {
-        let calls_of = |func: Func| graph.calls(func).iter().rev().map(|call| call.0);
+        let calls_of = |func: Func<'s>| graph.calls(func).iter().rev().map(|call| call.0);
         let mut pending: Vec<Op> = calls_of(func).collect();
         while let Some(call) = pending.pop() {
             let Some(callee) = Some(call).filter(|call| !call.is_erased()).and_then(target) else { continue };

@@ -12,9 +12,9 @@ use tf_dialect::types;
 use crate::shapes;
 
 /// Does nothing to a program with no variables of open shape.
-pub fn reopen(module: Module, entry: Func) -> Result<()> {
+pub fn reopen<'s>(module: Module<'s>, entry: Func<'s>) -> Result<()> {
     let Some(attrs) = entry.attr("arg_attrs").and_then(Attr::as_array) else { return Ok(()) };
-    let declared_type = |(handle, attrs): (Value, &Attr)| {
+    let declared_type = |(handle, attrs): (Value<'s>, &Attr<'s>)| {
         let shape = attrs.get(names::DECLARED_SHAPE)?.as_shape()?;
         Some((handle, Type::tensor(shape, handle.subtype()?.element())))
     };

@@ -7,7 +7,7 @@ use tf_transforms::{control_flow, inline, one_use, shapes};
 const ANY: &str = "tensor<*xf32>";
 
 /// `@main` of a vector, which calls `@f0`. Each `@fN` but the last computes `%y` by `step` from the name of the next.
-fn chain(length: usize, step: impl Fn(&str) -> String) -> Module {
+fn chain<'s>(cx: Context<'s>, length: usize, step: impl Fn(&str) -> String) -> Module<'s> {
     let mut text = format!(
         "func.func @main(%x: tensor<4xf32>) -> {ANY} {{
            %y = \"tf.PartitionedCall\"(%x) {{f = @f0}} : (tensor<4xf32>) -> {ANY}
@@ -20,7 +20,7 @@ fn chain(length: usize, step: impl Fn(&str) -> String) -> Module {
         let body = step(&format!("@f{}", index + 1));
         text += &format!("func.func private @f{index}(%x: {ANY}) -> {ANY} {{ {body} \n return %y : {ANY} }}\n");
     }
-    tf_dialect::read(tf_dialect::Source { text: text.as_bytes(), file: "chain", first_line: 1 }).unwrap()
+    tf_dialect::read(cx, tf_dialect::Source { text: text.as_bytes(), file: "chain", first_line: 1 }).unwrap()
 }
 
 fn call(result: &str, callee: &str, operand: &str) -> String {
@@ -29,28 +29,35 @@ fn call(result: &str, callee: &str, operand: &str) -> String {
 
 #[test]
 fn shapes_and_bodies_come_up_from_any_depth() {
-    let module = chain(1000, |next| call("%z", next, "%x") + &format!("%y = \"tf.Exp\"(%z) : ({ANY}) -> {ANY}"));
-    Driver::default().run(module, &[shapes::ALWAYS, inline::PASS]).unwrap();
-    let [main] = module.funcs()[..] else { panic!("a callee is left") };
-    assert_eq!(main.output_types(), [DType::F32.tensor(&[4])]);
-    assert_eq!(main.ops_of(Kind::Exp).len(), 1000);
+    ir::Session::new().enter(|cx| {
+        let module =
+            chain(cx, 1000, |next| call("%z", next, "%x") + &format!("%y = \"tf.Exp\"(%z) : ({ANY}) -> {ANY}"));
+        Driver::default().run(module, &[shapes::ALWAYS, inline::PASS]).unwrap();
+        let [main] = module.funcs()[..] else { panic!("a callee is left") };
+        assert_eq!(main.output_types(), [DType::F32.tensor(cx, &[4])]);
+        assert_eq!(main.ops_of(Kind::Exp).len(), 1000);
+    });
 }
 
 #[test]
 fn inlined_loops_stay_within_the_nesting_limit() {
-    let attrs = |body: &str| format!("{{cond = @go_on, body = {body}, is_stateless = true}}");
-    let module = chain(1000, |next| format!("%y = \"tf.While\"(%x) {} : ({ANY}) -> {ANY}", attrs(next)));
-    Driver::default().run(module, &[control_flow::to_regions::PASS, inline::PASS, shapes::ALWAYS]).unwrap();
-    let loops = module.ops_of(Kind::WhileRegion);
-    assert_eq!(loops.len(), 1000);
-    assert!(loops.iter().all(|op| op.ancestors().count() < tf_dialect::limits::NESTING));
+    ir::Session::new().enter(|cx| {
+        let attrs = |body: &str| format!("{{cond = @go_on, body = {body}, is_stateless = true}}");
+        let module = chain(cx, 1000, |next| format!("%y = \"tf.While\"(%x) {} : ({ANY}) -> {ANY}", attrs(next)));
+        Driver::default().run(module, &[control_flow::to_regions::PASS, inline::PASS, shapes::ALWAYS]).unwrap();
+        let loops = module.ops_of(Kind::WhileRegion);
+        assert_eq!(loops.len(), 1000);
+        assert!(loops.iter().all(|op| op.ancestors().count() < tf_dialect::limits::NESTING));
+    });
 }
 
 #[test]
 fn exponential_expansion_is_refused() {
-    for pass in [one_use::PASS, inline::PASS] {
-        let module = chain(100, |next| call("%z", next, "%x") + &call("%y", next, "%z"));
-        let error = Driver::default().run(module, &[pass]).unwrap_err();
-        assert!(error.to_string().contains("paths of calls"), "{error}");
-    }
+    ir::Session::new().enter(|cx| {
+        for pass in [one_use::PASS, inline::PASS] {
+            let module = chain(cx, 100, |next| call("%z", next, "%x") + &call("%y", next, "%z"));
+            let error = Driver::default().run(module, &[pass]).unwrap_err();
+            assert!(error.to_string().contains("paths of calls"), "{error}");
+        }
+    });
 }

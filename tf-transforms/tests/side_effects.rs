@@ -52,26 +52,29 @@ fn random_program(random: &mut fastrand::Rng, count: usize) -> (String, Vec<Step
 
 #[test]
 fn conflicting_ops_are_ordered_and_no_others_are_linked() {
-    const COUNT: usize = 12;
-    let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..300 {
-        let (text, steps) = random_program(&mut random, COUNT);
-        let module =
-            tf_dialect::read(tf_dialect::Source { text: text.as_bytes(), file: "random", first_line: 1 }).unwrap();
-        let main = module.funcs()[0];
-        let order = ModuleEffects::new(module).analyze(main);
-        let ops: Vec<Op> = main.body().ops_without_terminator().skip(2).collect();
-        // Bit `i` of entry `j` tells that op `i` runs before op `j`.
-        let mut before = [0u32; COUNT];
-        for (later, &op) in ops.iter().enumerate() {
-            for predecessor in order.predecessors(op) {
-                let earlier = ops.iter().position(|op| op == predecessor).unwrap();
-                assert!(steps[earlier].conflicts_with(steps[later]), "{earlier} and {later} are linked in\n{text}");
-                before[later] |= before[earlier] | 1 << earlier;
-            }
-            for earlier in (0..later).filter(|&earlier| steps[earlier].conflicts_with(steps[later])) {
-                assert!(before[later] >> earlier & 1 == 1, "{earlier} and {later} are unordered in\n{text}");
+    ir::Session::new().enter(|cx| {
+        const COUNT: usize = 12;
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let (text, steps) = random_program(&mut random, COUNT);
+            let module =
+                tf_dialect::read(cx, tf_dialect::Source { text: text.as_bytes(), file: "random", first_line: 1 })
+                    .unwrap();
+            let main = module.funcs()[0];
+            let order = ModuleEffects::new(module).analyze(main);
+            let ops: Vec<Op> = main.body().ops_without_terminator().skip(2).collect();
+            // Bit `i` of entry `j` tells that op `i` runs before op `j`.
+            let mut before = [0u32; COUNT];
+            for (later, &op) in ops.iter().enumerate() {
+                for predecessor in order.predecessors(op) {
+                    let earlier = ops.iter().position(|op| op == predecessor).unwrap();
+                    assert!(steps[earlier].conflicts_with(steps[later]), "{earlier} and {later} are linked in\n{text}");
+                    before[later] |= before[earlier] | 1 << earlier;
+                }
+                for earlier in (0..later).filter(|&earlier| steps[earlier].conflicts_with(steps[later])) {
+                    assert!(before[later] >> earlier & 1 == 1, "{earlier} and {later} are unordered in\n{text}");
+                }
             }
         }
-    }
+    });
 }

@@ -36,7 +36,7 @@ pub fn has_model_parallelism(cluster: Op) -> bool {
 }
 
 /// Where a TPU cluster runs, from its `num_cores_per_replica`, `topology` and `device_assignment`.
-pub fn placement_of(devices: &Devices, cluster: Op) -> Result<Placement> {
+pub fn placement_of<'s>(devices: &Devices<'s>, cluster: Op<'s>) -> Result<Placement<'s>> {
     let cores = cluster.required(names::NUM_CORES_PER_REPLICA, |cores| usize::try_from(cores.as_int()?).ok())?;
     let topology = cluster.required("topology", Attr::as_bytes)?;
     let coordinates = cluster.required("device_assignment", Attr::as_ints)?;

@@ -15,11 +15,11 @@ use xla_sharding::Sharding;
 use crate::{Devices, Placement, placement_of};
 
 /// A `tf_device.cluster_func` for TPUs, with all that its attributes say.
-pub struct TpuCluster {
-    pub call: Op,
+pub struct TpuCluster<'s> {
+    pub call: Op<'s>,
     /// The device function.
-    pub func: Func,
-    pub placement: Placement,
+    pub func: Func<'s>,
+    pub placement: Placement<'s>,
     /// The sharding of each operand.
     pub inputs: Vec<Arc<Sharding>>,
     /// The sharding of each result.
@@ -28,8 +28,8 @@ pub struct TpuCluster {
     pub metadata: TpuCompileMetadataProto,
 }
 
-impl TpuCluster {
-    pub fn read(devices: &Devices, symbols: &SymbolTable, call: Op) -> Result<TpuCluster> {
+impl<'s> TpuCluster<'s> {
+    pub fn read(devices: &Devices<'s>, symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<TpuCluster<'s>> {
         let Some(func) = symbols.callee(call, "func") else { bail!(call, "calls a function that has no body") };
         let placement = placement_of(devices, call)?;
         let (inputs, input_protos) = shardings(call, "input_sharding_configuration", call.num_operands())?;
@@ -51,7 +51,7 @@ impl TpuCluster {
 }
 
 /// Each sharding of a list, checked, and as the proto that was given.
-fn shardings(call: Op, name: &str, count: usize) -> Result<(Vec<Arc<Sharding>>, Vec<OpSharding>)> {
+fn shardings<'s>(call: Op<'s>, name: &str, count: usize) -> Result<(Vec<Arc<Sharding>>, Vec<OpSharding>)> {
     let listed = call.required(name, Attr::as_array)?;
     ensure!(listed.len() == count, call, "has {} entries in '{name}', but needs {count}", listed.len());
     let decode = |index: usize, entry: Attr| {
@@ -62,7 +62,7 @@ fn shardings(call: Op, name: &str, count: usize) -> Result<(Vec<Arc<Sharding>>, 
     };
     // Thousands of values share a few shardings.
     let mut known = Map::<Attr, (Arc<Sharding>, OpSharding)>::default();
-    let look_up = |(index, &entry): (usize, &Attr)| match known.entry(entry) {
+    let look_up = |(index, &entry): (usize, &Attr<'s>)| match known.entry(entry) {
         Entry::Occupied(decoded) => Ok(decoded.get().clone()),
         Entry::Vacant(slot) => Ok(slot.insert(decode(index, entry)?).clone()),
     };

@@ -8,24 +8,24 @@ use crate::DeviceName;
 
 /// The devices that a program may use.
 #[derive(Clone, Debug, Default)]
-pub struct Devices {
-    names: Vec<DeviceName<'static>>,
+pub struct Devices<'s> {
+    names: Vec<DeviceName<'s>>,
 }
 
 /// One task of a TPU system.
-pub(crate) struct Host {
-    pub(crate) cpu: DeviceName<'static>,
+pub(crate) struct Host<'s> {
+    pub(crate) cpu: DeviceName<'s>,
     /// In order of their ids.
-    pub(crate) tpus: Vec<DeviceName<'static>>,
+    pub(crate) tpus: Vec<DeviceName<'s>>,
 }
 
-impl Devices {
-    pub fn new(names: Vec<DeviceName<'static>>) -> Devices {
+impl<'s> Devices<'s> {
+    pub fn new(names: Vec<DeviceName<'s>>) -> Self {
         Devices { names }
     }
 
     /// Those that the module's `tf.devices` lists, as an array or as the keys of a dictionary; none without it.
-    pub fn of(module: Module) -> Result<Devices> {
+    pub fn of(module: Module<'s>) -> Result<Self> {
         let Some(listed) = module.attr(names::DEVICES) else { return Ok(Devices::default()) };
         let texts: Option<Vec<&str>> = match listed.view() {
             AttrView::Dict(entries) => Some(entries.iter().map(|entry| entry.0.as_str()).collect()),
@@ -41,16 +41,16 @@ impl Devices {
     }
 
     /// Those of the module around `op`.
-    pub fn around(op: Op) -> Result<Devices> {
+    pub fn around(op: Op<'s>) -> Result<Self> {
         Module::around(op).map_or_else(|| Ok(Devices::default()), Devices::of)
     }
 
-    pub fn names(&self) -> &[DeviceName<'static>] {
+    pub fn names(&self) -> &[DeviceName<'s>] {
         &self.names
     }
 
     /// The TPU cores, by task and then by id.
-    pub fn tpus(&self) -> impl Iterator<Item = DeviceName<'static>> + use<> {
+    pub fn tpus(&self) -> impl Iterator<Item = DeviceName<'s>> + use<'s> {
         self.names.iter().copied().filter(|name| name.is("TPU")).sorted()
     }
 
@@ -59,10 +59,10 @@ impl Devices {
     }
 
     /// The tasks that have a `TPU_SYSTEM` device, in order. There is at least one, and all have as many TPUs.
-    pub(crate) fn tpu_hosts(&self) -> Result<Vec<Host>, String> {
+    pub(crate) fn tpu_hosts(&self) -> Result<Vec<Host<'s>>, String> {
         let systems = self.names.iter().filter(|name| name.is("TPU_SYSTEM") && name.id == Some(0)).sorted();
         let mut tpus = self.tpus().into_group_map_by(|tpu| tpu.host());
-        let host = |system: &DeviceName<'static>| Host {
+        let host = |system: &DeviceName<'s>| Host {
             cpu: system.host(),
             tpus: tpus.remove(&system.host()).unwrap_or_default(),
         };

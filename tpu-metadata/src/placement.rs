@@ -9,32 +9,32 @@ use crate::{DeviceName, Devices};
 
 /// A TPU core, and the CPU of its host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Core {
-    pub tpu: DeviceName<'static>,
-    pub host: DeviceName<'static>,
+pub struct Core<'s> {
+    pub tpu: DeviceName<'s>,
+    pub host: DeviceName<'s>,
 }
 
 /// Where a cluster is compiled and run.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Placement {
+pub struct Placement<'s> {
     /// The CPU that compiles it.
-    pub compiler: DeviceName<'static>,
+    pub compiler: DeviceName<'s>,
     /// For each replica, its logical cores. Never empty.
-    pub replicas: Vec<Vec<Core>>,
+    pub replicas: Vec<Vec<Core<'s>>>,
     /// The same in XLA's terms; `None` under the default assignment.
     pub assignment: Option<DeviceAssignmentProto>,
 }
 
-impl Placement {
+impl<'s> Placement<'s> {
     /// `topology` is a serialized `TopologyProto`, and `coordinates` are four for each core of each replica. With
     /// neither, replicas take one core each, in order. The error is a clause that says what does not fit.
     pub fn new(
-        devices: &Devices,
+        devices: &Devices<'s>,
         num_replicas: usize,
         num_cores: usize,
         topology: &[u8],
         coordinates: &[i64],
-    ) -> Result<Placement, String> {
+    ) -> Result<Placement<'s>, String> {
         if num_replicas == 0 || num_cores == 0 {
             return Err("it needs at least one replica and one core".into());
         }
@@ -73,13 +73,18 @@ impl Placement {
         Ok(Placement { compiler, replicas, assignment: Some(assignment) })
     }
 
+    /// For each replica, the name of the TPU of each logical core.
+    pub fn device_names(&self) -> Vec<Vec<String>> {
+        self.replicas.iter().map(|cores| cores.iter().map(|core| core.tpu.to_string()).collect()).collect()
+    }
+
     pub fn num_cores(&self) -> usize {
         self.replicas[0].len()
     }
 }
 
 /// The default assignment: one replica on the first core, or one on every core.
-fn in_order(hosts: &[Host], num_replicas: usize) -> Result<Vec<Vec<Core>>, String> {
+fn in_order<'s>(hosts: &[Host<'s>], num_replicas: usize) -> Result<Vec<Vec<Core<'s>>>, String> {
     let cores = hosts.iter().flat_map(|host| host.tpus.iter().map(|&tpu| vec![Core { tpu, host: host.cpu }]));
     let available = hosts.len() * hosts[0].tpus.len();
     if available == 0 || (num_replicas != 1 && num_replicas != available) {

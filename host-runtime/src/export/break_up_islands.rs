@@ -7,7 +7,6 @@
 //! }
 //! ```
 
-use ir::par_map;
 use tf_dialect::prelude::*;
 use tf_dialect::views::Island;
 use tf_transforms::side_effects::{ModuleEffects, SideEffects};
@@ -19,22 +18,23 @@ pub const PASS: Pass =
 
 fn run(module: Module) -> Result<()> {
     let effects = ModuleEffects::new(module);
-    par_map(&module.funcs(), |&func| {
-        let graph = graph_of(func)?;
-        let islands = || graph.body().ops().filter_map(Island::of);
-        let whole: Vec<Island> = islands().filter(|&island| !fill_if_empty(island)).collect();
-        if !whole.is_empty() {
-            break_up_all(&effects.analyze(func), &whole);
-        }
-        let fetched: Set<Value> = graph.fetch().operands().collect();
-        let controls = islands().filter(|&island| is_stateful_control_flow(island)).map(Island::control);
-        add_controls(graph.fetch(), controls.filter(|control| !fetched.contains(control)));
-        Ok(())
-    })
-    .map(drop)
+    module
+        .change_each_func(|func| {
+            let graph = graph_of(func)?;
+            let islands = || graph.body().ops().filter_map(Island::of);
+            let whole: Vec<Island> = islands().filter(|&island| !fill_if_empty(island)).collect();
+            if !whole.is_empty() {
+                break_up_all(&effects.analyze(func), &whole);
+            }
+            let fetched: Set<Value> = graph.fetch().operands().collect();
+            let controls = islands().filter(|&island| is_stateful_control_flow(island)).map(Island::control);
+            add_controls(graph.fetch(), controls.filter(|control| !fetched.contains(control)));
+            Ok(())
+        })
+        .map(drop)
 }
 
-fn break_up_all(order: &SideEffects, islands: &[Island]) {
+fn break_up_all<'s>(order: &SideEffects<'s>, islands: &[Island<'s>]) {
     // Last first, so that each island's users are single ops by the time they learn to wait for it.
     let mut waits = IndexMap::<Op, Few<Value>>::default();
     islands.iter().rev().for_each(|&island| break_up(order, island, &mut waits));
@@ -47,9 +47,9 @@ fn break_up_all(order: &SideEffects, islands: &[Island]) {
     }
 }
 
-fn break_up(order: &SideEffects, island: Island, waits: &mut IndexMap<Op, Few<Value>>) {
+fn break_up<'s>(order: &SideEffects<'s>, island: Island<'s>, waits: &mut IndexMap<Op<'s>, Few<Value<'s>>>) {
     let builder = Builder::before(island.op());
-    let as_one = |controls: Vec<Value>| {
+    let as_one = |controls: Vec<Value<'s>>| {
         if controls.len() > 1 { Some(join(builder, controls)) } else { controls.first().copied() }
     };
     // A value that the island only passes on made it wait for that value's node.

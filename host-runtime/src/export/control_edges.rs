@@ -1,10 +1,9 @@
 //! Replaces a graph's control edges with exactly those that its ops' effects need, taking the graph's order for the
 //! program's. Ops from different branches of one replicate or parallel_execute get no edges between them.
 
-use ir::par_map;
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Island, data_operands};
-use tf_transforms::side_effects::{ModuleEffects, ParallelIds, parse_parallel_ids};
+use tf_transforms::side_effects::{Branches, ModuleEffects, ParallelIds, parse_parallel_ids};
 
 use super::device_regions::PARALLEL_IDS;
 use super::islands::graph_of;
@@ -19,24 +18,25 @@ pub const PASS: Pass = Pass::module(
 fn run(module: Module) -> Result<()> {
     verify::run(module)?;
     let effects = ModuleEffects::new(module);
-    par_map(&module.funcs(), |&func| {
-        let graph = graph_of(func)?;
-        let mut branches = Map::default();
-        for node in graph.body().ops_without_terminator() {
-            let Some(op) = node.view().and_then(Island::wrapped) else {
-                bail!(node, "has control edges that side effects do not explain"; "use -tf-dialect-to-executor-v1")
-            };
-            if let Some(ids) = op.attr(PARALLEL_IDS).filter(|ids| ids.as_str() != Some("")) {
-                branches.insert(node, parse(op, ids)?);
+    module
+        .change_each_func(|func| {
+            let graph = graph_of(func)?;
+            let mut branches = Map::default();
+            for node in graph.body().ops_without_terminator() {
+                let Some(op) = node.view().and_then(Island::wrapped) else {
+                    bail!(node, "has control edges that side effects do not explain"; "use -tf-dialect-to-executor-v1")
+                };
+                if let Some(ids) = op.attr(PARALLEL_IDS).filter(|ids| ids.as_str() != Some("")) {
+                    branches.insert(node.sent(), parse(op, ids)?);
+                }
             }
-        }
-        update(&effects, func, graph, &branches);
-        Ok(())
-    })
-    .map(drop)
+            update(&effects, func, graph, &branches);
+            Ok(())
+        })
+        .map(drop)
 }
 
-fn parse(op: Op, ids: Attr) -> Result<ParallelIds> {
+fn parse<'s>(op: Op<'s>, ids: Attr<'s>) -> Result<ParallelIds<'s>> {
     let is_number = |text: &str| text.parse::<u64>().is_ok();
     let is_valid =
         |&(group, branch): &(&str, &str)| group.strip_prefix(['r', 'p']).is_some_and(is_number) && is_number(branch);
@@ -45,7 +45,7 @@ fn parse(op: Op, ids: Attr) -> Result<ParallelIds> {
 }
 
 /// `branches` says where the islands of a graph of single ops came from.
-fn update(effects: &ModuleEffects, func: Func, graph: Graph, branches: &Map<Op, ParallelIds>) {
+fn update<'s>(effects: &ModuleEffects<'s>, func: Func<'s>, graph: Graph<'s>, branches: &Branches<'s>) {
     let order = effects.analyze_with_parallel_ids(func, branches);
     for node in graph.body().ops() {
         let earlier = order.predecessors(node);

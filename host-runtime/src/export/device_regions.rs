@@ -53,10 +53,11 @@ pub fn dissolve_launch(launch: Launch) -> Result<()> {
 
 /// A copy of a replicate's ops for one replica, in a block without a terminator, and the values that it returns.
 pub fn copy_replica(replicate: Replicate, replica: usize) -> Result<(Block, Vec<Value>)> {
+    let cx = replicate.cx();
     ensure!(replica > 0 || replicated_size(replicate.op()) <= limits::REPLICATED_OPS, replicate.op(),
         "expands to over {} host ops for its {} replicas", limits::REPLICATED_OPS, replicate.n();
         "use fewer replicas, or move the host's work into a function");
-    let (body, copy) = (replicate.body(), Block::new([]));
+    let (body, copy) = (replicate.body(), Block::new(cx, []));
     let mut mapping: Mapping = body.args().map(|arg| (arg, replicate.replica_operand(arg.index(), replica))).collect();
     for op in body.ops_without_terminator() {
         let own = Builder::at_end(copy).copy_mapped(op, &mut mapping);
@@ -73,7 +74,12 @@ fn replicated_size(op: Op) -> usize {
 }
 
 /// Fills in what an op's copy leaves to its replica. An op that is directly in the body comes with its original.
-fn specialize(replicate: Replicate, replica: usize, op: Op, original: Option<(Op, &mut Mapping)>) -> Result<()> {
+fn specialize<'s>(
+    replicate: Replicate<'s>,
+    replica: usize,
+    op: Op<'s>,
+    original: Option<(Op<'s>, &mut Mapping<'s>)>,
+) -> Result<()> {
     let ordinal_of = |core| DeviceName::parse(replicate.replica_device(&aliases::core(core), replica)?.as_str()?)?.id;
     if op.is(Kind::_TPUDeviceOrdinalPlaceholder) {
         let core = op.required("logical_core", |core| usize::try_from(core.as_int()?).ok())?;

@@ -40,10 +40,10 @@ fn set_ordinals(func: Func) -> Result<()> {
     Ok(())
 }
 
-fn propagate(func: Func) -> Result<()> {
+fn propagate<'s>(func: Func<'s>) -> Result<()> {
     let is_whole_body = |graph: &Graph| func.blocks().count() == 1 && func.terminator().operands().eq(graph.results());
     let Some(graph) = Graph::of_body(func.body()).filter(is_whole_body) else { return Ok(()) };
-    let with_op = |node: Op| Some((node, node.view().map_or(Some(node), Island::wrapped)?));
+    let with_op = |node: Op<'s>| Some((node, node.view().map_or(Some(node), Island::wrapped)?));
     let Some(nodes) = graph.body().ops_without_terminator().map(with_op).collect::<Option<Vec<_>>>() else {
         return Ok(());
     };
@@ -68,13 +68,13 @@ fn propagate(func: Func) -> Result<()> {
 
 /// The values that are known to be on a TPU.
 #[derive(Default)]
-struct Tpus {
-    of: Map<Value, Attr>,
-    is_tpu: Map<Attr, bool>,
+struct Tpus<'s> {
+    of: Map<Value<'s>, Attr<'s>>,
+    is_tpu: Map<Attr<'s>, bool>,
 }
 
-impl Tpus {
-    fn note(&mut self, device: Attr, values: impl IntoIterator<Item = Value>) {
+impl<'s> Tpus<'s> {
+    fn note(&mut self, device: Attr<'s>, values: impl IntoIterator<Item = Value<'s>>) {
         let is_tpu = || device.as_str().and_then(DeviceName::parse).is_some_and(|name| name.is("TPU"));
         if *self.is_tpu.entry(device).or_insert_with(is_tpu) {
             self.of.extend(values.into_iter().map(|value| (value, device)));
@@ -82,7 +82,7 @@ impl Tpus {
     }
 
     /// `op` is the node itself, or the op of an island. Returns whether a back edge got a device.
-    fn visit(&mut self, node: Op, op: Op) -> bool {
+    fn visit(&mut self, node: Op<'s>, op: Op<'s>) -> bool {
         use Kind::*;
         let other_end = match op.kind() {
             NextIterationSink => op.operand(0).def(),
@@ -109,7 +109,7 @@ impl Tpus {
         other_end.is_some()
     }
 
-    fn common_device(&self, op: Op) -> Option<Attr> {
+    fn common_device(&self, op: Op<'s>) -> Option<Attr<'s>> {
         let is_predicate = |value: Value| op.is(Kind::ExecSwitch) && value.def_of(Kind::ExecLoopCond).is_some();
         let data = op.operands().filter(|&value| value.ty().is_tensor() && !is_predicate(value));
         data.map(|value| self.of.get(&value).copied()).all_equal_value().ok()?

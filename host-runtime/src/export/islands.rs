@@ -20,11 +20,12 @@ pub const SPLIT: Pass = Pass::per_function(
 );
 
 fn wrap_function(func: Func) -> Result<()> {
+    let cx = func.cx();
     if func.blocks().count() > 1 || Graph::of_body(func.body()).is_some() {
         return Ok(());
     }
     let graph = enclose_in_graph(func);
-    let (fetch, body) = (graph.fetch(), Block::new([]));
+    let (fetch, body) = (graph.fetch(), Block::new(cx, []));
     graph.body().ops_without_terminator().for_each(|op| op.move_to_end(body));
     let island = island_of(Builder::before(fetch), [], body, &fetch.operands().collect::<Few<_>>());
     fetch.set_operands(island.results().take(island.outputs().len().max(1)));
@@ -55,7 +56,7 @@ pub fn only_island(graph: Graph) -> Result<Island> {
 
 /// Moves the ops of a function into a new graph that fetches its results. They are not in islands yet.
 pub fn enclose_in_graph(func: Func) -> Graph {
-    let (terminator, body) = (func.terminator(), Block::new([]));
+    let (terminator, body) = (func.terminator(), Block::new(func.cx(), []));
     func.body().ops_without_terminator().for_each(|op| op.move_to_end(body));
     Builder::at_end(body).at(func.loc()).effect(Kind::Fetch, terminator.operands());
     let graph = Builder::before(terminator).at(func.loc()).op(Kind::Graph).results(terminator.operand_types());
@@ -65,20 +66,21 @@ pub fn enclose_in_graph(func: Func) -> Graph {
 }
 
 /// An island around `body`, which this ends with a yield of `results`.
-pub fn island_of(
-    builder: Builder,
-    controls: impl IntoIterator<Item = Value>,
-    body: Block,
-    results: &[Value],
-) -> Island {
+pub fn island_of<'s>(
+    builder: Builder<'s>,
+    controls: impl IntoIterator<Item = Value<'s>>,
+    body: Block<'s>,
+    results: &[Value<'s>],
+) -> Island<'s> {
     Builder::at_end(body).at(builder.loc()).effect(Kind::IslandYield, results.iter().copied());
-    let types = results.iter().map(|value| value.ty()).chain([types::control()]);
+    let types = results.iter().map(|value| value.ty()).chain([types::control(builder.cx())]);
     builder.op(Kind::Island).operands(controls).results(types).region([body]).build().view().expect("an island")
 }
 
 /// Moves `op` into an island of its own, which takes over its uses.
-pub fn wrap(builder: Builder, controls: impl IntoIterator<Item = Value>, op: Op) -> Island {
-    let (body, types) = (Block::new([]), op.result_types().chain([types::control()]));
+pub fn wrap<'s>(builder: Builder<'s>, controls: impl IntoIterator<Item = Value<'s>>, op: Op<'s>) -> Island<'s> {
+    let cx = builder.cx();
+    let (body, types) = (Block::new(cx, []), op.result_types().chain([types::control(cx)]));
     let island = builder.at(op.loc()).op(Kind::Island).operands(controls).results(types).region([body]).build();
     op.results().zip(island.results()).for_each(|(inner, outer)| inner.replace_all_uses(outer));
     let inside = Builder::at_end(body);
@@ -88,7 +90,7 @@ pub fn wrap(builder: Builder, controls: impl IntoIterator<Item = Value>, op: Op)
 }
 
 /// A control that follows all of `controls`, from a `tf.NoOp`.
-pub fn join(builder: Builder, controls: impl IntoIterator<Item = Value>) -> Value {
+pub fn join<'s>(builder: Builder<'s>, controls: impl IntoIterator<Item = Value<'s>>) -> Value<'s> {
     wrap(builder, controls, builder.effect(Kind::NoOp, [])).control()
 }
 
@@ -125,6 +127,6 @@ pub fn dissolve(island: Island) {
 }
 
 /// Adds control operands to a node or a fetch.
-pub fn add_controls(node: Op, controls: impl IntoIterator<Item = Value>) {
+pub fn add_controls<'s>(node: Op<'s>, controls: impl IntoIterator<Item = Value<'s>>) {
     node.set_operands(node.operands().chain(controls));
 }

@@ -32,15 +32,16 @@ pub const PASS: Pass = Pass::module_with_options(
 );
 
 /// A resource, or one device's part of it.
-type Part = (Resource, Option<&'static str>);
+type Part<'s> = (Resource<'s>, Option<&'s str>);
 
 fn run(module: Module, options: Options) -> Result<()> {
     let per_device = options.flag(PER_DEVICE, false)?;
-    let (effects, calls) = (ModuleEffects::new(module), CallGraph::of(module));
+    let (effects, symbols) = (ModuleEffects::new(module), SymbolTable::new(module));
+    let calls = CallGraph::new(&symbols);
     let mut grown = Vec::new();
     for body in module.funcs() {
         let loops = calls.users(body);
-        let Some(conditions) = conditions_of(effects.symbols(), &calls, body) else { continue };
+        let Some(conditions) = conditions_of(&symbols, &calls, body) else { continue };
         let graph = graph_of(body)?;
         let is_packed = |handle| per_device && is_packed(&effects, &calls, handle, &mut Set::default());
         if control_operands(graph.fetch()).next().is_some()
@@ -53,7 +54,7 @@ fn run(module: Module, options: Options) -> Result<()> {
     grown.iter().for_each(|(body, graph, chains, ..)| thread_tokens(*body, *graph, chains));
     for (_, _, chains, conditions, loops) in grown {
         for condition in conditions {
-            chains.iter().for_each(|_| _ = condition.body().add_arg(DType::I32.scalar()));
+            chains.iter().for_each(|_| _ = condition.body().add_arg(DType::I32.scalar(module.cx())));
             condition.sync_type();
         }
         loops.iter().for_each(|&op| pass_tokens(op, chains.len()));
@@ -62,7 +63,7 @@ fn run(module: Module, options: Options) -> Result<()> {
 }
 
 /// The conditions that go with `body`, if it and they serve only as such in While ops that have an island each.
-fn conditions_of(symbols: &SymbolTable, calls: &CallGraph, body: Func) -> Option<IndexSet<Func>> {
+fn conditions_of<'s>(symbols: &SymbolTable<'s>, calls: &CallGraph<'s>, body: Func<'s>) -> Option<IndexSet<Func<'s>>> {
     let is_its_loop = |&op: &Op| {
         let is_wrapped = op.parent().and_then(Island::of).is_some_and(|island| island.wrapped() == Some(op));
         op.is(Kind::While) && is_wrapped && symbols.callee(op, "body") == Some(body)
@@ -74,7 +75,12 @@ fn conditions_of(symbols: &SymbolTable, calls: &CallGraph, body: Func) -> Option
 }
 
 /// Whether a handle is an argument on a composite device, here or in every caller.
-fn is_packed(effects: &ModuleEffects, calls: &CallGraph, handle: Value, seen: &mut Set<Value>) -> bool {
+fn is_packed<'s>(
+    effects: &ModuleEffects<'s>,
+    calls: &CallGraph<'s>,
+    handle: Value<'s>,
+    seen: &mut Set<Value<'s>>,
+) -> bool {
     let handle = effects.passthroughs().origin(handle);
     let Some(func) = handle.arg_of().and_then(Block::parent_op).and_then(Func::cast) else { return false };
     let mut passed =
@@ -86,7 +92,11 @@ fn is_packed(effects: &ModuleEffects, calls: &CallGraph, handle: Value, seen: &m
 
 /// The islands of each group of resources that some op uses together. An inner loop that may use any resource
 /// leaves one group; with any other such op there is nothing to gain, and the result is `None`.
-fn chains_of(graph: Graph, order: &SideEffects, is_packed: impl Fn(Value) -> bool) -> Option<Vec<IndexSet<Op>>> {
+fn chains_of<'s>(
+    graph: Graph<'s>,
+    order: &SideEffects<'s>,
+    is_packed: impl Fn(Value<'s>) -> bool,
+) -> Option<Vec<IndexSet<Op<'s>>>> {
     let all_with_effects = || graph.body().ops_without_terminator().filter(|&node| order.has_effects(node)).collect();
     let mut groups = Groups::default();
     for island in graph.body().ops_without_terminator() {
@@ -115,15 +125,15 @@ fn chains_of(graph: Graph, order: &SideEffects, is_packed: impl Fn(Value) -> boo
 
 /// A union-find over the parts of resources, in order of first use.
 #[derive(Default)]
-struct Groups {
-    users: IndexMap<Part, Vec<Op>>,
+struct Groups<'s> {
+    users: IndexMap<Part<'s>, Vec<Op<'s>>>,
     leaders: Vec<usize>,
     /// Empty but for a leader.
     members: Vec<LinkedList<usize>>,
 }
 
-impl Groups {
-    fn add(&mut self, island: Op, parts: &[Part]) {
+impl<'s> Groups<'s> {
+    fn add(&mut self, island: Op<'s>, parts: &[Part<'s>]) {
         let mut first = None;
         for &part in parts {
             let entry = self.users.entry(part);
@@ -151,7 +161,7 @@ impl Groups {
         index
     }
 
-    fn into_chains(self) -> Vec<IndexSet<Op>> {
+    fn into_chains(self) -> Vec<IndexSet<Op<'s>>> {
         let islands =
             |members: &LinkedList<usize>| members.iter().flat_map(|&index| self.users[index].iter().copied()).collect();
         self.members.iter().filter(|members| !members.is_empty()).map(islands).collect()
@@ -159,13 +169,13 @@ impl Groups {
 }
 
 /// Replaces the body's control outputs with a token for each chain.
-fn thread_tokens(body: Func, graph: Graph, chains: &[IndexSet<Op>]) {
+fn thread_tokens<'s>(body: Func<'s>, graph: Graph<'s>, chains: &[IndexSet<Op<'s>>]) {
     let (fetch, awaited) = (graph.fetch(), drop_control_outputs(graph, chains));
     let (start, end) = (Builder::at_start(graph.body()), Builder::before(fetch));
     let mut outputs = fetch.operands().collect_vec();
     for chain in chains {
-        let token = body.body().add_arg(DType::I32.scalar());
-        let forward = |builder: Builder, controls: Vec<Value>| {
+        let token = body.body().add_arg(DType::I32.scalar(body.cx()));
+        let forward = |builder: Builder<'s>, controls: Vec<Value<'s>>| {
             wrap(builder, controls, builder.op(Kind::Identity).operand(token).result(token.ty()).build())
         };
         let source = forward(start, Vec::new());
@@ -185,7 +195,7 @@ fn thread_tokens(body: Func, graph: Graph, chains: &[IndexSet<Op>]) {
 
 /// Also erases the NoOps that only gathered them. Returns the islands that they waited for, less those that a later
 /// island of the same chain waits for.
-fn drop_control_outputs(graph: Graph, chains: &[IndexSet<Op>]) -> Set<Op> {
+fn drop_control_outputs<'s>(graph: Graph<'s>, chains: &[IndexSet<Op<'s>>]) -> Set<Op<'s>> {
     let chain_of: Map<Op, usize> =
         chains.iter().enumerate().flat_map(|(index, chain)| chain.iter().map(move |&op| (op, index))).collect();
     let fetch = graph.fetch();

@@ -53,10 +53,10 @@ fn replicates(func: Func, options: Options) -> Result<()> {
     Ok(())
 }
 
-fn parallel_executes(func: Func, options: Options) -> Result<()> {
+fn parallel_executes<'s>(func: Func<'s>, options: Options) -> Result<()> {
     let legacy = options.flag(LEGACY, true)?;
     for (group, (island, op)) in islands_around(func, Kind::ParallelExecute).into_iter().enumerate() {
-        let take = |block: Block| {
+        let take = |block: Block<'s>| {
             let returned = block.terminator().operands().collect();
             block.terminator().erase();
             (block, returned)
@@ -78,28 +78,29 @@ fn launches(func: Func, options: Options) -> Result<()> {
 }
 
 /// The islands that wrap an op of one kind, each with that op.
-fn islands_around(func: Func, kind: Kind) -> Vec<(Island, Op)> {
-    let with_op = |island: Island| Some((island, island.wrapped().filter(|op| op.is(kind))?));
+fn islands_around<'s>(func: Func<'s>, kind: Kind) -> Vec<(Island<'s>, Op<'s>)> {
+    let with_op = |island: Island<'s>| Some((island, island.wrapped().filter(|op| op.is(kind))?));
     func.all::<Island>().into_iter().filter_map(with_op).collect()
 }
 
 /// An island for each body and its results, with the control inputs of `island`.
-fn fork(island: Island, bodies: Vec<(Block, Vec<Value>)>) -> Vec<Island> {
+fn fork<'s>(island: Island<'s>, bodies: Vec<(Block<'s>, Vec<Value<'s>>)>) -> Vec<Island<'s>> {
     let builder = Builder::before(island.op());
     bodies.into_iter().map(|(body, results)| island_of(builder, island.operands(), body, &results)).collect()
 }
 
 /// Erases `island`, whose data now comes from `branches`. `group` is what [`nested_ids`] needs; the legacy form has none.
 fn finish(island: Island, branches: &[Island], group: Option<(char, usize, Option<&str>)>) {
+    let cx = island.cx();
     if !island.control().is_unused() {
         let controls = branches.iter().map(|branch| branch.control());
         island
             .control()
-            .replace_all_uses(island_of(Builder::before(island.op()), controls, Block::new([]), &[]).control());
+            .replace_all_uses(island_of(Builder::before(island.op()), controls, Block::new(cx, []), &[]).control());
     }
     if let Some((prefix, group, outer)) = group {
         for (index, &branch) in branches.iter().enumerate() {
-            let ids = Attr::from(nested_ids(outer, prefix, group, index));
+            let ids = Attr::of(cx, nested_ids(outer, prefix, group, index));
             branch.body().ops().for_each(|op| op.set_attr(PARALLEL_IDS, ids));
             split(branch);
         }

@@ -8,19 +8,18 @@
 //! The result is that of the passes in [`super::stages`] followed by [`super::control_edges`], but each op is put in
 //! an island only once.
 
-use ir::par_map;
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Replicate};
-use tf_transforms::side_effects::{ModuleEffects, ParallelIds, parse_parallel_ids};
+use tf_transforms::side_effects::{Branches, ModuleEffects, ParallelIds, parse_parallel_ids};
 
 use super::device_regions::{PARALLEL_IDS, copy_replica, dissolve_launch, nested_ids};
-use super::islands::{add_controls, enclose_in_graph, only_island, wrap};
+use super::islands::{add_controls, enclose_in_graph, graph_of, only_island, wrap};
 
 pub const PASS: Pass =
     Pass::module("tf-export-to-graph", "Turns each function into a graph of single ops with control edges", run);
 
-fn run(module: Module) -> Result<()> {
-    let graphs = par_map(&module.funcs(), |&func| {
+fn run<'s>(module: Module<'s>) -> Result<()> {
+    let branches = module.change_each_func(|func| {
         ensure!(func.blocks().count() == 1, func, "@{} has branches, which a graph cannot hold", func.symbol();
             "use tf.If and tf.While instead");
         if let Some(graph) = Graph::of_body(func.body()) {
@@ -35,35 +34,38 @@ fn run(module: Module) -> Result<()> {
         for result in graph.results() {
             fetch.set_operand(result.index(), Builder::before(fetch).cast(fetch.operand(result.index()), result.ty()));
         }
-        Ok((func, graph, flattener.branches))
+        Ok((func.sent(), flattener.branches))
     })?;
-    let effects = ModuleEffects::new(module);
-    par_map(&graphs, |(func, graph, branches)| {
-        let order = effects.analyze_with_parallel_ids(*func, branches);
-        let controls =
-            |op: Op| order.predecessors(op).iter().filter_map(|earlier| earlier.parent()?.results().next_back());
-        graph.body().ops_without_terminator().for_each(|op| _ = wrap(Builder::before(op), controls(op), op));
-        add_controls(graph.fetch(), controls(graph.fetch()));
-        Ok(())
-    })
-    .map(drop)
+    let (effects, branches) = (ModuleEffects::new(module), Map::from_iter(branches));
+    module
+        .change_each_func(|func| {
+            let (graph, order) = (graph_of(func)?, effects.analyze_with_parallel_ids(func, &branches[&func.sent()]));
+            let controls = |op: Op<'s>| {
+                order.predecessors(op).iter().filter_map(|earlier| earlier.parent()?.results().next_back())
+            };
+            graph.body().ops_without_terminator().for_each(|op| _ = wrap(Builder::before(op), controls(op), op));
+            add_controls(graph.fetch(), controls(graph.fetch()));
+            Ok(())
+        })
+        .map(drop)
 }
 
 #[derive(Default)]
-struct Flattener {
+struct Flattener<'s> {
     /// The branches around each op that is in any.
-    branches: Map<Op, ParallelIds>,
+    branches: Branches<'s>,
     replicates: usize,
     /// Two that follow each other need different numbers, or their branches would count as parallel.
     parallel_executes: usize,
 }
 
 /// The branches around an op, as text and decoded.
-type Within = Option<(Attr, ParallelIds)>;
+type Within<'s> = Option<(Attr<'s>, ParallelIds<'s>)>;
 
-impl Flattener {
+impl<'s> Flattener<'s> {
     /// Replaces an op that is directly in the graph with the plain ops in it.
-    fn flatten(&mut self, op: Op, within: &Within) -> Result<()> {
+    fn flatten(&mut self, op: Op<'s>, within: &Within<'s>) -> Result<()> {
+        let cx = op.cx();
         let builder = Builder::before(op);
         match op.kind() {
             Kind::Launch => {
@@ -81,7 +83,7 @@ impl Flattener {
                     for (index, value) in returned.into_iter().enumerate() {
                         replicate.replica_result(index, replica).replace_all_uses(value);
                     }
-                    let within = enter(within, 'r', group, replica);
+                    let within = enter(cx, within, 'r', group, replica);
                     copy.ops().try_for_each(|op| self.flatten(builder.insert(op), &within))?;
                 }
             }
@@ -91,14 +93,14 @@ impl Flattener {
                 let group = self.parallel_executes;
                 self.parallel_executes += 1;
                 for (branch, block) in op.blocks().enumerate() {
-                    let within = enter(within, 'p', group, branch);
+                    let within = enter(cx, within, 'p', group, branch);
                     block.ops_without_terminator().try_for_each(|op| self.flatten(builder.insert(op), &within))?;
                 }
             }
             _ => {
                 if let Some((text, ids)) = within {
                     op.set_attr(PARALLEL_IDS, *text);
-                    self.branches.insert(op, ids.clone());
+                    self.branches.insert(op.sent(), ids.clone());
                 }
                 return Ok(());
             }
@@ -108,7 +110,7 @@ impl Flattener {
     }
 }
 
-fn enter(outer: &Within, prefix: char, group: usize, branch: usize) -> Within {
-    let text = Attr::from(nested_ids(outer.as_ref().and_then(|outer| outer.0.as_str()), prefix, group, branch));
+fn enter<'s>(cx: Context<'s>, outer: &Within<'s>, prefix: char, group: usize, branch: usize) -> Within<'s> {
+    let text = Attr::of(cx, nested_ids(outer.as_ref().and_then(|outer| outer.0.as_str()), prefix, group, branch));
     Some((text, parse_parallel_ids(text.as_str()?)?))
 }

@@ -9,7 +9,7 @@ pub const PASS: Pass = Pass::module("tf-verify-for-export", "Checks that each fu
 
 pub fn run(module: Module) -> Result<()> {
     let funcs: Vec<Func> = module.body().ops().filter_map(Func::cast).collect();
-    ir::par_map(&funcs, |&func| check(func))?;
+    ir::parallel::read_ops(&funcs, check)?;
     module.modules().into_iter().try_for_each(run)
 }
 

@@ -11,38 +11,52 @@ use tpu_metadata::TpuCluster;
 const VERSIONS: &str = "tf.versions";
 
 /// The attributes of a cluster's compile op.
-pub struct Compilation {
-    module: Attr,
-    pub metadata: Attr,
-    /// The functions in the module: the device function, then its callees.
-    pub funcs: Vec<Func>,
+pub struct Compilation<'s> {
+    pub module: PrintedModule<'s>,
+    pub metadata: Attr<'s>,
 }
 
-impl Compilation {
-    /// Prints the device function with its callees, and notes the text's fingerprint in the metadata.
-    pub fn of(symbols: &SymbolTable, cluster: &mut TpuCluster, text_metadata: bool) -> Result<Compilation> {
-        let host = symbols.module();
+impl<'s> Compilation<'s> {
+    /// Notes the fingerprint of the module's text in the cluster's metadata.
+    pub fn new(cluster: &mut TpuCluster<'s>, module: PrintedModule<'s>, text_metadata: bool) -> Compilation<'s> {
+        let cx = cluster.call.cx();
+        cluster.metadata.mlir_fingerprint = module.fingerprint;
+        let metadata = match text_metadata {
+            true => Attr::string(cx, proto::to_text(&cluster.metadata)),
+            false => Attr::string(cx, cluster.metadata.encode_to_vec()),
+        };
+        Compilation { module, metadata }
+    }
+}
+
+/// A device function and its callees, as the text of a module.
+pub struct PrintedModule<'s> {
+    text: Attr<'s>,
+    fingerprint: u64,
+    /// The device function, then its callees.
+    pub funcs: Vec<Sent<'s, Func<'s>>>,
+}
+
+impl<'s> PrintedModule<'s> {
+    pub fn of(symbols: &SymbolTable<'s>, entry: Func<'s>) -> Result<PrintedModule<'s>> {
+        let (cx, host) = (entry.cx(), symbols.module());
         let Some(versions) = host.attr(VERSIONS) else {
             bail!(host, "the module has no '{VERSIONS}', which the TPU compiler needs";
                 "add `{VERSIONS} = {{producer = N : i32}}` with the GraphDef version that wrote the graph")
         };
-        let funcs = with_callees(symbols, cluster.func)?;
+        let funcs = with_callees(symbols, entry)?;
         // Node names help whoever profiles the program; positions in a file would only tie the output to its path.
-        let named = cluster.func.body().ops().any(|op| op.loc().node_name().is_some());
+        let named = entry.body().ops().any(|op| op.loc().node_name().is_some());
         let locations = if named { tf_dialect::Locations::InPlace } else { tf_dialect::Locations::Hidden };
         let options = PrintOptions { locations, ..PrintOptions::default() };
-        let text = print_module_of(&[(Name::new(VERSIONS), versions)], &funcs, options);
-        cluster.metadata.mlir_fingerprint = xxhash_rust::xxh3::xxh3_64(&text);
-        let metadata = match text_metadata {
-            true => Attr::string(proto::to_text(&cluster.metadata)),
-            false => Attr::string(cluster.metadata.encode_to_vec()),
-        };
-        Ok(Compilation { module: Attr::string(text), metadata, funcs })
+        let text = print_module_of(&[(Name::new(cx, VERSIONS), versions)], &funcs, options);
+        let (fingerprint, funcs) = (xxhash_rust::xxh3::xxh3_64(&text), funcs.into_iter().map(Func::sent).collect());
+        Ok(PrintedModule { text: Attr::string(cx, text), fingerprint, funcs })
     }
 }
 
 /// `entry`, then the functions that it leads to, depth first from the last mention.
-fn with_callees(symbols: &SymbolTable, entry: Func) -> Result<Vec<Func>> {
+fn with_callees<'s>(symbols: &SymbolTable<'s>, entry: Func<'s>) -> Result<Vec<Func<'s>>> {
     let (mut funcs, mut pending) = (IndexSet::default(), vec![entry]);
     while let Some(func) = pending.pop() {
         if funcs.insert(func) {
@@ -62,15 +76,20 @@ fn with_callees(symbols: &SymbolTable, entry: Func) -> Result<Vec<Func>> {
 
 /// Compiles the cluster just before its call, and asserts success. `statuses` are the `tf.TPUCompilationResult` ops
 /// that ask about it. Returns the compile op, and the program key of each core.
-pub fn emit(cluster: &TpuCluster, compilation: &Compilation, statuses: &[Op]) -> (Op, Vec<Value>) {
+pub fn emit<'s>(
+    cluster: &TpuCluster<'s>,
+    compilation: &Compilation<'s>,
+    statuses: &[Op<'s>],
+) -> (Op<'s>, Vec<Value<'s>>) {
+    let cx = cluster.call.cx();
     let builder = Builder::before(cluster.call);
     let device = cluster.placement.compiler.to_string();
     let dynamic = cluster.call.operands().filter(|operand| operand.ty().static_shape().is_none());
     let shapes: Vec<Value> =
-        dynamic.map(|operand| builder.simple(Kind::Shape, [operand], DType::I64.tensor(&[DYNAMIC]))).collect();
-    let keys = std::iter::repeat_n(DType::String.tensor(&[3]), cluster.placement.num_cores());
-    let compile = builder.op(Kind::_TPUCompileMlir).operands(shapes).result(DType::String.scalar()).results(keys);
-    let compile = compile.attr("metadata", compilation.metadata).attr("mlir_module", compilation.module).build();
+        dynamic.map(|operand| builder.simple(Kind::Shape, [operand], DType::I64.tensor(cx, &[DYNAMIC]))).collect();
+    let keys = std::iter::repeat_n(DType::String.tensor(cx, &[3]), cluster.placement.num_cores());
+    let compile = builder.op(Kind::_TPUCompileMlir).operands(shapes).result(DType::String.scalar(cx)).results(keys);
+    let compile = compile.attr("metadata", compilation.metadata).attr("mlir_module", compilation.module.text).build();
     let launch = Builder::before(compile).launch_around(&device, compile);
 
     // Each status op leaves an Identity under its own name, so that a session can still fetch it.
@@ -92,5 +111,5 @@ pub fn metadata_of(compile: Op) -> Result<TpuCompileMetadataProto> {
 }
 
 pub fn set_metadata(compile: Op, metadata: &TpuCompileMetadataProto) {
-    compile.set_attr("metadata", Attr::string(metadata.encode_to_vec()));
+    compile.set_attr("metadata", Attr::string(compile.cx(), metadata.encode_to_vec()));
 }

@@ -34,7 +34,7 @@ pub fn constant_arguments(symbols: &SymbolTable, entry: Func) -> Vec<bool> {
     entry.args().map(|arg| needed.contains(&arg) && !arg.is_resource()).collect()
 }
 
-fn add_constant_operands(op: Op, pending: &mut Vec<Value>) {
+fn add_constant_operands<'s>(op: Op<'s>, pending: &mut Vec<Value<'s>>) {
     let inputs = op.kind().def().inputs;
     if !inputs.iter().any(|input| input.is_constant) {
         return;
@@ -58,7 +58,7 @@ fn picks_one_index(slice: Op) -> bool {
     slice.operand(1).ty().num_elements() == Some(1) && slice.int_attr("shrink_axis_mask") == Some(1)
 }
 
-fn add_sources_of_result(symbols: &SymbolTable, op: Op, index: usize, pending: &mut Vec<Value>) {
+fn add_sources_of_result<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, index: usize, pending: &mut Vec<Value<'s>>) {
     use Kind::*;
     let blocks = blocks_of(symbols, op);
     match op.kind() {
@@ -76,7 +76,7 @@ fn add_sources_of_result(symbols: &SymbolTable, op: Op, index: usize, pending: &
 }
 
 /// The operand of a call, a branch or a loop that an argument always equals. What a loop changes is never constant.
-fn source_of_argument(symbols: &SymbolTable, op: Op, index: usize) -> Option<Value> {
+fn source_of_argument<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, index: usize) -> Option<Value<'s>> {
     if matches!(op.kind(), Kind::While | Kind::WhileRegion) {
         let body = *blocks_of(symbols, op).get(1)?;
         if skip_identities(body.terminator().get_operand(index)?) != body.args().nth(index)? {
@@ -87,7 +87,7 @@ fn source_of_argument(symbols: &SymbolTable, op: Op, index: usize) -> Option<Val
 }
 
 /// The bodies of the functions that `op` runs, or else its own.
-fn blocks_of(symbols: &SymbolTable, op: Op) -> Few<Block> {
+fn blocks_of<'s>(symbols: &SymbolTable<'s>, op: Op<'s>) -> Few<Block<'s>> {
     match functions_run_by(symbols, op) {
         Some(funcs) => funcs.iter().map(|func| func.body()).collect(),
         None => op.blocks().collect(),

@@ -10,24 +10,24 @@ use super::tiles::Tiler;
 
 /// The regions that run beside a cluster: its outside-compiled ops.
 #[derive(Default)]
-pub struct Siblings {
+pub struct Siblings<'s> {
     /// Each with the values that stand for its results.
-    regions: Vec<(Block, Vec<Value>)>,
+    regions: Vec<(Block<'s>, Vec<Value<'s>>)>,
     /// How many come before the cluster.
     position: usize,
-    parallel: Option<Op>,
+    parallel: Option<Op<'s>>,
 }
 
-impl Siblings {
+impl<'s> Siblings<'s> {
     /// Moves `call`, with the rest of its region, out of the parallel_execute around it, if there is one.
-    pub fn take_from_around(call: Op) -> Result<Siblings> {
+    pub fn take_from_around(call: Op<'s>) -> Result<Siblings<'s>> {
         let Some(parallel) = call.enclosing(Kind::ParallelExecute) else { return Ok(Siblings::default()) };
         let Some(position) = parallel.blocks().position(|block| block == call.block()) else {
             bail!(call, "is nested in another op within a tf_device.parallel_execute"; "make it a region of its own")
         };
         let mut results = parallel.results();
         let with_results =
-            |block: Block| (block, results.by_ref().take(block.terminator().num_operands()).collect_vec());
+            |block: Block<'s>| (block, results.by_ref().take(block.terminator().num_operands()).collect_vec());
         let mut regions = parallel.blocks().map(with_results).collect_vec();
         let (own, own_results) = regions.remove(position);
         let returned = own.inline_at(Builder::before(parallel), []);
@@ -36,18 +36,18 @@ impl Siblings {
         Ok(Siblings { regions, position, parallel: Some(parallel) })
     }
 
-    pub fn ops_of(&self, kind: Kind) -> Vec<Op> {
+    pub fn ops_of(&self, kind: Kind) -> Vec<Op<'s>> {
         self.parallel.map(|parallel| parallel.ops_of(kind)).unwrap_or_default()
     }
 
     /// Runs `launches` and these regions in parallel, and returns the results of each launch.
-    fn run_with(self, builder: Builder, launches: &[Op]) -> Vec<Vec<Value>> {
+    fn run_with(self, builder: Builder<'s>, launches: &[Op<'s>]) -> Vec<Vec<Value<'s>>> {
         let mut regions = self.regions;
         let mut blocks = regions.iter().map(|region| region.0).collect_vec();
         let mut outputs = launches.iter().map(|launch| launch.results().collect_vec()).collect_vec();
         if launches.len() + regions.len() > 1 {
-            let region_of = |&launch: &Op| {
-                let body = Builder::at_end(Block::new([])).at(builder.loc());
+            let region_of = |&launch: &Op<'s>| {
+                let body = Builder::at_end(Block::new(builder.cx(), [])).at(builder.loc());
                 body.insert(launch);
                 body.effect(Kind::DeviceReturn, launch.results()).block()
             };
@@ -73,7 +73,7 @@ impl Siblings {
 }
 
 /// Replaces the cluster's call with one launch for each core. `keys` are their programs.
-pub fn emit(cluster: &TpuCluster, keys: &[Value], siblings: Siblings, tiler: Tiler) -> Result<()> {
+pub fn emit<'s>(cluster: &TpuCluster<'s>, keys: &[Value<'s>], siblings: Siblings<'s>, tiler: Tiler) -> Result<()> {
     let call = cluster.call;
     let builder = Builder::before(call);
     check_partitioned_ops(call)?;
@@ -94,8 +94,8 @@ pub fn emit(cluster: &TpuCluster, keys: &[Value], siblings: Siblings, tiler: Til
         cores.iter().for_each(|&core| output_types[core].push(ty));
     }
 
-    let launch = |(core, (operands, types)): (usize, (Vec<Value>, Vec<Type>))| {
-        let producer = call.attr("_producer_name").map(|name| ("_producer_name".into(), name));
+    let launch = |(core, (operands, types)): (usize, (Vec<Value<'s>>, Vec<Type<'s>>))| {
+        let producer = call.attr("_producer_name").map(|name| (ir::Name::new(call.cx(), "_producer_name"), name));
         let execute =
             builder.op(Kind::TPUExecute).operands(operands).operand(keys[core]).results(types).attrs(producer);
         let device = match &cluster.placement.replicas[..] {
@@ -145,13 +145,13 @@ fn cores_of(cluster: &TpuCluster, sharding: &Sharding, value: Value) -> Result<F
 }
 
 /// The value of an operand on each of its `count` cores.
-fn operand_shares(
-    cluster: &TpuCluster,
+fn operand_shares<'s>(
+    cluster: &TpuCluster<'s>,
     index: usize,
     sharding: &Sharding,
     count: usize,
     tiler: Tiler,
-) -> Result<Vec<Value>> {
+) -> Result<Vec<Value<'s>>> {
     let (call, operand) = (cluster.call, cluster.call.operand(index));
     if let Some(partitioned) = operand.def_of(Kind::TPUPartitionedInputV2) {
         let packed = partitioned.flag("is_packed") && partitioned.num_operands() == 1;

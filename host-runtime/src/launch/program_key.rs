@@ -42,7 +42,7 @@ fn run(func: Func) -> Result<()> {
 }
 
 /// `value`, or the result that passes it out of the ops around it, if `user` may use that.
-fn visible_at(mut value: Value, user: Op) -> Option<Value> {
+fn visible_at<'s>(mut value: Value<'s>, user: Op<'s>) -> Option<Value<'s>> {
     loop {
         let def = value.def()?;
         if let Some(sibling) = user.ancestor_in(def.block()) {
@@ -75,6 +75,7 @@ fn wait_for(compile: Op, op: Op) {
 /// Moves the ops that need the key, and those that depend on them, to a new launch after `compile`.
 /// Returns false, and changes nothing, if a result of theirs is needed earlier.
 fn split_launch(launch: Launch, compile: Op) -> bool {
+    let cx = launch.cx();
     let (body, terminator) = (launch.body(), launch.body().terminator());
     let mut late = IndexSet::default();
     for op in body.ops_without_terminator() {
@@ -91,7 +92,7 @@ fn split_launch(launch: Launch, compile: Op) -> bool {
         return false;
     }
 
-    let late_body = Block::new([]);
+    let late_body = Block::new(cx, []);
     late.iter().for_each(|op| op.move_to_end(late_body));
     let values = late_results.iter().map(|pair| pair.1).collect_vec();
     let second = Builder::after(compile).at(launch.loc()).launch(launch.device(), late_body, &values);

@@ -18,7 +18,7 @@ pub enum Tiler {
 
 impl Tiler {
     /// The tiles in row-major order.
-    pub fn split(self, builder: Builder, whole: Value, tiling: &Tiling) -> Vec<Value> {
+    pub fn split<'s>(self, builder: Builder<'s>, whole: Value<'s>, tiling: &Tiling) -> Vec<Value<'s>> {
         let ty = whole.ty();
         if let Some((parts, paddings)) = self.nd_attrs(ty, tiling) {
             let tile = ty.shape().map_or(ty, |shape| ty.with_shape(&tiling.tile_shape(shape)));
@@ -26,30 +26,31 @@ impl Tiler {
             return split.attr("num_splits", parts).attr("paddings", paddings).build().results().collect();
         }
         let marked = whole.def().is_some_and(|def| def.has_attr(BROADCAST_MARK));
-        let split_all = |parts: Vec<Value>, (axis, count)| {
+        let split_all = |parts: Vec<Value<'s>>, (axis, count)| {
             parts.into_iter().flat_map(|part| split_axis(builder, part, axis, count, marked).results()).collect()
         };
         cuts(tiling).fold(vec![whole], split_all)
     }
 
     /// The tensor of type `whole` that has these tiles, in row-major order.
-    pub fn join(self, builder: Builder, tiles: Vec<Value>, tiling: &Tiling, whole: Type) -> Value {
+    pub fn join<'s>(self, builder: Builder<'s>, tiles: Vec<Value<'s>>, tiling: &Tiling, whole: Type<'s>) -> Value<'s> {
         if let Some((parts, paddings)) = self.nd_attrs(whole, tiling) {
             let concat = builder.op(Kind::XlaConcatND).operands(tiles).result(whole);
             return concat.attr("num_concats", parts).attr("paddings", paddings).value();
         }
-        let join_all = |parts: Vec<Value>, (axis, count): (usize, i64)| {
+        let join_all = |parts: Vec<Value<'s>>, (axis, count): (usize, i64)| {
             parts.chunks(count as usize).map(|row| join_axis(builder, row, axis, size(whole, axis))).collect()
         };
         cuts(tiling).rev().fold(tiles, join_all)[0]
     }
 
     /// The parts and paddings of each axis, if one op is to do it all.
-    fn nd_attrs(self, ty: Type, tiling: &Tiling) -> Option<(Attr, Attr)> {
+    fn nd_attrs<'s>(self, ty: Type<'s>, tiling: &Tiling) -> Option<(Attr<'s>, Attr<'s>)> {
+        let cx = ty.cx();
         let splits = tiling.splits();
         let paddings = splits.iter().enumerate().map(|(axis, &parts)| padding(ty, axis, parts));
         let applies = matches!(self, Tiler::AllAxesAtOnce) && ty.rank() == Some(splits.len());
-        applies.then(|| (Attr::array(splits.iter().copied()), Attr::array(paddings)))
+        applies.then(|| (Attr::array(cx, splits.iter().copied()), Attr::array(cx, paddings)))
     }
 }
 
@@ -74,18 +75,19 @@ fn resized(ty: Type, axis: usize, resize: impl FnOnce(i64) -> i64) -> Type {
     ty.with_shape(&shape)
 }
 
-fn split_axis(builder: Builder, mut whole: Value, axis: usize, parts: i64, marked: bool) -> Op {
-    let mark = |op: Op| {
+fn split_axis<'s>(builder: Builder<'s>, mut whole: Value<'s>, axis: usize, parts: i64, marked: bool) -> Op<'s> {
+    let cx = builder.cx();
+    let mark = |op: Op<'s>| {
         if marked {
             op.set_attr(BROADCAST_MARK, true);
         }
         op
     };
-    let marked_value = |value: Value| value.def().map_or(value, |op| mark(op).result(0));
+    let marked_value = |value: Value<'s>| value.def().map_or(value, |op| mark(op).result(0));
     let extra = padding(whole.ty(), axis, parts);
     if let Some(rank) = whole.ty().rank().filter(|_| extra > 0) {
         let amounts = (0..rank).flat_map(|each| [0, if each == axis { extra } else { 0 }]).collect_vec();
-        let amounts = builder.constant(&Tensor::from_ints(DType::I64, &[rank as i64, 2], &amounts));
+        let amounts = builder.constant(&Tensor::from_ints(cx, DType::I64, &[rank as i64, 2], &amounts));
         whole =
             marked_value(builder.simple(Kind::Pad, [whole, amounts], resized(whole.ty(), axis, |size| size + extra)));
     }
@@ -94,7 +96,7 @@ fn split_axis(builder: Builder, mut whole: Value, axis: usize, parts: i64, marke
     mark(split.results(vec![part; parts as usize]).attr("num_split", parts as i32).build())
 }
 
-fn join_axis(builder: Builder, parts: &[Value], axis: usize, wanted: Option<i64>) -> Value {
+fn join_axis<'s>(builder: Builder<'s>, parts: &[Value<'s>], axis: usize, wanted: Option<i64>) -> Value<'s> {
     let padded = resized(parts[0].ty(), axis, |size| size * parts.len() as i64);
     let operands = std::iter::once(builder.scalar(DType::I32, axis as i64)).chain(parts.iter().copied());
     let joined = builder.simple(Kind::Concat, operands, padded);

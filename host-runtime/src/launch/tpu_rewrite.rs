@@ -7,12 +7,12 @@
 //! With several cores, the launches share a `tf_device.parallel_execute`, between ops that cut the operands into
 //! tiles and join the results. A `tf_device.replicate` around the cluster learns the devices behind its aliases.
 
-use ir::{Options, par_map};
+use ir::Options;
 use tf_dialect::prelude::*;
 use tf_dialect::source::{Source, Sources};
 use tpu_metadata::{Core, DeviceName, Devices, Placement, TpuCluster, aliases, check_compile_attrs};
 
-use super::compile::{self, Compilation};
+use super::compile::{self, Compilation, PrintedModule};
 use super::tiles::Tiler;
 use super::{execute, status};
 
@@ -43,12 +43,12 @@ pub const NOTHING_PARTITIONED: Pass =
     });
 
 /// A cluster after the rewrite.
-pub struct Rewritten {
-    pub name: &'static str,
-    pub cluster: TpuCluster,
-    pub compilation: Compilation,
+pub struct Rewritten<'s> {
+    pub name: &'s str,
+    pub cluster: TpuCluster<'s>,
+    pub compilation: Compilation<'s>,
     /// Its `_TPUCompileMlir`.
-    pub compile: Op,
+    pub compile: Op<'s>,
     /// Of each operand.
     pub sources: Vec<Source>,
 }
@@ -59,33 +59,31 @@ pub fn run(module: Module, options: Options) -> Result<Vec<Rewritten>> {
     let tiler = if options.flag(ND_OPS, false)? { Tiler::AllAxesAtOnce } else { Tiler::AxisByAxis };
     let (devices, symbols) = (Devices::of(module)?, SymbolTable::new(module));
     let is_relevant = |op: Op| matches!(op.kind(), Kind::ClusterFunc | Kind::TPUCompilationResult);
-    let found = par_map(&module.funcs(), |func| Ok(func.find_all(is_relevant)))?;
+    let (mut hosts, finder) = (Vec::new(), Sources::new(Some(module)));
+    for ops in module.find_in_each_func(is_relevant) {
+        let (calls, statuses): (Vec<Op>, Vec<Op>) = ops.into_iter().partition(|op| op.is(Kind::ClusterFunc));
+        let mut clusters = Vec::new();
+        for call in calls {
+            check_compile_attrs(call)?;
+            if call.has_attr(names::REPLICATION_INFO) {
+                clusters.push((TpuCluster::read(&devices, &symbols, call)?, finder.of_operands(call)));
+            }
+        }
+        hosts.push((clusters, statuses));
+    }
 
     // Printing reads the device functions, so all of it comes before any change.
-    let prepare = |&call: &Op| {
-        check_compile_attrs(call)?;
-        if !call.has_attr(names::REPLICATION_INFO) {
-            return Ok(None);
+    let entries = Vec::from_iter(hosts.iter().flat_map(|(clusters, _)| clusters).map(|(cluster, _)| cluster.func));
+    let mut printed = ir::parallel::read_ops(&entries, |entry| PrintedModule::of(&symbols, entry))?.into_iter();
+
+    let mut rewritten = Vec::new();
+    for (clusters, statuses) in hosts {
+        let mut statuses = by_cluster(&statuses)?;
+        for ((mut cluster, sources), printed) in clusters.into_iter().zip(&mut printed) {
+            let (name, compilation) = (name_of(&cluster), Compilation::new(&mut cluster, printed, text_metadata));
+            let compile = rewrite(&cluster, &compilation, &statuses.swap_remove(name).unwrap_or_default(), tiler)?;
+            rewritten.push(Rewritten { name, cluster, compilation, compile, sources });
         }
-        let mut cluster = TpuCluster::read(&devices, &symbols, call)?;
-        let compilation = Compilation::of(&symbols, &mut cluster, text_metadata)?;
-        Ok(Some((cluster, compilation)))
-    };
-    let hosts = par_map(&found, |ops| {
-        let (calls, statuses): (Vec<Op>, Vec<Op>) = ops.iter().partition(|op| op.is(Kind::ClusterFunc));
-        Ok((par_map(&calls, prepare)?, statuses))
-    })?;
-
-    let finder = Sources::new(Some(module));
-    let calls = hosts.iter().flat_map(|host| host.0.iter().flatten()).map(|(cluster, _)| cluster.call);
-    let sources: Vec<Vec<Source>> = calls.map(|call| finder.of_operands(call)).collect();
-
-    let compile_ops = par_map(&hosts, |(clusters, statuses)| {
-        let mut statuses = by_cluster(statuses)?;
-        let rewrite_one = |(cluster, compilation): &(TpuCluster, Compilation)| {
-            rewrite(cluster, compilation, &statuses.swap_remove(name_of(cluster)).unwrap_or_default(), tiler)
-        };
-        let compile_ops = clusters.iter().flatten().map(rewrite_one).collect::<Result<Vec<_>>>()?;
         for (name, &status) in statuses.iter().flat_map(|(name, ops)| ops.iter().map(move |op| (name, op))) {
             ensure!(
                 status.is_unused(),
@@ -94,25 +92,16 @@ pub fn run(module: Module, options: Options) -> Result<Vec<Rewritten>> {
             );
             status.erase();
         }
-        Ok(compile_ops)
-    })?;
-    let clusters = hosts.into_iter().flat_map(|host| host.0).flatten();
-    let finish = |((cluster, compilation), compile, sources)| Rewritten {
-        name: name_of(&cluster),
-        cluster,
-        compilation,
-        compile,
-        sources,
-    };
-    Ok(itertools::izip!(clusters, compile_ops.concat(), sources).map(finish).collect())
+    }
+    Ok(rewritten)
 }
 
-fn name_of(cluster: &TpuCluster) -> &'static str {
+fn name_of<'s>(cluster: &TpuCluster<'s>) -> &'s str {
     cluster.call.str_attr(names::REPLICATION_INFO).unwrap_or_default()
 }
 
 /// Groups `tf.TPUCompilationResult` ops by the cluster that they ask about.
-fn by_cluster(statuses: &[Op]) -> Result<IndexMap<&'static str, Few<Op>>> {
+fn by_cluster<'s>(statuses: &[Op<'s>]) -> Result<IndexMap<&'s str, Few<Op<'s>>>> {
     let mut groups = IndexMap::<_, Few<Op>>::default();
     for &status in statuses {
         groups.entry(status.required("_tpu_compilation_status", Attr::as_str)?).or_default().push(status);
@@ -120,10 +109,15 @@ fn by_cluster(statuses: &[Op]) -> Result<IndexMap<&'static str, Few<Op>>> {
     Ok(groups)
 }
 
-fn rewrite(cluster: &TpuCluster, compilation: &Compilation, statuses: &[Op], tiler: Tiler) -> Result<Op> {
+fn rewrite<'s>(
+    cluster: &TpuCluster<'s>,
+    compilation: &Compilation<'s>,
+    statuses: &[Op<'s>],
+    tiler: Tiler,
+) -> Result<Op<'s>> {
     let call = cluster.call;
     if let Some(replicate) = call.enclosing(Kind::Replicate) {
-        replicate.set_attr("devices", alias_table(&cluster.placement));
+        replicate.set_attr("devices", alias_table(call.cx(), &cluster.placement));
     }
     let siblings = execute::Siblings::take_from_around(call)?;
     statuses.iter().try_for_each(|&asked| status::move_users_after(call, asked))?;
@@ -136,11 +130,14 @@ fn rewrite(cluster: &TpuCluster, compilation: &Compilation, statuses: &[Op], til
 }
 
 /// For the alias of each core and of its host, the device in each replica.
-fn alias_table(placement: &Placement) -> Attr {
-    let column = |core: usize, device: fn(&Core) -> DeviceName| {
-        Attr::array(placement.replicas.iter().map(|cores| device(&cores[core]).to_string()))
+fn alias_table<'s>(cx: Context<'s>, placement: &Placement<'s>) -> Attr<'s> {
+    let column = |core: usize, device: fn(&Core<'s>) -> DeviceName<'s>| {
+        Attr::array(cx, placement.replicas.iter().map(|cores| device(&cores[core]).to_string()))
     };
     let entries =
         |core| [(aliases::core(core), column(core, |c| c.tpu)), (aliases::host(core), column(core, |c| c.host))];
-    Attr::dict((0..placement.num_cores()).flat_map(entries).map(|(alias, devices)| (ir::Name::new(&alias), devices)))
+    Attr::dict(
+        cx,
+        (0..placement.num_cores()).flat_map(entries).map(|(alias, devices)| (ir::Name::new(cx, &alias), devices)),
+    )
 }

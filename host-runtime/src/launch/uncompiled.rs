@@ -45,7 +45,7 @@ pub fn call_if_uncompilable(symbols: &SymbolTable, launch: Op) -> Result<()> {
 }
 
 /// `entry` and the functions that it leads to, but for those that a JAX module calls back on the host.
-fn compiled_functions(symbols: &SymbolTable, entry: Func) -> IndexSet<Func> {
+fn compiled_functions<'s>(symbols: &SymbolTable<'s>, entry: Func<'s>) -> IndexSet<Func<'s>> {
     let (mut funcs, mut done) = (IndexSet::from_iter([entry]), 0);
     while let Some(&func) = funcs.get_index(done) {
         func.walk(|op| {

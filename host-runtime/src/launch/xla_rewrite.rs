@@ -62,7 +62,7 @@ fn groups_of(symbols: &SymbolTable, func: Func) -> Vec<Group> {
 fn launch(call: Op, func: Func, groups: &[Group]) {
     let operands = call.operands().zip(groups).sorted_by_key(|&(_, group)| group).map(|(operand, _)| operand);
     let size = |wanted: Group| groups.iter().filter(|&&group| group == wanted).count() as i32;
-    let sizes = Attr::i32_array(&[Group::Constants, Group::Tensors, Group::Resources].map(size));
+    let sizes = Attr::i32_array(call.cx(), &[Group::Constants, Group::Tensors, Group::Resources].map(size));
     let launch = Builder::before(call).op(Kind::XlaLaunch).operands(operands).results(call.result_types());
     let launch = launch.attrs(tf_transforms::edit::placement_attrs(call)).attr("function", func.reference());
     let launch = launch.attr(names::OPERAND_SEGMENT_SIZES, sizes).build();

@@ -22,8 +22,8 @@ fn run(func: Func) -> Result<()> {
 }
 
 /// An op that needs a value from the same block, such as a dynamic shape, stays.
-fn move_to_front(block: Block, wanted: impl Fn(Op) -> bool) {
+fn move_to_front<'s>(block: Block<'s>, wanted: impl Fn(Op<'s>) -> bool) {
     let is_local = |value: Value| value.def().is_some_and(|def| def.block() == block);
-    let is_movable = |op: Op| wanted(op) && !op.operands().chain(op.captured_values()).any(is_local);
+    let is_movable = |op: Op<'s>| wanted(op) && !op.operands().chain(op.captured_values()).any(is_local);
     block.ops().rev().filter(|&op| is_movable(op)).for_each(|op| _ = Builder::at_start(block).insert(op));
 }

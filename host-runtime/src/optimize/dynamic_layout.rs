@@ -52,9 +52,9 @@ fn run(module: Module) -> Result<()> {
 }
 
 /// The launched TPUExecute of each core, if nothing else uses the programs.
-fn executes_of(compile: Launch) -> Option<Vec<Op>> {
+fn executes_of<'s>(compile: Launch<'s>) -> Option<Vec<Op<'s>>> {
     let only_user =
-        |key: Value| Some(key.only_use()?.op).filter(|&op| op.is(Kind::TPUExecute) && launch_of(op).is_some());
+        |key: Value<'s>| Some(key.only_use()?.op).filter(|&op| op.is(Kind::TPUExecute) && launch_of(op).is_some());
     compile.results().skip(1).map(only_user).collect()
 }
 
@@ -69,7 +69,7 @@ fn arguments_of(metadata: &TpuCompileMetadataProto, core: usize) -> Vec<usize> {
 }
 
 /// Whether `value` comes from an iterator that is surely on a CPU.
-fn is_host_input(func: Func, aliases: &Aliases, value: Value) -> bool {
+fn is_host_input<'s>(func: Func<'s>, aliases: &Aliases<'s>, value: Value<'s>) -> bool {
     let is_on_cpu = |handle: Value| {
         let device = match handle.def() {
             Some(op) if op.num_operands() > 0 || op.num_results() > 1 => return true,
@@ -85,7 +85,13 @@ fn is_host_input(func: Func, aliases: &Aliases, value: Value) -> bool {
 }
 
 /// Copies one operand of `execute`, if it is a host input in every replica.
-fn copy_with_layout(compile: Launch, execute: Op, operand: usize, is_host_input: impl Fn(Value) -> bool) -> Option<()> {
+fn copy_with_layout<'s>(
+    compile: Launch<'s>,
+    execute: Op<'s>,
+    operand: usize,
+    is_host_input: impl Fn(Value<'s>) -> bool,
+) -> Option<()> {
+    let cx = compile.cx();
     let (launch, value) = (launch_of(execute)?, execute.operand(operand));
     let replicate = execute.enclosing(Kind::Replicate).and_then(Replicate::of);
     // Each use that gets a copy, with the device to copy to; and the op that the copies go before.
@@ -108,7 +114,7 @@ fn copy_with_layout(compile: Launch, execute: Op, operand: usize, is_host_input:
 
     let layout = Builder::after(compile.op()).op(Kind::TPUGetLayoutOp).operand(program_key(execute));
     let layout =
-        layout.result(DType::I64.tensor(&[DYNAMIC])).attr("index", operand as i64).attr("is_output", false).value();
+        layout.result(DType::I64.tensor(cx, &[DYNAMIC])).attr("index", operand as i64).attr("is_output", false).value();
     for (target, device) in targets {
         let copy = Builder::before(position).op(Kind::TPUCopyWithLayout).operands([target.get(), layout]);
         target.set(copy.result(target.get().ty()).attr(names::DEVICE, device).value());

@@ -23,11 +23,11 @@ pub const PASS: Pass = Pass::module(
 const MAX_BATCH_OR_CHANNELS: i64 = 8;
 
 /// An argument that only convolutions of one geometry use, after any casts and at most one padding.
-struct Image {
+struct Image<'s> {
     /// The argument, then the result of each cast and padding.
-    chain: Vec<Value>,
+    chain: Vec<Value<'s>>,
     /// The `tf.Conv2D` and `tf.Conv2DBackpropFilter` ops.
-    convolutions: Few<Op>,
+    convolutions: Few<Op<'s>>,
     block: i64,
     /// Height, then width.
     axes: [Axis; 2],
@@ -60,7 +60,7 @@ fn run(module: Module) -> Result<()> {
     Ok(())
 }
 
-impl Image {
+impl<'s> Image<'s> {
     fn of(arg: Value) -> Option<Image> {
         let &[batch, height, width, channels] = arg.ty().static_shape()? else { return None };
         let (mut chain, mut padding) = (vec![arg], None);
@@ -86,17 +86,21 @@ impl Image {
     }
 
     fn fold(&self) {
+        let cx = self.chain[0].cx();
         let (original, mut added) = (self.chain[0].ty(), [0, 0]);
         for &value in &self.chain {
             if let Some(pad) = value.def_of(Kind::Pad) {
                 let amounts = [[0, 0], self.axes[0].padding, self.axes[1].padding, [0, 0]].concat();
-                pad.set_operand(1, Builder::before(pad).constant(&Tensor::from_ints(DType::I32, &[4, 2], &amounts)));
+                pad.set_operand(
+                    1,
+                    Builder::before(pad).constant(&Tensor::from_ints(cx, DType::I32, &[4, 2], &amounts)),
+                );
                 added = self.axes.map(|axis| axis.padding.iter().sum());
             }
             value.set_type(folded(original, self.block, added).with_element(value.ty().element()));
         }
         for &op in &self.convolutions {
-            op.set_attr("strides", Attr::array([1_i64; 4]));
+            op.set_attr("strides", Attr::array(cx, [1_i64; 4]));
             if op.is(Kind::Conv2D) { self.fold_filter(op) } else { self.unfold_gradient(op) }
         }
     }
@@ -112,7 +116,7 @@ impl Image {
         let (builder, filter) = (Builder::before(conv), conv.operand(1));
         let (padded, split, blocks_first, folded) = self.filter_shapes(filter.ty());
         let amounts = [self.axes[0].filter_padding, self.axes[1].filter_padding, [0, 0], [0, 0]].concat();
-        let amounts = builder.constant(&Tensor::from_ints(DType::I32, &[4, 2], &amounts));
+        let amounts = builder.constant(&Tensor::from_ints(conv.cx(), DType::I32, &[4, 2], &amounts));
         let filter = builder.simple(Kind::Pad, [filter, amounts], filter.ty().with_shape(&padded));
         conv.set_operand(1, regroup(builder, filter, &split, &blocks_first, &folded));
     }
@@ -171,8 +175,8 @@ fn folded(image: Type, block: i64, added: [i64; 2]) -> Type {
 }
 
 /// Reshapes, swaps axes 1 and 2, and reshapes again.
-fn regroup(builder: Builder, value: Value, split: &[i64], swapped: &[i64], merged: &[i64]) -> Value {
-    let reshape = |value: Value, shape: &[i64]| {
+fn regroup<'s>(builder: Builder<'s>, value: Value<'s>, split: &[i64], swapped: &[i64], merged: &[i64]) -> Value<'s> {
+    let reshape = |value: Value<'s>, shape: &[i64]| {
         builder.simple(Kind::Reshape, [value, builder.vector(DType::I64, shape)], value.ty().with_shape(shape))
     };
     let value = reshape(value, split);

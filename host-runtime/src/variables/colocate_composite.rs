@@ -41,7 +41,7 @@ fn run(func: Func) -> Result<()> {
 }
 
 /// The reads and writes of `handles`.
-fn accesses(handles: impl Iterator<Item = Value>) -> impl Iterator<Item = Op> {
+fn accesses<'s>(handles: impl Iterator<Item = Value<'s>>) -> impl Iterator<Item = Op<'s>> {
     let (mut handles, mut found) = (Vec::from_iter(handles), Vec::new());
     while let Some(handle) = handles.pop() {
         for Use { op, index } in handle.uses() {

@@ -7,7 +7,6 @@
 //! The read moves down to the launch, so no op in between may write the variable. The assignment moves up to it, so
 //! no op in between may touch the variable. The same goes for the host ops that run in parallel with the launch.
 
-use ir::par_map;
 use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
@@ -22,47 +21,48 @@ pub const PASS: Pass =
 
 fn run(module: Module) -> Result<()> {
     let passthroughs = Passthroughs::of(module);
-    par_map(&module.funcs(), |&func| {
-        let sites =
-            func.ops_of(Kind::TPUExecute).into_iter().filter_map(launch_of).map(outermost).dedup().collect_vec();
-        if !sites.is_empty() {
-            let context = Context { aliases: Aliases::new(&passthroughs, func), func, arg_attrs: func.arg_attrs() };
-            let wanted: Set<Op> = sites.iter().copied().collect();
-            for block in sites.iter().map(|site| site.block()).unique().collect_vec() {
-                let mut ops = block.ops().collect_vec();
-                for position in 0..ops.len() {
-                    if wanted.contains(&ops[position]) {
-                        ops[position] = context.merge_at(&ops[..position], ops[position], &ops[position + 1..])?;
+    module
+        .change_each_func(|func| {
+            let sites =
+                func.ops_of(Kind::TPUExecute).into_iter().filter_map(launch_of).map(outermost).dedup().collect_vec();
+            if !sites.is_empty() {
+                let merger = Merger { aliases: Aliases::new(&passthroughs, func), func, arg_attrs: func.arg_attrs() };
+                let wanted: Set<Op> = sites.iter().copied().collect();
+                for block in sites.iter().map(|site| site.block()).unique().collect_vec() {
+                    let mut ops = block.ops().collect_vec();
+                    for position in 0..ops.len() {
+                        if wanted.contains(&ops[position]) {
+                            ops[position] = merger.merge_at(&ops[..position], ops[position], &ops[position + 1..])?;
+                        }
                     }
                 }
             }
-        }
-        Ok(())
-    })
-    .map(drop)
+            Ok(())
+        })
+        .map(drop)
 }
 
-struct Context {
-    aliases: Aliases,
-    func: Func,
-    arg_attrs: Vec<Attr>,
+struct Merger<'s> {
+    aliases: Aliases<'s>,
+    func: Func<'s>,
+    arg_attrs: Vec<Attr<'s>>,
 }
 
 /// One core's TPUExecute.
-struct Execution {
-    launch: Launch,
-    execute: Op,
+struct Execution<'s> {
+    launch: Launch<'s>,
+    execute: Op<'s>,
     /// For each result, the value that the site's block sees, if any.
-    outputs: Vec<Option<Value>>,
+    outputs: Vec<Option<Value<'s>>>,
     /// By handle, in the order of the operands.
-    variables: IndexMap<Value, Variable>,
+    variables: IndexMap<Value<'s>, Variable<'s>>,
 }
 
-struct Variable {
+struct Variable<'s> {
     operand: usize,
-    read: Op,
+    read: Op<'s>,
     /// The index of the result, and the op that assigns it.
-    update: Option<(usize, Op)>,
+    update: Option<(usize, Op<'s>)>,
 }
 
 /// A set of resources that errs on the side of overlap.
@@ -73,7 +73,7 @@ struct Touched {
 }
 
 impl Touched {
-    fn add(&mut self, aliases: &Aliases, handle: Value) {
+    fn add<'s>(&mut self, aliases: &Aliases<'s>, handle: Value<'s>) {
         match aliases.ids(handle) {
             Some(ids) => self.known.extend(ids),
             None => self.unknown = true,
@@ -81,7 +81,7 @@ impl Touched {
     }
 
     /// Adds the resources of `op` and the ops nested in it, less the reads if only writes matter.
-    fn add_op(&mut self, aliases: &Aliases, op: Op, with_reads: bool) {
+    fn add_op<'s>(&mut self, aliases: &Aliases<'s>, op: Op<'s>, with_reads: bool) {
         op.walk(|op| {
             if with_reads || !op.is(Kind::ReadVariableOp) {
                 op.operands().filter(|operand| operand.is_resource()).for_each(|handle| self.add(aliases, handle));
@@ -89,15 +89,15 @@ impl Touched {
         });
     }
 
-    fn overlaps(&self, aliases: &Aliases, handle: Value) -> bool {
+    fn overlaps<'s>(&self, aliases: &Aliases<'s>, handle: Value<'s>) -> bool {
         self.unknown
             || aliases.ids(handle).map_or(!self.known.is_empty(), |ids| ids.iter().any(|id| self.known.contains(id)))
     }
 }
 
-impl Context {
+impl<'s> Merger<'s> {
     /// Merges what it can into a launch, or into all launches of a parallel_execute. Returns what replaces `site`.
-    fn merge_at(&self, before: &[Op], site: Op, after: &[Op]) -> Result<Op> {
+    fn merge_at(&self, before: &[Op<'s>], site: Op<'s>, after: &[Op<'s>]) -> Result<Op<'s>> {
         let (mut executions, host_ops) = executions_of(site);
         executions.iter_mut().for_each(|execution| self.find_reads(site, execution));
         let safe_reads = self.movable_reads(&executions, &host_ops, before);
@@ -114,7 +114,7 @@ impl Context {
         Ok(rewrite(site, &executions))
     }
 
-    fn find_reads(&self, site: Op, execution: &mut Execution) {
+    fn find_reads(&self, site: Op<'s>, execution: &mut Execution<'s>) {
         // In a replicate, each replica gets the variables of its own device.
         let is_replicated = site.parent().is_some_and(|parent| parent.is(Kind::Replicate));
         let mut taken = Touched::default();
@@ -139,7 +139,7 @@ impl Context {
         }
     }
 
-    fn device_of(&self, handle: Value) -> Option<&'static str> {
+    fn device_of(&self, handle: Value<'s>) -> Option<&'s str> {
         match handle.def() {
             Some(op) => op.str_attr(names::DEVICE),
             None if handle.arg_of() == Some(self.func.body()) => {
@@ -149,7 +149,7 @@ impl Context {
         }
     }
 
-    fn movable_reads(&self, executions: &[Execution], host_ops: &[Op], before: &[Op]) -> Set<Op> {
+    fn movable_reads(&self, executions: &[Execution<'s>], host_ops: &[Op<'s>], before: &[Op<'s>]) -> Set<Op<'s>> {
         let mut pending: Set<Op> = executions.iter().flat_map(|e| e.variables.values().map(|v| v.read)).collect();
         let (mut written, mut movable) = (Touched::default(), Set::default());
         host_ops.iter().for_each(|&op| written.add_op(&self.aliases, op, false));
@@ -164,7 +164,7 @@ impl Context {
         movable
     }
 
-    fn movable_assigns(&self, executions: &[Execution], host_ops: &[Op], after: &[Op]) -> Set<Op> {
+    fn movable_assigns(&self, executions: &[Execution<'s>], host_ops: &[Op<'s>], after: &[Op<'s>]) -> Set<Op<'s>> {
         let mut pending: Set<Op> =
             executions.iter().flat_map(|e| e.variables.values().filter_map(|v| Some(v.update?.1))).collect();
         let (mut touched, mut movable) = (Touched::default(), Set::default());
@@ -188,9 +188,10 @@ fn outermost(launch: Launch) -> Op {
 }
 
 /// The executions of a launch or parallel_execute, and the other ops that run with them.
-fn executions_of(site: Op) -> (Vec<Execution>, Vec<Op>) {
+fn executions_of<'s>(site: Op<'s>) -> (Vec<Execution<'s>>, Vec<Op<'s>>) {
     let (mut executions, mut host_ops) = (Vec::new(), Vec::new());
-    let mut visit = |op: Op, outer: &dyn Fn(Value) -> Option<Value>| match launched(op, Kind::TPUExecute).zip(op.view())
+    let mut visit = |op: Op<'s>, outer: &dyn Fn(Value<'s>) -> Option<Value<'s>>| match launched(op, Kind::TPUExecute)
+        .zip(op.view())
     {
         Some((execute, launch)) => {
             let outputs = op.results().map(outer).collect();
@@ -233,7 +234,8 @@ fn check_resources(execution: &Execution) -> Result<()> {
         "read its value and work on that, or put the op that uses it under tf.tpu.outside_compilation")
 }
 
-fn rewrite(mut site: Op, executions: &[Execution]) -> Op {
+fn rewrite<'s>(mut site: Op<'s>, executions: &[Execution<'s>]) -> Op<'s> {
+    let cx = site.cx();
     // The results that become updates, at each level.
     let mut merged = Set::<Value>::default();
     for execution in executions {
@@ -259,8 +261,8 @@ fn rewrite(mut site: Op, executions: &[Execution]) -> Op {
             .operands(operands)
             .results(new_launch.result_types())
             .attrs(tf_transforms::edit::placement_attrs(execute))
-            .attr("device_var_reads_indices", Attr::array(reads))
-            .attr("device_var_updates_indices", Attr::array(updates))
+            .attr("device_var_reads_indices", Attr::array(cx, reads))
+            .attr("device_var_updates_indices", Attr::array(cx, updates))
             .build();
         new_launch.body().terminator().set_operands(merged_execute.results());
         execute.erase();

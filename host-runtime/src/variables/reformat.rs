@@ -28,11 +28,11 @@ pub const PASS: Pass = Pass::per_function(
 );
 
 /// A mirrored variable that only the TPU program uses.
-struct Candidate {
+struct Candidate<'s> {
     /// Its index among the execute's operands.
     operand: usize,
     /// From outside the loop: one for each replica, or one if it is packed.
-    handles: Few<Value>,
+    handles: Few<Value<'s>>,
 }
 
 fn run(func: Func) -> Result<()> {
@@ -46,7 +46,8 @@ fn run(func: Func) -> Result<()> {
     Ok(())
 }
 
-fn reformat(host_loop: Op, replicate: Replicate, loop_name: &str) -> Result<()> {
+fn reformat<'s>(host_loop: Op<'s>, replicate: Replicate<'s>, loop_name: &str) -> Result<()> {
+    let cx = host_loop.cx();
     // The runtime cannot reshard for several cores.
     let [execute] = replicate.ops_of(Kind::TPUExecuteAndUpdateVariables)[..] else { return Ok(()) };
     let (Some(launch), Some((compile_launch, compile))) = (launch_of(execute), compilation_of(program_key(execute)))
@@ -62,8 +63,8 @@ fn reformat(host_loop: Op, replicate: Replicate, loop_name: &str) -> Result<()> 
     };
     let fingerprint = allow_resharding(compile, execute, &candidates)?;
 
-    let state_type = types::resource(DType::String.tensor(&[2]));
-    let state_on = |(replica, &device): (usize, &Attr)| {
+    let state_type = types::resource(DType::String.tensor(cx, &[2]));
+    let state_on = |(replica, &device): (usize, &Attr<'s>)| {
         let handle = Builder::before(host_loop).op(Kind::VarHandleOp).result(state_type).attr(names::DEVICE, device);
         let name = format!("VariablesFormatState_{fingerprint:x}_{loop_name}_{replica}");
         handle.attr("container", "").attr("shared_name", name).value()
@@ -75,9 +76,9 @@ fn reformat(host_loop: Op, replicate: Replicate, loop_name: &str) -> Result<()> 
     reshard(builder, launch.device(), &variables, compile_launch.result(1), state);
 
     let builder = Builder::after(host_loop);
-    let no_program = Attr::dense_strings(DType::String.tensor(&[3]), &[""]).expect("one string stands for all");
+    let no_program = Attr::dense_strings(DType::String.tensor(cx, &[3]), &[""]).expect("one string stands for all");
     let no_program = builder.constant_of(no_program);
-    let body = Block::new([]);
+    let body = Block::new(cx, []);
     let (mut replicated, mut packed) = (Vec::new(), Vec::new());
     let mut inputs = candidates.iter().map(|candidate| &candidate.handles).chain([&states]).enumerate().collect_vec();
     inputs.sort_by_key(|(_, handles)| handles.len() == 1);
@@ -101,7 +102,7 @@ fn reshard(builder: Builder, device: &str, variables: &[Value], key: Value, stat
 }
 
 /// In the order of the execute's operands.
-fn candidates(host_loop: Op, replicate: Replicate, execute: Op) -> Vec<Candidate> {
+fn candidates<'s>(host_loop: Op<'s>, replicate: Replicate<'s>, execute: Op<'s>) -> Vec<Candidate<'s>> {
     let mirrored = replicate.attr(names::MIRRORED_VARIABLE_INDICES).and_then(Attr::as_ints).unwrap_or_default();
     let mirrored: Set<usize> = mirrored.into_iter().map(|index| index as usize).collect();
     let candidate = |(operand, handle): (usize, Value)| {
@@ -121,7 +122,7 @@ fn candidates(host_loop: Op, replicate: Replicate, execute: Op) -> Vec<Candidate
 }
 
 /// What `handle` is an Identity of within `scope`, if no value on the way has a second use there.
-fn private_source(scope: Op, mut handle: Value) -> Option<Value> {
+fn private_source<'s>(scope: Op<'s>, mut handle: Value<'s>) -> Option<Value<'s>> {
     loop {
         handle.users().into_iter().filter(|&user| scope.contains(user)).exactly_one().ok()?;
         match handle.def_of(Kind::Identity).filter(|&identity| scope.contains(identity)) {
@@ -149,7 +150,7 @@ fn allow_resharding(compile: Op, execute: Op, candidates: &[Candidate]) -> Resul
 }
 
 /// Adds an input after the other replicated ones, and returns its argument.
-fn add_replicated_input(replicate: Replicate, values: &[Value]) -> Value {
+fn add_replicated_input<'s>(replicate: Replicate<'s>, values: &[Value<'s>]) -> Value<'s> {
     let position = replicate.num_replicated_args();
     let mut replicated = replicate.operands().collect_vec();
     let packed = replicated.split_off(position * replicate.n());

@@ -35,7 +35,7 @@ fn run(func: Func) -> Result<()> {
 }
 
 /// The assignment that alone uses `result`, if nothing else uses its variable and the handle exists in time.
-fn sinkable_assign(parallel: Op, result: Value) -> Option<Op> {
+fn sinkable_assign<'s>(parallel: Op<'s>, result: Value<'s>) -> Option<Op<'s>> {
     let Use { op: assign, index: 1 } = result.only_use()? else { return None };
     let handle = assign.operand(0);
     let is_ready = handle.def().is_none_or(|def| def.block() != parallel.block() || def.is_before(parallel));

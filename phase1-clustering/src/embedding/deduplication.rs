@@ -12,6 +12,7 @@ pub const PASS: Pass =
     Pass::per_function("tf-rewrite-tpu-embedding-ops", "Gives embedding ops their deduplication data", run);
 
 fn run(func: Func) -> Result<()> {
+    let cx = func.cx();
     let is_exchange = |op: Op| matches!(op.kind(), Kind::RecvTPUEmbeddingActivations | Kind::SendTPUEmbeddingGradients);
     let mut by_region: IndexMap<Option<Region>, Few<Op>> = IndexMap::default();
     for op in func.find_all(is_exchange) {
@@ -26,14 +27,14 @@ fn run(func: Func) -> Result<()> {
         let first = *ops.iter().find(|op| op.is(Kind::RecvTPUEmbeddingActivations)).unwrap_or(&ops[0]);
         let start = Builder::at_start(region.map_or(first.block(), Region::entry)).at(first.loc());
         let data = start.op(Kind::XlaRecvTPUEmbeddingDeduplicationData).attr("config", first.required("config", Some)?);
-        let data = data.result(DType::Variant.scalar()).value();
+        let data = data.result(DType::Variant.scalar(cx)).value();
         for op in ops {
             let sends = op.is(Kind::SendTPUEmbeddingGradients);
             let kind = if sends { Kind::XlaSendTPUEmbeddingGradients } else { Kind::XlaRecvTPUEmbeddingActivations };
             let mut new = Builder::before(op).op(kind).attrs(op.attrs()).operands(op.operands()).operand(data);
             if sends {
                 let sizes = [op.inputs("inputs").len() as i32, op.inputs("learning_rates").len() as i32, 1];
-                new = new.attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(&sizes));
+                new = new.attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(cx, &sizes));
             }
             op.replace_with(new.results(op.result_types()).build().results());
         }

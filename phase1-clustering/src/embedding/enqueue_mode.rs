@@ -15,6 +15,7 @@ pub const PASS: Pass = Pass::per_function(
 const LAYER: &str = "_tpu_embedding_layer";
 
 fn run(func: Func) -> Result<()> {
+    let cx = func.cx();
     let [mut enqueues, mut receives, mut sends] = [(); 3].map(|()| IndexMap::<&str, Op>::default());
     func.try_walk(|op| {
         let by_layer = match op.kind() {
@@ -36,8 +37,8 @@ fn run(func: Func) -> Result<()> {
         ensure!(receives.contains_key(layer), enqueue, "is for the embedding layer '{layer}', whose activations nothing receives";
             "enqueue and dequeue each layer in the same function");
         let mode = if sends.contains_key(layer) { "train" } else { "inference" };
-        let value = Attr::dense_strings(DType::String.scalar(), &[mode]).expect("one string is a scalar");
-        let constant = Builder::before(enqueue).op(Kind::Const).attr("value", value).result(DType::String.scalar());
+        let value = Attr::dense_strings(DType::String.scalar(cx), &[mode]).expect("one string is a scalar");
+        let constant = Builder::before(enqueue).op(Kind::Const).attr("value", value).result(DType::String.scalar(cx));
         enqueue.set_operand(
             enqueue.num_operands() - 1,
             constant.attrs(attrs_named(enqueue, &[names::OUTSIDE_COMPILATION])).value(),

@@ -41,7 +41,7 @@ fn run(module: Module) -> Result<()> {
     Ok(())
 }
 
-fn loop_of(symbols: &SymbolTable, body: Func) -> Result<Op> {
+fn loop_of<'s>(symbols: &SymbolTable<'s>, body: Func<'s>) -> Result<Op<'s>> {
     let graph = CallGraph::new(symbols);
     for (count, &user) in graph.users(body).iter().enumerate() {
         let is_loop = user.is(Kind::While) && symbols.callee(user, "body") == Some(body);
@@ -78,16 +78,16 @@ fn check_dependencies(step: &Step, cond: Func) -> Result<()> {
 }
 
 /// For one step, what the values of the original body are so far.
-type Values = Mapping;
+type Values<'s> = Mapping<'s>;
 
-struct Pipeline<'a> {
-    step: &'a Step,
-    cond: Func,
-    symbols: SymbolTable,
+struct Pipeline<'a, 's> {
+    step: &'a Step<'s>,
+    cond: Func<'s>,
+    symbols: SymbolTable<'s>,
 }
 
-impl Pipeline<'_> {
-    fn replace(&mut self, old: Op) {
+impl<'s> Pipeline<'_, 's> {
+    fn replace(&mut self, old: Op<'s>) {
         let b = Builder::before(old);
         let mut first: Values = self.step.func.args().zip(old.operands()).collect();
         self.assert_goes_on(b, old.operands().collect());
@@ -129,14 +129,14 @@ impl Pipeline<'_> {
         old.erase();
     }
 
-    fn loop_condition(&mut self, types: &[Type]) -> Func {
-        let block = Block::new(types.iter().copied());
+    fn loop_condition(&mut self, types: &[Type<'s>]) -> Func<'s> {
+        let block = Block::new(self.cond.cx(), types.iter().copied());
         Builder::at_end(block).effect(Kind::Return, block.args().next_back());
         self.symbols.insert(Func::new("new_while_cond", block, self.cond.loc()))
     }
 
-    fn loop_body(&mut self, state: &State, types: &[Type]) -> Func {
-        let block = Block::new(types.iter().copied());
+    fn loop_body(&mut self, state: &State<'s>, types: &[Type<'s>]) -> Func<'s> {
+        let block = Block::new(self.cond.cx(), types.iter().copied());
         let b = Builder::at_end(block).at(self.step.func.loc());
         let (mut oldest, mut older) = state.unpack(&block.args().collect::<Vec<_>>());
         self.copy(b, Backward, &mut oldest);
@@ -150,12 +150,12 @@ impl Pipeline<'_> {
         self.symbols.insert(Func::new("new_while_body", block, b.loc()))
     }
 
-    fn copy(&self, b: Builder, stage: Stage, values: &mut Values) -> Vec<Op> {
+    fn copy(&self, b: Builder<'s>, stage: Stage, values: &mut Values<'s>) -> Vec<Op<'s>> {
         self.step.ops(stage).iter().map(|&op| b.copy_mapped(op, values)).collect()
     }
 
     /// What a step returns. Where its dense part has not run yet, what the step was given stands in.
-    fn returned(&self, values: &Values) -> Vec<Value> {
+    fn returned(&self, values: &Values<'s>) -> Vec<Value<'s>> {
         let func = self.step.func;
         func.terminator()
             .operands()
@@ -164,25 +164,26 @@ impl Pipeline<'_> {
             .collect()
     }
 
-    fn following(&self, values: &Values) -> Values {
+    fn following(&self, values: &Values<'s>) -> Values<'s> {
         self.step.func.args().zip(self.returned(values)).collect()
     }
 
-    fn goes_on(&self, b: Builder, args: Vec<Value>) -> Value {
+    fn goes_on(&self, b: Builder<'s>, args: Vec<Value<'s>>) -> Value<'s> {
         let call = b.op(Kind::StatefulPartitionedCall).operands(args).attr("f", self.cond.reference());
         let call = ["config", "config_proto", "executor_type"].into_iter().fold(call, |call, name| call.attr(name, ""));
         call.results(self.cond.output_types().iter().copied()).value()
     }
 
-    fn assert_goes_on(&self, b: Builder, args: Vec<Value>) {
+    fn assert_goes_on(&self, b: Builder<'s>, args: Vec<Value<'s>>) {
+        let cx = b.cx();
         let goes_on = self.goes_on(b, args);
         let holds = if goes_on.dtype() == DType::Bool {
             goes_on
         } else {
-            b.simple(Kind::ToBool, [goes_on], DType::Bool.scalar())
+            b.simple(Kind::ToBool, [goes_on], DType::Bool.scalar(cx))
         };
         let message = Attr::dense_strings(
-            DType::String.tensor(&[1]),
+            DType::String.tensor(cx, &[1]),
             &["A loop with pipelined embeddings must run at least two steps."],
         );
         let message = b.constant_of(message.expect("one string fills the shape"));
@@ -190,12 +191,12 @@ impl Pipeline<'_> {
     }
 
     /// Makes copies of stages one cluster: values pass between them directly, and each input enters once.
-    fn join_stages(&self, ops: Vec<Op>, name: &str) -> Vec<Op> {
+    fn join_stages(&self, ops: Vec<Op<'s>>, name: &str) -> Vec<Op<'s>> {
         let (own, mut inputs) = (Set::from_iter(ops.iter().copied()), Map::default());
         for &input in ops.iter().filter(|op| op.is(Kind::TPUReplicatedInput)) {
             let output = input.operands().next().and_then(|first| first.def_of(Kind::TPUReplicatedOutput));
             let output = output.filter(|output| own.contains(output) && output.results().eq(input.operands()));
-            let same = *inputs.entry((Vec::from_iter(input.operands()), input.attrs())).or_insert(input.result(0));
+            let same = *inputs.entry((Vec::from_iter(input.operands()), input.dictionary())).or_insert(input.result(0));
             let replacement = output.map_or(same, |output| output.operand(0));
             if replacement != input.result(0) {
                 input.replace_with([replacement]);
@@ -207,27 +208,27 @@ impl Pipeline<'_> {
     }
 
     /// Makes copies of stages a function, which is called in their place or, if there are none, before `otherwise`.
-    fn outline_cluster(&mut self, ops: Vec<Op>, otherwise: Op, name: &str) {
+    fn outline_cluster(&mut self, ops: Vec<Op<'s>>, otherwise: Op<'s>, name: &str) {
         let ops = self.join_stages(ops, name);
         outline(&mut self.symbols, Builder::before(ops.first().copied().unwrap_or(otherwise)), &ops, name);
     }
 }
 
 /// The values of the original body that the new loop carries.
-struct State {
+struct State<'s> {
     /// The arguments that are the same in every step.
-    invariant: Vec<Value>,
+    invariant: Vec<Value<'s>>,
     /// Of step `i-2`, which has only its update to run.
-    oldest: Vec<Value>,
+    oldest: Vec<Value<'s>>,
     /// Of step `i-1`, which also has its dense part to run and its results to give.
-    older: Vec<Value>,
+    older: Vec<Value<'s>>,
 }
 
-impl State {
-    fn new(step: &Step) -> State {
+impl<'s> State<'s> {
+    fn new(step: &Step<'s>) -> State<'s> {
         let returned = step.func.terminator();
         let invariant: IndexSet<Value> = step.func.args().filter(|&arg| returned.operand(arg.index()) == arg).collect();
-        let needed_by = |ops: Vec<Op>| {
+        let needed_by = |ops: Vec<Op<'s>>| {
             let own: Set<Op> = ops.iter().copied().collect();
             let used: IndexSet<Value> = ops.iter().flat_map(|op| op.operands().chain(op.captured_values())).collect();
             used.into_iter()
@@ -241,11 +242,11 @@ impl State {
         State { invariant: Vec::from_iter(invariant), oldest, older }
     }
 
-    fn types(&self) -> impl Iterator<Item = Type> {
+    fn types(&self) -> impl Iterator<Item = Type<'s>> {
         self.invariant.iter().chain(&self.oldest).chain(&self.older).map(|value| value.ty())
     }
 
-    fn pack(&self, oldest: &Values, older: &Values) -> impl Iterator<Item = Value> {
+    fn pack(&self, oldest: &Values<'s>, older: &Values<'s>) -> impl Iterator<Item = Value<'s>> {
         let of_older = |value| older[value];
         self.invariant
             .iter()
@@ -254,10 +255,10 @@ impl State {
             .chain(self.older.iter().map(of_older))
     }
 
-    fn unpack(&self, packed: &[Value]) -> (Values, Values) {
+    fn unpack(&self, packed: &[Value<'s>]) -> (Values<'s>, Values<'s>) {
         let (invariant, rest) = packed.split_at(self.invariant.len());
         let (oldest, older) = rest.split_at(self.oldest.len());
-        let values = |own: &[Value], packed: &[Value]| {
+        let values = |own: &[Value<'s>], packed: &[Value<'s>]| {
             self.invariant.iter().zip(invariant).chain(own.iter().zip(packed)).map(|(&old, &new)| (old, new)).collect()
         };
         (values(&self.oldest, oldest), values(&self.older, older))

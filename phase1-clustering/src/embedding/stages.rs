@@ -26,16 +26,16 @@ pub enum Stage {
 }
 
 /// A function whose ops are sorted into stages.
-pub struct Step {
-    pub func: Func,
+pub struct Step<'s> {
+    pub func: Func<'s>,
     /// The ops of each stage, in order.
-    pub stages: [Vec<Op>; 4],
-    cluster: Option<Attr>,
+    pub stages: [Vec<Op<'s>>; 4],
+    cluster: Option<Attr<'s>>,
     /// The cluster's metadata and compilation result, which are in no block: each program gets a copy.
-    header: Few<Op>,
+    header: Few<Op<'s>>,
 }
 
-impl Step {
+impl<'s> Step<'s> {
     /// Splits the function with the marked ops, if there are any.
     pub fn split(module: Module) -> Result<Option<Step>> {
         let marked = take_marks(module)?;
@@ -64,16 +64,16 @@ impl Step {
         Ok(Some(Step { func, stages, cluster, header }))
     }
 
-    pub fn ops(&self, stage: Stage) -> &[Op] {
+    pub fn ops(&self, stage: Stage) -> &[Op<'s>] {
         &self.stages[stage as usize]
     }
 
-    pub fn cluster_name(&self) -> &'static str {
+    pub fn cluster_name(&self) -> &'s str {
         self.cluster.and_then(Attr::as_str).unwrap_or_default()
     }
 
     /// Makes `ops` a cluster of their own, with metadata before them, and returns all its ops.
-    pub fn as_cluster(&self, ops: &[Op], name: &str) -> Vec<Op> {
+    pub fn as_cluster(&self, ops: &[Op<'s>], name: &str) -> Vec<Op<'s>> {
         let header = ops
             .first()
             .into_iter()
@@ -92,7 +92,7 @@ impl Step {
 }
 
 /// Moves `ops` into a new function, and calls it at `b`.
-pub fn outline(symbols: &mut SymbolTable, b: Builder, ops: &[Op], name: &str) -> Op {
+pub fn outline<'s>(symbols: &mut SymbolTable<'s>, b: Builder<'s>, ops: &[Op<'s>], name: &str) -> Op<'s> {
     let (call, func) = outline_as_call(b, ops, Kind::StatefulPartitionedCall, name);
     call.set_attr("f", symbols.insert(func).reference());
     call
@@ -127,7 +127,8 @@ fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
     Ok(marked)
 }
 
-fn take_header(func: Func, cluster: Option<Attr>) -> Result<Few<Op>> {
+fn take_header<'s>(func: Func<'s>, cluster: Option<Attr<'s>>) -> Result<Few<Op<'s>>> {
+    let cx = func.cx();
     let mut header = Few::new();
     for (kind, mark, fewest) in
         [(Kind::TPUReplicateMetadata, names::REPLICATION_INFO, 1), (Kind::TPUCompilationResult, COMPILATION_STATUS, 0)]
@@ -137,7 +138,7 @@ fn take_header(func: Func, cluster: Option<Attr>) -> Result<Few<Op>> {
             "run the whole step in one call of strategy.run");
         for op in ops {
             ensure!(op.attr(mark) == cluster, op, "is for another TPU cluster than the embedding ops are"; "run the whole step in one call of strategy.run");
-            let detached = Builder::detached(op.loc());
+            let detached = Builder::detached(cx, op.loc());
             header.push(if op.is_unused() { detached.insert(op) } else { detached.copy(op) });
         }
     }
@@ -171,7 +172,7 @@ fn sources(op: Op) -> Few<Op> {
 }
 
 /// The stage of each op; for one that is copied, the first in which it could run.
-fn assign(func: Func, marked: &IndexMap<Op, Stage>) -> Result<Map<Op, Stage>> {
+fn assign<'s>(func: Func<'s>, marked: &IndexMap<Op<'s>, Stage>) -> Result<Map<Op<'s>, Stage>> {
     let mut stage_of = Map::default();
     let mut pending: Vec<Op> =
         marked.iter().filter(|(_, stage)| **stage == Stage::Forward).map(|(&op, _)| op).collect();
@@ -228,12 +229,12 @@ fn check_order(func: Func, stage_of: &Map<Op, Stage>) -> Result<()> {
 }
 
 /// Lists the ops of each stage, with the copies and the inputs and outputs that it needs.
-fn connect(
-    func: Func,
-    marked: &IndexMap<Op, Stage>,
-    stage_of: &mut Map<Op, Stage>,
+fn connect<'s>(
+    func: Func<'s>,
+    marked: &IndexMap<Op<'s>, Stage>,
+    stage_of: &mut Map<Op<'s>, Stage>,
     num_replicas: usize,
-) -> [Vec<Op>; 4] {
+) -> [Vec<Op<'s>>; 4] {
     let (body, mut outputs) = (func.body(), Map::<Value, Op>::default());
     let (copied, mut pending): (Vec<Op>, Vec<Op>) =
         body.ops_without_terminator().partition(|&op| is_copied(op, marked));

@@ -19,7 +19,7 @@ const UNTIL_CLUSTERED: &str = "until-clustered";
 /// Fewer steps gain too little for the constants that they no longer share.
 const FEWEST_STEPS: usize = 8;
 
-fn postpone(module: Module) -> Result<()> {
+fn postpone<'s>(module: Module<'s>) -> Result<()> {
     for entry in module.funcs().into_iter().filter(|func| func.is_public()) {
         let calls: Vec<Op> = entry.body().ops().filter(|&op| hides_nothing(entry, op)).collect();
         if calls.len() < FEWEST_STEPS {
@@ -29,7 +29,7 @@ fn postpone(module: Module) -> Result<()> {
         let graph = CallGraph::new(&symbols);
         // A caller of the entry function might give it one variable twice.
         for call in calls.into_iter().filter(|_| graph.users(entry).is_empty()) {
-            let is_own = |step: &Func| !step.is_public() && graph.users(*step) == [call];
+            let is_own = |step: &Func<'s>| !step.is_public() && graph.users(*step) == [call];
             let takes_as_is = |step: &Func| call.operand_types().eq(step.input_types().iter().copied());
             if let Some(step) = callee(&symbols, call).filter(is_own).filter(takes_as_is) {
                 step.set_arg_attrs(call.operands().map(|argument| attrs[argument.index()]).collect());
@@ -49,8 +49,8 @@ fn hides_nothing(entry: Func, call: Op) -> bool {
         && call.results().all(is_only_returned)
 }
 
-fn is_only_returned(result: Value) -> bool {
-    let user = |value: Value| value.only_use().map(|only| only.op);
+fn is_only_returned<'s>(result: Value<'s>) -> bool {
+    let user = |value: Value<'s>| value.only_use().map(|only| only.op);
     let users = std::iter::successors(user(result), |op| op.is(Kind::Identity).then(|| user(op.result(0)))?);
     users.last().is_some_and(|last| last.is(Kind::Return))
 }

@@ -32,7 +32,7 @@ fn grouped(module: Module) -> Result<()> {
     Ok(())
 }
 
-fn group(block: Block, dependencies: &mut Dependencies) {
+fn group<'s>(block: Block<'s>, dependencies: &mut Dependencies<'_, 's>) {
     let mut open = IndexMap::<&str, IndexSet<Op>>::default();
     for op in block.ops() {
         let Some(device) = op.device() else { continue };
@@ -48,7 +48,7 @@ fn group(block: Block, dependencies: &mut Dependencies) {
     open.into_iter().for_each(|(device, run)| close(device, run, dependencies));
 }
 
-fn close(device: &str, run: IndexSet<Op>, dependencies: &mut Dependencies) {
+fn close<'s>(device: &str, run: IndexSet<Op<'s>>, dependencies: &mut Dependencies<'_, 's>) {
     let members = Vec::from_iter(run);
     let (last, after) = (members[members.len() - 1], dependencies.dependents_between(&members));
     let launch = crate::edit::wrap(Builder::after(last), Kind::Launch, &members);

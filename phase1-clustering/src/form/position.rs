@@ -10,7 +10,7 @@ use tf_transforms::effects;
 
 use crate::order::{Dependencies, ops_between};
 
-pub fn ops_to_move_after(members: &[Op], dependencies: &Dependencies) -> Result<Vec<Op>> {
+pub fn ops_to_move_after<'s>(members: &[Op<'s>], dependencies: &Dependencies<'_, 's>) -> Result<Vec<Op<'s>>> {
     let after = dependencies.dependents_between(members);
     if after.is_empty() {
         return Ok(Vec::new());
@@ -27,8 +27,8 @@ pub fn ops_to_move_after(members: &[Op], dependencies: &Dependencies) -> Result<
     }
 
     let block = members[0].block();
-    let makers = |op: Op| op.find_all(|_| true).into_iter().flat_map(Op::operands).filter_map(Value::def).collect();
-    let users = |op: Op| op.users().into_iter().filter_map(|user| user.ancestor_in(block)).collect();
+    let makers = |op: Op<'s>| op.find_all(|_| true).into_iter().flat_map(Op::operands).filter_map(Value::def).collect();
+    let users = |op: Op<'s>| op.users().into_iter().filter_map(|user| user.ancestor_in(block)).collect();
     let must_follow = bound_to(&is_member, span.iter().copied(), makers);
     let must_precede = bound_to(&is_member, span.iter().rev().copied(), users);
     let others = span.into_iter().filter(|op| !is_member.contains(op));
@@ -44,7 +44,11 @@ pub fn ops_to_move_after(members: &[Op], dependencies: &Dependencies) -> Result<
 
 /// The members, and the ops that a value or a variable ties to one of them that comes earlier in `order`.
 /// `neighbors` are the earlier ops that an op shares a value with.
-fn bound_to(members: &Set<Op>, order: impl Iterator<Item = Op>, neighbors: impl Fn(Op) -> Vec<Op>) -> Set<Op> {
+fn bound_to<'s>(
+    members: &Set<Op<'s>>,
+    order: impl Iterator<Item = Op<'s>>,
+    neighbors: impl Fn(Op<'s>) -> Vec<Op<'s>>,
+) -> Set<Op<'s>> {
     let (mut bound, mut written) = (Set::default(), Map::<Value, bool>::default());
     for op in order {
         let accesses = variable_accesses(op);

@@ -9,7 +9,8 @@ use tf_dialect::views::Replicate;
 use crate::prepare::{check_input_count, check_output_count, cores_per_replica};
 
 /// Returns the op that now stands where the cluster stood.
-pub fn replicate(cluster: Op, metadata: Op) -> Result<Op> {
+pub fn replicate<'s>(cluster: Op<'s>, metadata: Op<'s>) -> Result<Op<'s>> {
+    let cx = cluster.cx();
     let (replicas, cores) = (metadata.required("num_replicas", Attr::as_int)?, cores_per_replica(metadata));
     if !(1..=limits::REPLICAS as i64).contains(&replicas) {
         let at = if replicas < 1 {
@@ -23,7 +24,7 @@ pub fn replicate(cluster: Op, metadata: Op) -> Result<Op> {
     if replicas == 1 {
         return Ok(cluster);
     }
-    let (b, body) = (Builder::before(cluster), Block::new([]));
+    let (b, body) = (Builder::before(cluster), Block::new(cx, []));
     let inside = Builder::at_end(body).at(cluster.loc());
     let inputs = Inputs::of(cluster, replicas, cores)?;
     let mut mapping: Mapping =
@@ -44,7 +45,7 @@ pub fn replicate(cluster: Op, metadata: Op) -> Result<Op> {
         .collect::<Result<_>>()?;
     inside.effect(Kind::DeviceReturn, returned);
 
-    let operands = |inputs: &[Op]| inputs.iter().flat_map(|input| input.operands()).collect::<Vec<_>>();
+    let operands = |inputs: &[Op<'s>]| inputs.iter().flat_map(|input| input.operands()).collect::<Vec<_>>();
     let mut new = Builder::before(place).replicate(
         replicas as usize,
         &operands(&inputs.replicated),
@@ -57,7 +58,7 @@ pub fn replicate(cluster: Op, metadata: Op) -> Result<Op> {
         .map(|(index, _)| index)
         .collect();
     if !mirrored.is_empty() {
-        new = new.attr(names::MIRRORED_VARIABLE_INDICES, Attr::array(mirrored));
+        new = new.attr(names::MIRRORED_VARIABLE_INDICES, Attr::array(cx, mirrored));
     }
     let replicate: Replicate = new.build().view().expect("just built");
     place.erase();
@@ -83,14 +84,14 @@ fn check_shapes_agree(input: Op) -> Result<()> {
 
 /// What a cluster captures that differs between replicas.
 #[derive(Default)]
-struct Inputs {
-    replicated: Vec<Op>,
-    packed: Vec<Op>,
+struct Inputs<'s> {
+    replicated: Vec<Op<'s>>,
+    packed: Vec<Op<'s>>,
     /// These move into the body, between its arguments and the cluster.
-    partitioned: Vec<Op>,
+    partitioned: Vec<Op<'s>>,
 }
 
-impl Inputs {
+impl<'s> Inputs<'s> {
     fn of(cluster: Op, replicas: i64, cores: i64) -> Result<Inputs> {
         let (mut inputs, mut seen) = (Inputs::default(), Set::default());
         for def in cluster.captured_values().into_iter().filter_map(Value::def) {
@@ -109,15 +110,15 @@ impl Inputs {
         Ok(inputs)
     }
 
-    fn in_order(&self) -> impl Iterator<Item = Op> {
+    fn in_order(&self) -> impl Iterator<Item = Op<'s>> {
         self.replicated.iter().chain(&self.packed).copied()
     }
 }
 
 /// The `TPUPartitionedOutputV2`s that take one result of a cluster apart, each with its replica.
-struct Outputs(Vec<(usize, Op)>);
+struct Outputs<'s>(Vec<(usize, Op<'s>)>);
 
-impl Outputs {
+impl<'s> Outputs<'s> {
     /// Also drops the Identity that the front end puts before each, which would need the whole value.
     fn of(result: Value) -> Outputs {
         let mut found = Vec::new();
@@ -137,7 +138,7 @@ impl Outputs {
     }
 
     /// What the body returns for this result: itself, or each core's part.
-    fn returned(&self, inside: Builder, result: Value, replicas: i64, cores: i64) -> Result<Vec<Value>> {
+    fn returned(&self, inside: Builder<'s>, result: Value<'s>, replicas: i64, cores: i64) -> Result<Vec<Value<'s>>> {
         let Some(&(_, first)) = self.0.first() else { return Ok(vec![result]) };
         let count = self.0.iter().map(|output| output.0).collect::<Set<_>>().len();
         ensure!(count as i64 == replicas, first, "partitions the result of {count} of {replicas} replicas"; "partition it for all of them, or for none");

@@ -21,28 +21,31 @@ pub const PASS: Pass =
 
 fn run(module: Module) -> Result<()> {
     let effects = ModuleEffects::new(module);
-    ir::par_map(&module.funcs(), |&func| {
-        let mut blocks = IndexSet::default();
-        let mut boundaries = Vec::new();
-        func.walk(|op| match op.kind() {
-            // Constants are merged and moved without regard to their attributes, so their marks mean nothing.
-            Kind::Const => [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE]
-                .into_iter()
-                .for_each(|name| _ = op.remove_attr(name)),
-            Kind::TPUReplicateMetadata => _ = blocks.insert(op.block()),
-            Kind::TPUReplicatedInput | Kind::TPUReplicatedOutput => boundaries.push(op),
-            _ => {}
-        });
-        if !blocks.is_empty() {
-            let effects = effects.analyze(func);
-            blocks.into_iter().try_for_each(|block| form_clusters(block, &mut Dependencies::new(block, &effects)))?;
-        }
-        boundaries.into_iter().rev().filter(|op| !op.is_erased()).try_for_each(remove_boundary)
-    })
-    .map(drop)
+    module
+        .change_each_func(|func| {
+            let mut blocks = IndexSet::default();
+            let mut boundaries = Vec::new();
+            func.walk(|op| match op.kind() {
+                // Constants are merged and moved without regard to their attributes, so their marks mean nothing.
+                Kind::Const => [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE]
+                    .into_iter()
+                    .for_each(|name| _ = op.remove_attr(name)),
+                Kind::TPUReplicateMetadata => _ = blocks.insert(op.block()),
+                Kind::TPUReplicatedInput | Kind::TPUReplicatedOutput => boundaries.push(op),
+                _ => {}
+            });
+            if !blocks.is_empty() {
+                let effects = effects.analyze(func);
+                blocks
+                    .into_iter()
+                    .try_for_each(|block| form_clusters(block, &mut Dependencies::new(block, &effects)))?;
+            }
+            boundaries.into_iter().rev().filter(|op| !op.is_erased()).try_for_each(remove_boundary)
+        })
+        .map(drop)
 }
 
-fn form_clusters(block: Block, dependencies: &mut Dependencies) -> Result<()> {
+fn form_clusters<'s>(block: Block<'s>, dependencies: &mut Dependencies<'_, 's>) -> Result<()> {
     let metadata = take_metadata(block)?;
     for (name, members) in members_by_cluster(block)? {
         let Some(&metadata) = metadata.get(&name) else {
@@ -54,7 +57,7 @@ fn form_clusters(block: Block, dependencies: &mut Dependencies) -> Result<()> {
         move_all_after(cluster, dependents);
         cluster.set_loc(metadata.loc());
         members.iter().for_each(|member| member.walk(clean_attributes::strip_placement));
-        let stated = metadata.attrs().into_iter().filter(|(name, _)| !matches!(name.as_str(), "name" | "num_replicas"));
+        let stated = metadata.attrs().filter(|(name, _)| !matches!(name.as_str(), "name" | "num_replicas"));
         stated.for_each(|(name, value)| cluster.set_attr(name.as_str(), value));
         dependencies.merge(&members, replicate::replicate(cluster, metadata)?);
     }

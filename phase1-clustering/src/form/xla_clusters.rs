@@ -35,7 +35,7 @@ fn run(module: Module) -> Result<()> {
 }
 
 fn wrap(call: Op, callee: Func) {
-    let body = Block::new([]);
+    let body = Block::new(call.cx(), []);
     let cluster = Builder::before(call).op(Kind::Cluster).results(call.result_types()).attrs(placement_attrs(call));
     let cluster = cluster.attr(FUNCTION_NAME, callee.symbol()).attr(SOFT_PLACEMENT, true).region([body]).build();
     call.results().zip(cluster.results()).for_each(|(inner, outer)| inner.replace_all_uses(outer));

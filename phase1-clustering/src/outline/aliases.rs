@@ -11,17 +11,17 @@ pub const PASS: Pass = Pass::module(
     run,
 );
 
-fn run(module: Module) -> Result<()> {
+fn run<'s>(module: Module<'s>) -> Result<()> {
     for (cluster, func) in super::outlined_clusters(module)? {
         let writes =
             seen_outside(cluster).filter_map(|(index, value)| Some((only_assignment(value)?.operand(0), index)));
-        let read = |(index, value): (usize, Value)| {
+        let read = |(index, value): (usize, Value<'s>)| {
             Some((value.def_of(Kind::ReadVariableOp).filter(|_| value.only_use().is_some())?.operand(0), index))
         };
         let (results, arguments) = (unique(writes), unique(cluster.operands().enumerate().filter_map(read)));
-        let pairs = arguments
-            .into_iter()
-            .filter_map(|(handle, argument)| Some((argument?, Attr::from((*results.get(&handle)?)? as i64))));
+        let pairs = arguments.into_iter().filter_map(|(handle, argument)| {
+            Some((argument?, Attr::of(module.cx(), (*results.get(&handle)?)? as i64)))
+        });
         super::annotate_args(func, names::ALIASING_OUTPUT, pairs);
     }
     Ok(())
@@ -39,7 +39,7 @@ fn seen_outside(cluster: Op) -> impl Iterator<Item = (usize, Value)> {
 }
 
 /// The index of each variable; `None` for one that has several.
-fn unique(indices: impl Iterator<Item = (Value, usize)>) -> Map<Value, Option<usize>> {
+fn unique<'s>(indices: impl Iterator<Item = (Value<'s>, usize)>) -> Map<Value<'s>, Option<usize>> {
     let mut found = Map::default();
     indices
         .for_each(|(handle, index)| _ = found.entry(handle).and_modify(|known| *known = None).or_insert(Some(index)));

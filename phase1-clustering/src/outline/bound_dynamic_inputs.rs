@@ -8,6 +8,7 @@ pub const PASS: Pass =
     Pass::module("tf-tpu-annotate-dynamic-shape-inputs", "Gives marked cluster arguments a bounded dynamic shape", run);
 
 fn run(module: Module) -> Result<()> {
+    let cx = module.cx();
     for (cluster, func) in super::outlined_clusters(module)? {
         let marked: Vec<Value> = func.args().filter(|arg| is_marked(cluster.operand(arg.index()))).collect();
         for arg in &marked {
@@ -16,14 +17,14 @@ fn run(module: Module) -> Result<()> {
                 bail!(cluster.loc(), "{source} has a dynamic size, and its type {} gives no bound", arg.ty(); "give its first dimension its largest size");
             };
             let bounds = std::iter::once(bound.to_string()).chain(rest.iter().map(|_| "?".to_owned())).join(", ");
-            let encoding = Attr::opaque("mhlo", format!("type_extensions<bounds = [{bounds}]>"), None);
+            let encoding = Attr::opaque(cx, "mhlo", format!("type_extensions<bounds = [{bounds}]>"), None);
             arg.set_type(Type::encoded(&[&[DYNAMIC], rest].concat(), arg.ty().element(), Some(encoding)));
         }
         if !marked.is_empty() {
             func.sync_type();
         }
         if !marked.is_empty() || cluster.has_attr(names::REPLICATION_INFO) {
-            cluster.set_attr("_dynamic_arg_index", Attr::array(marked.iter().map(|arg| arg.index() as i32)));
+            cluster.set_attr("_dynamic_arg_index", Attr::array(cx, marked.iter().map(|arg| arg.index() as i32)));
         }
     }
     for mark in module.ops_of(Kind::TPUAnnotateTensorsWithDynamicShape) {

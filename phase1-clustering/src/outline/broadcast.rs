@@ -26,6 +26,7 @@ fn run(func: Func) -> Result<()> {
 }
 
 fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
+    let cx = cluster.cx();
     let suits = |value: &Value| {
         matches!(value.dtype(), DType::F32 | DType::BF16) && value.ty().static_shape().is_some() && !value.is_ref()
     };
@@ -42,14 +43,14 @@ fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
     let (n, first_new) = (replicate.n(), replicate.num_replicated_args());
     let mut operands: Vec<Value> = replicate.operands().collect();
     let packed = operands.split_off(first_new * n);
-    let group = Tensor::from_ints(DType::I32, &[1, n as i64], &Vec::from_iter(0..n as i64));
+    let group = Tensor::from_ints(cx, DType::I32, &[1, n as i64], &Vec::from_iter(0..n as i64));
     let (mut sums, start) = (Mapping::default(), Builder::at_start(cluster.body()));
     for (index, &value) in values.iter().enumerate() {
         let (ty, mut zeros) = (value.ty(), Map::default());
         let dummy = || {
             Builder::before(replicate.op())
                 .op(Kind::TPUDummyInput)
-                .attr("shape", tf_dialect::attrs::shape(ty.shape()))
+                .attr("shape", tf_dialect::attrs::shape(cx, ty.shape()))
                 .attr(MARKER, true)
                 .result(ty)
                 .value()
@@ -72,7 +73,7 @@ fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
         let moved: Set<i64> =
             mirrored.iter().map(|&index| if index < first_new { index } else { index + added }).collect();
         mirrored.retain(|index| moved.contains(index));
-        replicate.set_attr(names::MIRRORED_VARIABLE_INDICES, Attr::array(mirrored));
+        replicate.set_attr(names::MIRRORED_VARIABLE_INDICES, Attr::array(cx, mirrored));
     }
     Ok(())
 }

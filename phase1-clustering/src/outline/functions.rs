@@ -16,17 +16,19 @@ pub const LAUNCHES: Pass = Pass::module("tf-device-launch-outlining", "Makes eac
 });
 
 fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
-    let outline_all =
-        |func: &Func| Ok(Vec::from_iter(func.ops_of(region_kind).into_iter().map(|op| outline(op, call_kind))));
+    let outlined = module.change_each_func(|func| {
+        let outlined = func.ops_of(region_kind).into_iter().map(|op| outline(op, call_kind));
+        Ok(Vec::from_iter(outlined.map(|(call, func)| (call.sent(), func.sent()))))
+    })?;
     let mut symbols = SymbolTable::new(module);
-    for (call, func) in ir::par_map(&module.funcs(), outline_all)?.into_iter().flatten() {
-        call.set_attr("func", symbols.insert(func).reference());
+    for (call, func) in outlined.into_iter().flatten() {
+        call.get().set_attr("func", symbols.insert(func.get()).reference());
     }
     Ok(())
 }
 
 /// Moves `ops` into a function that is in no module yet, and puts a call of a kind, which names nothing yet, at `b`.
-pub fn outline_as_call(b: Builder, ops: &[Op], call_kind: Kind, name: &str) -> (Op, Func) {
+pub fn outline_as_call<'s>(b: Builder<'s>, ops: &[Op<'s>], call_kind: Kind, name: &str) -> (Op<'s>, Func<'s>) {
     let (call, func) = outline(crate::edit::wrap(b, Kind::Cluster, ops), call_kind);
     ["config", "config_proto", "executor_type"].into_iter().for_each(|attr| call.set_attr(attr, ""));
     func.set_attr("sym_name", name);

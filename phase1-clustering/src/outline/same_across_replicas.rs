@@ -5,13 +5,13 @@ use tf_dialect::prelude::*;
 pub const PASS: Pass =
     Pass::module("tf-annotate-parameter-replication", "Marks the arguments that are equal in all replicas", run);
 
-fn run(module: Module) -> Result<()> {
+fn run<'s>(module: Module<'s>) -> Result<()> {
     for (cluster, func) in super::outlined_clusters(module)? {
         let Some(replicate) = cluster.enclosing(Kind::Replicate) else { continue };
         let mirrored: Set<i64> =
             replicate.attr(names::MIRRORED_VARIABLE_INDICES).and_then(Attr::as_ints).into_iter().flatten().collect();
-        let is_same = |value: Value| {
-            let earlier = |value: &Value| {
+        let is_same = |value: Value<'s>| {
+            let earlier = |value: &Value<'s>| {
                 value
                     .def()
                     .filter(|def| matches!(def.kind(), Kind::Identity | Kind::ReadVariableOp))
@@ -25,7 +25,11 @@ fn run(module: Module) -> Result<()> {
             }
         };
         let same = cluster.operands().enumerate().filter(|&(_, value)| is_same(value));
-        super::annotate_args(func, names::SAME_ACROSS_REPLICAS, same.map(|(index, _)| (index, true.into())));
+        super::annotate_args(
+            func,
+            names::SAME_ACROSS_REPLICAS,
+            same.map(|(index, _)| (index, Attr::of(module.cx(), true))),
+        );
     }
     Ok(())
 }

@@ -52,11 +52,11 @@ fn run(module: Module) -> Result<()> {
 
 /// The marked ops that can leave at the end that `ops` starts from. `neighbors` are the ops that side effects put
 /// between an op and that end, and `free` says whether values allow it to leave with those found so far.
-fn movable<'a>(
-    ops: impl Iterator<Item = Op>,
-    neighbors: impl Fn(Op) -> &'a [Op],
-    free: impl Fn(Op, &IndexSet<Op>) -> bool,
-) -> IndexSet<Op> {
+fn movable<'a, 's: 'a>(
+    ops: impl Iterator<Item = Op<'s>>,
+    neighbors: impl Fn(Op<'s>) -> &'a [Op<'s>],
+    free: impl Fn(Op<'s>, &IndexSet<Op<'s>>) -> bool,
+) -> IndexSet<Op<'s>> {
     let (mut leaving, mut blocking) = (IndexSet::default(), Set::default());
     for op in ops {
         let blocked = neighbors(op).iter().any(|neighbor| blocking.contains(neighbor));
@@ -86,7 +86,7 @@ fn launch_on_host(b: Builder, cluster: Op, ops: &[Op]) -> Result<()> {
 }
 
 /// `tail` is in reverse order. Returns the cluster, which is a new op.
-fn extract_tail(cluster: Op, tail: IndexSet<Op>) -> Result<Op> {
+fn extract_tail<'s>(cluster: Op<'s>, tail: IndexSet<Op<'s>>) -> Result<Op<'s>> {
     let terminator = cluster.body().terminator();
     let is_on_device = |value: Value| value.is_defined_in(cluster) || comes_from_cores(value);
     let mut returned: IndexSet<Value> = terminator.operands().collect();

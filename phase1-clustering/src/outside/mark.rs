@@ -120,8 +120,7 @@ fn trim_assertion(op: Op) {
 }
 
 fn in_host_calls(module: Module) -> Result<()> {
-    let calls =
-        ir::par_map(&module.funcs(), |func| Ok(func.find_all(|op| op.kind().has(Traits::CALL) && is_marked(op))))?;
+    let calls = module.find_in_each_func(|op| op.kind().has(Traits::CALL) && is_marked(op));
     let symbols = SymbolTable::new(module);
     for call in calls.into_iter().flatten() {
         let mark = call.required(names::OUTSIDE_COMPILATION, Some)?;

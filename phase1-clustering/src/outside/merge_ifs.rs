@@ -44,7 +44,7 @@ fn groups(func: Func) -> Vec<Vec<Op>> {
     groups
 }
 
-fn merge_group(mut ifs: &[Op], dependencies: &mut Dependencies) -> bool {
+fn merge_group<'s>(mut ifs: &[Op<'s>], dependencies: &mut Dependencies<'_, 's>) -> bool {
     let mut changed = false;
     while let [first, .., last] = *ifs {
         let (mut count, mut dependents) = (0, Set::default());
@@ -74,8 +74,8 @@ fn merge_group(mut ifs: &[Op], dependencies: &mut Dependencies) -> bool {
     changed
 }
 
-fn merge(ifs: &[Op]) -> Op {
-    let (branches, last) = ([(); 2].map(|()| Block::new([])), ifs[ifs.len() - 1]);
+fn merge<'s>(ifs: &[Op<'s>]) -> Op<'s> {
+    let (branches, last) = ([(); 2].map(|()| Block::new(ifs[0].cx(), [])), ifs[ifs.len() - 1]);
     let (mut results, mut yielded) = (Vec::new(), [Vec::new(), Vec::new()]);
     for &op in ifs {
         op.blocks()

@@ -15,11 +15,13 @@ pub const PASS: Pass = Pass::per_function(
 );
 
 fn run(func: Func) -> Result<()> {
-    let (info, on_tpu) = (Name::new(names::REPLICATION_INFO), (Name::new(names::COMPILE_DEVICE_TYPE), "TPU".into()));
+    let cx = func.cx();
+    let (info, on_tpu) =
+        (Name::new(cx, names::REPLICATION_INFO), (Name::new(cx, names::COMPILE_DEVICE_TYPE), Attr::of(cx, "TPU")));
     func.try_walk(|op| {
         if let Some(cluster) = op.attr(names::TPU_REPLICATE) {
             let others = op.dictionary().entries().iter().copied().filter(|entry| entry.0 != names::TPU_REPLICATE);
-            op.set_dictionary(Attr::dict(others.chain([(info, cluster), on_tpu])));
+            op.set_dictionary(Attr::dict(cx, others.chain([(info, cluster), on_tpu])));
         }
         if op.remove_attr(names::MUST_COMPILE).and_then(Attr::as_bool) == Some(true)
             && !op.has_attr(names::COMPILE_DEVICE_TYPE)

@@ -24,32 +24,33 @@ fn run(module: Module) -> Result<()> {
     Ok(())
 }
 
-fn decompose(op: Op, reducer: Func) -> Result<()> {
+fn decompose<'s>(op: Op<'s>, reducer: Func<'s>) -> Result<()> {
+    let cx = op.cx();
     let (states, parameters) = (op.num_results(), reducer.input_types());
     let others = (op.num_operands() - 1).checked_sub(states).filter(|others| states + others <= parameters.len());
     let Some(others) = others.filter(|_| reducer.output_types().len() == states) else {
         bail!(op, "does not fit the signature of @{}", reducer.symbol());
     };
     let elements = &parameters[states..parameters.len() - others];
-    let shapes = Attr::array(elements.iter().map(|ty| tf_dialect::attrs::shape(ty.shape())));
-    let types = Attr::array(elements.iter().map(|ty| ty.element()));
-    let of_elements = |new: ir::NewOp, result: DType| {
-        new.attr("output_shapes", shapes).attr("output_types", types).result(result.scalar()).value()
+    let shapes = Attr::array(cx, elements.iter().map(|ty| tf_dialect::attrs::shape(cx, ty.shape())));
+    let types = Attr::array(cx, elements.iter().map(|ty| ty.element()));
+    let of_elements = |new: ir::NewOp<'s>, result: DType| {
+        new.attr("output_shapes", shapes).attr("output_types", types).result(result.scalar(cx)).value()
     };
 
     let b = Builder::before(op);
-    let end_of = |block: Block| Builder::at_end(block).at(op.loc());
+    let end_of = |block: Block<'s>| Builder::at_end(block).at(op.loc());
     let iterator = of_elements(b.op(Kind::AnonymousIteratorV3), DType::Resource);
     b.effect(Kind::MakeIterator, [op.operand(0), iterator]);
     let carried: Vec<Value> = [b.scalar(DType::Bool, 1)].into_iter().chain(op.operands().skip(1)).collect();
-    let [condition, body] = [(); 2].map(|()| Block::new(carried.iter().map(|value| value.ty())));
+    let [condition, body] = [(); 2].map(|()| Block::new(cx, carried.iter().map(|value| value.ty())));
     end_of(condition).effect(Kind::Yield, [condition.arg(0)]);
 
     let args: Vec<Value> = body.args().collect();
     let (state, others) = args[1..].split_at(states);
     let next = of_elements(end_of(body).op(Kind::IteratorGetNextAsOptional).operand(iterator), DType::Variant);
-    let more = end_of(body).simple(Kind::OptionalHasValue, [next], DType::Bool.scalar());
-    let [step, stop] = [(); 2].map(|()| Block::new([]));
+    let more = end_of(body).simple(Kind::OptionalHasValue, [next], DType::Bool.scalar(cx));
+    let [step, stop] = [(); 2].map(|()| Block::new(cx, []));
     let element = end_of(step).op(Kind::OptionalGetValue).operand(next).results(elements.iter().copied()).build();
     let passed = state.iter().copied().chain(element.results()).chain(others.iter().copied());
     let passed: Vec<Value> = passed.zip(parameters).map(|(value, &ty)| end_of(step).cast(value, ty)).collect();
@@ -61,7 +62,7 @@ fn decompose(op: Op, reducer: Func) -> Result<()> {
     let call = call.attrs(attrs_named(op, &[names::COMPILE_DEVICE_TYPE, names::DEVICE])).build();
     end_of(step).effect(Kind::Yield, call.results());
     end_of(stop).effect(Kind::Yield, state.iter().copied());
-    let stateful = |new: ir::NewOp| new.attr("is_stateless", false).attr(LOWER_TO_SWITCH, true);
+    let stateful = |new: ir::NewOp<'s>| new.attr("is_stateless", false).attr(LOWER_TO_SWITCH, true);
     let updated = stateful(end_of(body).op(Kind::IfRegion))
         .operand(more)
         .results(op.result_types())

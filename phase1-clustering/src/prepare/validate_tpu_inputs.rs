@@ -12,14 +12,14 @@ use crate::outside::mark::{HostReason, MOVE_TO_HOST};
 pub const PASS: Pass =
     Pass::module("tf-tpu-validate-inputs", "Checks a TPU graph against its replication metadata", run);
 
-type Metadata = Map<&'static str, Op>;
+type Metadata<'s> = Map<&'s str, Sent<'s, Op<'s>>>;
 
 fn run(module: Module) -> Result<()> {
-    let funcs = module.funcs();
-    let ops = ir::par_map(&funcs, |func| Ok(func.find_all(|op| op.is_tf())))?;
-    let declarations = ops.iter().flatten().filter(|op| op.is(Kind::TPUReplicateMetadata));
-    let metadata: Metadata = declarations.filter_map(|&op| Some((op.str_attr(names::TPU_REPLICATE)?, op))).collect();
-    ir::par_map(&ops, |ops| ops.iter().try_for_each(|&op| check(&metadata, op))).map(drop)
+    let declarations = module.find_in_each_func(|op| op.is(Kind::TPUReplicateMetadata)).into_iter().flatten();
+    let metadata: Metadata =
+        declarations.filter_map(|op| Some((op.str_attr(names::TPU_REPLICATE)?, op.sent()))).collect();
+    let check_all = |func: Func| func.try_walk(|op| if op.is_tf() { check(&metadata, op) } else { Ok(()) });
+    ir::parallel::read_ops(&module.funcs(), check_all).map(drop)
 }
 
 fn check(metadata: &Metadata, op: Op) -> Result<()> {
@@ -35,7 +35,7 @@ fn check(metadata: &Metadata, op: Op) -> Result<()> {
         return check_sharding(op, None);
     };
     ensure!(!cluster.is_empty(), op, "has an empty '{}'", names::TPU_REPLICATE; "name its cluster, or remove the attribute");
-    let metadata = metadata.get(cluster).copied();
+    let metadata = metadata.get(cluster).map(|metadata| metadata.get());
     if let Some(metadata) = metadata {
         producers(op).chain(consumers(op)).try_for_each(|neighbor| check_boundary(neighbor, metadata))?;
         check_strings(op, metadata)?;
@@ -72,8 +72,8 @@ fn check_metadata(op: Op) -> Result<()> {
     Ok(())
 }
 
-fn check_one_cluster_uses(input: Op) -> Result<()> {
-    let node = |user: Op| user.parent().filter(|parent| parent.is(Kind::Island)).unwrap_or(user);
+fn check_one_cluster_uses<'s>(input: Op<'s>) -> Result<()> {
+    let node = |user: Op<'s>| user.parent().filter(|parent| parent.is(Kind::Island)).unwrap_or(user);
     let users: Few<(Op, &str)> =
         consumers(input).filter_map(|user| Some((user, user.str_attr(names::TPU_REPLICATE)?))).collect();
     let Some(mut pair) = users.windows(2).map(|pair| [pair[0], pair[1]]).find(|[a, b]| a.1 != b.1) else {
@@ -185,7 +185,7 @@ fn is_boundary(kind: Kind) -> bool {
 }
 
 /// The ops whose results `op` uses, be they in islands or not.
-fn producers(op: Op) -> impl Iterator<Item = Op> {
+fn producers<'s>(op: Op<'s>) -> impl Iterator<Item = Op<'s>> {
     op.operands().filter_map(|operand| match operand.def()?.view::<Island>() {
         Some(island) => island.yielded().get_operand(operand.index())?.def(),
         None => operand.def(),
@@ -193,7 +193,7 @@ fn producers(op: Op) -> impl Iterator<Item = Op> {
 }
 
 /// The ops that use the results of `op`, be they in islands or not.
-fn consumers(op: Op) -> impl Iterator<Item = Op> {
+fn consumers<'s>(op: Op<'s>) -> impl Iterator<Item = Op<'s>> {
     op.results().flat_map(Value::uses).flat_map(|each| {
         match each.op.parent().filter(|_| each.op.is(Kind::IslandYield)) {
             Some(island) => island.result(each.index).users(),

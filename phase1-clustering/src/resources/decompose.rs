@@ -25,16 +25,16 @@ pub const IN_CLUSTERS: Pass = Pass::module(
 
 fn in_clusters(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
-    let clusters = ir::par_map(&module.funcs(), |func| {
+    let clusters = module.change_each_func(|func| {
         let mut callers = Vec::new();
-        func.ops_of(Kind::Cluster)
-            .into_iter()
-            .try_for_each(|cluster| decompose_all(cluster).map(|calls| callers.extend(calls.then_some(cluster))))?;
+        func.ops_of(Kind::Cluster).into_iter().try_for_each(|cluster| {
+            decompose_all(cluster).map(|calls| callers.extend(calls.then(|| cluster.sent())))
+        })?;
         Ok(callers)
     })?;
     let reached: IndexSet<Func> =
-        clusters.into_iter().flatten().flat_map(|cluster| functions_reached_from(&symbols, cluster)).collect();
-    ir::par_map(&Vec::from_iter(reached), |func| decompose_all(func.op())).map(drop)
+        clusters.into_iter().flatten().flat_map(|cluster| functions_reached_from(&symbols, cluster.get())).collect();
+    module.change_funcs(&Vec::from_iter(reached), |func| decompose_all(func.op())).map(drop)
 }
 
 /// Also says whether an op in `root` may run a function.
@@ -47,7 +47,8 @@ fn decompose_all(root: Op) -> Result<bool> {
     Ok(calls)
 }
 
-fn decompose(op: Op, constants: &Constants) -> Result<()> {
+fn decompose<'s>(op: Op<'s>, constants: &Constants<'s>) -> Result<()> {
+    let cx = op.cx();
     let kind = op.kind();
     if matches!(kind, Kind::ReadVariableOp | Kind::AssignVariableOp)
         || op.operand_segments().is_none()
@@ -108,7 +109,7 @@ fn decompose(op: Op, constants: &Constants) -> Result<()> {
                     indices.ty().shape().map_or(indices.ty(), |shape| indices.ty().with_shape(&[shape, &[1]].concat()));
                 indices = b.simple(Kind::ExpandDims, [indices, update.scalar(DType::I32, -1.0)], ty);
             }
-            let policy = op.attr("bad_indices_policy").unwrap_or_else(|| "".into());
+            let policy = op.attr("bad_indices_policy").unwrap_or_else(|| Attr::of(cx, ""));
             let scatter = b.op(scatter).operands([whole, indices, op.operand(2)]).attr("bad_indices_policy", policy);
             assign(b, handle, scatter.result(whole.ty()).value()).build();
             None

@@ -37,7 +37,7 @@ fn shared_writes(replicate: Replicate) -> Vec<Op> {
         .collect()
 }
 
-fn hoist(replicate: Replicate, mut writes: Vec<Op>, effects: &SideEffects) {
+fn hoist<'s>(replicate: Replicate<'s>, mut writes: Vec<Op<'s>>, effects: &SideEffects<'s>) {
     writes.retain(|&write| effects.successors(write).iter().all(|later| later.is(Kind::DeviceReturn)));
     if writes.is_empty() {
         return;

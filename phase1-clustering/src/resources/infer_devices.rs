@@ -11,7 +11,7 @@ pub const PASS: Pass = Pass::module(
     run,
 );
 
-fn run(module: Module) -> Result<()> {
+fn run<'s>(module: Module<'s>) -> Result<()> {
     let symbols = SymbolTable::new(module);
     // The devices that callers have given the arguments of each function.
     let mut given = Map::<Func, Map<usize, Attr>>::default();
@@ -38,7 +38,7 @@ fn run(module: Module) -> Result<()> {
         }
     }
     for (func, devices) in given {
-        let with_device = |(index, attrs): (usize, Attr)| {
+        let with_device = |(index, attrs): (usize, Attr<'s>)| {
             devices.get(&index).map_or(attrs, |&device| attrs.with(names::ARG_DEVICE, device))
         };
         func.set_arg_attrs(func.arg_attrs().into_iter().enumerate().map(with_device).collect());
@@ -52,7 +52,7 @@ fn conflict(op: Op, device: Attr, other: Attr) -> Error {
 }
 
 /// The device of each handle in a function, and the ops that pass handles to other functions.
-fn propagate(func: Func, given: Option<&Map<usize, Attr>>) -> (Map<Value, Attr>, Vec<Op>) {
+fn propagate<'s>(func: Func<'s>, given: Option<&Map<usize, Attr<'s>>>) -> (Map<Value<'s>, Attr<'s>>, Vec<Op<'s>>) {
     let (mut devices, mut calls) = (Map::default(), Vec::new());
     let named = |device: &Attr| device.as_str().is_some_and(|name| !name.is_empty());
     for (arg, attrs) in func.args().zip(func.arg_attrs()).filter(|(arg, _)| arg.is_resource()) {

@@ -7,9 +7,9 @@ use crate::edit::{append_operands, only_assignment};
 pub const PASS: Pass =
     Pass::module("tf-tpu-resource-read-for-write", "Makes clusters read the variables that they only write", run);
 
-fn run(module: Module) -> Result<()> {
+fn run<'s>(module: Module<'s>) -> Result<()> {
     for (cluster, func) in crate::outline::outlined_clusters(module)? {
-        let read = |value: Value| Some(value.def_of(Kind::ReadVariableOp)?.operand(0));
+        let read = |value: Value<'s>| Some(value.def_of(Kind::ReadVariableOp)?.operand(0));
         // A value that is broadcast comes in through the replicate.
         let broadcast = cluster.enclosing(Kind::Replicate).into_iter().flat_map(Op::operands);
         let already_read: Set<Value> = cluster.operands().chain(broadcast).filter_map(read).collect();

@@ -9,25 +9,25 @@ use tf_dialect::semantics::optimizers::{Arithmetic, Step};
 use crate::edit::{assign, variable_type};
 
 /// The constants made so far, in each block.
-pub type Constants = RefCell<Map<(Block, Attr), Value>>;
+pub type Constants<'s> = RefCell<Map<(Block<'s>, Attr<'s>), Value<'s>>>;
 
 /// One op being rewritten.
-pub struct Update<'a> {
-    op: Op,
-    b: Builder,
+pub struct Update<'a, 's> {
+    op: Op<'s>,
+    b: Builder<'s>,
     /// The element type of the variables.
     dtype: DType,
-    constants: &'a Constants,
+    constants: &'a Constants<'s>,
 }
 
-impl<'a> Update<'a> {
-    pub fn new(op: Op, dtype: DType, constants: &'a Constants) -> Update<'a> {
+impl<'a, 's> Update<'a, 's> {
+    pub fn new(op: Op<'s>, dtype: DType, constants: &'a Constants<'s>) -> Update<'a, 's> {
         Update { op, b: Builder::before(op), dtype, constants }
     }
 
     /// One copy of each constant serves a whole block.
-    pub fn scalar(&self, dtype: DType, value: f64) -> Value {
-        let (block, attr) = (self.op.block(), Tensor::from_floats(dtype, &[], &[value]).to_attr());
+    pub fn scalar(&self, dtype: DType, value: f64) -> Value<'s> {
+        let (block, attr) = (self.op.block(), Tensor::from_floats(self.op.cx(), dtype, &[], &[value]).to_attr());
         *self
             .constants
             .borrow_mut()
@@ -36,10 +36,10 @@ impl<'a> Update<'a> {
     }
 }
 
-impl<'a> Step for &'a Update<'a> {
-    type Tensor = Term<'a>;
+impl<'a, 's> Step for &'a Update<'a, 's> {
+    type Tensor = Term<'a, 's>;
 
-    fn operand(&self, index: usize) -> Term<'a> {
+    fn operand(&self, index: usize) -> Term<'a, 's> {
         let value = self.op.operand(index);
         let cast = || {
             self.b.op(Kind::Cast).operand(value).result(value.with_dtype(self.dtype)).attr("Truncate", false).value()
@@ -47,16 +47,16 @@ impl<'a> Step for &'a Update<'a> {
         Term(self, if value.dtype() == self.dtype { value } else { cast() })
     }
 
-    fn read(&self, index: usize) -> Term<'a> {
+    fn read(&self, index: usize) -> Term<'a, 's> {
         let handle = self.op.operand(index);
         Term(self, self.b.simple(Kind::ReadVariableOp, [handle], variable_type(handle, self.dtype)))
     }
 
-    fn write(&self, index: usize, value: Term<'a>) {
+    fn write(&self, index: usize, value: Term<'a, '_>) {
         assign(self.b, self.op.operand(index), value.1).build();
     }
 
-    fn constant(&self, value: f64) -> Term<'a> {
+    fn constant(&self, value: f64) -> Term<'a, 's> {
         Term(self, self.scalar(self.dtype, value))
     }
 
@@ -67,19 +67,21 @@ impl<'a> Step for &'a Update<'a> {
 
 /// A value whose arithmetic makes TensorFlow ops.
 #[derive(Clone, Copy)]
-pub struct Term<'a>(&'a Update<'a>, Value);
+pub struct Term<'a, 's>(&'a Update<'a, 's>, Value<'s>);
 
-impl Term<'_> {
+impl<'s> Term<'_, 's> {
     fn apply(self, kind: Kind, dtype: DType, others: &[Self]) -> Self {
         let operands = || std::iter::once(self.1).chain(others.iter().map(|other| other.1));
-        let widen = |known: Option<Type>, ty: Type| match (known?.shape()?, ty.shape()?) {
+        let widen = |known: Option<Type<'s>>, ty: Type<'s>| match (known?.shape()?, ty.shape()?) {
             (_, []) => known,
             (a, b) if a == b || a.is_empty() => Some(ty),
             (a, b) => Some(ty.with_shape(&tf_dialect::semantics::broadcast(a, b).ok()?)),
         };
         let widest = others.iter().map(|other| other.1.ty()).fold(Some(self.1.ty()), widen);
-        let ty =
-            widest.map_or_else(|| dtype.unranked(), |ty| if ty.dtype() == dtype { ty } else { ty.with_dtype(dtype) });
+        let ty = widest.map_or_else(
+            || dtype.unranked(self.1.cx()),
+            |ty| if ty.dtype() == dtype { ty } else { ty.with_dtype(dtype) },
+        );
         Term(self.0, self.0.b.simple(kind, operands(), ty))
     }
 }
@@ -94,7 +96,7 @@ macro_rules! methods {
 
 macro_rules! operators {
     ($($name:ident::$method:ident($($other:ident)?) => $kind:ident),*) => {
-        $(impl $name for Term<'_> {
+        $(impl $name for Term<'_, '_> {
             type Output = Self;
             methods!($method($($other)?) => $kind);
         })*
@@ -103,7 +105,7 @@ macro_rules! operators {
 
 operators!(Add::add(other) => AddV2, Sub::sub(other) => Sub, Mul::mul(other) => Mul, Div::div(other) => Div, Neg::neg() => Neg);
 
-impl Arithmetic for Term<'_> {
+impl<'s> Arithmetic for Term<'_, 's> {
     methods! {
         abs() => Abs, exp() => Exp, rsqrt() => Rsqrt, sign() => Sign, sqrt() => Sqrt, square() => Square,
         max(other) => Maximum, min(other) => Minimum, pow(exponent) => Pow, add_v1(other) => Add,

@@ -25,7 +25,7 @@ pub const PASS: Pass = Pass::module_with_options(
 );
 
 /// A cluster's name; `None` for the ops that are compiled for TPU without replication.
-pub(super) type Cluster = Option<&'static str>;
+pub(super) type Cluster<'s> = Option<&'s str>;
 
 fn run(module: Module, options: ir::Options) -> Result<()> {
     let shared_copies = options.flag(SHARED_COPIES, false)?;
@@ -49,7 +49,7 @@ fn run(module: Module, options: ir::Options) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn cluster_of(op: Op) -> Option<Cluster> {
+pub(super) fn cluster_of<'s>(op: Op<'s>) -> Option<Cluster<'s>> {
     let member = || is_for_tpu(op).then(|| op.str_attr(names::REPLICATION_INFO));
     op.str_attr("_tpu_compilation_status").map(Some).or_else(member)
 }

@@ -9,11 +9,11 @@ use super::OUTLINED;
 
 pub const PASS: Pass = Pass::module("tf-executor-tpu-v1-island-inlining", "Puts outlined TPU islands back", run);
 
-fn run(module: Module) -> Result<()> {
+fn run<'s>(module: Module<'s>) -> Result<()> {
     let mut symbols = SymbolTable::new(module);
     let Some(nested) = symbols.symbol(OUTLINED).and_then(Module::cast) else { return Ok(()) };
     let inner = SymbolTable::new(nested);
-    let callee = |call: Op| match call.attr("f")?.view() {
+    let callee = |call: Op<'s>| match call.attr("f")?.view() {
         ir::AttrView::Symbol { root: OUTLINED, nested: &[name] } => Some((call, inner.resolve(name)?)),
         _ => None,
     };

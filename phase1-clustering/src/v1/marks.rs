@@ -7,7 +7,7 @@ use super::coarsen::{Cluster, cluster_of, consumers, producers, wrapped};
 /// `members` are the islands of `cluster`. A plain copy may feed several clusters if `copies_are_shared`.
 pub fn check_edges(graph: Op, cluster: Cluster, members: &IndexSet<Op>, copies_are_shared: bool) -> Result<()> {
     use Kind::*;
-    type Step = fn(Op) -> Few<Op>;
+    type Step<'s> = fn(Op<'s>) -> Few<Op<'s>>;
     let sides: [(Step, Step, [Kind; 3]); 2] = [
         (producers, consumers, [TPUReplicatedInput, TPUPartitionedInput, TPUPartitionedInputV2]),
         (consumers, producers, [TPUReplicatedOutput, TPUPartitionedOutput, TPUPartitionedOutputV2]),

@@ -20,10 +20,11 @@ pub const EXPOSE: Pass = Pass::module("expose-outlined-islands", "Makes the outl
 });
 
 fn run(module: Module) -> Result<()> {
+    let cx = module.cx();
     let symbols = SymbolTable::new(module);
     ensure!(symbols.symbol(OUTLINED).is_none(), module.loc(), "the module's TPU islands are outlined already");
-    let nested = Module::new(module.loc());
-    module.attrs().into_iter().for_each(|(name, value)| nested.set_attr(name.as_str(), value));
+    let nested = Module::new(cx, module.loc());
+    module.attrs().for_each(|(name, value)| nested.set_attr(name.as_str(), value));
     nested.set_attr("sym_name", OUTLINED);
 
     let is_on_tpu = |op: Op| is_for_tpu(op) || op.is(Kind::TPUReplicateMetadata);
@@ -36,7 +37,7 @@ fn run(module: Module) -> Result<()> {
     for (number, island) in islands.into_iter().enumerate() {
         let (ops, name) = (Vec::from_iter(island.body().ops_without_terminator()), format!("{OUTLINED}_func{number}"));
         let (call, func) = outline_as_call(Builder::at_start(island.body()), &ops, Kind::PartitionedCall, &name);
-        call.set_attr("f", Attr::nested_symbol(OUTLINED, &[&name]));
+        call.set_attr("f", Attr::nested_symbol(cx, OUTLINED, &[&name]));
         func.set_attr("sym_visibility", "nested");
         func.move_to_end(nested.body());
     }

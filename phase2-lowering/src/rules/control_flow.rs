@@ -48,7 +48,7 @@ fn case(op: Node) -> Result<Vec<Item>> {
 }
 
 /// The branches are the `functions`, which take the operands after the first, or else the op's regions.
-fn branches<'a>(op: Node<'a>, functions: &[Attr], index_from: fn(Value<'a>) -> Value<'a>) -> Result<Vec<Item<'a>>> {
+fn branches<'a>(op: Node<'a>, functions: &[Attr<'a>], index_from: fn(Value<'a>) -> Value<'a>) -> Result<Vec<Item<'a>>> {
     op.walk.require_lowered(&[op.item(0)?])?;
     let arguments = &op.items()[1..];
     op.choose(index_from(op.input(0)?), functions.len().max(op.op.num_regions()), |index| match functions.get(index) {

@@ -7,7 +7,7 @@ use crate::walk::{Length, List};
 use tf_dialect::TfType;
 
 family! { "lists, arrays and stacks":
-    OptionalNone => Items(|_| Ok(vec![Item::List(List::none())])),
+    OptionalNone => Items(|op| Ok(vec![Item::List(List::none(op.cx()))])),
     OptionalFromValue => Items(|op| op.for_each_alternative(0, &[1], from_value)),
     OptionalGetValue => Items(|op| value_of(op, op.item(0)?)),
     OptionalHasValue => One(has_value),
@@ -15,7 +15,7 @@ family! { "lists, arrays and stacks":
 
 fn from_value(op: Node) -> Result<Vec<Item>> {
     require!(op.arity() == 1, "holds {} values, but only one is supported", op.arity(); "make an optional of each");
-    push(op, List { element_type: op.op.operand(0).dtype().unranked(), ..List::none() }, 0)
+    push(op, List { element_type: op.op.operand(0).dtype().unranked(op.cx()), ..List::none(op.cx()) }, 0)
 }
 
 fn is_present<'a>(op: Node<'a>, optional: List<'a>) -> Value<'a> {

@@ -14,7 +14,7 @@ pub const FIXED_SIZE: &str = "give the list a fixed size, as with tf.TensorArray
 
 impl<'a> List<'a> {
     /// `length` elements of zeros.
-    pub fn zeros(length: i64, element_type: Type) -> Self {
+    pub fn zeros(length: i64, element_type: Type<'a>) -> Self {
         Self {
             buffer: None,
             inner_lengths: None,
@@ -33,12 +33,12 @@ impl<'a> List<'a> {
     }
 
     /// No elements, and room for `maximum` unless that is negative.
-    pub fn empty(maximum: i64, element_type: Type) -> Self {
+    pub fn empty(maximum: i64, element_type: Type<'a>) -> Self {
         let growth = if maximum < 0 { Growth::Free } else { Growth::Bounded };
         Self { slots: maximum.max(0), growth, pushed: Pushed::Nothing, ..Self::zeros(0, element_type) }
     }
 
-    pub fn of_rows(rows: Value<'a>, element_type: Type) -> Result<Self> {
+    pub fn of_rows(rows: Value<'a>, element_type: Type<'a>) -> Result<Self> {
         require!(rows.rank() > 0, "cannot make a list of the rows of a scalar");
         Ok(Self {
             buffer: Some(rows),
@@ -47,7 +47,7 @@ impl<'a> List<'a> {
     }
 
     /// Adds to what is known about the elements, unless it contradicts that.
-    pub fn hinted(self, hint: Type) -> Self {
+    pub fn hinted(self, hint: Type<'a>) -> Self {
         Self { element_type: refine(self.element_type, hint).unwrap_or(self.element_type), ..self }
     }
 
@@ -62,7 +62,7 @@ impl<'a> List<'a> {
         Ok(Self { element_type: self.element_type.with_shape(dims), ..self })
     }
 
-    pub fn known_type(self) -> Type {
+    pub fn known_type(self) -> Type<'a> {
         self.buffer.map_or(self.element_type, |buffer| self.element_type.with_shape(&buffer.dims()[1..]))
     }
 
@@ -276,10 +276,15 @@ impl<'a> List<'a> {
         require!(self.buffer.is_none() || self.inner_lengths.is_some(), "puts a list in a list of tensors");
         // Nothing says what an optional that is never filled might have held.
         let is_blank = inner.is_optional() && inner.buffer.is_none();
-        let inner = if is_blank { Self { element_type: DType::F32.tensor(&[0]), ..inner } } else { inner };
+        let inner = if is_blank {
+            Self { element_type: DType::F32.tensor(self.element_type.cx(), &[0]), ..inner }
+        } else {
+            inner
+        };
         let (rows, own_length) = (inner.storage(op)?, inner.length.value(op.b));
         let lengths = [own_length].into_iter().chain(inner.inner_lengths).map(Value::flatten).collect_vec();
-        let all_lengths = Self { buffer: self.inner_lengths, element_type: DType::I32.unranked(), ..self };
+        let all_lengths =
+            Self { buffer: self.inner_lengths, element_type: DType::I32.unranked(self.element_type.cx()), ..self };
         let inner_lengths = all_lengths.push(op, op.b.concatenate(&lengths, 0))?.buffer;
         Ok(Self {
             inner_lengths,
@@ -308,7 +313,7 @@ impl<'a> List<'a> {
             pushed_lengths: Pushed::Anything,
             has_leftovers: true,
             inner_lengths: (deeper.size() > 0).then(|| deeper.reshape(&[slots, deeper.size() / slots.max(1)])),
-            ..Self::of_rows(rows, self.element_type.dtype().unranked())?
+            ..Self::of_rows(rows, self.element_type.dtype().unranked(self.element_type.cx()))?
         };
         Ok((rest, inner))
     }

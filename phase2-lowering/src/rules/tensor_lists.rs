@@ -33,9 +33,9 @@ fn made(list: List) -> Result<Vec<Item>> {
 /// What an `element_shape` operand says, as far as it is constant: -1 is an unknown size, or as a scalar an unknown rank.
 fn shaped_by(op: Node, index: usize, dtype: DType) -> Result<Type> {
     if op.input(index)?.rank() == 0 {
-        return Ok(dtype.unranked());
+        return Ok(dtype.unranked(op.cx()));
     }
-    Ok(dtype.tensor(&op.partial_ints(index)?.into_iter().map(|dim| dim.unwrap_or(DYNAMIC)).collect_vec()))
+    Ok(dtype.tensor(op.cx(), &op.partial_ints(index)?.into_iter().map(|dim| dim.unwrap_or(DYNAMIC)).collect_vec()))
 }
 
 /// The element type of a new list.

@@ -7,6 +7,7 @@
 use super::{Item, List, Walk};
 use crate::fault::Result;
 use crate::node::Node;
+use ir::Context;
 use itertools::Itertools;
 
 #[derive(Clone, Copy)]
@@ -79,7 +80,7 @@ impl<'a> Item<'a> {
 
 impl<'a> Walk<'a> {
     /// Where branches give optionals at one position, gives each branch its own alternative.
-    pub(super) fn separate_optionals(&'a self, outcomes: &mut [Vec<Item<'a>>]) {
+    pub(super) fn separate_optionals(&'a self, cx: Context<'a>, outcomes: &mut [Vec<Item<'a>>]) {
         let count = outcomes.len();
         for position in 0..outcomes[0].len() {
             let column = outcomes.iter().map(|outcome| outcome[position]).collect_vec();
@@ -87,7 +88,7 @@ impl<'a> Walk<'a> {
                 continue;
             }
             for (branch, outcome) in outcomes.iter_mut().enumerate() {
-                let mut items = vec![Item::List(List::none()); count];
+                let mut items = vec![Item::List(List::none(cx)); count];
                 items[branch] = column[branch];
                 outcome[position] = Alternatives { items: &[], depth: 0 }.with_items(self, items);
             }
@@ -95,14 +96,14 @@ impl<'a> Walk<'a> {
     }
 }
 
-impl List<'_> {
+impl<'a> List<'a> {
     pub fn is_optional(self) -> bool {
         self.optional_levels & 1 == 1
     }
 
     /// An optional with no value.
-    pub fn none() -> Self {
-        let no_type = tf_dialect::DType::Variant.unranked();
+    pub fn none(cx: Context<'a>) -> Self {
+        let no_type = tf_dialect::DType::Variant.unranked(cx);
         Self { optional_levels: 1, ..Self::empty(1, no_type) }
     }
 }

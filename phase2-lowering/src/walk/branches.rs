@@ -63,7 +63,7 @@ impl<'a> Node<'a> {
         }
         require!(outcomes.iter().map(Vec::len).all_equal(), "has branches with different numbers of results");
 
-        walk.separate_optionals(&mut outcomes);
+        walk.separate_optionals(self.op.cx(), &mut outcomes);
         self.hoist_lone_constants(&mut outcomes, cells.len());
 
         // An item that is the same in all branches need not pass through them.

@@ -6,15 +6,15 @@ use itertools::Itertools;
 
 pub type FailureId = usize;
 
-struct Failure {
+struct Failure<'s> {
     /// The op's own fault, if it has one besides its operands'.
-    error: Option<(Op, Error)>,
+    error: Option<(Op<'s>, Error)>,
     causes: Vec<FailureId>,
 }
 
 #[derive(Default)]
-pub struct Failures {
-    all: Vec<Failure>,
+pub struct Failures<'s> {
+    all: Vec<Failure<'s>>,
     /// Those of ops with side effects.
     fatal: Vec<FailureId>,
 }
@@ -26,8 +26,8 @@ pub struct Mark {
     fatal: usize,
 }
 
-impl Failures {
-    pub fn add(&mut self, error: Option<(Op, Error)>, causes: Vec<FailureId>, is_fatal: bool) -> FailureId {
+impl<'s> Failures<'s> {
+    pub fn add(&mut self, error: Option<(Op<'s>, Error)>, causes: Vec<FailureId>, is_fatal: bool) -> FailureId {
         self.fatal.extend(is_fatal.then_some(self.all.len()));
         self.all.push(Failure { error, causes });
         self.all.len() - 1

@@ -51,7 +51,7 @@ pub struct List<'a> {
     /// `length` is then only the least that it may have.
     pub may_be_longer: bool,
     /// What is declared about the elements; the shape may be partial.
-    pub element_type: Type,
+    pub element_type: Type<'a>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

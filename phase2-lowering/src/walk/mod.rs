@@ -48,21 +48,21 @@ pub struct Walk<'a> {
     pub options: &'a Options,
     /// The groups of replicas that each key made by a `CollectiveAssignGroupV2` stands for.
     pub assigned_groups: RefCell<Map<hlo::Id, hlo::Groups>>,
-    symbols: Option<&'a SymbolTable>,
+    symbols: Option<&'a SymbolTable<'a>>,
     /// One map serves all calls, because no function is active twice.
-    items: RefCell<Map<ir::Value, Item<'a>>>,
+    items: RefCell<Map<ir::Value<'a>, Item<'a>>>,
     state: RefCell<State<'a>>,
-    failures: RefCell<Failures>,
+    failures: RefCell<Failures<'a>>,
     /// Inside a branch or a loop that may never run: the errors that it would end in if it did.
     errors_if_run: RefCell<Option<Vec<Error>>>,
     /// The op of each origin, from origin 1 on.
-    visited: RefCell<Vec<Op>>,
+    visited: RefCell<Vec<Op<'a>>>,
     /// The blocks being walked, outermost first.
-    active: RefCell<Vec<Block>>,
+    active: RefCell<Vec<Block<'a>>>,
     max_steps: OnceCell<usize>,
     exceeded_limit: OnceCell<Error>,
     /// What the last trace of each loop found.
-    loop_guesses: RefCell<Map<Op, loops::Guess>>,
+    loop_guesses: RefCell<Map<Op<'a>, loops::Guess>>,
     /// The bounds of counters, lengths and popped integers.
     intervals: RefCell<Map<hlo::Id, Interval>>,
     /// Whether a list has needed a bound. Until then no loop is traced again for the sake of its counters.
@@ -104,11 +104,11 @@ impl<'a> Walk<'a> {
         self.items.borrow().get(&value).copied().unwrap_or(Item::Nothing)
     }
 
-    pub fn bind(&self, value: ir::Value, item: Item<'a>) {
+    pub fn bind(&self, value: ir::Value<'a>, item: Item<'a>) {
         self.items.borrow_mut().insert(value, item);
     }
 
-    pub fn function(&self, name: &str) -> Result<Func> {
+    pub fn function(&self, name: &str) -> Result<Func<'a>> {
         match self.symbols.and_then(|symbols| symbols.get(name)) {
             Some(func) if !func.is_declaration() => Ok(func),
             _ => {
@@ -118,17 +118,17 @@ impl<'a> Walk<'a> {
     }
 
     /// The op that instructions of an origin were made for.
-    pub fn op_of(&self, origin: Origin) -> Option<Op> {
+    pub fn op_of(&self, origin: Origin) -> Option<Op<'a>> {
         self.visited.borrow().get(origin.0.checked_sub(1)? as usize).copied()
     }
 
     /// The entry function's argument that a value is the parameter for. Parameters are made first, and in order.
-    pub fn entry_argument(&self, id: hlo::Id) -> Option<ir::Value> {
+    pub fn entry_argument(&self, id: hlo::Id) -> Option<ir::Value<'a>> {
         self.active.borrow().first()?.args().nth(id.index())
     }
 
     /// Inlines a function.
-    pub fn call(&'a self, func: Func, arguments: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
+    pub fn call(&'a self, func: Func<'a>, arguments: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
         let is_recursive = self.active.borrow().contains(&func.body());
         require!(
             !is_recursive,
@@ -140,7 +140,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Walks a region, and gives the operands of its terminator.
-    pub fn run(&'a self, region: ir::Region, arguments: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
+    pub fn run(&'a self, region: ir::Region<'a>, arguments: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
         let Some(block) = region.first().filter(|_| region.blocks().len() == 1) else {
             refuse!("needs a body of exactly one block"; "write branches and loops as tf.If and tf.While")
         };
@@ -193,7 +193,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Binds the results of one op.
-    pub fn visit(&'a self, op: Op) {
+    pub fn visit(&'a self, op: Op<'a>) {
         let kind = op.kind();
         let origin = self.b.begin_node(
             kind.name().strip_prefix("tf.").unwrap_or(kind.name()),
@@ -258,7 +258,7 @@ impl<'a> Walk<'a> {
         self.bind_results(node.op, [Item::Tensor(value)].into_iter())
     }
 
-    fn bind_results(&self, op: Op, items: impl ExactSizeIterator<Item = Item<'a>>) -> Result<()> {
+    fn bind_results(&self, op: Op<'a>, items: impl ExactSizeIterator<Item = Item<'a>>) -> Result<()> {
         require!(
             items.len() == op.num_results(),
             "declares {} results, but computes {}",
@@ -282,7 +282,7 @@ impl<'a> Walk<'a> {
 }
 
 /// The nodes of a graph that its fetch depends on. TensorFlow runs no others, whatever their effects.
-fn fetched_nodes(graph: Block, fetch: Op) -> Set<Op> {
+fn fetched_nodes<'s>(graph: Block<'s>, fetch: Op<'s>) -> Set<Op<'s>> {
     let mut live = Set::from_iter([fetch]);
     for node in graph.ops().rev() {
         if live.contains(&node) {

@@ -1,6 +1,6 @@
 //! `-verify-diagnostics`: comments announce errors. Only lines are compared, since our wording is not tf-opt's.
 
-use ir::{Error, Loc, Located, Result};
+use ir::{Error, Loc, Located, Position, Result};
 use tf_dialect::Source;
 
 const MARK: &str = "expected-error";
@@ -9,16 +9,15 @@ const MARK: &str = "expected-error";
 /// because a pass may stop at its first error where TensorFlow's goes on.
 pub fn check(source: Source, outcome: Result<()>) -> Result<()> {
     let announced = announced_lines(source);
-    ir::take_warnings();
     match (outcome, announced.first()) {
         (Ok(()), None) => Ok(()),
-        (Ok(()), Some(&line)) => {
-            Err(Loc::file(source.file, line, 1).error("an error was expected here, but there was none"))
-        }
+        (Ok(()), Some(&line)) => Err(Position { file: source.file.into(), line, column: 1 }
+            .error("an error was expected here, but there was none")),
         (Err(error), _) => {
-            let on_announced_line =
-                |loc: Loc| loc.position().is_some_and(|position| announced.contains(&position.line));
-            let expected = error.diagnostics().iter().all(|diagnostic| on_announced_line(diagnostic.loc));
+            let on_announced_line = |position: &Option<Position>| {
+                position.as_ref().is_some_and(|position| announced.contains(&position.line))
+            };
+            let expected = error.diagnostics().iter().all(|diagnostic| on_announced_line(&diagnostic.place.position));
             if expected {
                 Ok(())
             } else {

@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use half::{bf16, f16};
-use ir::{Attr, Float, Loc, Name, Signedness, Type, TypeView};
+use ir::{Attr, Context, Float, Loc, Name, Signedness, Type, TypeView};
 use mlir_bytecode::{Cursor, Entry, Module};
 
 use crate::limits;
@@ -59,10 +59,10 @@ mod type_code {
 }
 
 #[derive(Clone, Copy)]
-enum Meaning {
-    Type(Type),
-    Attr(Attr),
-    Loc(Loc),
+enum Meaning<'s> {
+    Type(Type<'s>),
+    Attr(Attr<'s>),
+    Loc(Loc<'s>),
 }
 
 /// Entries of entries could make a small file stand for something huge or deep, so each carries its true extent.
@@ -72,37 +72,43 @@ struct Extent {
     depth: usize,
 }
 
-pub struct Entries<'m> {
+pub struct Entries<'m, 's> {
+    pub cx: Context<'s>,
     file: &'m Module<'m>,
     /// The attributes, and then the types.
-    decoded: Vec<Option<(Meaning, Extent)>>,
+    decoded: Vec<Option<(Meaning<'s>, Extent)>>,
     /// For each entry that is being decoded, outermost first, what it holds so far.
     open: Vec<Extent>,
 }
 
-impl<'m> Entries<'m> {
-    pub fn new(file: &'m Module<'m>) -> Entries<'m> {
-        Entries { file, decoded: vec![None; file.attributes.len() + file.types.len()], open: Vec::new() }
+impl<'m, 's> Entries<'m, 's> {
+    pub fn new(cx: Context<'s>, file: &'m Module<'m>) -> Entries<'m, 's> {
+        Entries { cx, file, decoded: vec![None; file.attributes.len() + file.types.len()], open: Vec::new() }
     }
 
-    pub fn ty(&mut self, index: usize) -> Option<Type> {
+    fn cx(&self) -> Context<'s> {
+        self.cx
+    }
+
+    pub fn ty(&mut self, index: usize) -> Option<Type<'s>> {
         let entry = *self.file.types.get(index)?;
         let decode = |entries: &mut Self| entries.new_type(entry).map(Meaning::Type);
         if let Meaning::Type(ty) = self.once(self.file.attributes.len() + index, decode)? { Some(ty) } else { None }
     }
 
-    pub fn attr(&mut self, index: usize) -> Option<Attr> {
+    pub fn attr(&mut self, index: usize) -> Option<Attr<'s>> {
         if let Meaning::Attr(attr) = self.attr_or_location(index)? { Some(attr) } else { None }
     }
 
-    pub fn location(&mut self, index: usize) -> Option<Loc> {
+    pub fn location(&mut self, index: usize) -> Option<Loc<'s>> {
         if let Meaning::Loc(loc) = self.attr_or_location(index)? { Some(loc) } else { None }
     }
 
-    fn attr_or_location(&mut self, index: usize) -> Option<Meaning> {
+    fn attr_or_location(&mut self, index: usize) -> Option<Meaning<'s>> {
         let Entry { dialect, mut data } = *self.file.attributes.get(index)?;
+        let cx = self.cx;
         self.once(index, |entries| match dialect {
-            "" => crate::read_attr(text_of(data)?).ok().map(Meaning::Attr),
+            "" => crate::read_attr(cx, text_of(data)?).ok().map(Meaning::Attr),
             "builtin" => match data.number()? {
                 code @ (attr_code::CALL_SITE..=attr_code::UNKNOWN | attr_code::RANGE) => {
                     entries.new_location(code, data).map(Meaning::Loc)
@@ -114,7 +120,7 @@ impl<'m> Entries<'m> {
     }
 
     /// Decodes an entry unless that has been done, and counts it in the one that holds it.
-    fn once(&mut self, slot: usize, decode: impl FnOnce(&mut Self) -> Option<Meaning>) -> Option<Meaning> {
+    fn once(&mut self, slot: usize, decode: impl FnOnce(&mut Self) -> Option<Meaning<'s>>) -> Option<Meaning<'s>> {
         if self.decoded[slot].is_none() && self.open.len() < limits::NESTING {
             self.open.push(Extent { entries: 1, depth: 1 });
             let meaning = decode(self);
@@ -130,10 +136,11 @@ impl<'m> Entries<'m> {
         Some(meaning)
     }
 
-    fn new_type(&mut self, Entry { dialect, mut data }: Entry) -> Option<Type> {
+    fn new_type(&mut self, Entry { dialect, mut data }: Entry) -> Option<Type<'s>> {
+        let cx = self.cx();
         use type_code::*;
         match dialect {
-            "" => return crate::read_type(text_of(data)?).ok(),
+            "" => return crate::read_type(cx, text_of(data)?).ok(),
             "builtin" => {}
             _ => return None,
         }
@@ -141,13 +148,13 @@ impl<'m> Entries<'m> {
             INTEGER => {
                 let packed = data.number()?;
                 let signedness = *[Signedness::Signless, Signedness::Signed, Signedness::Unsigned].get(packed & 3)?;
-                Type::integer(Some(packed >> 2).filter(|bits| (1..=64).contains(bits))? as u32, signedness)
+                Type::integer(cx, Some(packed >> 2).filter(|bits| (1..=64).contains(bits))? as u32, signedness)
             }
-            INDEX => Type::index(),
-            NONE => Type::none(),
+            INDEX => Type::index(cx),
+            NONE => Type::none(cx),
             FUNCTION => {
                 let inputs = data.list(|data| self.ty(data.number()?))?;
-                Type::function(&inputs, &data.list(|data| self.ty(data.number()?))?)
+                Type::function(cx, &inputs, &data.list(|data| self.ty(data.number()?))?)
             }
             COMPLEX => {
                 let is_wide_float = |part: &Type| matches!(part.view(), TypeView::Float(Float::F32 | Float::F64));
@@ -159,36 +166,37 @@ impl<'m> Entries<'m> {
                 let shape = data.list(Cursor::signed).filter(|shape| limits::allows_shape(shape))?;
                 Type::encoded(&shape, self.element_type(data.number()?)?, encoding)
             }
-            code => Type::float(FLOATS.iter().find(|row| row.0 == code)?.1),
+            code => Type::float(cx, FLOATS.iter().find(|row| row.0 == code)?.1),
         })
     }
 
-    fn element_type(&mut self, index: usize) -> Option<Type> {
+    fn element_type(&mut self, index: usize) -> Option<Type<'s>> {
         self.ty(index)
             .filter(|ty| !matches!(ty.view(), TypeView::Tensor { .. } | TypeView::Function { .. } | TypeView::None))
     }
 
-    fn new_attr(&mut self, code: usize, mut data: Cursor) -> Option<Attr> {
+    fn new_attr(&mut self, code: usize, mut data: Cursor) -> Option<Attr<'s>> {
+        let cx = self.cx();
         use attr_code::*;
         Some(match code {
-            ARRAY => Attr::array(data.list(|data| self.attr(data.number()?))?),
+            ARRAY => Attr::array(cx, data.list(|data| self.attr(data.number()?))?),
             DICTIONARY => {
-                Attr::dict(data.list(|data| Some((Name::new(self.text(data)?), self.attr(data.number()?)?)))?)
+                Attr::dict(cx, data.list(|data| Some((Name::new(cx, self.text(data)?), self.attr(data.number()?)?)))?)
             }
-            STRING => Attr::string(self.file.strings.get(data.number()?)?),
-            FLAT_SYMBOL => Attr::symbol(self.text(&mut data)?),
+            STRING => Attr::string(cx, self.file.strings.get(data.number()?)?),
+            FLAT_SYMBOL => Attr::symbol(cx, self.text(&mut data)?),
             SYMBOL => {
                 let root = self.text(&mut data)?;
-                Attr::nested_symbol(root, &data.list(|data| self.attr(data.number()?)?.as_symbol())?)
+                Attr::nested_symbol(cx, root, &data.list(|data| self.attr(data.number()?)?.as_symbol())?)
             }
-            TYPE => self.ty(data.number()?)?.into(),
-            UNIT => Attr::unit(),
+            TYPE => Attr::of(cx, self.ty(data.number()?)?),
+            UNIT => Attr::unit(cx),
             INTEGER | FLOAT => number(self.ty(data.number()?)?, data)?,
             DENSE_ARRAY => {
                 let (ty, _count, bytes) = (self.ty(data.number()?)?, data.number()?, data.blob()?);
                 match ty.view() {
-                    TypeView::Integer { bits: 32, .. } => Attr::i32_array(&bytemuck::pod_collect_to_vec(bytes)),
-                    TypeView::Integer { bits: 64, .. } => Attr::i64_array(&bytemuck::pod_collect_to_vec(bytes)),
+                    TypeView::Integer { bits: 32, .. } => Attr::i32_array(cx, &bytemuck::pod_collect_to_vec(bytes)),
+                    TypeView::Integer { bits: 64, .. } => Attr::i64_array(cx, &bytemuck::pod_collect_to_vec(bytes)),
                     _ => return None,
                 }
             }
@@ -203,27 +211,32 @@ impl<'m> Entries<'m> {
         })
     }
 
-    fn new_location(&mut self, code: usize, mut data: Cursor) -> Option<Loc> {
+    fn new_location(&mut self, code: usize, mut data: Cursor) -> Option<Loc<'s>> {
+        let cx = self.cx();
         use attr_code::*;
         let small = |data: &mut Cursor| u32::try_from(data.number()?).ok();
         Some(match code {
-            CALL_SITE => Loc::call_site(self.location(data.number()?)?, self.location(data.number()?)?),
-            POSITION => Loc::file(self.text(&mut data)?, small(&mut data)?, small(&mut data)?),
+            CALL_SITE => Loc::call_site(cx, self.location(data.number()?)?, self.location(data.number()?)?),
+            POSITION => Loc::file(Name::new(cx, self.text(&mut data)?), small(&mut data)?, small(&mut data)?),
             RANGE => {
                 let (file, numbers) = (self.text(&mut data)?, data.list(small)?);
-                Loc::file(file, numbers.first().copied().unwrap_or(0), numbers.get(1).copied().unwrap_or(0))
+                Loc::file(
+                    Name::new(cx, file),
+                    numbers.first().copied().unwrap_or(0),
+                    numbers.get(1).copied().unwrap_or(0),
+                )
             }
             FUSED | FUSED_WITH_METADATA => {
                 let parts = data.list(|data| self.location(data.number()?))?;
-                Loc::fused(&parts, if code == FUSED { None } else { Some(self.attr(data.number()?)?) })
+                Loc::fused(cx, &parts, if code == FUSED { None } else { Some(self.attr(data.number()?)?) })
             }
-            NAMED => Loc::named(self.text(&mut data)?, self.location(data.number()?)?),
+            NAMED => Loc::named(cx, self.text(&mut data)?, self.location(data.number()?)?),
             _ => Loc::unknown(),
         })
     }
 
     /// The text of the string attribute whose index is next.
-    fn text(&mut self, data: &mut Cursor) -> Option<&'static str> {
+    fn text(&mut self, data: &mut Cursor) -> Option<&'s str> {
         self.attr(data.number()?)?.as_str()
     }
 }
@@ -233,21 +246,22 @@ fn text_of(data: Cursor<'_>) -> Option<&str> {
 }
 
 /// An integer or a float, which is stored as its bits.
-fn number(ty: Type, mut data: Cursor) -> Option<Attr> {
+fn number<'s>(ty: Type<'s>, mut data: Cursor) -> Option<Attr<'s>> {
+    let cx = ty.cx();
     let is_one_byte = ty.element_bytes()? == 1;
     let bits = if is_one_byte { data.bytes(1)?[0].into() } else { data.signed()? };
     Some(match ty.view() {
         TypeView::Integer { .. } | TypeView::Index => Attr::int(bits, ty),
-        TypeView::Float(format @ Float::F16) => Attr::float(f16::from_bits(bits as u16).into(), format),
-        TypeView::Float(format @ Float::BF16) => Attr::float(bf16::from_bits(bits as u16).into(), format),
-        TypeView::Float(format @ Float::F32) => Attr::float(f32::from_bits(bits as u32).into(), format),
-        TypeView::Float(format @ Float::F64) => Attr::float(f64::from_bits(bits as u64), format),
+        TypeView::Float(format @ Float::F16) => Attr::float(cx, f16::from_bits(bits as u16).into(), format),
+        TypeView::Float(format @ Float::BF16) => Attr::float(cx, bf16::from_bits(bits as u16).into(), format),
+        TypeView::Float(format @ Float::F32) => Attr::float(cx, f32::from_bits(bits as u32).into(), format),
+        TypeView::Float(format @ Float::F64) => Attr::float(cx, f64::from_bits(bits as u64), format),
         _ => return None,
     })
 }
 
-fn dense(ty: Type, bytes: &[u8]) -> Option<Attr> {
-    if ty.element() != Type::int(1) {
+fn dense<'s>(ty: Type<'s>, bytes: &[u8]) -> Option<Attr<'s>> {
+    if !ty.element().is_int(1) {
         return Attr::dense(ty, Bytes::copy_from_slice(bytes));
     }
     // Booleans are packed eight to a byte, and a byte of all ones or all zeros stands for any number of them.

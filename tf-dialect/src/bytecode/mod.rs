@@ -5,7 +5,7 @@
 
 mod entries;
 
-use ir::{Attr, Block, Builder, Error, Few, Loc, Module, Name, Op, Result, Value};
+use ir::{Attr, Block, Builder, Context, Error, Few, Loc, Module, Name, Op, Result, Value};
 use mlir_bytecode::Cursor;
 
 use crate::table::{ArgDef, AttrDef};
@@ -16,7 +16,7 @@ use entries::Entries;
 const VERSION_WITH_PLAIN_SEGMENTS: usize = 6;
 
 /// Reads and verifies a module. `file` is its name, for errors.
-pub fn read(file: &str, bytes: &[u8], rigor: Rigor) -> Result<Module> {
+pub fn read<'s>(cx: Context<'s>, file: &str, bytes: &[u8], rigor: Rigor) -> Result<Module<'s>> {
     let unreadable = || {
         Error::new(format_args!("{file} is MLIR bytecode that is corrupt, too new, or not of a TensorFlow graph"))
             .help("write it again with tf.mlir.experimental.write_bytecode, or give the module as text")
@@ -30,26 +30,27 @@ pub fn read(file: &str, bytes: &[u8], rigor: Rigor) -> Result<Module> {
             Error::new(format_args!("{file} is StableHLO, which is XLA's input")).help("give a TensorFlow graph")
         );
     }
-    let mut reader = Reader { entries: Entries::new(&container), version: container.version };
-    let root = reader.op(&container.root, Builder::detached(Loc::unknown()), &mut Vec::new());
+    let mut reader = Reader { entries: Entries::new(cx, &container), version: container.version };
+    let root = reader.op(&container.root, Builder::detached(cx, Loc::unknown()), &mut Vec::new());
     let module = root.and_then(Module::cast).ok_or_else(unreadable)?;
     crate::verify::verify_with(module, rigor)?;
     Ok(module)
 }
 
-struct Reader<'m> {
-    entries: Entries<'m>,
+struct Reader<'m, 's> {
+    entries: Entries<'m, 's>,
     version: usize,
 }
 
 /// The values that are in scope, by their numbers. A number that is kept for a later op has none yet.
-type Scope = Vec<Option<Value>>;
+type Scope<'s> = Vec<Option<Value<'s>>>;
 
-impl Reader<'_> {
-    fn op(&mut self, encoded: &mlir_bytecode::Op, position: Builder, scope: &mut Scope) -> Option<Op> {
-        let name = Name::new(&format!("{}.{}", encoded.dialect, encoded.name));
+impl<'s> Reader<'_, 's> {
+    fn op(&mut self, encoded: &mlir_bytecode::Op, position: Builder<'s>, scope: &mut Scope<'s>) -> Option<Op<'s>> {
+        let cx = position.cx();
+        let name = Name::new(cx, &format!("{}.{}", encoded.dialect, encoded.name));
         let kind = crate::op::kind_of(name);
-        let b = position.at(self.entries.location(encoded.location)?.read_at(Loc::unknown()));
+        let b = position.at(self.entries.location(encoded.location)?.read_at(cx, Loc::unknown()));
         let mut op = if kind == Kind::Unknown { b.op(name) } else { b.op(kind) };
         for &operand in &encoded.operands {
             op = op.operand((*scope.get(operand)?)?);
@@ -80,12 +81,12 @@ impl Reader<'_> {
         Some(op.build())
     }
 
-    fn block(&mut self, region: &mlir_bytecode::Region, scope: &mut Scope) -> Option<Block> {
+    fn block(&mut self, region: &mlir_bytecode::Region, scope: &mut Scope<'s>) -> Option<Block<'s>> {
         if region.first != scope.len() {
             return None;
         }
         let types: Option<Few<_>> = region.argument_types.iter().map(|&ty| self.entries.ty(ty)).collect();
-        let block = Block::new(types?);
+        let block = Block::new(self.entries.cx, types?);
         scope.extend(block.args().map(Some));
         let mut next = scope.len();
         scope.resize(next + region.ops.iter().map(|op| op.result_types.len()).sum::<usize>(), None);
@@ -100,7 +101,8 @@ impl Reader<'_> {
     }
 
     /// The attributes that an op's dialect declares, which come in order of name.
-    fn properties(&mut self, kind: Kind, mut data: Cursor) -> Option<Vec<(Name, Attr)>> {
+    fn properties(&mut self, kind: Kind, mut data: Cursor) -> Option<Vec<(Name<'s>, Attr<'s>)>> {
+        let cx = self.entries.cx;
         let is_segments =
             |def: &&AttrDef| [names::OPERAND_SEGMENT_SIZES, names::RESULT_SEGMENT_SIZES].contains(&def.name);
         let inherent = kind.def().attrs.iter().filter(|def| def.inherent);
@@ -110,14 +112,14 @@ impl Reader<'_> {
         for def in others {
             let (index, is_there) = if def.required { (data.number()?, true) } else { data.flagged()? };
             if is_there {
-                attrs.push((Name::new(def.name), self.entries.attr(index)?));
+                attrs.push((Name::new(cx, def.name), self.entries.attr(index)?));
             }
         }
         for def in segments {
             let declared: &[ArgDef] =
                 if def.name == names::OPERAND_SEGMENT_SIZES { kind.def().inputs } else { kind.def().outputs };
             let count = if kind == Kind::Replicate { 2 } else { declared.len() };
-            attrs.push((Name::new(def.name), Attr::i32_array(&sparse_array(&mut data, count)?)));
+            attrs.push((Name::new(cx, def.name), Attr::i32_array(cx, &sparse_array(&mut data, count)?)));
         }
         if data.0.is_empty() { Some(attrs) } else { None }
     }

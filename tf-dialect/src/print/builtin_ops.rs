@@ -5,9 +5,9 @@ use ir::{Attr, Func, Op, TypeView};
 use super::{Printer, attrs_except};
 use crate::{Kind, TfOp, names};
 
-impl Printer {
+impl<'s> Printer<'s> {
     /// Returns `false`, having printed nothing, for any other op.
-    pub fn builtin_op(&mut self, op: Op, kind: Kind) -> bool {
+    pub fn builtin_op(&mut self, op: Op<'s>, kind: Kind) -> bool {
         match kind {
             Kind::Module => self.module(op),
             Kind::Func => {
@@ -68,13 +68,13 @@ impl Printer {
     }
 
     /// Directly inside a function, `func.` is implied.
-    pub fn op_name(&mut self, op: Op) {
+    pub fn op_name(&mut self, op: Op<'s>) {
         let name = op.name().as_str();
         let short = name.strip_prefix("func.").filter(|_| op.parent().is_some_and(|parent| parent.is(Kind::Func)));
         self.text(short.unwrap_or(name));
     }
 
-    fn module(&mut self, op: Op) {
+    fn module(&mut self, op: Op<'s>) {
         self.text("module");
         if let Some(name) = op.str_attr("sym_name") {
             self.text(" @");
@@ -85,7 +85,7 @@ impl Printer {
         self.region(op.region(0), false);
     }
 
-    pub fn func_as(&mut self, func: Func, name: &str, visibility: Option<&str>) {
+    pub fn func_as(&mut self, func: Func<'s>, name: &str, visibility: Option<&str>) {
         self.text("func.func ");
         if let Some(visibility) = visibility {
             self.text(visibility);
@@ -102,8 +102,8 @@ impl Printer {
         });
     }
 
-    fn func_signature(&mut self, func: Func) {
-        let entries = |dictionary: Attr| dictionary.entries().iter().copied();
+    fn func_signature(&mut self, func: Func<'s>) {
+        let entries = |dictionary: Attr<'s>| dictionary.entries().iter().copied();
         self.text("(");
         self.list(func.arg_attrs().into_iter().enumerate(), |printer, (index, attrs)| {
             if func.is_declaration() {
@@ -132,7 +132,7 @@ impl Printer {
         ));
     }
 
-    fn branch(&mut self, op: Op) {
+    fn branch(&mut self, op: Op<'s>) {
         let mut operands = op.operands();
         self.op_name(op);
         self.text(" ");

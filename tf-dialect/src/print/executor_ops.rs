@@ -6,9 +6,9 @@ use super::Printer;
 use crate::views::{Island, Replicate, data_operands};
 use crate::{DType, Kind, names};
 
-impl Printer {
+impl<'s> Printer<'s> {
     /// Returns `false`, having printed nothing, for any other op.
-    pub fn executor_op(&mut self, op: Op, kind: Kind) -> bool {
+    pub fn executor_op(&mut self, op: Op<'s>, kind: Kind) -> bool {
         match kind {
             Kind::Island => self.island(Island(op)),
             Kind::Replicate if has_one_type_per_input(Replicate(op)) => self.replicate(Replicate(op)),
@@ -62,7 +62,7 @@ impl Printer {
         true
     }
 
-    fn island(&mut self, island: Island) {
+    fn island(&mut self, island: Island<'s>) {
         self.text("tf_executor.island");
         if island.num_operands() > 0 {
             self.text("(");
@@ -72,7 +72,7 @@ impl Printer {
         // The short form has room for only one location.
         let same_place = |op: Op| op.loc() == island.loc() || op.loc().as_stated() == island.loc().as_stated();
         match island.wrapped() {
-            Some(op) if same_place(op) && same_place(island.yielded()) && island.attrs().is_empty() => {
+            Some(op) if same_place(op) && same_place(island.yielded()) && island.dictionary().entries().is_empty() => {
                 self.text(" wraps ");
                 let outer = (op.num_regions() > 0).then(|| self.names.enter(island.region(0)));
                 self.generic_op(op);
@@ -87,7 +87,8 @@ impl Printer {
     }
 
     /// The short form has one type, from which the others follow.
-    fn node(&mut self, op: Op, kind: Kind) {
+    fn node(&mut self, op: Op<'s>, kind: Kind) {
+        let cx = op.cx();
         self.op_name(op);
         self.text(" ");
         self.values(op.operands());
@@ -102,8 +103,8 @@ impl Printer {
         self.text(" : ");
         let (ty, inputs) = (op.result(0).ty(), data_operands(op).map(|value| value.ty()));
         let short = match kind {
-            Kind::ExecSwitch => inputs.eq([ty, DType::Bool.scalar()]) && op.result(1).ty() == ty,
-            Kind::ExecMerge => inputs.eq([ty, ty]) && op.result(1).ty() == DType::I32.scalar(),
+            Kind::ExecSwitch => inputs.eq([ty, DType::Bool.scalar(cx)]) && op.result(1).ty() == ty,
+            Kind::ExecMerge => inputs.eq([ty, ty]) && op.result(1).ty() == DType::I32.scalar(cx),
             Kind::ExecExit => true,
             _ => inputs.eq([ty]),
         };
@@ -115,7 +116,7 @@ impl Printer {
         self.other_attrs(op, &["frame_name", "parallel_iterations", "is_constant"]);
     }
 
-    fn replicate(&mut self, replicate: Replicate) {
+    fn replicate(&mut self, replicate: Replicate<'s>) {
         self.text("tf_device.replicate");
         self.named_region(replicate.region(0), false, |printer| {
             if replicate.num_operands() > 0 {

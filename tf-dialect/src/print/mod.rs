@@ -7,7 +7,6 @@ mod value_names;
 use std::sync::Arc;
 
 use ir::{Attr, Block, Func, IndexSet, Loc, Map, Module, Name, Op, Region, Type, TypeView, Value};
-use rayon::prelude::*;
 
 use crate::{Kind, TfOp, Traits};
 use value_names::Names;
@@ -71,20 +70,20 @@ pub fn print_module_of(attrs: &[(Name, Attr)], funcs: &[Func], options: PrintOpt
     printer.pieces.concat()
 }
 
-struct Printer {
+struct Printer<'s> {
     /// What was printed before `out`.
     pieces: Vec<Vec<u8>>,
     out: Vec<u8>,
     options: PrintOptions,
     indent: usize,
-    names: Names,
-    aliases: Arc<IndexSet<Loc>>,
+    names: Names<'s>,
+    aliases: Arc<IndexSet<Loc<'s>>>,
     /// The text of the attributes of an op in generic form: that before its regions, and that after.
-    known_attrs: Map<(Kind, Attr), [Box<[u8]>; 2]>,
+    known_attrs: Map<(Kind, Attr<'s>), [Box<[u8]>; 2]>,
 }
 
-impl Printer {
-    fn new(options: PrintOptions, indent: usize) -> Printer {
+impl<'s> Printer<'s> {
+    fn new(options: PrintOptions, indent: usize) -> Printer<'s> {
         let names = Names::new(options.generic);
         Printer {
             pieces: Vec::new(),
@@ -97,7 +96,7 @@ impl Printer {
         }
     }
 
-    fn line(&mut self, op: Op) {
+    fn line(&mut self, op: Op<'s>) {
         // Growing one huge buffer would copy it again and again.
         const PIECE_BYTES: usize = 256 << 10;
         if self.out.len() > PIECE_BYTES - PIECE_BYTES / 16 {
@@ -115,7 +114,7 @@ impl Printer {
         self.out.resize(self.out.len() + 2 * self.indent, b' ');
     }
 
-    fn end_line(&mut self, op: Op) {
+    fn end_line(&mut self, op: Op<'s>) {
         if self.options.locations != Locations::Hidden {
             let index = self.aliases.get_index_of(&op.loc().as_stated());
             self.text(&index.map_or_else(|| format!(" {}", op.loc()), |index| format!(" loc({})", alias(index))));
@@ -124,12 +123,12 @@ impl Printer {
     }
 
     /// Prints an op's custom form, if it has one.
-    fn custom_op(&mut self, op: Op) -> bool {
+    fn custom_op(&mut self, op: Op<'s>) -> bool {
         let kind = op.kind();
         !kind.name().starts_with("tf.") && (self.builtin_op(op, kind) || self.executor_op(op, kind))
     }
 
-    fn generic_op(&mut self, op: Op) {
+    fn generic_op(&mut self, op: Op<'s>) {
         ir::write_quoted(&mut self.out, op.name().as_str().as_bytes());
         self.text("(");
         self.values(op.operands());
@@ -151,7 +150,7 @@ impl Printer {
         self.signature(op);
     }
 
-    fn attrs_around_regions(&mut self, op: Op, key: (Kind, Attr)) {
+    fn attrs_around_regions(&mut self, op: Op<'s>, key: (Kind, Attr<'s>)) {
         const LONGEST_REMEMBERED: usize = 4096;
         let def = key.0.has(Traits::REGISTERED).then(|| key.0.def());
         let is_inherent =
@@ -175,12 +174,12 @@ impl Printer {
     }
 
     /// Names the region's values and prints it.
-    fn region(&mut self, region: Region, entry_header: bool) {
+    fn region(&mut self, region: Region<'s>, entry_header: bool) {
         self.named_region(region, entry_header, |_| {});
     }
 
     /// `before` prints what precedes the region, and may use the names of its arguments.
-    fn named_region(&mut self, region: Region, entry_header: bool, before: impl FnOnce(&mut Printer)) {
+    fn named_region(&mut self, region: Region<'s>, entry_header: bool, before: impl FnOnce(&mut Printer<'s>)) {
         let outer = self.names.enter(region);
         before(self);
         self.text("{\n");
@@ -200,27 +199,23 @@ impl Printer {
         self.names.leave(outer);
     }
 
-    fn in_parallel(&mut self, block: Block) {
+    fn in_parallel(&mut self, block: Block<'s>) {
         let ops: Vec<Op> = block.ops().collect();
         if ops.len() < 2 {
             return ops.into_iter().for_each(|op| self.line(op));
         }
         let (options, indent, aliases) = (self.options, self.indent, &self.aliases);
-        let print = |printer: &mut Printer, &op: &Op| {
-            printer.names = Names::new(options.generic);
+        let print = |op| {
+            let mut printer = Printer { aliases: Arc::clone(aliases), ..Printer::new(options, indent) };
             printer.line(op);
-            printer.pieces.push(std::mem::take(&mut printer.out));
-            std::mem::take(&mut printer.pieces)
+            printer.pieces.push(printer.out);
+            Ok(printer.pieces)
         };
         self.pieces.push(std::mem::take(&mut self.out));
-        self.pieces.par_extend(
-            ops.par_iter()
-                .map_init(|| Printer { aliases: Arc::clone(aliases), ..Printer::new(options, indent) }, print)
-                .flatten_iter(),
-        );
+        self.pieces.extend(ir::parallel::read_ops(&ops, print).expect("printing cannot fail").into_iter().flatten());
     }
 
-    fn block_header(&mut self, region: Region, block: Block) {
+    fn block_header(&mut self, region: Region<'s>, block: Block<'s>) {
         self.start_line();
         self.block_name(block);
         if block.num_args() > 0 {
@@ -242,7 +237,7 @@ impl Printer {
         self.text("\n");
     }
 
-    fn block_name(&mut self, block: Block) {
+    fn block_name(&mut self, block: Block<'s>) {
         let index = block.region().and_then(|region| region.blocks().position(|other| other == block));
         self.text(&format!("^bb{}", index.unwrap_or_default()));
     }
@@ -253,7 +248,7 @@ impl Printer {
     }
 
     #[inline]
-    fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut print: impl FnMut(&mut Printer, T)) {
+    fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut print: impl FnMut(&mut Printer<'s>, T)) {
         for (index, item) in items.into_iter().enumerate() {
             if index > 0 {
                 self.text(", ");
@@ -263,39 +258,39 @@ impl Printer {
     }
 
     #[inline]
-    fn value(&mut self, value: Value) {
+    fn value(&mut self, value: Value<'s>) {
         self.names.write_use(&mut self.out, value);
     }
 
-    fn values(&mut self, values: impl IntoIterator<Item = Value>) {
+    fn values(&mut self, values: impl IntoIterator<Item = Value<'s>>) {
         self.list(values, Printer::value);
     }
 
     /// `%name: type`
-    fn parameter(&mut self, arg: Value) {
+    fn parameter(&mut self, arg: Value<'s>) {
         self.value(arg);
         self.text(": ");
         self.ty(arg.ty());
     }
 
     #[inline]
-    fn ty(&mut self, ty: Type) {
+    fn ty(&mut self, ty: Type<'s>) {
         self.text(ty.text());
     }
 
-    fn types(&mut self, types: impl IntoIterator<Item = Type>) {
+    fn types(&mut self, types: impl IntoIterator<Item = Type<'s>>) {
         self.list(types, Printer::ty);
     }
 
     /// `(inputs) -> results`
-    fn signature(&mut self, op: Op) {
+    fn signature(&mut self, op: Op<'s>) {
         self.function_type(op.operand_types(), op.result_types());
     }
 
     fn function_type(
         &mut self,
-        inputs: impl Iterator<Item = Type>,
-        results: impl ExactSizeIterator<Item = Type> + Clone,
+        inputs: impl Iterator<Item = Type<'s>>,
+        results: impl ExactSizeIterator<Item = Type<'s>> + Clone,
     ) {
         self.text("(");
         self.types(inputs);
@@ -306,7 +301,7 @@ impl Printer {
     }
 
     /// ` {a = 1}`, or nothing.
-    fn attrs(&mut self, entries: impl IntoIterator<Item = (Name, Attr)>) {
+    fn attrs(&mut self, entries: impl IntoIterator<Item = (Name<'s>, Attr<'s>)>) {
         let mut entries = entries.into_iter().peekable();
         if entries.peek().is_some() {
             self.text(" ");
@@ -315,12 +310,12 @@ impl Printer {
     }
 
     /// The attributes of an op, less those that its custom form shows in another way.
-    fn other_attrs(&mut self, op: Op, shown: &[&str]) {
+    fn other_attrs(&mut self, op: Op<'s>, shown: &[&str]) {
         self.attrs(attrs_except(op, shown));
     }
 
     /// ` attributes {a = 1}`, or nothing.
-    fn keyword_attrs(&mut self, entries: impl IntoIterator<Item = (Name, Attr)>) {
+    fn keyword_attrs(&mut self, entries: impl IntoIterator<Item = (Name<'s>, Attr<'s>)>) {
         let mut entries = entries.into_iter().peekable();
         if entries.peek().is_some() {
             self.text(" attributes");
@@ -329,7 +324,7 @@ impl Printer {
     }
 
     /// ` %a, %b : A, B`, or nothing.
-    fn operands_with_types(&mut self, op: Op) {
+    fn operands_with_types(&mut self, op: Op<'s>) {
         if op.num_operands() > 0 {
             self.text(" ");
             self.values(op.operands());
@@ -343,6 +338,6 @@ fn alias(index: usize) -> String {
     if index == 0 { "#loc".to_owned() } else { format!("#loc{index}") }
 }
 
-fn attrs_except(op: Op, shown: &[&str]) -> impl Iterator<Item = (Name, Attr)> {
-    op.attrs().into_iter().filter(|entry| !shown.contains(&entry.0.as_str()))
+fn attrs_except<'s>(op: Op<'s>, shown: &[&str]) -> impl Iterator<Item = (Name<'s>, Attr<'s>)> {
+    op.attrs().filter(|entry| !shown.contains(&entry.0.as_str()))
 }

@@ -7,8 +7,8 @@ use crate::{Kind, TfOp, Traits};
 
 /// `%stem`, `%stem_7`, `%arg7` or `%7`, followed by `#element` in a group of several results.
 #[derive(Clone, Copy)]
-struct Label {
-    stem: &'static str,
+struct Label<'s> {
+    stem: &'s str,
     number: Option<u32>,
     /// The size of the group.
     count: u32,
@@ -23,23 +23,23 @@ pub struct Counters {
     stems: usize,
 }
 
-pub struct Names {
+pub struct Names<'s> {
     generic: bool,
-    labels: Map<Value, Label>,
+    labels: Map<Value<'s>, Label<'s>>,
     counters: Counters,
     /// The stems that are in use without a number.
-    stems: ir::IndexSet<&'static str>,
+    stems: ir::IndexSet<&'s str>,
 }
 
 const ARGUMENT: &str = "arg";
 
-impl Names {
-    pub fn new(generic: bool) -> Names {
+impl<'s> Names<'s> {
+    pub fn new(generic: bool) -> Names<'s> {
         Names { generic, labels: Map::default(), counters: Counters::default(), stems: Default::default() }
     }
 
     /// Names the values of a region; the result is for [`Names::leave`].
-    pub fn enter(&mut self, region: Region) -> Counters {
+    pub fn enter(&mut self, region: Region<'s>) -> Counters {
         let outer = Counters { stems: self.stems.len(), ..self.counters };
         for (index, block) in region.blocks().enumerate() {
             for arg in block.args() {
@@ -57,7 +57,7 @@ impl Names {
         self.counters = outer;
     }
 
-    pub fn name_results(&mut self, op: Op) {
+    pub fn name_results(&mut self, op: Op<'s>) {
         let mut results = op.results();
         if results.len() == 0 {
             return;
@@ -96,7 +96,7 @@ impl Names {
     }
 }
 
-impl Label {
+impl<'s> Label<'s> {
     #[inline]
     fn write(self, out: &mut Vec<u8>, group_mark: u8, group_number: u32) {
         out.push(b'%');
@@ -119,10 +119,10 @@ fn next(counter: &mut u32) -> u32 {
 }
 
 /// The name and size of each group of results, for an op that names them.
-fn named_groups(op: Op) -> Option<Few<(&'static str, usize)>> {
+fn named_groups<'s>(op: Op<'s>) -> Option<Few<(&'s str, usize)>> {
+    let cx = op.cx();
     let (kind, count) = (op.kind(), op.num_results());
-    let singles =
-        |names: &[&'static str]| (names.len() == count).then(|| names.iter().map(|&name| (name, 1)).collect());
+    let singles = |names: &[&'s str]| (names.len() == count).then(|| names.iter().map(|&name| (name, 1)).collect());
     match kind {
         Kind::Const => singles(&["cst"]),
         Kind::TensorCast => singles(&["cast"]),
@@ -135,8 +135,8 @@ fn named_groups(op: Op) -> Option<Few<(&'static str, usize)>> {
                     "false"
                 }
             }
-            AttrView::Int(value, ty) if ty == Type::index() => Name::new(&format!("c{value}")).as_str(),
-            AttrView::Int(value, ty) => Name::new(&format!("c{value}_{ty}")).as_str(),
+            AttrView::Int(value, ty) if ty == Type::index(cx) => Name::new(cx, &format!("c{value}")).as_str(),
+            AttrView::Int(value, ty) => Name::new(cx, &format!("c{value}_{ty}")).as_str(),
             _ => "cst",
         }]),
         Kind::Island | Kind::ExecSwitchN => Some(Few::from_slice(&[("outputs", count - 1), ("control", 1)])),

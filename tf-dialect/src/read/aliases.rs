@@ -9,24 +9,24 @@ use super::cursor::is_word_byte;
 use crate::limits;
 
 #[derive(Clone, Copy)]
-pub enum Meaning {
-    Type(Type),
-    Attr(Attr),
-    Loc(Loc),
+pub enum Meaning<'s> {
+    Type(Type<'s>),
+    Attr(Attr<'s>),
+    Loc(Loc<'s>),
 }
 
 /// Aliases of aliases could make a short text stand for something huge or deep, so each carries its true extent.
 #[derive(Clone, Copy)]
-struct Alias {
-    meaning: Meaning,
+struct Alias<'s> {
+    meaning: Meaning<'s>,
     bytes: usize,
     depth: usize,
 }
 
 #[derive(Clone, Default)]
-pub struct Aliases<'a> {
+pub struct Aliases<'a, 's> {
     /// By name, with its sigil.
-    defined: Map<&'a [u8], Alias>,
+    defined: Map<&'a [u8], Alias<'s>>,
     /// Locations are defined after their uses: the offset of each line that may be a definition.
     later: Arc<OnceLock<Map<&'a [u8], usize>>>,
     /// The whole text, for a reader that is given only a part.
@@ -38,13 +38,13 @@ pub struct Aliases<'a> {
     pub deepest: usize,
 }
 
-impl Aliases<'_> {
+impl<'s> Aliases<'_, 's> {
     pub fn are_all_locations(&self) -> bool {
         self.defined.values().all(|alias| matches!(alias.meaning, Meaning::Loc(_)))
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a, 's> Reader<'a, 's> {
     /// Reads a definition, if one is next.
     pub fn alias_definition(&mut self) -> Result<bool> {
         let start = self.offset();
@@ -78,7 +78,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a use of an alias, which `wanted` must accept.
-    pub fn alias<T>(&mut self, what: &str, wanted: impl FnOnce(Meaning) -> Option<T>) -> Result<T> {
+    pub fn alias<T>(&mut self, what: &str, wanted: impl FnOnce(Meaning<'s>) -> Option<T>) -> Result<T> {
         let start = self.offset();
         let name = self.alias_name()?;
         if !self.aliases.defined.contains_key(name) {

@@ -6,9 +6,9 @@ use super::Reader;
 use super::scope::Parameter;
 use crate::{Kind, names};
 
-impl<'a> Reader<'a> {
+impl<'a, 's> Reader<'a, 's> {
     /// `module @name attributes {...} {...}`
-    pub fn module(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn module(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let mut op = b.op(Kind::Module);
         if self.sees(b'@') {
             op = op.attr("sym_name", self.symbol()?);
@@ -18,11 +18,12 @@ impl<'a> Reader<'a> {
             self.read_functions_ahead();
         }
         let blocks = self.isolated_region(&[], false)?;
-        Ok(if blocks.is_empty() { op.region([Block::new([])]) } else { op.region(blocks) })
+        Ok(if blocks.is_empty() { op.region([Block::new(b.cx(), [])]) } else { op.region(blocks) })
     }
 
     /// `func.func private @name(%a: A {...}) -> (R {...}) attributes {...} {...}`
-    pub fn func(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn func(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
+        let cx = b.cx();
         let mut op = b.op(Kind::Func);
         if let Some(visibility) = ["private", "public", "nested"].into_iter().find(|word| self.eat_word(word)) {
             op = op.attr("sym_visibility", visibility);
@@ -40,11 +41,14 @@ impl<'a> Reader<'a> {
         };
         for (name, list) in [("arg_attrs", &inputs), ("res_attrs", &results)] {
             if list.iter().any(|item| item.1.is_some_and(|dictionary| !dictionary.entries().is_empty())) {
-                op = op.attr(name, Attr::array(list.iter().map(|item| item.1.unwrap_or_else(Attr::empty_dict))));
+                op = op.attr(
+                    name,
+                    Attr::array(cx, list.iter().map(|item| item.1.unwrap_or_else(|| Attr::empty_dict(cx)))),
+                );
             }
         }
-        let types = |list: &[(Type, Option<Attr>)]| list.iter().map(|item| item.0).collect::<Vec<_>>();
-        op = op.attr("function_type", Type::function(&types(&inputs), &types(&results)));
+        let types = |list: &[(Type<'s>, Option<Attr<'s>>)]| list.iter().map(|item| item.0).collect::<Vec<_>>();
+        op = op.attr("function_type", Type::function(cx, &types(&inputs), &types(&results)));
         let attrs = self.keyword_attrs()?;
         op = op.attrs(attrs.iter().copied());
         if !self.sees(b'{') {
@@ -60,27 +64,27 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn func_argument(&mut self, parameters: &mut Vec<Parameter<'a>>) -> Result<(Type, Option<Attr>)> {
+    fn func_argument(&mut self, parameters: &mut Vec<Parameter<'a, 's>>) -> Result<(Type<'s>, Option<Attr<'s>>)> {
         let ty = if self.sees(b'%') { parameters.push_mut(self.parameter()?).ty } else { self.ty()? };
         let attrs = self.optional_dictionary()?;
         self.stated_location().map(|_| (ty, attrs))
     }
 
-    fn optional_dictionary(&mut self) -> Result<Option<Attr>> {
+    fn optional_dictionary(&mut self) -> Result<Option<Attr<'s>>> {
         self.sees(b'{').then(|| self.dictionary()).transpose()
     }
 
-    fn keyword_attrs(&mut self) -> Result<&'static [(Name, Attr)]> {
+    fn keyword_attrs(&mut self) -> Result<&'s [(Name<'s>, Attr<'s>)]> {
         Ok(if self.eat_word("attributes") { self.dictionary()?.entries() } else { &[] })
     }
 
     /// Adds the attributes of a dictionary, if one is next.
-    pub fn with_attrs(&mut self, op: NewOp) -> Result<NewOp> {
+    pub fn with_attrs(&mut self, op: NewOp<'s>) -> Result<NewOp<'s>> {
         Ok(op.attrs(self.optional_attrs()?.iter().copied()))
     }
 
     /// `return %a, %b : A, B`. The ops of this form differ in where they put their attributes.
-    pub fn terminator(&mut self, op: NewOp) -> Result<NewOp> {
+    pub fn terminator(&mut self, op: NewOp<'s>) -> Result<NewOp<'s>> {
         let (op, operands) = (self.with_attrs(op)?, self.operands()?);
         let op = self.with_attrs(op)?;
         let types = if operands.is_empty() {
@@ -93,18 +97,18 @@ impl<'a> Reader<'a> {
     }
 
     /// `call @f(%a) {...} : (A) -> R`
-    pub fn call(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn call(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let op = b.op(Kind::Call).attr("callee", self.symbol_reference()?);
         self.call_arguments(op)
     }
 
     /// `call_indirect %f(%a) : (A) -> R`
-    pub fn call_indirect(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn call_indirect(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let op = b.op(Kind::CallIndirect).operand(self.operand()?.0);
         self.call_arguments(op)
     }
 
-    fn call_arguments(&mut self, op: NewOp) -> Result<NewOp> {
+    fn call_arguments(&mut self, op: NewOp<'s>) -> Result<NewOp<'s>> {
         let (operands, op) = (self.parenthesized_operands()?, self.with_attrs(op)?);
         self.expect(":")?;
         let (inputs, results) = self.function_type()?;
@@ -112,28 +116,28 @@ impl<'a> Reader<'a> {
     }
 
     /// `constant @f : (A) -> R`
-    pub fn func_constant(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn func_constant(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let op = self.with_attrs(b.op(Kind::FuncConstant))?.attr("value", self.symbol_reference()?);
         self.expect(":")?;
         Ok(op.result(self.ty()?))
     }
 
     /// `arith.constant dense<1> : tensor<i32>`
-    pub fn arith_constant(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn arith_constant(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let (op, value) = (self.with_attrs(b.op(Kind::ArithConstant))?, self.attr()?);
         let ty = match value.view() {
             AttrView::Int(_, ty)
             | AttrView::Float(_, ty)
             | AttrView::Dense(ty)
             | AttrView::Opaque { ty: Some(ty), .. } => ty,
-            AttrView::Bool(_) => Type::int(1),
+            AttrView::Bool(_) => Type::int(b.cx(), 1),
             _ => return Err(b.loc().error("a constant must be a number or a tensor")),
         };
         Ok(op.attr("value", value).result(ty))
     }
 
     /// `arith.addf %a, %b : T`
-    pub fn arithmetic(&mut self, op: NewOp) -> Result<NewOp> {
+    pub fn arithmetic(&mut self, op: NewOp<'s>) -> Result<NewOp<'s>> {
         let (operands, op) = (self.operands()?, self.with_attrs(op)?);
         self.expect(":")?;
         let ty = self.ty()?;
@@ -141,7 +145,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `tensor.cast %a : A to B`
-    pub fn cast(&mut self, op: NewOp) -> Result<NewOp> {
+    pub fn cast(&mut self, op: NewOp<'s>) -> Result<NewOp<'s>> {
         let op = self.terminator(op)?;
         self.expect_word("to")?;
         let results = self.separated(Reader::ty)?;
@@ -149,13 +153,13 @@ impl<'a> Reader<'a> {
     }
 
     /// `cf.br ^next(%a : A)`
-    pub fn branch(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn branch(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let (block, operands) = self.destination()?;
         self.with_attrs(b.op(Kind::Branch).successors([block]).operands(operands))
     }
 
     /// `cf.cond_br %condition, ^then(%a : A), ^else`
-    pub fn cond_branch(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn cond_branch(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let (mut op, mut sizes) = (b.op(Kind::CondBranch).operand(self.operand()?.0), vec![1]);
         for _ in 0..2 {
             self.expect(",")?;
@@ -163,10 +167,10 @@ impl<'a> Reader<'a> {
             sizes.push(operands.len() as i32);
             op = op.successors([block]).operands(operands);
         }
-        self.with_attrs(op.attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(&sizes)))
+        self.with_attrs(op.attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(b.cx(), &sizes)))
     }
 
-    fn destination(&mut self) -> Result<(Block, Few<Value>)> {
+    fn destination(&mut self) -> Result<(Block<'s>, Few<Value<'s>>)> {
         let block = self.successor()?;
         if !self.eat("(") {
             return Ok((block, Few::new()));

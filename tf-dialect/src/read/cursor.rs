@@ -36,7 +36,7 @@ pub fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'.')
 }
 
-impl<'a> Reader<'a> {
+impl<'a, 's> Reader<'a, 's> {
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
         &self.source.text[self.at..]
@@ -249,10 +249,10 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    pub fn loc_at(&mut self, offset: usize) -> Loc {
+    pub fn loc_at(&mut self, offset: usize) -> Loc<'s> {
         let lines = self.lines.advance(self.source.text, offset);
         let (line, column) = (self.source.first_line + lines.count, (offset - lines.last_start + 1) as u32);
-        Loc::at(ir::Position { file: self.file, line, column })
+        Loc::file(self.file, line, column)
     }
 
     #[cold]

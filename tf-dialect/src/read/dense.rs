@@ -51,7 +51,7 @@ impl Number {
                 Float::BF16 => bf16::from_f64(value).to_bits().into(),
                 Float::F32 => (value as f32).to_bits().into(),
                 Float::F64 => value.to_bits(),
-                narrow => Attr::dense_float(value, narrow).as_dense()?.data[0].into(),
+                narrow => narrow.nearest_bits(ty.cx(), value),
             },
             (_, TypeView::Integer { bits, .. }) => self.as_int(ty)? as u64 & (u64::MAX >> (64 - bits)),
             _ => self.as_int(ty)? as u64,
@@ -69,7 +69,7 @@ struct Literal<'a> {
     strings: Vec<Cow<'a, [u8]>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a, 's> Reader<'a, 's> {
     pub fn number(&mut self) -> Result<Number> {
         let start = self.offset();
         let sign = if self.eat("-") { -1 } else { 1 };
@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
     }
 
     /// What follows the word `dense`.
-    pub fn dense(&mut self) -> Result<Attr> {
+    pub fn dense(&mut self) -> Result<Attr<'s>> {
         self.expect("<")?;
         let (start, mut literal) = (self.offset(), Literal::default());
         let shape = if self.sees(b'>') { Vec::new() } else { self.literal(&mut literal)? };
@@ -148,7 +148,7 @@ impl<'a> Reader<'a> {
 }
 
 impl Literal<'_> {
-    fn into_attr(self, ty: Type, unbracketed: bool) -> Option<Attr> {
+    fn into_attr<'s>(self, ty: Type<'s>, unbracketed: bool) -> Option<Attr<'s>> {
         if ty.element_bytes().is_none() {
             return self.numbers.is_empty().then(|| Attr::dense_strings(ty, &self.strings))?;
         }
@@ -156,7 +156,7 @@ impl Literal<'_> {
             let mut data = const_hex::decode(hex).ok().filter(|_| unbracketed && hex.starts_with(b"0x"))?;
             let count = ty.num_elements()? as usize;
             // Up to version 22, MLIR packs booleans eight to a byte.
-            if ty.element() == Type::int(1) && data.len() == count.div_ceil(8) {
+            if ty.element().is_int(1) && data.len() == count.div_ceil(8) {
                 data = (0..count).map(|index| (data[index / 8] >> (index % 8)) & 1).collect();
             }
             return Attr::dense(ty, data.into());

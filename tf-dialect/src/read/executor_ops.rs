@@ -7,9 +7,9 @@ use super::scope::{Operand, Parameter};
 use crate::types::{control, token};
 use crate::{DType, Kind, TfBuilder, TfOp, TfType, Traits, limits, names};
 
-impl<'a> Reader<'a> {
+impl<'a, 's> Reader<'a, 's> {
     /// Each type, `count` times over.
-    fn repeated(&mut self, b: Builder, types: &[Type], count: usize) -> Result<Vec<Type>> {
+    fn repeated(&mut self, b: Builder<'s>, types: &[Type<'s>], count: usize) -> Result<Vec<Type<'s>>> {
         self.implied_results = self.implied_results.saturating_add(types.len().saturating_mul(count));
         ir::ensure!(self.implied_results <= limits::IMPLIED_RESULTS, b.loc(),
             "the ops up to here have more than {} results whose types are not listed", limits::IMPLIED_RESULTS;
@@ -18,46 +18,48 @@ impl<'a> Reader<'a> {
     }
 
     /// `tf_executor.graph {...}`, whose results are what it fetches.
-    pub fn graph(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn graph(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let body = self.single_block(b, &[], Kind::Fetch)?;
         let results = body.terminator().operand_types().take_while(|ty| !ty.is_control());
         self.with_attrs(b.op(Kind::Graph).results(results).region([body]))
     }
 
     /// `tf_executor.island(%control) {...}` or `tf_executor.island(%control) wraps "tf.Op"(...)`
-    pub fn island(&mut self, b: Builder) -> Result<Op> {
+    pub fn island(&mut self, b: Builder<'s>) -> Result<Op<'s>> {
+        let cx = b.cx();
         let operands = if self.sees(b'(') { self.parenthesized_operands()? } else { Few::new() };
         let controls = self.with_controls(&operands, &[])?;
         if self.eat_word("wraps") {
-            let op = self.nested(|reader| reader.generic_op(Builder::detached(b.loc())))?;
+            let op = self.nested(|reader| reader.generic_op(Builder::detached(cx, b.loc())))?;
             self.apply_stated_location(op)?;
             let island = b.island_around(controls, op);
             self.optional_attrs()?.iter().for_each(|&(name, value)| island.set_attr(name.as_str(), value));
             return Ok(*island);
         }
         let body = self.single_block(b, &[], Kind::IslandYield)?;
-        let op = b.op(Kind::Island).operands(controls).results(body.terminator().operand_types()).result(control());
+        let op = b.op(Kind::Island).operands(controls).results(body.terminator().operand_types()).result(control(cx));
         Ok(self.with_attrs(op.region([body]))?.build())
     }
 
     /// `%a, %b : T {...}`, or with a whole function type in place of `T`.
-    pub fn node(&mut self, op: NewOp, kind: Kind) -> Result<NewOp> {
+    pub fn node(&mut self, op: NewOp<'s>, kind: Kind) -> Result<NewOp<'s>> {
         let operands = self.operands()?;
         self.node_types(op, kind, &operands)
     }
 
-    fn node_types(&mut self, op: NewOp, kind: Kind, operands: &[Operand]) -> Result<NewOp> {
+    fn node_types(&mut self, op: NewOp<'s>, kind: Kind, operands: &[Operand<'s>]) -> Result<NewOp<'s>> {
+        let cx = self.cx();
         self.expect(":")?;
         let (inputs, results) = if self.sees(b'(') {
             self.function_type()?
         } else {
             let ty = self.ty()?;
             match kind {
-                Kind::ExecSwitch => (vec![ty, DType::Bool.scalar()], vec![ty, ty, control()]),
-                Kind::ExecMerge => (vec![ty, ty], vec![ty, DType::I32.scalar(), control()]),
+                Kind::ExecSwitch => (vec![ty, DType::Bool.scalar(cx)], vec![ty, ty, control(cx)]),
+                Kind::ExecMerge => (vec![ty, ty], vec![ty, DType::I32.scalar(cx), control(cx)]),
                 // TensorFlow prints only the result's type, though the operand's may be more precise.
-                Kind::ExecExit => (vec![operands.first().map_or(ty, |operand| operand.0.ty())], vec![ty, control()]),
-                _ => (vec![ty], vec![ty, control()]),
+                Kind::ExecExit => (vec![operands.first().map_or(ty, |operand| operand.0.ty())], vec![ty, control(cx)]),
+                _ => (vec![ty], vec![ty, control(cx)]),
             }
         };
         let op = op.operands(self.with_controls(operands, &inputs)?).results(results);
@@ -65,7 +67,8 @@ impl<'a> Reader<'a> {
     }
 
     /// `%data, %index of 3 (%control) : T`
-    pub fn switch_n(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn switch_n(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
+        let cx = b.cx();
         let mut operands = self.operands()?;
         self.expect_word("of")?;
         let count: usize = self.count()?;
@@ -78,27 +81,28 @@ impl<'a> Reader<'a> {
         let types = Vec::from_iter(operands.iter().take(2).map(|operand| operand.0.ty()));
         let op = b.op(Kind::ExecSwitchN).operands(self.with_controls(&operands, &types)?);
         let results = self.repeated(b, &[ty], count)?;
-        self.with_attrs(op.results(results).result(control()).attr("num_outs", count as i64))
+        self.with_attrs(op.results(results).result(control(cx)).attr("num_outs", count as i64))
     }
 
     /// `%data frame "name" parallel_iterations 10 constant : T`
-    pub fn enter(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn enter(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let operands = self.operands()?;
         self.expect_word("frame")?;
-        let op = b.op(Kind::ExecEnter).attr("frame_name", Attr::string(self.string()?));
+        let op = b.op(Kind::ExecEnter).attr("frame_name", Attr::string(b.cx(), self.string()?));
         let iterations: i64 = if self.eat_word("parallel_iterations") { self.count()? } else { 10 };
         let op = op.attr("parallel_iterations", iterations).attr("is_constant", self.eat_word("constant"));
         self.node_types(op, Kind::ExecEnter, &operands)
     }
 
-    pub fn control_trigger(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn control_trigger(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
         let operands = self.operands()?;
-        let op = b.op(Kind::ExecControlTrigger).operands(self.with_controls(&operands, &[])?).result(control());
+        let op = b.op(Kind::ExecControlTrigger).operands(self.with_controls(&operands, &[])?).result(control(b.cx()));
         self.with_attrs(op)
     }
 
     /// `Source : T` and `Sink[%token] %value : T`
-    pub fn next_iteration(&mut self, op: NewOp, kind: Kind) -> Result<NewOp> {
+    pub fn next_iteration(&mut self, op: NewOp<'s>, kind: Kind) -> Result<NewOp<'s>> {
+        let cx = self.cx();
         let is_sink = kind == Kind::NextIterationSink;
         let mut operands = if is_sink { self.delimited("[", "]", Reader::operand)? } else { Vec::new() };
         operands.extend(self.operands()?);
@@ -106,13 +110,14 @@ impl<'a> Reader<'a> {
         self.expect(":")?;
         let ty = self.ty()?;
         let (inputs, results): (&[Type], &[Type]) =
-            if is_sink { (&[token(), ty], &[]) } else { (&[], &[ty, token(), control()]) };
+            if is_sink { (&[token(cx), ty], &[]) } else { (&[], &[ty, token(cx), control(cx)]) };
         let op = op.operands(self.with_controls(&operands, inputs)?).results(results.iter().copied());
         self.with_attrs(op)
     }
 
     /// `tf_device.replicate([%a, %b] as %x: T, %p as %y: T) {n = 2 : i32} {...}`
-    pub fn replicate(&mut self, b: Builder) -> Result<NewOp> {
+    pub fn replicate(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
+        let cx = b.cx();
         let mut inputs = if self.sees(b'(') { self.delimited("(", ")", Reader::replicate_input)? } else { Vec::new() };
         inputs.sort_by_key(|input| input.packed);
         let attrs = self.dictionary()?;
@@ -135,10 +140,10 @@ impl<'a> Reader<'a> {
         let parameters: Vec<Parameter> = inputs.into_iter().map(|input| input.parameter).collect();
         let body = self.single_block(b, &parameters, Kind::DeviceReturn)?;
         let results = self.repeated(b, &body.terminator().operand_types().collect::<Vec<_>>(), n as usize)?;
-        Ok(op.results(results).attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(&sizes)).region([body]))
+        Ok(op.results(results).attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(cx, &sizes)).region([body]))
     }
 
-    fn replicate_input(&mut self) -> Result<ReplicateInput<'a>> {
+    fn replicate_input(&mut self) -> Result<ReplicateInput<'a, 's>> {
         let packed = !self.sees(b'[');
         let operands = if packed { vec![self.operand()?] } else { self.delimited("[", "]", Reader::operand)? };
         self.expect_word("as")?;
@@ -146,16 +151,21 @@ impl<'a> Reader<'a> {
     }
 
     /// The values of operands that have the given types and are followed by any number of controls.
-    fn with_controls(&mut self, operands: &[Operand], leading: &[Type]) -> Result<Few<Value>> {
+    fn with_controls(&mut self, operands: &[Operand<'s>], leading: &[Type<'s>]) -> Result<Few<Value<'s>>> {
         let mut types = Few::from_slice(leading);
-        types.resize(operands.len().max(leading.len()), control());
+        types.resize(operands.len().max(leading.len()), control(self.cx()));
         self.typed(operands, &types)
     }
 
     /// A region of one block, which may leave out a terminator that has no operands.
-    fn single_block(&mut self, b: Builder, parameters: &[Parameter<'a>], terminator: Kind) -> Result<Block> {
+    fn single_block(
+        &mut self,
+        b: Builder<'s>,
+        parameters: &[Parameter<'a, 's>],
+        terminator: Kind,
+    ) -> Result<Block<'s>> {
         let body = match *self.region(parameters)? {
-            [] => Block::new([]),
+            [] => Block::new(b.cx(), []),
             [body] => body,
             _ => return Err(b.loc().error("this op's region must be a single block")),
         };
@@ -171,8 +181,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-struct ReplicateInput<'a> {
-    operands: Vec<Operand>,
+struct ReplicateInput<'a, 's> {
+    operands: Vec<Operand<'s>>,
     packed: bool,
-    parameter: Parameter<'a>,
+    parameter: Parameter<'a, 's>,
 }

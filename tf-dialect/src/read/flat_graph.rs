@@ -13,15 +13,15 @@ use super::ops::ResultNames;
 use super::scope::Named;
 use crate::TfType;
 
-struct Node {
-    op: Op,
+struct Node<'s> {
+    op: Op<'s>,
     /// Its control inputs, as positions in the list of all edges.
     controls: Range<usize>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a, 's> Reader<'a, 's> {
     /// Reads what follows `tf_executor.graph`, and returns the fetched values.
-    pub fn flat_graph(&mut self, position: Builder, is_root: fn(Op) -> bool) -> Result<Vec<Value>> {
+    pub fn flat_graph(&mut self, position: Builder<'s>, is_root: fn(Op) -> bool) -> Result<Vec<Value<'s>>> {
         self.expect("{")?;
         let outer_names = self.scope.mark();
         let (mut nodes, mut edges) = (Vec::<Node>::new(), Vec::new());
@@ -50,7 +50,8 @@ impl<'a> Reader<'a> {
         let outputs = if self.sees(b'%') { self.separated(Reader::node_output)? } else { Vec::new() };
         let types =
             if outputs.is_empty() { Vec::new() } else { self.expect(":").and_then(|()| self.separated(Reader::ty))? };
-        let actual = outputs.iter().map(|output| output.map_or_else(|_| crate::types::control(), Value::ty));
+        let actual =
+            outputs.iter().map(|output| output.map_or_else(|_| crate::types::control(position.cx()), Value::ty));
         if !actual.eq(types) || !outputs.is_sorted_by_key(Result::is_err) {
             return Err(self.expected("the types of the fetched values"));
         }
@@ -74,7 +75,7 @@ impl<'a> Reader<'a> {
     }
 
     /// An island has its op's results and then a control.
-    fn define_node(&mut self, names: ResultNames<'a>, op: Op, node: usize) -> Result<()> {
+    fn define_node(&mut self, names: ResultNames<'a>, op: Op<'s>, node: usize) -> Result<()> {
         self.define_groups(&names, op.loc(), op.num_results() + 1, |first, count| Named::Node {
             op,
             first,

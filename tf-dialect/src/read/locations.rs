@@ -1,27 +1,28 @@
 //! `loc(...)`
 
-use ir::{Loc, Result};
+use ir::{Loc, Name, Result};
 
 use super::Reader;
 use super::aliases::Meaning;
 
-impl Reader<'_> {
+impl<'s> Reader<'_, 's> {
     /// A `loc(...)`, if one is next.
     #[inline]
-    pub fn stated_location(&mut self) -> Result<Option<Loc>> {
+    pub fn stated_location(&mut self) -> Result<Option<Loc<'s>>> {
         if !self.eat_word("loc") {
             return Ok(None);
         }
         self.parenthesized_location().map(Some)
     }
 
-    fn parenthesized_location(&mut self) -> Result<Loc> {
+    fn parenthesized_location(&mut self) -> Result<Loc<'s>> {
         self.expect("(")?;
         let loc = self.location()?;
         self.expect(")").map(|()| loc)
     }
 
-    fn location(&mut self) -> Result<Loc> {
+    fn location(&mut self) -> Result<Loc<'s>> {
+        let cx = self.cx();
         self.nested(|reader| match reader.peek() {
             Some(b'#') => {
                 reader.alias("a location", |meaning| if let Meaning::Loc(loc) = meaning { Some(loc) } else { None })
@@ -33,20 +34,21 @@ impl Reader<'_> {
                 let callee = reader.location()?;
                 reader.expect_word("at")?;
                 let caller = reader.location()?;
-                reader.expect(")").map(|()| Loc::call_site(callee, caller))
+                reader.expect(")").map(|()| Loc::call_site(cx, callee, caller))
             }
             _ if reader.eat_word("fused") => {
                 let metadata = if reader.sees(b'<') { reader.delimited("<", ">", Reader::attr)?.pop() } else { None };
-                Ok(Loc::fused(&reader.delimited("[", "]", Reader::location)?, metadata))
+                Ok(Loc::fused(cx, &reader.delimited("[", "]", Reader::location)?, metadata))
             }
             _ => Err(reader.expected("a location")),
         })
     }
 
-    fn name_or_position(&mut self) -> Result<Loc> {
+    fn name_or_position(&mut self) -> Result<Loc<'s>> {
         let name = self.quoted_name()?;
         if !self.eat(":") {
             return Ok(Loc::named(
+                self.cx(),
                 &name,
                 if self.sees(b'(') { self.parenthesized_location()? } else { Loc::unknown() },
             ));
@@ -57,6 +59,6 @@ impl Reader<'_> {
             self.peek();
             self.take_while(|byte| byte.is_ascii_digit() || byte == b':');
         }
-        Ok(Loc::file(&name, line, column))
+        Ok(Loc::file(Name::new(self.cx, &name), line, column))
     }
 }

@@ -18,8 +18,8 @@ mod types;
 
 use std::rc::Rc;
 
-use ir::{Attr, Builder, Loc, Map, Module, Name, Op, Result, Type};
-use rayon::prelude::*;
+use ir::parallel::{Handle, build_each};
+use ir::{Attr, Builder, Context, Loc, Map, Module, Name, Op, Result, Type};
 
 use crate::{Kind, Rigor, limits};
 use aliases::Aliases;
@@ -44,50 +44,46 @@ impl<'a> Source<'a> {
 }
 
 /// Reads and verifies a module, as text or as bytecode. Ops at the top level are put in one.
-pub fn read(source: Source) -> Result<Module> {
-    read_with(source, Rigor::Strict)
+pub fn read<'s>(cx: Context<'s>, source: Source) -> Result<Module<'s>> {
+    read_with(cx, source, Rigor::Strict)
 }
 
-pub fn read_with(source: Source, rigor: Rigor) -> Result<Module> {
-    read_module(Reader::new(source), rigor)
+pub fn read_with<'s>(cx: Context<'s>, source: Source, rigor: Rigor) -> Result<Module<'s>> {
+    read_module(Reader::new(cx, source), rigor)
 }
 
 /// Like [`read`], for a module that is to be compiled. If all its graphs are plain, each becomes the list of the ops
 /// that lead to its fetch or to one that `is_root` accepts.
-pub fn read_flattened(source: Source, is_root: fn(Op) -> bool) -> Result<Module> {
-    read_module(Reader { flat: Some(is_root), ..Reader::new(source) }, Rigor::Strict).or_else(|_| read(source))
+pub fn read_flattened<'s>(cx: Context<'s>, source: Source, is_root: fn(Op) -> bool) -> Result<Module<'s>> {
+    read_module(Reader { flat: Some(is_root), ..Reader::new(cx, source) }, Rigor::Strict).or_else(|_| read(cx, source))
 }
 
-fn read_module(mut reader: Reader, rigor: Rigor) -> Result<Module> {
-    let source = reader.source;
+fn read_module<'s>(mut reader: Reader<'_, 's>, rigor: Rigor) -> Result<Module<'s>> {
+    let (cx, source) = (reader.cx, reader.source);
     if source.text.starts_with(mlir_bytecode::MAGIC) {
-        return crate::bytecode::read(source.file, source.text, rigor);
+        return crate::bytecode::read(cx, source.file, source.text, rigor);
     }
     reader.eat("\u{feff}");
-    let module = Module::new(Loc::file(source.file, source.first_line, 1));
+    let module = Module::new(cx, Loc::file(reader.file, source.first_line, 1));
     while reader.peek().is_some() {
         if !reader.file_metadata()? && !reader.alias_definition()? {
             reader.op(Builder::at_end(module.body()))?;
         }
     }
     let only = module.body().first().filter(|op| op.next().is_none()).and_then(Module::cast);
-    let module = only.inspect(|inner| _ = Builder::detached(inner.loc()).insert(inner.op())).unwrap_or(module);
+    let module = only.inspect(|inner| _ = Builder::detached(cx, inner.loc()).insert(inner.op())).unwrap_or(module);
     crate::verify::verify_with(module, rigor)?;
     Ok(module)
 }
 
 /// Reads a type, such as `tensor<2x?xf32>`.
-pub fn read_type(text: &str) -> Result<Type> {
-    read_whole(text, Reader::ty)
+pub fn read_type<'s>(cx: Context<'s>, text: &str) -> Result<Type<'s>> {
+    read_whole(cx, text, Reader::ty)
 }
 
 /// Reads an attribute, such as `[1, 2]`.
-pub fn read_attr(text: &str) -> Result<Attr> {
-    read_whole(text, Reader::attr)
-}
-
-pub(crate) fn read_types(text: &str) -> Result<Vec<Type>> {
-    read_whole(text, |reader| if reader.peek().is_some() { reader.separated(Reader::ty) } else { Ok(Vec::new()) })
+pub fn read_attr<'s>(cx: Context<'s>, text: &str) -> Result<Attr<'s>> {
+    read_whole(cx, text, Reader::attr)
 }
 
 /// Whether an op has the custom form `arith.addf %a, %b : T`.
@@ -95,16 +91,21 @@ pub(crate) fn is_arithmetic(name: &str) -> bool {
     matches!(name, "arith.addf" | "arith.addi" | "arith.subf" | "arith.subi" | "arith.mulf" | "arith.muli")
 }
 
-fn read_whole<'a, T>(text: &'a str, read: impl FnOnce(&mut Reader<'a>) -> Result<T>) -> Result<T> {
-    let mut reader = Reader::new(Source::new(text.as_bytes(), "<text>"));
+fn read_whole<'a, 's, T>(
+    cx: Context<'s>,
+    text: &'a str,
+    read: impl FnOnce(&mut Reader<'a, 's>) -> Result<T>,
+) -> Result<T> {
+    let mut reader = Reader::new(cx, Source::new(text.as_bytes(), "<text>"));
     let value = read(&mut reader)?;
     if reader.peek().is_some() { Err(reader.expected("nothing more")) } else { Ok(value) }
 }
 
-struct Reader<'a> {
+struct Reader<'a, 's> {
+    cx: Context<'s>,
     source: Source<'a>,
-    /// The source's name, interned.
-    file: &'static str,
+    /// The source's name.
+    file: Name<'s>,
     /// The offset of the next byte.
     at: usize,
     lines: Lines,
@@ -113,23 +114,28 @@ struct Reader<'a> {
     function_depth: usize,
     /// If graphs are to be flattened: which ops to keep though nothing needs them.
     flat: Option<fn(Op) -> bool>,
-    aliases: Aliases<'a>,
+    aliases: Aliases<'a, 's>,
     /// How many results so far were counted rather than listed.
     implied_results: usize,
-    known_names: Map<&'static [u8], (Kind, Name)>,
-    scope: Scope<'a>,
-    known_types: Map<&'a [u8], Type>,
-    known_dictionaries: Map<&'a [u8], Attr>,
-    known_tails: Map<&'a [u8], Rc<Tail>>,
+    known_names: Map<&'s [u8], (Kind, Name<'s>)>,
+    scope: Scope<'a, 's>,
+    known_types: Map<&'a [u8], Type<'s>>,
+    known_dictionaries: Map<&'a [u8], Attr<'s>>,
+    known_tails: Map<&'a [u8], Rc<Tail<'s>>>,
     /// Functions that were read ahead, by their offset, with the offset of their end.
-    read_ahead: Map<usize, (Op, usize)>,
+    read_ahead: Map<usize, (Op<'s>, usize)>,
 }
 
-impl<'a> Reader<'a> {
-    fn new(source: Source<'a>) -> Reader<'a> {
+impl<'a, 's> Reader<'a, 's> {
+    fn cx(&self) -> Context<'s> {
+        self.cx
+    }
+
+    fn new(cx: Context<'s>, source: Source<'a>) -> Reader<'a, 's> {
         Reader {
+            cx,
             source,
-            file: Name::new(source.file).as_str(),
+            file: Name::new(cx, source.file),
             at: 0,
             lines: Lines::default(),
             depth: 0,
@@ -184,17 +190,27 @@ impl<'a> Reader<'a> {
             return;
         }
         // Each guess sees only the text up to the next, so that wrong guesses cannot cost quadratic time.
-        let ends = starts.par_iter().skip(1).map(|next| next.0).chain([source.text.len()]);
-        let flat = self.flat;
-        // A guess that would add to what only the main reader can count fails, and is left to it.
-        let implied_results = limits::IMPLIED_RESULTS;
-        let fresh = || Reader { aliases: aliases.clone(), depth, flat, implied_results, ..Reader::new(source) };
-        let read = |reader: &mut Reader<'a>, (&(start, lines), end): (&(usize, Lines), usize)| {
-            (reader.at, reader.lines, reader.depth, reader.scope) = (start, lines, depth, Scope::default());
-            reader.source.text = &source.text[..end];
+        let ends = starts.iter().skip(1).map(|next| next.0).chain([source.text.len()]);
+        let guesses: Vec<((usize, Lines), usize)> = starts.iter().copied().zip(ends).collect();
+        // A reader remembers what it has read, so each takes several functions.
+        let shares: Vec<_> = guesses.chunks(guesses.len().div_ceil(4 * rayon::current_num_threads())).collect();
+        let (cx, flat) = (self.cx, self.flat);
+        let read_share = |share: &&[((usize, Lines), usize)]| {
+            // A guess that would add to what only the main reader can count fails, and is left to it.
+            let implied_results = limits::IMPLIED_RESULTS;
+            let mut reader = Reader { aliases: aliases.clone(), flat, implied_results, ..Reader::new(cx, source) };
             reader.aliases.whole_text = Some(source.text);
-            Some((start, (reader.op(Builder::detached(Loc::unknown())).ok()?, reader.at)))
+            let mut read = Vec::new();
+            for &((start, lines), end) in *share {
+                (reader.at, reader.lines, reader.depth, reader.scope) = (start, lines, depth, Scope::default());
+                reader.source.text = &source.text[..end];
+                if let Ok(op) = reader.op(Builder::detached(cx, Loc::unknown())) {
+                    read.push((start, op.sent(), reader.at));
+                }
+            }
+            Ok(read)
         };
-        self.read_ahead = starts.par_iter().zip(ends).map_init(fresh, read).flatten().collect();
+        let read = build_each(cx, &shares, read_share).into_iter().flatten().flatten();
+        self.read_ahead = read.map(|(start, op, end)| (start, (op.get(), end))).collect();
     }
 }

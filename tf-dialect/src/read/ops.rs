@@ -12,18 +12,18 @@ use crate::Kind;
 const HOW_OPS_LOOK: &str = "the input must be TF-dialect MLIR, where ops are written \"tf.Name\"(operands) : type";
 
 /// What follows the operands of an op without regions. Most ops of a large graph repeat an earlier one's.
-pub struct Tail {
-    attrs: Vec<(Name, Attr)>,
-    inputs: Vec<Type>,
-    results: Vec<Type>,
+pub struct Tail<'s> {
+    attrs: Vec<(Name<'s>, Attr<'s>)>,
+    inputs: Vec<Type<'s>>,
+    results: Vec<Type<'s>>,
 }
 
 /// The name, the offset and the size of each group of an op's results.
 pub type ResultNames<'a> = Few<(&'a [u8], usize, u32)>;
 
-impl<'a> Reader<'a> {
+impl<'a, 's> Reader<'a, 's> {
     /// Reads an op of a block, or a graph that is to become many.
-    pub fn statement(&mut self, position: Builder) -> Result<()> {
+    pub fn statement(&mut self, position: Builder<'s>) -> Result<()> {
         let start = self.offset();
         if let Some(is_root) = self.flat.filter(|_| self.depth == self.function_depth) {
             let names = self.result_names()?;
@@ -41,7 +41,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads an op, and adds it at the builder's position.
-    pub fn op(&mut self, position: Builder) -> Result<Op> {
+    pub fn op(&mut self, position: Builder<'s>) -> Result<Op<'s>> {
         let start = self.offset();
         if let Some((op, end)) = (!self.read_ahead.is_empty()).then(|| self.read_ahead.remove(&start)).flatten() {
             self.at = end;
@@ -61,9 +61,9 @@ impl<'a> Reader<'a> {
     pub fn define_groups(
         &mut self,
         names: &ResultNames<'a>,
-        loc: Loc,
+        loc: Loc<'s>,
         total: usize,
-        group: impl Fn(u32, u32) -> Named,
+        group: impl Fn(u32, u32) -> Named<'s>,
     ) -> Result<()> {
         let named: u64 = names.iter().map(|group| u64::from(group.2)).sum();
         if !names.is_empty() && named != total as u64 {
@@ -77,9 +77,9 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    pub fn apply_stated_location(&mut self, op: Op) -> Result<()> {
+    pub fn apply_stated_location(&mut self, op: Op<'s>) -> Result<()> {
         if let Some(stated) = self.stated_location()? {
-            op.set_loc(stated.read_at(op.loc()));
+            op.set_loc(stated.read_at(op.cx(), op.loc()));
         }
         Ok(())
     }
@@ -98,7 +98,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `"name"(operands) [successors] <{properties}> (regions) {attributes} : type`
-    pub fn generic_op(&mut self, b: Builder) -> Result<Op> {
+    pub fn generic_op(&mut self, b: Builder<'s>) -> Result<Op<'s>> {
         let (kind, name) = self.op_name()?;
         let mut op = if kind == Kind::Unknown { b.op(name) } else { b.op(kind) };
         let operands = self.parenthesized_operands()?;
@@ -119,15 +119,17 @@ impl<'a> Reader<'a> {
         Ok(op.operands(operands).attrs(tail.attrs.iter().copied()).results(tail.results.iter().copied()).build())
     }
 
-    fn op_name(&mut self) -> Result<(Kind, Name)> {
+    fn op_name(&mut self) -> Result<(Kind, Name<'s>)> {
         let (start, text) = (self.offset(), self.string()?);
         if let Some(&known) = self.known_names.get(&*text) {
             return Ok(known);
         }
         let has_dialect =
             |name: &&str| name.split_once('.').is_some_and(|(dialect, op)| !dialect.is_empty() && !op.is_empty());
-        let Some(name) =
-            std::str::from_utf8(&text).ok().filter(|name| has_dialect(name) && !name.contains('\0')).map(Name::new)
+        let Some(name) = std::str::from_utf8(&text)
+            .ok()
+            .filter(|name| has_dialect(name) && !name.contains('\0'))
+            .map(|name| Name::new(self.cx(), name))
         else {
             return Err(self
                 .error_at(start, format_args!("'{}' is not the name of an op", text.escape_ascii()))
@@ -149,7 +151,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Also says whether the tail is all there was, with no successors or regions.
-    fn new_tail(&mut self, mut op: NewOp, kind: Kind) -> Result<(NewOp, Rc<Tail>, bool)> {
+    fn new_tail(&mut self, mut op: NewOp<'s>, kind: Kind) -> Result<(NewOp<'s>, Rc<Tail<'s>>, bool)> {
         let (mut attrs, mut self_contained) = (Vec::new(), true);
         if self.sees(b'[') {
             (op, self_contained) = (op.successors(self.delimited("[", "]", Reader::successor)?), false);
@@ -171,7 +173,8 @@ impl<'a> Reader<'a> {
         Ok((op, Rc::new(Tail { attrs, inputs, results }), self_contained))
     }
 
-    fn custom_op(&mut self, b: Builder) -> Result<Op> {
+    fn custom_op(&mut self, b: Builder<'s>) -> Result<Op<'s>> {
+        let cx = b.cx();
         let (start, name) = (self.offset(), self.word());
         let kind = match name {
             "" => return Err(self.expected("an op").or_help(HOW_OPS_LOOK)),
@@ -200,7 +203,7 @@ impl<'a> Reader<'a> {
             Kind::ExecControlTrigger => self.control_trigger(b)?,
             Kind::NextIterationSource | Kind::NextIterationSink => self.next_iteration(b.op(kind), kind)?,
             Kind::Replicate => self.replicate(b)?,
-            _ if super::is_arithmetic(name) => self.arithmetic(b.op(Name::new(name)))?,
+            _ if super::is_arithmetic(name) => self.arithmetic(b.op(Name::new(cx, name)))?,
             _ => {
                 let error = self.error_at(start, format_args!("'{name}' is not an op with a custom form"));
                 let is_lowered = name == "HloModule" || name.starts_with("stablehlo.") || name.starts_with("mhlo.");

@@ -5,16 +5,16 @@ use ir::{Block, Builder, Few, IndexMap, Map, Op, Result, Type, Value};
 use super::Reader;
 
 #[derive(Clone, Copy)]
-pub enum Named {
-    Arg(Value),
+pub enum Named<'s> {
+    Arg(Value<'s>),
     Results {
-        op: Op,
+        op: Op<'s>,
         first: u32,
         count: u32,
     },
     /// Like `Results`, for the island of a flat graph that `op` was in; the result after the op's last is its control.
     Node {
-        op: Op,
+        op: Op<'s>,
         first: u32,
         count: u32,
         node: u32,
@@ -28,19 +28,19 @@ pub enum Named {
 
 /// The names in one function.
 #[derive(Default)]
-pub struct Scope<'a> {
-    values: Map<&'a [u8], Named>,
+pub struct Scope<'a, 's> {
+    values: Map<&'a [u8], Named<'s>>,
     /// The names in `values`, in the order of their definition, to forget those of a region at its end.
     order: Vec<&'a [u8]>,
     /// The blocks of the innermost region; one that is not defined yet has the offset of its first use.
-    blocks: IndexMap<&'a [u8], (Block, Option<usize>)>,
+    blocks: IndexMap<&'a [u8], (Block<'s>, Option<usize>)>,
     /// The results of flat graphs.
-    pub fetched: Vec<Value>,
+    pub fetched: Vec<Value<'s>>,
     /// Whether the nodes that nothing needs may be dropped from a flat graph.
     pub may_prune: bool,
 }
 
-impl Scope<'_> {
+impl<'s> Scope<'_, 's> {
     pub fn mark(&self) -> usize {
         self.order.len()
     }
@@ -53,18 +53,18 @@ impl Scope<'_> {
 }
 
 /// A use of a value, with its offset.
-pub type Operand = (Value, usize);
+pub type Operand<'s> = (Value<'s>, usize);
 
 /// `%name: type`
-pub struct Parameter<'a> {
+pub struct Parameter<'a, 's> {
     pub name: &'a [u8],
     pub offset: usize,
-    pub ty: Type,
+    pub ty: Type<'s>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a, 's> Reader<'a, 's> {
     #[inline]
-    pub fn define(&mut self, name: &'a [u8], offset: usize, named: Named) -> Result<()> {
+    pub fn define(&mut self, name: &'a [u8], offset: usize, named: Named<'s>) -> Result<()> {
         self.scope.order.push(name);
         match self.scope.values.insert(name, named) {
             None => Ok(()),
@@ -76,7 +76,7 @@ impl<'a> Reader<'a> {
 
     /// `%name` or `%name#1`
     #[inline]
-    pub fn operand(&mut self) -> Result<Operand> {
+    pub fn operand(&mut self) -> Result<Operand<'s>> {
         let start = self.offset();
         self.node_output()?
             .map(|value| (value, start))
@@ -85,7 +85,7 @@ impl<'a> Reader<'a> {
 
     /// A value, or the position in a flat graph of the node whose control this is.
     #[inline]
-    pub fn node_output(&mut self) -> Result<Result<Value, usize>> {
+    pub fn node_output(&mut self) -> Result<Result<Value<'s>, usize>> {
         let (start, name) = (self.offset(), self.name_after("%", "a value")?);
         let index: u32 = if self.eat("#") { self.count()? } else { 0 };
         match self.scope.values.get(name).copied() {
@@ -108,7 +108,7 @@ impl<'a> Reader<'a> {
 
     /// Any number of operands, with commas between them.
     #[inline]
-    pub fn operands(&mut self) -> Result<Few<Operand>> {
+    pub fn operands(&mut self) -> Result<Few<Operand<'s>>> {
         let mut operands = Few::new();
         while if operands.is_empty() { self.sees(b'%') } else { self.eat(",") } {
             operands.push(self.operand()?);
@@ -117,14 +117,14 @@ impl<'a> Reader<'a> {
     }
 
     /// `(%a, %b)`
-    pub fn parenthesized_operands(&mut self) -> Result<Few<Operand>> {
+    pub fn parenthesized_operands(&mut self) -> Result<Few<Operand<'s>>> {
         self.expect("(")?;
         let operands = self.operands()?;
         self.expect(")").map(|()| operands)
     }
 
     /// The values, once they are seen to have the types that the text states for them.
-    pub fn typed(&mut self, operands: &[Operand], types: &[Type]) -> Result<Few<Value>> {
+    pub fn typed(&mut self, operands: &[Operand<'s>], types: &[Type<'s>]) -> Result<Few<Value<'s>>> {
         if operands.len() != types.len() {
             let at = operands.first().map_or(self.at, |operand| operand.1);
             return Err(
@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `%a, %b : A, B`, or nothing.
-    pub fn operands_with_types(&mut self) -> Result<Few<Value>> {
+    pub fn operands_with_types(&mut self) -> Result<Few<Value<'s>>> {
         let operands = self.operands()?;
         let types = if operands.is_empty() {
             Vec::new()
@@ -152,20 +152,20 @@ impl<'a> Reader<'a> {
         self.typed(&operands, &types)
     }
 
-    pub fn parameter(&mut self) -> Result<Parameter<'a>> {
+    pub fn parameter(&mut self) -> Result<Parameter<'a, 's>> {
         let (offset, name) = (self.offset(), self.name_after("%", "the name of an argument")?);
         self.expect(":")?;
         Ok(Parameter { name, offset, ty: self.ty()? })
     }
 
     /// `^name`
-    pub fn successor(&mut self) -> Result<Block> {
+    pub fn successor(&mut self) -> Result<Block<'s>> {
         let (offset, name) = (self.offset(), self.name_after("^", "the name of a block")?);
-        Ok(self.scope.blocks.entry(name).or_insert_with(|| (Block::new([]), Some(offset))).0)
+        Ok(self.scope.blocks.entry(name).or_insert_with(|| (Block::new(self.cx, []), Some(offset))).0)
     }
 
     /// A region that cannot see the values around it.
-    pub fn isolated_region(&mut self, parameters: &[Parameter<'a>], may_prune: bool) -> Result<Few<Block>> {
+    pub fn isolated_region(&mut self, parameters: &[Parameter<'a, 's>], may_prune: bool) -> Result<Few<Block<'s>>> {
         let outer = std::mem::replace(&mut self.scope, Scope { may_prune, ..Scope::default() });
         let blocks = self.region(parameters);
         self.scope = outer;
@@ -173,7 +173,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `{ ... }`. The `parameters` that the op declared are those of the first block.
-    pub fn region(&mut self, parameters: &[Parameter<'a>]) -> Result<Few<Block>> {
+    pub fn region(&mut self, parameters: &[Parameter<'a, 's>]) -> Result<Few<Block<'s>>> {
         self.expect("{")?;
         let (outer_names, outer_blocks) = (self.scope.mark(), std::mem::take(&mut self.scope.blocks));
         let blocks = self.nested(|reader| reader.blocks(parameters))?;
@@ -187,10 +187,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn blocks(&mut self, parameters: &[Parameter<'a>]) -> Result<Few<Block>> {
+    fn blocks(&mut self, parameters: &[Parameter<'a, 's>]) -> Result<Few<Block<'s>>> {
         let mut blocks = Few::new();
         if !parameters.is_empty() || !matches!(self.peek(), Some(b'}' | b'^')) {
-            blocks.push(self.with_parameters(Block::new([]), parameters)?);
+            blocks.push(self.with_parameters(Block::new(self.cx(), []), parameters)?);
         }
         let mut end = blocks.last().copied().map(Builder::at_end);
         while !self.eat("}") {
@@ -206,7 +206,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `^name(%a: A):`
-    fn block_header(&mut self) -> Result<Block> {
+    fn block_header(&mut self) -> Result<Block<'s>> {
         let (start, block) = (self.offset(), self.successor()?);
         let name = &self.source.text[start + 1..self.at];
         if self.scope.blocks[name].1.take().is_none() {
@@ -218,7 +218,7 @@ impl<'a> Reader<'a> {
         self.with_parameters(block, &parameters)
     }
 
-    fn with_parameters(&mut self, block: Block, parameters: &[Parameter<'a>]) -> Result<Block> {
+    fn with_parameters(&mut self, block: Block<'s>, parameters: &[Parameter<'a, 's>]) -> Result<Block<'s>> {
         for parameter in parameters {
             self.define(parameter.name, parameter.offset, Named::Arg(block.add_arg(parameter.ty)))?;
         }

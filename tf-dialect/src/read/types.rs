@@ -1,6 +1,6 @@
 //! Types, and shapes as types and attributes write them.
 
-use ir::{DYNAMIC, Float, Result, Signedness, Type, TypeView};
+use ir::{Context, DYNAMIC, Float, Result, Signedness, Type, TypeView};
 
 use super::Reader;
 use super::aliases::Meaning;
@@ -9,8 +9,8 @@ use crate::{DType, limits, types};
 /// Longer texts are not worth remembering.
 pub const LONGEST_REMEMBERED: usize = 4096;
 
-impl<'a> Reader<'a> {
-    pub fn ty(&mut self) -> Result<Type> {
+impl<'a, 's> Reader<'a, 's> {
+    pub fn ty(&mut self) -> Result<Type<'s>> {
         const TENSOR: &str = "tensor";
         let start = self.offset();
         let is_tensor = self.rest().starts_with(b"tensor<");
@@ -29,7 +29,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `(inputs) -> results`
-    pub fn function_type(&mut self) -> Result<(Vec<Type>, Vec<Type>)> {
+    pub fn function_type(&mut self) -> Result<(Vec<Type<'s>>, Vec<Type<'s>>)> {
         let inputs = self.delimited("(", ")", Reader::ty)?;
         self.expect("->")?;
         let results = if self.sees(b'(') { self.delimited("(", ")", Reader::ty)? } else { vec![self.ty()?] };
@@ -60,10 +60,11 @@ impl<'a> Reader<'a> {
         Ok(Some(sizes))
     }
 
-    fn new_type(&mut self) -> Result<Type> {
+    fn new_type(&mut self) -> Result<Type<'s>> {
+        let cx = self.cx();
         let start = self.offset();
         match self.peek() {
-            Some(b'(') => return self.function_type().map(|(inputs, results)| Type::function(&inputs, &results)),
+            Some(b'(') => return self.function_type().map(|(inputs, results)| Type::function(cx, &inputs, &results)),
             Some(b'!') if self.sees_alias() => {
                 return self.alias("a type", |meaning| if let Meaning::Type(ty) = meaning { Some(ty) } else { None });
             }
@@ -87,27 +88,31 @@ impl<'a> Reader<'a> {
                     self.type_where("f32 or f64", |view| matches!(view, TypeView::Float(Float::F32 | Float::F64)))?;
                 self.expect(">").map(|()| Type::complex(part))
             }
-            "index" => Ok(Type::index()),
-            "none" => Ok(Type::none()),
-            name => Float::from_name(name).map(Type::float).or_else(|| integer_type(name)).ok_or_else(|| {
-                self.at = start;
-                self.expected("a type")
-            }),
+            "index" => Ok(Type::index(cx)),
+            "none" => Ok(Type::none(cx)),
+            name => Float::from_name(name)
+                .map(|format| Type::float(cx, format))
+                .or_else(|| integer_type(cx, name))
+                .ok_or_else(|| {
+                    self.at = start;
+                    self.expected("a type")
+                }),
         }
     }
 
-    fn type_where(&mut self, what: &str, valid: impl FnOnce(TypeView) -> bool) -> Result<Type> {
+    fn type_where(&mut self, what: &str, valid: impl FnOnce(TypeView<'s>) -> bool) -> Result<Type<'s>> {
         let (start, ty) = (self.offset(), self.ty()?);
         if valid(ty.view()) { Ok(ty) } else { Err(self.error_at(start, format_args!("expected {what}, found {ty}"))) }
     }
 
-    fn dialect_type(&mut self) -> Result<Type> {
+    fn dialect_type(&mut self) -> Result<Type<'s>> {
+        let cx = self.cx();
         let start = self.offset();
         self.expect("!")?;
         let word = self.word();
         let (dialect, name) = word.split_once('.').unwrap_or((word, ""));
         match (dialect, name) {
-            ("tf_executor", "control" | "token") => Ok(Type::opaque(dialect, name)),
+            ("tf_executor", "control" | "token") => Ok(Type::opaque(cx, dialect, name, &[])),
             ("tf_type", "resource" | "variant") => {
                 let subtype = |reader: &mut Self| {
                     reader.type_where("a tensor type", |view| matches!(view, TypeView::Tensor { .. }))
@@ -115,17 +120,21 @@ impl<'a> Reader<'a> {
                 let subtypes =
                     if self.rest().starts_with(b"<") { self.delimited("<", ">", subtype)? } else { Vec::new() };
                 let dtype = if name == "resource" { DType::Resource } else { DType::Variant };
-                Ok(if subtypes.is_empty() { Type::opaque(dialect, name) } else { types::handle(dtype, &subtypes) })
+                Ok(if subtypes.is_empty() {
+                    Type::opaque(cx, dialect, name, &[])
+                } else {
+                    types::handle(cx, dtype, &subtypes)
+                })
             }
             ("tf_type", _)
                 if DType::referred_to_by(name).is_some() || DType::all().any(|dtype| dtype.text()[1..] == *word) =>
             {
-                Ok(Type::opaque(dialect, name))
+                Ok(Type::opaque(cx, dialect, name, &[]))
             }
             ("tf_executor" | "tf_type" | "tf" | "", _) => {
                 Err(self.error_at(start, format_args!("there is no type !{word}")))
             }
-            _ => Ok(Type::opaque(dialect, self.dialect_data(word, dialect)?)),
+            _ => Ok(Type::opaque(cx, dialect, self.dialect_data(word, dialect)?, &[])),
         }
     }
 
@@ -143,7 +152,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn integer_type(name: &str) -> Option<Type> {
+fn integer_type<'s>(cx: Context<'s>, name: &str) -> Option<Type<'s>> {
     let (prefix, bits) = name.split_once('i')?;
     let signedness = match prefix {
         "" => Signedness::Signless,
@@ -151,5 +160,5 @@ fn integer_type(name: &str) -> Option<Type> {
         "u" => Signedness::Unsigned,
         _ => return None,
     };
-    bits.parse().ok().filter(|bits| (1..=64).contains(bits)).map(|bits| Type::integer(bits, signedness))
+    bits.parse().ok().filter(|bits| (1..=64).contains(bits)).map(|bits| Type::integer(cx, bits, signedness))
 }

@@ -58,7 +58,7 @@ pub fn check(symbols: &SymbolTable, op: Op, kind: Kind, rigor: Rigor) -> Result<
     }
 }
 
-fn callee(symbols: &SymbolTable, op: Op, reference: Option<Attr>) -> Result<Func> {
+fn callee<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, reference: Option<Attr<'s>>) -> Result<Func<'s>> {
     match reference.map(|reference| (reference, symbols.resolve(reference))) {
         Some((_, Some(func))) => Ok(func),
         Some((reference, None)) => {

@@ -8,7 +8,7 @@ pub fn check(op: Op) -> Result<()> {
     visit(op, &mut Set::default())
 }
 
-fn visit(op: Op, visible: &mut Set<Value>) -> Result<()> {
+fn visit<'s>(op: Op<'s>, visible: &mut Set<Value<'s>>) -> Result<()> {
     if let Some(index) = op.operands().position(|operand| !visible.contains(&operand)) {
         bail!(op, "uses operand {index} where it is not defined");
     }

@@ -8,6 +8,7 @@ use crate::views::data_operands;
 use crate::{DType, Kind, TfOp, TfType, TfValue};
 
 pub fn check(op: Op, kind: Kind) -> Result<()> {
+    let cx = op.cx();
     let parent = op.parent().map(TfOp::kind);
     match kind {
         Kind::Graph => return graph(op),
@@ -56,7 +57,7 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
             counts(op, 0, 2)?;
             let sink = op.result(1).only_use().filter(|only| only.op.is(Kind::NextIterationSink));
             ensure!(
-                sink.is_some() && op.result(1).ty() == token(),
+                sink.is_some() && op.result(1).ty() == token(cx),
                 op,
                 "must pass its token to exactly one NextIteration.Sink"
             );

@@ -41,7 +41,7 @@ pub(crate) fn verify_with(module: Module, rigor: Rigor) -> Result<()> {
         }
     }
     let symbols = SymbolTable::new(module);
-    ir::par_map(&ops, |&op| verify_op(&symbols, rigor, op)).map(drop)
+    ir::parallel::read_ops(&ops, |op| verify_op(&symbols, rigor, op)).map(drop)
 }
 
 /// Verifies as TensorFlow does, and that each value is defined before its uses. A failure here is the fault of a pass.
@@ -136,12 +136,12 @@ fn func_return(op: Op) -> Result<()> {
 }
 
 /// Checks that two lists of types agree; `verb` says what the op does with the first.
-fn same_types(
-    op: Op,
+fn same_types<'s>(
+    op: Op<'s>,
     verb: &str,
-    found: impl ExactSizeIterator<Item = Type>,
-    wanted: impl ExactSizeIterator<Item = Type>,
-    agree: impl Fn(Type, Type) -> bool,
+    found: impl ExactSizeIterator<Item = Type<'s>>,
+    wanted: impl ExactSizeIterator<Item = Type<'s>>,
+    agree: impl Fn(Type<'s>, Type<'s>) -> bool,
 ) -> Result<()> {
     ensure!(found.len() == wanted.len(), op, "{verb} {} values where {} are needed", found.len(), wanted.len(); "add or remove values on one side");
     match found.zip(wanted).enumerate().find(|&(_, (found, wanted))| !agree(found, wanted)) {

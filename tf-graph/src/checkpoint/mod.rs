@@ -76,7 +76,7 @@ impl Checkpoint {
     }
 
     /// A tensor, or the slice of it that a text such as `10 20 0,5:-` names. Checksums are verified.
-    pub fn tensor(&self, key: &[u8], slice: &str) -> Result<Tensor> {
+    pub fn tensor<'s>(&self, cx: Context<'s>, key: &[u8], slice: &str) -> Result<Tensor<'s>> {
         let fault = |fault: &str| self.fault(key, fault);
         let entry = self.entry(key).ok_or_else(|| fault("is missing"))?;
         let dtype = read_dtype(entry.dtype).map_err(|text| fault(&text))?;
@@ -110,13 +110,13 @@ impl Checkpoint {
             stored.iter().zip(&pieces).for_each(|((slice, _), piece)| wanted.copy_from(&mut data, slice, piece, width));
             data.into()
         };
-        Tensor::new(dtype, &wanted.shape(), data).ok_or_else(|| fault("has the wrong size"))
+        Tensor::new(cx, dtype, &wanted.shape(), data).ok_or_else(|| fault("has the wrong size"))
     }
 
     /// [`Checkpoint::tensor`] as a constant, which may also be of strings.
-    pub fn constant(&self, key: &[u8], slice: &str) -> Result<Attr> {
+    pub fn constant<'s>(&self, cx: Context<'s>, key: &[u8], slice: &str) -> Result<Attr<'s>> {
         let Some(entry) = self.entry(key).filter(|entry| entry.dtype == DType::String as i32) else {
-            return Ok(self.tensor(key, slice)?.to_attr());
+            return Ok(self.tensor(cx, key, slice)?.to_attr());
         };
         if !slice.is_empty() || !entry.slices.is_empty() {
             return Err(self.fault(key, "is of strings, and stored in slices").help("save it whole"));
@@ -124,7 +124,7 @@ impl Checkpoint {
         let shape = self.shape(key, &entry)?;
         let (shard, data) = self.stored_bytes(key, &entry)?;
         let strings = strings::decode(&data, Slice::whole(&shape).volume(), entry.crc32c);
-        let constant = strings.and_then(|strings| Attr::dense_strings(DType::String.tensor(&shape), &strings));
+        let constant = strings.and_then(|strings| Attr::dense_strings(DType::String.tensor(cx, &shape), &strings));
         constant.ok_or_else(|| self.corrupt(key, &shard))
     }
 

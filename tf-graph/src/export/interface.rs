@@ -83,7 +83,7 @@ impl Interface {
     }
 }
 
-fn stated_targets(func: Func) -> Vec<&'static str> {
+fn stated_targets<'s>(func: Func<'s>) -> Vec<&'s str> {
     let stated = func.attr(attr_names::ENTRY_FUNCTION).and_then(|entry| entry.get("control_outputs")?.as_str());
     stated.unwrap_or_default().split_terminator(',').collect()
 }

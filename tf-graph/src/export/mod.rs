@@ -41,7 +41,7 @@ pub fn export(module: Module, entry: Func) -> Result<Exported> {
     let initializer = module.funcs().into_iter().find(|&func| func != entry && func.has_attr(INITIALIZER));
     let roots = [entry].into_iter().chain(initializer);
     let funcs: Vec<Func> = roots.flat_map(|root| calls::functions_reached_from(&symbols, root.op())).unique().collect();
-    let function = ir::par_map(&funcs, |&func| function(&packed, func))?;
+    let function = ir::parallel::read_ops(&funcs, |func| function(&packed, func))?;
 
     let versions = versions(module);
     let mut names = Names::default();
@@ -91,7 +91,13 @@ struct Body {
     controls: Vec<String>,
 }
 
-fn body(packed: &Packed, func: Func, names: &mut Names, parameters: Vec<String>, in_function: bool) -> Result<Body> {
+fn body<'s>(
+    packed: &Packed<'s>,
+    func: Func<'s>,
+    names: &mut Names,
+    parameters: Vec<String>,
+    in_function: bool,
+) -> Result<Body> {
     let Some(graph) = Graph::of_body(func.body()) else {
         bail!(func.loc(), "@{} is not one tf_executor.graph, so it cannot be a GraphDef", func.symbol(); "leave out --until")
     };
@@ -132,24 +138,24 @@ fn body(packed: &Packed, func: Func, names: &mut Names, parameters: Vec<String>,
     let mut nodes = nodes.list;
     colocation::rename_groups(&mut nodes);
     let fetched =
-        |value: Value| if value.def() == Some(graph.op()) { graph.fetch().operand(value.index()) } else { value };
+        |value: Value<'s>| if value.def() == Some(graph.op()) { graph.fetch().operand(value.index()) } else { value };
     let results = func.terminator().operands().map(|value| tensors[&fetched(value)].clone()).collect();
     let controls: IndexSet<String> = control_operands(graph.fetch()).map(|value| tensors[&value].clone()).collect();
     Ok(Body { nodes, results, controls: controls.into_iter().collect() })
 }
 
 /// The nodes of one graph or function, so far.
-struct Nodes<'a> {
-    packed: &'a Packed,
+struct Nodes<'a, 's> {
+    packed: &'a Packed<'s>,
     in_function: bool,
     list: Vec<NodeDef>,
     /// The tensor that holds a packed variable's handle on a device.
-    handles: Map<(usize, &'static str), String>,
+    handles: Map<(usize, &'s str), String>,
 }
 
-impl Nodes<'_> {
+impl<'s> Nodes<'_, 's> {
     /// Adds the node of an op. If it has to run on several devices, returns the name of a node that waits for all.
-    fn push(&mut self, names: &mut Names, op: Op, mut node: NodeDef) -> Option<String> {
+    fn push(&mut self, names: &mut Names, op: Op<'s>, mut node: NodeDef) -> Option<String> {
         let copies_packed = op.is(Kind::Identity) && self.packed.variable_of(op.operand(0)).is_some();
         if copies_packed || (node.device.contains("COMPOSITE") && packed::is_of(&node.device, "COMPOSITE")) {
             node.device.clear();
@@ -183,7 +189,7 @@ impl Nodes<'_> {
         Some(done)
     }
 
-    fn handle(&mut self, names: &mut Names, variable: usize, device: &'static str) -> String {
+    fn handle(&mut self, names: &mut Names, variable: usize, device: &'s str) -> String {
         let make = || {
             let variable = self.packed.variable(variable);
             let name = names.unique(variable.name.strip_suffix(":0").unwrap_or(&variable.name));
@@ -210,7 +216,7 @@ fn placeholder_node(name: String, ty: Type, device: &str) -> NodeDef {
 /// Nodes that fail if a variable of open shape has been given another than the program was compiled for.
 fn shape_check(variable: &str, held: Type, names: &mut Names) -> Result<[NodeDef; 4], Fault> {
     let (dtype, shape) = (Proto::Type(held.dtype() as i32), Proto::Shape(write_shape(held.shape())));
-    let always = values::write(Tensor::from_ints(DType::Bool, &[], &[1]).to_attr())?;
+    let always = values::write(Tensor::from_ints(held.cx(), DType::Bool, &[], &[1]).to_attr())?;
     let [read, check, condition, keep] =
         ["value", "saved_shape", "true", "check"].map(|part| names.unique(&format!("{variable}/{part}")));
     Ok([
@@ -304,7 +310,7 @@ fn function(packed: &Packed, func: Func) -> Result<FunctionDef> {
     };
     let unique_id = |index| Some((index as u32, func.arg_attr(index, "tf._resource_arg_unique_id")?.as_int()? as u32));
     Ok(FunctionDef {
-        attr: func.attrs().into_iter().filter_map(own_attr).collect(),
+        attr: func.attrs().filter_map(own_attr).collect(),
         resource_arg_unique_id: (0..input_arg.len()).filter_map(unique_id).collect(),
         node_def: nodes,
         ret: output_arg.iter().map(|arg| arg.name.clone()).zip(results).collect(),

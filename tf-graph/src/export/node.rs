@@ -39,13 +39,13 @@ fn registered_kind(op: Op) -> Kind {
 }
 
 /// The `op` field of the node.
-fn op_type(op: Op) -> &'static str {
+fn op_type<'s>(op: Op<'s>) -> &'s str {
     let name = Some(registered_kind(op).name()).filter(|name| !name.is_empty()).unwrap_or(op.name().as_str());
     name.strip_prefix("tf.").unwrap_or(name)
 }
 
 /// The name that the op's node had, if that is known.
-pub fn wanted_name(op: Op) -> &'static str {
+pub fn wanted_name<'s>(op: Op<'s>) -> &'s str {
     // A variable's node is named after it, and that is how colocated nodes refer to it.
     let variable =
         || op.str_attr("shared_name").filter(|name| op.is(Kind::VarHandleOp) && !["", names::ANONYMOUS].contains(name));
@@ -53,9 +53,9 @@ pub fn wanted_name(op: Op) -> &'static str {
 }
 
 /// Each declared input or output with its tensors' types.
-type Groups = Few<(&'static ArgDef, Few<Type>)>;
+type Groups<'s> = Few<(&'static ArgDef, Few<Type<'s>>)>;
 
-fn groups(declared: &'static [ArgDef], types: &[Type], segments: Option<Few<Range<usize>>>) -> Groups {
+fn groups<'s>(declared: &'static [ArgDef], types: &[Type<'s>], segments: Option<Few<Range<usize>>>) -> Groups<'s> {
     // An op that stands for another has at most one list.
     let mut rest = types;
     let spare = (types.len() + 1).saturating_sub(declared.len());
@@ -89,6 +89,7 @@ pub fn output_names(op: Op) -> Vec<String> {
 
 /// The node without its name and inputs.
 pub fn convert(op: Op) -> Result<NodeDef> {
+    let cx = op.cx();
     let kind = registered_kind(op);
     let exportable = op.num_regions() == 0 || kind == Kind::NoOp;
     ensure!(exportable && (op.is_tf() || kind != op.kind()), op, "has no counterpart in a GraphDef");
@@ -104,7 +105,7 @@ pub fn convert(op: Op) -> Result<NodeDef> {
     };
     let def = kind.def();
     for attr in def.attrs.iter().filter(|attr| !attr.derived) {
-        kind.default_attr(attr.name).map(|default| set(attr.name, values::write(default))).transpose()?;
+        kind.default_attr(cx, attr.name).map(|default| set(attr.name, values::write(default))).transpose()?;
     }
     for (name, value) in op.attrs() {
         let name = if callee_attr(op) == Some(name.as_str()) { "f" } else { name.as_str() };

@@ -10,27 +10,27 @@ use tpu_metadata::DeviceName;
 
 use crate::model::natural_order;
 
-pub struct Variable {
+pub struct Variable<'s> {
     pub name: String,
-    pub held: Type,
-    composite_device: &'static str,
+    pub held: Type<'s>,
+    composite_device: &'s str,
 }
 
 /// The packed variables among a module's parameters.
 #[derive(Default)]
-pub struct Packed {
-    variables: Vec<Variable>,
-    /// Each handle of the module that is packed, with the index of its variable.
-    handles: Map<Value, usize>,
+pub struct Packed<'s> {
+    variables: Vec<Variable<'s>>,
+    /// The [`Value::id`] of each handle of the module that is packed, with the index of its variable.
+    handles: Map<usize, usize>,
     /// For each composite device, the devices that it stands for.
-    devices: Map<&'static str, IndexSet<&'static str>>,
+    devices: Map<&'s str, IndexSet<&'s str>>,
     /// The operands that an op only passes on.
-    passed_on: Set<Use>,
+    passed_on: Set<(Sent<'s, Op<'s>>, usize)>,
 }
 
-impl Packed {
+impl<'s> Packed<'s> {
     /// `names` are those of the entry function's parameters.
-    pub fn find(symbols: &SymbolTable, entry: Func, names: &[String]) -> Result<Packed> {
+    pub fn find(symbols: &SymbolTable<'s>, entry: Func<'s>, names: &[String]) -> Result<Packed<'s>> {
         let mut packed = Packed::default();
         for (arg, attrs) in entry.args().zip(entry.arg_attrs()) {
             let device =
@@ -48,12 +48,12 @@ impl Packed {
     }
 
     /// Finds the copies of the last variable's handle, and the devices of the ops that use them.
-    fn follow(&mut self, symbols: &SymbolTable, handle: Value) -> Result<()> {
+    fn follow(&mut self, symbols: &SymbolTable<'s>, handle: Value<'s>) -> Result<()> {
         let variable = self.variables.len() - 1;
         let devices = self.devices.entry(self.variables[variable].composite_device).or_default();
         let mut pending = vec![handle];
         while let Some(handle) = pending.pop() {
-            if let Some(earlier) = self.handles.insert(handle, variable) {
+            if let Some(earlier) = self.handles.insert(handle.id(), variable) {
                 ensure!(earlier == variable, handle, "stands for two packed variables"; "use a function for each");
                 continue;
             }
@@ -62,7 +62,7 @@ impl Packed {
                 if copies.is_empty() {
                     devices.extend(tpu_of(operand.op));
                 } else {
-                    self.passed_on.insert(operand);
+                    self.passed_on.insert((operand.op.sent(), operand.index));
                 }
                 pending.extend(copies);
             }
@@ -72,15 +72,15 @@ impl Packed {
 
     /// The index of the variable that a handle stands for, if it is packed.
     pub fn variable_of(&self, handle: Value) -> Option<usize> {
-        self.handles.get(&handle).copied()
+        self.handles.get(&handle.id()).copied()
     }
 
-    pub fn variable(&self, index: usize) -> &Variable {
+    pub fn variable(&self, index: usize) -> &Variable<'s> {
         &self.variables[index]
     }
 
     /// The devices that have a copy of a variable. If nothing tells, it has one copy, wherever TensorFlow puts it.
-    pub fn devices(&self, variable: usize) -> Few<&'static str> {
+    pub fn devices(&self, variable: usize) -> Few<&'s str> {
         let devices = &self.devices[self.variables[variable].composite_device];
         if devices.is_empty() { Few::from_elem("", 1) } else { devices.iter().copied().collect() }
     }
@@ -90,13 +90,13 @@ impl Packed {
         if self.handles.is_empty() {
             return Few::new();
         }
-        let used = op.operands().enumerate().filter(|&(index, _)| !self.passed_on.contains(&Use { op, index }));
+        let used = op.operands().enumerate().filter(|&(index, _)| !self.passed_on.contains(&(op.sent(), index)));
         used.filter_map(|(index, operand)| Some((index, self.variable_of(operand)?))).collect()
     }
 }
 
 /// The TPU core that an op is placed on.
-pub fn tpu_of(op: Op) -> Option<&'static str> {
+pub fn tpu_of<'s>(op: Op<'s>) -> Option<&'s str> {
     op.device().filter(|device| is_of(device, "TPU"))
 }
 

@@ -52,7 +52,7 @@ fn has_effects(op: Op) -> bool {
     }
 }
 
-fn without_unused_results(call: Op, callee: Func) -> Op {
+fn without_unused_results<'s>(call: Op<'s>, callee: Func<'s>) -> Op<'s> {
     let used: Vec<Value> = call.results().filter(|result| !result.is_unused()).collect();
     if used.len() == callee.output_types().len() {
         return call;

@@ -28,16 +28,23 @@ impl Selection {
     }
 }
 
-pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptions) -> Result<(Graph, Selection)> {
-    let signature = model.signature(options.signature.as_deref())?;
-    let mut body = Body::new(&model.graph.node, &model.positions.nodes)?;
+pub fn select<'a, 's>(
+    cx: Context<'s>,
+    model: &'a Model,
+    library: &Library<'a, 's>,
+    options: &ImportOptions,
+) -> Result<(Graph<'s>, Selection)> {
+    let signature = model.signature(cx, options.signature.as_deref())?;
+    let mut body = Body::new(cx, &model.graph.node, &model.positions.nodes)?;
     body.python_lines = model.python_lines.of_function("");
     let finder = Finder { model, library, signature: &signature };
     let mut selection = Selection::default();
 
     for feed in &options.inputs {
         let (name, tensor, declared) = finder.find(&body, &signature.inputs, "input", &feed.name)?;
-        let Some(declared) = declared else { bail!(Loc::node(tensor.node), "has no output to feed"; "name a tensor") };
+        let Some(declared) = declared else {
+            bail!(ir::Place::node(tensor.node), "has no output to feed"; "name a tensor")
+        };
         let first = body.fed.insert(tensor, feed.refine(declared.without_ref())?).is_none();
         ensure!(first, Loc::unknown(), "--input names '{name}' twice"; "remove one of them");
         selection.inputs.push(name);
@@ -77,7 +84,7 @@ pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptio
     for (index, def) in body.defs.iter().enumerate().filter(|(index, def)| needed[*index] && holds_place(def)) {
         let tensor = TensorName::parse(&def.name);
         if defaults.iter().all(|default| default.0 != tensor) {
-            let ty = placeholder_type(def, model.producer());
+            let ty = placeholder_type(cx, def, model.producer());
             body.fed.insert(
                 tensor,
                 ty.ok_or_else(|| body.loc(index).error("a placeholder needs a valid dtype and shape"))?,
@@ -89,29 +96,29 @@ pub fn select<'a>(model: &'a Model, library: &Library<'a>, options: &ImportOptio
     let mut graph = body.link(library, &roots)?;
     graph.num_parameters = selection.inputs.len();
     for (node, (_, input)) in graph.nodes[graph.num_parameters..].iter_mut().zip(&defaults) {
-        let value = input.default.as_ref().map(tensors::read).expect("it has a default");
+        let value = input.default.as_ref().map(|tensor| tensors::read(cx, tensor)).expect("it has a default");
         let value = value.map_err(|fault| node.loc.error(format_args!("its default {fault}")))?;
-        *node = Node { kind: Kind::Const, attrs: vec![(ir::Name::new("value"), value)], ..node.clone() };
+        *node = Node { kind: Kind::Const, attrs: vec![(ir::Name::new(cx, "value"), value)], ..node.clone() };
     }
     Ok((graph, selection))
 }
 
-struct Finder<'a, 'b> {
+struct Finder<'a, 'b, 's> {
     model: &'a Model,
-    library: &'b Library<'a>,
-    signature: &'b Signature,
+    library: &'b Library<'a, 's>,
+    signature: &'b Signature<'s>,
 }
 
-impl<'a> Finder<'a, '_> {
+impl<'a, 's> Finder<'a, '_, 's> {
     /// Finds one of a signature's endpoints, or else any tensor or node. Gives its name for users, its name in the
     /// graph, and its type unless it is only a node.
     fn find(
         &self,
-        body: &Body<'a>,
-        endpoints: &[Endpoint],
+        body: &Body<'a, 's>,
+        endpoints: &[Endpoint<'s>],
         role: &str,
         wanted: &str,
-    ) -> Result<(String, TensorName<'a>, Option<Type>)> {
+    ) -> Result<(String, TensorName<'a>, Option<Type<'s>>)> {
         let endpoint = endpoints.iter().find(|endpoint| endpoint.name == wanted);
         let name = TensorName::parse(endpoint.map_or(wanted, |endpoint| &endpoint.tensor));
         let Some(def) = body.find(name.node).filter(|_| name.group.is_empty()).map(|index| &body.defs[index]) else {
@@ -142,13 +149,13 @@ impl<'a> Finder<'a, '_> {
         let is_custom =
             self.library.get(&def.op).is_none() && Kind::from_name(&format!("tf.{}", def.op)) == Kind::Unknown;
         let ty = match types.get(name.index) {
-            _ if is_custom => Type::unranked(Type::none()),
+            _ if is_custom => Type::unranked(Type::none(self.library.cx)),
             _ if (holds_place(def) || def.op == "PlaceholderWithDefault") && name.index == 0 => {
-                placeholder_type(def, self.model.producer()).unwrap_or(types[0])
+                placeholder_type(self.library.cx, def, self.model.producer()).unwrap_or(types[0])
             }
             Some(&ty) => noted_type(def, name.index, ty),
             None => {
-                bail!(Loc::node(&def.name), "there is no output {}", name.index; "its outputs are numbered from 0 to {}", types.len().saturating_sub(1))
+                bail!(ir::Place::node(&def.name), "there is no output {}", name.index; "its outputs are numbered from 0 to {}", types.len().saturating_sub(1))
             }
         };
         Ok((format!("{}:{}", def.name, name.index), tensor, Some(ty)))

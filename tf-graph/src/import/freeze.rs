@@ -18,7 +18,8 @@ use super::variables::Variable;
 const KERAS_SEED: &str = "seed_generator_state";
 
 /// Removes the variables that become constants from the list, and returns their names, less those of idle seeds.
-pub fn run(module: Module, entry: Func, variables: &mut Vec<Variable>) -> Vec<String> {
+pub fn run<'s>(module: Module<'s>, entry: Func<'s>, variables: &mut Vec<Variable<'s>>) -> Vec<String> {
+    let cx = module.cx();
     let mut names = Vec::new();
     let saved = variables.iter().filter(|variable| variable.saved.is_some());
     if saved.clone().next().is_none() {
@@ -30,7 +31,7 @@ pub fn run(module: Module, entry: Func, variables: &mut Vec<Variable>) -> Vec<St
     }
     let sources: Set<Op> = saved.flat_map(|variable| variable.ops.iter().copied()).collect();
     let symbols = SymbolTable::new(module);
-    let handles = |op: Op| op.operands().chain(op.results()).filter(|value| value.is_resource());
+    let handles = |op: Op<'s>| op.operands().chain(op.results()).filter(|value| value.is_resource());
     let writers =
         module.find_all(|op| handles(op).next().is_some() && !sources.contains(&op) && !classes.follow(&symbols, op));
     for (op, handle) in writers.into_iter().flat_map(|op| handles(op).map(move |handle| (op, handle))) {
@@ -61,7 +62,7 @@ pub fn run(module: Module, entry: Func, variables: &mut Vec<Variable>) -> Vec<St
     });
     for handle in classes.handles.keys().copied().collect::<Vec<_>>() {
         if let Some(dtype) = frozen.get(&classes.of(handle)) {
-            handle.set_type(dtype.unranked());
+            handle.set_type(dtype.unranked(cx));
             handle.users().into_iter().for_each(read_value);
         }
     }
@@ -81,10 +82,11 @@ fn is_constant(mut value: Value) -> bool {
 fn read_value(op: Op) {
     let Some(kind) = on_value(op.kind()).filter(|_| !op.is_erased()) else { return };
     let b = Builder::before(op);
-    let constant = |dtype, value| {
+    let cx = op.cx();
+    let constant = |dtype: DType, value| {
         b.op(Kind::Const)
-            .attr("value", Tensor::from_ints(dtype, &[], &[value]).to_attr())
-            .result(dtype.scalar())
+            .attr("value", Tensor::from_ints(cx, dtype, &[], &[value]).to_attr())
+            .result(dtype.scalar(cx))
             .attrs(placement_attrs(op))
             .value()
     };
@@ -110,15 +112,15 @@ fn on_value(kind: Kind) -> Option<Kind> {
 
 /// A union-find over handles.
 #[derive(Default)]
-struct Classes {
+struct Classes<'s> {
     /// Each handle, with the index of its parent.
-    handles: IndexMap<Value, usize>,
+    handles: IndexMap<Value<'s>, usize>,
     /// Once all classes are joined: the ops of each that do more than pass its handles on and read them.
-    writers: Map<usize, Vec<Op>>,
+    writers: Map<usize, Vec<Op<'s>>>,
 }
 
-impl Classes {
-    fn of(&mut self, handle: Value) -> usize {
+impl<'s> Classes<'s> {
+    fn of(&mut self, handle: Value<'s>) -> usize {
         let fresh = self.handles.len();
         let mut at = *self.handles.entry(handle).or_insert(fresh);
         while self.handles[at] != at {
@@ -128,14 +130,14 @@ impl Classes {
         at
     }
 
-    fn join(&mut self, a: Value, b: Value) {
+    fn join(&mut self, a: Value<'s>, b: Value<'s>) {
         if a.is_resource() && b.is_resource() {
             let (a, b) = (self.of(a), self.of(b));
             self.handles[a.max(b)] = a.min(b);
         }
     }
 
-    fn join_all(&mut self, a: impl Iterator<Item = Value>, b: impl Iterator<Item = Value>) {
+    fn join_all(&mut self, a: impl Iterator<Item = Value<'s>>, b: impl Iterator<Item = Value<'s>>) {
         a.zip(b).for_each(|(a, b)| self.join(a, b));
     }
 
@@ -163,7 +165,7 @@ impl Classes {
     }
 
     /// Joins the handles that an op passes on. False if it may do more than pass them on and read them.
-    fn follow(&mut self, symbols: &SymbolTable, op: Op) -> bool {
+    fn follow(&mut self, symbols: &SymbolTable<'s>, op: Op<'s>) -> bool {
         if matches!(op.kind(), Kind::Identity | Kind::IdentityN | Kind::While) {
             self.join_all(op.operands(), op.results());
         }

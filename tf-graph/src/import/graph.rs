@@ -14,20 +14,20 @@ pub struct Port {
 }
 
 #[derive(Clone)]
-pub struct Node {
+pub struct Node<'s> {
     /// `Unknown` for a custom op.
     pub kind: Kind,
-    pub loc: Loc,
+    pub loc: Loc<'s>,
     pub inputs: Few<Port>,
     pub controls: Few<NodeId>,
-    pub attrs: Vec<(Name, Attr)>,
-    pub outputs: Few<Type>,
+    pub attrs: Vec<(Name<'s>, Attr<'s>)>,
+    pub outputs: Few<Type<'s>>,
 }
 
 #[derive(Default)]
-pub struct Graph {
+pub struct Graph<'s> {
     /// The parameters, and then the rest in the order of the file, which is the order in which they were made.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<Node<'s>>,
     pub num_parameters: usize,
     pub results: Vec<Port>,
     /// Nodes that must run though no result needs them.
@@ -44,17 +44,17 @@ impl Port {
     }
 }
 
-impl Node {
-    pub fn new(kind: Kind, loc: Loc, inputs: &[Port], outputs: &[Type]) -> Node {
+impl<'s> Node<'s> {
+    pub fn new(kind: Kind, loc: Loc<'s>, inputs: &[Port], outputs: &[Type<'s>]) -> Node<'s> {
         Node { kind, loc, inputs: inputs.into(), controls: Few::new(), attrs: Vec::new(), outputs: outputs.into() }
     }
 
-    pub fn attr(&self, name: &str) -> Option<Attr> {
+    pub fn attr(&self, name: &str) -> Option<Attr<'s>> {
         self.attrs.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
     }
 
     /// The attributes that say where the node runs.
-    pub fn placement(&self) -> Vec<(Name, Attr)> {
+    pub fn placement(&self) -> Vec<(Name<'s>, Attr<'s>)> {
         const PLACEMENT: [&str; 5] = [
             names::DEVICE,
             names::TPU_REPLICATE,
@@ -87,30 +87,30 @@ impl Node {
     }
 
     /// Makes the node's op.
-    pub fn build(&self, b: Builder, operands: impl IntoIterator<Item = Value>) -> Op {
+    pub fn build(&self, b: Builder<'s>, operands: impl IntoIterator<Item = Value<'s>>) -> Op<'s> {
         let b = b.at(self.loc);
         let op = if self.kind == Kind::Unknown { b.op(super::node::CUSTOM_OP) } else { b.op(self.kind) };
         op.operands(operands).results(self.outputs.iter().copied()).attrs(self.attrs.iter().copied()).build()
     }
 }
 
-impl Located for Node {
-    fn location(&self) -> Loc {
-        self.loc
+impl Located for Node<'_> {
+    fn place(&self) -> ir::Place {
+        self.loc.place()
     }
 
-    fn op_name(&self) -> Option<Name> {
-        (self.kind != Kind::Unknown).then(|| Name::new(self.kind.name()))
+    fn op_name(&self) -> Option<String> {
+        (self.kind != Kind::Unknown).then(|| self.kind.name().to_owned())
     }
 }
 
-impl Graph {
-    pub fn add(&mut self, node: Node) -> NodeId {
+impl<'s> Graph<'s> {
+    pub fn add(&mut self, node: Node<'s>) -> NodeId {
         self.nodes.push(node);
         self.nodes.len() - 1
     }
 
-    pub fn ty(&self, port: Port) -> Type {
+    pub fn ty(&self, port: Port) -> Type<'s> {
         self.nodes[port.node].outputs[port.index]
     }
 

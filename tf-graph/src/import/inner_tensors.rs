@@ -17,7 +17,7 @@ use super::node::CUSTOM_OP;
 use crate::{Endpoint, ImportOptions, Model, choices};
 
 /// The options without the names that only a function has, or `None` if there are no such names.
-pub fn outer_options(model: &Model, options: &ImportOptions) -> Result<Option<ImportOptions>> {
+pub fn outer_options(cx: Context, model: &Model, options: &ImportOptions) -> Result<Option<ImportOptions>> {
     if options.inputs.is_empty() && options.outputs.is_empty() {
         return Ok(None);
     }
@@ -27,7 +27,7 @@ pub fn outer_options(model: &Model, options: &ImportOptions) -> Result<Option<Im
     if names.all(|name| outer.contains(TensorName::parse(name).node)) {
         return Ok(None);
     }
-    let signature = model.signature(options.signature.as_deref())?;
+    let signature = model.signature(cx, options.signature.as_deref())?;
     let is_outer = |endpoints: &[Endpoint], name: &str| {
         let node = TensorName::parse(name).node;
         outer.contains(node)
@@ -48,6 +48,7 @@ fn split_function(name: &str) -> (&str, Option<&str>) {
 
 /// Gives `entry`, which was imported with the `outer` options, all that `options` name. Each function has one user.
 pub fn expose(entry: Func, selection: &mut Selection, options: &ImportOptions, outer: &ImportOptions) -> Result<()> {
+    let cx = entry.cx();
     let symbols = SymbolTable::new(Module::around(entry.op()).expect("the entry function is in a module"));
     // Outputs come first, so that one which is also an input is replaced like any other use.
     if outer.outputs.len() < options.outputs.len() {
@@ -77,9 +78,9 @@ pub fn expose(entry: Func, selection: &mut Selection, options: &ImportOptions, o
         let found = Found::of(&symbols, entry, &feed.name)?;
         ensure!(!selection.inputs.contains(&found.name), Loc::unknown(), "--input names '{}' twice", found.name; "remove one of them");
         let is_custom = found.value.def().is_some_and(|op| op.name() == CUSTOM_OP);
-        let ty = feed.refine(if is_custom { Type::unranked(Type::none()) } else { found.value.ty() })?;
+        let ty = feed.refine(if is_custom { Type::unranked(Type::none(cx)) } else { found.value.ty() })?;
         let mut attrs = entry.arg_attrs();
-        attrs.insert(position, Attr::empty_dict());
+        attrs.insert(position, Attr::empty_dict(cx));
         let parameter = entry.body().insert_arg(position, ty);
         entry.sync_type();
         entry.set_arg_attrs(attrs);
@@ -90,21 +91,21 @@ pub fn expose(entry: Func, selection: &mut Selection, options: &ImportOptions, o
     Ok(())
 }
 
-struct Found {
+struct Found<'s> {
     name: String,
-    value: Value,
+    value: Value<'s>,
     /// The calls that lead to it from the entry function, each with its callee.
-    calls: Vec<(Op, Func)>,
+    calls: Vec<(Op<'s>, Func<'s>)>,
 }
 
-impl Found {
-    fn of(symbols: &SymbolTable, entry: Func, wanted: &str) -> Result<Found> {
+impl<'s> Found<'s> {
+    fn of(symbols: &SymbolTable<'s>, entry: Func<'s>, wanted: &str) -> Result<Found<'s>> {
         let tensor = TensorName::parse(wanted);
         let (node, function) = split_function(tensor.node);
         let reached = calls::functions_reached_from(symbols, entry.op());
         // Of the ops that one node became, the last gives its outputs.
         let last_op =
-            |func: &Func| func.body().ops().rfind(|op| op.num_results() > 0 && op.loc().node_name() == Some(node));
+            |func: &Func<'s>| func.body().ops().rfind(|op| op.num_results() > 0 && op.loc().node_name() == Some(node));
         let candidates = reached.iter().filter(|func| function.is_none_or(|function| func.symbol() == function));
         let candidates = candidates.filter_map(|func| Some((*func, last_op(func)?))).collect_vec();
         let (mut func, op) = match candidates[..] {
@@ -143,11 +144,11 @@ impl Found {
         append_result(Func::around(value.def().expect("a result")).expect("an op is in a function"), value);
     }
 
-    fn feed(self, symbols: &SymbolTable, mut value: Value) {
+    fn feed(self, symbols: &SymbolTable<'s>, mut value: Value<'s>) {
         for &(call, callee) in &self.calls {
             drop_checks_before(symbols, call);
             call.set_operands(call.operands().chain([value]).collect_vec());
-            value = callee.body().add_arg(value.dtype().unranked());
+            value = callee.body().add_arg(value.dtype().unranked(value.cx()));
             callee.sync_type();
         }
         drop_checks_before(symbols, self.value.def().expect("a result"));

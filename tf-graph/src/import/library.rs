@@ -11,7 +11,8 @@ use crate::Model;
 use crate::model::{argument_type, holds_place, placeholder_type};
 use crate::values::{self, Fault, read_dtype};
 
-pub struct Library<'a> {
+pub struct Library<'a, 's> {
+    pub cx: Context<'s>,
     functions: IndexMap<&'a str, Function<'a>>,
     model: &'a Model,
     /// Whether the graph takes handles from outside, so that only notes can tell what they hold.
@@ -21,11 +22,11 @@ pub struct Library<'a> {
 struct Function<'a> {
     def: &'a FunctionDef,
     signature: &'a OpDef,
-    positions: &'a [Loc],
+    positions: &'a [ir::Position],
 }
 
-impl<'a> Library<'a> {
-    pub fn new(model: &'a Model) -> Library<'a> {
+impl<'a, 's> Library<'a, 's> {
+    pub fn new(cx: Context<'s>, model: &'a Model) -> Library<'a, 's> {
         let (mut functions, mut positions) = (IndexMap::default(), &model.positions.function_nodes[..]);
         for def in model.graph.library.iter().flat_map(|library| &library.function) {
             let positions = positions.split_off(..def.node_def.len()).unwrap_or_default();
@@ -35,8 +36,8 @@ impl<'a> Library<'a> {
         }
         let mut inputs = model.graph.node.iter().filter(|node| holds_place(node));
         let captures_variables =
-            inputs.any(|node| placeholder_type(node, model.producer()).is_some_and(TfType::is_resource));
-        Library { functions, model, captures_variables }
+            inputs.any(|node| placeholder_type(cx, node, model.producer()).is_some_and(TfType::is_resource));
+        Library { cx, functions, model, captures_variables }
     }
 
     pub fn get(&self, name: &str) -> Option<&'a FunctionDef> {
@@ -44,15 +45,15 @@ impl<'a> Library<'a> {
     }
 
     /// The attribute that refers to a function, which is added to `callees`.
-    pub fn reference(&self, name: &str, callees: &mut Vec<usize>) -> Result<Attr, Fault> {
+    pub fn reference(&self, name: &str, callees: &mut Vec<usize>) -> Result<Attr<'s>, Fault> {
         let missing = || format!("names the function '{name}', which is not in the graph's library");
         callees.push(self.functions.get_index_of(name).ok_or_else(missing)?);
-        Ok(Attr::symbol(&self.symbol(name)))
+        Ok(Attr::symbol(self.cx, &self.symbol(name)))
     }
 
     /// The types of a node's outputs.
-    pub fn output_types(&self, def: &NodeDef) -> Result<Vec<Type>> {
-        Ok(node::convert(def, Loc::node(&def.name), self, &mut Vec::new())?.node.outputs.into_vec())
+    pub fn output_types(&self, def: &NodeDef) -> Result<Vec<Type<'s>>> {
+        Ok(node::convert(self.cx, def, Loc::node(self.cx, &def.name), self, &mut Vec::new())?.node.outputs.into_vec())
     }
 
     /// Imports the given functions and all that they name.
@@ -60,10 +61,12 @@ impl<'a> Library<'a> {
         let mut seen = vec![false; self.functions.len()];
         while !wanted.is_empty() {
             wanted.retain(|&index| !std::mem::replace(&mut seen[index], true));
-            let imported =
-                ir::par_map(&std::mem::take(&mut wanted), |&index| self.import(&self.functions[index], as_it_is))?;
-            for (func, callees) in imported {
-                func.move_to_end(module.body());
+            let import = |&index: &usize| {
+                let (func, callees) = self.import(&self.functions[index], as_it_is)?;
+                Ok((func.sent(), callees))
+            };
+            for (func, callees) in ir::parallel::build_each(self.cx, &std::mem::take(&mut wanted), import)? {
+                func.get().move_to_end(module.body());
                 wanted.extend(callees);
             }
         }
@@ -101,18 +104,19 @@ impl<'a> Library<'a> {
         &self,
         &Function { def, signature, positions }: &Function<'a>,
         as_it_is: bool,
-    ) -> Result<(Func, Vec<usize>)> {
+    ) -> Result<(Func<'s>, Vec<usize>)> {
+        let cx = self.cx;
         let invalid = |fault: &str| Error::new(format_args!("the function '{}' {fault}", signature.name));
         let is_generic =
             |arg: &ArgDef| [&arg.type_attr, &arg.number_attr, &arg.type_list_attr].iter().any(|attr| !attr.is_empty());
         if signature.input_arg.iter().chain(&signature.output_arg).any(is_generic) {
             return Err(invalid("is generic in its types, which is not supported").help("trace it with tf.function"));
         }
-        let mut body = Body::new(&def.node_def, positions)?;
+        let mut body = Body::new(cx, &def.node_def, positions)?;
         body.python_lines = self.model.python_lines.of_function(&signature.name);
         for (index, arg) in (0..).zip(&signature.input_arg) {
             let dtype = read_dtype(arg.r#type).map_err(|fault| invalid(&fault))?;
-            let mut ty = dtype.unranked();
+            let mut ty = dtype.unranked(cx);
             if self.captures_variables {
                 ty = argument_type(ty, arg, def.arg_attr.get(&index).map(|attrs| &attrs.attr));
             }
@@ -133,20 +137,20 @@ impl<'a> Library<'a> {
             |error: Error| error.note(Loc::unknown(), format_args!("in the function '{}'", signature.name));
         let mut graph = body.link(self, &roots).map_err(in_function)?;
         let callees = std::mem::take(&mut graph.callees);
-        let func = function(&self.symbol(&signature.name), graph, as_it_is).map_err(in_function)?;
+        let func = function(cx, &self.symbol(&signature.name), graph, as_it_is).map_err(in_function)?;
         for (name, value) in
             def.attr.iter().filter(|(name, _)| *name != "_input_shapes" && *name != "_construction_context")
         {
-            let value = value.value.as_ref().and_then(|value| values::read(value, &mut |_| Err(Fault::new())).ok());
+            let value = value.value.as_ref().and_then(|value| values::read(cx, value, &mut |_| Err(Fault::new())).ok());
             value.into_iter().for_each(|value| func.set_attr(&format!("tf.{name}"), value));
         }
         if !def.resource_arg_unique_id.is_empty() {
             let id = |index| {
                 def.resource_arg_unique_id
                     .get(&index)
-                    .map(|&id| ("tf._resource_arg_unique_id", Attr::from(i64::from(id))))
+                    .map(|&id| ("tf._resource_arg_unique_id", Attr::of(cx, i64::from(id))))
             };
-            func.set_arg_attrs((0..func.input_types().len() as u32).map(|index| Attr::dict(id(index))).collect());
+            func.set_arg_attrs((0..func.input_types().len() as u32).map(|index| Attr::dict(cx, id(index))).collect());
         }
         Ok((func, callees))
     }

@@ -34,20 +34,22 @@ impl<'a> TensorName<'a> {
 }
 
 /// The nodes of the graph or of one function.
-pub struct Body<'a> {
+pub struct Body<'a, 's> {
+    pub cx: Context<'s>,
     pub defs: &'a [NodeDef],
     /// Empty, or the place of each node in a text.
-    positions: &'a [Loc],
+    positions: &'a [ir::Position],
     /// The line of Python that made each node, by its name.
     pub python_lines: Option<&'a Map<String, ir::Position>>,
     by_name: Map<&'a str, usize>,
     /// The tensors that are parameters, in order.
-    pub fed: IndexMap<TensorName<'a>, Type>,
+    pub fed: IndexMap<TensorName<'a>, Type<'s>>,
 }
 
-impl<'a> Body<'a> {
-    pub fn new(defs: &'a [NodeDef], positions: &'a [Loc]) -> Result<Body<'a>> {
-        let mut body = Body { defs, positions, python_lines: None, by_name: Map::default(), fed: IndexMap::default() };
+impl<'a, 's> Body<'a, 's> {
+    pub fn new(cx: Context<'s>, defs: &'a [NodeDef], positions: &'a [ir::Position]) -> Result<Body<'a, 's>> {
+        let mut body =
+            Body { cx, defs, positions, python_lines: None, by_name: Map::default(), fed: IndexMap::default() };
         body.by_name.reserve(defs.len());
         for (index, def) in defs.iter().enumerate() {
             let unique = body.by_name.insert(&def.name, index).is_none();
@@ -56,11 +58,12 @@ impl<'a> Body<'a> {
         Ok(body)
     }
 
-    pub fn loc(&self, index: usize) -> Loc {
-        let (name, in_text) = (&self.defs[index].name, self.positions.get(index).copied().unwrap_or_else(Loc::unknown));
+    pub fn loc(&self, index: usize) -> Loc<'s> {
+        let (cx, name) = (self.cx, &self.defs[index].name);
+        let in_text = self.positions.get(index).map_or_else(Loc::unknown, |position| Loc::at(cx, position));
         match self.python_lines.and_then(|lines| lines.get(name)) {
-            Some(&line) => Loc::named(name, Loc::at(line)).read_at(in_text),
-            None => Loc::named(name, in_text),
+            Some(line) => Loc::named(cx, name, Loc::at(cx, line)).read_at(cx, in_text),
+            None => Loc::named(cx, name, in_text),
         }
     }
 
@@ -110,7 +113,8 @@ impl<'a> Body<'a> {
     }
 
     /// The graph that the roots need. A root that is a control is a target, and any other a result.
-    pub fn link(&self, library: &Library<'a>, roots: &[TensorName<'a>]) -> Result<Graph> {
+    pub fn link(&self, library: &Library<'a, 's>, roots: &[TensorName<'a>]) -> Result<Graph<'s>> {
+        let cx = self.cx;
         let needed = self.needed(roots)?;
         let nodes = self.fed.iter().map(|(name, &ty)| self.parameter(name, ty)).collect();
         let has_cluster = self.defs.iter().any(|def| def.op == "TPUReplicateMetadata");
@@ -118,7 +122,7 @@ impl<'a> Body<'a> {
         let (mut linker, mut outputs) = (Linker { body: self, nodes: vec![None; self.defs.len()] }, 0);
         for index in (0..self.defs.len()).filter(|&index| needed[index]) {
             let Converted { mut node, num_inputs, output_groups } =
-                convert(&self.defs[index], self.loc(index), library, &mut graph.callees)?;
+                convert(cx, &self.defs[index], self.loc(index), library, &mut graph.callees)?;
             let def = &self.defs[index];
             // What runs on a device has its shapes inferred afresh, so that no stale note can change its program.
             let runs_on_host = !phase2_lowering::has_rule(node.kind) || (has_cluster && cluster_of(def).is_empty());
@@ -154,7 +158,7 @@ impl<'a> Body<'a> {
         graph.results = results.into_vec();
         graph.targets = targets.into_vec();
         split_quantized_constants(&mut graph);
-        mark_custom_ops_without_effects(&mut graph);
+        mark_custom_ops_without_effects(cx, &mut graph);
         Ok(graph)
     }
 
@@ -169,13 +173,14 @@ impl<'a> Body<'a> {
     }
 
     /// The node for a fed tensor, on the device of the placeholder that it stands for.
-    fn parameter(&self, name: &TensorName, ty: Type) -> Node {
-        let mut node = Node::new(Kind::_Arg, Loc::node(name.node), &[], &[ty]);
+    fn parameter(&self, name: &TensorName, ty: Type<'s>) -> Node<'s> {
+        let cx = ty.cx();
+        let mut node = Node::new(Kind::_Arg, Loc::node(cx, name.node), &[], &[ty]);
         if let Some(def) = self.find(name.node).map(|index| &self.defs[index]).filter(|def| holds_place(def)) {
             let composite = stated_text(def, names::COMPOSITE_DEVICE);
             let device = if composite.is_empty() { &def.device } else { composite };
             if !device.is_empty() {
-                node.attrs.push((ir::Name::new(names::ARG_DEVICE), device.into()));
+                node.attrs.push((ir::Name::new(cx, names::ARG_DEVICE), Attr::of(cx, device)));
             }
         }
         node
@@ -189,13 +194,13 @@ fn cluster_of(def: &NodeDef) -> &str {
 
 type OutputGroups<'a> = Few<(&'a str, usize)>;
 
-struct Linker<'a, 'b> {
-    body: &'b Body<'a>,
+struct Linker<'a, 'b, 's> {
+    body: &'b Body<'a, 's>,
     /// For each needed `NodeDef`, its node.
     nodes: Vec<Option<(NodeId, OutputGroups<'a>)>>,
 }
 
-impl<'a> Linker<'a, '_> {
+impl<'a, 's> Linker<'a, '_, 's> {
     fn resolve(&self, names: impl Iterator<Item = TensorName<'a>>, at: Loc) -> Result<(Few<Port>, Few<NodeId>)> {
         let (mut ports, mut controls) = (Few::new(), Few::new());
         for name in names {
@@ -249,12 +254,12 @@ fn split_quantized_constants(graph: &mut Graph) {
 }
 
 /// A custom op that nothing waits for is there only for its results.
-fn mark_custom_ops_without_effects(graph: &mut Graph) {
+fn mark_custom_ops_without_effects<'s>(cx: Context<'s>, graph: &mut Graph<'s>) {
     if graph.nodes.iter().any(|node| node.kind == Kind::Unknown) {
         let awaited: Set<NodeId> =
             graph.nodes.iter().flat_map(|node| &node.controls).chain(&graph.targets).copied().collect();
         for (id, node) in graph.nodes.iter_mut().enumerate().filter(|(_, node)| node.kind == Kind::Unknown) {
-            node.attrs.push((ir::Name::new("is_stateless"), Attr::from(!awaited.contains(&id))));
+            node.attrs.push((ir::Name::new(cx, "is_stateless"), Attr::of(cx, !awaited.contains(&id))));
         }
     }
 }

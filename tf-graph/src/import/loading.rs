@@ -28,11 +28,11 @@ pub struct Asset {
 }
 
 /// Sets the saved values of the entry function's variables, and adds an initializer to its module if it needs one.
-pub fn run(
+pub fn run<'s>(
     model: &Model,
-    library: &Library,
-    entry: Func,
-    variables: &mut [Variable],
+    library: &Library<'_, 's>,
+    entry: Func<'s>,
+    variables: &mut [Variable<'s>],
     form: Form,
 ) -> Result<Vec<Asset>> {
     let module = Module::around(entry.op()).expect("the entry function is in a module");
@@ -80,49 +80,56 @@ fn module_of(func: Func) -> Module {
     Module::around(func.op()).expect("the function is in a module")
 }
 
-fn read_plain_variables(
+fn read_plain_variables<'s>(
     model: &Model,
-    library: &Library,
+    library: &Library<'_, 's>,
     checkpoint: &Checkpoint,
-    variables: &mut [Variable],
+    variables: &mut [Variable<'s>],
 ) -> Result<()> {
     let restores = model.restores(library);
-    let values = ir::par_map(variables, |variable| {
-        let (op, declared) = (variable.ops[0], variable.declared());
-        let Some(Some(restore)) = restores.get(&variable.name).filter(|_| declared.dtype() != DType::String) else {
-            return Ok(None);
-        };
-        let value = checkpoint.tensor(restore.key, restore.slice)?;
-        ensure!(types::compatible(declared, value.ty()), op, "holds a {declared}, but the checkpoint has a {}", value.ty();
-            "the checkpoint belongs to another model; export the model again");
-        Ok(Some(value))
+    let restore_of = |variable: &Variable| {
+        let restore = restores.get(&variable.name).and_then(Option::as_ref);
+        restore.filter(|_| variable.declared().dtype() != DType::String)
+    };
+    let (cx, wanted) = (library.cx, Vec::from_iter(variables.iter().map(restore_of)));
+    let values = ir::parallel::read_each(cx, &wanted, |restore| {
+        restore.map(|restore| checkpoint.tensor(cx, restore.key, restore.slice)).transpose()
     })?;
-    variables.iter_mut().zip(values).for_each(|(variable, value)| variable.saved = value);
+    for (variable, value) in variables.iter_mut().zip(values) {
+        if let Some(saved) = value.as_ref().map(Tensor::ty) {
+            let declared = variable.declared();
+            ensure!(types::compatible(declared, saved), variable.ops[0], "holds a {declared}, but the checkpoint has a {saved}";
+                "the checkpoint belongs to another model; export the model again");
+        }
+        variable.saved = value;
+    }
     Ok(())
 }
 
-struct Importer<'a, 'b> {
+struct Importer<'a, 'b, 's> {
     model: &'a Model,
-    library: &'b Library<'a>,
+    library: &'b Library<'a, 's>,
     assets: IndexMap<String, String>,
 }
 
-impl Importer<'_, '_> {
+impl<'s> Importer<'_, '_, 's> {
     /// What some nodes do to the wanted state, as a function without calls in a module of its own. Its parameters are
     /// the path of each asset, and then that of the checkpoint.
-    fn import(&self, targets: &[&str], wanted: &Set<State>) -> Result<Func> {
-        let mut body = Body::new(&self.model.graph.node, &self.model.positions.nodes)?;
+    fn import(&self, targets: &[&str], wanted: &Set<State>) -> Result<Func<'s>> {
+        let cx = self.library.cx;
+        let mut body = Body::new(cx, &self.model.graph.node, &self.model.positions.nodes)?;
         let prefix = self.model.meta.saver_def.as_ref().map_or("", |saver| &saver.filename_tensor_name);
         for tensor in self.assets.keys().map(String::as_str).chain([prefix]) {
-            let is_new = body.fed.insert(TensorName::parse(tensor), DType::String.scalar()).is_none();
-            ensure!(is_new, Loc::node(tensor), "stands for two files"; "export the model again");
+            let is_new = body.fed.insert(TensorName::parse(tensor), DType::String.scalar(cx)).is_none();
+            ensure!(is_new, ir::Place::node(tensor), "stands for two files"; "export the model again");
         }
         let roots: Vec<_> =
             targets.iter().map(|node| TensorName { is_control: true, ..TensorName::parse(node) }).collect();
         let while_loading = |error: Error| error.note(Loc::unknown(), "this is among the ops that load the model");
         let graph = body.link(self.library, &roots).map_err(while_loading)?;
-        let (module, callees) = (Module::new(Loc::unknown()), graph.callees.clone());
-        let func = SymbolTable::new(module).insert(function(super::ENTRY_NAME, graph, false).map_err(while_loading)?);
+        let (module, callees) = (Module::new(cx, Loc::unknown()), graph.callees.clone());
+        let func =
+            SymbolTable::new(module).insert(function(cx, super::ENTRY_NAME, graph, false).map_err(while_loading)?);
         func.set_public(true);
         state::name_after_nodes(func);
         self.library.import_into(module, callees, false).map_err(while_loading)?;
@@ -144,6 +151,7 @@ impl Importer<'_, '_> {
 
     /// Makes `loader` the initializer of `module`, unless it does nothing.
     fn install(&self, loader: Func, module: Module, wanted: &Set<State>) -> Result<Vec<Asset>> {
+        let cx = loader.cx();
         if loader.body().ops_without_terminator().next().is_none() {
             return Ok(Vec::new());
         }
@@ -163,13 +171,13 @@ impl Importer<'_, '_> {
             let contents = ModelFile::open(&path)?.read_all()?;
             assets.push(Asset { name: name.clone(), contents });
             parameters.push(tensor.clone());
-            attrs.push(Attr::dict([(names::ASSET_PATH, Attr::string(path.as_os_str().as_encoded_bytes()))]));
+            attrs.push(Attr::dict(cx, [(names::ASSET_PATH, Attr::string(cx, path.as_os_str().as_encoded_bytes()))]));
         }
         drop_unused_parameters(loader);
         loader.set_arg_attrs(attrs);
         loader.set_attr("sym_name", INITIALIZER_NAME);
-        loader.set_attr(names::INITIALIZER, Attr::unit());
-        loader.set_attr(names::ENTRY_FUNCTION, Attr::dict([("control_outputs", Attr::from(INITIALIZER_NAME))]));
+        loader.set_attr(names::INITIALIZER, Attr::unit(cx));
+        loader.set_attr(names::ENTRY_FUNCTION, Attr::dict(cx, [("control_outputs", Attr::of(cx, INITIALIZER_NAME))]));
         entry::set_names(loader, &parameters, &[]);
         move_with_callees(loader, module);
         Ok(assets)
@@ -182,8 +190,9 @@ fn drop_unused_parameters(func: Func) {
 }
 
 /// Replaces what each `RestoreV2` reads from the model's checkpoint by constants.
-fn read_restored_tensors(restorer: Func, checkpoint: &Checkpoint) -> Result<()> {
-    let source = |mut value: Value| loop {
+fn read_restored_tensors<'s>(restorer: Func<'s>, checkpoint: &Checkpoint) -> Result<()> {
+    let cx = restorer.cx();
+    let source = |mut value: Value<'s>| loop {
         value = edit::skip_identities(value);
         match value.def().filter(|op| op.is(Kind::Cast)) {
             Some(cast) => value = cast.operand(0),
@@ -197,7 +206,7 @@ fn read_restored_tensors(restorer: Func, checkpoint: &Checkpoint) -> Result<()> 
         for result in op.results().filter(|result| !result.is_unused()) {
             let [key, slice] =
                 [&keys, &slices].map(|all| all.get(result.index()).or(all.last()).copied().unwrap_or_default());
-            let restored = checkpoint.constant(key, &String::from_utf8_lossy(slice))?;
+            let restored = checkpoint.constant(cx, key, &String::from_utf8_lossy(slice))?;
             let constant = Builder::before(op).constant_of(restored);
             ensure!(constant.dtype() == result.dtype(), op, "restores a {}, but the checkpoint has a {}", result.ty(), constant.ty();
                 "the checkpoint belongs to another model; export the model again");
@@ -208,7 +217,7 @@ fn read_restored_tensors(restorer: Func, checkpoint: &Checkpoint) -> Result<()> 
 }
 
 /// Gives the variables that `loader` touches the values that it leaves in them, or else the reason why it cannot.
-fn compute_variables(loader: Func, variables: &mut [Variable]) {
+fn compute_variables<'s>(loader: Func<'s>, variables: &mut [Variable<'s>]) {
     let touched = State::all_in(loader.op());
     let mut numeric = Vec::new();
     for variable in variables.iter_mut().filter(|variable| touched.contains(&State::variable(&variable.name))) {
@@ -232,7 +241,7 @@ fn compute_variables(loader: Func, variables: &mut [Variable]) {
     }
 }
 
-fn final_values(loader: Func, variables: &[&mut Variable]) -> Result<Vec<Tensor>> {
+fn final_values<'s>(loader: Func<'s>, variables: &[&mut Variable<'s>]) -> Result<Vec<Tensor<'s>>> {
     let func = loader.duplicate();
     let handles: Map<State, Value> = func.body().ops().filter_map(|op| Some((State::of(op)?, op.result(0)))).collect();
     let mut values = Vec::new();
@@ -241,7 +250,7 @@ fn final_values(loader: Func, variables: &[&mut Variable]) -> Result<Vec<Tensor>
             bail!(variable.ops[0], "is set inside a branch or a loop")
         };
         let b = Builder::before(func.terminator()).at(variable.ops[0].loc());
-        values.push(b.simple(Kind::ReadVariableOp, [handle], variable.declared().dtype().unranked()));
+        values.push(b.simple(Kind::ReadVariableOp, [handle], variable.declared().dtype().unranked(loader.cx())));
     }
     func.terminator().set_operands(values);
     state::keep_effects_on(func, &Set::default());

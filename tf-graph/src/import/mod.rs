@@ -36,9 +36,9 @@ use crate::{Form, ImportOptions, Model};
 
 const ENTRY_NAME: &str = "main";
 
-pub struct Imported {
-    pub module: Module,
-    pub entry: Func,
+pub struct Imported<'s> {
+    pub module: Module<'s>,
+    pub entry: Func<'s>,
     /// The saved values of the variables that did not become constants.
     pub variables: Vec<SavedVariable>,
     /// The files that the module's initializer reads, in the order of its parameters.
@@ -46,17 +46,17 @@ pub struct Imported {
 }
 
 /// Imports what the chosen outputs need.
-pub fn import(model: &Model, options: &ImportOptions) -> Result<Imported> {
-    let library = Library::new(model);
-    let outer = inner_tensors::outer_options(model, options)?;
-    let (graph, mut selection) = endpoints::select(model, &library, outer.as_ref().unwrap_or(options))?;
+pub fn import<'s>(cx: Context<'s>, model: &Model, options: &ImportOptions) -> Result<Imported<'s>> {
+    let library = Library::new(cx, model);
+    let outer = inner_tensors::outer_options(cx, model, options)?;
+    let (graph, mut selection) = endpoints::select(cx, model, &library, outer.as_ref().unwrap_or(options))?;
     let as_it_is = options.form == Form::Session || (options.form == Form::Host && graph.needs_session_bridge());
     ensure!(outer.is_none() || !as_it_is, Loc::unknown(), "a session graph cannot be cut inside its functions";
         "name tensors of the graph itself");
-    let module = Module::new(Loc::unknown());
-    module.set_attr("tf.versions", versions(model));
+    let module = Module::new(cx, Loc::unknown());
+    module.set_attr("tf.versions", versions(cx, model));
     let called = graph.callees.clone();
-    let entry = SymbolTable::new(module).insert(function(ENTRY_NAME, graph, as_it_is)?);
+    let entry = SymbolTable::new(module).insert(function(cx, ENTRY_NAME, graph, as_it_is)?);
     entry.set_public(true);
     library.import_into(module, called, as_it_is)?;
     tf_dialect::verify(module)?;
@@ -76,31 +76,34 @@ pub fn import(model: &Model, options: &ImportOptions) -> Result<Imported> {
     let mut variables = Variable::all_in(entry);
     let assets = loading::run(model, &library, entry, &mut variables, options.form)?;
     let variables = variables::bind(model, &library, entry, variables, options, as_it_is, &mut inputs)?;
-    entry.set_attr(names::ENTRY_FUNCTION, Attr::dict([("control_outputs", Attr::from(targets.join(",")))]));
+    entry.set_attr(names::ENTRY_FUNCTION, Attr::dict(cx, [("control_outputs", Attr::of(cx, targets.join(",")))]));
     entry::set_names(entry, &inputs, &outputs);
     Ok(Imported { module, entry, variables, assets })
 }
 
-fn function(name: &str, mut graph: Graph, as_it_is: bool) -> Result<Func> {
-    let body = Block::new(graph.nodes[..graph.num_parameters].iter().map(|parameter| parameter.outputs[0]));
+fn function<'s>(cx: Context<'s>, name: &str, mut graph: Graph<'s>, as_it_is: bool) -> Result<Func<'s>> {
+    let body = Block::new(cx, graph.nodes[..graph.num_parameters].iter().map(|parameter| parameter.outputs[0]));
     let results = if as_it_is {
         session::write(&graph, body)?
     } else {
-        references::to_resources(&mut graph)?;
+        references::to_resources(cx, &mut graph)?;
         structure::write(&mut graph, body)?
     };
     Builder::at_end(body).effect(Kind::Return, results);
     let func = Func::new(name, body, Loc::unknown());
     let parameters = &graph.nodes[..graph.num_parameters];
-    func.set_arg_attrs(parameters.iter().map(|parameter| Attr::dict(parameter.attrs.iter().copied())).collect());
+    func.set_arg_attrs(parameters.iter().map(|parameter| Attr::dict(cx, parameter.attrs.iter().copied())).collect());
     Ok(func)
 }
 
-fn versions(model: &Model) -> Attr {
+fn versions<'s>(cx: Context<'s>, model: &Model) -> Attr<'s> {
     let versions = model.graph.versions.clone().unwrap_or_default();
-    Attr::dict([
-        ("bad_consumers", Attr::array(versions.bad_consumers)),
-        ("min_consumer", versions.min_consumer.into()),
-        ("producer", versions.producer.into()),
-    ])
+    Attr::dict(
+        cx,
+        [
+            ("bad_consumers", Attr::array(cx, versions.bad_consumers)),
+            ("min_consumer", Attr::of(cx, versions.min_consumer)),
+            ("producer", Attr::of(cx, versions.producer)),
+        ],
+    )
 }

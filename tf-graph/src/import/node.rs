@@ -28,8 +28,8 @@ const IGNORED: [&str; 7] = [
 ];
 
 /// A node without its edges.
-pub struct Converted<'a> {
-    pub node: Node,
+pub struct Converted<'a, 's> {
+    pub node: Node<'s>,
     /// `None` if any number will do.
     pub num_inputs: Option<usize>,
     /// The name of each output or list of outputs, with its length.
@@ -37,20 +37,29 @@ pub struct Converted<'a> {
 }
 
 /// Converts a node, and adds the functions that it names to `callees`.
-pub fn convert<'a>(def: &NodeDef, loc: Loc, library: &Library<'a>, callees: &mut Vec<usize>) -> Result<Converted<'a>> {
+pub fn convert<'a, 's>(
+    cx: Context<'s>,
+    def: &NodeDef,
+    loc: Loc<'s>,
+    library: &Library<'a, 's>,
+    callees: &mut Vec<usize>,
+) -> Result<Converted<'a, 's>> {
     let kind = Kind::from_name(&format!("tf.{}", def.op));
     let mut converted = Converted { node: Node::new(kind, loc, &[], &[]), num_inputs: None, output_groups: Few::new() };
     let outcome = match library.get(&def.op) {
-        Some(_) => read_call(def, library, callees, &mut converted),
+        Some(_) => read_call(cx, def, library, callees, &mut converted),
         None if kind == Kind::Unknown => {
-            converted.node.outputs.push(DType::F32.unranked());
-            converted.node.attrs = vec![(Name::new(CUSTOM_OP_NAME), Attr::from(&def.op))];
+            converted.node.outputs.push(DType::F32.unranked(cx));
+            converted.node.attrs = vec![(Name::new(cx, CUSTOM_OP_NAME), Attr::of(cx, &def.op))];
             Ok(())
         }
-        None => read_op(def, library, callees, &mut converted),
+        None => read_op(cx, def, library, callees, &mut converted),
     };
     outcome.map_err(|fault| converted.node.error(fault))?;
-    converted.node.attrs.extend((!def.device.is_empty()).then(|| (Name::new(names::DEVICE), Attr::from(&def.device))));
+    converted
+        .node
+        .attrs
+        .extend((!def.device.is_empty()).then(|| (Name::new(cx, names::DEVICE), Attr::of(cx, &def.device))));
     Ok(converted)
 }
 
@@ -61,40 +70,43 @@ pub fn refuse_custom_ops(module: Module) -> Result<()> {
 }
 
 /// A node whose op is a function of the library.
-fn read_call<'a>(
+fn read_call<'a, 's>(
+    cx: Context<'s>,
     def: &NodeDef,
-    library: &Library<'a>,
+    library: &Library<'a, 's>,
     callees: &mut Vec<usize>,
-    to: &mut Converted<'a>,
+    to: &mut Converted<'a, 's>,
 ) -> Result<(), Fault> {
     let signature = library.get(&def.op).and_then(|function| function.signature.as_ref()).expect("found by its name");
     to.node.kind = if signature.is_stateful { Kind::StatefulPartitionedCall } else { Kind::PartitionedCall };
     to.num_inputs = Some(signature.input_arg.len());
     for output in &signature.output_arg {
-        to.node.outputs.push(read_dtype(output.r#type)?.unranked());
+        to.node.outputs.push(read_dtype(output.r#type)?.unranked(cx));
         to.output_groups.push((&output.name, 1));
     }
-    read_attrs(def, library, callees, &mut to.node, |name| name.starts_with('_'))?;
-    to.node.attrs.push((Name::new("f"), library.reference(&def.op, callees)?));
-    add_defaults(&mut to.node)
+    read_attrs(cx, def, library, callees, &mut to.node, |name| name.starts_with('_'))?;
+    to.node.attrs.push((Name::new(cx, "f"), library.reference(&def.op, callees)?));
+    add_defaults(cx, &mut to.node)
 }
 
-fn read_op<'a>(
+fn read_op<'a, 's>(
+    cx: Context<'s>,
     def: &NodeDef,
-    library: &Library<'a>,
+    library: &Library<'a, 's>,
     callees: &mut Vec<usize>,
-    to: &mut Converted<'a>,
+    to: &mut Converted<'a, 's>,
 ) -> Result<(), Fault> {
     let (kind, node) = (to.node.kind, &mut to.node);
     let declared = kind.def();
-    let input_sizes: Few<usize> = declared.inputs.iter().map(|arg| length(def, kind, arg)).collect::<Result<_, _>>()?;
+    let input_sizes: Few<usize> =
+        declared.inputs.iter().map(|arg| length(cx, def, kind, arg)).collect::<Result<_, _>>()?;
     to.num_inputs = Some(input_sizes.iter().sum());
     for arg in declared.outputs {
-        let count = length(def, kind, arg)?;
+        let count = length(cx, def, kind, arg)?;
         to.output_groups.push((arg.name, count));
         for index in 0..count {
-            let dtype = dtype(def, kind, arg, index)?;
-            node.outputs.push(if arg.is_ref { Type::unranked(dtype.reference_type()) } else { dtype.unranked() });
+            let dtype = dtype(cx, def, kind, arg, index)?;
+            node.outputs.push(if arg.is_ref { Type::unranked(dtype.reference_type(cx)) } else { dtype.unranked(cx) });
         }
     }
     let (functional, stateless) = match kind {
@@ -114,31 +126,32 @@ fn read_op<'a>(
             "has the attribute '{name}', which this op lacks in the TensorFlow that the bridge follows"
         ));
     }
-    read_attrs(def, library, callees, node, |name| !in_types(name))?;
-    let mut set = |name: &str, value: Attr| node.attrs.push((Name::new(name), value));
+    read_attrs(cx, def, library, callees, node, |name| !in_types(name))?;
+    let mut set = |name: &str, value: Attr<'s>| node.attrs.push((Name::new(cx, name), value));
     if matches!(functional, Kind::If | Kind::While | Kind::Case) {
-        set("is_stateless", stateless.into());
+        set("is_stateless", Attr::of(cx, stateless));
     }
     if kind.has(Traits::OPERAND_SEGMENTS) {
         set(
             names::OPERAND_SEGMENT_SIZES,
-            Attr::i32_array(&input_sizes.iter().map(|&size| size as i32).collect::<Few<_>>()),
+            Attr::i32_array(cx, &input_sizes.iter().map(|&size| size as i32).collect::<Few<_>>()),
         );
     }
     if kind.has(Traits::RESULT_SEGMENTS) {
         let sizes: Few<i32> = to.output_groups.iter().map(|group| group.1 as i32).collect();
-        set(names::RESULT_SEGMENT_SIZES, Attr::i32_array(&sizes));
+        set(names::RESULT_SEGMENT_SIZES, Attr::i32_array(cx, &sizes));
     }
-    add_defaults(node)?;
-    refine_types(def, node);
+    add_defaults(cx, node)?;
+    refine_types(cx, def, node);
     Ok(())
 }
 
-fn read_attrs(
+fn read_attrs<'s>(
+    cx: Context<'s>,
     def: &NodeDef,
-    library: &Library,
+    library: &Library<'_, 's>,
     callees: &mut Vec<usize>,
-    node: &mut Node,
+    node: &mut Node<'s>,
     wanted: impl Fn(&str) -> bool,
 ) -> Result<(), Fault> {
     for (name, value) in def.attr.iter().filter(|(name, _)| wanted(name) && !IGNORED.contains(&name.as_str())) {
@@ -147,22 +160,23 @@ fn read_attrs(
             Some(Proto::Func(func)) if func.name.is_empty() => continue,
             // What a callee is instantiated with makes no difference to a function that is not generic.
             Some(Proto::Func(func)) if declared.is_some() => library.reference(&func.name, callees),
-            Some(value) => values::read(value, &mut |name| library.reference(name, callees)),
+            Some(value) => values::read(cx, value, &mut |name| library.reference(name, callees)),
             // Old writers left an empty list unset.
-            None if declared.is_some() => Ok(Attr::array([0i64; 0])),
+            None if declared.is_some() => Ok(Attr::array(cx, [0i64; 0])),
             None => continue,
         };
-        node.attrs.push((Name::new(name), value.map_err(|fault| format!("has an attribute '{name}' that {fault}"))?));
+        node.attrs
+            .push((Name::new(cx, name), value.map_err(|fault| format!("has an attribute '{name}' that {fault}"))?));
     }
     Ok(())
 }
 
 /// Restores the attributes that were stripped, or that the op gained after the graph was written.
-fn add_defaults(node: &mut Node) -> Result<(), Fault> {
+fn add_defaults<'s>(cx: Context<'s>, node: &mut Node<'s>) -> Result<(), Fault> {
     for attr in node.kind.def().attrs.iter().filter(|attr| !attr.derived && attr.kind != AttrKind::Other) {
         if node.attr(attr.name).is_none() {
-            match node.kind.default_attr(attr.name) {
-                Some(default) => node.attrs.push((Name::new(attr.name), default)),
+            match node.kind.default_attr(cx, attr.name) {
+                Some(default) => node.attrs.push((Name::new(cx, attr.name), default)),
                 None if attr.required => return Err(missing(attr.name)),
                 None => {}
             }
@@ -172,7 +186,7 @@ fn add_defaults(node: &mut Node) -> Result<(), Fault> {
 }
 
 /// Moves into the result types what the attributes say about them.
-fn refine_types(def: &NodeDef, node: &mut Node) {
+fn refine_types<'s>(cx: Context<'s>, def: &NodeDef, node: &mut Node<'s>) {
     let shape = |name| node.attr(name).and_then(Attr::as_shape).flatten();
     let element =
         |name| if let Some(&Proto::Type(number)) = stated(def, name) { DType::from_number(number) } else { None };
@@ -184,7 +198,7 @@ fn refine_types(def: &NodeDef, node: &mut Node) {
         }
         Kind::VarHandleOp => {
             if let Some(dtype) = element("dtype") {
-                node.outputs[0] = types::resource(Type::tensor(shape("shape"), dtype.ty()));
+                node.outputs[0] = types::resource(Type::tensor(shape("shape"), dtype.ty(cx)));
             }
         }
         Kind::Variable | Kind::VariableV2 => {
@@ -193,8 +207,8 @@ fn refine_types(def: &NodeDef, node: &mut Node) {
             node.outputs[0] = Type::tensor(shape, node.outputs[0].element());
         }
         Kind::TensorListReserve | Kind::EmptyTensorList => {
-            let held = element("element_dtype").map(DType::unranked);
-            node.outputs[0] = DType::Variant.scalar().with_subtypes(held.as_slice());
+            let held = element("element_dtype").map(|dtype| dtype.unranked(cx));
+            node.outputs[0] = DType::Variant.scalar(cx).with_subtypes(held.as_slice());
         }
         // Where it is not fed, it is its default.
         Kind::PlaceholderWithDefault => {
@@ -208,7 +222,9 @@ fn refine_types(def: &NodeDef, node: &mut Node) {
         // The callee may be copied and renamed before anything asks which function this was.
         Kind::TPUPartitionedCall => {
             node.attrs.extend(
-                node.attr("f").and_then(Attr::as_symbol).map(|name| (Name::new(names::CALLEE_AS_WRITTEN), name.into())),
+                node.attr("f")
+                    .and_then(Attr::as_symbol)
+                    .map(|name| (Name::new(cx, names::CALLEE_AS_WRITTEN), Attr::of(cx, name))),
             );
         }
         Kind::If | Kind::Case => node.attrs.retain(|entry| entry.0 != "output_shapes"),
@@ -221,20 +237,21 @@ fn refine_types(def: &NodeDef, node: &mut Node) {
             }
             if kind == Kind::While {
                 node.attrs.retain(|entry| entry.0 != name);
-                node.attrs.extend((!shapes.is_empty()).then(|| (Name::new("shape_invariant"), Attr::unit())));
+                node.attrs.extend((!shapes.is_empty()).then(|| (Name::new(cx, "shape_invariant"), Attr::unit(cx))));
             }
         }
     }
 }
 
 /// How many tensors an input or output stands for.
-fn length(def: &NodeDef, kind: Kind, arg: &ArgDef) -> Result<usize, Fault> {
+fn length(cx: Context, def: &NodeDef, kind: Kind, arg: &ArgDef) -> Result<usize, Fault> {
     if !arg.is_variadic() {
         return Ok(1);
     }
     let name = if arg.number_attr.is_empty() { arg.type_list_attr } else { arg.number_attr };
     let default = || {
-        kind.default_attr(name).map(|attr| attr.as_int().unwrap_or(attr.as_array().map_or(0, |list| list.len() as i64)))
+        kind.default_attr(cx, name)
+            .map(|attr| attr.as_int().unwrap_or(attr.as_array().map_or(0, |list| list.len() as i64)))
     };
     let count = match stated(def, name) {
         Some(Proto::I(count)) => *count,
@@ -248,7 +265,7 @@ fn length(def: &NodeDef, kind: Kind, arg: &ArgDef) -> Result<usize, Fault> {
         .ok_or_else(|| format!("has {name} = {count}, which is not from 0 to {limit}"))
 }
 
-fn dtype(def: &NodeDef, kind: Kind, arg: &ArgDef, index: usize) -> Result<DType, Fault> {
+fn dtype(cx: Context, def: &NodeDef, kind: Kind, arg: &ArgDef, index: usize) -> Result<DType, Fault> {
     if arg.dtype != 0 {
         return read_dtype(arg.dtype.into());
     }
@@ -258,7 +275,7 @@ fn dtype(def: &NodeDef, kind: Kind, arg: &ArgDef, index: usize) -> Result<DType,
         Some(Proto::List(list)) if index < list.r#type.len() => read_dtype(list.r#type[index]),
         _ => {
             let default = kind
-                .default_attr(name)
+                .default_attr(cx, name)
                 .map(|attr| attr.as_array().and_then(|list| list.get(index).copied()).unwrap_or(attr));
             default.and_then(Attr::as_dtype).ok_or_else(|| missing(name))
         }

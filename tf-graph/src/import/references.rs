@@ -14,7 +14,7 @@ use tf_dialect::types;
 
 use super::graph::{Graph, Node, NodeId, Port};
 
-pub fn to_resources(graph: &mut Graph) -> Result<()> {
+pub fn to_resources<'s>(cx: Context<'s>, graph: &mut Graph<'s>) -> Result<()> {
     if !graph.nodes.iter().any(Node::is_reference_variable) {
         return Ok(());
     }
@@ -30,15 +30,18 @@ pub fn to_resources(graph: &mut Graph) -> Result<()> {
             _ => node.is_reference_variable().then_some(id),
         };
     }
-    let original: Vec<Type> =
-        graph.nodes.iter().map(|node| node.outputs.first().map_or_else(Type::none, |ty| ty.without_ref())).collect();
+    let original: Vec<Type> = graph
+        .nodes
+        .iter()
+        .map(|node| node.outputs.first().map_or_else(|| Type::none(cx), |ty| ty.without_ref()))
+        .collect();
     let handle_of = |id: NodeId| {
         variable_of[id]
             .filter(|variable| written.contains(variable))
             .map(|variable| types::resource(original[variable]))
     };
-    let read = |graph: &mut Graph, port: Port, user: Node| {
-        let value = Node::new(Kind::ReadVariableOp, user.loc, &[port], &[original[port.node].dtype().unranked()]);
+    let read = |graph: &mut Graph<'s>, port: Port, user: Node<'s>| {
+        let value = Node::new(Kind::ReadVariableOp, user.loc, &[port], &[original[port.node].dtype().unranked(cx)]);
         Port::first_of(graph.add(Node { attrs: user.placement(), controls: user.controls, ..value }))
     };
     for id in order {
@@ -51,7 +54,9 @@ pub fn to_resources(graph: &mut Graph) -> Result<()> {
             };
             if node.attr("shared_name").and_then(Attr::as_str).is_none_or(str::is_empty) {
                 handle.attrs.retain(|entry| entry.0 != "shared_name");
-                handle.attrs.push((Name::new("shared_name"), node.loc.node_name().unwrap_or_default().into()));
+                handle
+                    .attrs
+                    .push((Name::new(cx, "shared_name"), Attr::of(cx, node.loc.node_name().unwrap_or_default())));
             }
             // One read serves all the users of a variable that never changes.
             graph.nodes[id] = match written.contains(&id) {
@@ -109,7 +114,7 @@ fn passes_reference_on(graph: &Graph, node: &Node, input: Port) -> bool {
 }
 
 /// The op that does the same to a resource. One that gave its reference back is followed by a copy of the handle.
-fn on_resources(graph: &mut Graph, mut node: Node) -> Result<Node> {
+fn on_resources<'s>(graph: &mut Graph<'s>, mut node: Node<'s>) -> Result<Node<'s>> {
     let kind = match node.kind {
         Kind::Assign => Kind::AssignVariableOp,
         Kind::AssignAdd => Kind::AssignAddVariableOp,

@@ -6,17 +6,19 @@ use tf_dialect::types::{control, refine, token};
 use super::graph::{Graph, NodeId, Port};
 
 /// Fills `body`, and returns the graph's results.
-pub fn write(graph: &Graph, body: Block) -> Result<Vec<Value>> {
-    let block = Block::new([]);
+pub fn write<'s>(graph: &Graph<'s>, body: Block<'s>) -> Result<Vec<Value<'s>>> {
+    let cx = body.cx();
+    let block = Block::new(cx, []);
     let mut ops: Vec<Option<Op>> = vec![None; graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.plain_kind() == Kind::NextIteration) {
         let source = Builder::at_end(block).at(node.loc).op(Kind::NextIterationSource);
-        ops[id] = Some(source.results([graph.ty(node.inputs[0]), token(), control()]).attrs(node.placement()).build());
+        ops[id] =
+            Some(source.results([graph.ty(node.inputs[0]), token(cx), control(cx)]).attrs(node.placement()).build());
     }
-    let value = |ops: &[Option<Op>], port: &Port| {
+    let value = |ops: &[Option<Op<'s>>], port: &Port| {
         ops[port.node].map_or_else(|| body.arg(port.node), |op| op.result(port.index))
     };
-    let controls = |ops: &[Option<Op>], ids: &[NodeId]| -> Few<Value> {
+    let controls = |ops: &[Option<Op<'s>>], ids: &[NodeId]| -> Few<Value> {
         ids.iter().filter_map(|&id| ops[id]?.results().next_back()).collect()
     };
     for id in graph.sorted()?.into_iter().filter(|&id| id >= graph.num_parameters) {
@@ -50,11 +52,11 @@ pub fn write(graph: &Graph, body: Block) -> Result<Vec<Value>> {
         let attrs = node.attrs.iter().copied().filter(|entry| entry.0 != "T" && entry.0 != "N");
         // Shape inference stops at these nodes, so what they merely pass on takes its type here.
         let passed = inputs.first().filter(|_| kind != Kind::ExecMerge).map(|input| input.ty());
-        let refined = |&ty: &Type| {
+        let refined = |&ty: &Type<'s>| {
             passed.filter(|_| !ty.is_ref()).and_then(|passed| refine(ty, passed.without_ref())).unwrap_or(ty)
         };
         let op = b.op(kind).operands(inputs).operands(controls).results(node.outputs.iter().map(refined));
-        ops[id] = Some(op.result(control()).attrs(attrs).build());
+        ops[id] = Some(op.result(control(cx)).attrs(attrs).build());
     }
     let results: Vec<Value> = graph.results.iter().map(|port| value(&ops, port)).collect();
     Builder::at_end(block).effect(Kind::Fetch, results.iter().copied().chain(controls(&ops, &graph.targets)));

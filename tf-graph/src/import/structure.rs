@@ -15,7 +15,7 @@ const MOST_VISITS_PER_NODE: usize = 64;
 const FREE_VISITS: usize = 1 << 20;
 
 /// Fills `body`, and returns the graph's results.
-pub fn write(graph: &mut Graph, body: Block) -> Result<Vec<Value>> {
+pub fn write<'s>(graph: &mut Graph<'s>, body: Block<'s>) -> Result<Vec<Value<'s>>> {
     let contexts = Contexts::new(graph)?;
     for port in &graph.results {
         let node = &graph.nodes[port.node];
@@ -47,11 +47,11 @@ pub fn write(graph: &mut Graph, body: Block) -> Result<Vec<Value>> {
     writer.part(Builder::at_end(body), ROOT, &graph.results, &targets)
 }
 
-struct Writer<'a> {
-    graph: &'a Graph,
+struct Writer<'a, 's> {
+    graph: &'a Graph<'s>,
     contexts: &'a Contexts,
     /// The outputs of each node, where it was last written.
-    values: Vec<Few<Value>>,
+    values: Vec<Few<Value<'s>>>,
     written: Vec<bool>,
     /// For each node, the number of the last part that needed it, and how many conditionals precede it there.
     stages: Vec<(usize, usize)>,
@@ -59,9 +59,15 @@ struct Writer<'a> {
     visits_left: usize,
 }
 
-impl Writer<'_> {
+impl<'s> Writer<'_, 's> {
     /// Writes the nodes of a context that some tensors and targets need, and returns those tensors.
-    fn part(&mut self, b: Builder, context: ContextId, results: &[Port], targets: &[NodeId]) -> Result<Vec<Value>> {
+    fn part(
+        &mut self,
+        b: Builder<'s>,
+        context: ContextId,
+        results: &[Port],
+        targets: &[NodeId],
+    ) -> Result<Vec<Value<'s>>> {
         let steps = self.schedule(context, results, targets)?;
         let mut loops_done = Set::default();
         for stage in steps.chunk_by(|a, b| a.0 == b.0) {
@@ -194,12 +200,12 @@ impl Writer<'_> {
         inputs.filter_map(|(position, &port)| Some((position, port, self.contexts.of_port(port)?)))
     }
 
-    fn value(&self, port: Port) -> Result<Value> {
+    fn value(&self, port: Port) -> Result<Value<'s>> {
         let unavailable = || self.graph.nodes[port.node].error("is used where its branch or loop gives it no value");
         self.values[port.node].get(port.index).copied().ok_or_else(unavailable)
     }
 
-    fn plain(&mut self, b: Builder, id: NodeId) -> Result<()> {
+    fn plain(&mut self, b: Builder<'s>, id: NodeId) -> Result<()> {
         let node = &self.graph.nodes[id];
         if id >= self.graph.num_parameters && !matches!(node.kind, Kind::NoOp | Kind::ControlTrigger) {
             let op = node.build(b, node.inputs.iter().map(|&port| self.value(port)).collect::<Result<Few<_>>>()?);
@@ -210,7 +216,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn forward(&mut self, b: Builder, id: NodeId, position: usize) -> Result<()> {
+    fn forward(&mut self, b: Builder<'s>, id: NodeId, position: usize) -> Result<()> {
         let node = &self.graph.nodes[id];
         self.values[id] = Few::from_elem(self.value(node.inputs[position])?, node.outputs.len());
         if node.plain_kind() == Kind::Merge {
@@ -222,12 +228,13 @@ impl Writer<'_> {
     /// Writes one op for some Merges and waits, its `ends`.
     fn conditional(
         &mut self,
-        b: Builder,
+        b: Builder<'s>,
         parent: ContextId,
         selector: Port,
         count: usize,
         ends: &[NodeId],
     ) -> Result<()> {
+        let cx = b.cx();
         let (graph, contexts) = (self.graph, self.contexts);
         let merges: Vec<NodeId> =
             ends.iter().copied().filter(|&id| matches!(contexts.roles[id], Role::Join { .. })).collect();
@@ -240,7 +247,7 @@ impl Writer<'_> {
         for branch in 0..count {
             let is_branch = |input: &(usize, Port, ContextId)| matches!(contexts.tree[input.2].shape, Shape::Branch { index, .. } if index == branch);
             let inputs: Vec<_> = merges.iter().filter_map(|&id| self.live_inputs(id).find(is_branch)).collect();
-            let (block, context) = (Block::new([]), contexts.branch(parent, selector, branch, count));
+            let (block, context) = (Block::new(cx, []), contexts.branch(parent, selector, branch, count));
             let in_branch = |&id: &NodeId| contexts.of_node[id].is_some_and(|own| contexts.is_within(own, context));
             let targets: Vec<NodeId> =
                 ends.iter().flat_map(|&id| graph.nodes[id].controls.iter().copied()).filter(in_branch).collect();
@@ -255,7 +262,7 @@ impl Writer<'_> {
         if is_if {
             branches.reverse();
         }
-        let types = branches[0].terminator().operand_types().map(|ty| ty.dtype().unranked());
+        let types = branches[0].terminator().operand_types().map(|ty| ty.dtype().unranked(cx));
         let op =
             b.op(if is_if { Kind::IfRegion } else { Kind::CaseRegion }).operand(self.value(selector)?).results(types);
         let op = finish(op, &branches, first.placement());
@@ -266,7 +273,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn while_loop(&mut self, b: Builder, context: ContextId) -> Result<()> {
+    fn while_loop(&mut self, b: Builder<'s>, context: ContextId) -> Result<()> {
+        let cx = b.cx();
         let (graph, found) = (self.graph, &self.contexts.loops[&context]);
         let Some(condition) = found.condition else {
             bail!(graph.nodes[found.exits[0]], "leaves a loop that has no LoopCond")
@@ -287,10 +295,10 @@ impl Writer<'_> {
             starts.push(self.value(start.inputs[0])?);
             nexts.push(variable.inputs[next]);
         }
-        let types = || starts.iter().map(|start| start.dtype().unranked());
+        let types = || starts.iter().map(|start| start.dtype().unranked(cx));
         let mut blocks = Vec::new();
         for results in [&[Port::first_of(condition)][..], &nexts] {
-            let block = Block::new(types());
+            let block = Block::new(cx, types());
             let inner = Builder::at_end(block).at(b.loc());
             self.bind(&found.variables, block.args());
             let results = self.part(inner, context, results, &[])?;
@@ -302,7 +310,7 @@ impl Writer<'_> {
             .op(Kind::WhileRegion)
             .operands(starts.iter().copied())
             .results(types())
-            .attr("shape_invariant", Attr::unit());
+            .attr("shape_invariant", Attr::unit(cx));
         let op = finish(op, &blocks, graph.nodes[condition].placement());
         self.bind(&found.variables, op.results());
         let exits = || found.exits.iter().map(|&id| &graph.nodes[id]);
@@ -312,13 +320,13 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn bind(&mut self, nodes: &[NodeId], values: impl IntoIterator<Item = Value>) {
+    fn bind(&mut self, nodes: &[NodeId], values: impl IntoIterator<Item = Value<'s>>) {
         nodes.iter().zip(values).for_each(|(&id, value)| self.values[id] = [value][..].into());
     }
 }
 
 /// Makes an op with regions. It takes over the marks that put its ops in a cluster, or outside one.
-fn finish(op: ir::NewOp, blocks: &[Block], placement: Vec<(Name, Attr)>) -> Op {
+fn finish<'s>(op: ir::NewOp<'s>, blocks: &[Block<'s>], placement: Vec<(Name<'s>, Attr<'s>)>) -> Op<'s> {
     let mut stateless = true;
     for inner in blocks.iter().flat_map(|block| block.ops()) {
         stateless &= !effects::may_have_effects(inner);

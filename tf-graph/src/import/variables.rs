@@ -11,20 +11,29 @@ use crate::{Form, ImportOptions, Model, choices};
 /// A variable that did not become a constant, with the value that loading the model gives it.
 pub struct SavedVariable {
     pub name: String,
-    pub value: Tensor,
+    pub dtype: DType,
+    pub shape: Vec<i64>,
+    /// All elements, row-major and little-endian.
+    pub data: bytes::Bytes,
+}
+
+impl SavedVariable {
+    fn new(name: String, value: &Tensor) -> SavedVariable {
+        SavedVariable { name, dtype: value.dtype(), shape: value.shape().to_vec(), data: value.data().clone() }
+    }
 }
 
 /// A variable that a function finds by name.
-pub struct Variable {
+pub struct Variable<'s> {
     pub name: String,
     /// The ops that give its handle, or in a session graph its reference.
-    pub ops: Few<Op>,
-    pub(super) saved: Option<Tensor>,
+    pub ops: Few<Op<'s>>,
+    pub(super) saved: Option<Tensor<'s>>,
     /// If loading the model gives it a value that cannot be computed ahead, the reason.
     pub(super) set_at_load: Option<String>,
 }
 
-impl Variable {
+impl<'s> Variable<'s> {
     /// The variables of a function, in order of name.
     pub fn all_in(func: Func) -> Vec<Variable> {
         let mut ops_by_name: IndexMap<String, Few<Op>> = IndexMap::default();
@@ -41,22 +50,23 @@ impl Variable {
     }
 
     /// What the graph says that it holds.
-    pub(super) fn declared(&self) -> Type {
+    pub(super) fn declared(&self) -> Type<'s> {
         let handle = self.ops[0].result(0);
         handle.subtype().unwrap_or(handle.without_ref())
     }
 }
 
 /// Adds the names of new parameters to `inputs`. A graph that stays as it is keeps its variables.
-pub fn bind(
+pub fn bind<'s>(
     model: &Model,
-    library: &Library,
-    entry: Func,
-    mut variables: Vec<Variable>,
+    library: &Library<'_, 's>,
+    entry: Func<'s>,
+    mut variables: Vec<Variable<'s>>,
     options: &ImportOptions,
     as_it_is: bool,
     inputs: &mut Vec<String>,
 ) -> Result<Vec<SavedVariable>> {
+    let cx = entry.cx();
     let module = Module::around(entry.op()).expect("the entry function is in a module");
     report_missing_values(model, &variables, options)?;
     if !as_it_is {
@@ -74,7 +84,7 @@ pub fn bind(
         }
         if !options.variables_as_parameters {
             let frozen = freeze::run(module, entry, &mut variables);
-            report_writers(model, library, &frozen);
+            report_writers(cx, model, library, &frozen);
         }
         let mut taken: Set<String> = inputs.iter().cloned().collect();
         let mut attrs = entry.arg_attrs();
@@ -83,9 +93,9 @@ pub fn bind(
             let parameter = entry
                 .body()
                 .add_arg(variable.saved.as_ref().map_or(op.result(0).ty(), |saved| types::resource(saved.ty())));
-            let mut own_attrs = Attr::dict(op.device().map(|device| (names::ARG_DEVICE, Attr::from(device))));
+            let mut own_attrs = Attr::dict(cx, op.device().map(|device| (names::ARG_DEVICE, Attr::of(cx, device))));
             if variable.saved.is_some() && declared.static_shape().is_none() {
-                own_attrs = own_attrs.with(names::DECLARED_SHAPE, tf_dialect::attrs::shape(declared.shape()));
+                own_attrs = own_attrs.with(names::DECLARED_SHAPE, tf_dialect::attrs::shape(cx, declared.shape()));
             }
             attrs.push(own_attrs);
             variable.ops.iter().for_each(|op| op.replace_with([parameter]));
@@ -100,7 +110,7 @@ pub fn bind(
     }
     Ok(variables
         .into_iter()
-        .filter_map(|Variable { name, saved, .. }| Some(SavedVariable { name, value: saved? }))
+        .filter_map(|Variable { name, saved, .. }| Some(SavedVariable::new(name, &saved?)))
         .collect())
 }
 
@@ -127,13 +137,13 @@ fn report_missing_values(model: &Model, variables: &[Variable], options: &Import
 }
 
 /// A model that is trained or updated through one signature changes what the others compute, and a constant cannot.
-fn report_writers(model: &Model, library: &Library, frozen: &[String]) {
+fn report_writers(cx: Context, model: &Model, library: &Library, frozen: &[String]) {
     let has_several_signatures =
-        model.meta.signature_def.len() > 1 && model.signatures().is_ok_and(|all| all.len() > 1);
+        model.meta.signature_def.len() > 1 && model.signatures(cx).is_ok_and(|all| all.len() > 1);
     if frozen.is_empty() || !has_several_signatures {
         return;
     }
-    for (key, written) in model.written_variables(library) {
+    for (key, written) in model.written_variables(cx, library) {
         let shared = frozen.iter().filter(|&name| written.contains(name)).map(|name| format!("'{name}'")).collect_vec();
         if !shared.is_empty() {
             Loc::unknown().warn(format_args!(

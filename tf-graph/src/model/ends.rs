@@ -20,8 +20,8 @@ use crate::import::{Library, TensorName};
 use crate::values::{read_dtype, stated};
 
 /// The signature that a model's graph implies.
-pub fn implied_signature(model: &Model) -> Signature {
-    let graph = Graph::new(model);
+pub fn implied_signature<'s>(cx: Context<'s>, model: &Model) -> Signature<'s> {
+    let graph = Graph::new(cx, model);
     let has_interface = graph.nodes.iter().any(|node| is_argument(node) || is_result(node));
     if has_interface {
         graph.dumped_function()
@@ -32,17 +32,17 @@ pub fn implied_signature(model: &Model) -> Signature {
     }
 }
 
-struct Graph<'a> {
+struct Graph<'a, 's> {
     model: &'a Model,
-    library: Library<'a>,
+    library: Library<'a, 's>,
     nodes: &'a [NodeDef],
     /// For each node, those that it takes inputs from or waits for.
     sources: Vec<Few<usize>>,
     users: Vec<Few<usize>>,
 }
 
-impl<'a> Graph<'a> {
-    fn new(model: &'a Model) -> Graph<'a> {
+impl<'a, 's> Graph<'a, 's> {
+    fn new(cx: Context<'s>, model: &'a Model) -> Graph<'a, 's> {
         let nodes = &model.graph.node[..];
         let by_name: Map<&str, usize> = nodes.iter().enumerate().map(|(index, node)| (&*node.name, index)).collect();
         let source = |input: &String| by_name.get(TensorName::parse(input).node).copied();
@@ -52,10 +52,10 @@ impl<'a> Graph<'a> {
         for (user, sources) in sources.iter().enumerate() {
             sources.iter().for_each(|&source| users[source].push(user));
         }
-        Graph { model, library: Library::new(model), nodes, sources, users }
+        Graph { model, library: Library::new(cx, model), nodes, sources, users }
     }
 
-    fn dumped_function(&self) -> Signature {
+    fn dumped_function(&self) -> Signature<'s> {
         let in_order = |wanted: fn(&NodeDef) -> bool| {
             let mut found: Vec<usize> = (0..self.nodes.len()).filter(|&index| wanted(&self.nodes[index])).collect();
             found.sort_by_key(|&index| match stated(&self.nodes[index], "index") {
@@ -66,7 +66,7 @@ impl<'a> Graph<'a> {
         };
         let mut signature = Signature { is_stated: true, ..Signature::default() };
         for node in in_order(is_argument).into_iter().map(|index| &self.nodes[index]) {
-            if let Some(ty) = placeholder_type(node, self.model.producer()) {
+            if let Some(ty) = placeholder_type(self.library.cx, node, self.model.producer()) {
                 signature.inputs.push(Endpoint::new(&node.name, &node.name, ty));
             }
         }
@@ -77,7 +77,7 @@ impl<'a> Graph<'a> {
                 _ => DType::Invalid,
             };
             let tensor = node.input.first().unwrap_or(&node.name);
-            signature.outputs.push(Endpoint::new(&node.name, tensor, dtype.unranked()));
+            signature.outputs.push(Endpoint::new(&node.name, tensor, dtype.unranked(self.library.cx)));
         }
         let returned = results.iter().filter_map(|&index| self.sources[index].first().copied());
         signature.targets = self.effects_beside(returned);
@@ -97,7 +97,7 @@ impl<'a> Graph<'a> {
         last.is_some_and(is_returned_copy) || self.nodes.iter().any(|node| self.has_effects(node))
     }
 
-    fn traced_function(&self) -> Signature {
+    fn traced_function(&self) -> Signature<'s> {
         let mut signature = Signature { inputs: self.placeholders(), ..Signature::default() };
         let returned = self.returned_copies();
         for &index in &returned {
@@ -126,7 +126,7 @@ impl<'a> Graph<'a> {
         targets
     }
 
-    fn session(&self) -> Signature {
+    fn session(&self) -> Signature<'s> {
         let mut signature = Signature { inputs: self.placeholders(), ..Signature::default() };
         let depths = self.depths();
         let runs_once = self.runs_once();
@@ -168,20 +168,20 @@ impl<'a> Graph<'a> {
         (0..self.nodes.len()).filter(|&index| self.users[index].is_empty() && !holds_place(&self.nodes[index]))
     }
 
-    fn placeholders(&self) -> Vec<Endpoint> {
+    fn placeholders(&self) -> Vec<Endpoint<'s>> {
         let inputs = self.nodes.iter().filter(|node| is_placeholder(node) && !is_in_setup_scope(node));
         let endpoint = |node: &NodeDef| {
             let tensor = format!("{}:0", node.name);
-            Some(Endpoint::new(&tensor, &tensor, placeholder_type(node, self.model.producer())?))
+            Some(Endpoint::new(&tensor, &tensor, placeholder_type(self.library.cx, node, self.model.producer())?))
         };
         inputs.filter_map(endpoint).collect()
     }
 
     /// A node's outputs, less the one that tells which input a Merge took.
-    fn tensors(&self, index: usize) -> Vec<Endpoint> {
+    fn tensors(&self, index: usize) -> Vec<Endpoint<'s>> {
         let node = &self.nodes[index];
         // What is wrong with the node is said when it is imported.
-        let mut types = self.library.output_types(node).unwrap_or_else(|_| vec![DType::F32.unranked()]);
+        let mut types = self.library.output_types(node).unwrap_or_else(|_| vec![DType::F32.unranked(self.library.cx)]);
         if node.op == "Merge" {
             types.truncate(1);
         }

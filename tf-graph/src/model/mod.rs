@@ -130,7 +130,12 @@ fn choose(graphs: &[MetaGraphDef], tags: &[String]) -> Result<usize> {
 }
 
 /// Keeps the positions that belong to one graph, or none if the text lists its nodes in an unusual way.
-fn keep_those_of(positions: &mut Vec<Loc>, graphs: &[MetaGraphDef], chosen: usize, count: fn(&GraphDef) -> usize) {
+fn keep_those_of(
+    positions: &mut Vec<ir::Position>,
+    graphs: &[MetaGraphDef],
+    chosen: usize,
+    count: fn(&GraphDef) -> usize,
+) {
     let before = |end: usize| graphs.iter().take(end).flat_map(|graph| &graph.graph_def).map(count).sum::<usize>();
     let complete = positions.len() == before(graphs.len());
     *positions = if complete { positions[before(chosen)..before(chosen + 1)].to_vec() } else { Vec::new() };

@@ -21,9 +21,9 @@ pub fn holds_place(node: &NodeDef) -> bool {
 }
 
 /// The type that a placeholder or an `_Arg` declares.
-pub fn placeholder_type(node: &NodeDef, producer: i32) -> Option<Type> {
+pub fn placeholder_type<'s>(cx: Context<'s>, node: &NodeDef, producer: i32) -> Option<Type<'s>> {
     let Proto::Type(dtype) = stated(node, if is_argument(node) { "T" } else { "dtype" })? else { return None };
-    let mut ty = read_dtype(*dtype).ok()?.unranked();
+    let mut ty = read_dtype(*dtype).ok()?.unranked(cx);
     if let Some(Proto::Shape(shape)) = stated(node, "shape") {
         let is_old = producer <= crate::versions::LAST_WITHOUT_SCALAR_PLACEHOLDERS && node.op == "Placeholder";
         if let Some(shape) = read_shape(shape).ok()?.filter(|shape| !(is_old && shape.is_empty())) {
@@ -37,7 +37,7 @@ pub fn placeholder_type(node: &NodeDef, producer: i32) -> Option<Type> {
 }
 
 /// An output's type with the shape that is noted for it, unless that contradicts the type.
-pub fn noted_type(node: &NodeDef, index: usize, ty: Type) -> Type {
+pub fn noted_type<'s>(node: &NodeDef, index: usize, ty: Type<'s>) -> Type<'s> {
     let Some(Proto::List(noted)) = stated(node, "_output_shapes") else { return ty };
     let Some(Ok(Some(shape))) = noted.shape.get(index).map(read_shape) else { return ty };
     let noted = ty.with_shape(&shape);
@@ -45,7 +45,7 @@ pub fn noted_type(node: &NodeDef, index: usize, ty: Type) -> Type {
 }
 
 /// The type of a function's argument, with what its handle is noted to hold.
-pub fn argument_type(ty: Type, arg: &op_def::ArgDef, attrs: Option<&BTreeMap<String, AttrValue>>) -> Type {
+pub fn argument_type<'s>(ty: Type<'s>, arg: &op_def::ArgDef, attrs: Option<&BTreeMap<String, AttrValue>>) -> Type<'s> {
     let held = arg.handle_data.iter().map(|held| (held.dtype, held.shape.as_ref()));
     let ty = holding(ty, held);
     attrs.map_or(ty, |attrs| with_handle_data(ty, attrs))
@@ -66,7 +66,7 @@ struct Held {
     dtype: i32,
 }
 
-fn with_handle_data(ty: Type, attrs: &BTreeMap<String, AttrValue>) -> Type {
+fn with_handle_data<'s>(ty: Type<'s>, attrs: &BTreeMap<String, AttrValue>) -> Type<'s> {
     let value = |name: &str| attrs.get(name).and_then(|attr| attr.value.as_ref());
     match (value("_handle_dtypes"), value("_handle_shapes"), value("_handle_data")) {
         (Some(Proto::List(dtypes)), Some(Proto::List(shapes)), _) => {
@@ -81,10 +81,11 @@ fn with_handle_data(ty: Type, attrs: &BTreeMap<String, AttrValue>) -> Type {
 }
 
 /// The handle `ty` with the given contents. Any other type stays as it is, and so does a handle with invalid notes.
-fn holding<'a>(ty: Type, held: impl Iterator<Item = (i32, Option<&'a TensorShapeProto>)>) -> Type {
+fn holding<'a, 's>(ty: Type<'s>, held: impl Iterator<Item = (i32, Option<&'a TensorShapeProto>)>) -> Type<'s> {
+    let cx = ty.cx();
     let subtype = |(dtype, shape): (i32, Option<&TensorShapeProto>)| {
         let shape = read_shape(shape?).ok()?;
-        Some(Type::tensor(shape.as_deref(), read_dtype(dtype).ok()?.ty()))
+        Some(Type::tensor(shape.as_deref(), read_dtype(dtype).ok()?.ty(cx)))
     };
     match held.map(subtype).collect::<Option<Few<Type>>>() {
         Some(subtypes) if ty.is_resource() && !subtypes.is_empty() => ty.with_subtypes(&subtypes),

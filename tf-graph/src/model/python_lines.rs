@@ -1,8 +1,9 @@
 //! The line of Python that made each node, from a graph's `debug_info` or a SavedModel's debug file.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use ir::{Map, Name, Position, Result};
+use ir::{Map, Position, Result};
 use proto::Message;
 use proto::tensorflow::graph_debug_info::{FileLineCol, StackTrace};
 use proto::tensorflow::{GraphDebugInfo, GraphDef};
@@ -28,9 +29,9 @@ impl PythonLines {
     }
 
     fn add(&mut self, info: &GraphDebugInfo) {
-        let files: Vec<&'static str> = info.files.iter().map(|file| Name::new(file).as_str()).collect();
+        let files: Vec<Arc<str>> = info.files.iter().map(|file| file.as_str().into()).collect();
         let position = |frame: &FileLineCol| {
-            let file = *files.get(usize::try_from(frame.file_index).ok()?)?;
+            let file = files.get(usize::try_from(frame.file_index).ok()?)?.clone();
             Some(Position { file, line: u32::try_from(frame.line).ok()?, column: 0 })
         };
         let users_line = |trace: &StackTrace| {
@@ -40,7 +41,7 @@ impl PythonLines {
         };
         let by_id: Map<u64, Option<Position>> =
             info.traces_by_id.iter().map(|(&id, trace)| (id, users_line(trace))).collect();
-        let numbered = info.name_to_trace_id.iter().map(|(key, id)| (key, by_id.get(id).copied().flatten()));
+        let numbered = info.name_to_trace_id.iter().map(|(key, id)| (key, by_id.get(id).cloned().flatten()));
         let in_place = info.traces.iter().map(|(key, trace)| (key, users_line(trace)));
         for (key, line) in in_place.chain(numbered) {
             let (node, function) = key.split_once('@').unwrap_or((key, ""));

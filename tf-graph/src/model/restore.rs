@@ -31,7 +31,7 @@ pub fn name_of(variable: &NodeDef) -> String {
 
 impl Model {
     /// For each variable that loading the model assigns, its source; `None` if that is not a plain restored tensor.
-    pub(crate) fn restores<'a>(&'a self, library: &Library<'a>) -> Map<String, Option<Restore<'a>>> {
+    pub(crate) fn restores<'a>(&'a self, library: &Library<'a, '_>) -> Map<String, Option<Restore<'a>>> {
         let mut restores = Map::default();
         let Some(saver) = &self.meta.saver_def else { return restores };
         let graph = Scope::new(&self.graph.node, Map::default());

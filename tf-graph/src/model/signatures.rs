@@ -11,54 +11,54 @@ use crate::values::{read_dtype, read_shape};
 const DEFAULT_SIGNATURE: &str = "serving_default";
 
 #[derive(Default)]
-pub struct Signature {
+pub struct Signature<'s> {
     /// `None` for the placeholders and ends of a graph with no signatures.
     pub key: Option<String>,
     /// Whether the file lists these inputs, so that they count even if no output needs them.
     pub is_stated: bool,
-    pub inputs: Vec<Endpoint>,
-    pub outputs: Vec<Endpoint>,
+    pub inputs: Vec<Endpoint<'s>>,
+    pub outputs: Vec<Endpoint<'s>>,
     /// Nodes that are run for their effects.
     pub targets: Vec<String>,
 }
 
 /// An input or an output.
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct Endpoint<'s> {
     /// What users call it.
     pub name: String,
     /// Its name in the graph.
     pub tensor: String,
-    pub ty: Type,
+    pub ty: Type<'s>,
     /// The value of an input that need not be given.
     pub default: Option<TensorProto>,
 }
 
-impl Endpoint {
-    pub(super) fn new(name: &str, tensor: &str, ty: Type) -> Endpoint {
+impl<'s> Endpoint<'s> {
+    pub(super) fn new(name: &str, tensor: &str, ty: Type<'s>) -> Endpoint<'s> {
         Endpoint { name: name.to_owned(), tensor: tensor.to_owned(), ty, default: None }
     }
 }
 
 impl Model {
     /// Every signature, in order of key.
-    pub fn signatures(&self) -> Result<Vec<Signature>> {
+    pub fn signatures<'s>(&self, cx: Context<'s>) -> Result<Vec<Signature<'s>>> {
         if self.keys().next().is_none() {
-            return Ok(vec![implied_signature(self)]);
+            return Ok(vec![implied_signature(cx, self)]);
         }
-        self.keys().map(|key| stated_signature(key, &self.meta.signature_def[key])).collect()
+        self.keys().map(|key| stated_signature(cx, key, &self.meta.signature_def[key])).collect()
     }
 
     /// The signature with a key, or else `serving_default` or the only one.
-    pub fn signature(&self, key: Option<&str>) -> Result<Signature> {
+    pub fn signature<'s>(&self, cx: Context<'s>, key: Option<&str>) -> Result<Signature<'s>> {
         let keys: Vec<&str> = self.keys().collect();
         let wanted = match (key, &keys[..]) {
-            (None, []) => return Ok(implied_signature(self)),
+            (None, []) => return Ok(implied_signature(cx, self)),
             (Some(key), _) | (None, &[key]) => key,
             _ => DEFAULT_SIGNATURE,
         };
         if keys.contains(&wanted) {
-            return stated_signature(wanted, &self.meta.signature_def[wanted]);
+            return stated_signature(cx, wanted, &self.meta.signature_def[wanted]);
         }
         Err(Error::new(format_args!("the model has no signature '{wanted}'")).help(match keys.is_empty() {
             true => "it has none at all: leave out --signature, and name tensors with --input and --output".to_owned(),
@@ -71,10 +71,10 @@ impl Model {
     }
 }
 
-fn stated_signature(key: &str, def: &SignatureDef) -> Result<Signature> {
+fn stated_signature<'s>(cx: Context<'s>, key: &str, def: &SignatureDef) -> Result<Signature<'s>> {
     let [mut inputs, outputs] = [&def.inputs, &def.outputs].map(|infos| {
         let mut endpoints = Vec::new();
-        infos.iter().try_for_each(|(name, info)| flatten(name.clone(), info, &mut endpoints))?;
+        infos.iter().try_for_each(|(name, info)| flatten(cx, name.clone(), info, &mut endpoints))?;
         endpoints.sort_by_cached_key(|endpoint| natural_order(&endpoint.name));
         Ok(endpoints)
     });
@@ -85,24 +85,29 @@ fn stated_signature(key: &str, def: &SignatureDef) -> Result<Signature> {
 }
 
 /// Adds an endpoint for a tensor, or one for each part of a sparse or ragged one.
-fn flatten(name: String, info: &TensorInfo, endpoints: &mut Vec<Endpoint>) -> Result<(), String> {
+fn flatten<'s>(
+    cx: Context<'s>,
+    name: String,
+    info: &TensorInfo,
+    endpoints: &mut Vec<Endpoint<'s>>,
+) -> Result<(), String> {
     let mut add = |name: String, tensor: &String, ty| endpoints.push(Endpoint::new(&name, tensor, ty));
     let shape = info.tensor_shape.as_ref().map(read_shape).transpose()?.flatten();
     match &info.encoding {
         // A signature may name an op, which has no type.
-        Some(tensor_info::Encoding::Name(node)) if info.dtype == 0 => add(name, node, Type::none()),
+        Some(tensor_info::Encoding::Name(node)) if info.dtype == 0 => add(name, node, Type::none(cx)),
         Some(tensor_info::Encoding::Name(tensor)) => {
-            add(name, tensor, Type::tensor(shape.as_deref(), read_dtype(info.dtype)?.ty()))
+            add(name, tensor, Type::tensor(shape.as_deref(), read_dtype(info.dtype)?.ty(cx)))
         }
         Some(tensor_info::Encoding::CooSparse(sparse)) => {
             let rank = shape.map_or(DYNAMIC, |shape| shape.len() as i64);
-            add(format!("{name}/indices"), &sparse.indices_tensor_name, DType::I64.tensor(&[DYNAMIC, rank]));
-            add(format!("{name}/values"), &sparse.values_tensor_name, read_dtype(info.dtype)?.tensor(&[DYNAMIC]));
-            add(format!("{name}/dense_shape"), &sparse.dense_shape_tensor_name, DType::I64.tensor(&[rank]));
+            add(format!("{name}/indices"), &sparse.indices_tensor_name, DType::I64.tensor(cx, &[DYNAMIC, rank]));
+            add(format!("{name}/values"), &sparse.values_tensor_name, read_dtype(info.dtype)?.tensor(cx, &[DYNAMIC]));
+            add(format!("{name}/dense_shape"), &sparse.dense_shape_tensor_name, DType::I64.tensor(cx, &[rank]));
         }
         Some(tensor_info::Encoding::CompositeTensor(composite)) => {
             for (index, part) in composite.components.iter().enumerate() {
-                flatten(format!("{name}/{index}"), part, endpoints)?;
+                flatten(cx, format!("{name}/{index}"), part, endpoints)?;
             }
         }
         None => return Err("has no name".to_owned()),

@@ -1,6 +1,8 @@
 //! Protocol buffers as text, with the positions of their nodes.
 
-use ir::{Loc, Located, Result};
+use std::sync::Arc;
+
+use ir::{Located, Position, Result};
 use prost::Name;
 
 /// As deep as the binary form may nest.
@@ -9,12 +11,13 @@ const DEEPEST: usize = 100;
 /// Where each node starts, in the order of the text.
 #[derive(Default)]
 pub struct Positions {
-    pub nodes: Vec<Loc>,
-    pub function_nodes: Vec<Loc>,
+    pub nodes: Vec<Position>,
+    pub function_nodes: Vec<Position>,
 }
 
 pub fn parse<M: Name + Default>(file: &str, text: &[u8]) -> Result<(M, Positions)> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let file = &Arc::from(file);
     let at = |offset: usize| Lines::default().position(file, text, offset.min(text.len()));
     let utf8 = std::str::from_utf8(text)
         .map_err(|error| at(error.valid_up_to()).error("this is not UTF-8").help("save the file as UTF-8"))?;
@@ -32,7 +35,7 @@ pub fn parse<M: Name + Default>(file: &str, text: &[u8]) -> Result<(M, Positions
 }
 
 /// Finds the nodes, and refuses nesting that would overflow the parser's stack.
-fn scan(file: &str, text: &[u8]) -> Result<Positions> {
+fn scan(file: &Arc<str>, text: &[u8]) -> Result<Positions> {
     let (mut positions, mut lines) = (Positions::default(), Lines::default());
     let (mut at, mut depth, mut word) = (0, 0usize, 0..0);
     while let Some(&byte) = text.get(at) {
@@ -76,11 +79,11 @@ struct Lines {
 }
 
 impl Lines {
-    fn position(&mut self, file: &str, text: &[u8], offset: usize) -> Loc {
+    fn position(&mut self, file: &Arc<str>, text: &[u8], offset: usize) -> Position {
         for newline in memchr::memchr_iter(b'\n', &text[self.counted..offset]) {
             (self.line, self.line_start) = (self.line + 1, self.counted + newline + 1);
         }
         self.counted = offset;
-        Loc::file(file, self.line + 1, (offset - self.line_start + 1) as u32)
+        Position { file: file.clone(), line: self.line + 1, column: (offset - self.line_start + 1) as u32 }
     }
 }

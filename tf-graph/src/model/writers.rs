@@ -13,11 +13,15 @@ use crate::values::stated;
 
 impl Model {
     /// The keys of the signatures, each with the names of the variables that it writes.
-    pub(crate) fn written_variables<'a>(&'a self, library: &Library<'a>) -> Vec<(String, Set<String>)> {
+    pub(crate) fn written_variables<'a>(
+        &'a self,
+        cx: Context,
+        library: &Library<'a, '_>,
+    ) -> Vec<(String, Set<String>)> {
         let graph = Scope::new(&self.graph.node, Map::default());
         let mut search = Search { library, written_args: Map::default(), depth: 0 };
         let mut found = Vec::new();
-        for signature in self.signatures().unwrap_or_default() {
+        for signature in self.signatures(cx).unwrap_or_default() {
             let mut written = Set::default();
             for node in graph.needed_by(signature.outputs.iter().map(|output| &*output.tensor)) {
                 written.extend(
@@ -30,14 +34,14 @@ impl Model {
     }
 }
 
-struct Search<'a, 'b> {
-    library: &'b Library<'a>,
+struct Search<'a, 'b, 's> {
+    library: &'b Library<'a, 's>,
     /// For each function, the positions of the arguments that it writes.
     written_args: Map<&'a str, Vec<usize>>,
     depth: usize,
 }
 
-impl<'a> Search<'a, '_> {
+impl<'a, 's> Search<'a, '_, 's> {
     /// The inputs of a node that are handles or references which it writes through.
     fn written_inputs(&mut self, node: &'a NodeDef) -> Vec<&'a str> {
         let kind = Kind::from_name(&format!("tf.{}", node.op));

@@ -44,43 +44,52 @@ pub fn write_shape(sizes: Option<&[i64]>) -> TensorShapeProto {
 }
 
 /// `symbol` gives the reference to a function of the library.
-pub fn read(value: &Proto, symbol: &mut dyn FnMut(&str) -> Result<Attr, Fault>) -> Result<Attr, Fault> {
-    let dtype = |&number: &i32| Ok(Attr::from(read_dtype(number)?.ty()));
-    let shape = |shape: &TensorShapeProto| Ok(attrs::shape(read_shape(shape)?.as_deref()));
+pub fn read<'s>(
+    cx: Context<'s>,
+    value: &Proto,
+    symbol: &mut dyn FnMut(&str) -> Result<Attr<'s>, Fault>,
+) -> Result<Attr<'s>, Fault> {
+    let dtype = |&number: &i32| Ok(Attr::of(cx, read_dtype(number)?.ty(cx)));
+    let shape = |shape: &TensorShapeProto| Ok(attrs::shape(cx, read_shape(shape)?.as_deref()));
     Ok(match value {
-        Proto::S(bytes) => Attr::string(bytes),
-        Proto::I(number) => Attr::from(*number),
-        Proto::F(number) => Attr::from(*number),
-        Proto::B(flag) => Attr::from(*flag),
+        Proto::S(bytes) => Attr::string(cx, bytes),
+        Proto::I(number) => Attr::of(cx, *number),
+        Proto::F(number) => Attr::of(cx, *number),
+        Proto::B(flag) => Attr::of(cx, *flag),
         Proto::Type(number) => dtype(number)?,
         Proto::Shape(sizes) => shape(sizes)?,
-        Proto::Tensor(tensor) => tensors::read(tensor)?,
-        Proto::Func(func) => read_func(func, symbol)?,
+        Proto::Tensor(tensor) => tensors::read(cx, tensor)?,
+        Proto::Func(func) => read_func(cx, func, symbol)?,
         Proto::Placeholder(name) => return Err(format!("depends on ${name}, and generic functions are not supported")),
         Proto::List(list) => {
-            let plain = (list.s.iter().map(Attr::string))
-                .chain(list.i.iter().map(|&number| number.into()))
-                .chain(list.f.iter().map(|&number| number.into()))
-                .chain(list.b.iter().map(|&flag| flag.into()));
+            let plain = (list.s.iter().map(|value| Attr::string(cx, value)))
+                .chain(list.i.iter().map(|&number| Attr::of(cx, number)))
+                .chain(list.f.iter().map(|&number| Attr::of(cx, number)))
+                .chain(list.b.iter().map(|&flag| Attr::of(cx, flag)));
             let items = (plain.map(Ok))
                 .chain(list.r#type.iter().map(dtype))
                 .chain(list.shape.iter().map(shape))
-                .chain(list.tensor.iter().map(tensors::read))
-                .chain(list.func.iter().map(|func| read_func(func, symbol)));
-            Attr::array(items.collect::<Result<Few<Attr>, Fault>>()?)
+                .chain(list.tensor.iter().map(|tensor| tensors::read(cx, tensor)))
+                .chain(list.func.iter().map(|func| read_func(cx, func, symbol)));
+            Attr::array(cx, items.collect::<Result<Few<Attr>, Fault>>()?)
         }
     })
 }
 
-fn read_func(func: &NameAttrList, symbol: &mut dyn FnMut(&str) -> Result<Attr, Fault>) -> Result<Attr, Fault> {
+fn read_func<'s>(
+    cx: Context<'s>,
+    func: &NameAttrList,
+    symbol: &mut dyn FnMut(&str) -> Result<Attr<'s>, Fault>,
+) -> Result<Attr<'s>, Fault> {
     let reference = symbol(&func.name)?;
     let mut entries = Vec::new();
     for (name, value) in &func.attr {
-        entries
-            .extend(value.value.as_ref().map(|value| read(value, symbol)).transpose()?.map(|value| (&**name, value)));
+        entries.extend(
+            value.value.as_ref().map(|value| read(cx, value, symbol)).transpose()?.map(|value| (&**name, value)),
+        );
     }
     let with_attrs = reference.as_symbol().filter(|_| !entries.is_empty());
-    Ok(with_attrs.map_or(reference, |name| attrs::func(name, Attr::dict(entries))))
+    Ok(with_attrs.map_or(reference, |name| attrs::func(name, Attr::dict(cx, entries))))
 }
 
 pub fn write(attr: Attr) -> Result<Proto, Fault> {

@@ -12,10 +12,10 @@ use super::{Fault, read_dtype, read_shape, write_shape};
 const MOST_REPEATED_BYTES: usize = 1 << 29;
 
 /// A quantized constant is read as the integers that hold it.
-pub fn read(tensor: &TensorProto) -> Result<Attr, Fault> {
+pub fn read<'s>(cx: Context<'s>, tensor: &TensorProto) -> Result<Attr<'s>, Fault> {
     let dtype = read_dtype(tensor.dtype)?.storage();
     let shape = tensor.tensor_shape.as_ref().map_or(Ok(Some(Few::new())), read_shape)?;
-    let ty = Type::tensor(shape.as_deref(), dtype.ty());
+    let ty = Type::tensor(shape.as_deref(), dtype.ty(cx));
     let count = ty.num_elements().ok_or("is a constant whose shape is not fully known")? as usize;
     let misfit = |found: usize, unit: &str| format!("holds {found} {unit}, which do not make a {ty}");
     if dtype == DType::String && !tensor.tensor_content.is_empty() {
@@ -85,7 +85,7 @@ pub fn write(attr: Attr) -> Result<TensorProto, Fault> {
     match attr.as_tensor() {
         Some(value) if value.is_splat() && value.len() > 1 => list_value(&mut tensor, &value),
         Some(value) => tensor.tensor_content = value.data().clone(),
-        None => tensor.string_val = attr.as_dense_strings().into_iter().flatten().map(<[u8]>::to_vec).collect(),
+        None => tensor.string_val = attr.as_dense_strings().into_iter().flatten().map(|text| text.to_vec()).collect(),
     }
     Ok(tensor)
 }

@@ -21,7 +21,7 @@ fn beside_constant(op: Op, number: f64) -> Option<Value> {
 }
 
 /// `x + -y` => `x - y`, `-x + y` => `y - x` and `x - -y` => `x + y`.
-pub(super) fn absorb_negation(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn absorb_negation<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let negated = |index: usize| op.operand(index).def_of(Kind::Neg).map(|neg| [op.operand(1 - index), neg.operand(0)]);
     match op.kind() {
         Kind::AddV2 => r.replace_as(op, Kind::Sub, negated(0).or_else(|| negated(1))?),
@@ -30,7 +30,7 @@ pub(super) fn absorb_negation(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// `x / sqrt(y)` => `x * rsqrt(y)`, and `x / c` => `x * (1 / c)`.
-pub(super) fn multiply_by_inverse(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn multiply_by_inverse<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let (x, divisor) = (op.operand(0), op.operand(1));
     if let Some(root) = divisor.def_of(Kind::Sqrt) {
         let inverse = r.value(op, Kind::Rsqrt, root.operands(), divisor.ty());
@@ -39,13 +39,14 @@ pub(super) fn multiply_by_inverse(r: &mut Rewriter, op: Op) -> Applied {
             _ => r.replace_as(op, Kind::Mul, [x, inverse]),
         };
     }
-    let inverse = reciprocal(&divisor.def_of(Kind::Const).filter(|_| op.is(Kind::RealDiv))?.result(0).constant()?)?;
+    let inverse =
+        reciprocal(op.cx(), &divisor.def_of(Kind::Const).filter(|_| op.is(Kind::RealDiv))?.result(0).constant()?)?;
     let inverse = r.constant(op, &inverse);
     r.replace_as(op, Kind::Mul, [x, inverse])
 }
 
 /// The reciprocals, if they are all normal numbers of the tensor's type.
-fn reciprocal(tensor: &Tensor) -> Option<Tensor> {
+fn reciprocal<'s>(cx: Context<'s>, tensor: &Tensor<'s>) -> Option<Tensor<'s>> {
     let least_normal = match tensor.dtype() {
         DType::F16 => 2f64.powi(-14),
         DType::BF16 | DType::F32 => f32::MIN_POSITIVE.into(),
@@ -54,7 +55,7 @@ fn reciprocal(tensor: &Tensor) -> Option<Tensor> {
     };
     let invert = |index| tensor.float(index).filter(|x| (least_normal..=least_normal.recip()).contains(&x.abs()));
     let inverses: Option<Vec<f64>> = stored_indices(tensor).map(|index| invert(index).map(f64::recip)).collect();
-    Some(Tensor::from_floats(tensor.dtype(), tensor.shape(), &inverses?))
+    Some(Tensor::from_floats(cx, tensor.dtype(), tensor.shape(), &inverses?))
 }
 
 fn stored_indices(tensor: &Tensor) -> std::ops::Range<usize> {
@@ -62,7 +63,7 @@ fn stored_indices(tensor: &Tensor) -> std::ops::Range<usize> {
 }
 
 /// DivNoNan and MulNoNan by a constant that is zero everywhere, or nowhere.
-pub(super) fn drop_zero_check(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn drop_zero_check<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let y = op.operand(1).constant().filter(|y| Tensor::can_encode(y.dtype()))?;
     let is_zero = |index: usize| match y.float(index) {
         Some(real) => real == 0.0,
@@ -82,7 +83,7 @@ pub(super) fn drop_zero_check(r: &mut Rewriter, op: Op) -> Applied {
     }
 }
 
-pub(super) fn square_of_difference(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn square_of_difference<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let difference = op.operand(0).def_of(Kind::Sub)?;
     // For complex numbers, SquaredDifference gives the square of the modulus.
     let applies = takes(Kind::SquaredDifference, op.operand(0)) && !op.operand(0).dtype().is_complex();
@@ -90,7 +91,7 @@ pub(super) fn square_of_difference(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// `log(softmax(x))` => `log_softmax(x)`, and `log(x + 1)` => `log1p(x)`.
-pub(super) fn fuse_logarithm(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn fuse_logarithm<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let inner = op.operand(0).def()?;
     match inner.kind() {
         Kind::Softmax => r.replace_as(op, Kind::LogSoftmax, inner.operands()),
@@ -101,7 +102,7 @@ pub(super) fn fuse_logarithm(r: &mut Rewriter, op: Op) -> Applied {
     }
 }
 
-pub(super) fn negate_comparison(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn negate_comparison<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     use Kind::*;
     let comparison = op.operand(0).def()?;
     let opposite = match comparison.kind() {
@@ -130,26 +131,27 @@ pub(super) fn require_compatible_shapes(_: &mut Rewriter, op: Op) -> Applied {
     (rank > 0 || op.operand_types().all(|ty| ty.rank() == Some(0))).then(|| op.set_attr(SHAPE_ERROR, true))
 }
 
-pub(super) fn maximum_to_relu(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn maximum_to_relu<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let x = beside_constant(op, 0.0)?;
     let lacks_kernel = || x.dtype() == DType::I32 && op.device().is_some_and(|device| device.contains("GPU"));
     let applies = takes(Kind::Relu, x) && !lacks_kernel();
     applies.then(|| r.replace_as(op, Kind::Relu, [x]))?
 }
 
-pub(super) fn relu_to_relu6(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn relu_to_relu6<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let x = beside_constant(op.operand(0).def_of(Kind::Minimum)?, 6.0)?;
     takes(Kind::Relu6, x).then(|| r.replace_as(op, Kind::Relu6, [x]))?
 }
 
 /// A scalar is true unless it is zero or empty, and any other tensor unless it has no elements.
-pub(super) fn expand_to_bool(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn expand_to_bool<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
+    let cx = op.cx();
     let (input, ty) = (op.operand(0), op.operand(0).ty());
     let shape = ty.shape()?;
     if !shape.is_empty() {
         let is_empty = shape.contains(&0);
         (is_empty || ty.static_shape().is_some()).then_some(())?;
-        let answer = r.constant(op, &Tensor::from_ints(DType::Bool, &[], &[i64::from(!is_empty)]));
+        let answer = r.constant(op, &Tensor::from_ints(cx, DType::Bool, &[], &[i64::from(!is_empty)]));
         return r.replace(op, [answer]);
     }
     let zero = match ty.dtype() {

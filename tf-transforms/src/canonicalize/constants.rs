@@ -12,21 +12,21 @@ pub(super) fn gather(func: Func) -> Vec<Op> {
 }
 
 /// A block at whose start constants gather.
-struct Scope {
-    home: Block,
-    constants: Map<(Kind, Option<Attr>, Type), Value>,
+struct Scope<'s> {
+    home: Block<'s>,
+    constants: Map<(Kind, Option<Attr<'s>>, Type<'s>), Value<'s>>,
     /// Whether nothing but constants has been met so far.
     at_start: bool,
 }
 
-fn visit_scope(region: Region, ops: &mut Vec<Op>) {
+fn visit_scope<'s>(region: Region<'s>, ops: &mut Vec<Op<'s>>) {
     if let Some(home) = region.first() {
         Scope { home, constants: Map::default(), at_start: true }.visit(region, ops);
     }
 }
 
-impl Scope {
-    fn visit(&mut self, region: Region, ops: &mut Vec<Op>) {
+impl<'s> Scope<'s> {
+    fn visit(&mut self, region: Region<'s>, ops: &mut Vec<Op<'s>>) {
         for block in region.blocks() {
             let mut next = block.first();
             while let Some(op) = next {
@@ -46,7 +46,7 @@ impl Scope {
     }
 
     /// The constant op, unless an earlier one takes its place.
-    fn adopt(&mut self, op: Op) -> Option<Op> {
+    fn adopt(&mut self, op: Op<'s>) -> Option<Op<'s>> {
         let value = op.result(0);
         if has_sharding(op) {
             return Some(op);

@@ -10,11 +10,11 @@ fn known_choice(op: Op) -> Option<i64> {
     op.operand(0).constant().filter(|choice| choice.shape().is_empty())?.only_int()
 }
 
-pub(super) fn drop_true_assertion(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn drop_true_assertion<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     (op.operand(0).constant()?.only_int()? != 0).then(|| r.erase(op))
 }
 
-pub(super) fn call_known_branch(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn call_known_branch<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let choice = known_choice(op)?;
     let branch = match op.kind() {
         Kind::If => op.attr(if choice != 0 { "then_branch" } else { "else_branch" })?,
@@ -28,7 +28,7 @@ pub(super) fn call_known_branch(r: &mut Rewriter, op: Op) -> Applied {
     r.replace_with_new(op, call.attr("config", "").attr("config_proto", "").attr("executor_type", ""))
 }
 
-pub(super) fn inline_known_branch(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn inline_known_branch<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let branch = op.region(usize::from(known_choice(op)? == 0)).entry();
     let yielded = branch.inline_at(Builder::before(op), []);
     let results: Vec<Value> =
@@ -37,7 +37,7 @@ pub(super) fn inline_known_branch(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// Drops the results for which every branch yields the same outer value.
-pub(super) fn drop_forwarded(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn drop_forwarded<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let yields: Few<Op> = op.blocks().map(Block::terminator).collect();
     let first = *yields.first()?;
     drop_results(r, op, |value, index| {
@@ -46,7 +46,11 @@ pub(super) fn drop_forwarded(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// Replaces the results that `is_forwarded` accepts with the outer values that the first region gives for them.
-pub(super) fn drop_results(r: &mut Rewriter, op: Op, is_forwarded: impl Fn(Value, usize) -> bool) -> Applied {
+pub(super) fn drop_results<'s>(
+    r: &mut Rewriter<'s>,
+    op: Op<'s>,
+    is_forwarded: impl Fn(Value<'s>, usize) -> bool,
+) -> Applied {
     let given = op.body().terminator();
     let keep: Vec<bool> = given.operands().enumerate().map(|(index, value)| !is_forwarded(value, index)).collect();
     keep.contains(&false).then_some(())?;
@@ -59,7 +63,7 @@ pub(super) fn drop_results(r: &mut Rewriter, op: Op, is_forwarded: impl Fn(Value
 
 /// Casts a loop's operands to the types of its variables, lets its regions capture the variables that never change,
 /// and drops the variables that nothing uses.
-pub(super) fn simplify_loop(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn simplify_loop<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let (cond, body) = (op.region(0).entry(), op.region(1).entry());
     let (decision, yielded) = (cond.terminator(), body.terminator());
     let forwards = decision.num_operands() > 1;

@@ -6,7 +6,7 @@ use super::{Applied, Rewriter, placed_like};
 use crate::fold::{filled, vector};
 use crate::shapes::broadcast_dims;
 
-pub(super) fn merge_bitcasts(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn merge_bitcasts<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let inner = op.operand(0).def_of(Kind::Bitcast)?;
     // Three different widths add or drop two dimensions, where one bitcast can only add or drop one.
     let [from, between, to] = [inner.operand(0), op.operand(0), op.result(0)].map(|value| value.dtype().bytes());
@@ -14,7 +14,7 @@ pub(super) fn merge_bitcasts(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// Skips a reshape of a reshape, and drops one to the shape that its input has.
-pub(super) fn simplify_reshape(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn simplify_reshape<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let (input, shape) = (op.operand(0), op.operand(1));
     if shape.def_of(Kind::Shape).is_some_and(|of| of.operand(0) == input) {
         return r.replace(op, [input]);
@@ -22,14 +22,15 @@ pub(super) fn simplify_reshape(r: &mut Rewriter, op: Op) -> Applied {
     r.replace_as(op, Kind::Reshape, [input.def_of(Kind::Reshape)?.operand(0), shape])
 }
 
-pub(super) fn pack_to_reshape(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn pack_to_reshape<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
+    let cx = op.cx();
     let input = op.get_operand(0).filter(|input| op.num_operands() == 1 && input.ty().static_shape().is_some())?;
-    let shape = r.constant(op, &vector(DType::I32.ty(), op.result(0).ty().static_shape()?)?);
+    let shape = r.constant(op, &vector(DType::I32.ty(cx), op.result(0).ty().static_shape()?)?);
     r.replace_as(op, Kind::Reshape, [input, shape])
 }
 
 /// `f(unpack(x)[i])` for every `i` => `unpack(f(x))[i]`.
-pub(super) fn hoist_unary_above_unpack(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn hoist_unary_above_unpack<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let users: Vec<Op> = op.results().map(|result| Some(result.only_use()?.op)).collect::<Option<_>>()?;
     let kind = users.first()?.kind();
     (kind.has(Traits::CWISE_UNARY) && users.iter().all(|user| user.is(kind))).then_some(())?;
@@ -39,7 +40,7 @@ pub(super) fn hoist_unary_above_unpack(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// `concat(f(a), f(b))` => `f(concat(a, b))`.
-pub(super) fn sink_unary_below_concat(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn sink_unary_below_concat<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let kind = op.operand(0).def().map(TfOp::kind).filter(|kind| kind.has(Traits::CWISE_UNARY))?;
     let (axis, pieces) = (op.operands().next_back()?, op.operands().take(op.num_operands() - 1));
     let inputs: Vec<Value> = pieces.map(|piece| Some(piece.def_of(kind)?.operand(0))).collect::<Option<_>>()?;
@@ -49,7 +50,7 @@ pub(super) fn sink_unary_below_concat(r: &mut Rewriter, op: Op) -> Applied {
 
 /// `concat(a * s, b * t)` => `concat(a, b) * [s, t]`, for columns `a` and `b` and scalars `s` and `t`.
 /// A minority of the pieces may be other columns, which count as multiplied by one.
-pub(super) fn sink_binary_below_concat(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn sink_binary_below_concat<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let first = op.operand(0).def().filter(|def| def.kind().has(Traits::CWISE_BINARY))?;
     let (kind, ty) = (first.kind(), op.result(0).ty());
     let (axis, pieces) = (op.operands().next_back()?, Vec::from_iter(op.operands().take(op.num_operands() - 1)));
@@ -57,7 +58,7 @@ pub(super) fn sink_binary_below_concat(r: &mut Rewriter, op: Op) -> Applied {
     let is_column = |value: Value| value.ty().shape().is_some_and(|shape| shape.len() == last + 1 && shape[last] == 1);
     let is_scalar = |value: Value| value.ty().rank() == Some(0);
     let side = usize::from(is_scalar(first.operand(1)));
-    let split = |&piece: &Value| match piece.def_of(kind) {
+    let split = |&piece: &Value<'s>| match piece.def_of(kind) {
         Some(def) => (def.operand(1 - side), Some(def.operand(side))),
         None => (piece, None),
     };
@@ -80,7 +81,7 @@ pub(super) fn sink_binary_below_concat(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// Gives a Tile's input to those of its users that would broadcast it to the same effect.
-pub(super) fn broadcast_instead_of_tile(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn broadcast_instead_of_tile<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     op.operand(1).constant_attr()?;
     let (input, tiled) = (op.operand(0), op.result(0));
     let (from, to) = (input.ty().static_shape()?, tiled.ty().static_shape()?);
@@ -99,8 +100,8 @@ pub(super) fn broadcast_instead_of_tile(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// Takes the static shapes out of a ShapeN, and turns one of a single shape into a Shape.
-pub(super) fn split_shape_n(r: &mut Rewriter, op: Op) -> Applied {
-    let known = |(input, result): (Type, Type)| vector(result, input.static_shape()?);
+pub(super) fn split_shape_n<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
+    let known = |(input, result): (Type<'s>, Type<'s>)| vector(result, input.static_shape()?);
     let shapes: Vec<Option<Tensor>> = op.operand_types().zip(op.result_types()).map(known).collect();
     if let [None] = shapes[..] {
         return r.replace_as(op, Kind::Shape, op.operands());
@@ -121,17 +122,18 @@ pub(super) fn split_shape_n(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// Reads a variable through its own handle, where a cast of the handle serves only reads.
-pub(super) fn read_through_cast(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn read_through_cast<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let serves_reads = op.operand(0).is_resource() && op.users().iter().all(|user| user.is(Kind::ReadVariableOp));
     serves_reads.then(|| r.replace(op, [op.operand(0)]))?
 }
 
 /// The items of a list that is made from a tensor, and only read, are rows of that tensor.
-pub(super) fn gather_instead_of_list(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn gather_instead_of_list<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
+    let cx = op.cx();
     let (rows, reads) = (op.operand(0), op.users());
     op.result(0).uses().iter().all(|read| read.op.is(Kind::TensorListGetItem) && read.index == 0).then_some(())?;
     reads.into_iter().try_for_each(|read| {
-        let axis = r.constant(read, &Tensor::from_ints(DType::I32, &[], &[0]));
+        let axis = r.constant(read, &Tensor::from_ints(cx, DType::I32, &[], &[0]));
         let gather = placed_like(read, Kind::GatherV2).operands([rows, read.operand(1), axis]).attr("batch_dims", 0i64);
         r.replace_with_new(read, gather.results(read.result_types()))
     })

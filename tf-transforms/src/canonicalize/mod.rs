@@ -59,17 +59,17 @@ type Applied = Option<()>;
 
 /// Makes the changes, and remembers which ops they affect.
 #[derive(Default)]
-struct Rewriter {
+struct Rewriter<'s> {
     /// Ops to visit at once.
-    fresh: Vec<Op>,
+    fresh: Vec<Op<'s>>,
     /// Ops to visit in the next round, so that one with many operands is not visited once for each.
-    touched: IndexSet<Op>,
+    touched: IndexSet<Op<'s>>,
     outcome: Outcome,
-    budget: Budget,
+    budget: Budget<'s>,
 }
 
-impl Rewriter {
-    fn visit(&mut self, op: Op) {
+impl<'s> Rewriter<'s> {
+    fn visit(&mut self, op: Op<'s>) {
         if op.is_erased() {
             return;
         }
@@ -86,12 +86,12 @@ impl Rewriter {
         self.rewrite(op);
     }
 
-    fn fold(&mut self, op: Op) -> Applied {
+    fn fold(&mut self, op: Op<'s>) -> Applied {
         let folded = fold_within(op, &|value| value.constant_attr(), &self.budget)?;
         if has_sharding(op) {
             return None;
         }
-        let materialize = |(folded, result): (Folded, Value)| match folded {
+        let materialize = |(folded, result): (Folded<'s>, Value<'s>)| match folded {
             Folded::Value(value) => value,
             Folded::Constant(_) if result.is_unused() => result,
             Folded::Constant(value) => {
@@ -102,7 +102,7 @@ impl Rewriter {
         self.replace(op, values)
     }
 
-    fn rewrite(&mut self, op: Op) -> Applied {
+    fn rewrite(&mut self, op: Op<'s>) -> Applied {
         use Kind::*;
         match op.kind() {
             // These rewrites merge an op with its neighbors, and could keep the annotations of only one.
@@ -146,7 +146,7 @@ impl Rewriter {
         }
     }
 
-    fn build(&mut self, new: NewOp) -> Op {
+    fn build(&mut self, new: NewOp<'s>) -> Op<'s> {
         let op = new.build();
         self.outcome.made_constants |= op.kind() == Kind::Const;
         self.outcome.made_calls |= op.kind().has(Traits::CALL);
@@ -155,41 +155,47 @@ impl Rewriter {
     }
 
     /// A new op with one result, before `like` and placed as it is.
-    fn value(&mut self, like: Op, kind: Kind, operands: impl IntoIterator<Item = Value>, result: Type) -> Value {
+    fn value(
+        &mut self,
+        like: Op<'s>,
+        kind: Kind,
+        operands: impl IntoIterator<Item = Value<'s>>,
+        result: Type<'s>,
+    ) -> Value<'s> {
         self.build(placed_like(like, kind).operands(operands).result(result)).result(0)
     }
 
-    fn constant(&mut self, before: Op, tensor: &Tensor) -> Value {
+    fn constant(&mut self, before: Op<'s>, tensor: &Tensor<'s>) -> Value<'s> {
         self.outcome.made_constants = true;
         let constant = Builder::before(before).constant(tensor);
         self.touched.extend(constant.def());
         constant
     }
 
-    fn cast(&mut self, before: Op, value: Value, ty: Type) -> Value {
+    fn cast(&mut self, before: Op<'s>, value: Value<'s>, ty: Type<'s>) -> Value<'s> {
         let cast = Builder::before(before).cast(value, ty);
         self.touched.extend(cast.def());
         cast
     }
 
     /// Replaces `op` with one of another kind that has the same results and placement.
-    fn replace_as(&mut self, op: Op, kind: Kind, operands: impl IntoIterator<Item = Value>) -> Applied {
+    fn replace_as(&mut self, op: Op<'s>, kind: Kind, operands: impl IntoIterator<Item = Value<'s>>) -> Applied {
         self.replace_with_new(op, placed_like(op, kind).operands(operands).results(op.result_types()))
     }
 
-    fn replace_with_new(&mut self, op: Op, new: NewOp) -> Applied {
+    fn replace_with_new(&mut self, op: Op<'s>, new: NewOp<'s>) -> Applied {
         let new = self.build(new);
         self.replace(op, new.results())
     }
 
-    fn replace(&mut self, op: Op, values: impl IntoIterator<Item = Value>) -> Applied {
+    fn replace(&mut self, op: Op<'s>, values: impl IntoIterator<Item = Value<'s>>) -> Applied {
         op.results().zip(values).for_each(|(result, value)| self.replace_result(op, result, value));
         self.erase(op);
         Some(())
     }
 
     /// Gives the users of a result of `op` another value, through a cast if one of them needs the exact type.
-    fn replace_result(&mut self, op: Op, result: Value, value: Value) {
+    fn replace_result(&mut self, op: Op<'s>, result: Value<'s>, value: Value<'s>) {
         let users = result.users();
         let fits =
             value.ty() == result.ty() || users.iter().all(|&user| accepts_any_shape(user) && !user.is(Kind::Yield));
@@ -198,7 +204,7 @@ impl Rewriter {
         self.touch_all(users);
     }
 
-    fn touch_all(&mut self, users: impl IntoIterator<Item = Op>) {
+    fn touch_all(&mut self, users: impl IntoIterator<Item = Op<'s>>) {
         for user in users {
             self.touched.insert(user);
             if user.kind().has(Traits::TERMINATOR) {
@@ -208,7 +214,7 @@ impl Rewriter {
     }
 
     /// Erases `op`, and then the ops that only it used.
-    fn erase(&mut self, op: Op) {
+    fn erase(&mut self, op: Op<'s>) {
         let mut doomed = Few::from_slice(&[op]);
         while let Some(op) = doomed.pop() {
             if op.is_erased() {
@@ -226,7 +232,7 @@ impl Rewriter {
 
     /// Replaces `op` with a copy that has only the results that `keep` accepts, and the given operands.
     /// The other results must be unused, and the regions must already agree.
-    fn retain_results(&mut self, op: Op, operands: impl IntoIterator<Item = Value>, keep: &[bool]) -> Applied {
+    fn retain_results(&mut self, op: Op<'s>, operands: impl IntoIterator<Item = Value<'s>>, keep: &[bool]) -> Applied {
         let kept = || op.results().filter(|result| keep[result.index()]);
         let new = Builder::before(op).op_like(op).operands(operands).results(kept().map(Value::ty)).regions_of(op);
         let new = self.build(new);
@@ -236,7 +242,7 @@ impl Rewriter {
     }
 
     /// Gives `op` other operands; those that it loses may now be dead.
-    fn set_operands(&mut self, op: Op, operands: Vec<Value>) {
+    fn set_operands(&mut self, op: Op<'s>, operands: Vec<Value<'s>>) {
         self.touched.extend(op.operands().filter_map(Value::def));
         op.set_operands(operands);
         self.touch_all([op]);

@@ -11,7 +11,7 @@ fn is_empty(op: Op) -> bool {
 }
 
 /// A device cannot hold strings or return handles, so those that a cluster only hands back go around it.
-pub(super) fn drop_forwarded_non_numbers(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn drop_forwarded_non_numbers<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     // TensorFlow's verifier lets these differ.
     (op.body().terminator().num_operands() == op.num_results()).then_some(())?;
     drop_results(r, op, |value, _| {
@@ -19,12 +19,12 @@ pub(super) fn drop_forwarded_non_numbers(r: &mut Rewriter, op: Op) -> Applied {
     })
 }
 
-pub(super) fn drop_empty_launch(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn drop_empty_launch<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     is_empty(op).then(|| r.replace(op, Vec::from_iter(op.body().terminator().operands())))?
 }
 
 /// A graph of one island, or of none, orders nothing.
-pub(super) fn dissolve_simple_graph(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn dissolve_simple_graph<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let first = op.body().first()?;
     let is_simple = first.next().is_none_or(|second| first.is(Kind::Island) && second.next().is_none());
     is_simple.then_some(())?;
@@ -38,7 +38,7 @@ pub(super) fn dissolve_simple_graph(r: &mut Rewriter, op: Op) -> Applied {
 }
 
 /// Drops an island without ops, or a control trigger without inputs, where its users can do without it.
-pub(super) fn drop_empty_node(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn drop_empty_node<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     (op.num_regions() == 0 || is_empty(op)).then_some(())?;
     let control = op.results().next_back()?;
     match (op.num_operands(), op.num_results()) {

@@ -7,9 +7,10 @@ use super::arithmetic::takes;
 use super::{Applied, Rewriter, placed_like};
 use crate::fold::filled;
 
-pub(super) fn upgrade(r: &mut Rewriter, op: Op) -> Applied {
+pub(super) fn upgrade<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
+    let cx = op.cx();
     use Kind::*;
-    let int = |r: &mut Rewriter, number: i64| r.constant(op, &Tensor::from_ints(DType::I32, &[], &[number]));
+    let int = |r: &mut Rewriter<'s>, number: i64| r.constant(op, &Tensor::from_ints(cx, DType::I32, &[], &[number]));
     let rank = |index: usize| op.operand(index).ty().rank();
     let same_operands = |kind: Kind| successor(op, kind).operands(op.operands());
     let new = match op.kind() {
@@ -28,7 +29,7 @@ pub(super) fn upgrade(r: &mut Rewriter, op: Op) -> Applied {
             renamed.into_iter().fold(same_operands(MatMul), |new, (to, from)| new.attr(to, op.flag(from)))
         }
         BatchToSpace if (rank(0), rank(1)) == (Some(4), Some(2)) => {
-            let block = r.constant(op, &Tensor::from_ints(DType::I64, &[2], &[op.int_attr("block_size")?]));
+            let block = r.constant(op, &Tensor::from_ints(cx, DType::I64, &[2], &[op.int_attr("block_size")?]));
             successor(op, BatchToSpaceND).operands([op.operand(0), block, op.operand(1)])
         }
         Concat => successor(op, ConcatV2).operands(op.operands().skip(1)).operand(op.operand(0)),
@@ -48,12 +49,12 @@ pub(super) fn upgrade(r: &mut Rewriter, op: Op) -> Applied {
         MatrixSetDiagV2 => same_operands(MatrixSetDiagV3).attr("align", "LEFT_LEFT"),
         FusedBatchNorm => {
             let new = placed_like(op, FusedBatchNormV3).attrs(op.attrs()).operands(op.operands());
-            new.results(op.result_types()).result(DType::F32.unranked())
+            new.results(op.result_types()).result(DType::F32.unranked(cx))
         }
-        NonMaxSuppressionV3 => same_operands(NonMaxSuppressionV4).result(DType::I32.scalar()),
+        NonMaxSuppressionV3 => same_operands(NonMaxSuppressionV4).result(DType::I32.scalar(cx)),
         XlaReduce | XlaVariadicReduce => {
             let half = op.num_operands() as i32 / 2;
-            same_operands(XlaVariadicReduceV2).attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(&[half, half]))
+            same_operands(XlaVariadicReduceV2).attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(cx, &[half, half]))
         }
         HashTable => return upgrade_table(r, op),
         _ => return None,
@@ -67,23 +68,25 @@ fn successor(op: Op, kind: Kind) -> NewOp {
 }
 
 fn with_inherited_attrs(op: Op, kind: Kind) -> NewOp {
+    let cx = op.cx();
     let inherent = kind.def().attrs.iter().filter(|attr| attr.inherent);
     let values =
-        inherent.filter_map(|attr| Some((attr.name, op.attr(attr.name).or_else(|| kind.default_attr(attr.name))?)));
+        inherent.filter_map(|attr| Some((attr.name, op.attr(attr.name).or_else(|| kind.default_attr(cx, attr.name))?)));
     values.fold(placed_like(op, kind), |new, (name, value)| new.attr(name, value))
 }
 
 /// Gives a table a resource handle in place of its reference, if all its users have a form that takes one.
-fn upgrade_table(r: &mut Rewriter, table: Op) -> Applied {
-    let upgraded = |user: Op| match user.kind() {
+fn upgrade_table<'s>(r: &mut Rewriter<'s>, table: Op<'s>) -> Applied {
+    let cx = table.cx();
+    let upgraded = |user: Op<'s>| match user.kind() {
         Kind::InitializeTableFromTextFile => Some((user, Kind::InitializeTableFromTextFileV2)),
         Kind::LookupTableFind => Some((user, Kind::LookupTableFindV2)),
         Kind::LookupTableSize => Some((user, Kind::LookupTableSizeV2)),
         _ => None,
     };
     let users: Vec<(Op, Kind)> = table.users().into_iter().map(upgraded).collect::<Option<_>>()?;
-    let handle = r.build(with_inherited_attrs(table, Kind::HashTableV2).result(DType::Resource.scalar())).result(0);
-    let replace = |(user, kind): (Op, Kind)| {
+    let handle = r.build(with_inherited_attrs(table, Kind::HashTableV2).result(DType::Resource.scalar(cx))).result(0);
+    let replace = |(user, kind): (Op<'s>, Kind)| {
         r.replace_with_new(user, successor(user, kind).operand(handle).operands(user.operands().skip(1)))
     };
     users.into_iter().try_for_each(replace)

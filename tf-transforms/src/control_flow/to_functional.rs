@@ -31,13 +31,13 @@ pub fn run(module: Module) -> Result<()> {
     module.modules().into_iter().try_for_each(run)
 }
 
-struct Outliner {
-    symbols: SymbolTable,
-    name_counts: Map<&'static str, usize>,
+struct Outliner<'s> {
+    symbols: SymbolTable<'s>,
+    name_counts: Map<&'s str, usize>,
 }
 
-impl Outliner {
-    fn convert_if(&mut self, op: Op) {
+impl<'s> Outliner<'s> {
+    fn convert_if(&mut self, op: Op<'s>) {
         let blocks = [op.region(0).entry(), op.region(1).entry()];
         let (functions, operands) = match blocks.map(|block| sole_call(block, false)) {
             [Some((then, args)), Some((otherwise, other_args))] if args == other_args => ([then, otherwise], args),
@@ -60,16 +60,17 @@ impl Outliner {
         to_bool.into_iter().filter(|to_bool| to_bool.is_unused()).for_each(Op::erase);
     }
 
-    fn convert_case(&mut self, op: Op) {
+    fn convert_case(&mut self, op: Op<'s>) {
+        let cx = op.cx();
         let blocks: Vec<Block> = op.blocks().collect();
         let (stem, captured) = (self.stem(op), captures(&blocks));
         let outline = |(index, &block)| self.outline(block, &format!("{stem}_branch{index}"), &captured, false);
         let branches: Vec<Attr> = blocks.iter().enumerate().map(outline).collect();
         let new = functional(op, Kind::Case).operand(op.operand(0)).operands(captured);
-        op.replace_with(new.attr("branches", Attr::array(branches)).build().results());
+        op.replace_with(new.attr("branches", Attr::array(cx, branches)).build().results());
     }
 
-    fn convert_while(&mut self, op: Op) -> Result<()> {
+    fn convert_while(&mut self, op: Op<'s>) -> Result<()> {
         let (cond, body) = (op.region(0).entry(), op.region(1).entry());
         let yielded = cond.terminator();
         ensure!(
@@ -95,7 +96,7 @@ impl Outliner {
         Ok(())
     }
 
-    fn convert_generator(&mut self, op: Op) -> Result<()> {
+    fn convert_generator(&mut self, op: Op<'s>) -> Result<()> {
         let sizes = op.attr("operandSegmentSizes").and_then(Attr::as_ints).unwrap_or_default();
         ensure!(sizes.len() == 3 && op.blocks().count() == 3, op, "needs three operand segments and three regions");
         let stem = self.stem(op);
@@ -111,25 +112,31 @@ impl Outliner {
             new = new.operands(operands.by_ref().take(size as usize).chain(captured));
             new = new.attr(&format!("{role}_func"), function);
         }
-        let new = new.attr("operandSegmentSizes", Attr::i32_array(&new_sizes));
+        let new = new.attr("operandSegmentSizes", Attr::i32_array(op.cx(), &new_sizes));
         op.replace_with(new.build().results());
         Ok(())
     }
 
     /// The start of the names of an op's functions: its node's name or else its own.
-    fn stem(&mut self, op: Op) -> String {
+    fn stem(&mut self, op: Op<'s>) -> String {
         self.numbered(op.loc().node_name().unwrap_or(op.name().as_str()))
     }
 
     /// A name, with a number from its second use on.
-    fn numbered(&mut self, name: &'static str) -> String {
+    fn numbered(&mut self, name: &'s str) -> String {
         let count = self.name_counts.entry(name).or_default();
         *count += 1;
         if *count == 1 { name.into() } else { format!("{name}{}", *count - 1) }
     }
 
     /// Makes `block` the body of a new function that also takes, and perhaps returns, the captured values.
-    fn outline(&mut self, block: Block, name: &str, captured: &IndexSet<Value>, returns_captured: bool) -> Attr {
+    fn outline(
+        &mut self,
+        block: Block<'s>,
+        name: &str,
+        captured: &IndexSet<Value<'s>>,
+        returns_captured: bool,
+    ) -> Attr<'s> {
         let args: Vec<Value> = captured.iter().map(|value| block.add_arg(value.ty())).collect();
         let mapping: Mapping = captured.iter().copied().zip(args.iter().copied()).collect();
         block.ops().for_each(|op| op.remap_operands(&mapping));
@@ -152,7 +159,7 @@ fn functional(op: Op, kind: Kind) -> NewOp {
 }
 
 /// The outer values that the blocks use, once each block has its own copy of the constants among them.
-fn captures(blocks: &[Block]) -> IndexSet<Value> {
+fn captures<'s>(blocks: &[Block<'s>]) -> IndexSet<Value<'s>> {
     let mut captured = IndexSet::default();
     for &block in blocks {
         let owner = block.parent_op().expect("the block of a region");
@@ -174,7 +181,7 @@ fn captures(blocks: &[Block]) -> IndexSet<Value> {
 }
 
 /// The callee and arguments, if all that the block does is cast shapes, call a function and yield its results.
-fn sole_call(block: Block, allow_to_bool: bool) -> Option<(Attr, Vec<Value>)> {
+fn sole_call<'s>(block: Block<'s>, allow_to_bool: bool) -> Option<(Attr<'s>, Vec<Value<'s>>)> {
     let mut ops = block.ops().rev();
     let (mut consumer, mut call) = (ops.next()?, ops.next()?);
     if allow_to_bool && call.kind() == Kind::ToBool && consumer.operands().eq(call.results()) {
@@ -185,7 +192,7 @@ fn sole_call(block: Block, allow_to_bool: bool) -> Option<(Attr, Vec<Value>)> {
     if call.kind() != Kind::Call || !consumer.operands().eq(call.results()) || !ops.all(keeps_values) {
         return None;
     }
-    let uncast = |mut value: Value| {
+    let uncast = |mut value: Value<'s>| {
         while let Some(cast) = value.def().filter(|def| def.parent_block() == Some(block)) {
             value = cast.operand(0);
         }

@@ -28,12 +28,12 @@ fn run(module: Module, options: Options) -> Result<()> {
     module.modules().into_iter().try_for_each(|inner| run(inner, options))
 }
 
-fn convert(symbols: &SymbolTable, op: Op, forward_args: bool) -> Result<()> {
+fn convert<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, forward_args: bool) -> Result<()> {
     let kind = op.kind();
     if !matches!(kind, Kind::If | Kind::Case | Kind::While | Kind::GeneratorDataset) {
         return Ok(());
     }
-    let resolve = |reference: Option<Attr>| {
+    let resolve = |reference: Option<Attr<'s>>| {
         let missing = || op.error("names a function that the module does not have");
         reference.and_then(|reference| symbols.resolve(reference)).ok_or_else(missing)
     };
@@ -86,9 +86,9 @@ fn convert(symbols: &SymbolTable, op: Op, forward_args: bool) -> Result<()> {
 }
 
 /// A block that yields what `callee` returns for `args`, or else for the block's own arguments.
-fn calling(op: Op, callee: Func, args: Option<&[Value]>) -> Result<Block> {
+fn calling<'s>(op: Op<'s>, callee: Func<'s>, args: Option<&[Value<'s>]>) -> Result<Block<'s>> {
     let inputs = callee.input_types();
-    let block = Block::new(inputs.iter().copied().filter(|_| args.is_none()));
+    let block = Block::new(op.cx(), inputs.iter().copied().filter(|_| args.is_none()));
     let args = args.map_or_else(|| block.args().collect(), <[Value]>::to_vec);
     ensure!(
         args.len() == inputs.len(),
@@ -107,8 +107,12 @@ fn calling(op: Op, callee: Func, args: Option<&[Value]>) -> Result<Block> {
 }
 
 /// The region forms take only a scalar boolean as their condition.
-fn to_predicate(builder: Builder, condition: Value, attrs: impl IntoIterator<Item = (ir::Name, Attr)>) -> Value {
-    let predicate = Type::ranked(&[], Type::int(1));
+fn to_predicate<'s>(
+    builder: Builder<'s>,
+    condition: Value<'s>,
+    attrs: impl IntoIterator<Item = (ir::Name<'s>, Attr<'s>)>,
+) -> Value<'s> {
+    let predicate = Type::ranked(&[], Type::int(builder.cx(), 1));
     if condition.ty() == predicate {
         return condition;
     }

@@ -41,10 +41,10 @@ fn liveness_classes(graph: Op) -> Map<Op, usize> {
 }
 
 /// Replaces islands that follow each other in a graph with a single one.
-pub fn merge(islands: &[Op]) {
+pub fn merge<'s>(islands: &[Op<'s>]) {
     let members: Set<Op> = islands.iter().copied().collect();
-    let control_of = |island: Op| island.result(island.num_results() - 1);
-    let body = Block::new([]);
+    let control_of = |island: Op<'s>| island.result(island.num_results() - 1);
+    let body = Block::new(islands[0].cx(), []);
     let inside = Builder::at_end(body).at(islands[0].loc());
     let controls = islands.iter().flat_map(|island| island.operands());
     let controls: IndexSet<Value> = controls.filter(|c| c.def().is_none_or(|def| !members.contains(&def))).collect();

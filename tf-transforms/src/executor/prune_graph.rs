@@ -16,7 +16,7 @@ fn run(func: Func, options: Options) -> Result<()> {
     if !tf_dialect::entry::may_prune(func.symbol(), func.has_attr(names::ENTRY_FUNCTION)) {
         return Ok(());
     }
-    let preserved: Vec<Name> = options.list("ops-to-preserve").map(Name::new).collect();
+    let preserved: Vec<Name> = options.list("ops-to-preserve").map(|name| Name::new(func.cx(), name)).collect();
     let is_preserved = |op: Op| must_execute(op) || preserved.contains(&op.name());
     for graph in func.find_all(|op| op.kind() == Kind::Graph).into_iter().rev() {
         prune(graph, |node| node.kind() == Kind::Fetch || node.find(is_preserved).is_some());
@@ -24,7 +24,7 @@ fn run(func: Func, options: Options) -> Result<()> {
     Ok(())
 }
 
-fn prune(graph: Op, is_root: impl Fn(Op) -> bool) {
+fn prune<'s>(graph: Op<'s>, is_root: impl Fn(Op<'s>) -> bool) {
     let nodes = graph.body().ops();
     if !graph.body().ops().any(|node| node.kind() == Kind::NextIterationSink) {
         return nodes.rev().filter(|&node| node.is_unused() && !is_root(node)).for_each(Op::erase);
@@ -33,7 +33,7 @@ fn prune(graph: Op, is_root: impl Fn(Op) -> bool) {
     let mut pending: Vec<Op> = graph.body().ops().filter(|&node| is_root(node)).collect();
     let mut live: Set<Op> = pending.iter().copied().collect();
     while let Some(node) = pending.pop() {
-        let mut reach = |op: Op| pending.extend(live.insert(op).then_some(op));
+        let mut reach = |op: Op<'s>| pending.extend(live.insert(op).then_some(op));
         node.walk(|op| {
             op.operands().filter_map(Value::def).filter(|def| def.parent() == Some(graph)).for_each(&mut reach)
         });

@@ -11,13 +11,13 @@ const MOST_SHARES: usize = 1 << 10;
 
 /// One function's equal share of [`MODULE_WORK`]. No thread draws on another's, so their timing changes nothing.
 #[derive(Default)]
-pub struct Budget {
-    func: Option<Func>,
+pub struct Budget<'s> {
+    func: Option<Func<'s>>,
     /// Worked out when a fold first needs it.
     left: Cell<Option<usize>>,
 }
 
-impl Budget {
+impl<'s> Budget<'s> {
     /// The default budget, in contrast, allows only cheap folds.
     pub fn of(func: Func) -> Budget {
         Budget { func: Some(func), left: Cell::new(None) }
@@ -35,8 +35,8 @@ impl Budget {
 }
 
 fn share(func: Func) -> usize {
-    match func.op().parent_block().map_or(1, |module| module.ops().take(MOST_SHARES + 1).count()) {
-        shares @ ..=MOST_SHARES => MODULE_WORK / shares,
+    match Module::around(func.op()).map_or(1, Module::whole_size) {
+        shares @ 1..=MOST_SHARES => MODULE_WORK / shares,
         _ => 0,
     }
 }

@@ -1,9 +1,7 @@
 //! Folding, and finding static shapes, through an op's lowering rule: whatever can be lowered can be evaluated.
 
-use std::cell::RefCell;
-
-use ir::Name;
 use phase2_lowering::{Evaluation, Want, evaluate};
+use smallvec::SmallVec;
 use tf_dialect::prelude::*;
 
 use super::{Budget, Constants, Folded, filled};
@@ -22,7 +20,11 @@ pub(crate) fn may_evaluate(op: Op) -> bool {
         && !["tf.Stateless", "tf.TPU", "tf.Xla", "tf._"].iter().any(is_named)
 }
 
-pub(super) fn constant_results(op: Op, constants: Constants, budget: &Budget) -> Option<Few<Folded>> {
+pub(super) fn constant_results<'s>(
+    op: Op<'s>,
+    constants: Constants<'_, 's>,
+    budget: &Budget<'s>,
+) -> Option<Few<Folded<'s>>> {
     let is_empty = |ty: Type| ty.num_elements() == Some(0);
     if op.result_types().all(is_empty) && op.kind().has(Traits::REGISTERED) && may_evaluate(op) {
         return op.result_types().map(|ty| filled(ty, 0).map(Folded::from)).collect();
@@ -50,16 +52,16 @@ pub(super) fn constant_results(op: Op, constants: Constants, budget: &Budget) ->
         results = paid_for?;
     }
     let constant =
-        |(&(ty, value), stated): (&Operand, Type)| value.filter(|_| tf_dialect::types::compatible(ty, stated));
+        |(&(ty, value), stated): (&Operand<'s>, Type<'s>)| value.filter(|_| tf_dialect::types::compatible(ty, stated));
     results.iter().zip(op.result_types()).map(|pair| constant(pair).map(Folded::Constant)).collect()
 }
 
 /// The shapes of the results of an op whose operands have static shapes.
-pub(crate) fn result_shapes(op: Op, constants: Constants) -> Option<Few<Option<Few<i64>>>> {
+pub(crate) fn result_shapes<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Few<Option<Few<i64>>>> {
     let applies = op.kind() != Kind::Unknown && !op.kind().has(Traits::NAMES_FUNCTIONS);
     (applies && op.operand_types().all(|ty| ty.static_shape().is_some())).then_some(())?;
     // Only integers decide shapes; leaving other values out lets more ops share an answer.
-    let operand = |value: Value| {
+    let operand = |value: Value<'s>| {
         value.dtype().is_integer().then(|| known(constants(value)?)).flatten().unwrap_or((value.ty(), None))
     };
     let results = remembered(op, op.operands().map(operand).collect(), Want::Shapes)?;
@@ -67,34 +69,35 @@ pub(crate) fn result_shapes(op: Op, constants: Constants) -> Option<Few<Option<F
 }
 
 /// A static type, with the value if that is known.
-type Operand = (Type, Option<Attr>);
+type Operand<'s> = (Type<'s>, Option<Attr<'s>>);
 
 fn known(constant: Attr) -> Option<Operand> {
     Some((constant.as_tensor()?.ty(), Some(constant)))
 }
 
-fn total_bytes(mut types: impl Iterator<Item = Type>) -> Option<i64> {
+fn total_bytes<'s>(mut types: impl Iterator<Item = Type<'s>>) -> Option<i64> {
     types.try_fold(0i64, |total, ty| total.checked_add(ty.num_elements()?.checked_mul(ty.element_bytes()? as i64)?))
 }
 
 /// Evaluates an op as far as that is cheap, unless an equal one has been. Models repeat their layers, so most have.
-fn remembered(op: Op, operands: Few<Operand>, want: Want) -> Option<Few<Operand>> {
-    type Question = (Name, Vec<(Name, Attr)>, Few<Operand>, Few<Type>, bool);
-    thread_local!(static ANSWERS: RefCell<Map<Question, Option<Few<Operand>>>> = RefCell::default());
-    let question =
-        (op.name(), op.attrs().to_vec(), operands, op.result_types().collect(), matches!(want, Want::Values));
-    if let Some(answer) = ANSWERS.with_borrow(|answers| answers.get(&question).cloned()) {
-        return answer;
-    }
-    let (answer, _) = evaluated(op, &question.2, want, 0);
-    ANSWERS.with_borrow_mut(|answers| answers.insert(question, answer.clone()));
-    answer
+fn remembered<'s>(op: Op<'s>, operands: Few<Operand<'s>>, want: Want) -> Option<Few<Operand<'s>>> {
+    let cx = op.cx();
+    let mut question: SmallVec<[usize; 16]> = SmallVec::new();
+    question.extend([op.name().id(), op.dictionary().id(), usize::from(matches!(want, Want::Values)), operands.len()]);
+    question.extend(operands.iter().flat_map(|(ty, value)| [ty.id(), value.map_or(0, Attr::id)]));
+    question.extend(op.result_types().map(Type::id));
+    // Each result is kept as its value, or else as its type.
+    let answer = cx.remembered(&question, || {
+        let results = evaluated(op, &operands, want, 0).0?;
+        Some(Attr::array(cx, results.into_iter().map(|(ty, value)| value.unwrap_or_else(|| Attr::of(cx, ty)))))
+    })?;
+    answer.as_array()?.iter().map(|&result| result.as_type().map(|ty| (ty, None)).or_else(|| known(result))).collect()
 }
 
 /// The results, and the work that they took.
-fn evaluated(op: Op, operands: &[Operand], want: Want, budget: usize) -> (Option<Few<Operand>>, usize) {
+fn evaluated<'s>(op: Op<'s>, operands: &[Operand<'s>], want: Want, budget: usize) -> (Option<Few<Operand<'s>>>, usize) {
     let inputs: Few<_> = operands.iter().map(|&(ty, value)| (ty, value.and_then(Attr::as_tensor))).collect();
     let Evaluation { results, work } = evaluate(op, &inputs, want, budget);
-    let as_operand = |(ty, value): (Type, Option<Tensor>)| (ty, value.map(|value| value.to_attr()));
+    let as_operand = |(ty, value): (Type<'s>, Option<Tensor<'s>>)| (ty, value.map(|value| value.to_attr()));
     (results.map(|results| results.into_iter().map(as_operand).collect()), work)
 }

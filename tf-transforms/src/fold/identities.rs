@@ -4,7 +4,7 @@ use tf_dialect::prelude::*;
 
 use super::{Constants, Folded, Tensors, filled, is_all, splat_number};
 
-pub(super) fn fold(op: Op, constants: Constants) -> Option<Folded> {
+pub(super) fn fold<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Folded<'s>> {
     use Kind::*;
     let tensor: Tensors = &|value| constants(value)?.as_tensor();
     let (kind, input) = (op.kind(), op.operand(0));
@@ -56,7 +56,7 @@ pub(super) fn fold(op: Op, constants: Constants) -> Option<Folded> {
 }
 
 /// The other operand, if the one at `index` is the op's neutral element and broadcasts the other to nothing larger.
-fn without_neutral(op: Op, index: usize, neutral: f64, constants: Constants) -> Option<Folded> {
+fn without_neutral<'s>(op: Op<'s>, index: usize, neutral: f64, constants: Constants<'_, 's>) -> Option<Folded<'s>> {
     let constant =
         constants(op.operand(index)).filter(|&constant| splat_number(constant) == Some(neutral))?.as_tensor()?;
     let (other, ty) = (op.operand(1 - index), op.result(0).ty());
@@ -64,7 +64,7 @@ fn without_neutral(op: Op, index: usize, neutral: f64, constants: Constants) -> 
     (keeps_shape && other.ty() == ty).then_some(Folded::Value(other))
 }
 
-fn only_nonzero_term(op: Op, constants: Constants) -> Option<Folded> {
+fn only_nonzero_term<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Folded<'s>> {
     if op.num_operands() == 1 {
         return Some(Folded::Value(op.operand(0)));
     }
@@ -79,7 +79,7 @@ fn only_nonzero_term(op: Op, constants: Constants) -> Option<Folded> {
 }
 
 /// The value that a transposition, or a pair of them, leaves as it is.
-fn transposed_back(op: Op, tensor: Tensors) -> Option<Value> {
+fn transposed_back<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Value<'s>> {
     let order = tensor(op.operand(1))?.ints()?;
     let is_sorted = |axes: &mut dyn Iterator<Item = Option<i64>>| axes.eq((0..order.len() as i64).map(Some));
     if is_sorted(&mut order.iter().copied().map(Some)) {
@@ -92,7 +92,7 @@ fn transposed_back(op: Op, tensor: Tensors) -> Option<Value> {
     is_sorted(&mut composed).then(|| inner.operand(0))
 }
 
-fn repeated(value: &Tensor, shape: &[i64]) -> Option<Folded> {
+fn repeated<'s>(value: &Tensor<'s>, shape: &[i64]) -> Option<Folded<'s>> {
     let valid = value.is_splat() && shape.len() <= tf_dialect::limits::RANK && shape.iter().all(|&size| size >= 0);
-    valid.then(|| Tensor::new(value.dtype(), shape, value.data().clone()))?.map(Folded::from)
+    valid.then(|| Tensor::new(value.cx(), value.dtype(), shape, value.data().clone()))?.map(Folded::from)
 }

@@ -13,14 +13,14 @@ pub(crate) use shape_values::vector;
 
 /// What one result of an op is.
 #[derive(Clone, Copy, Debug)]
-pub enum Folded {
-    Value(Value),
+pub enum Folded<'s> {
+    Value(Value<'s>),
     /// A dense attribute. Its type may be more specific than the result's.
-    Constant(Attr),
+    Constant(Attr<'s>),
 }
 
 /// Tells which values are known to be constants.
-pub type Constants<'a> = &'a dyn Fn(Value) -> Option<Attr>;
+pub type Constants<'a, 's> = &'a dyn Fn(Value<'s>) -> Option<Attr<'s>>;
 
 /// Whether [`fold`] can succeed for an op of this kind.
 #[inline]
@@ -29,17 +29,17 @@ pub fn may_fold(kind: Kind) -> bool {
 }
 
 /// All results of `op`, if they follow from its types and its constant operands, with little work.
-pub fn fold(op: Op, constants: Constants) -> Option<Few<Folded>> {
+pub fn fold<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Few<Folded<'s>>> {
     fold_within(op, constants, &Budget::default())
 }
 
 /// [`fold`], with as much work as the budget has left.
-pub fn fold_within(op: Op, constants: Constants, budget: &Budget) -> Option<Few<Folded>> {
+pub fn fold_within<'s>(op: Op<'s>, constants: Constants<'_, 's>, budget: &Budget<'s>) -> Option<Few<Folded<'s>>> {
     if !may_fold(op.kind()) || op.num_operands() == 0 || op.num_results() == 0 {
         return None;
     }
-    let tensor = |value: Value| constants(value)?.as_tensor();
-    let all = |tensors: Few<Tensor>| tensors.iter().map(|tensor| Folded::Constant(tensor.to_attr())).collect();
+    let tensor = |value: Value<'s>| constants(value)?.as_tensor();
+    let all = |tensors: Few<Tensor<'s>>| tensors.iter().map(|tensor| Folded::Constant(tensor.to_attr())).collect();
     match op.kind() {
         Kind::BroadcastGradientArgs => shape_values::broadcast_gradient_args(op, &tensor).map(all),
         Kind::ConcatOffset => shape_values::concat_offset(op, &tensor).map(all),
@@ -53,10 +53,10 @@ pub fn fold_within(op: Op, constants: Constants, budget: &Budget) -> Option<Few<
 }
 
 /// [`Constants`], for those that are numeric.
-type Tensors<'a> = &'a dyn Fn(Value) -> Option<Tensor>;
+type Tensors<'a, 's> = &'a dyn Fn(Value<'s>) -> Option<Tensor>;
 
-impl From<Tensor> for Folded {
-    fn from(tensor: Tensor) -> Folded {
+impl<'s> From<Tensor<'s>> for Folded<'s> {
+    fn from(tensor: Tensor<'s>) -> Folded<'s> {
         Folded::Constant(tensor.to_attr())
     }
 }
@@ -68,12 +68,12 @@ pub(crate) fn is_all(tensor: &Tensor, number: f64) -> bool {
 
 /// The real number that a constant holds throughout, if it does.
 fn splat_number(constant: Attr) -> Option<f64> {
-    static NUMBERS: ir::Facts<Option<f64>> = ir::Facts::new();
-    *NUMBERS.get(constant.id(), || constant.as_tensor().filter(Tensor::is_splat)?.float(0))
+    constant.as_tensor().filter(Tensor::is_splat)?.float(0)
 }
 
 /// A tensor of a static type that holds one number throughout.
 pub(crate) fn filled(ty: Type, number: i64) -> Option<Tensor> {
+    let cx = ty.cx();
     let shape = ty.static_shape().filter(|_| ty.num_elements().is_some() && !ty.is_ref())?;
-    Tensor::can_encode(ty.dtype()).then(|| Tensor::from_ints(ty.dtype(), shape, &[number]))
+    Tensor::can_encode(ty.dtype()).then(|| Tensor::from_ints(cx, ty.dtype(), shape, &[number]))
 }

@@ -6,7 +6,7 @@ use tf_dialect::semantics::broadcast_gradient_axes;
 use super::{Folded, Tensors};
 use crate::shapes::known::slice_of_vector;
 
-pub(super) fn fold(op: Op, tensor: Tensors) -> Option<Folded> {
+pub(super) fn fold<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Folded<'s>> {
     let input = || op.operand(0).ty();
     let result = || op.result(0).ty();
     let scalar = |number: i64| integers(result(), &[], &[number]).filter(|_| result().rank() == Some(0));
@@ -28,18 +28,19 @@ pub(super) fn fold(op: Op, tensor: Tensors) -> Option<Folded> {
 }
 
 /// A constant of the element type of `like`, if the numbers fit it.
-fn integers(like: Type, shape: &[i64], numbers: &[i64]) -> Option<Tensor> {
+fn integers<'s>(like: Type<'s>, shape: &[i64], numbers: &[i64]) -> Option<Tensor<'s>> {
+    let cx = like.cx();
     let fits = |&number: &i64| like.dtype() == DType::I64 || i32::try_from(number).is_ok();
     let valid = matches!(like.dtype(), DType::I32 | DType::I64) && numbers.iter().all(fits);
-    valid.then(|| Tensor::from_ints(like.dtype(), shape, numbers))
+    valid.then(|| Tensor::from_ints(cx, like.dtype(), shape, numbers))
 }
 
-pub(crate) fn vector(like: Type, numbers: &[i64]) -> Option<Tensor> {
+pub(crate) fn vector<'s>(like: Type<'s>, numbers: &[i64]) -> Option<Tensor<'s>> {
     integers(like, &[numbers.len() as i64], numbers)
 }
 
 /// `Shape(x)`, for a Pack of `Shape(x)[0]` and of the other sizes of `x`, which are static.
-fn repacked_shape(op: Op, tensor: Tensors) -> Option<Value> {
+fn repacked_shape<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Value<'s>> {
     let slice = op.operand(0).def_of(Kind::StridedSlice)?;
     let shape = slice.operand(0);
     let sizes = shape.def_of(Kind::Shape)?.operand(0).ty().shape()?;
@@ -51,18 +52,18 @@ fn repacked_shape(op: Op, tensor: Tensors) -> Option<Value> {
 }
 
 /// The axes over which each operand's gradient is summed.
-pub(super) fn broadcast_gradient_args(op: Op, tensor: Tensors) -> Option<Few<Tensor>> {
+pub(super) fn broadcast_gradient_args<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Few<Tensor<'s>>> {
     let axes = broadcast_gradient_axes(&tensor(op.operand(0))?.ints()?, &tensor(op.operand(1))?.ints()?).ok()?;
     op.result_types().zip(axes).map(|(ty, axes)| vector(ty, &axes)).collect()
 }
 
 /// Where each piece of a concatenation starts.
-pub(super) fn concat_offset(op: Op, tensor: Tensors) -> Option<Few<Tensor>> {
+pub(super) fn concat_offset<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Few<Tensor<'s>>> {
     let shapes: Vec<Vec<i64>> = op.operands().skip(1).map(|shape| tensor(shape)?.ints()).collect::<Option<_>>()?;
     let first = shapes.first()?;
     let axis = crate::shapes::axis_index(tensor(op.operand(0))?.only_int()?, first.len())?;
     let mut offset = vec![0i64; first.len()];
-    let next = |(shape, result): (&Vec<i64>, Type)| {
+    let next = |(shape, result): (&Vec<i64>, Type<'s>)| {
         let fits = shape.len() == first.len() && (0..first.len()).all(|at| at == axis || shape[at] == first[at]);
         let start = vector(result, &offset).filter(|_| fits)?;
         offset[axis] = offset[axis].checked_add(shape[axis])?;

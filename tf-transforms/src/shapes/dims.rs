@@ -65,7 +65,7 @@ pub(super) fn is_handle(ty: Type) -> bool {
 
 /// `current`, with what `other` adds of its shape and subtypes. Unlike [`tf_dialect::types::refine`], this never
 /// changes the element type, and keeps `current` where the two disagree.
-pub(super) fn meet(current: Type, other: Type) -> Type {
+pub(super) fn meet<'s>(current: Type<'s>, other: Type<'s>) -> Type<'s> {
     if current == other || !current.is_tensor() || !other.is_tensor() {
         return current;
     }
@@ -75,7 +75,8 @@ pub(super) fn meet(current: Type, other: Type) -> Type {
     [other, current].into_iter().find(is_it).unwrap_or_else(|| Type::tensor(shape.as_deref(), element))
 }
 
-fn meet_elements(current: Type, other: Type) -> Type {
+fn meet_elements<'s>(current: Type<'s>, other: Type<'s>) -> Type<'s> {
+    let cx = current.cx();
     if current == other || current.dtype() != other.dtype() || current.is_ref() || other.subtypes().is_empty() {
         return current;
     }
@@ -84,7 +85,7 @@ fn meet_elements(current: Type, other: Type) -> Type {
         own if own.len() != other.subtypes().len() => current,
         own => {
             let subtypes: Few<Type> = own.iter().zip(other.subtypes()).map(|(&own, &other)| meet(own, other)).collect();
-            tf_dialect::types::handle(current.dtype(), &subtypes)
+            tf_dialect::types::handle(cx, current.dtype(), &subtypes)
         }
     }
 }

@@ -11,8 +11,8 @@ use crate::edit::skip_identities;
 /// A callee is walked from its call while calls and regions nest less deeply than this, and later from the queue otherwise.
 const DEEPEST_DESCENT: usize = 64;
 
-impl Inference<'_> {
-    pub(super) fn infer_function(&mut self, func: Func) {
+impl<'s> Inference<'_, 's> {
+    pub(super) fn infer_function(&mut self, func: Func<'s>) {
         self.active.push(func);
         self.infer_body(func);
         let returns: Few<Op> = func.blocks().filter_map(Block::last).filter(|op| op.is(Kind::Return)).collect();
@@ -36,7 +36,7 @@ impl Inference<'_> {
     }
 
     /// Gives `func` the argument types that one user passes, unless others may pass different ones, and walks it.
-    fn infer_callee(&mut self, func: Func, types: &[Type]) {
+    fn infer_callee(&mut self, func: Func<'s>, types: &[Type<'s>]) {
         // A nested module has users and names of its own, which are not known here.
         if func.parent() != Some(self.symbols.module().op()) {
             return;
@@ -48,8 +48,7 @@ impl Inference<'_> {
         let differs = func.input_types() != types && func.input_types().len() == types.len();
         // Users are visited in order, so the last is the likeliest to differ still.
         if differs && !self.active.contains(&func) && (users.len() == 1 || users.iter().rev().all(passes_same)) {
-            func.args().zip(types).for_each(|(arg, &ty)| self.assign(arg, ty));
-            func.set_type(types, func.output_types());
+            self.take_argument_types(func, types);
             self.queue.insert(func);
         }
         if self.depth < DEEPEST_DESCENT && !self.active.contains(&func) && self.queue.swap_remove(&func) {
@@ -57,21 +56,25 @@ impl Inference<'_> {
         }
     }
 
-    /// Walks the functions of a call, If, Case or While with the types that it gives them.
-    pub(super) fn infer_callees(&mut self, op: Op, funcs: &[Func]) {
-        let types: Vec<Type> = match op.kind() {
-            Kind::While => loop_variable_types(op, funcs[1].input_types().iter().copied()),
-            // These must match their callee's signature exactly, and are given casts that keep it so.
-            Kind::Call | Kind::ClusterFunc => funcs[0].input_types().to_vec(),
-            _ => passed_operands(op).map(Value::ty).collect(),
-        };
-        funcs.iter().for_each(|&func| self.infer_callee(func, &types));
+    /// Walks a function that has no user here, with the types that its one user elsewhere passes.
+    pub(super) fn infer_lent(&mut self, func: Func<'s>, types: &[Type<'s>]) {
+        if func.input_types().len() == types.len() {
+            self.take_argument_types(func, types);
+        }
+        self.queue.swap_remove(&func);
+        self.infer_function(func);
     }
 
-    pub(super) fn visit_functions_of(&mut self, op: Op) {
+    fn take_argument_types(&mut self, func: Func<'s>, types: &[Type<'s>]) {
+        func.args().zip(types).for_each(|(arg, &ty)| self.assign(arg, ty));
+        func.set_type(types, func.output_types());
+    }
+
+    pub(super) fn visit_functions_of(&mut self, op: Op<'s>) {
         use Kind::*;
         if let Some(funcs) = functions_run_by(self.symbols, op) {
-            self.infer_callees(op, &funcs);
+            let types = passed_types(op, &funcs);
+            funcs.iter().for_each(|&func| self.infer_callee(func, &types));
             let outputs: Few<&[Type]> = funcs.iter().map(|func| func.output_types()).collect();
             return match op.kind() {
                 While => self.refine_loop_results(op, outputs[1].iter().copied()),
@@ -99,7 +102,7 @@ impl Inference<'_> {
         }
     }
 
-    pub(super) fn refine_loop_results(&mut self, op: Op, body_results: impl Iterator<Item = Type>) {
+    pub(super) fn refine_loop_results(&mut self, op: Op<'s>, body_results: impl Iterator<Item = Type<'s>>) {
         let shapes_vary = op.has_attr("shape_invariant");
         // The variables' types then depend on those of the results.
         self.awaits_later_ops |= shapes_vary;
@@ -118,6 +121,16 @@ impl Inference<'_> {
     }
 }
 
+/// The types that a call, If, Case or While gives its functions.
+pub(super) fn passed_types<'s>(op: Op<'s>, funcs: &[Func<'s>]) -> Vec<Type<'s>> {
+    match op.kind() {
+        Kind::While => loop_variable_types(op, funcs[1].input_types().iter().copied()),
+        // These must match their callee's signature exactly, and are given casts that keep it so.
+        Kind::Call | Kind::ClusterFunc => funcs[0].input_types().to_vec(),
+        _ => passed_operands(op).map(Value::ty).collect(),
+    }
+}
+
 /// Whether `ty` states each size that `other` does.
 fn says_as_much(ty: Type, other: Type) -> bool {
     let Some(wanted) = other.shape() else { return true };
@@ -126,16 +139,16 @@ fn says_as_much(ty: Type, other: Type) -> bool {
 }
 
 /// `ty`, with the subtypes of `source` if that has any.
-fn with_subtypes_of(source: Type, ty: Type) -> Type {
+fn with_subtypes_of<'s>(source: Type<'s>, ty: Type<'s>) -> Type<'s> {
     if is_handle(ty) && !source.subtypes().is_empty() { ty.with_subtypes(source.subtypes()) } else { ty }
 }
 
 /// The types of a loop's variables. With `shape_invariant`, their shapes may change within those of the results.
-pub(super) fn loop_variable_types(op: Op, stated: impl Iterator<Item = Type>) -> Vec<Type> {
+pub(super) fn loop_variable_types<'s>(op: Op<'s>, stated: impl Iterator<Item = Type<'s>>) -> Vec<Type<'s>> {
     if !op.has_attr("shape_invariant") {
         return op.operand_types().collect();
     }
-    let variable = |((initial, result), stated): ((Type, Type), Type)| match join(initial, result) {
+    let variable = |((initial, result), stated): ((Type<'s>, Type<'s>), Type<'s>)| match join(initial, result) {
         _ if initial == result => initial,
         Some(common) if common.rank().is_some() && result.subtypes().is_empty() => {
             common.with_element(initial.element())
@@ -147,7 +160,7 @@ pub(super) fn loop_variable_types(op: Op, stated: impl Iterator<Item = Type>) ->
 }
 
 /// The arguments of a dataset op's function are its states, an element of its input, and the values it captures.
-fn dataset_function_types(op: Op, num_states: usize, own: &[Type]) -> Vec<Type> {
+fn dataset_function_types<'s>(op: Op<'s>, num_states: usize, own: &[Type<'s>]) -> Vec<Type<'s>> {
     let mut types = own.to_vec();
     let passed: Vec<Type> = op.operand_types().skip(1).collect();
     let (Some(dataset), Some(captured)) = (op.get_operand(0), passed.get(num_states..)) else {
@@ -200,7 +213,7 @@ fn skip_returned_casts(op: Op) {
 }
 
 /// A copy of `cast`, just before `user`, that gives another type.
-fn recast(cast: Op, user: Op, ty: Type) -> Value {
+fn recast<'s>(cast: Op<'s>, user: Op<'s>, ty: Type<'s>) -> Value<'s> {
     let mut copy = Builder::before(user).op_like(cast).operands(cast.operands()).result(ty);
     if cast.is(Kind::Cast) {
         copy = copy.attr("Truncate", cast.flag("Truncate"));

@@ -15,15 +15,15 @@ pub(super) type Entries = Few<Option<i64>>;
 /// How many ops a partly known vector is traced through.
 const DEEPEST_TRACE: usize = 12;
 
-pub(super) struct Known<'a> {
-    symbols: &'a SymbolTable,
-    graph: &'a CallGraph,
-    constants: RefCell<Map<Value, Option<Attr>>>,
-    entries: RefCell<Map<Value, Option<Entries>>>,
+pub(super) struct Known<'a, 's> {
+    symbols: &'a SymbolTable<'s>,
+    graph: &'a CallGraph<'s>,
+    constants: RefCell<Map<Value<'s>, Option<Attr<'s>>>>,
+    entries: RefCell<Map<Value<'s>, Option<Entries>>>,
 }
 
-impl<'a> Known<'a> {
-    pub(super) fn new(symbols: &'a SymbolTable, graph: &'a CallGraph) -> Known<'a> {
+impl<'a, 's> Known<'a, 's> {
+    pub(super) fn new(symbols: &'a SymbolTable<'s>, graph: &'a CallGraph<'s>) -> Known<'a, 's> {
         Known { symbols, graph, constants: RefCell::default(), entries: RefCell::default() }
     }
 
@@ -33,7 +33,7 @@ impl<'a> Known<'a> {
     }
 
     /// The value that `value` is a plain copy of, perhaps in another function.
-    fn source(&self, value: Value) -> Option<Value> {
+    fn source(&self, value: Value<'s>) -> Option<Value<'s>> {
         let index = value.index();
         let Some(op) = value.def() else {
             let func = Func::cast(value.arg_of()?.parent_op()?).filter(|func| value.arg_of() == Some(func.body()))?;
@@ -51,14 +51,14 @@ impl<'a> Known<'a> {
     }
 
     /// The value that `value` is a copy of, through any number of copies and calls.
-    pub(super) fn origin(&self, value: Value) -> Value {
+    pub(super) fn origin(&self, value: Value<'s>) -> Value<'s> {
         let copies = std::iter::successors(Some(value), |&copy| self.source(copy));
         copies.take(tf_dialect::limits::NESTING).last().unwrap_or(value)
     }
 
     /// The contents of a value, if it is a constant op's, or is small and computed from such.
-    pub(super) fn constant(&self, value: Value) -> Option<Attr> {
-        let so_far = |value: Value| value.constant_attr().or_else(|| *self.constants.borrow().get(&value)?);
+    pub(super) fn constant(&self, value: Value<'s>) -> Option<Attr<'s>> {
+        let so_far = |value: Value<'s>| value.constant_attr().or_else(|| *self.constants.borrow().get(&value)?);
         // Each value is on the stack twice: to queue what it needs, and then to compute it. Chains may be long.
         let mut stack = vec![(value, false)];
         while let Some((value, ready)) = stack.pop() {
@@ -81,11 +81,11 @@ impl<'a> Known<'a> {
         so_far(value)
     }
 
-    pub(super) fn entries(&self, value: Value) -> Option<Entries> {
+    pub(super) fn entries(&self, value: Value<'s>) -> Option<Entries> {
         self.trace(value, DEEPEST_TRACE)
     }
 
-    fn trace(&self, value: Value, depth: usize) -> Option<Entries> {
+    fn trace(&self, value: Value<'s>, depth: usize) -> Option<Entries> {
         let of_constant = |attr: Attr| {
             let tensor = attr.as_tensor().filter(|tensor| tensor.len() <= 2 * RANK)?;
             (0..tensor.len()).map(|index| tensor.int(index).map(Some)).collect()
@@ -106,13 +106,14 @@ impl<'a> Known<'a> {
         entries
     }
 
-    fn trace_definition(&self, value: Value, depth: usize) -> Option<Entries> {
+    fn trace_definition(&self, value: Value<'s>, depth: usize) -> Option<Entries> {
         if let Some(source) = self.source(value) {
             return self.trace(source, depth);
         }
         let op = value.def()?;
-        let of_rank = |rank: usize, value: Value| self.trace(value, depth).filter(|_| value.ty().rank() == Some(rank));
-        let int = |value: Value| if let [only] = self.trace(value, depth)?[..] { only } else { None };
+        let of_rank =
+            |rank: usize, value: Value<'s>| self.trace(value, depth).filter(|_| value.ty().rank() == Some(rank));
+        let int = |value: Value<'s>| if let [only] = self.trace(value, depth)?[..] { only } else { None };
         let joined = |rank: usize, count: usize| {
             let pieces: Option<Vec<Entries>> = op.operands().take(count).map(|piece| of_rank(rank, piece)).collect();
             Some(pieces?.into_iter().flatten().collect::<Entries>()).filter(|all| all.len() <= RANK)
@@ -145,7 +146,7 @@ fn is_small(value: Value) -> bool {
     value.ty().num_elements().map_or(value.dtype().is_integer(), |count| count <= 2 * RANK as i64)
 }
 
-fn computed(value: Value, constants: &dyn Fn(Value) -> Option<Attr>) -> Option<Attr> {
+fn computed<'s>(value: Value<'s>, constants: &dyn Fn(Value<'s>) -> Option<Attr<'s>>) -> Option<Attr<'s>> {
     let op = value.def()?;
     if op.is(Kind::ShapeN) {
         return Some(vector(value.ty(), op.operand(value.index()).ty().static_shape()?)?.to_attr());
@@ -157,10 +158,10 @@ fn computed(value: Value, constants: &dyn Fn(Value) -> Option<Attr>) -> Option<A
 }
 
 /// The items of a vector that a StridedSlice picks, and whether it gives a scalar. `int` reads a constant bound.
-pub(crate) fn slice_of_vector<T: Copy>(
-    op: Op,
+pub(crate) fn slice_of_vector<'s, T: Copy>(
+    op: Op<'s>,
     items: &[T],
-    int: &dyn Fn(Value) -> Option<i64>,
+    int: &dyn Fn(Value<'s>) -> Option<i64>,
 ) -> Option<(Few<T>, bool)> {
     let (begin, end, stride) = (int(op.operand(1)), int(op.operand(2)), int(op.operand(3))?);
     let masks = Masks::read(|name| op.int_attr(name));

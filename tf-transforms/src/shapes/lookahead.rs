@@ -8,8 +8,8 @@ pub(super) fn applies(kind: Kind) -> bool {
     matches!(kind, EmptyTensorList | TensorListReserve | TensorListFromTensor | VarHandleOp | Restore | RestoreV2)
 }
 
-pub(super) fn result_types(op: Op) -> Option<Few<Type>> {
-    let holding = |subtype: Type| Few::from_elem(op.result(0).ty().with_subtypes(&[subtype]), 1);
+pub(super) fn result_types<'s>(op: Op<'s>) -> Option<Few<Type<'s>>> {
+    let holding = |subtype: Type<'s>| Few::from_elem(op.result(0).ty().with_subtypes(&[subtype]), 1);
     match op.kind() {
         Kind::Restore | Kind::RestoreV2 => {
             Some(op.results().map(|value| restored_type(value).unwrap_or(value.ty())).collect())
@@ -35,7 +35,7 @@ fn restored_type(restored: Value) -> Option<Type> {
 }
 
 /// What a variable holds, if it is only read and assigned.
-fn variable_contents(handle: Value) -> Option<Type> {
+fn variable_contents<'s>(handle: Value<'s>) -> Option<Type<'s>> {
     let (mut assigned, mut read) = (Vec::new(), Vec::new());
     for user in handle.users() {
         match user.kind() {
@@ -44,14 +44,14 @@ fn variable_contents(handle: Value) -> Option<Type> {
             _ => return None,
         }
     }
-    let common = |types: Vec<Type>| types.iter().try_fold(*types.first()?, |all, &ty| join(all, ty));
+    let common = |types: Vec<Type<'s>>| types.iter().try_fold(*types.first()?, |all, &ty| join(all, ty));
     [common(assigned), common(read)].into_iter().flatten().reduce(super::dims::meet)
 }
 
 /// The one static type of all that is put into a new list, if the list goes nowhere else.
-fn list_element(init: Op) -> Option<Type> {
+fn list_element<'s>(init: Op<'s>) -> Option<Type<'s>> {
     use Kind::*;
-    let row_of = |rows: Value| Some(rows.ty().with_shape(rows.ty().shape()?.get(1..)?));
+    let row_of = |rows: Value<'s>| Some(rows.ty().with_shape(rows.ty().shape()?.get(1..)?));
     let mut written = Vec::new();
     if init.is(TensorListFromTensor) {
         written.push(row_of(init.operand(0))?);

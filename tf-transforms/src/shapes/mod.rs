@@ -89,34 +89,32 @@ fn infer(module: Module, reach: Reach) {
     Inference::new(&symbols, &graph, &exclusive, reach, queue).drain_queue();
 }
 
-struct Inference<'a> {
-    symbols: &'a SymbolTable,
-    graph: &'a CallGraph,
-    exclusive: &'a Set<Func>,
+struct Inference<'a, 's> {
+    symbols: &'a SymbolTable<'s>,
+    graph: &'a CallGraph<'s>,
+    exclusive: &'a Set<Func<'s>>,
     reach: Reach,
-    known: Known<'a>,
+    known: Known<'a, 's>,
     /// The functions that have not been walked since their arguments or their callees' results changed.
-    queue: IndexSet<Func>,
+    queue: IndexSet<Func<'s>>,
     /// The functions being walked, outermost first.
-    active: Vec<Func>,
+    active: Vec<Func<'s>>,
     /// How many regions, of all those functions, enclose the op being visited.
     depth: usize,
     /// Whether the current walk has met an op whose rule looks ahead.
     awaits_later_ops: bool,
     changed: bool,
-    batch: batch::Batch,
-    /// Whether this does one call of another's batch.
-    is_task: bool,
+    batch: batch::Batch<'s>,
 }
 
-impl<'a> Inference<'a> {
+impl<'a, 's> Inference<'a, 's> {
     fn new(
-        symbols: &'a SymbolTable,
-        graph: &'a CallGraph,
-        exclusive: &'a Set<Func>,
+        symbols: &'a SymbolTable<'s>,
+        graph: &'a CallGraph<'s>,
+        exclusive: &'a Set<Func<'s>>,
         reach: Reach,
-        queue: IndexSet<Func>,
-    ) -> Inference<'a> {
+        queue: IndexSet<Func<'s>>,
+    ) -> Inference<'a, 's> {
         let (known, active, batch) = (Known::new(symbols, graph), Vec::new(), batch::Batch::default());
         Inference {
             symbols,
@@ -130,7 +128,6 @@ impl<'a> Inference<'a> {
             awaits_later_ops: false,
             changed: false,
             batch,
-            is_task: false,
         }
     }
 
@@ -141,7 +138,7 @@ impl<'a> Inference<'a> {
     }
 
     /// Walks a function's body until its types are settled.
-    fn infer_body(&mut self, func: Func) {
+    fn infer_body(&mut self, func: Func<'s>) {
         let outer = (self.awaits_later_ops, self.changed);
         for _ in 0..MOST_WALKS {
             (self.awaits_later_ops, self.changed) = (false, false);
@@ -154,7 +151,7 @@ impl<'a> Inference<'a> {
         (self.awaits_later_ops, self.changed) = outer;
     }
 
-    fn visit_regions(&mut self, op: Op) {
+    fn visit_regions(&mut self, op: Op<'s>) {
         self.depth += 1;
         for block in op.blocks() {
             let mut next = block.first();
@@ -169,7 +166,7 @@ impl<'a> Inference<'a> {
         self.depth -= 1;
     }
 
-    fn visit(&mut self, op: Op) {
+    fn visit(&mut self, op: Op<'s>) {
         let kind = op.kind();
         if op.num_regions() > 0 {
             return self.visit_op_with_regions(op);
@@ -211,7 +208,7 @@ impl<'a> Inference<'a> {
         }
     }
 
-    fn take_type_of_operand(&mut self, op: Op) {
+    fn take_type_of_operand(&mut self, op: Op<'s>) {
         let (ty, result) = (op.operand(0).ty(), op.result(0));
         if ty == result.ty() {
             return;
@@ -231,7 +228,7 @@ impl<'a> Inference<'a> {
         self.assign(result, refined);
     }
 
-    fn visit_op_with_regions(&mut self, op: Op) {
+    fn visit_op_with_regions(&mut self, op: Op<'s>) {
         use Kind::*;
         if op.is(WhileRegion) {
             let body = op.region(1).entry();
@@ -257,7 +254,7 @@ impl<'a> Inference<'a> {
         }
     }
 
-    fn refine_where_branches_agree(&mut self, op: Op, branches: &[impl AsRef<[Type]>]) {
+    fn refine_where_branches_agree(&mut self, op: Op<'s>, branches: &[impl AsRef<[Type<'s>]>]) {
         let Some((first, others)) = branches.split_first() else { return };
         for (result, ty) in op.results().zip(first.as_ref()) {
             if others.iter().all(|other| other.as_ref().get(result.index()) == Some(ty)) {
@@ -266,16 +263,16 @@ impl<'a> Inference<'a> {
         }
     }
 
-    fn refine_results(&mut self, op: Op, types: impl IntoIterator<Item = Type>) {
+    fn refine_results(&mut self, op: Op<'s>, types: impl IntoIterator<Item = Type<'s>>) {
         op.results().zip(types).for_each(|(result, ty)| self.refine(result, ty));
     }
 
     /// Adds to the type of `value` what `ty` says.
-    fn refine(&mut self, value: Value, ty: Type) {
+    fn refine(&mut self, value: Value<'s>, ty: Type<'s>) {
         self.assign(value, meet(value.ty(), ty));
     }
 
-    fn assign(&mut self, value: Value, ty: Type) {
+    fn assign(&mut self, value: Value<'s>, ty: Type<'s>) {
         if value.ty() != ty && ty.shape().is_none_or(tf_dialect::limits::allows_shape) {
             set_type(value, ty);
             self.changed = true;
@@ -317,8 +314,8 @@ fn is_foreign_elementwise(op: Op) -> bool {
         && !name().starts_with("arith.cmp")
 }
 
-fn new_cast(builder: Builder, value: Value, ty: Type) -> Value {
-    match ty.element() == Type::index() {
+fn new_cast<'s>(builder: Builder<'s>, value: Value<'s>, ty: Type<'s>) -> Value<'s> {
+    match ty.element() == Type::index(builder.cx()) {
         true => builder.simple(Kind::TensorCast, [value], ty),
         false => builder.op(Kind::Cast).operand(value).result(ty).attr("Truncate", false).value(),
     }

@@ -5,21 +5,21 @@ use tf_dialect::table::{Access, State};
 
 use super::ModuleEffects;
 use crate::aliases::{Aliases, HandleId};
-use crate::calls::functions_run_by;
+use crate::calls::references_run_by;
 use crate::effects::{handle_accesses, has_known_effects, may_have_effects, state_accesses};
 
 /// Something that orders the ops that touch it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Resource {
+pub enum Resource<'s> {
     /// Any resource at all.
     Unknown,
     /// What a handle refers to.
     Handle(HandleId),
     /// State without a handle. The attribute tells its instances apart, such as the channels of a send.
-    State(State, Option<Attr>),
+    State(State, Option<Attr<'s>>),
 }
 
-impl Resource {
+impl<'s> Resource<'s> {
     /// Whether only ops that name this resource touch it, and not those with unknown effects.
     pub fn is_private(self) -> bool {
         matches!(self, Resource::State(State::Send | State::Recv, _))
@@ -27,11 +27,11 @@ impl Resource {
 }
 
 #[derive(Default, Clone)]
-pub(super) struct Accesses(Few<(Resource, Access)>);
+pub(super) struct Accesses<'s>(Few<(Resource<'s>, Access)>);
 
 /// What a call of a function does, apart from what it does through the handles that it is given.
-pub(super) struct Summary {
-    accesses: Accesses,
+pub(super) struct Summary<'s> {
+    accesses: Accesses<'s>,
     is_pure: bool,
 }
 
@@ -41,12 +41,12 @@ pub(super) fn has_only_effects_of_regions(kind: Kind) -> bool {
     matches!(kind, Launch | Cluster | Island | Graph | IfRegion | CaseRegion | WhileRegion)
 }
 
-impl Accesses {
+impl<'s> Accesses<'s> {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn extend(&mut self, other: &Accesses) {
+    pub(super) fn extend(&mut self, other: &Accesses<'s>) {
         self.0.extend_from_slice(&other.0);
     }
 
@@ -82,7 +82,7 @@ impl Accesses {
     /// The accesses that order the op, each with whether it only reads.
     ///
     /// An allocation does not, since its users depend on its result; nor does what an unknown access covers.
-    pub(super) fn ordered(&self) -> Few<(Resource, bool)> {
+    pub(super) fn ordered(&self) -> Few<(Resource<'s>, bool)> {
         let mut unknown = None;
         let mut ordered = Few::new();
         for &(resource, access) in self.0.iter().filter(|entry| entry.1 != Access::ALLOCATE) {
@@ -97,9 +97,9 @@ impl Accesses {
     }
 }
 
-impl ModuleEffects {
+impl<'s> ModuleEffects<'s> {
     /// Adds what an op that may have effects does, not counting its regions.
-    pub(super) fn add_accesses(&self, op: Op, aliases: &Aliases, accesses: &mut Accesses) {
+    pub(super) fn add_accesses(&self, op: Op<'s>, aliases: &Aliases<'s>, accesses: &mut Accesses<'s>) {
         if self.calls_pure_function(op) {
             return;
         }
@@ -115,13 +115,13 @@ impl ModuleEffects {
         }
     }
 
-    fn add_accesses_without_handles(&self, op: Op, accesses: &mut Accesses) {
+    fn add_accesses_without_handles(&self, op: Op<'s>, accesses: &mut Accesses<'s>) {
         if has_known_effects(op) {
             let ordering =
                 state_accesses(op).iter().filter_map(|&(state, access)| Some((instance(op, state)?, access)));
             return accesses.0.extend(ordering);
         }
-        let Some(funcs) = functions_run_by(self.symbols(), op) else { return accesses.add_unknown() };
+        let Some(funcs) = references_run_by(op) else { return accesses.add_unknown() };
         for func in funcs {
             match self.summaries.get(&func) {
                 Some(summary) => accesses.extend(&summary.accesses),
@@ -135,12 +135,12 @@ impl ModuleEffects {
     }
 
     fn runs_only_pure_functions(&self, op: Op) -> bool {
-        let is_pure = |func: &Func| self.summaries.get(func).is_some_and(|summary| summary.is_pure);
-        functions_run_by(self.symbols(), op).is_some_and(|funcs| funcs.iter().all(is_pure))
+        let is_pure = |func: &Attr| self.summaries.get(func).is_some_and(|summary| summary.is_pure);
+        references_run_by(op).is_some_and(|funcs| funcs.iter().all(is_pure))
     }
 
     /// Needs the summaries of the functions that `func` runs; a missing one, as in a recursion, may do anything.
-    pub(super) fn summarize(&self, func: Func) -> Summary {
+    pub(super) fn summarize(&self, func: Func<'s>) -> Summary<'s> {
         let mut summary = Summary { accesses: Accesses::default(), is_pure: true };
         let mut pending: Vec<Op> = func.blocks().flat_map(|block| block.ops().rev()).collect();
         while let Some(op) = pending.pop() {
@@ -166,13 +166,15 @@ impl ModuleEffects {
 
 /// The instance of `state` that `op` touches; `None` if it need not be ordered against other users of the state.
 fn instance(op: Op, state: State) -> Option<Resource> {
+    let cx = op.cx();
     use Kind::*;
-    let attrs = |names: &[&str]| Some(Attr::array(names.iter().map(|name| op.attr(name).unwrap_or("".into()))));
+    let attrs =
+        |names: &[&str]| Some(Attr::array(cx, names.iter().map(|name| op.attr(name).unwrap_or(Attr::of(cx, "")))));
     let instance = match op.kind() {
         _ if state == State::MustExecute => return None,
         GlobalIterId => return None,
         // These are not ordered among themselves, so each has an instance of its own.
-        RandomUniform => Some(Attr::from(op.id() as i64)),
+        RandomUniform => Some(Attr::of(cx, op.id() as i64)),
         // Ordering tokens, the trailing resource operands, take the place of the global order.
         CollectiveAllToAllV2 | CollectiveGatherV2 | CollectiveReduceScatterV2 | CollectiveReduceV2
             if op.operand_types().any(|ty| ty.is_resource()) =>
@@ -186,7 +188,7 @@ fn instance(op: Op, state: State) -> Option<Resource> {
         NcclAllReduce | XlaLaunch => op.attr("device").filter(|device| device.as_str() != Some("")),
         kind if kind.name().starts_with("tf.EnqueueTPUEmbedding") => {
             let ordinal = op.int_attr("device_ordinal").unwrap_or(-1);
-            Some(Attr::array([op.attr("device").unwrap_or("".into()), ordinal.into()]))
+            Some(Attr::array(cx, [op.attr("device").unwrap_or(Attr::of(cx, "")), Attr::of(cx, ordinal)]))
         }
         _ => None,
     };

@@ -44,26 +44,26 @@ impl Latest {
 /// A group of parallel branches that is being visited. It holds only the resources that they touch, so a branch
 /// costs no more than its own accesses.
 #[derive(Default)]
-struct Fork {
+struct Fork<'s> {
     /// What each resource that the current branch has touched was before it.
-    undo: Map<Resource, Option<Latest>>,
+    undo: Map<Resource<'s>, Option<Latest>>,
     /// The ops that the branches so far have ended with.
-    after: Map<Resource, Few<Node>>,
+    after: Map<Resource<'s>, Few<Node>>,
 }
 
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct History<'s> {
     /// Cleared by each unknown write, which then stands for all earlier accesses.
-    shared: Map<Resource, Latest>,
-    private: Map<Resource, Latest>,
-    forks: Vec<Fork>,
-    branches: ParallelIds,
+    shared: Map<Resource<'s>, Latest>,
+    private: Map<Resource<'s>, Latest>,
+    forks: Vec<Fork<'s>>,
+    branches: ParallelIds<'s>,
 }
 
-impl History {
+impl<'s> History<'s> {
     /// Notes an op's accesses, and returns its predecessors in order. With `follows_all`, an unknown access also
     /// follows those to private resources.
-    pub(super) fn record(&mut self, node: Node, accesses: &[(Resource, bool)], follows_all: bool) -> Few<Node> {
+    pub(super) fn record(&mut self, node: Node, accesses: &[(Resource<'s>, bool)], follows_all: bool) -> Few<Node> {
         let mut predecessors = Few::new();
         for &(resource, read_only) in accesses {
             let unknown = self.shared.get(&Resource::Unknown).filter(|_| !resource.is_private());
@@ -93,7 +93,7 @@ impl History {
         predecessors
     }
 
-    fn update(&mut self, node: Node, resource: Resource, read_only: bool) {
+    fn update(&mut self, node: Node, resource: Resource<'s>, read_only: bool) {
         match (resource, read_only) {
             (Resource::Unknown, true) => self.shared.values_mut().for_each(|l| l.write_follows_unknown_reads = false),
             (Resource::Unknown, false) => match self.forks.last_mut() {
@@ -121,7 +121,7 @@ impl History {
     }
 
     /// The table of a resource that is about to change.
-    fn table(&mut self, resource: Resource) -> &mut Map<Resource, Latest> {
+    fn table(&mut self, resource: Resource<'s>) -> &mut Map<Resource<'s>, Latest> {
         let table = if resource.is_private() { &mut self.private } else { &mut self.shared };
         if let Some(fork) = self.forks.last_mut() {
             fork.undo.entry(resource).or_insert_with(|| table.get(&resource).cloned());
@@ -130,7 +130,7 @@ impl History {
     }
 
     /// Moves from the branches of the previous op to those of the next.
-    pub(super) fn enter_branches(&mut self, branches: &[(&'static str, &'static str)]) {
+    pub(super) fn enter_branches(&mut self, branches: &[(&'s str, &'s str)]) {
         if self.branches[..] == *branches {
             return;
         }

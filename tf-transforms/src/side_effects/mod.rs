@@ -25,47 +25,46 @@ use crate::effects::may_have_effects;
 
 /// The branch that an op is in, for each group of parallel branches around it: `_parallel_execution_ids`, decoded.
 /// Ops in different branches of one group are not ordered.
-pub type ParallelIds = Few<(&'static str, &'static str)>;
+pub type ParallelIds<'s> = Few<(&'s str, &'s str)>;
+
+/// The ops of a function that are in any parallel branch.
+pub type Branches<'s> = Map<Sent<'s, Op<'s>>, ParallelIds<'s>>;
 
 /// Decodes `"p0:1,r1:0"`; `None` if it is malformed.
-pub fn parse_parallel_ids(text: &'static str) -> Option<ParallelIds> {
-    let pair = |entry: &'static str| entry.split_once(':').filter(|(_, branch)| !branch.contains(':'));
+pub fn parse_parallel_ids<'s>(text: &'s str) -> Option<ParallelIds<'s>> {
+    let pair = |entry: &'s str| entry.split_once(':').filter(|(_, branch)| !branch.contains(':'));
     text.split(',').map(pair).collect()
 }
 
 /// What the analysis of one function needs to know about the others.
-pub struct ModuleEffects {
-    passthroughs: Passthroughs,
-    summaries: Map<Func, Summary>,
+pub struct ModuleEffects<'s> {
+    passthroughs: Passthroughs<'s>,
+    /// By the function's `@name`.
+    summaries: Map<Attr<'s>, Summary<'s>>,
 }
 
-impl ModuleEffects {
+impl<'s> ModuleEffects<'s> {
     pub fn new(module: Module) -> ModuleEffects {
-        let symbols = SymbolTable::new(module);
-        let graph = CallGraph::new(&symbols);
-        let mut effects = ModuleEffects { passthroughs: Passthroughs::new(symbols, &graph), summaries: Map::default() };
+        let graph = CallGraph::of(module);
+        let mut effects = ModuleEffects { passthroughs: Passthroughs::new(&graph), summaries: Map::default() };
         for func in graph.callees_first().into_iter().filter(|&func| !graph.users(func).is_empty()) {
             let summary = effects.summarize(func);
-            effects.summaries.insert(func, summary);
+            effects.summaries.insert(func.reference(), summary);
         }
         effects
     }
 
-    pub fn symbols(&self) -> &SymbolTable {
-        &self.passthroughs.symbols
-    }
-
-    pub fn passthroughs(&self) -> &Passthroughs {
+    pub fn passthroughs(&self) -> &Passthroughs<'s> {
         &self.passthroughs
     }
 
     /// Orders the ops of `func` as they stand.
-    pub fn analyze(&self, func: Func) -> SideEffects {
+    pub fn analyze(&self, func: Func<'s>) -> SideEffects<'s> {
         self.analyze_with_parallel_ids(func, &Map::default())
     }
 
     /// [`ModuleEffects::analyze`], where the given ops came from parallel branches.
-    pub fn analyze_with_parallel_ids(&self, func: Func, parallel_ids: &Map<Op, ParallelIds>) -> SideEffects {
+    pub fn analyze_with_parallel_ids(&self, func: Func<'s>, parallel_ids: &Branches<'s>) -> SideEffects<'s> {
         let aliases = Aliases::new(&self.passthroughs, func);
         let mut order = SideEffects { nodes: IndexMap::default(), aliases, body: func.body() };
         func.blocks().for_each(|block| order.visit(self, parallel_ids, block, None));
@@ -74,38 +73,38 @@ impl ModuleEffects {
 }
 
 /// The order among the ops of one function. Only ops of the same block are ordered.
-pub struct SideEffects {
+pub struct SideEffects<'s> {
     /// The ops with effects; those of one block are in program order.
-    nodes: IndexMap<Op, Node>,
-    aliases: Aliases,
-    body: Block,
+    nodes: IndexMap<Op<'s>, Node<'s>>,
+    aliases: Aliases<'s>,
+    body: Block<'s>,
 }
 
-struct Node {
-    predecessors: Few<Op>,
-    successors: Few<Op>,
-    resources: Few<(Resource, bool)>,
+struct Node<'s> {
+    predecessors: Few<Op<'s>>,
+    successors: Few<Op<'s>>,
+    resources: Few<(Resource<'s>, bool)>,
 }
 
-impl SideEffects {
+impl<'s> SideEffects<'s> {
     /// The ops that must run directly before `op`, in program order.
-    pub fn predecessors(&self, op: Op) -> &[Op] {
+    pub fn predecessors(&self, op: Op<'s>) -> &[Op<'s>] {
         self.nodes.get(&op).map_or(&[], |node| &node.predecessors)
     }
 
     /// The ops that must run directly after `op`, in program order.
-    pub fn successors(&self, op: Op) -> &[Op] {
+    pub fn successors(&self, op: Op<'s>) -> &[Op<'s>] {
         self.nodes.get(&op).map_or(&[], |node| &node.successors)
     }
 
     /// The ops with effects, in the function's own block, that no other must follow; in program order.
-    pub fn sinks(&self) -> Vec<Op> {
+    pub fn sinks(&self) -> Vec<Op<'s>> {
         let is_sink = |op: &Op, node: &Node| node.successors.is_empty() && op.parent_block() == Some(self.body);
         self.nodes.iter().filter(|(op, node)| is_sink(op, node)).map(|(&op, _)| op).collect()
     }
 
     /// The resources that `op` may touch, each with whether it is only read.
-    pub fn resources(&self, op: Op) -> &[(Resource, bool)] {
+    pub fn resources(&self, op: Op<'s>) -> &[(Resource<'s>, bool)] {
         self.nodes.get(&op).map_or(&[], |node| &node.resources)
     }
 
@@ -113,17 +112,17 @@ impl SideEffects {
         self.nodes.contains_key(&op)
     }
 
-    pub fn aliases(&self) -> &Aliases {
+    pub fn aliases(&self) -> &Aliases<'s> {
         &self.aliases
     }
 
     /// Orders the ops of `block`, and adds what they do to `total`.
     fn visit(
         &mut self,
-        module: &ModuleEffects,
-        parallel_ids: &Map<Op, ParallelIds>,
-        block: Block,
-        mut total: Option<&mut Accesses>,
+        module: &ModuleEffects<'s>,
+        parallel_ids: &Branches<'s>,
+        block: Block<'s>,
+        mut total: Option<&mut Accesses<'s>>,
     ) {
         let mut history = History::default();
         for op in block.ops() {
@@ -133,7 +132,7 @@ impl SideEffects {
                 self.visit(module, parallel_ids, inner, transparent.then_some(&mut accesses));
             }
             if !parallel_ids.is_empty() {
-                history.enter_branches(parallel_ids.get(&op).map_or(&[], |ids| ids));
+                history.enter_branches(parallel_ids.get(&op.sent()).map_or(&[], |ids| ids));
             }
             if !may_have_effects(op) {
                 continue;

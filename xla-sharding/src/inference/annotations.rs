@@ -8,7 +8,7 @@ use super::{Choice, Origin};
 use crate::Sharding;
 
 /// The `_XlaSharding` of an op in or around the cluster `call`.
-pub fn stated(call: Op, op: Op) -> Result<Option<Attr>> {
+pub fn stated<'s>(call: Op<'s>, op: Op<'s>) -> Result<Option<Attr<'s>>> {
     let string = |name| op.attr(name).filter(|attr| attr.as_bytes().is_some());
     let Some(first) = string(names::XLA_SHARDING).or(string(XLA_SHARDING_V2)) else { return Ok(None) };
     let second = string(XLA_SHARDING_V2).unwrap_or(first);
@@ -26,7 +26,7 @@ pub fn stated(call: Op, op: Op) -> Result<Option<Attr>> {
 /// The logical core that an op is placed on, as in `/device:TPU_REPLICATED_CORE:1`.
 pub fn placed(op: Op) -> Option<Choice> {
     let core = op.logical_core()?;
-    Some(Choice { attr: Attr::string(Sharding::Maximal(core).encode()), origin: Origin::Placement(op) })
+    Some(Choice { attr: Attr::string(op.cx(), Sharding::Maximal(core).encode()), origin: Origin::Placement(op.sent()) })
 }
 
 /// The partitioned input that an operand of a cluster is, or is read from.
@@ -50,9 +50,9 @@ pub fn partitioned_output(result: Value) -> Option<Op> {
     }
 }
 
-pub fn of_partitioned(call: Op, partitioned: Option<Op>) -> Result<Option<Choice>> {
+pub fn of_partitioned<'s>(call: Op<'s>, partitioned: Option<Op<'s>>) -> Result<Option<Choice<'s>>> {
     let Some(op) = partitioned else { return Ok(None) };
-    Ok(stated(call, op)?.map(|attr| Choice { attr, origin: Origin::Partitioned(op) }))
+    Ok(stated(call, op)?.map(|attr| Choice { attr, origin: Origin::Partitioned(op.sent()) }))
 }
 
 pub fn agree(a: Attr, b: Attr) -> bool {

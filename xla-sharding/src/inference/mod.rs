@@ -15,7 +15,7 @@ mod annotations;
 mod search;
 mod validate;
 
-use ir::par_map;
+use ir::parallel::read_ops;
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
 
@@ -34,13 +34,13 @@ pub const PASS: Pass = Pass::module(
 
 /// Why a value has its sharding.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Origin {
+pub enum Origin<'s> {
     /// A `tf.XlaSharding`, or another op with an `_XlaSharding`, in the cluster.
-    Annotation(Op),
+    Annotation(Sent<'s, Op<'s>>),
     /// An op in the cluster that is placed on one logical core.
-    Placement(Op),
+    Placement(Sent<'s, Op<'s>>),
     /// A `tf.TPUPartitionedInputV2` or `tf.TPUPartitionedOutputV2` on the host.
-    Partitioned(Op),
+    Partitioned(Sent<'s, Op<'s>>),
     /// The argument with this index, whose buffer the result reuses.
     AliasOfArgument(usize),
     /// The result with this index, which reuses the argument's buffer.
@@ -49,10 +49,10 @@ pub enum Origin {
     Default,
 }
 
-impl Origin {
-    pub fn op(self) -> Option<Op> {
+impl<'s> Origin<'s> {
+    pub fn op(self) -> Option<Op<'s>> {
         match self {
-            Origin::Annotation(op) | Origin::Placement(op) | Origin::Partitioned(op) => Some(op),
+            Origin::Annotation(op) | Origin::Placement(op) | Origin::Partitioned(op) => Some(op.get()),
             _ => None,
         }
     }
@@ -60,45 +60,43 @@ impl Origin {
 
 /// The sharding of one argument or result.
 #[derive(Clone, Copy, Debug)]
-pub struct Choice {
+pub struct Choice<'s> {
     /// A string, as the user gave it.
-    pub attr: Attr,
-    pub origin: Origin,
+    pub attr: Attr<'s>,
+    pub origin: Origin<'s>,
 }
 
-impl Choice {
+impl<'s> Choice<'s> {
     pub fn sharding(&self) -> Result<Sharding, crate::Error> {
         Sharding::decode(self.bytes())
     }
 
-    fn bytes(&self) -> &'static [u8] {
+    fn bytes(&self) -> &'s [u8] {
         self.attr.as_bytes().unwrap_or_default()
     }
 }
 
-pub struct ClusterShardings {
-    pub inputs: Vec<Choice>,
-    pub outputs: Vec<Choice>,
+pub struct ClusterShardings<'s> {
+    pub inputs: Vec<Choice<'s>>,
+    pub outputs: Vec<Choice<'s>>,
     /// The sharding that made the cluster fall back, if one did.
-    pub fallback: Option<Choice>,
+    pub fallback: Option<Choice<'s>>,
 }
 
 fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
-    let calls = par_map(&module.funcs(), |func| Ok(func.ops_of(Kind::ClusterFunc)))?.concat();
-    let found = par_map(&calls, |&call| Ok((device_function(&symbols, call)?, identify(&symbols, call)?)))?;
+    let calls = module.find_in_each_func(|op| op.is(Kind::ClusterFunc)).concat();
+    let found = read_ops(&calls, |call| identify(&symbols, call))?;
     // Of two calls of one function, the last counts.
-    let by_func: IndexMap<Func, &ClusterShardings> = found.iter().map(|(func, shardings)| (*func, shardings)).collect();
-    par_map(&Vec::from_iter(by_func), |&(func, shardings)| {
-        record_on_function(func, shardings);
-        Ok(())
-    })?;
-    calls.into_iter().zip(&found).for_each(|(call, (_, shardings))| record_on_call(call, shardings));
+    for (call, shardings) in calls.into_iter().zip(&found) {
+        record_on_function(device_function(&symbols, call)?, shardings);
+        record_on_call(call, shardings);
+    }
     Ok(())
 }
 
 /// The shardings of a `tf_device.cluster_func` that the pass has run on, with their origins.
-pub fn explain(symbols: &SymbolTable, call: Op) -> Result<ClusterShardings> {
+pub fn explain<'s>(symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<ClusterShardings<'s>> {
     let found = identify(symbols, call)?;
     // A fallback turned SPMD off, so it shows only as a difference from what the annotations say.
     match found.inputs.iter().chain(&found.outputs).zip(recorded(call)).find(|(choice, attr)| choice.attr != *attr) {
@@ -108,20 +106,20 @@ pub fn explain(symbols: &SymbolTable, call: Op) -> Result<ClusterShardings> {
 }
 
 /// The shardings that the pass gave the operands of `call`, then its results.
-fn recorded(call: Op) -> impl Iterator<Item = Attr> {
+fn recorded<'s>(call: Op<'s>) -> impl Iterator<Item = Attr<'s>> {
     [INPUTS, OUTPUTS]
         .into_iter()
         .flat_map(move |name| call.attr(name).and_then(Attr::as_array).unwrap_or_default())
         .copied()
 }
 
-fn identify(symbols: &SymbolTable, call: Op) -> Result<ClusterShardings> {
+fn identify<'s>(symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<ClusterShardings<'s>> {
     call.required(names::NUM_CORES_PER_REPLICA, Attr::as_int)?;
     let (func, spmd) = (device_function(symbols, call)?, call.flag(names::USE_SPMD));
     let found = choose(call, func, Some(Search::new(symbols, call)), spmd)?;
     let typed = found.inputs.iter().zip(func.input_types()).chain(found.outputs.iter().zip(func.output_types()));
     let mut misfits = Map::default();
-    let mut misfit = |choice: &Choice, ty: &Type| {
+    let mut misfit = |choice: &Choice<'s>, ty: &Type<'s>| {
         *misfits.entry((choice.attr, ty.rank())).or_insert_with(|| forces_fallback(choice, *ty, spmd))
     };
     match typed.into_iter().find(|(choice, ty)| misfit(choice, ty)) {
@@ -130,7 +128,7 @@ fn identify(symbols: &SymbolTable, call: Op) -> Result<ClusterShardings> {
     }
 }
 
-fn fall_back(symbols: &SymbolTable, call: Op, cause: Choice) -> Result<ClusterShardings> {
+fn fall_back<'s>(symbols: &SymbolTable<'s>, call: Op<'s>, cause: Choice<'s>) -> Result<ClusterShardings<'s>> {
     Ok(ClusterShardings { fallback: Some(cause), ..choose(call, device_function(symbols, call)?, None, false)? })
 }
 
@@ -145,12 +143,17 @@ fn forces_fallback(choice: &Choice, ty: Type, spmd: bool) -> bool {
     }
 }
 
-fn device_function(symbols: &SymbolTable, call: Op) -> Result<Func> {
+fn device_function<'s>(symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<Func<'s>> {
     symbols.callee(call, "func").ok_or_else(|| call.error("calls a function that has no body"))
 }
 
 /// Looks into the cluster only if it is given a `search`.
-fn choose(call: Op, func: Func, mut search: Option<Search>, spmd: bool) -> Result<ClusterShardings> {
+fn choose<'s>(
+    call: Op<'s>,
+    func: Func<'s>,
+    mut search: Option<Search<'_, 's>>,
+    spmd: bool,
+) -> Result<ClusterShardings<'s>> {
     let mut inputs = Vec::new();
     for arg in func.args() {
         let on_host = call.get_operand(arg.index()).and_then(annotations::partitioned_input);
@@ -169,16 +172,17 @@ fn choose(call: Op, func: Func, mut search: Option<Search>, spmd: bool) -> Resul
     }
     share_between_aliases(call, func, &mut inputs, &mut outputs)?;
     let default = if spmd { Sharding::Replicated } else { Sharding::Maximal(0) };
-    let default = Choice { attr: Attr::string(default.encode()), origin: Origin::Default };
-    let complete = |choices: Vec<Option<Choice>>| choices.into_iter().map(|choice| choice.unwrap_or(default)).collect();
+    let default = Choice { attr: Attr::string(call.cx(), default.encode()), origin: Origin::Default };
+    let complete =
+        |choices: Vec<Option<Choice<'s>>>| choices.into_iter().map(|choice| choice.unwrap_or(default)).collect();
     Ok(ClusterShardings { inputs: complete(inputs), outputs: complete(outputs), fallback: None })
 }
 
-fn share_between_aliases(
-    call: Op,
-    func: Func,
-    inputs: &mut [Option<Choice>],
-    outputs: &mut [Option<Choice>],
+fn share_between_aliases<'s>(
+    call: Op<'s>,
+    func: Func<'s>,
+    inputs: &mut [Option<Choice<'s>>],
+    outputs: &mut [Option<Choice<'s>>],
 ) -> Result<()> {
     for (arg, (input, attrs)) in inputs.iter_mut().zip(func.arg_attrs()).enumerate() {
         let Some(result) = attrs.get(names::ALIASING_OUTPUT).and_then(Attr::as_int).map(|index| index as usize) else {
@@ -212,10 +216,10 @@ fn conflict(call: Op, arg: usize, read: Choice, written: Choice) -> Error {
         .help("give both the same sharding")
 }
 
-fn record_on_function(func: Func, shardings: &ClusterShardings) {
-    let annotate = |attrs: Vec<Attr>, choices: &[Choice]| {
+fn record_on_function<'s>(func: Func<'s>, shardings: &ClusterShardings<'s>) {
+    let annotate = |attrs: Vec<Attr<'s>>, choices: &[Choice<'s>]| {
         let mut made = Map::default();
-        let with = |(attrs, choice): (Attr, &Choice)| {
+        let with = |(attrs, choice): (Attr<'s>, &Choice<'s>)| {
             *made.entry((attrs, choice.attr)).or_insert_with(|| attrs.with(names::ARG_SHARDING, choice.attr))
         };
         attrs.into_iter().zip(choices).map(with).collect()
@@ -225,8 +229,9 @@ fn record_on_function(func: Func, shardings: &ClusterShardings) {
 }
 
 fn record_on_call(call: Op, shardings: &ClusterShardings) {
-    call.set_attr(INPUTS, Attr::array(shardings.inputs.iter().map(|choice| choice.attr)));
-    call.set_attr(OUTPUTS, Attr::array(shardings.outputs.iter().map(|choice| choice.attr)));
+    let cx = call.cx();
+    call.set_attr(INPUTS, Attr::array(cx, shardings.inputs.iter().map(|choice| choice.attr)));
+    call.set_attr(OUTPUTS, Attr::array(cx, shardings.outputs.iter().map(|choice| choice.attr)));
     if let Some(cause) = shardings.fallback {
         if call.flag(names::USE_SPMD) && call.int_attr(names::NUM_CORES_PER_REPLICA) > Some(1) {
             cause.origin.op().unwrap_or(call).warn(format_args!(

@@ -7,21 +7,21 @@ use tf_dialect::prelude::*;
 
 use super::{Choice, Origin, annotations};
 
-pub struct Search<'a> {
-    symbols: &'a SymbolTable,
-    call: Op,
+pub struct Search<'a, 's> {
+    symbols: &'a SymbolTable<'s>,
+    call: Op<'s>,
     /// The values that are known to lead to no annotation, so that each is visited once however many lead to it.
-    barren_after: Set<Value>,
-    barren_before: Set<Value>,
+    barren_after: Set<Value<'s>>,
+    barren_before: Set<Value<'s>>,
 }
 
-impl<'a> Search<'a> {
-    pub fn new(symbols: &'a SymbolTable, call: Op) -> Self {
+impl<'a, 's> Search<'a, 's> {
+    pub fn new(symbols: &'a SymbolTable<'s>, call: Op<'s>) -> Self {
         Search { symbols, call, barren_after: Set::default(), barren_before: Set::default() }
     }
 
     /// The nearest annotation among the users of an argument.
-    pub fn after(&mut self, arg: Value) -> Result<Option<Choice>> {
+    pub fn after(&mut self, arg: Value<'s>) -> Result<Option<Choice<'s>>> {
         let (mut pending, mut visited) = (VecDeque::from([arg]), Few::new());
         while let Some(value) = pending.pop_front() {
             if !self.barren_after.insert(value) {
@@ -53,7 +53,7 @@ impl<'a> Search<'a> {
     }
 
     /// The first annotation among the sources of a returned value.
-    pub fn before(&mut self, returned: Value) -> Result<Option<Choice>> {
+    pub fn before(&mut self, returned: Value<'s>) -> Result<Option<Choice<'s>>> {
         let (mut pending, mut visited) = (vec![returned], Few::new());
         while let Some(value) = pending.pop() {
             let Some(op) = value.def().filter(|_| self.barren_before.insert(value)) else { continue };
@@ -74,8 +74,8 @@ impl<'a> Search<'a> {
         Ok(None)
     }
 
-    fn annotation(&self, op: Op) -> Result<Option<Choice>> {
-        Ok(annotations::stated(self.call, op)?.map(|attr| Choice { attr, origin: Origin::Annotation(op) }))
+    fn annotation(&self, op: Op<'s>) -> Result<Option<Choice<'s>>> {
+        Ok(annotations::stated(self.call, op)?.map(|attr| Choice { attr, origin: Origin::Annotation(op.sent()) }))
     }
 }
 
@@ -87,7 +87,8 @@ fn is_elementwise(op: Op) -> bool {
 }
 
 /// Whether `op` does not broadcast its `operand`, as far as static sizes tell.
-fn keeps_shape(op: Op, operand: Value) -> bool {
-    let known = |value: Value| Some(value.ty().shape()?.iter().filter(|&&size| size != DYNAMIC).collect::<Few<_>>());
+fn keeps_shape<'s>(op: Op<'s>, operand: Value<'s>) -> bool {
+    let known =
+        |value: Value<'s>| Some(value.ty().shape()?.iter().filter(|&&size| size != DYNAMIC).collect::<Few<_>>());
     !op.kind().has(Traits::BROADCASTS) || known(operand).is_some_and(|sizes| Some(sizes) == known(op.result(0)))
 }

@@ -1,6 +1,6 @@
 //! Refuses shardings that XLA could not compile, at the op that states them.
 
-use ir::par_map;
+use ir::parallel::read_ops;
 use tf_dialect::calls::functions_reached_from;
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
@@ -17,17 +17,17 @@ pub const CHECK: Pass = Pass::module(
 
 fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
-    par_map(&module.funcs(), |func| {
+    read_ops(&module.funcs(), |func| {
         func.ops_of(Kind::ClusterFunc).into_iter().try_for_each(|call| check(&symbols, call))
     })
     .map(drop)
 }
 
-fn check(symbols: &SymbolTable, call: Op) -> Result<()> {
+fn check<'s>(symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<()> {
     let func = device_function(symbols, call)?;
     let cores = call.int_attr(names::NUM_CORES_PER_REPLICA).unwrap_or(1) as usize;
     let mut checked = Set::default();
-    let mut misfit = |attr: Attr, ty: Type| {
+    let mut misfit = |attr: Attr<'s>, ty: Type<'s>| {
         let rank = if ty.is_resource() { ty.subtype().and_then(Type::rank) } else { ty.rank() };
         checked
             .insert((attr, rank))

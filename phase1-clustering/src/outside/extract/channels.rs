@@ -5,42 +5,43 @@ use tf_dialect::prelude::*;
 
 use super::super::on_cores::returned_to_cores;
 
-pub struct Channels<'a> {
-    pub cluster: Op,
+pub struct Channels<'a, 's> {
+    pub cluster: Op<'s>,
     pub per_core: bool,
     /// Whether XLA must be able to infer the shapes of host results that are not static.
     infers_shapes: bool,
     /// What the cluster must return itself, even if the host makes it.
-    pub for_cores: Set<Value>,
+    pub for_cores: Set<Value<'s>>,
     next_key: &'a mut usize,
     /// Stands for the key of the compiled program, until there is one.
-    program: Value,
-    ordinal: Ordinal,
+    program: Value<'s>,
+    ordinal: Ordinal<'s>,
 }
 
 /// Which of its host's TPUs the cluster runs on.
-enum Ordinal {
+enum Ordinal<'s> {
     Known(i64),
     /// It differs between replicas.
-    Placeholder(Value),
+    Placeholder(Value<'s>),
 }
 
-impl<'a> Channels<'a> {
+impl<'a, 's> Channels<'a, 's> {
     /// `start` is at the start of the host's program.
     pub fn new(
-        cluster: Op,
-        start: Builder,
+        cluster: Op<'s>,
+        start: Builder<'s>,
         per_core: bool,
         infers_shapes: bool,
         next_key: &'a mut usize,
-    ) -> Result<Channels<'a>> {
-        let program = start.simple(Kind::_XlaCompileMlirPlaceholderProgramKey, [], DType::String.tensor(&[3]));
+    ) -> Result<Channels<'a, 's>> {
+        let cx = cluster.cx();
+        let program = start.simple(Kind::_XlaCompileMlirPlaceholderProgramKey, [], DType::String.tensor(cx, &[3]));
         let ordinal = match cluster.enclosing(Kind::Replicate) {
             Some(_) => Ordinal::Placeholder(
                 start
                     .op(Kind::_TPUDeviceOrdinalPlaceholder)
                     .attr("logical_core", 0i64)
-                    .result(DType::I64.scalar())
+                    .result(DType::I64.scalar(cx))
                     .value(),
             ),
             None => Ordinal::Known(crate::hosts::device_ordinal(cluster, 0)?),
@@ -68,7 +69,7 @@ impl<'a> Channels<'a> {
         std::mem::replace(self.next_key, *self.next_key + 1)
     }
 
-    pub fn receive(&self, b: Builder, key: &str, types: impl IntoIterator<Item = Type>) -> Op {
+    pub fn receive(&self, b: Builder<'s>, key: &str, types: impl IntoIterator<Item = Type<'s>>) -> Op<'s> {
         self.transfer(b, [Kind::_XlaRecvAtHost, Kind::_XlaRecvAtHostV2], key, &[]).results(types).build()
     }
 
@@ -76,14 +77,16 @@ impl<'a> Channels<'a> {
         self.transfer(b, [Kind::_XlaSendFromHost, Kind::_XlaSendFromHostV2], key, values).build();
     }
 
-    fn transfer(&self, b: Builder, [fixed, replicated]: [Kind; 2], key: &str, values: &[Value]) -> NewOp {
+    fn transfer(&self, b: Builder<'s>, [fixed, replicated]: [Kind; 2], key: &str, values: &[Value<'s>]) -> NewOp<'s> {
         let start = |kind: Kind| b.op(kind).operands(values.iter().copied()).operand(self.program);
         let new = match self.ordinal {
             Ordinal::Known(ordinal) => start(fixed).attr("device_ordinal", ordinal),
             Ordinal::Placeholder(ordinal) => start(replicated).operand(ordinal),
         };
-        let device_type =
-            self.cluster.attr(names::COMPILE_DEVICE_TYPE).map(|device_type| ("device_type".into(), device_type));
+        let device_type = self
+            .cluster
+            .attr(names::COMPILE_DEVICE_TYPE)
+            .map(|device_type| (ir::Name::new(self.cluster.cx(), "device_type"), device_type));
         new.attr("key", key).attr("_xla_has_host_transfer", true).attrs(device_type)
     }
 

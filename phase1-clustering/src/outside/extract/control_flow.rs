@@ -10,7 +10,7 @@ use super::super::{is_for_host, is_marked};
 use super::channels::Channels;
 use super::groups::move_to_host;
 
-pub fn make_twins(channels: &mut Channels, root: Op) -> Result<()> {
+pub fn make_twins<'s>(channels: &mut Channels<'_, 's>, root: Op<'s>) -> Result<()> {
     for op in root.blocks().flat_map(Block::ops).filter(|&op| op.num_regions() > 0 && !is_for_host(op)) {
         let Some(marked) = op.find(is_marked) else { continue };
         if channels.per_core || !matches!(op.kind(), Kind::IfRegion | Kind::CaseRegion | Kind::WhileRegion) {
@@ -23,9 +23,10 @@ pub fn make_twins(channels: &mut Channels, root: Op) -> Result<()> {
     Ok(())
 }
 
-fn make_twin(channels: &mut Channels, op: Op) -> Result<()> {
-    let end_of = |block: Block| Builder::at_end(block).at(op.loc());
-    let ends: Vec<Op> = op.regions().map(|_| end_of(Block::new([])).effect(Kind::Yield, [])).collect();
+fn make_twin<'s>(channels: &mut Channels<'_, 's>, op: Op<'s>) -> Result<()> {
+    let cx = op.cx();
+    let end_of = |block: Block<'s>| Builder::at_end(block).at(op.loc());
+    let ends: Vec<Op> = op.regions().map(|_| end_of(Block::new(cx, [])).effect(Kind::Yield, [])).collect();
     let mut twin = Builder::before(op).op(op.kind()).attrs(attrs_named(op, &["_then_func_name", "_else_func_name"]));
     let mut positions = ends.clone();
     if op.is(Kind::WhileRegion) {

@@ -43,11 +43,11 @@ fn can_be_sent(value: Value) -> bool {
 }
 
 #[derive(Default)]
-struct Group {
-    ops: IndexSet<Op>,
+struct Group<'s> {
+    ops: IndexSet<Op<'s>>,
 }
 
-impl Group {
+impl<'s> Group<'s> {
     fn makes(&self, value: Value) -> bool {
         value.def().is_some_and(|def| self.ops.contains(&def))
     }
@@ -63,7 +63,7 @@ impl Group {
     }
 
     /// What the device sends to the host.
-    fn sent(&self, channels: &Channels) -> IndexSet<Value> {
+    fn sent(&self, channels: &Channels<'_, 's>) -> IndexSet<Value<'s>> {
         let cluster = channels.cluster;
         let (mut found, all) = (IndexSet::default(), self.is_dynamic(channels));
         for &op in &self.ops {
@@ -84,7 +84,7 @@ impl Group {
     }
 
     /// What the host sends back: all that the device uses, and what a later group's function needs.
-    fn sent_back(&self, channels: &Channels) -> IndexSet<Value> {
+    fn sent_back(&self, channels: &Channels<'_, 's>) -> IndexSet<Value<'s>> {
         let (mut found, dynamic) = (IndexSet::default(), self.is_dynamic(channels));
         for &op in &self.ops {
             for user in op
@@ -132,7 +132,7 @@ impl Group {
             .op(Kind::_XlaHostComputeMlir)
             .attr("send_key", &send_key)
             .attr("recv_key", &receive_key)
-            .attr("host_mlir_module", Attr::string(shape_function));
+            .attr("host_mlir_module", Attr::string(position.cx(), shape_function));
         let received_on_device = match channels.per_core {
             true => per_core::round_trip(channels.cluster, last, trip, &sent, &sent_back)?,
             false => trip
@@ -172,7 +172,8 @@ impl Group {
 
     /// The text of a module whose `@host_func` computes `results` from `operands`.
     fn as_module(&self, operands: &[Value], results: &[Value]) -> Vec<u8> {
-        let (body, loc) = (Block::new([]), self.ops[0].loc());
+        let cx = self.ops[0].cx();
+        let (body, loc) = (Block::new(cx, []), self.ops[0].loc());
         let mut mapping: Mapping = operands.iter().map(|&value| (value, body.add_arg(value.ty()))).collect();
         let b = Builder::at_end(body).at(loc);
         for &op in &self.ops {
@@ -183,7 +184,7 @@ impl Group {
             b.copy_mapped(op, &mut mapping);
         }
         b.effect(Kind::Return, results.iter().map(|value| mapping[value]));
-        let (module, func) = (Module::new(Loc::unknown()), Func::new("host_func", body, loc));
+        let (module, func) = (Module::new(cx, Loc::unknown()), Func::new("host_func", body, loc));
         func.set_public(true);
         func.move_to_end(module.body());
         tf_dialect::print(

@@ -63,17 +63,18 @@ fn check_results(cluster: Op) -> Result<()> {
     let error =
         cluster.loc().error(format_args!("the device must hand {source} to the host, but XLA cannot hold a {dtype}"));
     Err(error
-        .note(source.loc, "it is made here")
+        .note(source.place.clone(), "it is made here")
         .help("make it outside the TPU computation, or under outside compilation"))
 }
 
 fn extract(cluster: Op, infers_shapes: bool, next_key: &mut usize) -> Result<()> {
+    let cx = cluster.cx();
     let marked = cluster.find_all(|op| op != cluster && is_marked(op));
     let per_core = marked.iter().any(|op| op.has_attr(PER_CORE));
     if let Some(odd) = marked.iter().find(|op| per_core && !op.has_attr(PER_CORE)) {
         bail!(odd, "uses plain outside compilation in a cluster that also maps it over the cores"; "use one kind in each cluster");
     }
-    let host = Block::new([]);
+    let host = Block::new(cx, []);
     let end = Builder::at_end(host).at(cluster.loc()).effect(Kind::DeviceReturn, []);
     let mut channels = Channels::new(cluster, Builder::before(end), per_core, infers_shapes, next_key)?;
     control_flow::make_twins(&mut channels, cluster)?;
@@ -132,7 +133,7 @@ fn check_nothing_else_crosses(cluster: Op, host: Block) -> Result<()> {
 
 /// Puts neighboring ops each in a region of a `tf_device.parallel_execute`.
 fn run_in_parallel(parts: &[Op]) {
-    let blocks: Vec<Block> = parts.iter().map(|_| Block::new([])).collect();
+    let blocks: Vec<Block> = parts.iter().map(|_| Block::new(parts[0].cx(), [])).collect();
     let results = || parts.iter().flat_map(|part| part.results());
     let new = Builder::after(parts[parts.len() - 1]).op(Kind::ParallelExecute).results(results().map(Value::ty));
     let parallel = blocks.iter().fold(new, |new, &block| new.region([block])).build();

@@ -6,19 +6,26 @@ use tf_dialect::prelude::*;
 use crate::prepare::cores_per_replica;
 
 /// Finishes the round trip of the group that ends in `op`, and returns the whole values that it brings back.
-pub fn round_trip(cluster: Op, op: Op, trip: NewOp, sent: &[Value], sent_back: &[Value]) -> Result<Vec<Value>> {
-    let part_types = |values: &[Value]| {
+pub fn round_trip<'s>(
+    cluster: Op<'s>,
+    op: Op<'s>,
+    trip: NewOp<'s>,
+    sent: &[Value<'s>],
+    sent_back: &[Value<'s>],
+) -> Result<Vec<Value<'s>>> {
+    let cx = cluster.cx();
+    let part_types = |values: &[Value<'s>]| {
         values.iter().map(|value| part_type(op, value.ty(), cores_per_replica(cluster))).collect::<Result<Vec<_>>>()
     };
     let (sent_types, received_types) = (part_types(sent)?, part_types(sent_back)?);
     let (b, sharding) = (Builder::before(op), common_sharding(op, sent)?);
-    let convert = |kind: Kind, value: Value, ty: Type| {
+    let convert = |kind: Kind, value: Value<'s>, ty: Type<'s>| {
         b.op(kind)
             .operand(value)
             .result(ty)
             .attr("manual_sharding", sharding)
             .attr("dim", -1i64)
-            .attr("unspecified_dims", Attr::array([0i64; 0]))
+            .attr("unspecified_dims", Attr::array(cx, [0i64; 0]))
     };
     let parts: Vec<Value> = sent
         .iter()
@@ -26,15 +33,15 @@ pub fn round_trip(cluster: Op, op: Op, trip: NewOp, sent: &[Value], sent_back: &
         .map(|(&whole, ty)| convert(Kind::XlaSpmdFullToShardShape, whole, ty).value())
         .collect();
     let received = trip.attr("manual_sharding", true).operands(parts).results(received_types).build();
-    let join = |(part, whole): (Value, &Value)| {
+    let join = |(part, whole): (Value<'s>, &Value<'s>)| {
         convert(Kind::XlaSpmdShardToFullShape, part, whole.ty())
-            .attr("full_shape", tf_dialect::attrs::shape(whole.ty().shape()))
+            .attr("full_shape", tf_dialect::attrs::shape(cx, whole.ty().shape()))
             .value()
     };
     Ok(received.results().zip(sent_back).map(join).collect())
 }
 
-fn part_type(op: Op, whole: Type, cores: i64) -> Result<Type> {
+fn part_type<'s>(op: Op<'s>, whole: Type<'s>, cores: i64) -> Result<Type<'s>> {
     match whole.shape() {
         Some(&[first, ref rest @ ..]) if first == DYNAMIC || (cores > 0 && first % cores == 0) => {
             Ok(whole.with_shape(&[&[if first == DYNAMIC { first } else { first / cores }], rest].concat()))
@@ -45,7 +52,8 @@ fn part_type(op: Op, whole: Type, cores: i64) -> Result<Type> {
     }
 }
 
-fn common_sharding(op: Op, values: &[Value]) -> Result<Attr> {
+fn common_sharding<'s>(op: Op<'s>, values: &[Value<'s>]) -> Result<Attr<'s>> {
+    let cx = op.cx();
     let mut common = None;
     for value in values {
         let Some(sharding) = value.def().and_then(|def| def.attr(names::XLA_SHARDING)) else {
@@ -53,11 +61,11 @@ fn common_sharding(op: Op, values: &[Value]) -> Result<Attr> {
         };
         ensure!(*common.get_or_insert(sharding) == sharding, op, "is mapped over the cores, but its operands are sharded differently"; "split them alike");
     }
-    Ok(common.unwrap_or_else(|| "".into()))
+    Ok(common.unwrap_or_else(|| Attr::of(cx, "")))
 }
 
 /// Copies the first core's host program for each other core.
-pub fn launches_for_other_cores(cluster: Op, first: Op) -> Result<Vec<Op>> {
+pub fn launches_for_other_cores<'s>(cluster: Op<'s>, first: Op<'s>) -> Result<Vec<Op<'s>>> {
     let for_core = |core: usize| {
         let device = crate::hosts::host_device(cluster, core)?;
         let launch = Builder::before(cluster).copy(first);

@@ -5,14 +5,14 @@ use tf_dialect::types;
 
 /// How one block uses one variable, once its writes are forwarded: the reads all see the value at the block's start.
 #[derive(Default)]
-pub struct Accesses {
-    pub reads: Few<Op>,
-    pub write: Option<Op>,
+pub struct Accesses<'s> {
+    pub reads: Few<Op<'s>>,
+    pub write: Option<Op<'s>>,
     /// A use that is not a plain read or write in the block itself.
-    pub other: Option<Op>,
+    pub other: Option<Op<'s>>,
 }
 
-pub type AccessesByHandle = IndexMap<Value, Accesses>;
+pub type AccessesByHandle<'s> = IndexMap<Value<'s>, Accesses<'s>>;
 
 /// Forwards the block's writes, and lists what is left in order of first use. Passing a handle to the block's
 /// terminator is no use of it.
@@ -29,7 +29,7 @@ pub fn of_block(block: Block) -> AccessesByHandle {
     found
 }
 
-fn for_each_handle(op: Op, mut visit: impl FnMut(Op, Value)) {
+fn for_each_handle<'s>(op: Op<'s>, mut visit: impl FnMut(Op<'s>, Value<'s>)) {
     op.walk(|inner| inner.operands().filter(|operand| operand.is_resource()).for_each(|handle| visit(inner, handle)));
 }
 
@@ -50,7 +50,7 @@ pub fn forward_writes(block: Block) {
     }
 }
 
-impl Accesses {
+impl<'s> Accesses<'s> {
     /// Erases the reads, given the variable's value at the start of the block.
     pub fn replace_reads(&self, initial: Option<Value>) {
         self.reads.iter().for_each(|read| read.replace_with(initial));
@@ -59,14 +59,17 @@ impl Accesses {
 
 /// Erases a write, and returns the variable's value at the end of the block. The written value may be a read of
 /// another variable, so the reads of all must be replaced first.
-pub fn final_value(write: Option<Op>, initial: Option<Value>) -> Value {
+pub fn final_value<'s>(write: Option<Op<'s>>, initial: Option<Value<'s>>) -> Value<'s> {
     let written = write.map(|write| (write.operand(1), write.erase()).0);
     written.or(initial).expect("a variable that is not written is read")
 }
 
 /// The most that is known of a variable's type: from its handle, and from its reads and writes.
-pub fn value_type<'a>(handle: Value, accesses: impl IntoIterator<Item = &'a Accesses>) -> Option<Type> {
-    let seen = |accesses: &'a Accesses| {
+pub fn value_type<'a, 's: 'a>(
+    handle: Value<'s>,
+    accesses: impl IntoIterator<Item = &'a Accesses<'s>>,
+) -> Option<Type<'s>> {
+    let seen = |accesses: &'a Accesses<'s>| {
         accesses.reads.iter().map(|read| read.result(0)).chain(accesses.write.map(|write| write.operand(1)))
     };
     let types = handle.subtype().into_iter().chain(accesses.into_iter().flat_map(seen).map(Value::ty));

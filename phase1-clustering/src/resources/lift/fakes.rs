@@ -11,8 +11,8 @@
 use tf_dialect::prelude::*;
 
 /// `branches` are the regions of one conditional, or the bodies of its functions. `first_branch` gives that of another.
-pub fn replace(branches: &[Block], first_branch: impl Fn(Op) -> Option<Block>) {
-    let given = |block: Block, index: usize| block.terminator().get_operand(index).map(uncast);
+pub fn replace<'s>(branches: &[Block<'s>], first_branch: impl Fn(Op<'s>) -> Option<Block<'s>>) {
+    let given = |block: Block<'s>, index: usize| block.terminator().get_operand(index).map(uncast);
     for &block in branches {
         let last = block.terminator();
         for index in 0..last.num_operands() {
@@ -50,7 +50,7 @@ fn erase_unused(value: Value) {
 }
 
 /// The handle or the new list that `value` comes from.
-fn origin(mut value: Value, first_branch: impl Fn(Op) -> Option<Block>) -> Value {
+fn origin<'s>(mut value: Value<'s>, first_branch: impl Fn(Op<'s>) -> Option<Block<'s>>) -> Value<'s> {
     use Kind::*;
     while let Some(op) = value.def() {
         let earlier = match op.kind() {
@@ -68,9 +68,10 @@ fn origin(mut value: Value, first_branch: impl Fn(Op) -> Option<Block>) -> Value
 }
 
 /// What stands in `block` for a value of its sibling `other`.
-fn repeat(real: Value, other: Block, b: Builder, block: Block) -> Option<Value> {
+fn repeat<'s>(real: Value<'s>, other: Block<'s>, b: Builder<'s>, block: Block<'s>) -> Option<Value<'s>> {
+    let cx = real.cx();
     let owner = other.parent_op()?;
-    let shared = |value: Value| match value.arg_of() {
+    let shared = |value: Value<'s>| match value.arg_of() {
         Some(home) if home == other => block.args().nth(value.index()),
         _ if owner.is(Kind::Func) || value.is_defined_in(owner) => None,
         _ => Some(value),
@@ -88,10 +89,10 @@ fn repeat(real: Value, other: Block, b: Builder, block: Block) -> Option<Value> 
     if !sizes.clone().all(|size| size.constant_attr().is_some() || shared(size).is_some()) {
         return None;
     }
-    let fake = |(tensor, dims): (Value, &[i64])| {
-        b.op(Kind::FakeParam).attr("shape", tf_dialect::attrs::shape(Some(dims))).result(tensor.ty()).value()
+    let fake = |(tensor, dims): (Value<'s>, &[i64])| {
+        b.op(Kind::FakeParam).attr("shape", tf_dialect::attrs::shape(cx, Some(dims))).result(tensor.ty()).value()
     };
-    let copied = |size: Value| shared(size).or_else(|| Some(b.copy(size.def()?).result(0)));
+    let copied = |size: Value<'s>| shared(size).or_else(|| Some(b.copy(size.def()?).result(0)));
     let sizes: Few<Value> = sizes.map(copied).collect::<Option<_>>()?;
     Some(b.op_like(maker).operands(contents.map(fake)).operands(sizes).result(real.ty()).value())
 }

@@ -11,24 +11,24 @@ use crate::edit::{append_operands, assign, retain_operands, with_results};
 
 /// What became of a function's argument.
 #[derive(Clone, Copy, PartialEq)]
-enum Parameter {
+enum Parameter<'s> {
     /// It is not the handle of a variable.
     Plain,
     Unused,
-    Read(Type),
-    Written(Type),
+    Read(Type<'s>),
+    Written(Type<'s>),
 }
 
 #[derive(Clone)]
-pub struct LiftedCallee {
-    func: Func,
-    parameters: Vec<Parameter>,
+pub struct LiftedCallee<'s> {
+    func: Func<'s>,
+    parameters: Vec<Parameter<'s>>,
     /// For each result that was a handle, the argument that it returned.
     returned: Vec<Option<usize>>,
 }
 
-impl Lifter<'_> {
-    pub fn lift_control_flow(&self, op: Op) -> Result<()> {
+impl<'s> Lifter<'s> {
+    pub fn lift_control_flow(&self, op: Op<'s>) -> Result<()> {
         let funcs = self.own_functions(op)?;
         funcs.iter().try_for_each(|&func| self.inside(op, func, || self.lift_within(func.body())))?;
         if !op.operands().any(TfType::is_resource) {
@@ -61,7 +61,7 @@ impl Lifter<'_> {
         Ok(())
     }
 
-    pub fn lift_call(&self, call: Op) -> Result<()> {
+    pub fn lift_call(&self, call: Op<'s>) -> Result<()> {
         let Some(callee) = self.callees(|callees| callees.symbols.callee(call, "f")) else { return Ok(()) };
         let lifted = match self.callees(|callees| callees.lifted.get(&callee).cloned()) {
             Some(known) => known,
@@ -80,7 +80,7 @@ impl Lifter<'_> {
     }
 
     /// A copy of the callee without handles; `None` if it has none.
-    fn lift_callee(&self, call: Op, callee: Func) -> Result<Option<LiftedCallee>> {
+    fn lift_callee(&self, call: Op<'s>, callee: Func<'s>) -> Result<Option<LiftedCallee<'s>>> {
         self.untangle(callee.op())?;
         self.lift_within(callee.body())?;
         let mut returned = Vec::new();
@@ -99,7 +99,7 @@ impl Lifter<'_> {
 
 /// Changes functions with the same arguments to take values for handles, and to return the written ones: in place for
 /// a loop's body, and otherwise after their other results.
-fn pass_values(op: Op, funcs: &[Func]) -> Result<Vec<Parameter>> {
+fn pass_values<'s>(op: Op<'s>, funcs: &[Func<'s>]) -> Result<Vec<Parameter<'s>>> {
     let (is_loop, untouched) = (op.is(Kind::While), Accesses::default());
     let by_func: Vec<_> = funcs.iter().map(|func| accesses::of_block(func.body())).collect();
     let (mut parameters, mut finals) = (Vec::new(), vec![Vec::new(); funcs.len()]);
@@ -159,7 +159,7 @@ fn takes_local_handle(user: Op) -> bool {
 }
 
 /// Passes `op` values in place of handles, and returns what it was passed before.
-fn read_before(op: Op, parameters: &[Parameter]) -> Vec<Value> {
+fn read_before<'s>(op: Op<'s>, parameters: &[Parameter<'s>]) -> Vec<Value<'s>> {
     let passed: Vec<Value> = passed_operands(op).collect();
     let skipped = op.num_operands() - passed.len();
     for (index, (&handle, parameter)) in passed.iter().zip(parameters).enumerate() {
@@ -172,8 +172,8 @@ fn read_before(op: Op, parameters: &[Parameter]) -> Vec<Value> {
 }
 
 /// Gives `op` a result for each written variable, after those that `keep` accepts, and stores it.
-fn write_after(op: Op, keep: impl Fn(usize) -> bool, handles: &[Value], parameters: &[Parameter]) {
-    let written = |(&handle, parameter): (&Value, &Parameter)| {
+fn write_after<'s>(op: Op<'s>, keep: impl Fn(usize) -> bool, handles: &[Value<'s>], parameters: &[Parameter<'s>]) {
+    let written = |(&handle, parameter): (&Value<'s>, &Parameter<'s>)| {
         if let Parameter::Written(ty) = *parameter { Some((handle, ty)) } else { None }
     };
     let written: Vec<(Value, Type)> = handles.iter().zip(parameters).filter_map(written).collect();

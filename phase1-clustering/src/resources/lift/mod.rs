@@ -15,7 +15,7 @@ mod functions;
 mod regions;
 mod untangle;
 
-use std::sync::Mutex;
+use std::cell::RefCell;
 
 use tf_dialect::prelude::*;
 use tf_transforms::calls::CallGraph;
@@ -27,35 +27,20 @@ pub const PASS: Pass = Pass::module(
 );
 
 fn run(module: Module) -> Result<()> {
-    let symbols = SymbolTable::new(module);
-    let callees = Mutex::new(Callees {
-        graph: None,
-        symbols,
-        shared: Set::default(),
-        lifted: Map::default(),
-        active: Set::default(),
-    });
-
-    let lift_in = |func: Func, with_calls: bool| {
-        let clusters = func.ops_of(Kind::Cluster);
-        if !with_calls && clusters.iter().any(|cluster| cluster.find(runs_functions).is_some()) {
-            return Ok(Some(func));
-        }
-        clusters.into_iter().try_for_each(|cluster| lift_cluster(&Lifter(&callees), cluster)).map(|()| None)
-    };
     // Lifting through a call changes other functions, so only the functions without one go in parallel.
-    let with_calls = ir::par_map(&module.funcs(), |&func| lift_in(func, false))?;
-    with_calls.into_iter().flatten().try_for_each(|func| lift_in(func, true).map(drop))
+    let with_calls = module.change_each_func(|func| {
+        let has_calls = func.ops_of(Kind::Cluster).iter().any(|cluster| cluster.find(runs_functions).is_some());
+        if !has_calls {
+            Lifter::new(Module::around(func.op()).expect("a task has a module")).lift_clusters(func)?;
+        }
+        Ok(has_calls.then(|| func.sent()))
+    })?;
+    let lifter = Lifter::new(module);
+    with_calls.into_iter().flatten().try_for_each(|func| lifter.lift_clusters(func.get()))
 }
 
 fn runs_functions(op: Op) -> bool {
     matches!(op.kind(), Kind::If | Kind::Case | Kind::While | Kind::PartitionedCall | Kind::StatefulPartitionedCall)
-}
-
-fn lift_cluster(lifter: &Lifter, cluster: Op) -> Result<()> {
-    lifter.untangle(cluster)?;
-    lifter.lift_within(cluster.body())?;
-    regions::lift(cluster)
 }
 
 /// Asks the value for its shape, which does not keep the handle in the cluster.
@@ -68,25 +53,40 @@ fn shape_of_value(op: Op) {
 }
 
 /// What is known of the functions that clusters run.
-struct Callees {
-    symbols: SymbolTable,
-    graph: Option<CallGraph>,
+struct Callees<'s> {
+    symbols: SymbolTable<'s>,
+    graph: Option<CallGraph<'s>>,
     /// Functions that have gained a user since the graph was made.
-    shared: Set<Func>,
-    lifted: Map<Func, Option<functions::LiftedCallee>>,
+    shared: Set<Func<'s>>,
+    lifted: Map<Func<'s>, Option<functions::LiftedCallee<'s>>>,
     /// The functions being worked on, to notice recursion.
-    active: Set<Func>,
+    active: Set<Func<'s>>,
 }
 
-struct Lifter<'a>(&'a Mutex<Callees>);
+struct Lifter<'s>(RefCell<Callees<'s>>);
 
-impl Lifter<'_> {
-    fn callees<T>(&self, work: impl FnOnce(&mut Callees) -> T) -> T {
-        work(&mut self.0.lock().expect("no panic is caught"))
+impl<'s> Lifter<'s> {
+    fn new(module: Module<'s>) -> Self {
+        let (symbols, shared, lifted, active) =
+            (SymbolTable::new(module), Set::default(), Map::default(), Set::default());
+        Lifter(RefCell::new(Callees { symbols, graph: None, shared, lifted, active }))
+    }
+
+    fn callees<T>(&self, work: impl FnOnce(&mut Callees<'s>) -> T) -> T {
+        work(&mut self.0.borrow_mut())
+    }
+
+    fn lift_clusters(&self, func: Func<'s>) -> Result<()> {
+        for cluster in func.ops_of(Kind::Cluster) {
+            self.untangle(cluster)?;
+            self.lift_within(cluster.body())?;
+            regions::lift(cluster)?;
+        }
+        Ok(())
     }
 
     /// Lifts out of each op of `block` that has regions or runs functions.
-    fn lift_within(&self, block: Block) -> Result<()> {
+    fn lift_within(&self, block: Block<'s>) -> Result<()> {
         for op in block.ops() {
             match op.kind() {
                 // A cluster could not have been given a variable without a value.
@@ -105,7 +105,7 @@ impl Lifter<'_> {
     }
 
     /// Does `work` on a function that `op` runs.
-    fn inside<T>(&self, op: Op, func: Func, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn inside<T>(&self, op: Op<'s>, func: Func<'s>, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let (fresh, depth) = self.callees(|callees| (callees.active.insert(func), callees.active.len()));
         ensure!(fresh, op, "runs @{} recursively, which XLA cannot", func.symbol(); "rewrite the recursion as a loop");
         ensure!(
@@ -120,9 +120,9 @@ impl Lifter<'_> {
     }
 
     /// The functions of an If, Case or While, each copied first if anything else uses it.
-    fn own_functions(&self, op: Op) -> Result<Few<Func>> {
+    fn own_functions(&self, op: Op<'s>) -> Result<Few<Func<'s>>> {
         self.callees(|callees| {
-            let own = |reference: Attr| match callees.symbols.resolve(reference) {
+            let own = |reference: Attr<'s>| match callees.symbols.resolve(reference) {
                 Some(func) if !func.is_declaration() && callees.is_shared(func) => {
                     callees.copy(func, "lifted").reference()
                 }
@@ -135,8 +135,8 @@ impl Lifter<'_> {
     }
 }
 
-impl Callees {
-    fn is_shared(&mut self, func: Func) -> bool {
+impl<'s> Callees<'s> {
+    fn is_shared(&mut self, func: Func<'s>) -> bool {
         let users = self.graph.get_or_insert_with(|| CallGraph::new(&self.symbols)).users(func);
         // A branch that an op names twice has one user, but must not be changed twice.
         let references = users.iter().fold(0, |mut count, &user| {
@@ -148,7 +148,7 @@ impl Callees {
         references > 1 || self.shared.contains(&func)
     }
 
-    fn copy(&mut self, func: Func, suffix: &str) -> Func {
+    fn copy(&mut self, func: Func<'s>, suffix: &str) -> Func<'s> {
         self.graph.get_or_insert_with(|| CallGraph::new(&self.symbols));
         self.shared.extend(tf_transforms::calls::calls_in(&self.symbols, func).into_iter().map(|(_, callee)| callee));
         let copy = func.duplicate();

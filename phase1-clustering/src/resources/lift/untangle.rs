@@ -11,8 +11,8 @@ use super::{Lifter, accesses, fakes};
 use crate::edit::{retain_operands, retain_yielded, with_results};
 use crate::form::prune_identities::bypass;
 
-impl Lifter<'_> {
-    pub fn untangle(&self, root: Op) -> Result<()> {
+impl<'s> Lifter<'s> {
+    pub fn untangle(&self, root: Op<'s>) -> Result<()> {
         for block in root.blocks() {
             let mut locals = Vec::new();
             for op in block.ops() {
@@ -38,14 +38,15 @@ impl Lifter<'_> {
         Ok(())
     }
 
-    fn replace_fakes(&self, conditional: Op, branches: Few<Block>) {
-        let first_function = |op: Op| self.callees(|callees| functions_run_by(&callees.symbols, op))?.first().copied();
+    fn replace_fakes(&self, conditional: Op<'s>, branches: Few<Block<'s>>) {
+        let first_function =
+            |op: Op<'s>| self.callees(|callees| functions_run_by(&callees.symbols, op))?.first().copied();
         if conditional.results().any(|result| result.is_resource() || result.is_variant()) {
             fakes::replace(&branches, |op| op.blocks().next().or_else(|| Some(first_function(op)?.body())));
         }
     }
 
-    fn functional(&self, op: Op) -> Result<()> {
+    fn functional(&self, op: Op<'s>) -> Result<()> {
         let funcs = self.own_functions(op)?;
         funcs.iter().try_for_each(|&func| self.inside(op, func, || self.untangle(func.op())))?;
         let is_loop = op.is(Kind::While);
@@ -91,7 +92,7 @@ impl Lifter<'_> {
 }
 
 /// The error for a conditional or a loop that may give any of `handles`.
-fn chooses_variable(op: Op, handles: impl IntoIterator<Item = Value>) -> Error {
+fn chooses_variable<'s>(op: Op<'s>, handles: impl IntoIterator<Item = Value<'s>>) -> Error {
     let what = if matches!(op.kind(), Kind::While | Kind::WhileRegion) { "loop" } else { "conditional" };
     let sources = handles.into_iter().map(|handle| Source::of(handle).to_string()).unique().join(" or ");
     let error = op.loc().error(format_args!("this {what} chooses a variable at run time: it may give {sources}"));
@@ -110,9 +111,9 @@ fn is_carried(result: Value, condition: Block, body: Block) -> bool {
         && passed_on(body, index))
 }
 
-fn region_branches(op: Op) -> Result<()> {
+fn region_branches<'s>(op: Op<'s>) -> Result<()> {
     for result in op.results().filter(|result| result.is_resource()) {
-        let yielded = |block: Block| block.terminator().operand(result.index());
+        let yielded = |block: Block<'s>| block.terminator().operand(result.index());
         let handle = yielded(op.body());
         let same = op.blocks().all(|block| yielded(block) == handle) && !handle.is_defined_in(op);
         if !same {

@@ -6,7 +6,7 @@ use tf_dialect::semantics::strided_slice::{Masks, resolve};
 use super::{Shapes, Site, all, one};
 use crate::shapes::dims::{Dims, Shape, axis_index, element_count, merged, product, quotient, sum, unknown_dims};
 
-pub(super) fn rule(site: &Site) -> Shapes {
+pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Shapes {
     use Kind::*;
     let op = site.op;
     let rank_of = |operand: usize| site.dims(operand).map_or(DYNAMIC, |dims| dims.len() as i64);
@@ -17,7 +17,7 @@ pub(super) fn rule(site: &Site) -> Shapes {
             one([if site.size(0, 0).min(site.size(1, 0)) < 0 { DYNAMIC } else { site.size(0, 0).max(site.size(1, 0)) }])
         }
         BroadcastGradientArgs => {
-            let known = |result: Value| Some(site.known.constant(result)?.as_tensor()?.len() as i64);
+            let known = |result: Value<'s>| Some(site.known.constant(result)?.as_tensor()?.len() as i64);
             all(op.results().map(|result| Some(Dims::from_elem(known(result).unwrap_or(DYNAMIC), 1))))
         }
         ConcatOffset => all((1..count).map(|operand| site.shape(operand))),

@@ -5,18 +5,18 @@ use tf_dialect::prelude::*;
 use super::Site;
 use crate::shapes::dims::{Dims, is_handle, meet, merged};
 
-pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
+pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Option<Few<Type<'s>>> {
     use Kind::*;
     let op = site.op;
     let operand = |index: usize| Some(op.get_operand(index)?.ty());
     let result = |index: usize| op.result_types().nth(index);
-    let only = |ty: Type| Some(Few::from_elem(ty, 1));
+    let only = |ty: Type<'s>| Some(Few::from_elem(ty, 1));
     let shaped = |index: usize, shape: Option<Dims>| Some(Type::tensor(shape.as_deref(), result(index)?.element()));
     let contents = || operand(0)?.subtype()?.shape();
     // The shape of a list's elements, from its type and from an operand that states it.
     let element = |stated: usize| merged(contents(), site.as_shape(stated).as_deref());
     let rows = |count: i64, row: Option<Dims>| shaped(0, row.map(|row| [count].into_iter().chain(row).collect()));
-    let list_of = |shape: Option<Dims>, dtype: Option<Type>| {
+    let list_of = |shape: Option<Dims>, dtype: Option<Type<'s>>| {
         let list = result(0)?.with_shape(&[]);
         let dtype = list.subtype().or(dtype).map(Type::element);
         only(dtype.map_or(list, |dtype| list.with_subtypes(&[Type::tensor(shape.as_deref(), dtype)])))
@@ -29,8 +29,9 @@ pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
         TPUReplicatedOutput => Some(Few::from_elem(operand(0)?, op.num_results())),
         TPUPartitionedInput | TPUPartitionedInputV2 => {
             let piece = op.operand_types().reduce(meet)?;
-            let whole =
-                |piece: Type| super::arrays::partitioned(site, piece.shape(), true).map(|dims| piece.with_shape(&dims));
+            let whole = |piece: Type<'s>| {
+                super::arrays::partitioned(site, piece.shape(), true).map(|dims| piece.with_shape(&dims))
+            };
             only(if piece.is_resource() {
                 piece.with_subtypes(piece.subtype().and_then(whole).as_slice())
             } else {
@@ -69,7 +70,7 @@ pub(super) fn rule(site: &Site) -> Option<Few<Type>> {
     }
 }
 
-fn stated_element(op: Op) -> Option<&'static [i64]> {
+fn stated_element<'s>(op: Op<'s>) -> Option<&'s [i64]> {
     op.attr("element_shape")?.as_shape()?
 }
 

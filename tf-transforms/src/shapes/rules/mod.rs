@@ -19,7 +19,7 @@ use super::known::Known;
 use crate::fold::result_shapes;
 
 /// Types to be combined with those that the results have; there may be fewer than results.
-pub(super) fn result_types(op: Op, known: &Known) -> Option<Few<Type>> {
+pub(super) fn result_types<'s>(op: Op<'s>, known: &Known<'_, 's>) -> Option<Few<Type<'s>>> {
     let site = Site { op, known };
     if let Some(types) = handles::rule(&site) {
         return Some(types);
@@ -33,7 +33,7 @@ pub(super) fn result_types(op: Op, known: &Known) -> Option<Few<Type>> {
         .or_else(|| embeddings::rule(&site));
     let shapes =
         direct.or_else(|| result_shapes(op, &|value| known.constant(value))).or_else(|| stated::rule(&site))?;
-    let typed = |(shape, result): (Shape, Type)| {
+    let typed = |(shape, result): (Shape, Type<'s>)| {
         // Finding a type at hand is much cheaper than interning it.
         let is_it = |ty: &Type| ty.element() == result.element() && ty.shape() == shape.as_deref();
         op.operand_types().take(2).find(is_it).unwrap_or_else(|| Type::tensor(shape.as_deref(), result.element()))
@@ -53,13 +53,13 @@ fn all(shapes: impl IntoIterator<Item = Shape>) -> Shapes {
 }
 
 /// An op, as its rule sees it. A missing operand reads as one of which nothing is known.
-struct Site<'a> {
-    op: Op,
-    known: &'a Known<'a>,
+struct Site<'a, 's> {
+    op: Op<'s>,
+    known: &'a Known<'a, 's>,
 }
 
-impl Site<'_> {
-    fn dims(&self, operand: usize) -> Option<&'static [i64]> {
+impl<'s> Site<'_, 's> {
+    fn dims(&self, operand: usize) -> Option<&'s [i64]> {
         self.op.get_operand(operand)?.ty().shape()
     }
 
@@ -114,7 +114,7 @@ impl Site<'_> {
         self.op.attr_or_default(name)?.as_ints()
     }
 
-    fn str_attr(&self, name: &str) -> Option<&'static str> {
+    fn str_attr(&self, name: &str) -> Option<&'s str> {
         self.op.attr_or_default(name)?.as_str()
     }
 
@@ -376,7 +376,8 @@ fn common(site: &Site) -> Shapes {
 /// The shapes that the function of a host computation gives for the op's operands.
 fn host_results(op: Op) -> Shapes {
     let text = op.attr("host_mlir_module")?.as_bytes().filter(|text| !text.is_empty())?;
-    let module = tf_dialect::read(tf_dialect::Source { text, file: "host_mlir_module", first_line: 1 }).ok()?;
+    let module =
+        tf_dialect::read(op.cx(), tf_dialect::Source { text, file: "host_mlir_module", first_line: 1 }).ok()?;
     let host =
         module.func("host_func").filter(|host| !host.is_declaration() && host.args().len() == op.num_operands())?;
     host.args().zip(op.operand_types()).for_each(|(arg, ty)| super::set_type(arg, ty));

@@ -1,0 +1,122 @@
+//! The names of ops and attributes.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
+
+use melior::ir::Identifier;
+use mlir_sys::MlirIdentifier;
+use rustc_hash::FxBuildHasher;
+
+use crate::cache::{Entry, Tag};
+use crate::{Context, shim};
+
+interned! {
+    /// An interned name.
+    Name(NameData)
+}
+
+pub(crate) struct NameData {
+    raw: MlirIdentifier,
+    text: &'static str,
+    cx: Context<'static>,
+    tag: Tag,
+    /// MLIR's description of the ops of this name.
+    of_op: OnceLock<*const c_void>,
+}
+
+impl Entry for NameData {
+    #[inline]
+    fn address(&self) -> usize {
+        self.raw.ptr.addr()
+    }
+}
+
+impl<'s> Name<'s> {
+    /// The one name with this text.
+    #[inline]
+    pub fn new(cx: Context<'s>, text: &str) -> Name<'s> {
+        let intern = || Name::entry(cx, Identifier::new(cx.mlir(), text));
+        Name(cx.0.names_by_text.get(FxBuildHasher.hash_one(text), |known| known.text == text, intern))
+    }
+
+    #[inline]
+    pub(crate) fn from_melior(cx: Context<'s>, name: Identifier) -> Name<'s> {
+        Name(Name::entry(cx, name))
+    }
+
+    #[inline]
+    fn entry(cx: Context, name: Identifier) -> &'static NameData {
+        cx.0.names.get(cx, name.to_raw().ptr.addr(), move || NameData {
+            raw: name.to_raw(),
+            text: cx.hold_text(name.as_string_ref().as_str().expect("every name is made from text")),
+            cx: cx.stored(),
+            tag: Tag::default(),
+            of_op: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn melior(self) -> Identifier<'s> {
+        // SAFETY: live handle.
+        unsafe { Identifier::from_raw(self.0.raw) }
+    }
+
+    #[inline]
+    pub(crate) fn of_op(self) -> *const c_void {
+        let text = self.0.text;
+        // SAFETY: live context; MLIR copies the text.
+        *self.0.of_op.get_or_init(|| unsafe { shim::bridgeOperationName(self.cx().raw(), text.as_ptr(), text.len()) })
+    }
+
+    /// The text.
+    #[inline]
+    pub fn as_str(self) -> &'s str {
+        self.0.text
+    }
+
+    /// A number that a dialect keeps with this name. `compute` is called the first time.
+    #[inline]
+    pub fn tag(self, compute: impl FnOnce() -> u32) -> u32 {
+        self.0.tag.get(compute)
+    }
+}
+
+/// A name, or its text.
+pub trait IntoName<'s> {
+    /// The name in `cx`.
+    fn into_name(self, cx: Context<'s>) -> Name<'s>;
+}
+
+impl<'s> IntoName<'s> for Name<'s> {
+    #[inline]
+    fn into_name(self, _: Context<'s>) -> Name<'s> {
+        self
+    }
+}
+
+impl<'s> IntoName<'s> for &str {
+    #[inline]
+    fn into_name(self, cx: Context<'s>) -> Name<'s> {
+        Name::new(cx, self)
+    }
+}
+
+impl PartialEq<&str> for Name<'_> {
+    #[inline]
+    fn eq(&self, other: &&str) -> bool {
+        self.as_str() == *other
+    }
+}
+
+impl fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}

@@ -1,0 +1,96 @@
+// The public methods of MLIR that its C API lacks, or reaches only in a slow way. `shim.rs` declares these functions.
+
+#include "mlir/CAPI/IR.h"
+#include "mlir/IR/Operation.h"
+
+using namespace mlir;
+
+namespace {
+
+// Counts the operands and the uses within one op, to learn whether any of them leads out of it.
+struct Links {
+  Operation *root;
+  intptr_t opsLeft;
+  intptr_t operands = 0, uses = 0;
+
+  void countUses(Value value) { uses += std::distance(value.use_begin(), value.use_end()); }
+
+  bool isInside(Block *block) {
+    Operation *parent = block ? block->getParentOp() : nullptr;
+    return parent && root->isAncestor(parent);
+  }
+
+  // False if a link leads out, or if there are too many ops.
+  bool visit(Operation &op) {
+    if (--opsLeft < 0 || op.getNumSuccessors() > 0) return false;
+    for (Value operand : op.getOperands()) {
+      Block *block = operand.getParentBlock();
+      if (&op == root || (block != op.getBlock() && !isInside(block))) return false;
+      ++operands;
+    }
+    for (Value result : op.getResults()) countUses(result);
+    for (Region &region : op.getRegions()) {
+      for (Block &block : region) {
+        if (!block.use_empty()) return false;
+        for (Value argument : block.getArguments()) countUses(argument);
+        for (Operation &inner : block) {
+          if (!visit(inner)) return false;
+        }
+      }
+    }
+    return true;
+  }
+};
+
+}  // namespace
+
+extern "C" {
+
+const void *bridgeOperationName(MlirContext context, const char *text, size_t length) {
+  return OperationName(StringRef(text, length), unwrap(context)).getAsOpaquePointer();
+}
+
+MlirOperation bridgeOperationCreate(const void *name, MlirLocation location, MlirAttribute noAttributes,
+                                    const MlirValue *operands, size_t numOperands, const MlirType *results,
+                                    size_t numResults, const MlirBlock *successors, size_t numSuccessors,
+                                    unsigned numRegions) {
+  SmallVector<Value, 8> values;
+  SmallVector<Type, 4> types;
+  SmallVector<Block *, 2> blocks;
+  return wrap(Operation::create(unwrap(location), OperationName::getFromOpaquePointer(name),
+                                unwrapList(numResults, results, types), unwrapList(numOperands, operands, values),
+                                cast<DictionaryAttr>(unwrap(noAttributes)), /*properties=*/nullptr,
+                                unwrapList(numSuccessors, successors, blocks), numRegions));
+}
+
+MlirAttribute bridgeOperationGetDictionary(MlirOperation op) { return wrap(unwrap(op)->getRawDictionaryAttrs()); }
+
+void bridgeOperationSetDictionary(MlirOperation op, MlirAttribute dictionary) {
+  unwrap(op)->setDiscardableAttrs(cast<DictionaryAttr>(unwrap(dictionary)));
+}
+
+const void *bridgeOperationGetOpaqueLocation(MlirOperation op) {
+  return reinterpret_cast<const void *>(cast<OpaqueLoc>(unwrap(op)->getLoc()).getUnderlyingLocation());
+}
+
+MlirLocation bridgeOpaqueLocationGet(const void *address, MlirLocation unknown) {
+  return wrap(Location(OpaqueLoc::get(reinterpret_cast<uintptr_t>(address), TypeID::get<void>(), unwrap(unknown))));
+}
+
+MlirOperation bridgeValueGetDefiningOperation(MlirValue value) { return wrap(unwrap(value).getDefiningOp()); }
+
+MlirOperation bridgeBlockGetLastOperation(MlirBlock block) {
+  return wrap(unwrap(block)->empty() ? nullptr : &unwrap(block)->back());
+}
+
+void bridgeOperationDropAllReferences(MlirOperation op) { unwrap(op)->dropAllReferences(); }
+
+void bridgeBlockDropAllReferences(MlirBlock block) { unwrap(block)->dropAllReferences(); }
+
+// The number of ops in `op`, -1 if one of them is linked to an op outside, or -2 if there are more than `mostOps`.
+intptr_t bridgeOperationCountIfClosed(MlirOperation op, intptr_t mostOps) {
+  Links links{unwrap(op), mostOps};
+  if (links.visit(*links.root) && links.operands == links.uses) return mostOps - links.opsLeft;
+  return links.opsLeft < 0 ? -2 : -1;
+}
+}

@@ -1,0 +1,35 @@
+//! The functions of `shim.cc`.
+
+use std::ffi::c_void;
+
+use mlir_sys::*;
+
+/// What [`bridgeOperationCountIfClosed`] gives for an op that is linked to another.
+pub const NOT_CLOSED: isize = -1;
+/// What [`bridgeOperationCountIfClosed`] gives when it has run out of ops to count.
+pub const TOO_LARGE: isize = -2;
+
+unsafe extern "C" {
+    pub fn bridgeOperationName(context: MlirContext, text: *const u8, length: usize) -> *const c_void;
+    pub fn bridgeOperationCreate(
+        name: *const c_void,
+        location: MlirLocation,
+        no_attributes: MlirAttribute,
+        operands: *const MlirValue,
+        num_operands: usize,
+        results: *const MlirType,
+        num_results: usize,
+        successors: *const MlirBlock,
+        num_successors: usize,
+        num_regions: u32,
+    ) -> MlirOperation;
+    pub fn bridgeOperationGetDictionary(op: MlirOperation) -> MlirAttribute;
+    pub fn bridgeOperationSetDictionary(op: MlirOperation, dictionary: MlirAttribute);
+    pub fn bridgeOperationGetOpaqueLocation(op: MlirOperation) -> *const c_void;
+    pub fn bridgeOpaqueLocationGet(address: *const c_void, unknown: MlirLocation) -> MlirLocation;
+    pub fn bridgeValueGetDefiningOperation(value: MlirValue) -> MlirOperation;
+    pub fn bridgeBlockGetLastOperation(block: MlirBlock) -> MlirOperation;
+    pub fn bridgeOperationDropAllReferences(op: MlirOperation);
+    pub fn bridgeBlockDropAllReferences(block: MlirBlock);
+    pub fn bridgeOperationCountIfClosed(op: MlirOperation, most_ops: isize) -> isize;
+}
