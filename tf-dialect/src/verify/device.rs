@@ -11,18 +11,27 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
     match kind {
         Kind::Cluster | Kind::Launch => {
             ensure!(op.num_operands() == 0 && op.num_regions() <= 1, op, "takes no operands, and one region");
-            terminator(op, 0, Kind::DeviceReturn).map(drop)
+            terminator(op, 0, Kind::DeviceReturn)?;
+            takes_no_arguments(op)
         }
         Kind::ParallelExecute => {
             for region in 0..op.num_regions().max(1) {
                 terminator(op, region, Kind::DeviceReturn)?;
             }
+            takes_no_arguments(op)?;
             let returned: Vec<_> = ParallelExecute(op).returned().map(|value| value.ty()).collect();
             same_types(op, "has regions that return", returned.into_iter(), op.result_types(), |a, b| a == b)
         }
         Kind::Replicate => replicate(op),
         _ => Ok(()),
     }
+}
+
+/// Nothing would give such arguments a value.
+fn takes_no_arguments(op: Op) -> Result<()> {
+    ensure!(op.blocks().all(|block| block.num_args() == 0), op, "has a block with arguments";
+        "remove them, and use the values from around it directly");
+    Ok(())
 }
 
 /// The numbers of replicas and cores that a cluster or its metadata states; passes allocate by them.
