@@ -3,7 +3,6 @@
 //! `launch` replaces each outlined cluster with the ops that compile and run it. `variables` and `optimize` then make
 //! that program efficient, and `export` flattens it into graphs of single ops. `pipelines` has the order.
 
-mod edit;
 mod export;
 mod launch;
 mod optimize;
@@ -13,7 +12,6 @@ mod programs;
 mod variables;
 
 pub use export::legacy_attributes::PASS as TO_LEGACY_ATTRIBUTES;
-pub use export::stages::LAUNCHES as LAUNCHES_TO_DEVICES;
 pub use pipelines::{EXPORT, EXPORT_V1, TPU_RUNTIME, XLA_RUNTIME};
 pub use programs::{DeviceProgram, DevicePrograms, Target, TpuProgram, lower_clusters};
 

@@ -4,7 +4,7 @@ use ir::{Driver, Options};
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use tf_dialect::prelude::*;
 use tf_dialect::source::{Source, Sources};
-use tf_transforms::calls::referenced_functions;
+use tf_transforms::calls::with_callees;
 use tpu_metadata::Placement;
 
 use crate::launch::{metadata_of, tpu_rewrite, uncompiled, xla_rewrite};
@@ -86,16 +86,6 @@ fn lower_for_xla<'s>(driver: &Driver, module: Module<'s>) -> Result<DeviceProgra
         tpu: None,
     };
     Ok(DevicePrograms { module: device, programs: entries.into_iter().map(program).collect() })
-}
-
-fn with_callees<'s>(symbols: &SymbolTable<'s>, roots: impl Iterator<Item = Func<'s>>) -> IndexSet<Func<'s>> {
-    let mut funcs: IndexSet<Func> = roots.collect();
-    let mut done = 0;
-    while let Some(&func) = funcs.get_index(done) {
-        func.walk(|op| funcs.extend(referenced_functions(symbols, op)));
-        done += 1;
-    }
-    funcs
 }
 
 /// Puts functions in a new module: moved if the host no longer needs them, and otherwise copied.

@@ -4,7 +4,6 @@
 //! them, `outside` moves host ops out, and `outline` makes each a function. `pipelines` has the order.
 //! `embedding` has the passes for TPU embeddings, and `v1` those that fit TF1 session graphs to the rest.
 
-mod edit;
 mod embedding;
 mod form;
 mod hosts;

@@ -2,7 +2,7 @@
 
 use tf_transforms::control_flow::{drop_shape_invariant, to_regions};
 use tf_transforms::executor::{prune_graph, to_functional};
-use tf_transforms::{canonicalize, cse, inline, one_use, shapes};
+use tf_transforms::{canonicalize, cse, inline, launches, one_use, shapes};
 
 use tf_dialect::prelude::*;
 
@@ -49,7 +49,7 @@ pub const FORM: Pass = Pass::pipeline(
         resources::decompose::IN_CLUSTERS,
         outside::expand_head::PASS,
         embedding::enqueue_mode::PASS,
-        host_runtime::LAUNCHES_TO_DEVICES.with("legacy-graph-export=true"),
+        launches::PASS,
         outside::mark::IN_HOST_CALLS,
         // From here on a cluster holds all its ops, so that passes need not look through calls.
         to_regions::PASS,

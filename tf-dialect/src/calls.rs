@@ -1,5 +1,7 @@
 //! Which ops refer to which functions.
 
+use std::collections::VecDeque;
+
 use crate::limits::COPIED_OPS;
 use crate::prelude::*;
 use ir::AttrView;
@@ -115,8 +117,9 @@ impl<'s> CallGraph<'s> {
     pub fn new(symbols: &SymbolTable<'s>) -> CallGraph<'s> {
         let mut graph = CallGraph { calls: IndexMap::default(), users: Map::default() };
         let funcs = symbols.module().funcs();
-        let find =
-            |func| Ok(Vec::from_iter(calls_in(symbols, func).into_iter().map(|(op, to)| (op.sent(), to.sent()))));
+        let find = |func: Func<'s>| {
+            Ok(Vec::from_iter(calls_in(symbols, func.op()).into_iter().map(|(op, to)| (op.sent(), to.sent()))))
+        };
         for (func, calls) in funcs.iter().copied().zip(read_ops(&funcs, find).expect("finding calls cannot fail")) {
             let calls: Vec<(Op, Func)> = calls.into_iter().map(|(op, callee)| (op.get(), callee.get())).collect();
             calls.iter().for_each(|&(op, callee)| graph.users.entry(callee).or_default().push(op));
@@ -208,10 +211,10 @@ impl<'s> CallGraph<'s> {
     }
 }
 
-/// The ops in `func` that refer to a function, each with that function.
-pub fn calls_in<'s>(symbols: &SymbolTable<'s>, func: Func<'s>) -> Vec<(Op<'s>, Func<'s>)> {
+/// The ops that refer to a function, among `root` and those in it, each with that function.
+pub fn calls_in<'s>(symbols: &SymbolTable<'s>, root: Op<'s>) -> Vec<(Op<'s>, Func<'s>)> {
     let mut calls = Vec::new();
-    func.walk(|op| {
+    root.walk(|op| {
         if may_name_functions(op) {
             calls.extend(referenced_functions(symbols, op).into_iter().map(|callee| (op, callee)))
         }
@@ -219,17 +222,51 @@ pub fn calls_in<'s>(symbols: &SymbolTable<'s>, func: Func<'s>) -> Vec<(Op<'s>, F
     calls
 }
 
-/// The functions with a body that `root`, or an op nested in it, leads to; callers come before their callees'
-/// first mention. Walks only what it reaches.
-pub fn functions_reached_from<'s>(symbols: &SymbolTable<'s>, root: Op<'s>) -> Vec<Func<'s>> {
-    let mut reached = IndexSet::<Func>::default();
-    let (mut next, mut done) = (Some(root), 0);
-    while let Some(outer) = next {
-        outer.walk(|op| reached.extend(referenced_functions(symbols, op).into_iter().filter(|f| !f.is_declaration())));
-        next = reached.get_index(done).map(|func| func.op());
-        done += 1;
+/// The order in which [`follow_calls`] lists functions.
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// Breadth first, and the callees of each function by their first mention.
+    NearestFirst,
+    /// Depth first from the last mention, as in the module of a `_TPUCompileMlir`.
+    LastMentionFirst,
+}
+
+/// `roots` and the functions that they lead to. `follows` is asked once about each referring op that is reached, with
+/// its callee. Unlike a [`CallGraph`], this walks only what it reaches.
+pub fn follow_calls<'s>(
+    symbols: &SymbolTable<'s>,
+    roots: impl IntoIterator<Item = Func<'s>>,
+    order: Order,
+    mut follows: impl FnMut(Op<'s>, Func<'s>) -> bool,
+) -> IndexSet<Func<'s>> {
+    let mut reached = IndexSet::default();
+    let mut pending = VecDeque::from_iter(roots);
+    loop {
+        let next = match order {
+            Order::NearestFirst => pending.pop_front(),
+            Order::LastMentionFirst => pending.pop_back(),
+        };
+        let Some(func) = next else { return reached };
+        if !reached.insert(func) {
+            continue;
+        }
+        for (op, callee) in calls_in(symbols, func.op()) {
+            if follows(op, callee) {
+                pending.push_back(callee);
+            }
+        }
     }
-    reached.into_iter().collect()
+}
+
+/// `roots` and all functions that they lead to, declarations too, nearest first.
+pub fn with_callees<'s>(symbols: &SymbolTable<'s>, roots: impl IntoIterator<Item = Func<'s>>) -> IndexSet<Func<'s>> {
+    follow_calls(symbols, roots, Order::NearestFirst, |_, _| true)
+}
+
+/// The functions with a body that `root`, or an op nested in it, leads to, nearest first.
+pub fn functions_reached_from<'s>(symbols: &SymbolTable<'s>, root: Op<'s>) -> Vec<Func<'s>> {
+    let callees = calls_in(symbols, root).into_iter().map(|(_, callee)| callee);
+    with_callees(symbols, callees).into_iter().filter(|func| !func.is_declaration()).collect()
 }
 
 /// Moves functions that refer only to one another into the module of `symbols`, where they may get other names.

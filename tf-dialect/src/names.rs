@@ -27,6 +27,8 @@ pub const TPU_REPLICATE: &str = "_tpu_replicate";
 pub const MUST_COMPILE: &str = "_XlaMustCompile";
 /// On an op in a cluster that runs on the host.
 pub const OUTSIDE_COMPILATION: &str = "_xla_outside_compilation";
+/// On an op: for each replicate (`r`) and parallel_execute (`p`) that it came from, its branch, as in `r0:1,p2:0`.
+pub const PARALLEL_IDS: &str = "_parallel_execution_ids";
 
 pub const NUM_CORES_PER_REPLICA: &str = "num_cores_per_replica";
 pub const USE_SPMD: &str = "use_spmd_for_xla_partitioning";

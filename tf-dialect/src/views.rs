@@ -172,6 +172,16 @@ pub fn only_op(block: Block) -> Option<Op> {
     terminator.operands().eq(op.results()).then_some(op)
 }
 
+/// The op that a launch wraps, if `op` is such a launch and the op is of this kind.
+pub fn launched(op: Op, kind: Kind) -> Option<Op> {
+    op.view::<Launch>()?.wrapped().filter(|inner| inner.is(kind))
+}
+
+/// The launch that holds nothing but `op`.
+pub fn launch_of(op: Op) -> Option<Launch> {
+    op.parent()?.view::<Launch>().filter(|launch| launch.wrapped() == Some(op))
+}
+
 /// The operands of a `tf_executor` op that are not controls.
 pub fn data_operands<'s>(op: Op<'s>) -> impl Iterator<Item = Value<'s>> + Clone {
     op.operands().filter(|value| !value.is_control())

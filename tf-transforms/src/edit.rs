@@ -1,4 +1,4 @@
-//! Small queries and edits that many rewrites share.
+//! Small queries and edits that many rewrites share. An op's results are fixed, so changing them means making it again.
 
 use ir::Name;
 use tf_dialect::prelude::*;
@@ -48,4 +48,78 @@ pub(crate) fn move_constants_last(op: Op) {
         let (constants, others): (Vec<Value>, Vec<Value>) = op.operands().partition(is_constant);
         op.set_operands(others.into_iter().chain(constants));
     }
+}
+
+/// Replaces `op` with one that has the results that `keep` accepts, which take over their uses, and then `added`.
+pub fn with_results<'s>(op: Op<'s>, keep: impl Fn(usize) -> bool, added: impl IntoIterator<Item = Type<'s>>) -> Op<'s> {
+    let kept: Vec<Value> = op.results().filter(|result| keep(result.index())).collect();
+    let new = Builder::before(op).op_like(op).operands(op.operands()).regions_of(op);
+    let new = new.results(kept.iter().map(|result| result.ty())).results(added).build();
+    kept.iter().zip(new.results()).for_each(|(old, new)| old.replace_all_uses(new));
+    op.erase();
+    new
+}
+
+/// Drops the operands that `keep` rejects.
+pub fn retain_operands(op: Op, keep: impl Fn(usize) -> bool) {
+    op.set_operands(op.operands().enumerate().filter(|(index, _)| keep(*index)).map(|(_, value)| value));
+}
+
+/// Adds operands after the last.
+pub fn append_operands<'s>(op: Op<'s>, added: impl IntoIterator<Item = Value<'s>>) {
+    op.set_operands(op.operands().chain(added));
+}
+
+/// Drops the results that `keep` rejects from an op whose regions each yield its results.
+pub fn retain_yielded(op: Op, keep: impl Fn(usize) -> bool) -> Op {
+    if (0..op.num_results()).all(&keep) {
+        return op;
+    }
+    op.blocks().for_each(|block| retain_operands(block.terminator(), &keep));
+    with_results(op, keep, [])
+}
+
+/// [`with_results`] for a launch or parallel_execute, whose regions each return a part of its results. The last region
+/// computes `added`.
+pub fn with_returned<'s>(op: Op<'s>, keep: impl Fn(Value<'s>) -> bool, added: &[Value<'s>]) -> Op<'s> {
+    let mut results = op.results();
+    let mut blocks = op.blocks().peekable();
+    while let Some(block) = blocks.next() {
+        let terminator = block.terminator();
+        let kept = terminator.operands().zip(results.by_ref()).filter(|&(_, result)| keep(result));
+        let added = if blocks.peek().is_none() { added } else { &[] };
+        terminator.set_operands(kept.map(|(returned, _)| returned).chain(added.iter().copied()));
+    }
+    with_results(op, |index| keep(op.result(index)), added.iter().map(|value| value.ty()))
+}
+
+/// Moves `ops`, which are of one block and in order, into a new `tf_device.cluster` or `tf_device.launch`. It
+/// returns those of their results that are used elsewhere.
+pub fn wrap<'s>(b: Builder<'s>, kind: Kind, ops: &[Op<'s>]) -> Op<'s> {
+    let body = Block::new(b.cx(), []);
+    // The builder's position may be at one of the ops.
+    let place = b.op(Kind::NoOp).build();
+    ops.iter().for_each(|op| op.move_to_end(body));
+    let escapes = |operand: Use| operand.op.ancestor_in(body).is_none();
+    let results: Vec<Value> =
+        ops.iter().flat_map(|op| op.results()).filter(|value| value.uses().into_iter().any(escapes)).collect();
+    let wrapper = Builder::before(place).device_region(kind, body, &results).build();
+    place.erase();
+    results.iter().zip(wrapper.results()).for_each(|(inner, outer)| inner.replace_uses_if(outer, escapes));
+    wrapper
+}
+
+/// The type of a read of a variable: its subtype, or else any tensor of `dtype`.
+pub fn variable_type(handle: Value, dtype: DType) -> Type {
+    handle.subtype().unwrap_or_else(|| dtype.unranked(handle.cx()))
+}
+
+/// Starts a write of a variable.
+pub fn assign<'s>(b: Builder<'s>, handle: Value<'s>, value: Value<'s>) -> ir::NewOp<'s> {
+    b.op(Kind::AssignVariableOp).operands([handle, value]).attr("validate_shape", false)
+}
+
+/// The `tf.AssignVariableOp` that is the only use of `value`, and stores it.
+pub fn only_assignment(value: Value) -> Option<Op> {
+    value.only_use().filter(|only| only.index == 1 && only.op.is(Kind::AssignVariableOp)).map(|only| only.op)
 }

@@ -10,6 +10,7 @@ pub mod effects;
 pub mod executor;
 pub mod fold;
 pub mod inline;
+pub mod launches;
 pub mod one_use;
 pub mod resized_variables;
 pub mod shapes;

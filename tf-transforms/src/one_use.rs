@@ -24,7 +24,7 @@ pub fn run(module: Module) -> Result<()> {
             let (old, new): (Attr, Attr) = (func.reference(), copy.reference());
             replace_references(user, |reference| if reference == old { new } else { reference });
             if !graph.calls(func).is_empty() {
-                for (call, callee) in calls_in(&symbols, copy) {
+                for (call, callee) in calls_in(&symbols, copy.op()) {
                     users_in_copies.entry(callee).or_default().push(call);
                 }
             }

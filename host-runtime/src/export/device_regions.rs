@@ -1,16 +1,14 @@
-//! Dissolving launches and replicates into plain ops with devices.
+//! Dissolving replicates into plain ops with devices.
 
 use tf_dialect::limits;
 use tf_dialect::prelude::*;
-use tf_dialect::views::{Launch, Replicate};
+use tf_dialect::views::Replicate;
 use tpu_metadata::{DeviceName, aliases};
 
-/// On an op: for each replicate (`r`) and parallel_execute (`p`) that it came from, its branch, as in `r0:1,p2:0`.
-pub const PARALLEL_IDS: &str = "_parallel_execution_ids";
 /// On an embedding's enqueue op: the replica that it belongs to.
 pub const REPLICA_ID: &str = "_xla_replica_id";
 
-/// The value of [`PARALLEL_IDS`] within a branch, given that around it.
+/// The value of [`names::PARALLEL_IDS`] within a branch, given that around it.
 pub fn nested_ids(outer: Option<&str>, prefix: char, group: usize, branch: usize) -> String {
     let separator = if outer.is_some() { "," } else { "" };
     format!("{}{separator}{prefix}{group}:{branch}", outer.unwrap_or_default())
@@ -25,30 +23,6 @@ pub fn enqueues_on_one_tpu(kind: Kind) -> bool {
             | EnqueueTPUEmbeddingRaggedTensorBatch
             | EnqueueTPUEmbeddingArbitraryTensorBatch
     )
-}
-
-/// Gives the ops of a launch its device, and moves them in front of it. A launch within it keeps its own.
-pub fn dissolve_launch(launch: Launch) -> Result<()> {
-    let (device, ids) = (launch.required(names::DEVICE, Some)?, launch.attr(PARALLEL_IDS));
-    // TensorFlow's verifier lets this through.
-    ensure!(launch.num_results() <= launch.body().terminator().num_operands(), launch,
-        "has more results than its body returns"; "return one value for each");
-    launch.try_walk(|op| {
-        if !op.is_tf() || op.enclosing(Kind::Launch) != Some(launch.op()) {
-            return Ok(());
-        }
-        ids.into_iter().for_each(|ids| op.set_attr(PARALLEL_IDS, ids));
-        match op.attr(names::DEVICE).map(Attr::as_str) {
-            None | Some(Some("")) => op.set_attr(names::DEVICE, device),
-            Some(Some(own)) => ensure!(own == launch.device(), launch,
-                "runs on '{}', but holds a {} that is placed on '{own}'", launch.device(), op.name();
-                "remove the device of that op"),
-            Some(None) => bail!(launch, "holds a {} whose 'device' is not a string", op.name()),
-        }
-        Ok::<_, Error>(())
-    })?;
-    launch.replace_with(launch.body().inline_at(Builder::before(launch.op()), []));
-    Ok(())
 }
 
 /// A copy of a replicate's ops for one replica, in a block without a terminator, and the values that it returns.

@@ -5,10 +5,11 @@
 
 use ir::Options;
 use itertools::Itertools;
+use tf_dialect::names::PARALLEL_IDS;
 use tf_dialect::prelude::*;
-use tf_dialect::views::{Graph, Island, Launch, Replicate};
+use tf_dialect::views::{Graph, Island, Replicate};
 
-use super::device_regions::{PARALLEL_IDS, copy_replica, dissolve_launch, nested_ids};
+use super::device_regions::{copy_replica, nested_ids};
 use super::islands::{add_controls, island_of, split};
 
 const LEGACY: &str = "legacy-graph-export";
@@ -70,7 +71,7 @@ fn parallel_executes<'s>(func: Func<'s>, options: Options) -> Result<()> {
 }
 
 fn launches(func: Func, options: Options) -> Result<()> {
-    func.all::<Launch>().into_iter().rev().try_for_each(dissolve_launch)?;
+    tf_transforms::launches::run(func)?;
     if !options.flag(LEGACY, true)? {
         func.all::<Island>().into_iter().for_each(split);
     }

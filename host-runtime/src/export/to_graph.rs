@@ -8,11 +8,13 @@
 //! The result is that of the passes in [`super::stages`] followed by [`super::control_edges`], but each op is put in
 //! an island only once.
 
+use tf_dialect::names::PARALLEL_IDS;
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Replicate};
+use tf_transforms::launches::dissolve_launch;
 use tf_transforms::side_effects::{Branches, ModuleEffects, ParallelIds, parse_parallel_ids};
 
-use super::device_regions::{PARALLEL_IDS, copy_replica, dissolve_launch, nested_ids};
+use super::device_regions::{copy_replica, nested_ids};
 use super::islands::{add_controls, enclose_in_graph, graph_of, only_island, wrap};
 
 pub const PASS: Pass =

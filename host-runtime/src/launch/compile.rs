@@ -5,7 +5,7 @@ use proto::Message;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use tf_dialect::prelude::*;
 use tf_dialect::{PrintOptions, print_module_of};
-use tf_transforms::calls::referenced_functions;
+use tf_transforms::calls::{Order, follow_calls};
 use tpu_metadata::TpuCluster;
 
 const VERSIONS: &str = "tf.versions";
@@ -44,7 +44,7 @@ impl<'s> PrintedModule<'s> {
             bail!(host, "the module has no '{VERSIONS}', which the TPU compiler needs";
                 "add `{VERSIONS} = {{producer = N : i32}}` with the GraphDef version that wrote the graph")
         };
-        let funcs = with_callees(symbols, entry)?;
+        let funcs = device_functions(symbols, entry)?;
         // Node names help whoever profiles the program; positions in a file would only tie the output to its path.
         let named = entry.body().ops().any(|op| op.loc().node_name().is_some());
         let locations = if named { tf_dialect::Locations::InPlace } else { tf_dialect::Locations::Hidden };
@@ -55,21 +55,18 @@ impl<'s> PrintedModule<'s> {
     }
 }
 
-/// `entry`, then the functions that it leads to, depth first from the last mention.
-fn with_callees<'s>(symbols: &SymbolTable<'s>, entry: Func<'s>) -> Result<Vec<Func<'s>>> {
-    let (mut funcs, mut pending) = (IndexSet::default(), vec![entry]);
-    while let Some(func) = pending.pop() {
-        if funcs.insert(func) {
-            func.try_walk(|op| {
-                for callee in referenced_functions(symbols, op) {
-                    // The entry takes the name `main` in its own module.
-                    ensure!(callee != entry && callee.symbol() != "main", op,
-                        "calls @{} from a TPU cluster, but XLA has no recursion", callee.symbol(); "use a loop instead");
-                    pending.push(callee);
-                }
-                Ok::<_, Error>(())
-            })?;
+/// `entry`, then the functions that it leads to.
+fn device_functions<'s>(symbols: &SymbolTable<'s>, entry: Func<'s>) -> Result<Vec<Func<'s>>> {
+    let mut recursion = None;
+    let funcs = follow_calls(symbols, [entry], Order::LastMentionFirst, |op, callee| {
+        // The entry takes the name `main` in its own module.
+        if callee == entry || callee.symbol() == "main" {
+            recursion.get_or_insert((op, callee));
         }
+        recursion.is_none()
+    });
+    if let Some((op, callee)) = recursion {
+        bail!(op, "calls @{} from a TPU cluster, but XLA has no recursion", callee.symbol(); "use a loop instead");
     }
     Ok(funcs.into_iter().collect())
 }

@@ -2,13 +2,13 @@
 //! is computed from.
 
 use tf_dialect::prelude::*;
-use tf_transforms::calls::{functions_reached_from, functions_run_by, may_name_functions, passed_operands};
+use tf_transforms::calls::{functions_run_by, may_name_functions, passed_operands, with_callees};
 use tf_transforms::edit::skip_identities;
 
 /// For each argument of `entry`, whether it must be constant.
 pub fn constant_arguments(symbols: &SymbolTable, entry: Func) -> Vec<bool> {
     let (mut pending, mut callers) = (Vec::new(), Map::<Func, Few<Op>>::default());
-    for func in std::iter::once(entry).chain(functions_reached_from(symbols, entry.op())) {
+    for func in with_callees(symbols, [entry]) {
         func.walk(|op| {
             add_constant_operands(op, &mut pending);
             if may_name_functions(op) {

@@ -219,3 +219,8 @@ fn check_partitioned_ops(call: Op) -> Result<()> {
     }
     Ok(())
 }
+
+/// The program that a TPUExecute runs, which is its last operand.
+pub fn key_of(execute: Op) -> Value {
+    execute.operand(execute.num_operands() - 1)
+}

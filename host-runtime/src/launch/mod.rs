@@ -11,3 +11,4 @@ pub mod uncompiled;
 pub mod xla_rewrite;
 
 pub use compile::{metadata_of, set_metadata};
+pub use execute::key_of;

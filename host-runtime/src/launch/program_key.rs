@@ -7,9 +7,8 @@
 
 use itertools::Itertools;
 use tf_dialect::prelude::*;
-use tf_dialect::views::{Launch, Replicate};
-
-use crate::edit::{launch_of, with_results};
+use tf_dialect::views::{Launch, Replicate, launch_of};
+use tf_transforms::edit::with_returned;
 
 pub const PASS: Pass =
     Pass::per_function("tf-embedding-program-key", "Gives embedding preprocessing ops their program's key", run);
@@ -102,7 +101,7 @@ fn split_launch(launch: Launch, compile: Op) -> bool {
     early_results.iter().for_each(|&(result, value)| result.replace_all_uses(value));
     let escapes = |value: &Value| value.users().into_iter().any(|user| !launch.contains(user));
     let outputs = body.ops().flat_map(Op::results).filter(escapes).collect_vec();
-    let first = with_results(launch.op(), |_| false, &outputs);
+    let first = with_returned(launch.op(), |_| false, &outputs);
     for (value, result) in outputs.into_iter().zip(first.results()) {
         value.replace_uses_if(result, |operand| !first.contains(operand.op));
     }

@@ -5,13 +5,14 @@
 
 use tf_dialect::prelude::*;
 use tf_dialect::table::{Backend, KernelGap, kernel_gap};
-use tf_transforms::calls::referenced_functions;
+use tf_transforms::calls::{Order, follow_calls};
 
 /// Replaces the launch if it must, with a warning.
 pub fn call_if_uncompilable(symbols: &SymbolTable, launch: Op) -> Result<()> {
     let Some(entry) = symbols.callee(launch, "function") else { return Ok(()) };
     let backend = if launch.str_attr(names::COMPILE_DEVICE_TYPE) == Some("GPU") { Backend::Gpu } else { Backend::Cpu };
-    let funcs = compiled_functions(symbols, entry);
+    // What a JAX module calls back runs on the host.
+    let funcs = follow_calls(symbols, [entry], Order::NearestFirst, |op, _| !op.is(Kind::XlaCallModule));
     // An op that is not TensorFlow's own may bring its kernels along.
     let gap_of = |op: Op| kernel_gap(op, backend).filter(|_| op.is_tf() && !op.is(Kind::Unknown));
     let Some(obstacle) = funcs.iter().find_map(|func| func.find(|op| gap_of(op).is_some())) else { return Ok(()) };
@@ -42,18 +43,4 @@ pub fn call_if_uncompilable(symbols: &SymbolTable, launch: Op) -> Result<()> {
         });
     }
     Ok(())
-}
-
-/// `entry` and the functions that it leads to, but for those that a JAX module calls back on the host.
-fn compiled_functions<'s>(symbols: &SymbolTable<'s>, entry: Func<'s>) -> IndexSet<Func<'s>> {
-    let (mut funcs, mut done) = (IndexSet::from_iter([entry]), 0);
-    while let Some(&func) = funcs.get_index(done) {
-        func.walk(|op| {
-            if !op.is(Kind::XlaCallModule) {
-                funcs.extend(referenced_functions(symbols, op));
-            }
-        });
-        done += 1;
-    }
-    funcs
 }

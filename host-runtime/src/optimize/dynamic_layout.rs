@@ -10,12 +10,11 @@ use std::cell::LazyCell;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use proto::xla::op_sharding;
 use tf_dialect::prelude::*;
-use tf_dialect::views::{Launch, Replicate};
+use tf_dialect::views::{Launch, Replicate, launch_of};
 use tf_transforms::aliases::{Aliases, Passthroughs};
 use tpu_metadata::DeviceName;
 
-use crate::edit::{launch_of, program_key};
-use crate::launch::{metadata_of, set_metadata};
+use crate::launch::{key_of, metadata_of, set_metadata};
 
 pub const PASS: Pass =
     Pass::module("tf-tpu-dynamic-layout-pass", "Copies iterator inputs to the TPU in the compiler's layout", run);
@@ -112,7 +111,7 @@ fn copy_with_layout<'s>(
         };
     targets.iter().all(|(target, _)| is_host_input(target.get())).then_some(())?;
 
-    let layout = Builder::after(compile.op()).op(Kind::TPUGetLayoutOp).operand(program_key(execute));
+    let layout = Builder::after(compile.op()).op(Kind::TPUGetLayoutOp).operand(key_of(execute));
     let layout =
         layout.result(DType::I64.tensor(cx, &[DYNAMIC])).attr("index", operand as i64).attr("is_output", false).value();
     for (target, device) in targets {

@@ -3,9 +3,8 @@
 use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::views::Launch;
+use tf_transforms::edit::with_returned;
 use tpu_metadata::{Devices, aliases};
-
-use crate::edit::with_results;
 
 /// ```text
 /// launch on host {                               %x = launch on host { tf.Cast }
@@ -45,7 +44,7 @@ fn extract(func: Func) -> Result<()> {
             result.replace_all_uses(moved.result(returned.index()));
             copied.insert(result);
         }
-        let host = with_results(launch.op(), |result| !copied.contains(&result), &extra);
+        let host = with_returned(launch.op(), |result| !copied.contains(&result), &extra);
         moved.remap_operands(
             &terminator.operands().zip(host.results()).filter(|pair| pair.0.is_defined_in(host)).collect(),
         );

@@ -11,8 +11,6 @@
 use tf_dialect::prelude::*;
 use tf_dialect::views::Replicate;
 
-use crate::edit::has_virtual_device;
-
 pub const PASS: Pass = Pass::per_function(
     "tf-replicate-invariant-op-hoisting",
     "Moves ops that do not depend on the replica out of a replicate",
@@ -65,4 +63,9 @@ fn hoist(replicate: Replicate) {
             op.move_before(replicate.op());
         }
     }
+}
+
+/// Whether the `device` of `op` is one of the aliases that `replicate` defines.
+fn has_virtual_device(replicate: Replicate, op: Op) -> bool {
+    op.device().is_some_and(|device| replicate.replica_device(device, 0).is_some())
 }

@@ -7,10 +7,8 @@
 //! ```
 
 use tf_dialect::prelude::*;
-use tf_dialect::views::{Launch, ParallelExecute, Replicate};
+use tf_dialect::views::{Launch, ParallelExecute, Replicate, launch_of};
 use tpu_metadata::{DeviceName, aliases};
-
-use crate::edit::launch_of;
 
 pub const PASS: Pass = Pass::per_function(
     "tf-tpu-colocate-composite-resource-ops",

@@ -10,11 +10,11 @@
 use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
-use tf_dialect::views::Launch;
+use tf_dialect::views::{Launch, launch_of, launched};
 use tf_transforms::aliases::{Aliases, HandleId, Passthroughs};
+use tf_transforms::edit::with_returned;
 
 use super::colocate_composite::is_composite;
-use crate::edit::{launch_of, launched, with_results};
 
 pub const PASS: Pass =
     Pass::module("tf-tpu-merge-variables-with-execute", "Merges variable reads and writes into TPUExecute", run);
@@ -245,10 +245,10 @@ fn rewrite<'s>(mut site: Op<'s>, executions: &[Execution<'s>]) -> Op<'s> {
         }
     }
     if site.is(Kind::ParallelExecute) && !merged.is_empty() {
-        site = with_results(site, |result| !merged.contains(&result), &[]);
+        site = with_returned(site, |result| !merged.contains(&result), &[]);
     }
     for &Execution { launch, execute, ref variables, .. } in executions {
-        let new_launch = with_results(launch.op(), |result| !merged.contains(&result), &[]);
+        let new_launch = with_returned(launch.op(), |result| !merged.contains(&result), &[]);
         if site == launch.op() {
             site = new_launch;
         }

@@ -15,11 +15,10 @@ use itertools::Itertools;
 use proto::tensorflow::tpu::tpu_compile_metadata_proto::arg::EnableXlaSharding;
 use tf_dialect::prelude::*;
 use tf_dialect::types;
-use tf_dialect::views::Replicate;
+use tf_dialect::views::{Replicate, launch_of, launched};
 use tpu_metadata::aliases;
 
-use crate::edit::{compilation_of, launch_of, program_key};
-use crate::launch::{metadata_of, set_metadata};
+use crate::launch::{key_of, metadata_of, set_metadata};
 
 pub const PASS: Pass = Pass::per_function(
     "tf-tpu-variable-runtime-reformatting",
@@ -50,8 +49,7 @@ fn reformat<'s>(host_loop: Op<'s>, replicate: Replicate<'s>, loop_name: &str) ->
     let cx = host_loop.cx();
     // The runtime cannot reshard for several cores.
     let [execute] = replicate.ops_of(Kind::TPUExecuteAndUpdateVariables)[..] else { return Ok(()) };
-    let (Some(launch), Some((compile_launch, compile))) = (launch_of(execute), compilation_of(program_key(execute)))
-    else {
+    let (Some(launch), Some((compile_launch, compile))) = (launch_of(execute), compilation_of(key_of(execute))) else {
         return Ok(());
     };
     let candidates = candidates(host_loop, replicate, execute);
@@ -159,4 +157,10 @@ fn add_replicated_input<'s>(replicate: Replicate<'s>, values: &[Value<'s>]) -> V
     // Only this pass reads the indices, which the new argument would shift.
     replicate.remove_attr(names::MIRRORED_VARIABLE_INDICES);
     replicate.body().insert_arg(position, values[0].ty())
+}
+
+/// The launch of the `_TPUCompileMlir` that makes a program key, and that op.
+fn compilation_of(key: Value) -> Option<(Op, Op)> {
+    let launch = tf_transforms::edit::skip_identities(key).def()?;
+    Some((launch, launched(launch, Kind::_TPUCompileMlir)?))
 }

@@ -6,8 +6,7 @@
 
 use tf_dialect::prelude::*;
 use tf_dialect::views::ParallelExecute;
-
-use crate::edit::with_results;
+use tf_transforms::edit::with_returned;
 
 pub const PASS: Pass = Pass::per_function(
     "tf-tpu-parallel-execute-sink-resource-write",
@@ -28,7 +27,7 @@ fn run(func: Func) -> Result<()> {
             assign.move_before(block.terminator());
         }
         if !sunk.is_empty() {
-            with_results(parallel.op(), |result| !sunk.contains_key(&result), &[]);
+            with_returned(parallel.op(), |result| !sunk.contains_key(&result), &[]);
         }
     }
     Ok(())

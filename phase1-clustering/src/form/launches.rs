@@ -51,7 +51,7 @@ fn group<'s>(block: Block<'s>, dependencies: &mut Dependencies<'_, 's>) {
 fn close<'s>(device: &str, run: IndexSet<Op<'s>>, dependencies: &mut Dependencies<'_, 's>) {
     let members = Vec::from_iter(run);
     let (last, after) = (members[members.len() - 1], dependencies.dependents_between(&members));
-    let launch = crate::edit::wrap(Builder::after(last), Kind::Launch, &members);
+    let launch = tf_transforms::edit::wrap(Builder::after(last), Kind::Launch, &members);
     launch.set_attr(names::DEVICE, device);
     members.iter().for_each(|op| _ = op.remove_attr(names::DEVICE));
     move_all_after(launch, after);

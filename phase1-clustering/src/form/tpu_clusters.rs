@@ -53,7 +53,7 @@ fn form_clusters<'s>(block: Block<'s>, dependencies: &mut Dependencies<'_, 's>) 
             continue;
         };
         let dependents = ops_to_move_after(&members, dependencies)?;
-        let cluster = crate::edit::wrap(Builder::after(members[members.len() - 1]), Kind::Cluster, &members);
+        let cluster = tf_transforms::edit::wrap(Builder::after(members[members.len() - 1]), Kind::Cluster, &members);
         move_all_after(cluster, dependents);
         cluster.set_loc(metadata.loc());
         members.iter().for_each(|member| member.walk(clean_attributes::strip_placement));

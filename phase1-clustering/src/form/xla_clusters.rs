@@ -4,7 +4,7 @@
 //! ```
 
 use tf_dialect::prelude::*;
-use tf_transforms::calls;
+use tf_transforms::calls::{Order, follow_calls};
 use tf_transforms::edit::placement_attrs;
 
 use super::{FUNCTION_NAME, SOFT_PLACEMENT};
@@ -14,23 +14,19 @@ pub const PASS: Pass = Pass::module("tf-xla-cluster-formation", "Puts each outer
 
 fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
-    let mut reached: IndexSet<Func> = module.funcs().into_iter().filter(|&func| is_entry(func)).collect();
-    let mut next = 0;
-    while let Some(&func) = reached.get_index(next) {
-        next += 1;
-        for (op, callee) in calls::calls_in(&symbols, func) {
-            let is_partitioned_call = matches!(op.kind(), Kind::PartitionedCall | Kind::StatefulPartitionedCall);
-            if is_partitioned_call && op.has_attr(names::COMPILE_DEVICE_TYPE) {
-                wrap(op, callee);
-            } else if !callee.is_declaration() {
-                // The runtime places and partitions such a call as a unit, which inlining would undo.
-                if is_partitioned_call {
-                    callee.set_attr("tf._noinline", true);
-                }
-                reached.insert(callee);
-            }
+    let entries = module.funcs().into_iter().filter(|&func| is_entry(func));
+    follow_calls(&symbols, entries, Order::NearestFirst, |op, callee| {
+        let is_partitioned_call = matches!(op.kind(), Kind::PartitionedCall | Kind::StatefulPartitionedCall);
+        if is_partitioned_call && op.has_attr(names::COMPILE_DEVICE_TYPE) {
+            wrap(op, callee);
+            return false;
         }
-    }
+        // The runtime places and partitions such a call as a unit, which inlining would undo.
+        if is_partitioned_call && !callee.is_declaration() {
+            callee.set_attr("tf._noinline", true);
+        }
+        true
+    });
     Ok(())
 }
 

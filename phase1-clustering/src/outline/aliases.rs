@@ -2,8 +2,7 @@
 
 use tf_dialect::prelude::*;
 use tf_dialect::views::ParallelExecute;
-
-use crate::edit::only_assignment;
+use tf_transforms::edit::only_assignment;
 
 pub const PASS: Pass = Pass::module(
     "tf-device-mark-input-output-aliases",

@@ -29,7 +29,7 @@ fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
 
 /// Moves `ops` into a function that is in no module yet, and puts a call of a kind, which names nothing yet, at `b`.
 pub fn outline_as_call<'s>(b: Builder<'s>, ops: &[Op<'s>], call_kind: Kind, name: &str) -> (Op<'s>, Func<'s>) {
-    let (call, func) = outline(crate::edit::wrap(b, Kind::Cluster, ops), call_kind);
+    let (call, func) = outline(tf_transforms::edit::wrap(b, Kind::Cluster, ops), call_kind);
     ["config", "config_proto", "executor_type"].into_iter().for_each(|attr| call.set_attr(attr, ""));
     func.set_attr("sym_name", name);
     (call, func)

@@ -2,11 +2,11 @@
 //! device follows to after it. They then need no transfers.
 
 use tf_dialect::prelude::*;
+use tf_transforms::edit::{retain_yielded, with_results, wrap};
 use tf_transforms::side_effects::ModuleEffects;
 
 use super::on_cores::{comes_from_cores, returned_to_cores};
 use super::{PER_CORE, clusters_with_marks, is_marked, needs_only, unmark};
-use crate::edit::{retain_yielded, with_results, wrap};
 
 pub const PASS: Pass = Pass::module(
     "tf-extract-head-tail-outside-compilation",

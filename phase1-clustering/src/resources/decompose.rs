@@ -6,10 +6,9 @@
 use tf_dialect::prelude::*;
 use tf_dialect::semantics::optimizers::{self, Step};
 use tf_transforms::calls::functions_reached_from;
-use tf_transforms::edit::attrs_named;
+use tf_transforms::edit::{assign, attrs_named, retain_operands, variable_type};
 
 use super::update::{Constants, Update};
-use crate::edit::{assign, retain_operands, variable_type};
 
 pub const PASS: Pass = Pass::per_function(
     "tf-device-decompose-resource-ops",

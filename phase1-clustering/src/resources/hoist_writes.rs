@@ -6,9 +6,8 @@
 
 use tf_dialect::prelude::*;
 use tf_dialect::views::Replicate;
+use tf_transforms::edit::{append_operands, with_results};
 use tf_transforms::side_effects::{ModuleEffects, SideEffects};
-
-use crate::edit::{append_operands, with_results};
 
 pub const PASS: Pass = Pass::module(
     "tf-hoist-replicate-invariant-resource-writes",

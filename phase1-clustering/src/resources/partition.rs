@@ -7,9 +7,8 @@
 
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
-use tf_transforms::edit::attrs_named;
+use tf_transforms::edit::{assign, attrs_named, only_assignment};
 
-use crate::edit::{assign, only_assignment};
 use crate::prepare::check_input_count;
 
 pub const PASS: Pass =

@@ -1,8 +1,7 @@
 //! Passes a cluster the old value of each variable that it only writes, so that the new one can reuse its buffer.
 
 use tf_dialect::prelude::*;
-
-use crate::edit::{append_operands, only_assignment};
+use tf_transforms::edit::{append_operands, only_assignment};
 
 pub const PASS: Pass =
     Pass::module("tf-tpu-resource-read-for-write", "Makes clusters read the variables that they only write", run);

@@ -4,8 +4,7 @@
 //! ```
 
 use tf_dialect::prelude::*;
-
-use crate::edit::{append_operands, with_results};
+use tf_transforms::edit::{append_operands, with_results};
 
 pub const PASS: Pass =
     Pass::per_function("rotate-writing-conditions", "Moves loop conditions that write variables into the body", run);

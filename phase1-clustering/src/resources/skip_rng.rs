@@ -1,8 +1,7 @@
 //! `RngReadAndSkip` as arithmetic on a generator's state: a counter of one or two 64-bit words, then a key.
 
 use tf_dialect::prelude::*;
-
-use crate::edit::assign;
+use tf_transforms::edit::assign;
 
 const THREE_FRY: i64 = 2;
 /// The result has room for the state of any algorithm.

@@ -5,8 +5,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use tf_dialect::prelude::*;
 use tf_dialect::semantics::optimizers::{Arithmetic, Step};
-
-use crate::edit::{assign, variable_type};
+use tf_transforms::edit::{assign, variable_type};
 
 /// The constants made so far, in each block.
 pub type Constants<'s> = RefCell<Map<(Block<'s>, Attr<'s>), Value<'s>>>;

@@ -8,7 +8,7 @@
 
 use tf_dialect::prelude::*;
 use tf_dialect::views::Island;
-use tf_transforms::calls::{CallGraph, for_each_reference};
+use tf_transforms::calls::{for_each_reference, with_callees};
 use tf_transforms::executor::coarsen_islands::merge;
 
 use super::{SKIP_OUTLINING, is_for_tpu};
@@ -38,7 +38,7 @@ fn run(module: Module, options: ir::Options) -> Result<()> {
     let calls = module.ops_of(Kind::TPUPartitionedCall).into_iter();
     let called_later =
         calls.filter(|call| !call.has_attr(names::MODULE_AS_WRITTEN)).filter_map(|call| symbols.callee(call, "f"));
-    let skipped: Set<Func> = CallGraph::new(&symbols).reachable_from(called_later).into_iter().collect();
+    let skipped = with_callees(&symbols, called_later);
     for func in module.funcs() {
         if skipped.contains(&func) {
             func.set_attr(SKIP_OUTLINING, true);

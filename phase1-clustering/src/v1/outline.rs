@@ -4,7 +4,7 @@
 //! ```
 
 use tf_dialect::prelude::*;
-use tf_transforms::calls::{CallGraph, functions_reached_from};
+use tf_transforms::calls::{functions_reached_from, with_callees};
 
 use super::{OUTLINED, SKIP_OUTLINING, is_for_tpu};
 use crate::outline::functions::outline_as_call;
@@ -45,7 +45,7 @@ fn run(module: Module) -> Result<()> {
     let callees = functions_reached_from(&symbols, nested.op());
     let moving: Set<Func> = callees.iter().copied().collect();
     let staying = module.funcs().into_iter().filter(|func| !moving.contains(func));
-    let still_needed: Set<Func> = CallGraph::new(&symbols).reachable_from(staying).into_iter().collect();
+    let still_needed = with_callees(&symbols, staying);
     for func in callees {
         (if still_needed.contains(&func) { func.duplicate() } else { func }).move_to_end(nested.body());
     }

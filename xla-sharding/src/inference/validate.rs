@@ -1,7 +1,7 @@
 //! Refuses shardings that XLA could not compile, at the op that states them.
 
 use ir::parallel::read_ops;
-use tf_dialect::calls::functions_reached_from;
+use tf_dialect::calls::with_callees;
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
 
@@ -40,10 +40,7 @@ fn check<'s>(symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<()> {
 
     // On one core, XLA ignores the annotations inside a program.
     if cores > 1 {
-        for op in std::iter::once(func)
-            .chain(functions_reached_from(symbols, func.op()))
-            .flat_map(|func| func.ops_of(Kind::XlaSharding))
-        {
+        for op in with_callees(symbols, [func]).into_iter().flat_map(|func| func.ops_of(Kind::XlaSharding)) {
             if let Some(cause) = annotations::stated(call, op)?.and_then(|attr| misfit(attr, op.result(0).ty())) {
                 return refuse(op, cause);
             }

@@ -16,9 +16,9 @@ mod per_core;
 
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
+use tf_transforms::edit::retain_yielded;
 
 use super::{PER_CORE, clusters_with_marks, is_marked, open_shapes, unmark};
-use crate::edit::retain_yielded;
 use channels::Channels;
 
 /// Skips the round trips that only tell XLA the shapes of values that the device never uses.

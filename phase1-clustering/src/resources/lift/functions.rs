@@ -4,10 +4,10 @@
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
 use tf_transforms::calls::passed_operands;
+use tf_transforms::edit::{append_operands, assign, retain_operands, with_results};
 
 use super::accesses::{self, Accesses};
 use super::{Lifter, regions, runs_functions};
-use crate::edit::{append_operands, assign, retain_operands, with_results};
 
 /// What became of a function's argument.
 #[derive(Clone, Copy, PartialEq)]

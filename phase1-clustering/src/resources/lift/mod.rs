@@ -150,7 +150,8 @@ impl<'s> Callees<'s> {
 
     fn copy(&mut self, func: Func<'s>, suffix: &str) -> Func<'s> {
         self.graph.get_or_insert_with(|| CallGraph::new(&self.symbols));
-        self.shared.extend(tf_transforms::calls::calls_in(&self.symbols, func).into_iter().map(|(_, callee)| callee));
+        self.shared
+            .extend(tf_transforms::calls::calls_in(&self.symbols, func.op()).into_iter().map(|(_, callee)| callee));
         let copy = func.duplicate();
         copy.set_attr("sym_name", format!("{}_{suffix}", func.symbol()));
         copy.set_public(false);

@@ -2,9 +2,9 @@
 
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
+use tf_transforms::edit::{append_operands, assign, with_results};
 
 use super::accesses::{self, Accesses};
-use crate::edit::{append_operands, assign, with_results};
 
 pub fn lift(op: Op) -> Result<()> {
     let blocks: Vec<Block> = op.blocks().collect();

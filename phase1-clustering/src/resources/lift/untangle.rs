@@ -5,10 +5,9 @@ use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
 use tf_transforms::calls::functions_run_by;
-use tf_transforms::edit::has_sharding;
+use tf_transforms::edit::{has_sharding, retain_operands, retain_yielded, with_results};
 
 use super::{Lifter, accesses, fakes};
-use crate::edit::{retain_operands, retain_yielded, with_results};
 use crate::form::prune_identities::bypass;
 
 impl<'s> Lifter<'s> {
