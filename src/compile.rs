@@ -75,7 +75,7 @@ pub(crate) fn mark_whole_if_unmarked(program: TfProgram, pipeline: Pipeline) -> 
         entry.loc(),
     ));
     // Inlining would put the cluster's parameters in the order of their first uses.
-    whole.set_attr("tf._noinline", true);
+    whole.set_attr(names::NO_INLINE, true);
     let body = Block::new(entry.cx(), entry.input_types().iter().copied());
     entry.region(0).push(body);
     entry.remove_attr(names::MUST_COMPILE);

@@ -30,7 +30,7 @@ impl OwnedProgram {
     pub(crate) fn new<T>(
         make: impl for<'s> FnOnce(Context<'s>) -> Result<(TfProgram<'s>, T)> + Send,
     ) -> Result<(OwnedProgram, T)> {
-        let mut session = Session::new();
+        let mut session = tf_dialect::new_session();
         let made = session.enter(|cx| {
             let (program, rest) = make(cx)?;
             Ok((cx.keep(program.module), program.entry.map(|entry| entry.symbol().to_owned()), rest))

@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // No random change keeps a checksum right, so the bytes are also tried as the entries of a sound table.
     for index in [bytes.to_vec(), table_of(bytes)] {
         let Ok(checkpoint) = Checkpoint::from_index(Path::new(PREFIX), &index.into()) else { continue };
-        ir::Session::new().enter(|cx| {
+        tf_dialect::new_session().enter(|cx| {
             for key in checkpoint.keys() {
                 _ = checkpoint.tensor(cx, key, "");
                 _ = checkpoint.tensor(cx, key, "4 8 1,2:-");

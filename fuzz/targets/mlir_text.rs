@@ -3,7 +3,7 @@
 
 use tf_dialect::{Locations, PrintOptions, Rigor, Source};
 
-libfuzzer_sys::fuzz_target!(|text: &[u8]| ir::Session::new().enter(|cx| round_trip(cx, text)));
+libfuzzer_sys::fuzz_target!(|text: &[u8]| tf_dialect::new_session().enter(|cx| round_trip(cx, text)));
 
 fn round_trip(cx: ir::Context, text: &[u8]) {
     let source = Source::new(text, "fuzz");

@@ -92,7 +92,7 @@ fn lower_for_xla<'s>(driver: &Driver, module: Module<'s>) -> Result<DeviceProgra
 fn split_off<'s>(host: Module<'s>, funcs: IndexSet<Func<'s>>) -> Module<'s> {
     let on_host = with_callees(&SymbolTable::new(host), host.funcs().into_iter().filter(|func| func.is_public()));
     let device = Module::new(host.cx(), host.loc());
-    host.attrs().for_each(|(name, value)| device.set_attr(name.as_str(), value));
+    host.attrs().for_each(|(name, value)| device.set_attr(name, value));
     for func in funcs {
         let own = if on_host.contains(&func) { func.duplicate() } else { func };
         own.move_to_end(device.body());

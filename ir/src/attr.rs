@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use crate::cache::Entry;
 use crate::handle::{bytes_of, string_ref};
-use crate::{Context, Few, Float, IntoName, Name, Signedness, Type, TypeView};
+use crate::{AttrKey, Context, Few, Float, IntoName, Name, Signedness, Type, TypeView};
 
 interned! {
     /// An interned attribute.
@@ -335,22 +335,24 @@ impl<'s> Attr<'s> {
 
     /// A dictionary's entry.
     #[inline]
-    pub fn get(self, name: &str) -> Option<Attr<'s>> {
-        self.entries().iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    pub fn get(self, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
+        name.check(self.cx());
+        self.entries().iter().find(|entry| entry.0 == name.text()).map(|entry| entry.1)
     }
 
     /// This dictionary with one entry set.
-    pub fn with(self, name: &str, value: impl IntoAttr<'s>) -> Attr<'s> {
+    pub fn with(self, name: impl AttrKey<'s>, value: impl IntoAttr<'s>) -> Attr<'s> {
         let cx = self.cx();
-        Attr::dict(cx, self.entries().iter().copied().chain([(Name::new(cx, name), value.into_attr(cx))]))
+        name.check(cx);
+        Attr::dict(cx, self.entries().iter().copied().chain([(name.into_name(cx), value.into_attr(cx))]))
     }
 
     /// This dictionary less one entry.
-    pub fn without(self, name: &str) -> Attr<'s> {
+    pub fn without(self, name: impl AttrKey<'s>) -> Attr<'s> {
         if self.get(name).is_none() {
             return self;
         }
-        Attr::dict(self.cx(), self.entries().iter().copied().filter(|entry| entry.0 != name))
+        Attr::dict(self.cx(), self.entries().iter().copied().filter(|entry| entry.0 != name.text()))
     }
 }
 

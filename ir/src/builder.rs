@@ -8,7 +8,7 @@ use melior::ir::BlockLike;
 use smallvec::SmallVec;
 
 use crate::scope::Scope;
-use crate::{Attr, Block, Context, Few, IntoAttr, Loc, Mapping, Name, Op, Type, Value, shim};
+use crate::{Attr, AttrKey, Block, Context, Few, IntoAttr, Loc, Mapping, Name, Op, Type, Value, shim};
 
 /// What names an op to be made.
 pub trait OpName<'s> {
@@ -182,9 +182,10 @@ impl<'s> NewOp<'s> {
 
     /// Sets an attribute, replacing an earlier one of that name.
     #[inline]
-    pub fn attr(self, name: &str, value: impl IntoAttr<'s>) -> NewOp<'s> {
+    pub fn attr(self, name: impl AttrKey<'s>, value: impl IntoAttr<'s>) -> NewOp<'s> {
         let cx = self.builder.cx();
-        self.attrs([(Name::new(cx, name), value.into_attr(cx))])
+        name.check(cx);
+        self.attrs([(name.into_name(cx), value.into_attr(cx))])
     }
 
     #[inline]
@@ -194,8 +195,9 @@ impl<'s> NewOp<'s> {
     }
 
     /// Leaves out an attribute that was set so far.
-    pub fn without_attr(mut self, name: &str) -> NewOp<'s> {
-        self.attrs.retain(|entry| entry.0 != name);
+    pub fn without_attr(mut self, name: impl AttrKey<'s>) -> NewOp<'s> {
+        name.check(self.builder.cx());
+        self.attrs.retain(|entry| entry.0 != name.text());
         self
     }
 

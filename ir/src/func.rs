@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::{Attr, Block, Builder, Loc, Op, Type, TypeView, Value};
+use crate::{Attr, AttrKey, Block, Builder, Loc, Op, Type, TypeView, Value};
 
 /// A `func.func`. Its signature is stored apart from its body: after changing the types of the body's arguments or
 /// of what it returns, call [`Func::sync_type`].
@@ -135,11 +135,11 @@ impl<'s> Func<'s> {
         self.sync_type();
     }
 
-    pub fn arg_attr(self, index: usize, name: &str) -> Option<Attr<'s>> {
+    pub fn arg_attr(self, index: usize, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
         self.attr("arg_attrs")?.as_array()?.get(index)?.get(name)
     }
 
-    pub fn result_attr(self, index: usize, name: &str) -> Option<Attr<'s>> {
+    pub fn result_attr(self, index: usize, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
         self.attr("res_attrs")?.as_array()?.get(index)?.get(name)
     }
 
@@ -162,13 +162,13 @@ impl<'s> Func<'s> {
         self.set_dictionaries("res_attrs", dictionaries);
     }
 
-    fn dictionaries(self, name: &str, count: usize) -> Vec<Attr<'s>> {
+    fn dictionaries(self, name: &'static str, count: usize) -> Vec<Attr<'s>> {
         let mut dictionaries = self.attr(name).and_then(Attr::as_array).unwrap_or_default().to_vec();
         dictionaries.resize(count, Attr::empty_dict(self.cx()));
         dictionaries
     }
 
-    fn set_dictionaries(self, name: &str, dictionaries: Vec<Attr<'s>>) {
+    fn set_dictionaries(self, name: &'static str, dictionaries: Vec<Attr<'s>>) {
         let empty = Attr::empty_dict(self.cx());
         if dictionaries.iter().all(|&dictionary| dictionary == empty) {
             self.remove_attr(name);

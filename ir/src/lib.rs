@@ -92,7 +92,7 @@ pub use driver::{Driver, Observer, Timings};
 pub use func::Func;
 pub use location::{Loc, Position};
 pub use module::{Module, SymbolTable};
-pub use name::{IntoName, Name};
+pub use name::{AttrKey, IntoName, Name};
 pub use op::{Mapping, Op};
 pub use parallel::Sent;
 pub use pass::{Options, Pass};

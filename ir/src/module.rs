@@ -96,7 +96,7 @@ impl<'s> SymbolTable<'s> {
     }
 
     /// The function, with a body, that an attribute of `op` refers to.
-    pub fn callee(&self, op: Op<'s>, attr: &str) -> Option<Func<'s>> {
+    pub fn callee(&self, op: Op<'s>, attr: impl crate::AttrKey<'s>) -> Option<Func<'s>> {
         self.resolve(op.attr(attr)?).filter(|func| !func.is_declaration())
     }
 

@@ -102,6 +102,39 @@ impl<'s> IntoName<'s> for &str {
     }
 }
 
+/// The name of an attribute: a [`Name`] if it comes from a program, and a `&'static str` if our code spells it.
+///
+/// A misspelt attribute would just never be found. So where debug assertions are on, as in all tests, what our code
+/// spells must be among [`Session::with_attribute_names`](crate::Session::with_attribute_names).
+pub trait AttrKey<'s>: IntoName<'s> + Copy + fmt::Display {
+    /// The text.
+    fn text(self) -> &'s str;
+
+    /// Panics if the name is misspelt.
+    #[inline]
+    fn check(self, _: Context) {}
+}
+
+impl<'s> AttrKey<'s> for Name<'s> {
+    #[inline]
+    fn text(self) -> &'s str {
+        self.as_str()
+    }
+}
+
+impl<'s> AttrKey<'s> for &'static str {
+    #[inline]
+    fn text(self) -> &'s str {
+        self
+    }
+
+    #[inline]
+    #[track_caller]
+    fn check(self, cx: Context) {
+        debug_assert!((cx.0.is_attribute_name)(self), "no attribute is called '{self}'; correct it, or declare it");
+    }
+}
+
 impl PartialEq<&str> for Name<'_> {
     #[inline]
     fn eq(&self, other: &&str) -> bool {

@@ -7,7 +7,9 @@ use melior::ir::{BlockLike, OperationRef, RegionLike};
 use mlir_sys::*;
 
 use crate::scope::{Access, Loose, Scope};
-use crate::{Attr, AttrView, Block, Builder, Few, IndexSet, IntoAttr, Loc, Map, Name, Region, Type, Value, shim};
+use crate::{
+    Attr, AttrKey, AttrView, Block, Builder, Few, IndexSet, IntoAttr, Loc, Map, Name, Region, Type, Value, shim,
+};
 
 handle! {
     /// An operation.
@@ -203,7 +205,7 @@ impl<'s> Op<'s> {
 
     /// An attribute, if the op has it.
     #[inline]
-    pub fn attr(self, name: &str) -> Option<Attr<'s>> {
+    pub fn attr(self, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
         self.dictionary().get(name)
     }
 
@@ -214,32 +216,32 @@ impl<'s> Op<'s> {
     }
 
     /// Adds or replaces an attribute.
-    pub fn set_attr(self, name: &str, value: impl IntoAttr<'s>) {
+    pub fn set_attr(self, name: impl AttrKey<'s>, value: impl IntoAttr<'s>) {
         self.set_dictionary(self.dictionary().with(name, value));
     }
 
     /// Removes an attribute, and returns it if the op had it.
     #[inline]
-    pub fn remove_attr(self, name: &str) -> Option<Attr<'s>> {
+    pub fn remove_attr(self, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
         self.attr(name).inspect(|_| self.set_dictionary(self.dictionary().without(name)))
     }
 
     #[inline]
-    pub fn has_attr(self, name: &str) -> bool {
+    pub fn has_attr(self, name: impl AttrKey<'s>) -> bool {
         self.attr(name).is_some()
     }
 
     #[inline]
-    pub fn str_attr(self, name: &str) -> Option<&'s str> {
+    pub fn str_attr(self, name: impl AttrKey<'s>) -> Option<&'s str> {
         self.attr(name)?.as_str()
     }
 
-    pub fn int_attr(self, name: &str) -> Option<i64> {
+    pub fn int_attr(self, name: impl AttrKey<'s>) -> Option<i64> {
         self.attr(name)?.as_int()
     }
 
     /// Whether the attribute is there and `true`.
-    pub fn flag(self, name: &str) -> bool {
+    pub fn flag(self, name: impl AttrKey<'s>) -> bool {
         self.attr(name).and_then(Attr::as_bool) == Some(true)
     }
 }

@@ -17,7 +17,7 @@ use mlir_sys::MlirOperation;
 use rayon::prelude::*;
 
 use crate::scope::{Access, Lineage, Scope};
-use crate::{Attr, Builder, Context, Few, Func, Module, Op, Result, shim};
+use crate::{Attr, Builder, Context, Few, Func, Module, Name, Op, Result, shim};
 
 /// With fewer ops than this beside those of the largest task, another thread would gain nothing.
 const WORTHWHILE_OPS: isize = 256;
@@ -178,7 +178,7 @@ pub fn change_both<'s, A: Send, B: Send>(
 impl<'s> Module<'s> {
     /// The number of functions and other ops in this module or, inside a task, in the one that lent to it.
     pub fn whole_size(self) -> usize {
-        let lenders = self.attr(WHOLE_SIZE).and_then(Attr::as_int);
+        let lenders = self.attr(Name::new(self.cx(), WHOLE_SIZE)).and_then(Attr::as_int);
         lenders.map_or_else(|| self.body().ops().count(), |size| size as usize)
     }
 
@@ -217,7 +217,7 @@ impl<'s> Module<'s> {
         let is_unchanged = !scope.take_links_changed();
         let known_disjoint = scope.disjoint.take().is_some_and(|known| is_unchanged && known == identities);
 
-        let attrs = self.dictionary().with(WHOLE_SIZE, self.whole_size() as i64);
+        let attrs = self.dictionary().with(Name::new(cx, WHOLE_SIZE), self.whole_size() as i64);
         // Each function, with the op that followed it.
         let mut places: Vec<(Op, Option<Op>)> = Vec::new();
         let mut lend = |group: &Few<Func<'s>>| {

@@ -53,6 +53,7 @@ pub(crate) struct Shared {
     pub loose: Mutex<Vec<Loose>>,
     warnings: Mutex<Vec<Diagnostic>>,
     root: Lineage,
+    pub is_attribute_name: fn(&str) -> bool,
 }
 
 // SAFETY: an MLIR context with multithreading on locks its own tables, and each other field has a lock or is atomic.
@@ -64,6 +65,11 @@ unsafe impl Send for Shared {}
 impl Session {
     /// An empty session.
     pub fn new() -> Session {
+        Session::with_attribute_names(|_| true)
+    }
+
+    /// An empty session for a dialect that knows its attributes. See [`AttrKey`](crate::AttrKey).
+    pub fn with_attribute_names(is_attribute_name: fn(&str) -> bool) -> Session {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let mlir = melior::Context::new_with_threading(true);
         // No dialect is loaded, not even `func`: every op then keeps all its attributes in one dictionary.
@@ -84,6 +90,7 @@ impl Session {
             loose: Mutex::default(),
             warnings: Mutex::default(),
             root: Lineage { parent: None },
+            is_attribute_name,
         }))
     }
 

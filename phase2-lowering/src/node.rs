@@ -224,54 +224,54 @@ impl<'a> Node<'a> {
         self.op.cx()
     }
 
-    pub fn attr<T>(self, name: &str, read: impl FnOnce(Attr<'a>) -> Option<T>) -> Result<T> {
+    pub fn attr<T>(self, name: &'static str, read: impl FnOnce(Attr<'a>) -> Option<T>) -> Result<T> {
         Ok(self.op.required(name, read)?)
     }
 
     /// False also if this kind of op has no such attribute.
-    pub fn flag(self, name: &str) -> bool {
+    pub fn flag(self, name: &'static str) -> bool {
         self.op.attr_or_default(name).and_then(Attr::as_bool).unwrap_or(false)
     }
 
-    pub fn has_attr(self, name: &str) -> bool {
+    pub fn has_attr(self, name: &'static str) -> bool {
         self.op.attr_or_default(name).is_some()
     }
 
-    pub fn int_attr(self, name: &str) -> Result<i64> {
+    pub fn int_attr(self, name: &'static str) -> Result<i64> {
         self.attr(name, Attr::as_int)
     }
 
     /// An attribute that only some of a rule's ops have.
-    pub fn int_attr_or(self, name: &str, absent: i64) -> Result<i64> {
+    pub fn int_attr_or(self, name: &'static str, absent: i64) -> Result<i64> {
         if self.has_attr(name) { self.int_attr(name) } else { Ok(absent) }
     }
 
-    pub fn axis_attr(self, name: &str, rank: usize) -> Result<usize> {
+    pub fn axis_attr(self, name: &'static str, rank: usize) -> Result<usize> {
         Ok(semantics::axis(self.int_attr(name)?, rank)?)
     }
 
     /// Empty if this kind of op has no such attribute.
-    pub fn ints_attr(self, name: &str) -> Result<Vec<i64>> {
+    pub fn ints_attr(self, name: &'static str) -> Result<Vec<i64>> {
         if self.has_attr(name) { self.attr(name, Attr::as_ints) } else { Ok(vec![]) }
     }
 
-    pub fn float_attr(self, name: &str) -> Result<f64> {
+    pub fn float_attr(self, name: &'static str) -> Result<f64> {
         self.attr(name, Attr::as_float)
     }
 
-    pub fn str_attr(self, name: &str) -> Result<&'a str> {
+    pub fn str_attr(self, name: &'static str) -> Result<&'a str> {
         self.attr(name, Attr::as_str)
     }
 
-    pub fn strs_attr(self, name: &str) -> Result<Vec<&'a str>> {
+    pub fn strs_attr(self, name: &'static str) -> Result<Vec<&'a str>> {
         self.attr(name, |attr| attr.as_array()?.iter().map(|each| each.as_str()).collect())
     }
 
-    pub fn proto_attr<M: proto::Message + Default>(self, name: &str) -> Result<M> {
+    pub fn proto_attr<M: proto::Message + Default>(self, name: &'static str) -> Result<M> {
         self.attr(name, |attr| M::decode(attr.as_bytes()?).ok())
     }
 
-    pub fn dims_attr(self, name: &str) -> Result<&'a [i64]> {
+    pub fn dims_attr(self, name: &'static str) -> Result<&'a [i64]> {
         let dims = self.attr(name, TfAttr::as_shape)?.filter(|dims| dims.iter().all(|&dim| dim >= 0));
         dims.ok_or_else(|| format!("needs a static shape as '{name}'").into())
     }
@@ -283,12 +283,12 @@ impl<'a> Node<'a> {
         self.walk.function(name)
     }
 
-    pub fn function_attr(self, name: &str) -> Result<Func<'a>> {
+    pub fn function_attr(self, name: &'static str) -> Result<Func<'a>> {
         self.function(self.attr(name, Some)?)
     }
 
     /// A function of scalars, as the region of a reduction or the like.
-    pub fn computation(self, name: &str, parameters: &[Element]) -> Result<Region<'a>> {
+    pub fn computation(self, name: &'static str, parameters: &[Element]) -> Result<Region<'a>> {
         let func = self.function_attr(name)?;
         let mut outcome = Ok(vec![]);
         self.b.take_error()?;

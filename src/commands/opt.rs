@@ -109,7 +109,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     };
     let options = PrintOptions { generic: args.mlir_print_op_generic, locations };
 
-    let mut memory = ir::Session::new();
+    let mut memory = tf_dialect::new_session();
     memory.never_free();
     let whole = Source::new(&text, &name);
     let (mut pieces, mut failed) = (Vec::new(), false);

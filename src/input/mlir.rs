@@ -9,7 +9,7 @@ pub fn select<'s>(module: Module<'s>, options: &ImportOptions) -> Result<Option<
     let name = options.signature.as_deref().map_or("main", |name| name.trim_start_matches('@'));
     let funcs = module.funcs();
     let exports = |func: &&Func| {
-        let names = func.attr("tf_saved_model.exported_names").and_then(Attr::as_array).unwrap_or_default();
+        let names = func.attr(names::EXPORTED_NAMES).and_then(Attr::as_array).unwrap_or_default();
         func.symbol() == name || names.iter().any(|exported| exported.as_str() == Some(name))
     };
     let public: Vec<Func> = funcs.iter().copied().filter(|func| func.is_public()).collect();
@@ -34,8 +34,7 @@ pub fn select<'s>(module: Module<'s>, options: &ImportOptions) -> Result<Option<
 
 /// TensorFlow's runtime puts a packed variable on its composite device, and `convert_function` does not.
 fn place_packed_variables<'s>(func: Func<'s>) {
-    let composite = format!("tf.{}", names::COMPOSITE_DEVICE);
-    let placed = |attrs: Attr<'s>| match attrs.get(&composite) {
+    let placed = |attrs: Attr<'s>| match attrs.get(names::ARG_COMPOSITE_DEVICE) {
         Some(device) if attrs.get(names::ARG_DEVICE).is_none() => attrs.with(names::ARG_DEVICE, device),
         _ => attrs,
     };

@@ -21,7 +21,7 @@ pub fn choose(rng: &mut Rng, own: Option<&str>) -> String {
 pub fn run(command: &str, text: &[u8]) -> Result<()> {
     let (driver, words) = (Driver::default(), shlex::split(command).unwrap());
     match words[0].as_str() {
-        "opt" => ir::Session::new().enter(|cx| -> Result<()> {
+        "opt" => tf_dialect::new_session().enter(|cx| -> Result<()> {
             let module = tf_dialect::read_with(cx, Source::new(text, "mutant"), Rigor::LikeTensorFlow)?;
             driver.run(module, &Vec::from_iter(words[1..].iter().flat_map(|flag| passes_of(flag))))?;
             // A pass that is given nonsense may fail this check, which `opt` also makes.

@@ -51,7 +51,7 @@ fn damaged_programs_are_refused_or_compiled() {
         let command = commands::choose(&mut rng, original.command.as_deref());
         let text = [
             format!("// RUN: {command}\n").into_bytes(),
-            ir::Session::new().enter(|cx| mutant(cx, &mut rng, original)),
+            tf_dialect::new_session().enter(|cx| mutant(cx, &mut rng, original)),
         ]
         .concat();
         // Written first, so that a crash or a hang leaves it behind.
@@ -96,7 +96,7 @@ fn load(path: &Path) -> Option<Original> {
     let text = fs::read_to_string(path).ok()?;
     let command = text.lines().next()?.strip_prefix("// RUN: ").map(String::from);
     let original = Original { path: path.to_owned(), text, command };
-    ir::Session::new().enter(|cx| original.read(cx).is_ok()).then_some(original)
+    tf_dialect::new_session().enter(|cx| original.read(cx).is_ok()).then_some(original)
 }
 
 /// Most damage is caught by the verifier, which is tried here, so this prefers damage that gets past it.

@@ -221,9 +221,9 @@ fn change_attr(rng: &mut Rng, op: Op, other: Op) {
     let attrs: Vec<_> = attrs.into_iter().filter(|(name, value)| !declares(name) && !is_dull(*value)).collect();
     let Some((name, value)) = rng.choice(attrs) else { return };
     match rng.u8(..8) {
-        _ if !own => op.set_attr(name.as_str(), value),
-        0 => _ = op.remove_attr(name.as_str()),
-        _ => op.set_attr(name.as_str(), other_attr(rng, op, value)),
+        _ if !own => op.set_attr(name, value),
+        0 => _ = op.remove_attr(name),
+        _ => op.set_attr(name, other_attr(rng, op, value)),
     }
     if let Some(constant) = op.attr("value").and_then(Attr::as_tensor).filter(|_| op.num_results() == 1) {
         op.result(0).set_type(constant.ty());
@@ -251,7 +251,7 @@ fn other_attr<'s>(rng: &mut Rng, op: Op<'s>, attr: Attr<'s>) -> Attr<'s> {
         }
         AttrView::Dict(entries) if !entries.is_empty() => {
             let (name, value) = pick(rng, entries);
-            if rng.bool() { attr.without(name.as_str()) } else { attr.with(name.as_str(), other_attr(rng, op, value)) }
+            if rng.bool() { attr.without(name) } else { attr.with(name, other_attr(rng, op, value)) }
         }
         AttrView::Symbol { .. } => {
             Module::around(op).and_then(|module| rng.choice(module.funcs())).map_or(odd, Func::reference)

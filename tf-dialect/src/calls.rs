@@ -8,7 +8,7 @@ use ir::AttrView;
 use ir::parallel::read_ops;
 
 /// The name of the attribute that holds the callee, if `op` calls one function once with its operands.
-pub fn callee_attr<'s>(op: Op<'s>) -> Option<&'s str> {
+pub fn callee_attr(op: Op) -> Option<&'static str> {
     match op.kind() {
         Kind::Call => Some("callee"),
         Kind::ClusterFunc => Some("func"),
@@ -40,7 +40,7 @@ pub fn functions_run_by<'s>(symbols: &SymbolTable<'s>, op: Op<'s>) -> Option<Few
 
 /// The `@names` of the functions that [`functions_run_by`] gives, for a task that cannot see those.
 pub fn references_run_by(op: Op) -> Option<Few<Attr>> {
-    let named = |names: &[&str]| names.iter().map(|name| op.attr(name)).collect();
+    let named = |names: &[&'static str]| names.iter().map(|&name| op.attr(name)).collect();
     match op.kind() {
         Kind::If => named(&["then_branch", "else_branch"]),
         Kind::While => named(&["cond", "body"]),
@@ -64,7 +64,7 @@ pub fn replace_references<'s>(op: Op<'s>, mut replace: impl FnMut(Attr<'s>) -> A
     for (name, attr) in op.attrs() {
         let replaced = map_references(attr, &mut replace);
         if replaced != attr {
-            op.set_attr(name.as_str(), replaced);
+            op.set_attr(name, replaced);
         }
     }
 }

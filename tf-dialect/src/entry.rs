@@ -3,23 +3,23 @@
 use ir::{Attr, Func};
 use itertools::Itertools;
 
-use crate::names::{ENTRY_FUNCTION, USER_NAME};
+use crate::names::{self, ENTRY_FUNCTION};
 use crate::views::Graph;
 
 /// One name for each parameter, `argN` where the function states none.
 pub fn input_names(func: Func) -> Vec<String> {
-    listed(func, "inputs", "arg", func.input_types().len())
+    listed(func, names::ENTRY_INPUTS, "arg", func.input_types().len())
 }
 
 /// One name for each result, `resultN` where the function states none.
 pub fn output_names(func: Func) -> Vec<String> {
-    listed(func, "outputs", "result", func.output_types().len())
+    listed(func, names::ENTRY_OUTPUTS, "result", func.output_types().len())
 }
 
 /// The name of a parameter or a result with these attributes, which take precedence over its listed name.
 pub fn port_name(attrs: Attr, listed: String) -> String {
-    let path = || attrs.get("tf_saved_model.index_path")?.as_array()?.last()?.as_str();
-    path().or_else(|| attrs.get(USER_NAME)?.as_str()).map_or(listed, str::to_owned)
+    let path = || attrs.get(names::INDEX_PATH)?.as_array()?.last()?.as_str();
+    path().or_else(|| attrs.get(names::USER_NAME)?.as_str()).map_or(listed, str::to_owned)
 }
 
 /// States the names. A comma, which separates them, becomes an underscore.
@@ -27,10 +27,13 @@ pub fn set_names(func: Func, inputs: &[String], outputs: &[String]) {
     let cx = func.cx();
     let joined = |names: &[String]| names.iter().map(|name| name.replace(',', "_")).join(",");
     let entry = func.attr(ENTRY_FUNCTION).unwrap_or_else(|| Attr::empty_dict(cx));
-    func.set_attr(ENTRY_FUNCTION, entry.with("inputs", joined(inputs)).with("outputs", joined(outputs)));
+    func.set_attr(
+        ENTRY_FUNCTION,
+        entry.with(names::ENTRY_INPUTS, joined(inputs)).with(names::ENTRY_OUTPUTS, joined(outputs)),
+    );
 }
 
-fn listed(func: Func, list: &str, stem: &str, count: usize) -> Vec<String> {
+fn listed(func: Func, list: &'static str, stem: &str, count: usize) -> Vec<String> {
     let stated = func.attr(ENTRY_FUNCTION).and_then(|entry| entry.get(list)?.as_str());
     let mut stated = stated.unwrap_or_default().split(',');
     let name = |index| stated.next().filter(|name| !name.is_empty()).map_or(format!("{stem}{index}"), str::to_owned);

@@ -46,3 +46,8 @@ pub mod prelude {
     pub use crate::views::View;
     pub use crate::{DType, Kind, Tensor, TfBuilder, TfOp, TfType, TfValue, Traits, names};
 }
+
+/// An empty session, in which a misspelt attribute fails any test that reaches it.
+pub fn new_session() -> ir::Session {
+    ir::Session::with_attribute_names(names::is_declared)
+}

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ir::{Attr, Context, Few, Located, Name, Op, OpName, Result, Slot, Value};
+use ir::{Attr, AttrKey, Context, Few, Located, Name, Op, OpName, Result, Slot, Value};
 
 use crate::table::{ArgDef, AttrDef};
 use crate::views::View;
@@ -16,7 +16,7 @@ pub(crate) fn kind_of(name: Name) -> Kind {
 
 impl Kind {
     /// The value of an attribute that an op leaves out.
-    pub fn default_attr<'s>(self, cx: Context<'s>, name: &str) -> Option<Attr<'s>> {
+    pub fn default_attr<'s>(self, cx: Context<'s>, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
         static DEFAULTS: [Slot; Kind::COUNT] = [const { Slot::new() }; Kind::COUNT];
         DEFAULTS[self as usize].attr(cx, || self.defaults(cx, |_| true)).get(name)
     }
@@ -42,7 +42,7 @@ impl<'s> OpName<'s> for Kind {
 }
 
 /// Splits `count` operands or results among their declarations; `None` if they do not fit.
-fn segments(op: Op, declared: &[ArgDef], count: usize, sizes_attr: &str) -> Option<Few<Range<usize>>> {
+fn segments(op: Op, declared: &[ArgDef], count: usize, sizes_attr: &'static str) -> Option<Few<Range<usize>>> {
     let lists = declared.iter().filter(|arg| arg.is_variadic()).count();
     let spare = count.checked_sub(declared.len() - lists)?;
     let stated = |arg: &ArgDef| {
@@ -110,16 +110,17 @@ pub trait TfOp<'s>: Copy {
     }
 
     /// An attribute, or else its default.
-    fn attr_or_default(self, name: &str) -> Option<Attr<'s>> {
+    fn attr_or_default(self, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
         self.as_op().attr(name).or_else(|| self.kind().default_attr(self.as_op().cx(), name))
     }
 
     /// An attribute or its default, read by `read`; an error if it is missing or of another kind.
-    fn required<T>(self, name: &str, read: impl FnOnce(Attr<'s>) -> Option<T>) -> Result<T> {
+    fn required<T>(self, name: impl AttrKey<'s>, read: impl FnOnce(Attr<'s>) -> Option<T>) -> Result<T> {
         let op = self.as_op();
         let refuse = |fault: &str| {
             // A cluster has the attributes of its metadata.
-            let declared = [self.kind(), Kind::TPUReplicateMetadata].into_iter().find_map(|kind| kind.def().attr(name));
+            let declared =
+                [self.kind(), Kind::TPUReplicateMetadata].into_iter().find_map(|kind| kind.def().attr(name.text()));
             let error = op.error(format_args!("{fault} the attribute '{name}'"));
             declared.into_iter().fold(error, |error, def| {
                 error.help(format_args!("write it like {name} = {}", def.default.unwrap_or(def.kind.example())))

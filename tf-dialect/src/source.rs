@@ -106,7 +106,7 @@ impl<'s> Sources<'s> {
             .get(value.index())
             .copied();
         // TensorFlow gives a captured tensor a number for the user's name.
-        let specified = func.arg_attr(value.index(), "tf._user_specified_name").and_then(Attr::as_str);
+        let specified = func.arg_attr(value.index(), names::USER_NAME).and_then(Attr::as_str);
         specified.filter(|name| name.parse::<u64>().is_err()).or(listed).or(value.loc().node_name())
     }
 }

@@ -138,7 +138,7 @@ impl<'s> Replicate<'s> {
 
     /// The device that an alias such as `TPU_REPLICATED_CORE_0` stands for in one replica.
     pub fn replica_device(self, alias: &str, replica: usize) -> Option<Attr<'s>> {
-        self.attr("devices")?.get(alias)?.as_array()?.get(replica).copied()
+        self.attr("devices")?.get(ir::Name::new(self.cx(), alias))?.as_array()?.get(replica).copied()
     }
 
     /// Replaces the operands; the body's arguments must be made to match.

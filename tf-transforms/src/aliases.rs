@@ -80,7 +80,7 @@ impl<'s> Aliases<'s> {
         let mut aliases = Aliases::default();
         let mut stated: Map<Attr, HandleId> = Map::default();
         for (arg, attrs) in func.args().zip(func.arg_attrs()).filter(|(arg, _)| arg.ty().is_resource()) {
-            let id = match attrs.get("tf._resource_arg_unique_id") {
+            let id = match attrs.get(names::RESOURCE_ID) {
                 Some(number) => *stated.entry(number).or_insert_with(|| aliases.new_id(false)),
                 None => aliases.new_id(false),
             };

@@ -61,7 +61,7 @@ pub fn handle_accesses<'s>(op: Op<'s>) -> Few<(Value<'s>, Access)> {
 
 /// For each variable that a program with merged variables reads, whether it also writes it.
 fn updated_operands(op: Op) -> Map<Value, bool> {
-    let indices = |name: &str| op.attr(name).and_then(Attr::as_ints).unwrap_or_default();
+    let indices = |name: &'static str| op.attr(name).and_then(Attr::as_ints).unwrap_or_default();
     let mut updated = Map::default();
     for (read, update) in indices("device_var_reads_indices").into_iter().zip(indices("device_var_updates_indices")) {
         if let Some(handle) = op.get_operand(read as usize) {

@@ -93,7 +93,7 @@ fn nesting(op: Op) -> usize {
 
 fn may_inline(call: Op, callee: Func) -> bool {
     !matches!(call.kind(), Kind::TPUPartitionedCall | Kind::ClusterFunc)
-        && !callee.flag("tf._noinline")
+        && !callee.flag(names::NO_INLINE)
         && !callee.has_attr(NO_INLINE)
         && !call.has_attr(NO_INLINE)
         && callee.region(0).blocks().len() == 1

@@ -29,7 +29,7 @@ fn call(result: &str, callee: &str, operand: &str) -> String {
 
 #[test]
 fn shapes_and_bodies_come_up_from_any_depth() {
-    ir::Session::new().enter(|cx| {
+    tf_dialect::new_session().enter(|cx| {
         let module =
             chain(cx, 1000, |next| call("%z", next, "%x") + &format!("%y = \"tf.Exp\"(%z) : ({ANY}) -> {ANY}"));
         Driver::default().run(module, &[shapes::ALWAYS, inline::PASS]).unwrap();
@@ -41,7 +41,7 @@ fn shapes_and_bodies_come_up_from_any_depth() {
 
 #[test]
 fn inlined_loops_stay_within_the_nesting_limit() {
-    ir::Session::new().enter(|cx| {
+    tf_dialect::new_session().enter(|cx| {
         let attrs = |body: &str| format!("{{cond = @go_on, body = {body}, is_stateless = true}}");
         let module = chain(cx, 1000, |next| format!("%y = \"tf.While\"(%x) {} : ({ANY}) -> {ANY}", attrs(next)));
         Driver::default().run(module, &[control_flow::to_regions::PASS, inline::PASS, shapes::ALWAYS]).unwrap();
@@ -53,7 +53,7 @@ fn inlined_loops_stay_within_the_nesting_limit() {
 
 #[test]
 fn exponential_expansion_is_refused() {
-    ir::Session::new().enter(|cx| {
+    tf_dialect::new_session().enter(|cx| {
         for pass in [one_use::PASS, inline::PASS] {
             let module = chain(cx, 100, |next| call("%z", next, "%x") + &call("%y", next, "%z"));
             let error = Driver::default().run(module, &[pass]).unwrap_err();

@@ -52,7 +52,7 @@ fn random_program(random: &mut fastrand::Rng, count: usize) -> (String, Vec<Step
 
 #[test]
 fn conflicting_ops_are_ordered_and_no_others_are_linked() {
-    ir::Session::new().enter(|cx| {
+    tf_dialect::new_session().enter(|cx| {
         const COUNT: usize = 12;
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..300 {

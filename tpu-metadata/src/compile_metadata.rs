@@ -32,8 +32,8 @@ impl<'s> TpuCluster<'s> {
     pub fn read(devices: &Devices<'s>, symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<TpuCluster<'s>> {
         let Some(func) = symbols.callee(call, "func") else { bail!(call, "calls a function that has no body") };
         let placement = placement_of(devices, call)?;
-        let (inputs, input_protos) = shardings(call, "input_sharding_configuration", call.num_operands())?;
-        let (outputs, output_protos) = shardings(call, "output_sharding_configuration", call.num_results())?;
+        let (inputs, input_protos) = shardings(call, names::INPUT_SHARDINGS, call.num_operands())?;
+        let (outputs, output_protos) = shardings(call, names::OUTPUT_SHARDINGS, call.num_results())?;
         let metadata = TpuCompileMetadataProto {
             args: arguments(call, func, input_protos)?,
             retvals: output_protos.into_iter().map(|sharding| Retval { sharding: Some(sharding) }).collect(),
@@ -51,7 +51,7 @@ impl<'s> TpuCluster<'s> {
 }
 
 /// Each sharding of a list, checked, and as the proto that was given.
-fn shardings<'s>(call: Op<'s>, name: &str, count: usize) -> Result<(Vec<Arc<Sharding>>, Vec<OpSharding>)> {
+fn shardings<'s>(call: Op<'s>, name: &'static str, count: usize) -> Result<(Vec<Arc<Sharding>>, Vec<OpSharding>)> {
     let listed = call.required(name, Attr::as_array)?;
     ensure!(listed.len() == count, call, "has {} entries in '{name}', but needs {count}", listed.len());
     let decode = |index: usize, entry: Attr| {
@@ -70,7 +70,7 @@ fn shardings<'s>(call: Op<'s>, name: &str, count: usize) -> Result<(Vec<Arc<Shar
 }
 
 fn arguments(call: Op, func: Func, shardings: Vec<OpSharding>) -> Result<Vec<Arg>> {
-    let bounded = call.attr("_dynamic_arg_index").and_then(Attr::as_ints).unwrap_or_default();
+    let bounded = call.attr(names::DYNAMIC_ARGS).and_then(Attr::as_ints).unwrap_or_default();
     let attrs = func.arg_attrs();
     let describe = |(index, (ty, sharding)): (usize, (Type, OpSharding))| {
         ensure!(ty.dtype() != DType::Invalid, call.loc(), "{} is a {ty}, a type that TensorFlow lacks", Source::of(call.operand(index));

@@ -26,7 +26,7 @@ fn run(module: Module) -> Result<()> {
                 let Some(op) = node.view().and_then(Island::wrapped) else {
                     bail!(node, "has control edges that side effects do not explain"; "use -tf-dialect-to-executor-v1")
                 };
-                if let Some(ids) = op.attr(PARALLEL_IDS).filter(|ids| ids.as_str() != Some("")) {
+                if let Some(ids) = op.attr(names::PARALLEL_IDS).filter(|ids| ids.as_str() != Some("")) {
                     branches.insert(node.sent(), parse(op, ids)?);
                 }
             }
@@ -41,7 +41,9 @@ fn parse<'s>(op: Op<'s>, ids: Attr<'s>) -> Result<ParallelIds<'s>> {
     let is_valid =
         |&(group, branch): &(&str, &str)| group.strip_prefix(['r', 'p']).is_some_and(is_number) && is_number(branch);
     let parsed = ids.as_str().and_then(parse_parallel_ids).filter(|ids| ids.iter().all(is_valid));
-    parsed.ok_or_else(|| op.error(format_args!("has a malformed '{PARALLEL_IDS}'")).help("write it as \"r0:1,p2:0\""))
+    parsed.ok_or_else(|| {
+        op.error(format_args!("has a malformed '{}'", names::PARALLEL_IDS)).help("write it as \"r0:1,p2:0\"")
+    })
 }
 
 /// `branches` says where the islands of a graph of single ops came from.

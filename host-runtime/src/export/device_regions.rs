@@ -5,9 +5,6 @@ use tf_dialect::prelude::*;
 use tf_dialect::views::Replicate;
 use tpu_metadata::{DeviceName, aliases};
 
-/// On an embedding's enqueue op: the replica that it belongs to.
-pub const REPLICA_ID: &str = "_xla_replica_id";
-
 /// The value of [`names::PARALLEL_IDS`] within a branch, given that around it.
 pub fn nested_ids(outer: Option<&str>, prefix: char, group: usize, branch: usize) -> String {
     let separator = if outer.is_some() { "," } else { "" };
@@ -67,7 +64,7 @@ fn specialize<'s>(
         op.set_attr(names::DEVICE, device);
     }
     if enqueues_on_one_tpu(op.kind()) {
-        op.set_attr(REPLICA_ID, replica as i64);
+        op.set_attr(names::REPLICA_ID, replica as i64);
         if let Some(ordinal) = ordinal_of(0).filter(|_| op.has_attr("device_ordinal")) {
             op.set_attr("device_ordinal", i64::from(ordinal));
         }

@@ -5,7 +5,7 @@ use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Island};
 use tpu_metadata::{DeviceName, Devices};
 
-use super::device_regions::{REPLICA_ID, enqueues_on_one_tpu};
+use super::device_regions::enqueues_on_one_tpu;
 
 pub const ORDINALS: Pass = Pass::per_function(
     "tf-replica-id-to-device-ordinal",
@@ -33,7 +33,7 @@ fn set_ordinals(func: Func) -> Result<()> {
     let hosts = Devices::around(func.op())?.tpus().map(DeviceName::host);
     let per_host = hosts.dedup_with_count().next().map_or(0, |(count, _)| count as i64);
     for op in enqueues {
-        if let Some(ordinal) = op.int_attr(REPLICA_ID).unwrap_or(0).checked_rem(per_host) {
+        if let Some(ordinal) = op.int_attr(names::REPLICA_ID).unwrap_or(0).checked_rem(per_host) {
             op.set_attr("device_ordinal", ordinal);
         }
     }
@@ -117,9 +117,12 @@ impl<'s> Tpus<'s> {
 }
 
 fn colocate_splits(func: Func) -> Result<()> {
-    for split in func.find_all(|op| op.is(Kind::Split) && op.device().is_none() && !op.has_attr("_class")) {
+    for split in func.find_all(|op| op.is(Kind::Split) && op.device().is_none() && !op.has_attr(names::COLOCATION)) {
         let source = split.operand(1).def().and_then(Island::of).and_then(Island::wrapped);
-        source.and_then(|source| source.attr("_class")).into_iter().for_each(|group| split.set_attr("_class", group));
+        source
+            .and_then(|source| source.attr(names::COLOCATION))
+            .into_iter()
+            .for_each(|group| split.set_attr(names::COLOCATION, group));
     }
     Ok(())
 }

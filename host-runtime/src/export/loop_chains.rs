@@ -86,7 +86,7 @@ fn is_packed<'s>(
     let mut passed =
         calls.users(func).iter().map(|&call| tf_transforms::calls::passed_operands(call).nth(handle.index()));
     !seen.insert(handle)
-        || func.arg_attr(handle.index(), "tf._composite_device").is_some()
+        || func.arg_attr(handle.index(), names::ARG_COMPOSITE_DEVICE).is_some()
         || passed.len() > 0 && passed.all(|outer| outer.is_some_and(|outer| is_packed(effects, calls, outer, seen)))
 }
 

@@ -49,7 +49,7 @@ fn replicates(func: Func, options: Options) -> Result<()> {
         for (index, output) in island.outputs().enumerate() {
             output.replace_all_uses(branches[index % branches.len()].result(index / branches.len()));
         }
-        finish(island, &branches, (!legacy).then_some(('r', group, op.str_attr(PARALLEL_IDS))));
+        finish(island, &branches, (!legacy).then_some(('r', group, op.str_attr(names::PARALLEL_IDS))));
     }
     Ok(())
 }
@@ -65,7 +65,7 @@ fn parallel_executes<'s>(func: Func<'s>, options: Options) -> Result<()> {
         let branches = fork(island, op.blocks().map(take).collect());
         let outputs = branches.iter().flat_map(|branch| branch.outputs());
         island.outputs().zip(outputs).for_each(|(old, new)| old.replace_all_uses(new));
-        finish(island, &branches, (!legacy).then_some(('p', group, op.str_attr(PARALLEL_IDS))));
+        finish(island, &branches, (!legacy).then_some(('p', group, op.str_attr(names::PARALLEL_IDS))));
     }
     Ok(())
 }
@@ -102,7 +102,7 @@ fn finish(island: Island, branches: &[Island], group: Option<(char, usize, Optio
     if let Some((prefix, group, outer)) = group {
         for (index, &branch) in branches.iter().enumerate() {
             let ids = Attr::of(cx, nested_ids(outer, prefix, group, index));
-            branch.body().ops().for_each(|op| op.set_attr(PARALLEL_IDS, ids));
+            branch.body().ops().for_each(|op| op.set_attr(names::PARALLEL_IDS, ids));
             split(branch);
         }
     } else if let Some(graph) = island.parent().and_then(Graph::of) {

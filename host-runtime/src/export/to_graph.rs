@@ -101,7 +101,7 @@ impl<'s> Flattener<'s> {
             }
             _ => {
                 if let Some((text, ids)) = within {
-                    op.set_attr(PARALLEL_IDS, *text);
+                    op.set_attr(names::PARALLEL_IDS, *text);
                     self.branches.insert(op.sent(), ids.clone());
                 }
                 return Ok(());

@@ -8,8 +8,6 @@ use tf_dialect::{PrintOptions, print_module_of};
 use tf_transforms::calls::{Order, follow_calls};
 use tpu_metadata::TpuCluster;
 
-const VERSIONS: &str = "tf.versions";
-
 /// The attributes of a cluster's compile op.
 pub struct Compilation<'s> {
     pub module: PrintedModule<'s>,
@@ -40,16 +38,16 @@ pub struct PrintedModule<'s> {
 impl<'s> PrintedModule<'s> {
     pub fn of(symbols: &SymbolTable<'s>, entry: Func<'s>) -> Result<PrintedModule<'s>> {
         let (cx, host) = (entry.cx(), symbols.module());
-        let Some(versions) = host.attr(VERSIONS) else {
-            bail!(host, "the module has no '{VERSIONS}', which the TPU compiler needs";
-                "add `{VERSIONS} = {{producer = N : i32}}` with the GraphDef version that wrote the graph")
+        let Some(versions) = host.attr(names::VERSIONS) else {
+            bail!(host, "the module has no 'tf.versions', which the TPU compiler needs";
+                "add `tf.versions = {{producer = N : i32}}` with the GraphDef version that wrote the graph")
         };
         let funcs = device_functions(symbols, entry)?;
         // Node names help whoever profiles the program; positions in a file would only tie the output to its path.
         let named = entry.body().ops().any(|op| op.loc().node_name().is_some());
         let locations = if named { tf_dialect::Locations::InPlace } else { tf_dialect::Locations::Hidden };
         let options = PrintOptions { locations, ..PrintOptions::default() };
-        let text = print_module_of(&[(Name::new(cx, VERSIONS), versions)], &funcs, options);
+        let text = print_module_of(&[(Name::new(cx, names::VERSIONS), versions)], &funcs, options);
         let (fingerprint, funcs) = (xxhash_rust::xxh3::xxh3_64(&text), funcs.into_iter().map(Func::sent).collect());
         Ok(PrintedModule { text: Attr::string(cx, text), fingerprint, funcs })
     }

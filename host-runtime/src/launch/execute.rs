@@ -95,7 +95,8 @@ pub fn emit<'s>(cluster: &TpuCluster<'s>, keys: &[Value<'s>], siblings: Siblings
     }
 
     let launch = |(core, (operands, types)): (usize, (Vec<Value<'s>>, Vec<Type<'s>>))| {
-        let producer = call.attr("_producer_name").map(|name| (ir::Name::new(call.cx(), "_producer_name"), name));
+        let producer =
+            call.attr(names::PRODUCER_NAME).map(|name| (ir::Name::new(call.cx(), names::PRODUCER_NAME), name));
         let execute =
             builder.op(Kind::TPUExecute).operands(operands).operand(keys[core]).results(types).attrs(producer);
         let device = match &cluster.placement.replicas[..] {

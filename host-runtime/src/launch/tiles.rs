@@ -5,9 +5,6 @@ use itertools::Itertools;
 use tf_dialect::prelude::*;
 use xla_sharding::Tiling;
 
-/// On a value that is sent to one replica and broadcast from there; the ops that cut it inherit the mark.
-const BROADCAST_MARK: &str = "_ici_weight_distribution_mlir_bridge_marker";
-
 #[derive(Clone, Copy)]
 pub enum Tiler {
     /// Trees of `tf.Split` and `tf.Concat`.
@@ -25,7 +22,7 @@ impl Tiler {
             let split = builder.op(Kind::XlaSplitND).operand(whole).results(vec![tile; tiling.num_tiles()]);
             return split.attr("num_splits", parts).attr("paddings", paddings).build().results().collect();
         }
-        let marked = whole.def().is_some_and(|def| def.has_attr(BROADCAST_MARK));
+        let marked = whole.def().is_some_and(|def| def.has_attr(names::BROADCAST_MARK));
         let split_all = |parts: Vec<Value<'s>>, (axis, count)| {
             parts.into_iter().flat_map(|part| split_axis(builder, part, axis, count, marked).results()).collect()
         };
@@ -79,7 +76,7 @@ fn split_axis<'s>(builder: Builder<'s>, mut whole: Value<'s>, axis: usize, parts
     let cx = builder.cx();
     let mark = |op: Op<'s>| {
         if marked {
-            op.set_attr(BROADCAST_MARK, true);
+            op.set_attr(names::BROADCAST_MARK, true);
         }
         op
     };

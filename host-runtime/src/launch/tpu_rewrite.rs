@@ -104,7 +104,7 @@ fn name_of<'s>(cluster: &TpuCluster<'s>) -> &'s str {
 fn by_cluster<'s>(statuses: &[Op<'s>]) -> Result<IndexMap<&'s str, Few<Op<'s>>>> {
     let mut groups = IndexMap::<_, Few<Op>>::default();
     for &status in statuses {
-        groups.entry(status.required("_tpu_compilation_status", Attr::as_str)?).or_default().push(status);
+        groups.entry(status.required(names::COMPILATION_STATUS, Attr::as_str)?).or_default().push(status);
     }
     Ok(groups)
 }

@@ -37,7 +37,7 @@ pub fn call_if_uncompilable(symbols: &SymbolTable, launch: Op) -> Result<()> {
     let call = call.attrs(tf_transforms::edit::placement_attrs(launch)).without_attr(names::COMPILE_DEVICE_TYPE);
     launch.replace_with(call.operands(launch.operands()).results(launch.result_types()).build().results());
     for func in funcs {
-        func.remove_attr("tf._XlaMustCompile");
+        func.remove_attr(names::FUNCTION_MUST_COMPILE);
         func.walk(|op| {
             [names::MUST_COMPILE, names::COMPILE_DEVICE_TYPE].into_iter().for_each(|name| _ = op.remove_attr(name))
         });

@@ -53,8 +53,9 @@ fn reformat<'s>(host_loop: Op<'s>, replicate: Replicate<'s>, loop_name: &str) ->
         return Ok(());
     };
     let candidates = candidates(host_loop, replicate, execute);
-    let first_cores =
-        replicate.attr("devices").and_then(|devices| Some((devices, devices.get(&aliases::core(0))?.as_array()?)));
+    let first_cores = replicate
+        .attr("devices")
+        .and_then(|devices| Some((devices, devices.get(ir::Name::new(devices.cx(), &aliases::core(0)))?.as_array()?)));
     let Some((devices, first_cores)) = first_cores.filter(|_| !candidates.is_empty() && compile.num_results() == 2)
     else {
         return Ok(());

@@ -12,8 +12,6 @@ pub const PASS: Pass = Pass::per_function(
     run,
 );
 
-const LAYER: &str = "_tpu_embedding_layer";
-
 fn run(func: Func) -> Result<()> {
     let cx = func.cx();
     let [mut enqueues, mut receives, mut sends] = [(); 3].map(|()| IndexMap::<&str, Op>::default());
@@ -26,7 +24,7 @@ fn run(func: Func) -> Result<()> {
             Kind::SendTPUEmbeddingGradients => &mut sends,
             _ => return Ok(()),
         };
-        let Some(layer) = op.str_attr(LAYER) else { return Ok(()) };
+        let Some(layer) = op.str_attr(names::EMBEDDING_LAYER) else { return Ok(()) };
         ensure!(by_layer.insert(layer, op).is_none(), op, "is the second of its kind for the embedding layer '{layer}'";
             "use one TPUEmbedding layer, and call it once in a step");
         Ok::<(), Error>(())

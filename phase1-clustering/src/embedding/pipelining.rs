@@ -15,7 +15,7 @@ use tf_dialect::source::Source;
 use tf_transforms::calls::CallGraph;
 
 use super::stages::Stage::{Backward, Core, Forward, Host};
-use super::stages::{MARK, Stage, Step, outline, variable_of};
+use super::stages::{Stage, Step, outline, variable_of};
 
 pub const PASS: Pass =
     Pass::module("tf-embedding-pipelining", "Overlaps embedding work with other steps of a loop", run);
@@ -24,9 +24,11 @@ const TURN_OFF: &str = "turn off the pipelining of embeddings";
 
 fn run(module: Module) -> Result<()> {
     // Sequencing then takes over. A summary would be written with the number of another step.
-    let forbids =
-        |op: Op| op.is(Kind::WriteSummary) || op.str_attr(MARK).is_some_and(|mark| mark.ends_with("_sequential"));
-    if module.find(|op| op.has_attr(MARK)).is_none() || module.find(forbids).is_some() {
+    let forbids = |op: Op| {
+        op.is(Kind::WriteSummary)
+            || op.str_attr(names::EMBEDDING_PIPELINING).is_some_and(|mark| mark.ends_with("_sequential"))
+    };
+    if module.find(|op| op.has_attr(names::EMBEDDING_PIPELINING)).is_none() || module.find(forbids).is_some() {
         return Ok(());
     }
     let Some(mut step) = Step::split(module)? else { return Ok(()) };
@@ -102,7 +104,7 @@ impl<'s> Pipeline<'_, 's> {
         let state = State::new(self.step);
         let operands: Vec<Value> = state.pack(&first, &second).chain([goes_on]).collect();
         let types: Vec<Type> = state.types().chain([goes_on.ty()]).collect();
-        let stale = ["T", "output_shapes", "_num_original_outputs", "_read_only_resource_inputs"];
+        let stale = ["T", "output_shapes", names::NUM_ORIGINAL_OUTPUTS, names::READ_ONLY_INPUTS];
         let new = stale.into_iter().fold(b.op_like(old), ir::NewOp::without_attr);
         let new = new.operands(operands).results(types.iter().copied()).build();
 

@@ -14,9 +14,6 @@ use tf_transforms::effects;
 
 use crate::outline::functions::outline_as_call;
 
-pub const MARK: &str = "_embedding_pipelining";
-const COMPILATION_STATUS: &str = "_tpu_compilation_status";
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stage {
     Host,
@@ -81,9 +78,9 @@ impl<'s> Step<'s> {
         let ops: Vec<Op> = header.chain(ops.iter().copied()).collect();
         for op in &ops {
             op.walk(|op| {
-                let marks = [names::REPLICATION_INFO, COMPILATION_STATUS].into_iter();
+                let marks = [names::REPLICATION_INFO, names::COMPILATION_STATUS].into_iter();
                 marks
-                    .filter(|mark| op.has_attr(mark) && op.attr(mark) == self.cluster)
+                    .filter(|&mark| op.has_attr(mark) && op.attr(mark) == self.cluster)
                     .for_each(|mark| op.set_attr(mark, name));
             });
         }
@@ -101,11 +98,13 @@ pub fn outline<'s>(symbols: &mut SymbolTable<'s>, b: Builder<'s>, ops: &[Op<'s>]
 /// The marked ops with their stages, the lookups first. They are all in one block and one cluster.
 fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
     let mut marked = IndexMap::default();
-    for op in module.find_all(|op| op.has_attr(MARK) && !op.kind().has(Traits::ISOLATED)) {
-        let stage = match op.remove_attr(MARK).and_then(Attr::as_str).unwrap_or_default() {
+    for op in module.find_all(|op| op.has_attr(names::EMBEDDING_PIPELINING) && !op.kind().has(Traits::ISOLATED)) {
+        let stage = match op.remove_attr(names::EMBEDDING_PIPELINING).and_then(Attr::as_str).unwrap_or_default() {
             "forward" | "forward_sequential" => Stage::Forward,
             "backward" | "backward_sequential" => Stage::Backward,
-            other => bail!(op, "has {MARK} = '{other}'"; "it must be forward or backward, with or without _sequential"),
+            other => {
+                bail!(op, "has _embedding_pipelining = '{other}'"; "it must be forward or backward, with or without _sequential")
+            }
         };
         marked.insert(op, stage);
     }
@@ -130,9 +129,10 @@ fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
 fn take_header<'s>(func: Func<'s>, cluster: Option<Attr<'s>>) -> Result<Few<Op<'s>>> {
     let cx = func.cx();
     let mut header = Few::new();
-    for (kind, mark, fewest) in
-        [(Kind::TPUReplicateMetadata, names::REPLICATION_INFO, 1), (Kind::TPUCompilationResult, COMPILATION_STATUS, 0)]
-    {
+    for (kind, mark, fewest) in [
+        (Kind::TPUReplicateMetadata, names::REPLICATION_INFO, 1),
+        (Kind::TPUCompilationResult, names::COMPILATION_STATUS, 0),
+    ] {
         let ops: Few<Op> = func.body().ops().filter(|op| op.is(kind)).collect();
         ensure!((fewest..=1).contains(&ops.len()), func.loc(), "a step with embeddings has {} {} ops, but needs one", ops.len(), kind.name();
             "run the whole step in one call of strategy.run");
@@ -192,7 +192,7 @@ fn assign<'s>(func: Func<'s>, marked: &IndexMap<Op<'s>, Stage>) -> Result<Map<Op
             Some(&stage) => stage,
             None if is_copied(op, marked) => Stage::Host,
             None if forward.contains(&op) => Stage::Forward,
-            None if op.has_attr(names::REPLICATION_INFO) || op.has_attr(COMPILATION_STATUS) => Stage::Core,
+            None if op.has_attr(names::REPLICATION_INFO) || op.has_attr(names::COMPILATION_STATUS) => Stage::Core,
             None => Stage::Host,
         };
         stage_of.insert(op, sources(op).iter().map(|source| stage_of[source]).fold(own, Stage::max));

@@ -14,7 +14,7 @@ fn run(func: Func) -> Result<()> {
             if !op.is(Kind::Cluster) {
                 strip_placement(op);
                 // Colocation groups, which XLA does not know.
-                op.remove_attr("_class");
+                op.remove_attr(names::COLOCATION);
             }
         });
     }

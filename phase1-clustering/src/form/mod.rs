@@ -10,7 +10,5 @@ mod replicate;
 pub mod tpu_clusters;
 pub mod xla_clusters;
 
-/// On a cluster: the name that its function should get.
-pub const FUNCTION_NAME: &str = "_cluster_outlined_function_name";
 /// On a cluster: whether ops that XLA cannot compile may move to the host.
 pub const SOFT_PLACEMENT: &str = "allow_soft_placement";

@@ -67,7 +67,7 @@ fn variable_accesses(op: Op) -> Vec<(Value, bool)> {
     let mut found = Vec::new();
     op.walk(|inner| {
         if inner.is_tf() && effects::may_have_effects(inner) {
-            let read_only = inner.attr("_read_only_resource_inputs").and_then(Attr::as_ints).unwrap_or_default();
+            let read_only = inner.attr(names::READ_ONLY_INPUTS).and_then(Attr::as_ints).unwrap_or_default();
             for (index, handle) in (0..).zip(inner.operands()).filter(|(_, operand)| operand.is_resource()) {
                 let writes = !effects::only_reads(inner) && !read_only.contains(&index);
                 found.extend(variables_behind(handle).into_iter().map(|variable| (variable, writes)));

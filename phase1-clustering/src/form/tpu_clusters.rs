@@ -58,7 +58,7 @@ fn form_clusters<'s>(block: Block<'s>, dependencies: &mut Dependencies<'_, 's>) 
         cluster.set_loc(metadata.loc());
         members.iter().for_each(|member| member.walk(clean_attributes::strip_placement));
         let stated = metadata.attrs().filter(|(name, _)| !matches!(name.as_str(), "name" | "num_replicas"));
-        stated.for_each(|(name, value)| cluster.set_attr(name.as_str(), value));
+        stated.for_each(|(name, value)| cluster.set_attr(name, value));
         dependencies.merge(&members, replicate::replicate(cluster, metadata)?);
     }
     Ok(())

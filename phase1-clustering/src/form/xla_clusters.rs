@@ -7,7 +7,7 @@ use tf_dialect::prelude::*;
 use tf_transforms::calls::{Order, follow_calls};
 use tf_transforms::edit::placement_attrs;
 
-use super::{FUNCTION_NAME, SOFT_PLACEMENT};
+use super::SOFT_PLACEMENT;
 use crate::prepare::validate_xla_inputs::is_entry;
 
 pub const PASS: Pass = Pass::module("tf-xla-cluster-formation", "Puts each outermost compiled call in a cluster", run);
@@ -23,7 +23,7 @@ fn run(module: Module) -> Result<()> {
         }
         // The runtime places and partitions such a call as a unit, which inlining would undo.
         if is_partitioned_call && !callee.is_declaration() {
-            callee.set_attr("tf._noinline", true);
+            callee.set_attr(names::NO_INLINE, true);
         }
         true
     });
@@ -33,7 +33,7 @@ fn run(module: Module) -> Result<()> {
 fn wrap(call: Op, callee: Func) {
     let body = Block::new(call.cx(), []);
     let cluster = Builder::before(call).op(Kind::Cluster).results(call.result_types()).attrs(placement_attrs(call));
-    let cluster = cluster.attr(FUNCTION_NAME, callee.symbol()).attr(SOFT_PLACEMENT, true).region([body]).build();
+    let cluster = cluster.attr(names::OUTLINED_NAME, callee.symbol()).attr(SOFT_PLACEMENT, true).region([body]).build();
     call.results().zip(cluster.results()).for_each(|(inner, outer)| inner.replace_all_uses(outer));
     call.move_to_end(body);
     Builder::after(call).effect(Kind::DeviceReturn, call.results());

@@ -24,7 +24,7 @@ fn run(module: Module) -> Result<()> {
             func.sync_type();
         }
         if !marked.is_empty() || cluster.has_attr(names::REPLICATION_INFO) {
-            cluster.set_attr("_dynamic_arg_index", Attr::array(cx, marked.iter().map(|arg| arg.index() as i32)));
+            cluster.set_attr(names::DYNAMIC_ARGS, Attr::array(cx, marked.iter().map(|arg| arg.index() as i32)));
         }
     }
     for mark in module.ops_of(Kind::TPUAnnotateTensorsWithDynamicShape) {

@@ -11,9 +11,6 @@ use tf_dialect::views::Replicate;
 pub const PASS: Pass =
     Pass::per_function("tf-xla-broadcast", "Broadcasts host values to many replicas on the device", run);
 
-/// Tells runtime lowering which ops are part of a broadcast.
-const MARKER: &str = "_ici_weight_distribution_mlir_bridge_marker";
-
 fn run(func: Func) -> Result<()> {
     for cluster in func.ops_of(Kind::Cluster) {
         let replicate = cluster.enclosing(Kind::Replicate).and_then(TfOp::view::<Replicate>);
@@ -51,16 +48,18 @@ fn broadcast(cluster: Op, replicate: Replicate) -> Result<()> {
             Builder::before(replicate.op())
                 .op(Kind::TPUDummyInput)
                 .attr("shape", tf_dialect::attrs::shape(cx, ty.shape()))
-                .attr(MARKER, true)
+                .attr(names::BROADCAST_MARK, true)
                 .result(ty)
                 .value()
         };
         operands.push(value);
         operands.extend(hosts[1..].iter().map(|host| *zeros.entry(host).or_insert_with(dummy)));
         let (own, b) = (replicate.body().insert_arg(first_new + index, ty), Builder::before(cluster));
-        let on_host =
-            b.launch_around(&host_alias, b.op(Kind::Identity).operand(own).result(ty).attr(MARKER, true).build());
-        on_host.set_attr(MARKER, true);
+        let on_host = b.launch_around(
+            &host_alias,
+            b.op(Kind::Identity).operand(own).result(ty).attr(names::BROADCAST_MARK, true).build(),
+        );
+        on_host.set_attr(names::BROADCAST_MARK, true);
         let sum = start.op(Kind::XlaAllReduce).operands([on_host.result(0), start.constant(&group)]).result(ty);
         sums.insert(value, sum.attr("mode", "CrossReplica").attr("reduce_op", "Add").value());
     }

@@ -5,8 +5,6 @@
 
 use tf_dialect::prelude::*;
 
-use crate::form::FUNCTION_NAME;
-
 pub const CLUSTERS: Pass = Pass::module("tf-device-cluster-outlining", "Makes each cluster a function", |module| {
     run(module, Kind::Cluster, Kind::ClusterFunc)
 });
@@ -46,11 +44,11 @@ fn outline(op: Op, call_kind: Kind) -> (Op, Func) {
     let returned = body.terminator();
     Builder::before(returned).effect(Kind::Return, returned.operands());
     returned.erase();
-    let func = Func::new(op.str_attr(FUNCTION_NAME).unwrap_or("_func"), body, op.loc());
+    let func = Func::new(op.str_attr(names::OUTLINED_NAME).unwrap_or("_func"), body, op.loc());
     let call = Builder::before(op)
         .op(call_kind)
         .attrs(op.attrs())
-        .without_attr(FUNCTION_NAME)
+        .without_attr(names::OUTLINED_NAME)
         .operands(captured)
         .results(op.result_types())
         .build();

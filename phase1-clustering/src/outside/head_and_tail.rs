@@ -6,7 +6,7 @@ use tf_transforms::edit::{retain_yielded, with_results, wrap};
 use tf_transforms::side_effects::ModuleEffects;
 
 use super::on_cores::{comes_from_cores, returned_to_cores};
-use super::{PER_CORE, clusters_with_marks, is_marked, needs_only, unmark};
+use super::{clusters_with_marks, is_marked, needs_only, unmark};
 
 pub const PASS: Pass = Pass::module(
     "tf-extract-head-tail-outside-compilation",
@@ -60,7 +60,7 @@ fn movable<'a, 's: 'a>(
     let (mut leaving, mut blocking) = (IndexSet::default(), Set::default());
     for op in ops {
         let blocked = neighbors(op).iter().any(|neighbor| blocking.contains(neighbor));
-        if is_marked(op) && !op.has_attr(PER_CORE) && (!blocked || is_embedding(op)) && free(op, &leaving) {
+        if is_marked(op) && !op.has_attr(names::PER_CORE) && (!blocked || is_embedding(op)) && free(op, &leaving) {
             leaving.insert(op);
         }
         if blocked || !(leaving.contains(&op) || is_embedding(op)) {

@@ -13,9 +13,6 @@ mod open_shapes;
 
 use tf_dialect::prelude::*;
 
-/// On a marked op that runs once for each core, on that core's part of its operands.
-const PER_CORE: &str = "_xla_map_outside_compilation";
-
 fn is_marked(op: Op) -> bool {
     op.has_attr(names::OUTSIDE_COMPILATION)
 }
@@ -41,6 +38,8 @@ fn needs_only(op: Op, cluster: Op, head: &IndexSet<Op>) -> bool {
 
 /// Clears an op that has moved to the host of what placed it.
 fn unmark(op: Op) {
-    op.walk(|inner| [names::OUTSIDE_COMPILATION, PER_CORE].into_iter().for_each(|name| _ = inner.remove_attr(name)));
+    op.walk(|inner| {
+        [names::OUTSIDE_COMPILATION, names::PER_CORE].into_iter().for_each(|name| _ = inner.remove_attr(name))
+    });
     op.remove_attr(names::DEVICE);
 }

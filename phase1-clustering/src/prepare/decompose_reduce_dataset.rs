@@ -10,9 +10,6 @@ use tf_transforms::edit::attrs_named;
 pub const PASS: Pass =
     Pass::module("tf-decompose-reduce-dataset", "Rewrites a compiled ReduceDataset as a loop over an iterator", run);
 
-/// Keeps TensorFlow's runtime from running each iteration as a function call.
-const LOWER_TO_SWITCH: &str = "_lower_using_switch_merge";
-
 fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
     for op in module.ops_of(Kind::ReduceDataset) {
@@ -62,7 +59,7 @@ fn decompose<'s>(op: Op<'s>, reducer: Func<'s>) -> Result<()> {
     let call = call.attrs(attrs_named(op, &[names::COMPILE_DEVICE_TYPE, names::DEVICE])).build();
     end_of(step).effect(Kind::Yield, call.results());
     end_of(stop).effect(Kind::Yield, state.iter().copied());
-    let stateful = |new: ir::NewOp<'s>| new.attr("is_stateless", false).attr(LOWER_TO_SWITCH, true);
+    let stateful = |new: ir::NewOp<'s>| new.attr("is_stateless", false).attr(names::LOWER_TO_SWITCH, true);
     let updated = stateful(end_of(body).op(Kind::IfRegion))
         .operand(more)
         .results(op.result_types())

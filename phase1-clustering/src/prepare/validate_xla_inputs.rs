@@ -7,7 +7,7 @@ pub const PASS: Pass =
     Pass::module("tf-xla-validate-inputs", "Checks the entry functions of a graph for CPU or GPU", run);
 
 pub fn is_entry(func: Func) -> bool {
-    func.has_attr(names::ENTRY_FUNCTION) || func.has_attr("tf_saved_model.initializer_type")
+    func.has_attr(names::ENTRY_FUNCTION) || func.has_attr(names::INITIALIZER_TYPE)
 }
 
 fn run(module: Module) -> Result<()> {

@@ -59,7 +59,7 @@ impl<'a, 's> Step for &'a Update<'a, 's> {
         Term(self, self.scalar(self.dtype, value))
     }
 
-    fn flag(&self, name: &str) -> bool {
+    fn flag(&self, name: &'static str) -> bool {
         self.op.attr_or_default(name).and_then(Attr::as_bool) == Some(true)
     }
 }

@@ -11,7 +11,7 @@ use tf_dialect::views::Island;
 use tf_transforms::calls::{for_each_reference, with_callees};
 use tf_transforms::executor::coarsen_islands::merge;
 
-use super::{SKIP_OUTLINING, is_for_tpu};
+use super::is_for_tpu;
 use crate::order::{move_all_after, ops_between};
 
 /// Lets one Identity, such as the read of a variable, feed several clusters. TensorFlow refuses that.
@@ -41,7 +41,7 @@ fn run(module: Module, options: ir::Options) -> Result<()> {
     let skipped = with_callees(&symbols, called_later);
     for func in module.funcs() {
         if skipped.contains(&func) {
-            func.set_attr(SKIP_OUTLINING, true);
+            func.set_attr(names::SKIP_OUTLINING, true);
         } else {
             func.ops_of(Kind::Graph).into_iter().try_for_each(|graph| coarsen(graph, &clusters_in, shared_copies))?;
         }
@@ -51,7 +51,7 @@ fn run(module: Module, options: ir::Options) -> Result<()> {
 
 pub(super) fn cluster_of<'s>(op: Op<'s>) -> Option<Cluster<'s>> {
     let member = || is_for_tpu(op).then(|| op.str_attr(names::REPLICATION_INFO));
-    op.str_attr("_tpu_compilation_status").map(Some).or_else(member)
+    op.str_attr(names::COMPILATION_STATUS).map(Some).or_else(member)
 }
 
 pub(super) fn wrapped(node: Op) -> Option<Op> {

@@ -14,8 +14,6 @@ use tf_dialect::prelude::*;
 
 /// The name of the nested module, and the stem of its functions' names.
 const OUTLINED: &str = "_tpu_v1_compat_outlined";
-/// On a function whose islands must stay as they are.
-const SKIP_OUTLINING: &str = "_skip_island_outlining";
 
 /// Whether a module has V1 control flow or reference variables, or is a graph that states no outputs.
 pub fn is_session_graph(module: Module) -> bool {

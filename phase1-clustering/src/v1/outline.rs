@@ -6,7 +6,7 @@
 use tf_dialect::prelude::*;
 use tf_transforms::calls::{functions_reached_from, with_callees};
 
-use super::{OUTLINED, SKIP_OUTLINING, is_for_tpu};
+use super::{OUTLINED, is_for_tpu};
 use crate::outline::functions::outline_as_call;
 
 pub const PASS: Pass =
@@ -24,11 +24,11 @@ fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
     ensure!(symbols.symbol(OUTLINED).is_none(), module.loc(), "the module's TPU islands are outlined already");
     let nested = Module::new(cx, module.loc());
-    module.attrs().for_each(|(name, value)| nested.set_attr(name.as_str(), value));
+    module.attrs().for_each(|(name, value)| nested.set_attr(name, value));
     nested.set_attr("sym_name", OUTLINED);
 
     let is_on_tpu = |op: Op| is_for_tpu(op) || op.is(Kind::TPUReplicateMetadata);
-    let funcs = module.funcs().into_iter().filter(|func| func.remove_attr(SKIP_OUTLINING).is_none());
+    let funcs = module.funcs().into_iter().filter(|func| func.remove_attr(names::SKIP_OUTLINING).is_none());
     let islands = funcs.flat_map(|func| func.ops_of(Kind::Island)).filter(|island| island.find(is_on_tpu).is_some());
     let mut islands: Vec<Op> = islands.collect();
     // The body of a loop in a cluster has marks too, and goes along with that loop.

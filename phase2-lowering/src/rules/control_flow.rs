@@ -24,7 +24,7 @@ fn region(op: Node, index: usize) -> Result<ir::Region> {
     Ok(op.op.region(index))
 }
 
-fn call<'a>(op: Node<'a>, callee: &str) -> Result<Vec<Item<'a>>> {
+fn call<'a>(op: Node<'a>, callee: &'static str) -> Result<Vec<Item<'a>>> {
     op.walk.call(op.function_attr(callee)?, &op.items())
 }
 
@@ -58,7 +58,7 @@ fn branches<'a>(op: Node<'a>, functions: &[Attr<'a>], index_from: fn(Value<'a>) 
 }
 
 fn while_loop<'a>(op: Node<'a>) -> Result<Vec<Item<'a>>> {
-    let run = |index: usize, name: &str, state: &[Item<'a>]| match op.kind() {
+    let run = |index: usize, name: &'static str, state: &[Item<'a>]| match op.kind() {
         Kind::WhileRegion => op.walk.run(region(op, index)?, state),
         _ => op.walk.call(op.function_attr(name)?, state),
     };

@@ -62,7 +62,7 @@ impl Geometry {
         let fits = groups * filter[rank - 2] == features && filter[rank - 1] % groups == 0;
         require!(fits, "cannot apply a filter of shape {filter:?} to an input with {features} features");
 
-        let steps = |name: &str| {
+        let steps = |name: &'static str| {
             let steps = Some(op.ints_attr(name)?).filter(|steps| !steps.is_empty()).unwrap_or_else(|| vec![1; rank]);
             let fits = steps.len() == rank && steps[0] == 1 && steps[axes.feature] == 1;
             require!(fits, "needs {rank} {name}, with 1 for the batch and the features, but has {steps:?}");

@@ -110,7 +110,7 @@ struct Source<'a> {
 impl<'a> Source<'a> {
     fn hidden(op: Node<'a>) -> Self {
         if op.walk.is_whole_program()
-            && ["seed", "seed2"].iter().any(|name| op.op.int_attr(name).is_some_and(|seed| seed != 0))
+            && ["seed", "seed2"].iter().any(|&name| op.op.int_attr(name).is_some_and(|seed| seed != 0))
         {
             op.op.warn("has a seed, which XLA's generator ignores; for repeatable numbers use a stateless op or a tf.random.Generator");
         }

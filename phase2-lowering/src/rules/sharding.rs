@@ -22,7 +22,7 @@ pub fn sharded(sharding: &Sharding) -> Annotation {
     Annotation { sharding: Some(sharding_of(sharding)), ..Annotation::default() }
 }
 
-fn sharding_attr(op: Node, name: &str, rank: usize) -> Result<Sharding> {
+fn sharding_attr(op: Node, name: &'static str, rank: usize) -> Result<Sharding> {
     let sharding = Sharding::decode(op.attr(name, Attr::as_bytes)?)?;
     require_rank(&sharding, rank)?;
     Ok(sharding)
@@ -111,7 +111,7 @@ fn shard_to_full(op: Node) -> Result<Value> {
 }
 
 /// The number of tiles along each axis, and the padding at its end.
-fn grid(op: Node, name: &str, rank: usize, tiles: usize) -> Result<(Vec<i64>, Vec<i64>)> {
+fn grid(op: Node, name: &'static str, rank: usize, tiles: usize) -> Result<(Vec<i64>, Vec<i64>)> {
     let counts = op.ints_attr(name)?;
     let paddings =
         Some(op.ints_attr("paddings")?).filter(|paddings| !paddings.is_empty()).unwrap_or_else(|| vec![0; rank]);

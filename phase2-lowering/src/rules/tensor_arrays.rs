@@ -48,7 +48,7 @@ fn is_dynamic(array: List) -> bool {
 }
 
 /// From the attribute `element_shape`, if the op has it, and from a type attribute or else the first result.
-fn element_type<'a>(op: Node<'a>, dtype: &str) -> Result<Type<'a>> {
+fn element_type<'a>(op: Node<'a>, dtype: &'static str) -> Result<Type<'a>> {
     let element = match op.op.attr(dtype).and_then(TfAttr::as_dtype) {
         Some(dtype) => dtype.ty(op.cx()),
         None => op.result_type(0)?.element(),

@@ -23,14 +23,14 @@ family! { "transfers and custom calls":
 }
 
 /// A result whose sizes an attribute gives, or else its declared type.
-fn shaped(op: Node, index: usize, attr: &str) -> Result<Shape> {
+fn shaped(op: Node, index: usize, attr: &'static str) -> Result<Shape> {
     op.dims_attr(attr)
         .and_then(|dims| Ok(Shape::new(op.result_element(index)?, dims)))
         .or_else(|_| op.result_shape(index))
 }
 
 /// All results, whose sizes a list attribute gives, or else their declared types.
-fn result_shapes(op: Node, attr: &str) -> Result<Vec<Shape>> {
+fn result_shapes(op: Node, attr: &'static str) -> Result<Vec<Shape>> {
     let listed = op.op.attr(attr).and_then(Attr::as_array).unwrap_or_default();
     let shape = |index: usize| match listed.get(index).and_then(|shape| shape.as_shape()?) {
         Some(dims) if dims.iter().all(|&dim| dim >= 0) => Ok(Shape::new(op.result_element(index)?, dims)),
@@ -44,7 +44,8 @@ fn tensors(values: Vec<Value>) -> Vec<Item> {
 }
 
 fn host_compute(op: Node) -> Result<Vec<Item>> {
-    let key = |name: &str| op.op.str_attr(name).filter(|key| !key.is_empty()).map_or_else(|| op.str_attr("key"), Ok);
+    let key =
+        |name: &'static str| op.op.str_attr(name).filter(|key| !key.is_empty()).map_or_else(|| op.str_attr("key"), Ok);
     let unknown_shape = |fault| match op.op.result_types().find(|ty| ty.static_shape().is_none()) {
         // Phase 1 made this op, and gave it the place of the user's.
         Some(ty) if op.op.is(Kind::_XlaHostComputeMlir) => {
@@ -157,7 +158,7 @@ fn outfeed(op: Node) -> Result<()> {
     op.walk.in_order(|token| (Ok(()), op.b.outfeed(&values, token)))
 }
 
-fn custom_call<'a>(op: Node<'a>, target: &str, results: &[Shape]) -> Result<Vec<Item<'a>>> {
+fn custom_call<'a>(op: Node<'a>, target: &'static str, results: &[Shape]) -> Result<Vec<Item<'a>>> {
     let call = CustomCall {
         target: op.str_attr(target)?.into(),
         backend_config: op.attr("backend_config", Attr::as_bytes)?.to_vec(),

@@ -74,7 +74,7 @@ impl<'a> Step for OptimizerStep<'a> {
         Term(self.operands[0].scalar_like(value))
     }
 
-    fn flag(&self, name: &str) -> bool {
+    fn flag(&self, name: &'static str) -> bool {
         self.op.flag(name)
     }
 }

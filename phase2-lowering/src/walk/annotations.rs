@@ -94,7 +94,8 @@ impl Node<'_> {
 
 /// The op's `_XlaShardingV2`, or else its `_XlaSharding`.
 pub fn stated_sharding(op: Node) -> Result<Option<Sharding>> {
-    let Some(name) = [names::XLA_SHARDING_V2, names::XLA_SHARDING].into_iter().find(|name| op.op.has_attr(name)) else {
+    let Some(name) = [names::XLA_SHARDING_V2, names::XLA_SHARDING].into_iter().find(|&name| op.op.has_attr(name))
+    else {
         return Ok(None);
     };
     let sharding = Sharding::decode(op.attr(name, Attr::as_bytes)?)?;

@@ -33,7 +33,7 @@ impl<'a, 's> Reader<'a, 's> {
             let op = self.nested(|reader| reader.generic_op(Builder::detached(cx, b.loc())))?;
             self.apply_stated_location(op)?;
             let island = b.island_around(controls, op);
-            self.optional_attrs()?.iter().for_each(|&(name, value)| island.set_attr(name.as_str(), value));
+            self.optional_attrs()?.iter().for_each(|&(name, value)| island.set_attr(name, value));
             return Ok(*island);
         }
         let body = self.single_block(b, &[], Kind::IslandYield)?;

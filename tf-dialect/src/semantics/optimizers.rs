@@ -40,7 +40,7 @@ pub trait Step {
     /// A scalar of the variables' element type.
     fn constant(&self, value: f64) -> Self::Tensor;
     /// A boolean attribute, or its default.
-    fn flag(&self, name: &str) -> bool;
+    fn flag(&self, name: &'static str) -> bool;
 }
 
 /// The formula of an optimizer op; `None` for any other op.

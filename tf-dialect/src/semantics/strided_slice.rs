@@ -15,7 +15,7 @@ pub struct Masks {
 
 impl Masks {
     /// From the op's integer attributes.
-    pub fn read(attr: impl Fn(&str) -> Option<i64>) -> Self {
+    pub fn read(attr: impl Fn(&'static str) -> Option<i64>) -> Self {
         let names = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"];
         let [begin, end, ellipsis, new_axis, shrink_axis] = names.map(|name| attr(name).unwrap_or(0));
         Self { begin, end, ellipsis, new_axis, shrink_axis }

@@ -7,7 +7,7 @@ use crate::types::compatible;
 use crate::{Kind, Rigor, TfOp, TfType};
 
 pub fn check(symbols: &SymbolTable, op: Op, kind: Kind, rigor: Rigor) -> Result<()> {
-    let named = |attr: &str| callee(symbols, op, op.attr(attr));
+    let named = |attr: &'static str| callee(symbols, op, op.attr(attr));
     // TensorFlow lets shapes differ between the sides of a call or a loop.
     let same_dtype = |a: Type, b: Type| a.dtype() == b.dtype();
     match kind {

@@ -56,7 +56,7 @@ pub fn join_shared_state(initializer: &mut [NodeDef], graph: &[NodeDef]) {
     for node in initializer {
         if let Some(owner) = state(node).and_then(|state| owners.get(&state).copied()) {
             let group = ListValue { s: vec![format!("loc:@{owner}").into_bytes()], ..ListValue::default() };
-            node.attr.insert("_class".to_owned(), wrap(Proto::List(group.into())));
+            node.attr.insert(tf_dialect::names::COLOCATION.to_owned(), wrap(Proto::List(group.into())));
         }
     }
 }

@@ -84,7 +84,8 @@ impl Interface {
 }
 
 fn stated_targets<'s>(func: Func<'s>) -> Vec<&'s str> {
-    let stated = func.attr(attr_names::ENTRY_FUNCTION).and_then(|entry| entry.get("control_outputs")?.as_str());
+    let stated =
+        func.attr(attr_names::ENTRY_FUNCTION).and_then(|entry| entry.get(tf_dialect::names::ENTRY_TARGETS)?.as_str());
     stated.unwrap_or_default().split_terminator(',').collect()
 }
 

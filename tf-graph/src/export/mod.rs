@@ -74,12 +74,12 @@ pub fn export(module: Module, entry: Func) -> Result<Exported> {
 
 /// Those of the input. TensorFlow refuses an op in a graph whose producer is from after the op was deprecated.
 fn versions(module: Module) -> VersionDef {
-    let stated = |name| module.attr("tf.versions")?.get(name);
+    let stated = |name| module.attr(tf_dialect::names::VERSIONS)?.get(name);
     let number = |name| stated(name).and_then(Attr::as_int).unwrap_or_default() as i32;
-    let bad_consumers = stated("bad_consumers").and_then(Attr::as_ints).unwrap_or_default();
+    let bad_consumers = stated(tf_dialect::names::BAD_CONSUMERS).and_then(Attr::as_ints).unwrap_or_default();
     VersionDef {
-        producer: number("producer"),
-        min_consumer: number("min_consumer"),
+        producer: number(tf_dialect::names::PRODUCER),
+        min_consumer: number(tf_dialect::names::MIN_CONSUMER),
         bad_consumers: bad_consumers.into_iter().map(|version| version as i32).collect(),
     }
 }
@@ -308,7 +308,8 @@ fn function(packed: &Packed, func: Func) -> Result<FunctionDef> {
     let own_attr = |(name, value): (ir::Name, Attr)| {
         Some((name.as_str().strip_prefix("tf.").filter(is_for_runtime)?.to_owned(), wrap(values::write(value).ok()?)))
     };
-    let unique_id = |index| Some((index as u32, func.arg_attr(index, "tf._resource_arg_unique_id")?.as_int()? as u32));
+    let unique_id =
+        |index| Some((index as u32, func.arg_attr(index, tf_dialect::names::RESOURCE_ID)?.as_int()? as u32));
     Ok(FunctionDef {
         attr: func.attrs().filter_map(own_attr).collect(),
         resource_arg_unique_id: (0..input_arg.len()).filter_map(unique_id).collect(),

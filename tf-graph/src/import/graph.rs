@@ -49,7 +49,8 @@ impl<'s> Node<'s> {
         Node { kind, loc, inputs: inputs.into(), controls: Few::new(), attrs: Vec::new(), outputs: outputs.into() }
     }
 
-    pub fn attr(&self, name: &str) -> Option<Attr<'s>> {
+    pub fn attr(&self, name: &'static str) -> Option<Attr<'s>> {
+        debug_assert!(names::is_declared(name), "no attribute is called '{name}'");
         self.attrs.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
     }
 

@@ -142,13 +142,11 @@ impl<'a, 's> Library<'a, 's> {
             def.attr.iter().filter(|(name, _)| *name != "_input_shapes" && *name != "_construction_context")
         {
             let value = value.value.as_ref().and_then(|value| values::read(cx, value, &mut |_| Err(Fault::new())).ok());
-            value.into_iter().for_each(|value| func.set_attr(&format!("tf.{name}"), value));
+            value.into_iter().for_each(|value| func.set_attr(ir::Name::new(cx, &format!("tf.{name}")), value));
         }
         if !def.resource_arg_unique_id.is_empty() {
             let id = |index| {
-                def.resource_arg_unique_id
-                    .get(&index)
-                    .map(|&id| ("tf._resource_arg_unique_id", Attr::of(cx, i64::from(id))))
+                def.resource_arg_unique_id.get(&index).map(|&id| (names::RESOURCE_ID, Attr::of(cx, i64::from(id))))
             };
             func.set_arg_attrs((0..func.input_types().len() as u32).map(|index| Attr::dict(cx, id(index))).collect());
         }

@@ -188,7 +188,7 @@ impl<'a, 's> Body<'a, 's> {
 }
 
 fn cluster_of(def: &NodeDef) -> &str {
-    let names = [names::TPU_REPLICATE, names::REPLICATION_INFO, "_tpu_compilation_status"];
+    let names = [names::TPU_REPLICATE, names::REPLICATION_INFO, names::COMPILATION_STATUS];
     names.into_iter().map(|name| stated_text(def, name)).find(|cluster| !cluster.is_empty()).unwrap_or_default()
 }
 

@@ -138,7 +138,7 @@ impl<'s> Importer<'_, '_, 's> {
         one_use::run(module)?;
         // What runs once gains nothing from being compiled, and its effects can be told apart only outside of calls.
         module.walk(|op| {
-            for mark in ["tf._noinline", "tf._XlaMustCompile", names::MUST_COMPILE] {
+            for mark in [names::NO_INLINE, names::FUNCTION_MUST_COMPILE, names::MUST_COMPILE] {
                 op.remove_attr(mark);
             }
         });
@@ -177,7 +177,8 @@ impl<'s> Importer<'_, '_, 's> {
         loader.set_arg_attrs(attrs);
         loader.set_attr("sym_name", INITIALIZER_NAME);
         loader.set_attr(names::INITIALIZER, Attr::unit(cx));
-        loader.set_attr(names::ENTRY_FUNCTION, Attr::dict(cx, [("control_outputs", Attr::of(cx, INITIALIZER_NAME))]));
+        loader
+            .set_attr(names::ENTRY_FUNCTION, Attr::dict(cx, [(names::ENTRY_TARGETS, Attr::of(cx, INITIALIZER_NAME))]));
         entry::set_names(loader, &parameters, &[]);
         move_with_callees(loader, module);
         Ok(assets)

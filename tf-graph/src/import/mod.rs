@@ -54,7 +54,7 @@ pub fn import<'s>(cx: Context<'s>, model: &Model, options: &ImportOptions) -> Re
     ensure!(outer.is_none() || !as_it_is, Loc::unknown(), "a session graph cannot be cut inside its functions";
         "name tensors of the graph itself");
     let module = Module::new(cx, Loc::unknown());
-    module.set_attr("tf.versions", versions(cx, model));
+    module.set_attr(names::VERSIONS, versions(cx, model));
     let called = graph.callees.clone();
     let entry = SymbolTable::new(module).insert(function(cx, ENTRY_NAME, graph, as_it_is)?);
     entry.set_public(true);
@@ -76,7 +76,7 @@ pub fn import<'s>(cx: Context<'s>, model: &Model, options: &ImportOptions) -> Re
     let mut variables = Variable::all_in(entry);
     let assets = loading::run(model, &library, entry, &mut variables, options.form)?;
     let variables = variables::bind(model, &library, entry, variables, options, as_it_is, &mut inputs)?;
-    entry.set_attr(names::ENTRY_FUNCTION, Attr::dict(cx, [("control_outputs", Attr::of(cx, targets.join(",")))]));
+    entry.set_attr(names::ENTRY_FUNCTION, Attr::dict(cx, [(names::ENTRY_TARGETS, Attr::of(cx, targets.join(",")))]));
     entry::set_names(entry, &inputs, &outputs);
     Ok(Imported { module, entry, variables, assets })
 }
@@ -101,9 +101,9 @@ fn versions<'s>(cx: Context<'s>, model: &Model) -> Attr<'s> {
     Attr::dict(
         cx,
         [
-            ("bad_consumers", Attr::array(cx, versions.bad_consumers)),
-            ("min_consumer", Attr::of(cx, versions.min_consumer)),
-            ("producer", Attr::of(cx, versions.producer)),
+            (names::BAD_CONSUMERS, Attr::array(cx, versions.bad_consumers)),
+            (names::MIN_CONSUMER, Attr::of(cx, versions.min_consumer)),
+            (names::PRODUCER, Attr::of(cx, versions.producer)),
         ],
     )
 }

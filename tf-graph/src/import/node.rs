@@ -18,11 +18,11 @@ const CUSTOM_OP_NAME: &str = "op";
 
 /// What the front end notes for itself. Shapes go into types, and the rest may go stale.
 const IGNORED: [&str; 7] = [
-    "_output_shapes",
-    "_class",
-    "_read_only_resource_inputs",
+    names::OUTPUT_SHAPES,
+    names::COLOCATION,
+    names::READ_ONLY_INPUTS,
     "_collective_manager_ids",
-    "_num_original_outputs",
+    names::NUM_ORIGINAL_OUTPUTS,
     "_has_manual_control_dependencies",
     "_acd_function_control_output",
 ];

@@ -331,9 +331,9 @@ fn finish<'s>(op: ir::NewOp<'s>, blocks: &[Block<'s>], placement: Vec<(Name<'s>,
     for inner in blocks.iter().flat_map(|block| block.ops()) {
         stateless &= !effects::may_have_effects(inner);
         for &(name, _) in
-            placement.iter().filter(|&&(name, value)| name != names::DEVICE && inner.attr(name.as_str()) == Some(value))
+            placement.iter().filter(|&&(name, value)| name != names::DEVICE && inner.attr(name) == Some(value))
         {
-            inner.remove_attr(name.as_str());
+            inner.remove_attr(name);
         }
     }
     blocks.iter().fold(op, |op, &block| op.region([block])).attr("is_stateless", stateless).attrs(placement).build()

@@ -38,7 +38,7 @@ pub fn placeholder_type<'s>(cx: Context<'s>, node: &NodeDef, producer: i32) -> O
 
 /// An output's type with the shape that is noted for it, unless that contradicts the type.
 pub fn noted_type<'s>(node: &NodeDef, index: usize, ty: Type<'s>) -> Type<'s> {
-    let Some(Proto::List(noted)) = stated(node, "_output_shapes") else { return ty };
+    let Some(Proto::List(noted)) = stated(node, names::OUTPUT_SHAPES) else { return ty };
     let Some(Ok(Some(shape))) = noted.shape.get(index).map(read_shape) else { return ty };
     let noted = ty.with_shape(&shape);
     types::refine(ty, noted).unwrap_or(ty)

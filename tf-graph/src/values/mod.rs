@@ -12,12 +12,13 @@ use tf_dialect::{attrs, limits};
 pub type Fault = String;
 
 /// The stated value of a node's attribute.
-pub fn stated<'a>(node: &'a NodeDef, name: &str) -> Option<&'a Proto> {
+pub fn stated<'a>(node: &'a NodeDef, name: &'static str) -> Option<&'a Proto> {
+    debug_assert!(names::is_declared(name), "no attribute is called '{name}'");
     node.attr.get(name)?.value.as_ref()
 }
 
 /// A node's attribute that is a string of text; empty if it has none.
-pub fn stated_text<'a>(node: &'a NodeDef, name: &str) -> &'a str {
+pub fn stated_text<'a>(node: &'a NodeDef, name: &'static str) -> &'a str {
     let Some(Proto::S(bytes)) = stated(node, name) else { return "" };
     std::str::from_utf8(bytes).unwrap_or_default()
 }

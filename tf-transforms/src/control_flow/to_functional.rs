@@ -43,8 +43,9 @@ impl<'s> Outliner<'s> {
             [Some((then, args)), Some((otherwise, other_args))] if args == other_args => ([then, otherwise], args),
             _ => {
                 let (mut stem, captured) = (None, captures(&blocks));
-                let functions = [(blocks[0], "then"), (blocks[1], "else")].map(|(block, role)| {
-                    let stated = op.str_attr(&format!("_{role}_func_name")).filter(|name| !name.is_empty());
+                let branches = [(blocks[0], "then", names::THEN_NAME), (blocks[1], "else", names::ELSE_NAME)];
+                let functions = branches.map(|(block, role, name_attr)| {
+                    let stated = op.str_attr(name_attr).filter(|name| !name.is_empty());
                     let name = match stated {
                         Some(name) => self.numbered(name),
                         None => format!("{}_{role}", stem.get_or_insert_with(|| self.stem(op))),
@@ -97,12 +98,13 @@ impl<'s> Outliner<'s> {
     }
 
     fn convert_generator(&mut self, op: Op<'s>) -> Result<()> {
-        let sizes = op.attr("operandSegmentSizes").and_then(Attr::as_ints).unwrap_or_default();
+        let sizes = op.attr(names::OPERAND_SEGMENT_SIZES).and_then(Attr::as_ints).unwrap_or_default();
         ensure!(sizes.len() == 3 && op.blocks().count() == 3, op, "needs three operand segments and three regions");
         let stem = self.stem(op);
         let mut new = Builder::before(op).op(Kind::GeneratorDataset).attrs(op.attrs()).results(op.result_types());
         let (mut operands, mut new_sizes) = (op.operands(), Vec::new());
-        for ((block, role), size) in op.blocks().zip(["init", "next", "finalize"]).zip(sizes) {
+        let roles = [("init", "init_func"), ("next", "next_func"), ("finalize", "finalize_func")];
+        for ((block, (role, attr)), size) in op.blocks().zip(roles).zip(sizes) {
             let mut captured = IndexSet::default();
             let function = call_on_own_args(block, false).unwrap_or_else(|| {
                 captured = captures(&[block]);
@@ -110,9 +112,9 @@ impl<'s> Outliner<'s> {
             });
             new_sizes.push(size as i32 + captured.len() as i32);
             new = new.operands(operands.by_ref().take(size as usize).chain(captured));
-            new = new.attr(&format!("{role}_func"), function);
+            new = new.attr(attr, function);
         }
-        let new = new.attr("operandSegmentSizes", Attr::i32_array(op.cx(), &new_sizes));
+        let new = new.attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(op.cx(), &new_sizes));
         op.replace_with(new.build().results());
         Ok(())
     }
@@ -150,12 +152,9 @@ impl<'s> Outliner<'s> {
     }
 }
 
-/// Tells XLA's compiler to look for constants among the operands, as it could when the regions captured them.
-const PROPAGATE_CONSTANTS: &str = "_xla_propagate_compile_time_consts";
-
 fn functional(op: Op, kind: Kind) -> NewOp {
     let new = Builder::before(op).op(kind).results(op.result_types()).attrs(placement_attrs(op));
-    new.attr("is_stateless", op.flag("is_stateless")).attr(PROPAGATE_CONSTANTS, true)
+    new.attr("is_stateless", op.flag("is_stateless")).attr(names::PROPAGATE_CONSTANTS, true)
 }
 
 /// The outer values that the blocks use, once each block has its own copy of the constants among them.

@@ -37,7 +37,7 @@ fn convert<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, forward_args: bool) -> Res
         let missing = || op.error("names a function that the module does not have");
         reference.and_then(|reference| symbols.resolve(reference)).ok_or_else(missing)
     };
-    let named = |name: &str| resolve(op.attr(name));
+    let named = |name: &'static str| resolve(op.attr(name));
     let copied = |names: &[&str]| attrs_named(op, names);
     let start = |kind: Kind| Builder::before(op).op(kind).results(op.result_types()).attrs(placement_attrs(op));
     let passed: Vec<Value> = op.operands().skip(1).collect();
@@ -47,8 +47,8 @@ fn convert<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, forward_args: bool) -> Res
             start(Kind::IfRegion)
                 .operand(to_predicate(Builder::before(op), op.operand(0), placement_attrs(op)))
                 .attrs(copied(&["is_stateless"]))
-                .attr("_then_func_name", then.symbol())
-                .attr("_else_func_name", otherwise.symbol())
+                .attr(names::THEN_NAME, then.symbol())
+                .attr(names::ELSE_NAME, otherwise.symbol())
                 .region([calling(op, then, Some(&passed))?])
                 .region([calling(op, otherwise, Some(&passed))?])
         }

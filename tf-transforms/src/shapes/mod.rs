@@ -46,7 +46,7 @@ fn run_with_options(module: Module, options: Options) -> Result<()> {
     if let Some(shapes) = options.get("input-arg-shapes").filter(|shapes| !shapes.is_empty()) {
         specialize_main(module, shapes)?;
     }
-    if module.has_attr("tf.versions") {
+    if module.has_attr(names::VERSIONS) {
         infer(module, Reach::AsTfOpt);
     }
     Ok(())

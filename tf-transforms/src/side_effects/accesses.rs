@@ -168,8 +168,9 @@ impl<'s> ModuleEffects<'s> {
 fn instance(op: Op, state: State) -> Option<Resource> {
     let cx = op.cx();
     use Kind::*;
-    let attrs =
-        |names: &[&str]| Some(Attr::array(cx, names.iter().map(|name| op.attr(name).unwrap_or(Attr::of(cx, "")))));
+    let attrs = |names: &[&'static str]| {
+        Some(Attr::array(cx, names.iter().map(|&name| op.attr(name).unwrap_or(Attr::of(cx, "")))))
+    };
     let instance = match op.kind() {
         _ if state == State::MustExecute => return None,
         GlobalIterId => return None,

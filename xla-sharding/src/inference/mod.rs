@@ -23,9 +23,6 @@ use crate::{Sharding, decode_proto};
 use search::Search;
 pub use validate::CHECK;
 
-const INPUTS: &str = "input_sharding_configuration";
-const OUTPUTS: &str = "output_sharding_configuration";
-
 pub const PASS: Pass = Pass::module(
     "tf-tpu-sharding-identification",
     "Finds the sharding of each argument and result of a TPU cluster",
@@ -107,7 +104,7 @@ pub fn explain<'s>(symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<ClusterSha
 
 /// The shardings that the pass gave the operands of `call`, then its results.
 fn recorded<'s>(call: Op<'s>) -> impl Iterator<Item = Attr<'s>> {
-    [INPUTS, OUTPUTS]
+    [names::INPUT_SHARDINGS, names::OUTPUT_SHARDINGS]
         .into_iter()
         .flat_map(move |name| call.attr(name).and_then(Attr::as_array).unwrap_or_default())
         .copied()
@@ -230,8 +227,8 @@ fn record_on_function<'s>(func: Func<'s>, shardings: &ClusterShardings<'s>) {
 
 fn record_on_call(call: Op, shardings: &ClusterShardings) {
     let cx = call.cx();
-    call.set_attr(INPUTS, Attr::array(cx, shardings.inputs.iter().map(|choice| choice.attr)));
-    call.set_attr(OUTPUTS, Attr::array(cx, shardings.outputs.iter().map(|choice| choice.attr)));
+    call.set_attr(names::INPUT_SHARDINGS, Attr::array(cx, shardings.inputs.iter().map(|choice| choice.attr)));
+    call.set_attr(names::OUTPUT_SHARDINGS, Attr::array(cx, shardings.outputs.iter().map(|choice| choice.attr)));
     if let Some(cause) = shardings.fallback {
         if call.flag(names::USE_SPMD) && call.int_attr(names::NUM_CORES_PER_REPLICA) > Some(1) {
             cause.origin.op().unwrap_or(call).warn(format_args!(

@@ -87,7 +87,7 @@ impl<'a, 's> Channels<'a, 's> {
             .cluster
             .attr(names::COMPILE_DEVICE_TYPE)
             .map(|device_type| (ir::Name::new(self.cluster.cx(), "device_type"), device_type));
-        new.attr("key", key).attr("_xla_has_host_transfer", true).attrs(device_type)
+        new.attr("key", key).attr(names::HAS_HOST_TRANSFER, true).attrs(device_type)
     }
 
     /// Drops what no transfer needed.

@@ -27,7 +27,7 @@ fn make_twin<'s>(channels: &mut Channels<'_, 's>, op: Op<'s>) -> Result<()> {
     let cx = op.cx();
     let end_of = |block: Block<'s>| Builder::at_end(block).at(op.loc());
     let ends: Vec<Op> = op.regions().map(|_| end_of(Block::new(cx, [])).effect(Kind::Yield, [])).collect();
-    let mut twin = Builder::before(op).op(op.kind()).attrs(attrs_named(op, &["_then_func_name", "_else_func_name"]));
+    let mut twin = Builder::before(op).op(op.kind()).attrs(attrs_named(op, &[names::THEN_NAME, names::ELSE_NAME]));
     let mut positions = ends.clone();
     if op.is(Kind::WhileRegion) {
         let (key, yielded) = (format!("while_condition_channel_{}", channels.take_key()), op.body().terminator());

@@ -18,7 +18,7 @@ use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
 use tf_transforms::edit::retain_yielded;
 
-use super::{PER_CORE, clusters_with_marks, is_marked, open_shapes, unmark};
+use super::{clusters_with_marks, is_marked, open_shapes, unmark};
 use channels::Channels;
 
 /// Skips the round trips that only tell XLA the shapes of values that the device never uses.
@@ -70,8 +70,8 @@ fn check_results(cluster: Op) -> Result<()> {
 fn extract(cluster: Op, infers_shapes: bool, next_key: &mut usize) -> Result<()> {
     let cx = cluster.cx();
     let marked = cluster.find_all(|op| op != cluster && is_marked(op));
-    let per_core = marked.iter().any(|op| op.has_attr(PER_CORE));
-    if let Some(odd) = marked.iter().find(|op| per_core && !op.has_attr(PER_CORE)) {
+    let per_core = marked.iter().any(|op| op.has_attr(names::PER_CORE));
+    if let Some(odd) = marked.iter().find(|op| per_core && !op.has_attr(names::PER_CORE)) {
         bail!(odd, "uses plain outside compilation in a cluster that also maps it over the cores"; "use one kind in each cluster");
     }
     let host = Block::new(cx, []);

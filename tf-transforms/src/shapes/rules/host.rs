@@ -75,7 +75,7 @@ pub(super) fn rule(site: &Site) -> Shapes {
 
         SparseTensorDenseMatMul => {
             let sparse = site.as_shape(2).filter(|dims| dims.len() == 2).unwrap_or(unknown_dims(2));
-            let is_adjoint = |name: &str| op.flag(name);
+            let is_adjoint = |name: &'static str| op.flag(name);
             one([sparse[usize::from(is_adjoint("adjoint_a"))], site.size(3, i64::from(!is_adjoint("adjoint_b")))])
         }
         SparseSegmentSumWithNumSegments
@@ -139,7 +139,7 @@ fn parsed_examples(site: &Site) -> Shapes {
         Kind::ParseExample | Kind::ParseSequenceExample => site.of_rank(0, 1),
         _ => site.shape(0),
     };
-    let dense = |attr: &str, steps: &[i64], position: usize| {
+    let dense = |attr: &'static str, steps: &[i64], position: usize| {
         let declared = site.op.attr(attr)?.as_array()?.get(position)?.as_shape()??;
         Some(Dims::from_vec([batch.as_deref()?, steps, declared].concat()))
     };

@@ -101,25 +101,25 @@ impl<'s> Site<'_, 's> {
         Some(entries.into_iter().map(|entry| entry.unwrap_or(DYNAMIC).max(DYNAMIC)).collect())
     }
 
-    fn int_attr(&self, name: &str) -> Option<i64> {
+    fn int_attr(&self, name: &'static str) -> Option<i64> {
         self.op.attr_or_default(name)?.as_int()
     }
 
     /// An attribute that states a size only if it is positive.
-    fn positive_attr(&self, name: &str) -> Option<i64> {
+    fn positive_attr(&self, name: &'static str) -> Option<i64> {
         self.int_attr(name).filter(|&size| size > 0)
     }
 
-    fn ints_attr(&self, name: &str) -> Option<Vec<i64>> {
+    fn ints_attr(&self, name: &'static str) -> Option<Vec<i64>> {
         self.op.attr_or_default(name)?.as_ints()
     }
 
-    fn str_attr(&self, name: &str) -> Option<&'s str> {
+    fn str_attr(&self, name: &'static str) -> Option<&'s str> {
         self.op.attr_or_default(name)?.as_str()
     }
 
     /// An attribute that is a shape, or a list of them.
-    fn shapes_attr(&self, name: &str) -> Shapes {
+    fn shapes_attr(&self, name: &'static str) -> Shapes {
         let attr = self.op.attr(name)?;
         let shape = |attr: &Attr| Some(attr.as_shape()?.map(Dims::from_slice));
         attr.as_array().unwrap_or(std::slice::from_ref(&attr)).iter().map(shape).collect()
