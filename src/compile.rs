@@ -67,7 +67,7 @@ pub(crate) fn mark_whole_if_unmarked(program: TfProgram, pipeline: Pipeline) -> 
             "give a dump from before the bridge, or the folder of dumps");
     }
     program.require_outputs()?;
-    program.require_static_shapes()?;
+    program.require_ranks()?;
     let entry = program.entry()?;
     let whole = SymbolTable::new(program.module).insert(Func::new(
         &format!("{}_cluster", entry.symbol()),

@@ -20,6 +20,19 @@ pub enum Emit {
 }
 
 impl Emit {
+    /// Fails if a program cannot be written in this form.
+    pub fn check(self, program: &Program) -> ir::Result<()> {
+        if self != Emit::Hlo || !program.has_symbols() {
+            return Ok(());
+        }
+        let ports = program.interface().parameters.iter().zip(program.parameter_shapes());
+        let open = ports
+            .filter(|(_, ty)| !ty.is_valid())
+            .map(|(port, ty)| format!("'{}' is a {ty}", port.name.as_deref().unwrap_or_default()));
+        Err(ir::Error::new(format_args!("HLO has no symbolic sizes, but {}", open.collect::<Vec<_>>().join(", and ")))
+            .help("give each size a number with --input, or emit StableHLO"))
+    }
+
     /// How the name of a file in this form ends.
     pub fn extension(self) -> &'static str {
         match self {
@@ -31,6 +44,7 @@ impl Emit {
 }
 
 pub fn write_program(out: &mut dyn Write, program: &Program, emit: Emit) -> io::Result<()> {
+    emit.check(program).map_err(io::Error::other)?;
     match emit {
         Emit::Stablehlo => program.write_stablehlo(out),
         Emit::Bytecode => {

@@ -6,6 +6,7 @@ mod format;
 mod mlir;
 mod saved_values;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -55,13 +56,20 @@ pub fn load_bytes(path: &Path, contents: Bytes, options: &ModelOptions) -> Resul
     let model = decode_model(path, contents.clone(), &options.import.tags)?;
     let name = path.display().to_string();
     let file = model.as_ref().map_or(File::Mlir(Source::new(&contents, &name)), File::Model);
-    let (program, (variables, assets)) = OwnedProgram::new(|cx| {
+    let (program, ((variables, assets), size_names)) = OwnedProgram::new(|cx| {
         let (program, state) = file.read(cx, &options.import)?;
         complete(program, file, options)?;
-        Ok((program, state))
+        let size_names = program.entry.map(|entry| size_names(entry, &options.import.inputs)).unwrap_or_default();
+        Ok((program, (state, size_names)))
     })?;
     let text = model.is_none().then_some((name, contents));
-    Ok(Input { program, text, variables, assets, lowering: Default::default() })
+    Ok(Input {
+        program,
+        text,
+        variables,
+        assets,
+        lowering: crate::LoweringOptions { size_names, ..Default::default() },
+    })
 }
 
 /// Adds what a file leaves for TensorFlow's runtime to find out.
@@ -108,6 +116,19 @@ impl File<'_> {
             }
         }
     }
+}
+
+/// The names that `feeds` give to sizes, by the name and the axis of a parameter. The fed parameters come first.
+fn size_names(entry: Func, feeds: &[Feed]) -> BTreeMap<(String, usize), String> {
+    let mut names = BTreeMap::new();
+    if feeds.iter().all(|feed| feed.size_names.is_empty()) {
+        return names;
+    }
+    for (feed, attrs, listed) in itertools::izip!(feeds, entry.arg_attrs(), tf_dialect::entry::input_names(entry)) {
+        let parameter = tf_dialect::entry::port_name(attrs, listed);
+        names.extend(feed.size_names.iter().map(|(&axis, name)| ((parameter.clone(), axis), name.clone())));
+    }
+    names
 }
 
 /// The model that a file holds; `None` if it holds MLIR.

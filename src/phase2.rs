@@ -43,7 +43,7 @@ pub fn lower(driver: &Driver, input: Input, metadata: Option<TpuCompileMetadataP
         source.require_outputs()?;
         if metadata.is_none() {
             source.require_variable_shapes()?;
-            source.require_static_shapes()?;
+            source.require_ranks()?;
         }
         let options = Options { metadata, chosen: lowering, sources: Vec::new() };
         driver.time("lower", || phase2_lowering::lower(&SymbolTable::new(source.module), source.entry()?, &options))

@@ -29,7 +29,12 @@ impl TfProgram<'_> {
                 Some(placeholder) => placeholder.loc().node_name().unwrap_or("Placeholder"),
                 None => &names[handle.index()],
             };
-            Feed { name: name.strip_suffix(":0").unwrap_or(name).to_owned(), dtype: Some(dtype), shape: None }
+            Feed {
+                name: name.strip_suffix(":0").unwrap_or(name).to_owned(),
+                dtype: Some(dtype),
+                shape: None,
+                size_names: Default::default(),
+            }
         };
         let unknown: Vec<Feed> = captured_variables::without_shape(self.module, func).into_iter().map(feed).collect();
         let Some(first) = unknown.first() else { return Ok(()) };
@@ -39,27 +44,24 @@ impl TfProgram<'_> {
             "write the graph with as_graph_def(add_shapes=True), or give each its shape, as in --input '{first}[4,4]'")
     }
 
-    /// Fails, with the flags to add, if an input is of strings or its shape is not fully known.
-    pub fn require_static_shapes(self) -> Result<()> {
+    /// Fails, with the flags to add, if an input is of strings or its rank is not known.
+    pub fn require_ranks(self) -> Result<()> {
         let func = self.entry()?;
         if let Some(index) = func.input_types().iter().position(|ty| ty.dtype() == DType::String) {
             bail!(func.loc(), "the input '{}' is of strings, which XLA cannot take", entry::input_names(func)[index];
 "feed the tensor that is decoded from it with --input NODE=TYPE; `bridge import` shows the nodes");
         }
         let open: Vec<Feed> = (entry::input_names(func).iter().zip(func.input_types()))
-            .filter(|(_, ty)| !ty.is_resource() && !ty.is_variant() && ty.static_shape().is_none())
+            .filter(|(_, ty)| !ty.is_resource() && !ty.is_variant() && ty.rank().is_none())
             .map(|(name, &ty)| Feed::of_type(name, ty))
             .collect();
         if open.is_empty() {
             return Ok(());
         }
-        let flag = |feed: &Feed| {
-            let shape = feed.shape.iter().flatten().map(|&size| if size == DYNAMIC { 1 } else { size }).collect();
-            format!("--input '{}'", Feed { shape: Some(shape), ..feed.clone() })
-        };
+        let flag = |feed: &Feed| format!("--input '{feed}[batch,8]'");
         let list =
             |text: &dyn Fn(&Feed) -> String, separator| open.iter().map(text).collect::<Vec<_>>().join(separator);
-        bail!(func.loc(), "XLA needs the whole shape of each input, and these are open: {}", list(&Feed::to_string, ", ");
-            "give the sizes that you will use, as in {}", list(&flag, " "))
+        bail!(func.loc(), "XLA needs the rank of each input, and these have none: {}", list(&Feed::to_string, ", ");
+            "give each a shape, with a number or a name for each size, as in {}", list(&flag, " "))
     }
 }

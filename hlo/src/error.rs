@@ -1,12 +1,26 @@
-/// Why an instruction is ill-typed.
+use crate::Dim;
+use std::fmt;
+
+/// Why an instruction cannot be made.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(pub String);
+pub enum Error {
+    /// It is ill-typed.
+    Invalid(String),
+    /// It needs a number where it has this size.
+    NeedsNumber(Dim),
+    /// It would have a size that depends on data, and that nothing bounds.
+    Unbounded,
+}
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-impl std::fmt::Display for Error {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Invalid(cause) => cause,
+            Self::NeedsNumber(_) => "a size that is not a number stands where one is needed",
+            Self::Unbounded => "a size depends on data, and nothing bounds it",
+        })
     }
 }
 
@@ -15,7 +29,7 @@ impl std::error::Error for Error {}
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {
         if !$condition {
-            return Err($crate::Error(format!($($message)+)));
+            return Err($crate::Error::Invalid(format!($($message)+)));
         }
     };
 }

@@ -4,6 +4,9 @@
 //! and overload the arithmetic operators. An ill-typed instruction does not interrupt the caller: the builder records
 //! the first error and hands out a placeholder, and [`Builder::finish`] returns that error instead of a program.
 //!
+//! A size is a [`Dim`]: a number, an expression over the sizes of the parameters, or one that depends on data. The builder
+//! chooses between StableHLO's static and dynamic instructions, and keeps the padding of a tensor out of all values.
+//!
 //! ```
 //! use hlo::{Builder, Element, Interface, Shape};
 //!
@@ -18,6 +21,7 @@
 //! ```
 
 mod builder;
+mod dim;
 mod element;
 mod error;
 mod evaluate;
@@ -29,10 +33,12 @@ mod shape;
 pub mod vhlo;
 
 pub use builder::{Builder, Definition, Mark, Operand, Region, Value};
+pub use dim::{Dim, Size, Symbol};
 pub use element::{Element, Scalar};
 pub use error::{Error, Result};
 pub use evaluate::{FREE_WORK, NotConstant, Obstacle};
 pub use literal::Literal;
 pub use op::*;
 pub use program::{Annotation, Id, Interface, Origin, Port, Program, Sharding};
-pub use shape::{Dims, Shape, other_axes};
+pub(crate) use shape::Extents;
+pub use shape::{Dims, Shape, TensorType, other_axes};

@@ -1,19 +1,19 @@
 //! Constant tensors.
 
 use crate::error::ensure;
-use crate::{Element, Result, Scalar, Shape};
+use crate::{Element, Result, Scalar, TensorType};
 use bytes::Bytes;
 
 /// A constant tensor: little-endian elements in row-major order, or a single element that fills the shape.
 /// Cloning shares the bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Literal {
-    pub(crate) shape: Shape,
+    pub(crate) shape: TensorType,
     pub(crate) data: Bytes,
 }
 
 impl Literal {
-    pub fn new(shape: Shape, data: Bytes) -> Result<Self> {
+    pub fn new(shape: TensorType, data: Bytes) -> Result<Self> {
         ensure!(shape.is_valid(), "{shape} is not a valid type for a constant");
         let width = shape.element.bytes();
         let fits = data.len() == width || data.len() == shape.size() as usize * width;
@@ -22,7 +22,7 @@ impl Literal {
     }
 
     /// `values` must hold every element, or just one.
-    pub(crate) fn from_scalars(shape: Shape, values: impl IntoIterator<Item = Scalar>) -> Self {
+    pub(crate) fn from_scalars(shape: TensorType, values: impl IntoIterator<Item = Scalar>) -> Self {
         let mut data = Vec::new();
         for value in values {
             data.extend_from_slice(&shape.element.encode(value).to_le_bytes()[..shape.element.bytes()]);
@@ -30,7 +30,7 @@ impl Literal {
         Self { shape, data: data.into() }
     }
 
-    pub fn shape(&self) -> &Shape {
+    pub fn shape(&self) -> &TensorType {
         &self.shape
     }
 

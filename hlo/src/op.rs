@@ -1,6 +1,7 @@
 //! The primitives, and the attributes that parameterise them. Their meaning is StableHLO's.
 
 use crate::program::RegionId;
+use crate::{Dim, Size};
 use bytes::Bytes;
 
 #[derive(Clone, Debug)]
@@ -24,21 +25,21 @@ pub(crate) enum Op {
     Reshape,
     Transpose(Vec<usize>),
     Reverse(Vec<usize>),
-    Slice(Vec<Span>),
-    Pad(Vec<Padding>),
+    Slice(Vec<Span<i64>>),
+    Pad(Vec<Padding<i64>>),
     Concatenate(usize),
     DynamicSlice,
     DynamicUpdateSlice,
     Gather(Box<Gather>),
     Scatter(Box<Scatter>, RegionId),
     Dot(Box<Dot>),
-    Convolution(Box<Convolution>),
+    Convolution(Box<Convolution<i64>>),
     Cholesky,
     TriangularSolve(TriangularSolve),
     Fft(Fft, Vec<i64>),
     Reduce(Vec<usize>, RegionId),
-    ReduceWindow(Vec<Window>, RegionId),
-    SelectAndScatter(Vec<Window>, [RegionId; 2]),
+    ReduceWindow(Vec<Window<i64>>, RegionId),
+    SelectAndScatter(Vec<Window<i64>>, [RegionId; 2]),
     /// Always stable.
     Sort(usize, RegionId),
     While([RegionId; 2]),
@@ -61,6 +62,21 @@ pub(crate) enum Op {
     Infeed,
     Outfeed,
     CustomCall(Box<CustomCall>),
+    Dynamic(Box<Dynamic>),
+}
+
+/// What only a program with symbols has. Sizes are operands, in the order that StableHLO has them.
+#[derive(Clone, Debug)]
+pub(crate) enum Dynamic {
+    SizeOf(usize),
+    Iota(usize),
+    Broadcast(Vec<usize>),
+    Reshape,
+    Slice,
+    Pad,
+    Gather(Indexing),
+    /// Takes a condition, and the sizes that the message shows.
+    Assertion(String),
 }
 
 impl Op {
@@ -83,6 +99,7 @@ impl Op {
         match self {
             Self::Send(_) | Self::Recv(_) | Self::Infeed | Self::Outfeed => true,
             Self::CustomCall(call) => call.has_side_effect,
+            Self::Dynamic(op) => matches!(**op, Dynamic::Assertion(_)),
             _ => false,
         }
     }
@@ -192,39 +209,53 @@ pub enum Order {
 
 /// What a slice keeps of one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub start: i64,
-    pub limit: i64,
+pub struct Span<D = Dim> {
+    pub start: D,
+    pub limit: D,
     pub stride: i64,
 }
 
-impl From<std::ops::Range<i64>> for Span {
-    fn from(range: std::ops::Range<i64>) -> Self {
-        Self { start: range.start, limit: range.end, stride: 1 }
+impl Span {
+    pub fn new(start: impl Size, limit: impl Size) -> Self {
+        Self { start: start.dim(), limit: limit.dim(), stride: 1 }
+    }
+
+    pub(crate) fn as_static(&self) -> Option<Span<i64>> {
+        Some(Span { start: self.start.number()?, limit: self.limit.number()?, stride: self.stride })
+    }
+}
+
+impl<S: Size> From<std::ops::Range<S>> for Span {
+    fn from(range: std::ops::Range<S>) -> Self {
+        Self::new(range.start, range.end)
     }
 }
 
 /// What a pad adds to one axis. Negative edges remove elements.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Padding {
-    pub low: i64,
-    pub high: i64,
+pub struct Padding<D = Dim> {
+    pub low: D,
+    pub high: D,
     pub interior: i64,
 }
 
 impl Padding {
-    pub fn edges(low: i64, high: i64) -> Self {
-        Self { low, high, interior: 0 }
+    pub fn edges(low: impl Size, high: impl Size) -> Self {
+        Self { low: low.dim(), high: high.dim(), interior: 0 }
+    }
+
+    pub(crate) fn as_static(&self) -> Option<Padding<i64>> {
+        Some(Padding { low: self.low.number()?, high: self.high.number()?, interior: self.interior })
     }
 }
 
 /// How a window slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
-    pub size: i64,
+pub struct Window<D = Dim> {
+    pub size: D,
     pub stride: i64,
-    pub low: i64,
-    pub high: i64,
+    pub low: D,
+    pub high: D,
     /// Spreads the input out.
     pub base_dilation: i64,
     /// Spreads the window out.
@@ -233,13 +264,14 @@ pub struct Window {
 
 impl Window {
     /// Passes an axis through.
-    pub const UNIT: Self = Self { size: 1, stride: 1, low: 0, high: 0, base_dilation: 1, dilation: 1 };
+    pub const UNIT: Self =
+        Self { size: Dim::ONE, stride: 1, low: Dim::ZERO, high: Dim::ZERO, base_dilation: 1, dilation: 1 };
 
     /// A window for each axis, from lists as StableHLO's attributes have them.
     pub fn from_lists(
-        sizes: Vec<i64>,
+        sizes: Vec<Dim>,
         [strides, base_dilations, dilations]: [Vec<i64>; 3],
-        padding: impl IntoIterator<Item = (i64, i64)>,
+        padding: impl IntoIterator<Item = (Dim, Dim)>,
     ) -> Vec<Self> {
         let mut axes = vec![];
         for (size, stride, base_dilation, dilation, (low, high)) in
@@ -268,12 +300,12 @@ pub struct ConvAxes {
 }
 
 #[derive(Clone, Debug)]
-pub struct Convolution {
+pub struct Convolution<D = Dim> {
     pub input: ConvAxes,
     pub kernel: ConvAxes,
     pub output: ConvAxes,
     /// One per spatial axis. The builder takes the sizes from the kernel.
-    pub window: Vec<Window>,
+    pub window: Vec<Window<D>>,
     pub feature_groups: i64,
     pub batch_groups: i64,
     pub precision: [Precision; 2],

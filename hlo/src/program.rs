@@ -3,7 +3,7 @@
 //! Every value is one entry of a flat list. An operand always precedes its user, and everything inside a region
 //! precedes the instruction that owns the region, so one backward sweep finds what is live.
 
-use crate::{Op, Shape};
+use crate::{Op, TensorType};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -46,6 +46,7 @@ pub(crate) struct Body {
     pub has_effect: bool,
     /// Whether the region may read nothing from outside but constants.
     pub isolated: bool,
+    pub outer: RegionId,
 }
 
 /// A sharding in both of XLA's forms.
@@ -70,6 +71,8 @@ pub struct Port {
     /// For a parameter: the result that may reuse its buffer.
     pub aliased_result: Option<usize>,
     pub same_across_replicas: bool,
+    /// For a result: the padded result whose true shape this is.
+    pub shape_of: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -107,7 +110,19 @@ impl Graph {
 
     /// The kind and the name of the node an instruction was made for.
     pub fn origin(&self, id: Id) -> (&'static str, &str) {
-        match self[id].origin.0 as usize {
+        self.origin_named(self[id].origin)
+    }
+
+    /// Whether `inner` is `outer`, or lies within it.
+    pub fn encloses(&self, outer: RegionId, mut inner: RegionId) -> bool {
+        while inner > outer {
+            inner = self.regions[inner].outer;
+        }
+        inner == outer
+    }
+
+    pub fn origin_named(&self, origin: Origin) -> (&'static str, &str) {
+        match origin.0 as usize {
             0 => ("", ""),
             n => (self.origins[n].0, &self.names[self.origins[n - 1].1..self.origins[n].1]),
         }
@@ -147,24 +162,29 @@ impl Graph {
 #[derive(Debug)]
 pub struct Program {
     pub(crate) graph: Graph,
-    pub(crate) shapes: Vec<Shape>,
+    pub(crate) shapes: Vec<TensorType>,
     pub(crate) interface: Interface,
 }
 
 impl Program {
-    pub(crate) fn shape(&self, id: Id) -> &Shape {
+    pub(crate) fn shape(&self, id: Id) -> &TensorType {
         &self.shapes[self.graph[id].shape as usize]
+    }
+
+    /// Whether a parameter has a size that is not a number. HLO cannot express such a program.
+    pub fn has_symbols(&self) -> bool {
+        self.parameter_shapes().any(|shape| !shape.is_valid())
     }
 
     pub fn interface(&self) -> &Interface {
         &self.interface
     }
 
-    pub fn parameter_shapes(&self) -> impl ExactSizeIterator<Item = &Shape> {
+    pub fn parameter_shapes(&self) -> impl ExactSizeIterator<Item = &TensorType> {
         self.graph.regions[MAIN].parameters.iter().map(|&id| self.shape(id))
     }
 
-    pub fn result_shapes(&self) -> impl ExactSizeIterator<Item = &Shape> {
+    pub fn result_shapes(&self) -> impl ExactSizeIterator<Item = &TensorType> {
         self.graph.regions[MAIN].results.iter().map(|&id| self.shape(id))
     }
 }

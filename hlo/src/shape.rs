@@ -1,22 +1,77 @@
 //! Tensor types.
 
-use crate::Element;
+use crate::{Dim, Element, Size};
 use smallvec::SmallVec;
 use std::fmt;
 
-/// Sizes are signed, as in MLIR, which leaves the negative ones for dimensions that are not static. The builder
-/// refuses those.
-pub type Dims = SmallVec<[i64; 4]>;
+pub type Dims = SmallVec<[Dim; 4]>;
+/// Sizes, or an index, as numbers.
+pub(crate) type Extents = SmallVec<[i64; 4]>;
 
+/// The type of a value under construction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub element: Element,
     pub dims: Dims,
 }
 
+/// The type of a constant, or of a value in a finished program. As in MLIR, a negative size is one that is not static.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TensorType {
+    pub element: Element,
+    pub dims: SmallVec<[i64; 4]>,
+}
+
 impl Shape {
+    pub fn new<S: Size>(element: Element, dims: &[S]) -> Self {
+        Self { element, dims: dims.iter().map(|size| size.dim()).collect() }
+    }
+
+    pub fn scalar(element: Element) -> Self {
+        Self { element, dims: Dims::new() }
+    }
+
+    pub fn rank(&self) -> usize {
+        self.dims.len()
+    }
+
+    /// The number of elements.
+    pub fn size(&self) -> Dim {
+        self.dims.iter().product()
+    }
+
+    /// Whether all sizes are numbers.
+    pub fn is_static(&self) -> bool {
+        self.dims.iter().all(|dim| dim.is_static())
+    }
+
+    /// Whether the sizes that are numbers make a [valid](TensorType::is_valid) type.
+    pub fn is_valid(&self) -> bool {
+        are_valid(self.dims.iter().filter_map(|dim| dim.number()))
+    }
+
+    /// The type with -1 for each size that is not a number.
+    pub fn tensor_type(&self) -> TensorType {
+        TensorType { element: self.element, dims: self.dims.iter().map(|dim| dim.number().unwrap_or(-1)).collect() }
+    }
+}
+
+fn are_valid(mut dims: impl Iterator<Item = i64>) -> bool {
+    dims.try_fold(16i64, |size, dim| size.checked_mul(dim.max(1)).filter(|_| dim >= 0)).is_some()
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_static() {
+            return self.tensor_type().fmt(f);
+        }
+        write!(f, "tensor of {}{:?}", self.element, self.dims)
+    }
+}
+
+impl TensorType {
     pub fn new(element: Element, dims: &[i64]) -> Self {
-        Self { element, dims: Dims::from_slice(dims) }
+        Self { element, dims: Extents::from_slice(dims) }
     }
 
     pub fn scalar(element: Element) -> Self {
@@ -34,17 +89,17 @@ impl Shape {
 
     /// Whether the sizes are static and small enough for any product of them to count bytes in an `i64`.
     pub fn is_valid(&self) -> bool {
-        self.dims.iter().try_fold(16i64, |size, &dim| size.checked_mul(dim.max(1)).filter(|_| dim >= 0)).is_some()
+        are_valid(self.dims.iter().copied())
     }
 }
 
-impl fmt::Display for Shape {
+impl fmt::Display for TensorType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.element == Element::Token {
             return self.element.fmt(f);
         }
         f.write_str("tensor<")?;
-        self.dims.iter().try_for_each(|dim| write!(f, "{dim}x"))?;
+        self.dims.iter().try_for_each(|&dim| if dim < 0 { f.write_str("?x") } else { write!(f, "{dim}x") })?;
         write!(f, "{}>", self.element)
     }
 }
@@ -56,7 +111,7 @@ pub(crate) fn offset(dims: &[i64], index: impl IntoIterator<Item = i64>) -> usiz
 
 /// Visits every index in row-major order.
 pub(crate) fn for_each_index(dims: &[i64], mut visit: impl FnMut(&[i64])) {
-    let mut index: Dims = dims.iter().map(|_| 0).collect();
+    let mut index: Extents = dims.iter().map(|_| 0).collect();
     for _ in 0..dims.iter().product() {
         visit(&index);
         for (i, &dim) in index.iter_mut().zip(dims).rev() {

@@ -2,7 +2,7 @@
 //! reads the container; here its types and attributes are decoded, as they are asked for.
 
 use crate::Element::{self, *};
-use crate::{Literal, Shape};
+use crate::{Literal, TensorType};
 use bytes::Bytes;
 use mlir_bytecode::{Cursor, Entry, Op};
 
@@ -138,10 +138,10 @@ impl<'m> Module<'m> {
     }
 
     /// A ranked tensor type, in which a symbolic size is negative.
-    pub fn tensor_type(&self, index: usize) -> Option<Shape> {
+    pub fn tensor_type(&self, index: usize) -> Option<TensorType> {
         let mut data = after_code(*self.file.types.get(index)?, "vhlo", code::TENSOR_TYPE)?;
         let dims = data.list(Cursor::signed)?;
-        Some(Shape::new(self.element(data.number()?)?, &dims))
+        Some(TensorType::new(self.element(data.number()?)?, &dims))
     }
 
     fn element(&self, index: usize) -> Option<Element> {
@@ -214,7 +214,7 @@ impl<'m> Attribute<'m> {
 
     pub fn literal(self) -> Option<Literal> {
         let mut data = self.data(code::TENSOR)?;
-        let shape = self.module.tensor_type(data.number()?).filter(Shape::is_valid)?;
+        let shape = self.module.tensor_type(data.number()?).filter(TensorType::is_valid)?;
         let (stored, count) = (data.blob()?, shape.size() as usize);
         let bytes = match stored {
             _ if shape.element != Pred => Bytes::copy_from_slice(stored),

@@ -1,6 +1,6 @@
 use bytes::Bytes;
 use hlo::Element::{F32, Pred, S8, S32, U8};
-use hlo::{Builder, Interface, Literal, Obstacle, Shape, Value};
+use hlo::{Builder, Interface, Literal, Obstacle, Shape, TensorType, Value};
 
 const LIMIT: usize = 1 << 10;
 
@@ -14,7 +14,7 @@ fn the_first_type_error_is_reported_instead_of_a_program() {
     let x = b.parameter(&Shape::new(F32, &[2, 3]));
     let result = (x + x.matrix_transpose()).reshape(&[7]).id();
     let error = b.finish(&[result], Interface::default()).unwrap_err();
-    assert_eq!(error.0, "the shapes of tensor<2x3xf32> and tensor<3x2xf32> do not broadcast together");
+    assert_eq!(error.to_string(), "the shapes of tensor<2x3xf32> and tensor<3x2xf32> do not broadcast together");
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn dead_instructions_go_but_side_effects_stay() {
 #[test]
 fn constants_are_shared_and_splats_stay_small() {
     let b = Builder::new();
-    let weights = Literal::new(Shape::new(U8, &[1000]), Bytes::from(vec![7; 1000])).unwrap();
+    let weights = Literal::new(TensorType::new(U8, &[1000]), Bytes::from(vec![7; 1000])).unwrap();
     assert_eq!(b.constant(&weights).id(), b.constant(&weights).id());
     let huge = b.scalar(F32, 2).broadcast_to(&[1 << 20, 1 << 20]) * 1.5;
     assert_eq!(huge.evaluate(LIMIT).unwrap().data()[..], 3f32.to_le_bytes());

@@ -2,9 +2,10 @@
 
 use crate::Options;
 use crate::fault::{self, Fault, refuse, require};
+use crate::symbols::Symbols;
 use crate::types::{element_of, sharding_of};
 use crate::walk::{Item, Walk};
-use hlo::{Builder, Id, Interface, Port, Program, Shape, Value};
+use hlo::{Builder, Element, Id, Interface, Port, Program, Shape, Value};
 use ir::{Attr, Func, Located, Map, Result, Set, SymbolTable, Type};
 use itertools::Itertools;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
@@ -16,6 +17,8 @@ use xla_sharding::Sharding;
 /// The work that finding constants may take for one program, in elements computed.
 const CONSTANTS_BUDGET: usize = 1 << 29;
 
+/// How often a function is lowered again for symbols that turn out to be equal. What is left then is asserted.
+const MOST_RETRIES: usize = 4;
 const OWN_METADATA: &str = "pass the metadata that `bridge compile` wrote for this function";
 
 /// Lowers `entry` and all that it calls. The error lists every op that stands in the way.
@@ -26,27 +29,38 @@ pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Pr
             let error = entry.loc().error(format_args!("@{} {cause}", entry.symbol()));
             error.help(help.unwrap_or("correct the function's signature, or choose another with --signature"))
         }
-        Fault::Located(error) => error,
+        other => other.at(entry.op()),
     };
-    let b = Builder::new().with_budget(CONSTANTS_BUDGET);
-    let walk = Walk::new(&b, Some(symbols), options);
-    let (results, interface) =
-        trace(&walk, entry, options).map_err(|fault| walk.exceeded_limit().unwrap_or_else(|| of_function(fault)))?;
-    b.finish(&results, interface).map_err(|error| of_function(error.into()))
+    let (mut sizes, mut retries) = (Symbols::default(), 0);
+    loop {
+        let b = Builder::new().with_budget(CONSTANTS_BUDGET);
+        let walk = Walk::new(&b, Some(symbols), options);
+        let traced = trace(&walk, entry, &mut sizes);
+        if retries < MOST_RETRIES && sizes.learn(&b) {
+            retries += 1;
+            continue;
+        }
+        let (results, interface) =
+            traced.map_err(|fault| walk.exceeded_limit().unwrap_or_else(|| of_function(fault)))?;
+        return b
+            .finish(&results, interface)
+            .map_err(|error| of_function(Fault::Cause(format!("is invalid: {error}"), None)));
+    }
 }
 
-fn trace<'a>(walk: &'a Walk<'a>, entry: Func<'a>, options: &Options) -> fault::Result<(Vec<Id>, Interface)> {
+fn trace<'a>(walk: &'a Walk<'a>, entry: Func<'a>, sizes: &mut Symbols) -> fault::Result<(Vec<Id>, Interface)> {
+    let options = walk.options;
     let mut interface = Ports::new(entry, options)?.interface()?;
     let parameters = entry.args().enumerate().map(|(index, argument)| {
         let ty = if argument.is_resource() { argument.subtype() } else { Some(argument.ty()) };
-        let shape = parameter_shape(ty, index, options).map_err(|fault| match fault {
+        let name = interface.parameters[index].name.as_deref().unwrap_or_default();
+        let (element, declared) = parameter_type(ty, index, options).map_err(|fault| match fault {
             Fault::Cause(cause, help) => {
-                let name = interface.parameters[index].name.as_deref().unwrap_or_default();
                 Fault::Cause(format!("has a parameter, '{name}' of type {}, that {cause}", argument.ty()), help)
             }
             located => located,
         })?;
-        Ok(walk.b.parameter(&shape))
+        Ok(walk.b.parameter(&Shape::new(element, &sizes.dims(walk.b, index, name, &declared, &options.chosen))))
     });
     let parameters: Vec<_> = parameters.collect::<fault::Result<_>>()?;
     walk.b.take_error()?;
@@ -56,6 +70,9 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func<'a>, options: &Options) -> fault::R
     };
     let arguments = entry.args().zip(&parameters).map(item).collect_vec();
 
+    if options.max_size().is_some() {
+        walk.watch_bounds();
+    }
     let mut results = walk.call(entry, &arguments)?;
     let written = arguments.iter().enumerate().filter_map(|(index, argument)| match *argument {
         Item::Handle(cell) if walk.is_written(cell) => Some((index, walk.read(cell))),
@@ -74,15 +91,44 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func<'a>, options: &Options) -> fault::R
         }
     }
     walk.report_failures(&results)?;
-    let id = |(index, result): (usize, &Item)| match result {
-        Item::Tensor(value) => Ok(value.id()),
+    let tensor = |(index, result): (usize, &Item<'a>)| match *result {
+        Item::Tensor(value) => Ok(value),
         _ => refuse!("has {} as result {index}, but an XLA program can only return tensors", result.describe();
             "stack the list or read the variable, or leave the result out with --output"),
     };
-    Ok((results.iter().enumerate().map(id).collect::<fault::Result<_>>()?, interface))
+    let results = results.iter().enumerate().map(tensor).collect::<fault::Result<_>>()?;
+    let results = with_true_shapes(walk, results, &mut interface)?;
+    Ok((results.into_iter().map(Value::id).collect(), interface))
 }
 
-fn parameter_shape(ty: Option<Type>, index: usize, options: &Options) -> fault::Result<Shape> {
+/// Pads with zeros each result whose shape depends on data, and adds the results that tell of such shapes.
+fn with_true_shapes<'a>(
+    walk: &Walk<'a>,
+    mut results: Vec<Value<'a>>,
+    interface: &mut Interface,
+) -> fault::Result<Vec<Value<'a>>> {
+    for index in 0..results.len() {
+        let result = results[index];
+        if !result.is_padded() {
+            continue;
+        }
+        require!(!walk.options.is_for_tpu(), "has a shape that depends on data as result {index}, which a TPU program cannot have";
+            "pad the result to a fixed shape, or compute it outside the cluster");
+        results[index] = result.padded_with(result.scalar_like(0));
+        results.push(walk.b.sizes(Element::S32, result.dims()));
+        let name = interface.results[index].name.as_ref().map(|name| format!("{name}.shape"));
+        interface.results.push(Port { name, shape_of: Some(index), ..Port::default() });
+    }
+    if walk.options.max_size().is_some() {
+        results.push(walk.within_bounds());
+        interface.results.push(Port { name: Some("within_bounds".into()), ..Port::default() });
+    }
+    walk.b.take_error()?;
+    Ok(results)
+}
+
+/// The element type and the sizes, some of which may be open.
+fn parameter_type(ty: Option<Type>, index: usize, options: &Options) -> fault::Result<(Element, Vec<i64>)> {
     let argument = options.metadata.as_ref().map(|metadata| &metadata.args[index]);
     let Some(ty) = ty else {
         refuse!("does not say what the variable holds"; "state it, as in tensor<!tf_type.resource<tensor<4xf32>>>")
@@ -92,11 +138,12 @@ fn parameter_shape(ty: Option<Type>, index: usize, options: &Options) -> fault::
         let shape = argument?.shape.as_ref().filter(|shape| !shape.unknown_rank)?;
         Some(shape.dim.iter().map(|dim| dim.size).collect_vec()).filter(|dims| dims.iter().all(|&dim| dim >= 0))
     };
-    let Some(dims) = ty.static_shape().map(<[i64]>::to_vec).or_else(described) else {
-        refuse!("needs a static shape"; "give its sizes with --input")
+    let open = || ty.shape().filter(|_| !options.is_for_tpu()).map(<[i64]>::to_vec);
+    let Some(dims) = ty.static_shape().map(<[i64]>::to_vec).or_else(described).or_else(open) else {
+        refuse!("needs a {}", if options.is_for_tpu() { "static shape" } else { "known rank" }; "give its sizes with --input")
     };
     require!(compatible_shapes(ty.shape(), Some(&dims)), "cannot have the shape {dims:?}"; OWN_METADATA);
-    Ok(Shape::new(element, &dims))
+    Ok((element, dims))
 }
 
 /// Describes the parameters and results, from their attributes and from the metadata.

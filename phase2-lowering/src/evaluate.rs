@@ -65,9 +65,10 @@ fn apply<'s>(
     walk.visit(op);
     let describe = |result: ir::Value| {
         let Item::Tensor(value) = walk.item(result) else { return None };
+        let dims = value.static_dims().ok()?;
         let literal = (want == Want::Values).then(|| value.evaluate(MAX_FOLDED_ELEMENTS).ok()).flatten();
-        let tensor = literal.and_then(|literal| Tensor::new(cx, result.dtype(), value.dims(), literal.data().clone()));
-        Some((result.dtype().tensor(cx, value.dims()), tensor))
+        let tensor = literal.and_then(|literal| Tensor::new(cx, result.dtype(), dims, literal.data().clone()));
+        Some((result.dtype().tensor(cx, dims), tensor))
     };
     op.results().map(describe).collect()
 }
@@ -85,13 +86,13 @@ pub fn constant_results<'s>(symbols: &SymbolTable<'s>, func: Func<'s>) -> ir::Re
         let Item::Tensor(value) = item else { bail!(result, "it is not a tensor") };
         let literal = value.evaluate(MAX_COMPUTED_ELEMENTS).map_err(|blocked| {
             let cause = match blocked.obstacle {
-                Obstacle::RunTimeData => "gives a new value each time",
+                Obstacle::RunTimeData | Obstacle::OpenSize(_) => "gives a new value each time",
                 Obstacle::TooLarge => "takes too much work",
                 Obstacle::NotInterpreted => "is only ever run by XLA",
             };
             blocked.chain.last().and_then(|link| walk.op_of(link.1)).unwrap_or(func.op()).error(cause)
         })?;
-        let ty = result.dtype().tensor(cx, value.dims());
+        let ty = result.dtype().tensor(cx, literal.dims());
         let size =
             (ty.num_elements().unwrap_or_default() as usize).saturating_mul(ty.element_bytes().unwrap_or_default());
         let mut data = literal.data().clone();
@@ -99,7 +100,7 @@ pub fn constant_results<'s>(symbols: &SymbolTable<'s>, func: Func<'s>) -> ir::Re
             ensure!(size <= MAX_REPEATED_BYTES, result, "it has over {MAX_REPEATED_BYTES} bytes");
             data = data.repeat(size / data.len()).into();
         }
-        Tensor::new(cx, result.dtype(), value.dims(), data).ok_or_else(|| result.error("it is not numeric"))
+        Tensor::new(cx, result.dtype(), literal.dims(), data).ok_or_else(|| result.error("it is not numeric"))
     };
     items.into_iter().zip(func.terminator().operands()).map(constant).collect()
 }

@@ -1,6 +1,7 @@
 //! Why a rule refuses an op.
 
 use ir::Located;
+use itertools::Itertools;
 
 pub type Result<T> = std::result::Result<T, Fault>;
 
@@ -8,9 +9,14 @@ pub type Result<T> = std::result::Result<T, Fault>;
 const CHECK_THE_OP: &str = "check the shapes given with --input, and the op's operands and attributes; \
     if TensorFlow runs it as it is, keep it outside the compiled function";
 
+/// The way out of a size that nothing bounds.
+pub const BOUND_THE_SIZE: &str = "compute it from constants and shapes alone, clamp it with tf.minimum, or off the TPU give the most that it can be with --max-size";
+
 pub enum Fault {
     /// The end of a sentence that begins with the op's name, and perhaps the way out.
     Cause(String, Option<&'static str>),
+    /// The op needs a number where it has this size.
+    NeedsNumber(hlo::Dim),
     /// An error that already has its place.
     Located(ir::Error),
 }
@@ -20,9 +26,22 @@ impl Fault {
     pub fn at(self, op: ir::Op) -> ir::Error {
         match self {
             Self::Cause(cause, help) => op.error(cause).help(help.unwrap_or(CHECK_THE_OP)),
+            Self::NeedsNumber(size) => needs_number(op, size),
             Self::Located(error) => error.or_help(CHECK_THE_OP),
         }
     }
+}
+
+fn needs_number(op: ir::Op, size: hlo::Dim) -> ir::Error {
+    if size.depends_on_data() {
+        let error = op.error("needs a number for a size that depends on run-time data");
+        return error.help("give the operand a fixed shape, by masking its elements in place of selecting them");
+    }
+    let symbols = size.symbols();
+    let sources = symbols.iter().map(|symbol| format!("`{}` is {}", symbol.name, symbol.source)).join(", and ");
+    let flags = symbols.iter().map(|symbol| &symbol.remedy).join(" and ");
+    op.error(format_args!("needs a number for the size `{size}`, where {sources}"))
+        .help(format_args!("give a number in place of N in {flags}"))
 }
 
 impl From<String> for Fault {
@@ -39,7 +58,14 @@ impl From<ir::Error> for Fault {
 
 impl From<hlo::Error> for Fault {
     fn from(error: hlo::Error) -> Self {
-        format!("is invalid: {error}").into()
+        match error {
+            hlo::Error::Invalid(cause) => format!("is invalid: {cause}").into(),
+            hlo::Error::NeedsNumber(size) => Self::NeedsNumber(size),
+            hlo::Error::Unbounded => Self::Cause(
+                "has a size that depends on run-time data, and that no shape bounds".into(),
+                Some("clamp it with tf.minimum"),
+            ),
+        }
     }
 }
 

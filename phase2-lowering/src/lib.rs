@@ -1,10 +1,10 @@
 //! Phase 2: lowers TensorFlow ops to StableHLO, in one forward walk with one rule per op.
 //!
-//! The arguments' shapes are known, so every rule gets operands of static shape and may ask for an operand's
-//! constant value. The walk inlines calls, and carries variables, tensor lists, arrays and stacks as values of its
+//! The arguments' shapes are known, so every rule gets operands of known shape, in which a size may be symbolic or
+//! depend on data, and may ask for an operand's value. The walk inlines calls, and carries variables, tensor lists, arrays and stacks as values of its
 //! own. It only reads the IR, so several functions of one module can be lowered at once.
 //!
-//! * `entry` sets up the parameters and results;
+//! * `entry` sets up the parameters and results, and `symbols` their open sizes;
 //! * `walk` visits ops, and traces branches and loops;
 //! * `node` is what a rule sees of its op;
 //! * `rules` has one file per family of ops, and `math` the numerical methods that they use.
@@ -18,6 +18,7 @@ mod options;
 mod rules;
 mod serialized;
 mod support;
+mod symbols;
 mod types;
 mod walk;
 

@@ -1,9 +1,9 @@
 //! What a rule sees of its op: operands, constants, attributes and state.
 
-use crate::fault::{Fault, Result, refuse, require};
+use crate::fault::{BOUND_THE_SIZE, Fault, Result, refuse, require};
 use crate::types::element_of;
 use crate::walk::{CellId, Item, List, Walk};
-use hlo::{Builder, Element, Literal, NotConstant, Obstacle, Origin, Precision, Region, Shape, Value};
+use hlo::{Builder, Dim, Element, Literal, NotConstant, Obstacle, Origin, Precision, Region, Shape, Value};
 use ir::{Attr, Func, Located, Op, Type};
 use itertools::Itertools;
 use std::ops::Range;
@@ -86,7 +86,7 @@ impl<'a> Node<'a> {
     }
 
     /// An operand of rank `N`, with its sizes.
-    pub fn with_dims<const N: usize>(self, index: usize) -> Result<(Value<'a>, [i64; N])> {
+    pub fn with_dims<const N: usize>(self, index: usize) -> Result<(Value<'a>, [Dim; N])> {
         let value = self.ranked(index, N..=N)?;
         Ok((value, std::array::from_fn(|axis| value.dim(axis))))
     }
@@ -94,8 +94,13 @@ impl<'a> Node<'a> {
     /// An operand of one element, as a scalar.
     pub fn scalar(self, index: usize) -> Result<Value<'a>> {
         let value = self.input(index)?;
-        require!(value.size() == 1, "needs a scalar as {}, but gets a {}", self.operand_name(index), value.shape());
-        Ok(value.reshape(&[]))
+        require!(
+            self.b.equal(value.size(), 1),
+            "needs a scalar as {}, but gets a {}",
+            self.operand_name(index),
+            value.shape()
+        );
+        Ok(value.only_element())
     }
 
     fn operand_name(self, index: usize) -> String {
@@ -116,10 +121,75 @@ impl<'a> Node<'a> {
     }
 
     pub fn constant(self, index: usize) -> Result<Literal> {
+        self.evaluated(index)?.map_err(|reason| self.not_constant(index, &reason))
+    }
+
+    fn evaluated(self, index: usize) -> Result<std::result::Result<Literal, NotConstant>> {
         let value = self.input(index)?;
-        let is_readable = value.size() as usize <= MAX_CONSTANT_ELEMENTS && value.element().has_scalars();
+        value.static_dims()?;
+        let is_readable = value.size().known_le(MAX_CONSTANT_ELEMENTS as i64) && value.element().has_scalars();
         require!(is_readable, "cannot use a {} as the constant {}", value.shape(), self.operand_name(index));
-        value.evaluate(MAX_CONSTANT_ELEMENTS).map_err(|reason| self.not_constant(index, &reason))
+        Ok(value.evaluate(MAX_CONSTANT_ELEMENTS))
+    }
+
+    /// The value of an operand that decides a size; `None` leaves that size to run time.
+    pub fn constant_unless_data(self, index: usize) -> Result<Option<Literal>> {
+        match self.evaluated(index) {
+            Ok(Ok(literal)) => Ok(Some(literal)),
+            _ if !self.walk.is_whole_program() => refuse!("has a shape that is not static"),
+            _ => {
+                self.input(index)?;
+                self.walk.defer_size();
+                Ok(None)
+            }
+        }
+    }
+
+    /// The integers of an operand, as numbers, expressions over symbols, or values known at run time.
+    pub fn sizes(self, index: usize) -> Result<Vec<Dim>> {
+        let reason = match self.evaluated(index)? {
+            Ok(literal) => return Ok(literal.scalars().map(|size| Dim::from(size.int() as i64)).collect()),
+            Err(reason) => reason,
+        };
+        let may_be_open = matches!(reason.obstacle, Obstacle::RunTimeData | Obstacle::OpenSize(_));
+        if may_be_open
+            && self.walk.is_whole_program()
+            && let Some(sizes) = self.input(index)?.as_sizes()
+        {
+            if sizes.iter().any(|size| size.depends_on_data()) {
+                self.walk.defer_size();
+            }
+            return Ok(sizes);
+        }
+        Err(self.not_constant(index, &reason))
+    }
+
+    /// [`sizes`](Self::sizes), for a scalar.
+    pub fn size(self, index: usize) -> Result<Dim> {
+        self.scalar(index)?;
+        Ok(self.sizes(index)?[0])
+    }
+
+    /// A size that is computed from an operand, once it has a bound.
+    pub fn bounded(self, size: Dim, index: usize) -> Result<Dim> {
+        self.walk.bounded(size).ok_or_else(|| {
+            let Ok(Err(reason)) = self.input(index).map(|value| value.evaluate(MAX_CONSTANT_ELEMENTS)) else {
+                return Fault::Cause(
+                    "has a size that depends on run-time data, and that no shape bounds".into(),
+                    Some(BOUND_THE_SIZE),
+                );
+            };
+            if let Obstacle::OpenSize(size) = reason.obstacle
+                && !self.input(index).is_ok_and(Value::is_padded)
+            {
+                return Fault::NeedsNumber(size);
+            }
+            let name = self.operand_name(index);
+            let error = self.op.error(format_args!(
+                "needs {name} at compile time, or a bound for it, but it depends on run-time data"
+            ));
+            self.with_chain(error.help(BOUND_THE_SIZE), &reason)
+        })
     }
 
     pub fn ints(self, index: usize) -> Result<Vec<i64>> {
@@ -134,31 +204,26 @@ impl<'a> Node<'a> {
     /// The elements of an integer vector, with `None` for those known only at run time.
     pub fn partial_ints(self, index: usize) -> Result<Vec<Option<i64>>> {
         let vector = self.ranked(index, 1..=1)?;
-        require!(
-            vector.size() as usize <= tf_dialect::limits::RANK,
-            "has too long a vector as {}",
-            self.operand_name(index)
-        );
+        let length = vector.size().as_static()?;
+        require!(length as usize <= tf_dialect::limits::RANK, "has too long a vector as {}", self.operand_name(index));
         Ok(match self.try_constant(vector) {
             Some(literal) => literal.ints().into_iter().map(Some).collect(),
-            None => {
-                (0..vector.size()).map(|i| Some(self.try_constant(vector.component(i))?.get(0).int() as i64)).collect()
-            }
+            None => (0..length).map(|i| Some(self.try_constant(vector.component(i))?.get(0).int() as i64)).collect(),
         })
     }
 
     /// An operand that lists the sizes of a tensor.
-    pub fn dims(self, index: usize) -> Result<Vec<i64>> {
-        let dims = self.ints(index)?;
+    pub fn dims(self, index: usize) -> Result<Vec<Dim>> {
+        let dims: Vec<Dim> = self.sizes(index)?.into_iter().map(|size| self.bounded(size, index)).try_collect()?;
         let is_valid = dims.len() <= tf_dialect::limits::RANK && Shape::new(Element::Pred, &dims).is_valid();
         require!(is_valid, "has {dims:?} as {}, which is not a valid shape", self.operand_name(index));
         Ok(dims)
     }
 
     /// An operand that is a size.
-    pub fn count(self, index: usize) -> Result<i64> {
-        let count = self.int(index)?;
-        require!(count >= 0, "has the negative size {count} as {}", self.operand_name(index));
+    pub fn count(self, index: usize) -> Result<Dim> {
+        let count = self.bounded(self.size(index)?, index)?;
+        require!(self.b.at_most(0, count), "has the negative size {count} as {}", self.operand_name(index));
         Ok(count)
     }
 
@@ -168,19 +233,16 @@ impl<'a> Node<'a> {
     }
 
     /// An operand that has a low and a high size for each of `count` axes.
-    pub fn pairs(self, index: usize, count: usize) -> Result<Vec<(i64, i64)>> {
-        let literal = self.constant(index)?;
-        let fits = literal.dims() == [count as i64, 2] || count == 0 && literal.size() == 0;
-        require!(fits, "needs the shape [{count}, 2] for {}, but gets {:?}", self.operand_name(index), literal.dims());
-        Ok(literal.ints().into_iter().tuples().collect())
+    pub fn pairs(self, index: usize, count: usize) -> Result<Vec<(Dim, Dim)>> {
+        let value = self.input(index)?;
+        let fits = self.b.all_equal(value.dims(), &[count as i64, 2]) || count == 0 && value.size() == 0;
+        require!(fits, "needs the shape [{count}, 2] for {}, but gets {:?}", self.operand_name(index), value.dims());
+        Ok(self.sizes(index)?.into_iter().tuples().collect())
     }
 
     fn not_constant(self, index: usize, reason: &NotConstant) -> Fault {
-        let source = reason.chain.last().and_then(|&(_, origin)| self.walk.op_of(origin));
         let (why, help) = match reason.obstacle {
-            Obstacle::RunTimeData if self.kind() == Kind::Where => {
-                ("depends on run-time data", "use a form with a static shape, such as tf.where(mask, x, y)")
-            }
+            Obstacle::OpenSize(size) => return Fault::NeedsNumber(size),
             Obstacle::RunTimeData => (
                 "depends on run-time data",
                 "compute it from constants and shapes alone, or make the input it comes from a constant",
@@ -192,8 +254,13 @@ impl<'a> Node<'a> {
                 ("comes from an op that only XLA can run", "compute it ahead of time, and pass it as a constant")
             }
         };
-        let mut error =
-            self.op.error(format_args!("needs {} at compile time, but it {why}", self.operand_name(index))).help(help);
+        let error = self.op.error(format_args!("needs {} at compile time, but it {why}", self.operand_name(index)));
+        self.with_chain(error.help(help), reason)
+    }
+
+    /// Adds the ops through which a value comes from what is not constant.
+    fn with_chain(self, mut error: ir::Error, reason: &NotConstant) -> Fault {
+        let source = reason.chain.last().and_then(|&(_, origin)| self.walk.op_of(origin));
         let chain = reason.chain.iter().filter_map(|&(_, origin)| self.walk.op_of(origin)).dedup().collect_vec();
         let is_shown = |&(i, _): &(usize, &Op)| i + 1 < MAX_CHAIN_NOTES || i + 1 == chain.len();
         for (_, &op) in chain.iter().enumerate().filter(is_shown) {
@@ -369,6 +436,7 @@ impl<'a> Node<'a> {
     /// Assigns a value that must have the variable's shape.
     pub fn update(self, index: usize, value: Value<'a>) -> Result<()> {
         let old = self.variable(index)?;
+        let value = value.conformed(old.dims());
         require!(
             old.shape() == value.shape(),
             "would turn a variable of type {} into a {}",

@@ -2,6 +2,7 @@
 
 use hlo::Precision;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
+use std::collections::BTreeMap;
 
 /// The choices that a graph leaves open.
 #[derive(Clone, Debug)]
@@ -11,11 +12,26 @@ pub struct LoweringOptions {
     /// Which part of a JAX export to take, as `cpu`, `cuda`, `rocm` or `tpu`. By default the TPU's in a TPU program,
     /// and otherwise the only one or the CPU's.
     pub platform: Option<String>,
+    /// For an input's name and an axis that is open, the name of its size. Axes with one name have one size.
+    pub size_names: BTreeMap<(String, usize), String>,
+    /// The bound for a size that depends on data, and that no shape bounds.
+    pub max_size: Option<u32>,
 }
 
 impl Default for LoweringOptions {
     fn default() -> Self {
-        Self { precision: Precision::Default, platform: None }
+        Self { precision: Precision::Default, platform: None, size_names: BTreeMap::new(), max_size: None }
+    }
+}
+
+impl LoweringOptions {
+    pub(crate) fn size_name(&self, input: &str, axis: usize) -> Option<&str> {
+        // A node's name also stands for its first output.
+        let node = input.strip_suffix(":0").unwrap_or(input);
+        [node.to_owned(), format!("{node}:0")]
+            .into_iter()
+            .find_map(|name| self.size_names.get(&(name, axis)))
+            .map(String::as_str)
     }
 }
 
@@ -32,6 +48,11 @@ pub struct Options {
 impl Options {
     pub(crate) fn is_for_tpu(&self) -> bool {
         self.metadata.is_some()
+    }
+
+    /// TensorFlow's runtime would not know what to make of a TPU program's `within_bounds`.
+    pub(crate) fn max_size(&self) -> Option<i64> {
+        self.chosen.max_size.filter(|_| !self.is_for_tpu()).map(i64::from)
     }
 
     /// The cores of a replica, if they are known.

@@ -1,10 +1,10 @@
 //! TensorFlow's types, constants and shardings as `hlo`'s.
 
 use crate::fault::{Result, refuse};
-use hlo::{Element, Literal, Shape};
+use hlo::{Dim, Element, Literal, Shape, TensorType, Value};
 use ir::Type;
 use std::sync::Arc;
-use tf_dialect::{DType, Tensor, TfType, types::compatible_shapes};
+use tf_dialect::{DType, Tensor, TfType};
 
 /// A quantized type is lowered as the integers that it stores.
 pub fn element_of(dtype: DType) -> Result<Element> {
@@ -36,11 +36,33 @@ pub fn element_of(dtype: DType) -> Result<Element> {
 /// Whether a value of this shape may have the declared type.
 pub fn fits(shape: &Shape, declared: Type) -> bool {
     element_of(declared.dtype()).is_ok_and(|element| element == shape.element)
-        && compatible_shapes(declared.shape(), Some(&shape.dims))
+        && declared.shape().is_none_or(|sizes| may_have(&shape.dims, sizes))
+}
+
+/// Whether the sizes can be those of a shape that may be partial.
+pub fn may_have(dims: &[Dim], declared: &[i64]) -> bool {
+    dims.len() == declared.len()
+        && dims.iter().zip(declared).all(|(&dim, &size)| size < 0 || dim == size || !dim.known_ne(size))
+}
+
+/// The value with the sizes that a partial shape states, if it can have them.
+pub fn as_declared<'a>(value: Value<'a>, declared: Option<&[i64]>) -> Value<'a> {
+    match declared {
+        Some(declared) if !value.is_static() && declared.len() == value.rank() => {
+            let stated = |(&dim, &size): (&Dim, &i64)| if size < 0 { dim } else { size.into() };
+            value.conformed(&value.dims().iter().zip(declared).map(stated).collect::<Vec<_>>())
+        }
+        _ => value,
+    }
+}
+
+/// The sizes as TensorFlow's types have them.
+pub fn partial_shape(dims: &[Dim]) -> Vec<i64> {
+    dims.iter().map(|dim| dim.number().unwrap_or(ir::DYNAMIC)).collect()
 }
 
 pub fn literal_of(tensor: &Tensor) -> Result<Literal> {
-    Ok(Literal::new(Shape::new(element_of(tensor.dtype())?, tensor.shape()), tensor.data().clone())?)
+    Ok(Literal::new(TensorType::new(element_of(tensor.dtype())?, tensor.shape()), tensor.data().clone())?)
 }
 
 pub fn sharding_of(sharding: &xla_sharding::Sharding) -> Arc<hlo::Sharding> {

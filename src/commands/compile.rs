@@ -37,6 +37,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let driver = &session.driver;
     let mut compiled = bridge::compile(driver, input, args.pipeline)?;
     session.warnings.append(&mut compiled.warnings);
+    compiled.clusters.iter().try_for_each(|cluster| args.emit.check(&cluster.program))?;
     let (text, graph) = compiled.host.enter(|host| {
         let entry = host.entry.map(Func::sent);
         let print =

@@ -35,6 +35,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let metadata = args.metadata.as_deref().map(read_metadata).transpose()?;
     let Lowered { program, variables, warnings } = bridge::lower(&session.driver, input, metadata)?;
     session.warnings.extend(warnings);
+    args.emit.check(&program)?;
     let output = files::Output::new(args.out.as_deref(), |out| write_program(out, &program, args.emit));
     args.saved_values.write_with(session, &variables, output)?;
     // Freeing it would only delay the exit.

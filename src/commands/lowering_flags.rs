@@ -10,6 +10,9 @@ pub struct LoweringFlags {
     /// The part of a JAX export to take [default: tpu in a TPU cluster, else the only one or cpu]
     #[arg(long, value_parser = ["cpu", "cuda", "rocm", "tpu"], ignore_case = true, help_heading = "Lowering")]
     platform: Option<String>,
+    /// The bound for a size that depends on data, where no shape gives one; adds the result `within_bounds`
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 24), help_heading = "Lowering")]
+    max_size: Option<u32>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -30,6 +33,7 @@ impl LoweringFlags {
             Precision::High => bridge::Precision::High,
             Precision::Highest => bridge::Precision::Highest,
         };
-        Input { lowering: LoweringOptions { precision, platform: self.platform.clone() }, ..input }
+        let (platform, max_size) = (self.platform.clone(), self.max_size);
+        Input { lowering: LoweringOptions { precision, platform, max_size, ..input.lowering }, ..input }
     }
 }

@@ -19,7 +19,7 @@ pub struct InputFlags {
     /// The tags of the graph, in a SavedModel with several [default: serve]
     #[arg(long, value_name = "TAG,...", value_delimiter = ',', help_heading = "Model")]
     pub tags: Vec<String>,
-    /// An input and its type, as in image=f32[1,224,224,3]; repeat it in the order of the parameters
+    /// An input and its type, as in image=f32[1,224,224,3] or ids=i32[batch,length]; repeat it in the order of the parameters
     #[arg(long = "input", value_name = "NAME=TYPE", help_heading = "Model")]
     inputs: Vec<Feed>,
     /// An output; repeat it in the order of the results [default: all]

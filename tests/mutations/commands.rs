@@ -74,6 +74,8 @@ fn check_module(module: Module) {
 /// Bytecode is written by MLIR, which reads our text for that.
 fn check_program(program: &hlo::Program) {
     for emit in [Emit::Bytecode, Emit::Hlo] {
-        write_program(&mut sink(), program, emit).unwrap();
+        if emit.check(program).is_ok() {
+            write_program(&mut sink(), program, emit).unwrap();
+        }
     }
 }

@@ -154,10 +154,10 @@ def test_text_and_tags(tmp_path):
     assert_close(execute(bridge("lower", write(tmp_path / "renamed", saved), "--tags=train"), X), [2 * X + 1])
 
 
-def test_open_shapes_show_the_flag_to_add(tmp_path):
+def test_open_sizes_stay_symbolic_unless_a_flag_gives_them(tmp_path):
     model = save(tmp_path / "m", [], lambda x: {"y": -x}, tf.TensorSpec([None, 3], name="x"))
     assert bridge("import", "--list", model) == "signature serving_default\n  input  x=f32[?,3]\n  output y=f32[?,3]\n"
-    assert "--input 'x=f32[1,3]'" in refusal("lower", model)
+    assert "tensor<?x3xf32>" in bridge("lower", model)
     assert_close(execute(bridge("lower", model, *flags({"x": X})), X), [-X])
 
 

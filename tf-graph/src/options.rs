@@ -1,5 +1,6 @@
 //! Which part of a model to import, and in what form.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -37,18 +38,25 @@ pub enum Form {
     Session,
 }
 
-/// An input, written `NAME=f32[1,224,224,3]`, `NAME=[1,?]` or `NAME`.
+/// An input, written `NAME=f32[1,224,224,3]`, `NAME=[1,?]`, `NAME=[batch,8]` or `NAME`.
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct Feed {
     pub name: String,
     pub dtype: Option<DType>,
     pub shape: Option<Vec<i64>>,
+    /// The name of each open size that has one, by its axis.
+    pub size_names: BTreeMap<usize, String>,
 }
 
 impl Feed {
     /// The feed that states all that a type does.
     pub fn of_type(name: &str, ty: Type) -> Feed {
-        Feed { name: name.to_owned(), dtype: Some(ty.dtype()), shape: ty.shape().map(<[i64]>::to_vec) }
+        Feed {
+            name: name.to_owned(),
+            dtype: Some(ty.dtype()),
+            shape: ty.shape().map(<[i64]>::to_vec),
+            size_names: BTreeMap::new(),
+        }
     }
 
     /// The type of an input that the program declares as `declared`.
@@ -90,6 +98,7 @@ impl FromStr for Feed {
         let dtype = Some(element.trim()).filter(|name| !name.is_empty()).map(|name| named(name).ok_or_else(unknown));
         let size = |size: &str| match size.trim() {
             "?" | "-1" | "None" => Some(DYNAMIC),
+            name if is_size_name(name) => Some(DYNAMIC),
             number => number.parse().ok().filter(|&size| size >= 0),
         };
         let shape = |sizes: &str| {
@@ -101,15 +110,27 @@ impl FromStr for Feed {
             return Err(malformed());
         }
         let shape = sizes.map(|sizes| shape(sizes).ok_or_else(malformed)).transpose()?;
-        Ok(Feed { name: name.to_owned(), dtype: dtype.transpose()?, shape })
+        let listed = sizes.unwrap_or_default().trim_end_matches(']').split(',').map(str::trim).enumerate();
+        let size_names =
+            listed.filter(|(_, size)| is_size_name(size)).map(|(axis, name)| (axis, name.to_owned())).collect();
+        Ok(Feed { name: name.to_owned(), dtype: dtype.transpose()?, shape, size_names })
     }
+}
+
+fn is_size_name(text: &str) -> bool {
+    let is_word = text.chars().all(|each| each.is_alphanumeric() || each == '_');
+    is_word && text.starts_with(|first: char| !first.is_numeric()) && text != "None"
 }
 
 impl fmt::Display for Feed {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let plain = |dtype: DType| if dtype.text().contains(['<', '!']) { dtype.name() } else { dtype.text() };
-        let size = |&size: &i64| if size == DYNAMIC { "?".to_owned() } else { size.to_string() };
-        let shape = self.shape.as_ref().map(|shape| format!("[{}]", shape.iter().map(size).format(",")));
+        let size = |(axis, &size): (usize, &i64)| match self.size_names.get(&axis) {
+            _ if size != DYNAMIC => size.to_string(),
+            Some(name) => name.clone(),
+            None => "?".to_owned(),
+        };
+        let shape = self.shape.as_ref().map(|shape| format!("[{}]", shape.iter().enumerate().map(size).format(",")));
         write!(f, "{}={}{}", self.name, self.dtype.map(plain).unwrap_or_default(), shape.unwrap_or_default())
     }
 }
@@ -120,10 +141,12 @@ mod tests {
 
     #[test]
     fn feeds_print_as_they_are_written() {
-        for text in ["a/b:0=f32[1,?,3]", "n=i64[]", "x=[2]", "z=complex64[2]", "a=b=ui8"] {
+        for text in ["a/b:0=f32[1,?,3]", "n=i64[]", "x=[2]", "x=[batch,?,s_1]", "z=complex64[2]", "a=b=ui8"] {
             assert_eq!(text.parse::<Feed>().unwrap().to_string(), text);
         }
-        for text in ["=f32[1]", "x=f31[1]", "x=f32[1", "x=f32[-2]", "x[1]", "x=f32[4294967296,4294967296]"] {
+        for text in
+            ["=f32[1]", "x=f31[1]", "x=f32[1", "x=f32[-2]", "x=[2b]", "x=[b+1]", "x[1]", "x=f32[4294967296,4294967296]"]
+        {
             assert!(text.parse::<Feed>().is_err(), "{text}");
         }
     }

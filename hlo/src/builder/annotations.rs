@@ -24,7 +24,7 @@ impl Annotation {
 
 /// Constants are shared among nodes, and joining tokens is no work for any device.
 fn takes_annotations(op: &Op) -> bool {
-    !matches!(op, Op::Constant(_) | Op::AfterAll | Op::Parameter | Op::ExtraResult)
+    !matches!(op, Op::Constant(_) | Op::AfterAll | Op::Parameter | Op::ExtraResult | Op::Dynamic(_))
 }
 
 impl Builder {

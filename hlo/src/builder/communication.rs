@@ -2,7 +2,7 @@
 
 use super::{Builder, Value, check_axes, check_scalar_for};
 use crate::error::ensure;
-use crate::{Binary, Channel, CustomCall, Distribution, Element, Groups, Op, Result, RngAlgorithm, Shape};
+use crate::{Binary, Channel, CustomCall, Dim, Distribution, Element, Groups, Op, Result, RngAlgorithm, Shape};
 use itertools::Itertools;
 
 impl Groups {
@@ -25,12 +25,14 @@ impl<'b> Value<'b> {
     pub fn all_reduce(self, op: Binary, groups: Groups) -> Self {
         self.b.checked(|| {
             groups.check()?;
+            self.static_dims()?;
             let op = Op::AllReduce(Box::new(groups), self.b.combiner(op, self.element()).id);
             self.b.push_interned(op, &[self], self.shape_id())
         })
     }
 
-    fn share(self, axis: usize, groups: &Groups) -> Result<i64> {
+    fn share(self, axis: usize, groups: &Groups) -> Result<Dim> {
+        self.static_dims()?;
         check_axes(&[axis], self.rank())?;
         let parts = groups.size()?;
         ensure!(self.dim(axis) % parts == 0, "axis {axis} of {} does not divide into {parts} parts", self.shape());
@@ -47,7 +49,8 @@ impl<'b> Value<'b> {
 
     pub fn all_gather(self, axis: usize, groups: Groups) -> Self {
         self.b.checked(|| {
-            let dims = self.dims_with(axis, self.dim(axis).saturating_mul(groups.size()?));
+            self.static_dims()?;
+            let dims = self.dims_with(axis, self.dim(axis) * groups.size()?);
             self.b.push(Op::AllGather(Box::new(groups), axis), &[self], self.element(), &dims)
         })
     }
@@ -57,8 +60,8 @@ impl<'b> Value<'b> {
             check_axes(&[concat], self.rank())?;
             let mut dims = self.dims_with(split, self.share(split, &groups)?);
             let (parts, mut blocks) = (groups.size()?, dims.clone());
-            blocks.insert(split, parts);
-            dims[concat] = dims[concat].saturating_mul(parts);
+            blocks.insert(split, parts.into());
+            dims[concat] *= parts;
             let exchanged = self.b.push_interned(Op::AllToAll(Box::new(groups), split), &[self], self.shape_id())?;
             Ok(if split == concat {
                 exchanged
@@ -71,6 +74,7 @@ impl<'b> Value<'b> {
     /// Each pair is a source and a target replica. A replica that is no target gets zeros.
     pub fn collective_permute(self, pairs: &[[i64; 2]]) -> Self {
         self.b.checked(|| {
+            self.static_dims()?;
             let distinct = |side: usize| {
                 pairs.iter().all(|pair| pair[side] >= 0) && pairs.iter().map(|pair| pair[side]).all_unique()
             };
@@ -78,6 +82,11 @@ impl<'b> Value<'b> {
             self.b.push_interned(Op::CollectivePermute(pairs.to_vec()), &[self], self.shape_id())
         })
     }
+}
+
+/// What goes to another device, the host or a custom call has one shape.
+fn check_static(values: &[Value]) -> Result<()> {
+    values.iter().try_for_each(|value| value.static_dims().map(drop))
 }
 
 fn token() -> Shape {
@@ -108,7 +117,10 @@ impl Builder {
     }
 
     pub fn send<'b>(&'b self, value: Value<'b>, after: Value<'b>, channel: Channel) -> Value<'b> {
-        self.checked(|| self.push(Op::Send(channel), &[value, after], Element::Token, &[]))
+        self.checked(|| {
+            check_static(&[value])?;
+            self.push(Op::Send(channel), &[value, after], Element::Token, &[])
+        })
     }
 
     /// Gives the value and a token.
@@ -123,21 +135,29 @@ impl Builder {
     }
 
     pub fn outfeed<'b>(&'b self, values: &[Value<'b>], after: Value<'b>) -> Value<'b> {
-        self.checked(|| self.push(Op::Outfeed, &[values, &[after]].concat(), Element::Token, &[]))
+        self.checked(|| {
+            check_static(values)?;
+            self.push(Op::Outfeed, &[values, &[after]].concat(), Element::Token, &[])
+        })
     }
 
     pub fn custom_call<'b>(&'b self, call: CustomCall, operands: &[Value<'b>], results: &[Shape]) -> Vec<Value<'b>> {
-        self.checked_many(results.len(), || self.push_many(Op::CustomCall(Box::new(call)), operands, results))
+        self.checked_many(results.len(), || {
+            check_static(operands)?;
+            self.push_many(Op::CustomCall(Box::new(call)), operands, results)
+        })
     }
 
     /// Fresh random numbers on every run: uniform in `[a, b)`, or normal with mean `a` and deviation `b`.
-    pub fn rng<'b>(&'b self, distribution: Distribution, a: Value<'b>, b: Value<'b>, dims: &[i64]) -> Value<'b> {
+    pub fn rng<'b>(&'b self, distribution: Distribution, a: Value<'b>, b: Value<'b>, dims: &[Dim]) -> Value<'b> {
         self.checked(|| {
             check_scalar_for(a, b)?;
             check_scalar_for(b, a)?;
             let valid = a.element().is_float() || a.element().is_integer() && distribution == Distribution::Uniform;
             ensure!(valid, "cannot draw such random numbers in {}", a.element());
-            self.push(Op::Rng(distribution), &[a, b, self.vector(Element::S64, dims)], a.element(), dims)
+            let shape = self.intern(&Shape::new(a.element(), dims))?;
+            let room = &self.shapes[self.shapes[shape as usize].storage as usize].shape.dims;
+            self.push_interned(Op::Rng(distribution), &[a, b, self.sizes(Element::S64, room)], shape)
         })
     }
 
@@ -145,7 +165,8 @@ impl Builder {
     pub fn rng_bits<'b>(&'b self, algorithm: RngAlgorithm, state: Value<'b>, bits: &Shape) -> [Value<'b>; 2] {
         let results = self.checked_many(2, || {
             let words = if algorithm == RngAlgorithm::ThreeFry { 2..=2 } else { 2..=3 };
-            let valid = state.element() == Element::U64 && state.rank() == 1 && words.contains(&state.size());
+            let valid =
+                state.element() == Element::U64 && state.rank() == 1 && words.contains(&state.size().as_static()?);
             ensure!(valid, "{} is not a state of this random generator", state.shape());
             ensure!(bits.element.is_unsigned(), "random bits must be unsigned, not {}", bits.element);
             self.push_many(Op::RngBitGenerator(algorithm), &[state], &[state.shape().clone(), bits.clone()])

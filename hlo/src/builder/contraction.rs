@@ -2,7 +2,10 @@
 
 use super::{Value, check_axes, check_same_element};
 use crate::error::ensure;
-use crate::{ConvAxes, Convolution, Dims, Dot, Element, Fft, Op, Precision, Result, TriangularSolve, other_axes};
+use crate::{
+    ConvAxes, Convolution, Dim, Dims, Dot, Element, Error, Fft, Op, Precision, Result, TriangularSolve, Window,
+    other_axes,
+};
 
 impl Dot {
     /// The axes of one operand that are neither batched nor contracted.
@@ -26,8 +29,17 @@ impl<'b> Value<'b> {
             for (side, value) in [self, other].into_iter().enumerate() {
                 check_axes(&[&dot.batch[side][..], &dot.contracting[side]].concat(), value.rank())?;
             }
+            let (mut x, mut other) = (self, other);
             for [left, right] in [&dot.batch, &dot.contracting] {
-                let (sizes, shapes) = ((self.dims_at(left), other.dims_at(right)), (self.shape(), other.shape()));
+                if x.b.has_open_sizes() {
+                    let shared: Dims = left
+                        .iter()
+                        .zip(right)
+                        .map(|(&left, &right)| super::Builder::most_definite(x.dim(left), other.dim(right)))
+                        .collect();
+                    (x, other) = (x.conformed_at(left, &shared), other.conformed_at(right, &shared));
+                }
+                let (sizes, shapes) = ((x.dims_at(left), other.dims_at(right)), (x.shape(), other.shape()));
                 ensure!(
                     sizes.0 == sizes.1,
                     "cannot multiply {} by {}: sizes {:?} and {:?} differ",
@@ -37,13 +49,14 @@ impl<'b> Value<'b> {
                     sizes.1
                 );
             }
-            let mut dims = self.dims_at(&dot.batch[0]);
+            let mut dims = x.dims_at(&dot.batch[0]);
             dims.extend(self.dims_at(&dot.free_axes(0, self.rank())));
             dims.extend(other.dims_at(&dot.free_axes(1, other.rank())));
             if self.size() == 0 {
                 return Ok(self.b.zeros(element, &dims));
             }
-            self.b.push(Op::Dot(Box::new(dot)), &[self, other], element, &dims)
+            let operands = [x.zero_masked(&dot.contracting[0]), other.zero_masked(&dot.contracting[1])];
+            self.b.push(Op::Dot(Box::new(dot)), &operands, element, &dims)
         })
     }
 
@@ -69,11 +82,11 @@ impl<'b> Value<'b> {
             let (inputs, outputs) = (kernel.dim(conv.kernel.feature), kernel.dim(conv.kernel.batch));
             let Convolution { feature_groups, batch_groups, .. } = conv;
             let fits = feature_groups.min(batch_groups) == 1
-                && inputs.checked_mul(feature_groups) == Some(features)
-                && batch % batch_groups == 0
-                && outputs % feature_groups.max(batch_groups) == 0;
+                && self.b.equal(inputs * feature_groups, features)
+                && self.b.equal(batch % batch_groups, 0)
+                && self.b.equal(outputs % feature_groups.max(batch_groups), 0);
             ensure!(fits, "the features of kernel {} do not fit those of {}", kernel.shape(), self.shape());
-            let mut dims = Dims::from_elem(0, rank);
+            let mut dims = Dims::from_elem(Dim::ZERO, rank);
             (dims[conv.output.batch], dims[conv.output.feature]) = (batch / batch_groups, outputs);
             for (i, window) in conv.window.iter_mut().enumerate() {
                 window.size = kernel.dim(conv.kernel.spatial[i]);
@@ -82,12 +95,46 @@ impl<'b> Value<'b> {
             if self.size() == 0 || kernel.size() == 0 {
                 return Ok(self.b.zeros(element, &dims));
             }
-            self.b.push(Op::Convolution(Box::new(conv)), &[self, kernel], element, &dims)
+            // Groups, and the places of a window, are counted out in the storage.
+            let mut exact = kernel.dims_at(&conv.kernel.spatial);
+            if feature_groups.max(batch_groups) > 1 {
+                exact.extend([outputs, if batch_groups > 1 { batch } else { features }]);
+            }
+            if let Some(&open) = exact.iter().find(|dim| dim.depends_on_data()) {
+                return Err(Error::NeedsNumber(open));
+            }
+            let kernel = kernel
+                .conformed_at(&[conv.kernel.feature], &[features / feature_groups])
+                .zero_masked(&[conv.kernel.feature]);
+            let Convolution { input, kernel: kernel_axes, output, precision, .. } = conv;
+            // The kernel alone says how large the window is.
+            let mut window = conv.window.clone();
+            let mut x = self.zero_masked(&[input.feature]);
+            if self.b.has_open_sizes() {
+                x = x.with_plain_padding(self.scalar_like(0), &input.spatial, &mut window);
+            }
+            let mut room = dims.clone();
+            for (i, window) in window.iter().enumerate() {
+                room[output.spatial[i]] = window.positions(x.stored().dim(input.spatial[i]))?;
+            }
+            let sized =
+                |window: &Window| Window { size: window.size.number().unwrap_or(1).into(), ..*window }.as_static();
+            let window = window.iter().map(sized).collect::<Result<_>>()?;
+            let conv =
+                Convolution { input, kernel: kernel_axes, output, window, feature_groups, batch_groups, precision };
+            Ok(self.b.push(Op::Convolution(Box::new(conv)), &[x, kernel], element, &room)?.with_sizes(&dims))
         })
     }
 
     fn check_square_matrices(self) -> Result<()> {
-        ensure!(matches!(self.dims(), [.., m, n] if m == n), "expected square matrices, found {}", self.shape());
+        ensure!(
+            matches!(self.dims(), &[.., m, n] if self.b.equal(m, n)),
+            "expected square matrices, found {}",
+            self.shape()
+        );
+        if let Some(&open) = self.dims()[self.rank() - 2..].iter().find(|dim| dim.depends_on_data()) {
+            return Err(Error::NeedsNumber(open));
+        }
         ensure!(self.element().real().is_float(), "expected floating-point matrices, found {}", self.shape());
         Ok(())
     }
@@ -104,6 +151,7 @@ impl<'b> Value<'b> {
         self.b.checked(|| {
             self.check_square_matrices()?;
             check_same_element(self, rhs)?;
+            let rhs = rhs.conformed_at(&self.axes()[..self.rank() - 1], self.dims());
             let fits = rhs.rank() == self.rank() && rhs.dims()[..rhs.rank() - 1] == self.dims()[..self.rank() - 1];
             ensure!(fits, "the right-hand side {} does not fit {}", rhs.shape(), self.shape());
             self.b.push_interned(Op::TriangularSolve(options), &[self, rhs], rhs.shape_id())
@@ -119,10 +167,10 @@ impl<'b> Value<'b> {
                 self.shape()
             );
             let mut signal = Dims::from_slice(&self.dims()[..self.rank() - lengths.len()]);
-            signal.extend_from_slice(lengths);
+            signal.extend(lengths.iter().map(|&length| Dim::from(length)));
             let mut half = signal.clone();
             half[self.rank() - 1] =
-                if lengths[lengths.len() - 1] == 0 { 0 } else { lengths[lengths.len() - 1] / 2 + 1 };
+                if lengths[lengths.len() - 1] == 0 { 0 } else { lengths[lengths.len() - 1] / 2 + 1 }.into();
             let (real, complex) = (self.element().complex().real(), self.element().complex());
             let (input, output) = match kind {
                 Fft::Forward | Fft::Inverse => ((complex, &signal), (complex, &signal)),

@@ -2,7 +2,7 @@
 
 use super::{Value, check_same_element};
 use crate::error::ensure;
-use crate::{Binary, Dims, Direction, Element, Op, Order, Result, Scalar, Unary};
+use crate::{Binary, Dim, Dims, Direction, Element, Op, Order, Result, Scalar, Unary};
 use std::ops;
 
 /// A value, or a number to be used as one.
@@ -27,16 +27,25 @@ macro_rules! number_operands {
 }
 number_operands!(i64, f64, Scalar);
 
+impl<'b> Operand<'b> for Dim {
+    fn beside(self, other: Value<'b>) -> Value<'b> {
+        match self.number() {
+            Some(number) => other.full_like(number),
+            None => other.b.size(other.element(), self).broadcast_to(other.dims()),
+        }
+    }
+}
+
 /// The dimensions that all the values broadcast to.
 fn common_dims(values: &[Value]) -> Result<Dims> {
     let rank = values.iter().map(|value| value.rank()).max().unwrap_or(0);
-    let mut dims = Dims::from_elem(1, rank);
+    let mut dims = Dims::from_elem(Dim::ONE, rank);
     for value in values {
         for (dim, &own) in dims.iter_mut().rev().zip(value.dims().iter().rev()) {
-            let fits = *dim == own || *dim == 1 || own == 1;
+            let common = dim.broadcast(own);
             let shapes = || itertools::join(values.iter().map(|value| value.shape()), " and ");
-            ensure!(fits, "the shapes of {} do not broadcast together", shapes());
-            *dim = if own == 1 { *dim } else { own };
+            ensure!(common.is_some(), "the shapes of {} do not broadcast together", shapes());
+            *dim = common.unwrap_or(own);
         }
     }
     Ok(dims)
@@ -209,10 +218,14 @@ impl<'b> Value<'b> {
             ensure!(is_plain(from) && is_plain(element), "cannot reinterpret {from} as {element}");
             let mut dims = self.shape().dims.clone();
             if element.bits() < from.bits() {
-                dims.push((from.bits() / element.bits()).into());
+                dims.push(i64::from(from.bits() / element.bits()).into());
             } else if element.bits() > from.bits() {
                 let parts = i64::from(element.bits() / from.bits());
-                ensure!(dims.pop() == Some(parts), "to become {element}, {} must end in size {parts}", self.shape());
+                ensure!(
+                    dims.pop().is_some_and(|last| !last.depends_on_data() && self.b.equal(last, parts)),
+                    "to become {element}, {} must end in size {parts}",
+                    self.shape()
+                );
             }
             self.b.push(Op::Bitcast, &[self], element, &dims)
         })
@@ -236,7 +249,7 @@ macro_rules! operators {
                 self.binary(Binary::$op, other.beside(self))
             }
         }
-        operators!(@reflected $trait $method i64 f64);
+        operators!(@reflected $trait $method i64 f64 Dim);
     )*};
     (@reflected $trait:ident $method:ident $($number:ty)*) => {$(
         impl<'b> ops::$trait<Value<'b>> for $number {

@@ -1,8 +1,9 @@
 //! Gather and scatter.
 
+use super::padded::any_data;
 use super::{Region, Value, check_axes, check_same_element};
 use crate::error::ensure;
-use crate::{Dims, Gather, Indexing, Op, Result, Shape, other_axes};
+use crate::{Dim, Dims, Dynamic, Element, Error, Gather, Indexing, Op, Result, Shape, other_axes};
 use itertools::Itertools;
 
 impl Indexing {
@@ -11,13 +12,24 @@ impl Indexing {
         other_axes(rank, &[&self.collapsed_axes[..], &self.operand_batch_axes].concat())
     }
 
+    /// The indices, with the batch sizes that the program assumes them to share with the operand.
+    fn batched_like<'b>(&self, operand: Value<'b>, indices: Value<'b>) -> Value<'b> {
+        if !operand.b.has_open_sizes() {
+            return indices;
+        }
+        indices.conformed_at(&self.indices_batch_axes, &operand.dims_at(&self.operand_batch_axes))
+    }
+
     /// Checks the axes against each other, and gives the windows tensor's dimensions for windows of `window_dims`.
-    fn windows_dims(&self, operand: Value, indices: Value, window_dims: &[i64]) -> Result<Dims> {
+    fn windows_dims(&self, operand: Value, indices: Value, window_dims: &[Dim]) -> Result<Dims> {
         ensure!(indices.element().is_integer(), "indices must be integers, not {}", indices.shape());
         ensure!(self.index_axis <= indices.rank(), "{} has no axis {}", indices.shape(), self.index_axis);
-        let components = indices.dims().get(self.index_axis).copied().unwrap_or(1);
+        let components = indices.dims().get(self.index_axis).copied().unwrap_or(Dim::ONE);
         let needed = self.indexed_axes.len();
-        ensure!(components == needed as i64, "each index has {components} components where {needed} are needed");
+        ensure!(
+            !components.depends_on_data() && operand.b.equal(components, needed as i64),
+            "each index has {components} components where {needed} are needed"
+        );
         check_axes(&[&self.collapsed_axes[..], &self.operand_batch_axes].concat(), operand.rank())?;
         check_axes(&[&self.indexed_axes[..], &self.operand_batch_axes].concat(), operand.rank())?;
         check_axes(&self.indices_batch_axes, indices.rank())?;
@@ -35,24 +47,58 @@ impl Indexing {
 
 impl<'b> Value<'b> {
     /// Collects windows of `sizes`. Indices are clamped to keep each window inside.
-    pub fn gather(self, indices: Self, indexing: Indexing, sizes: &[i64]) -> Self {
+    pub fn gather(self, indices: Self, indexing: Indexing, sizes: &[Dim]) -> Self {
         self.b.checked(|| {
+            let indices = indexing.batched_like(self, indices);
             ensure!(sizes.len() == self.rank(), "a window of {} needs {} sizes", self.shape(), self.rank());
             let window_axes = indexing.operand_window_axes(self.rank());
             let dims =
                 indexing.windows_dims(self, indices, &window_axes.iter().map(|&axis| sizes[axis]).collect_vec())?;
-            if dims.contains(&0) {
+            if dims.contains(&Dim::ZERO) {
                 return Ok(self.b.zeros(self.element(), &dims));
             }
-            let fits = |axis| sizes[axis] <= self.dim(axis) && (sizes[axis] == 1 || window_axes.contains(&axis));
+            if self.is_padded() || indices.is_padded() || any_data(sizes) {
+                return Ok(self.gather_padded(indices, indexing, sizes)?.with_sizes(&dims));
+            }
+            let fits =
+                |axis| self.b.at_most(sizes[axis], self.dim(axis)) && (sizes[axis] == 1 || window_axes.contains(&axis));
             ensure!((0..self.rank()).all(fits), "a window of size {sizes:?} cannot be taken from {}", self.shape());
             if indexing.indexed_axes.is_empty() && indexing.operand_batch_axes.is_empty() {
                 let window = self.crop(sizes).squeeze(&indexing.collapsed_axes);
                 return Ok(window.broadcast_in(&dims, &indexing.window_axes));
             }
-            let op = Op::Gather(Box::new(Gather { indexing, sizes: sizes.to_vec() }));
-            self.b.push(op, &[self, indices], self.element(), &dims)
+            match Dim::all_static(sizes) {
+                Ok(sizes) => self.b.push(
+                    Op::Gather(Box::new(Gather { indexing, sizes })),
+                    &[self, indices],
+                    self.element(),
+                    &dims,
+                ),
+                Err(_) => self.b.push_dynamic(
+                    Dynamic::Gather(indexing),
+                    &[self, indices],
+                    &[sizes],
+                    &Shape::new(self.element(), &dims),
+                ),
+            }
         })
+    }
+
+    /// Gathers from the storage. An index past a size that depends on data finds zeros.
+    fn gather_padded(self, indices: Self, indexing: Indexing, sizes: &[Dim]) -> Result<Self> {
+        let mut x = self.zero_masked(&indexing.indexed_axes).stored();
+        for &axis in &indexing.collapsed_axes {
+            x = x.readable_along(axis);
+        }
+        let mut room = Dims::new();
+        for (axis, &size) in sizes.iter().enumerate() {
+            room.push(match size.depends_on_data() {
+                false => size,
+                true if size == self.dim(axis) => x.dim(axis),
+                true => return Err(Error::NeedsNumber(size)),
+            });
+        }
+        Ok(x.gather(indices.stored(), indexing, &room))
     }
 
     /// Replaces `axis` by the axes of `indices`, past the first `batch` of them, which run with this value's.
@@ -68,7 +114,7 @@ impl<'b> Value<'b> {
             sorted: false,
         };
         let mut sizes = self.dims_with(axis, 1);
-        sizes.iter_mut().take(batch).for_each(|size| *size = 1);
+        sizes.iter_mut().take(batch).for_each(|size| *size = Dim::ONE);
         self.gather(indices, indexing, &sizes)
     }
 
@@ -79,14 +125,26 @@ impl<'b> Value<'b> {
             let scalar = [Shape::scalar(self.element()), Shape::scalar(self.element())];
             combine.check("update function", &scalar, &scalar[..1])?;
             check_axes(&indexing.window_axes, updates.rank())?;
+            let mut indices = indexing.batched_like(self, indices);
             let window = updates.dims_at(&indexing.window_axes);
             let expected = indexing.windows_dims(self, indices, &window)?;
+            let updates = updates.conformed(&expected);
             let room = self.dims_at(&indexing.operand_window_axes(self.rank()));
-            let fits =
-                expected.as_slice() == updates.dims() && window.iter().zip(&room).all(|(size, room)| size <= room);
+            let fits = expected.as_slice() == updates.dims()
+                && window.iter().zip(&room).all(|(&size, &room)| self.b.at_most(size, room));
             ensure!(fits, "updates {} do not fit {} at indices {}", updates.shape(), self.shape(), indices.shape());
             if updates.size() == 0 {
                 return Ok(self);
+            }
+            if let Some((&open, _)) =
+                window.iter().zip(&room).find(|(size, room)| size != room && size.depends_on_data())
+            {
+                return Err(Error::NeedsNumber(open));
+            }
+            if indices.is_padded() {
+                // A window at a negative position is dropped.
+                let signed = if indices.element().is_unsigned() { indices.convert(Element::S64) } else { indices };
+                indices = signed.padded_with(signed.scalar_like(-1));
             }
             self.b.push_interned(
                 Op::Scatter(Box::new(indexing), combine.id),

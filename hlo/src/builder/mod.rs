@@ -7,18 +7,25 @@ mod elementwise;
 mod indexing;
 mod inspection;
 mod movement;
+mod padded;
 mod reduction;
 mod regions;
+mod size_values;
+mod sizes;
 
 pub use annotations::Mark;
 pub use elementwise::Operand;
 pub use inspection::Definition;
 pub use regions::Region;
 
+use crate::dim::table::Lease;
 use crate::error::ensure;
 use crate::evaluate::{Evaluator, Known};
 use crate::program::{Body, Graph, Instruction, MAIN, RegionId};
-use crate::{Element, Error, Id, Interface, Literal, NotConstant, Op, Origin, Program, Result, Scalar, Shape};
+use crate::{
+    Dim, Dynamic, Element, Error, Id, Interface, Literal, NotConstant, Obstacle, Op, Origin, Program, Result, Scalar,
+    Shape, Size, TensorType,
+};
 use bytes::Bytes;
 use elsa::FrozenVec;
 use itertools::Itertools;
@@ -36,9 +43,19 @@ enum Content {
     AtAddress(usize),
 }
 
+/// A shape, with what follows from it.
+pub(crate) struct Interned {
+    pub shape: Shape,
+    /// The shape that its values are stored in, which is itself unless a size depends on data.
+    storage: u32,
+    /// The type of the storage.
+    pub ty: TensorType,
+    is_static: bool,
+}
+
 pub struct Builder {
     graph: RefCell<Graph>,
-    shapes: FrozenVec<Box<Shape>>,
+    shapes: FrozenVec<Box<Interned>>,
     shape_ids: RefCell<FxHashMap<Shape, u32>>,
     constants: RefCell<FxHashMap<(RegionId, u32, Content), Id>>,
     known: RefCell<Known>,
@@ -46,6 +63,10 @@ pub struct Builder {
     origin: Cell<Origin>,
     channels: Cell<i64>,
     error: RefCell<Option<Error>>,
+    /// Whether any shape is not static. If none is, nothing below is touched.
+    is_open: Cell<bool>,
+    sizes: RefCell<sizes::OpenSizes>,
+    _expressions: Lease,
 }
 
 /// A tensor in a program under construction.
@@ -53,6 +74,8 @@ pub struct Builder {
 pub struct Value<'b> {
     b: &'b Builder,
     id: Id,
+    /// The instruction has the shape of the storage; this one may have sizes that depend on data.
+    shape: u32,
 }
 
 impl Default for Builder {
@@ -74,6 +97,9 @@ impl Builder {
             origin: Cell::default(),
             channels: 0.into(),
             error: None.into(),
+            is_open: false.into(),
+            sizes: RefCell::default(),
+            _expressions: Lease::new(),
         }
     }
 
@@ -91,11 +117,14 @@ impl Builder {
 
     /// Ends the program, keeping only what the results and the side effects need.
     pub fn finish(self, results: &[Id], interface: Interface) -> Result<Program> {
+        if self.has_open_sizes() {
+            self.assert_assumptions();
+        }
         self.take_error()?;
         let mut graph = self.graph.into_inner();
         graph.regions[MAIN].results = results.to_vec();
         graph.drop_dead_instructions();
-        let shapes = self.shapes.into_vec().into_iter().map(|shape| *shape).collect();
+        let shapes = self.shapes.into_vec().into_iter().map(|interned| interned.ty).collect();
         let program = Program { graph, shapes, interface };
         let results = program.result_shapes().collect_vec();
         for (i, (port, shape)) in program.interface.parameters.iter().zip(program.parameter_shapes()).enumerate() {
@@ -129,20 +158,30 @@ impl Builder {
     pub fn parameter(&self, shape: &Shape) -> Value<'_> {
         self.checked(|| {
             let shape = self.intern(shape)?;
-            let graph = &mut *self.graph.borrow_mut();
-            let id = self.store(graph, Op::Parameter, SmallVec::new(), shape, 1);
-            graph.regions[self.region.get()].parameters.push(id);
-            Ok(self.value(id))
+            let id = self.store(&mut self.graph.borrow_mut(), Op::Parameter, SmallVec::new(), shape, 1);
+            self.graph.borrow_mut().regions[self.region.get()].parameters.push(id);
+            let parameter = Value { b: self, id, shape };
+            if self.has_open_sizes() && self.region.get() == MAIN {
+                self.adopt_symbols(parameter);
+            }
+            Ok(parameter)
         })
     }
 
     pub fn constant(&self, literal: &Literal) -> Value<'_> {
-        self.checked(|| Ok(self.stored_constant(self.intern(&literal.shape)?, &literal.data, || literal.data.clone())))
+        let shape = Shape::new(literal.element(), literal.dims());
+        self.checked(|| Ok(self.stored_constant(self.intern(&shape)?, &literal.data, || literal.data.clone())))
     }
 
     /// A tensor filled with one number.
-    pub fn full(&self, element: Element, dims: &[i64], value: impl Into<Scalar>) -> Value<'_> {
-        let value = value.into();
+    pub fn full<S: Size>(&self, element: Element, dims: &[S], value: impl Into<Scalar>) -> Value<'_> {
+        self.filled(element, &S::dims(dims), value.into())
+    }
+
+    fn filled(&self, element: Element, dims: &[Dim], value: Scalar) -> Value<'_> {
+        if !dims.iter().all(|dim| dim.is_static()) {
+            return self.scalar(element, value).broadcast_to(dims);
+        }
         self.checked(|| {
             ensure!(element != Element::Token, "a token holds no numbers");
             if !element.has_scalars() {
@@ -154,31 +193,37 @@ impl Builder {
     }
 
     pub fn scalar(&self, element: Element, value: impl Into<Scalar>) -> Value<'_> {
-        self.full(element, &[], value)
+        self.filled(element, &[], value.into())
     }
 
-    pub fn zeros(&self, element: Element, dims: &[i64]) -> Value<'_> {
+    pub fn zeros(&self, element: Element, dims: &[impl Size]) -> Value<'_> {
         self.full(element, dims, 0)
     }
 
     /// A constant of rank one.
     pub fn vector<T: Into<Scalar> + Copy>(&self, element: Element, values: &[T]) -> Value<'_> {
         let stored = if element.has_scalars() { element } else { Element::F32 };
-        let shape = Shape::new(stored, &[values.len() as i64]);
+        let shape = TensorType::new(stored, &[values.len() as i64]);
         self.constant(&Literal::from_scalars(shape, values.iter().map(|&value| value.into()))).convert(element)
     }
 
     /// Each element's index along `axis`.
-    pub fn iota(&self, element: Element, dims: &[i64], axis: usize) -> Value<'_> {
+    pub fn iota(&self, element: Element, dims: &[impl Size], axis: usize) -> Value<'_> {
         self.checked(|| {
             check_axes(&[axis], dims.len())?;
             ensure!(!matches!(element, Element::Pred | Element::Token), "cannot count in {element}");
-            self.push(Op::Iota(axis), &[], element, dims)
+            let shape = self.intern(&Shape::new(element, dims))?;
+            let storage = &self.shapes[self.shapes[shape as usize].storage as usize];
+            if storage.is_static {
+                return self.push_interned(Op::Iota(axis), &[], shape);
+            }
+            Ok(Value { shape, ..self.push_dynamic(Dynamic::Iota(axis), &[], &[&storage.shape.dims], &storage.shape)? })
         })
     }
 
+    /// What an instruction gives, as it is stored.
     fn value(&self, id: Id) -> Value<'_> {
-        Value { b: self, id }
+        Value { b: self, id, shape: self.graph.borrow()[id].shape }
     }
 
     /// Records a failure to make a value, and gives a placeholder for it.
@@ -197,33 +242,34 @@ impl Builder {
     }
 
     fn intern(&self, shape: &Shape) -> Result<u32> {
-        let mut ids = self.shape_ids.borrow_mut();
-        if let Some(&id) = ids.get(shape) {
+        if let Some(&id) = self.shape_ids.borrow().get(shape) {
             return Ok(id);
         }
         ensure!(shape.is_valid(), "the sizes {:?} are negative or too large", shape.dims);
-        let id = ids.len() as u32;
-        ids.insert(shape.clone(), id);
-        self.shapes.push(Box::new(shape.clone()));
+        let is_static = shape.is_static();
+        let room = if is_static { None } else { Some(self.storage_of(shape)?).filter(|room| room != shape) };
+        let storage = room.as_ref().map(|room| self.intern(room)).transpose()?;
+        let (id, ty) = (self.shapes.len() as u32, room.as_ref().unwrap_or(shape).tensor_type());
+        self.shape_ids.borrow_mut().insert(shape.clone(), id);
+        self.shapes.push(Box::new(Interned { shape: shape.clone(), storage: storage.unwrap_or(id), ty, is_static }));
         Ok(id)
     }
 
     fn stored_constant(&self, shape: u32, bytes: &[u8], owned: impl FnOnce() -> Bytes) -> Value<'_> {
-        let bytes = if self.shapes[shape as usize].dims.contains(&0) { &[] } else { bytes };
+        let bytes = if self.shapes[shape as usize].ty.dims.contains(&0) { &[] } else { bytes };
         let content = match bytes.len() {
             0..=SMALL_CONSTANT => Content::Small(SmallVec::from_slice(bytes)),
             _ => Content::AtAddress(bytes.as_ptr() as usize),
         };
         let mut constants = self.constants.borrow_mut();
         let entry = constants.entry((self.region.get(), shape, content));
-        self.value(
-            *entry
-                .or_insert_with(|| self.append(Op::Constant(owned().slice(..bytes.len())), SmallVec::new(), shape, 1)),
-        )
+        let append = || self.append(Op::Constant(owned().slice(..bytes.len())), SmallVec::new(), shape, 1);
+        Value { b: self, id: *entry.or_insert_with(append), shape }
     }
 
     fn store(&self, graph: &mut Graph, op: Op, operands: SmallVec<[Id; 4]>, shape: u32, results: u32) -> Id {
         let (region, origin) = (self.region.get() as u32, self.origin.get());
+        let shape = if self.has_open_sizes() { self.shapes[shape as usize].storage } else { shape };
         graph.instructions.push(Instruction { op, operands, shape, results, region, origin });
         Id(graph.instructions.len() as u32 - 1)
     }
@@ -265,16 +311,23 @@ impl Builder {
     }
 
     /// Appends a pure instruction with one result.
-    fn push(&self, op: Op, operands: &[Value], element: Element, dims: &[i64]) -> Result<Value<'_>> {
+    fn push(&self, op: Op, operands: &[Value], element: Element, dims: &[Dim]) -> Result<Value<'_>> {
         self.push_interned(op, operands, self.intern(&Shape::new(element, dims))?)
     }
 
     fn push_interned(&self, op: Op, operands: &[Value], shape: u32) -> Result<Value<'_>> {
         // An empty result has one possible value, and many of XLA's type rules have no room for it.
-        if self.shapes[shape as usize].dims.contains(&0) {
-            return Ok(self.stored_constant(shape, &[], Bytes::new));
+        let Interned { ty, storage, .. } = &self.shapes[shape as usize];
+        if ty.dims.contains(&0) {
+            let room = &self.shapes[*storage as usize];
+            if room.is_static {
+                return Ok(Value { shape, ..self.stored_constant(*storage, &[], Bytes::new) });
+            }
+            if !matches!(&op, Op::Dynamic(op) if matches!(**op, Dynamic::Broadcast(_))) {
+                return Ok(Value { shape, ..self.zeros(ty.element, &room.shape.dims) });
+            }
         }
-        Ok(self.value(self.append(op, self.reach(operands)?, shape, 1)))
+        Ok(Value { b: self, id: self.append(op, self.reach(operands)?, shape, 1), shape })
     }
 
     fn push_many(&self, op: Op, operands: &[Value], results: &[Shape]) -> Result<Vec<Value<'_>>> {
@@ -285,7 +338,7 @@ impl Builder {
         for &shape in shapes.iter().skip(1) {
             self.store(graph, Op::ExtraResult, SmallVec::from_slice(&[first]), shape, 1);
         }
-        Ok(graph.results(first).map(|id| self.value(id)).collect())
+        Ok(graph.results(first).zip(shapes).map(|(id, shape)| Value { b: self, id, shape }).collect())
     }
 }
 
@@ -298,19 +351,46 @@ impl<'b> Value<'b> {
         self.b
     }
 
+    /// Whether both are the very same tensor.
+    pub fn is(self, other: Self) -> bool {
+        (self.id, self.shape) == (other.id, other.shape)
+    }
+
     fn shape_id(self) -> u32 {
-        self.b.graph.borrow()[self.id].shape
+        self.shape
+    }
+
+    fn interned(self) -> &'b Interned {
+        &self.b.shapes[self.shape as usize]
+    }
+
+    /// Whether all sizes are numbers.
+    pub fn is_static(self) -> bool {
+        self.interned().is_static
+    }
+
+    /// The sizes, for what cannot do without numbers.
+    pub fn static_dims(self) -> Result<&'b [i64]> {
+        if !self.is_static() {
+            Dim::all_static(self.dims())?;
+        }
+        Ok(&self.tensor_type().dims)
+    }
+
+    /// The type of the storage.
+    pub fn tensor_type(self) -> &'b TensorType {
+        &self.interned().ty
     }
 
     pub fn shape(self) -> &'b Shape {
-        &self.b.shapes[self.shape_id() as usize]
+        &self.interned().shape
     }
 
     pub fn element(self) -> Element {
         self.shape().element
     }
 
-    pub fn dims(self) -> &'b [i64] {
+    pub fn dims(self) -> &'b [Dim] {
         &self.shape().dims
     }
 
@@ -318,15 +398,15 @@ impl<'b> Value<'b> {
         self.dims().len()
     }
 
-    pub fn size(self) -> i64 {
+    pub fn size(self) -> Dim {
         self.shape().size()
     }
 
     /// The size of an axis. Asking for one that does not exist is an error of the builder's.
-    pub fn dim(self, axis: usize) -> i64 {
+    pub fn dim(self, axis: usize) -> Dim {
         self.dims().get(axis).copied().unwrap_or_else(|| {
-            self.b.fail(Error(format!("{} has too few dimensions", self.shape())));
-            1
+            self.b.fail(Error::Invalid(format!("{} has too few dimensions", self.shape())));
+            Dim::ONE
         })
     }
 
@@ -342,6 +422,12 @@ impl<'b> Value<'b> {
 
     /// Computes the value now, if it depends on constants alone and no intermediate exceeds `max_elements`.
     pub fn evaluate(self, max_elements: usize) -> std::result::Result<Literal, NotConstant> {
+        if self.is_padded() {
+            return Err(NotConstant {
+                obstacle: Obstacle::RunTimeData,
+                chain: vec![(self.id, self.b.graph.borrow()[self.id].origin)],
+            });
+        }
         let (graph, mut known) = (self.b.graph.borrow(), self.b.known.borrow_mut());
         Evaluator::new(&graph, &self.b.shapes, &mut known, max_elements).value(self.id)
     }
@@ -355,10 +441,13 @@ impl<'b> Value<'b> {
     }
 
     /// The same constant in other dimensions, if this is one number repeated.
-    fn resized_splat(self, dims: &[i64]) -> Result<Option<Self>> {
+    fn resized_splat(self, dims: &[Dim]) -> Result<Option<Self>> {
         let Some(data) = self.constant_data().filter(|data| data.len() == self.element().bytes()) else {
             return Ok(None);
         };
+        if !dims.iter().all(|dim| dim.is_static()) {
+            return Ok(None);
+        }
         Ok(Some(self.b.stored_constant(self.b.intern(&Shape::new(self.element(), dims))?, &data, || data.clone())))
     }
 }

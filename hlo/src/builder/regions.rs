@@ -3,7 +3,7 @@
 use super::{Builder, Value, shapes_of};
 use crate::error::ensure;
 use crate::program::{Body, RegionId};
-use crate::{Element, Id, Op, Result, Shape};
+use crate::{Element, Id, Op, Result, Shape, Size};
 use itertools::Itertools;
 
 /// The body of a loop, a branch or a reduction.
@@ -56,18 +56,26 @@ impl Builder {
         let state = || initial.iter().map(|value| self.parameter(value.shape())).collect_vec();
         let regions = [self.region(), self.region()];
         regions[0].set_results(&[regions[0].build(|| condition(&state()))]);
-        regions[1].set_results(&regions[1].build(|| body(&state())));
+        regions[1].set_results(&regions[1].build(|| Self::conformed_to(&body(&state()), initial)));
         self.while_regions(initial, regions[0], regions[1])
+    }
+
+    /// Each value in the shape of its counterpart, which the program assumes that it has.
+    pub fn conformed_to<'b>(values: &[Value<'b>], counterparts: &[Value<'b>]) -> Vec<Value<'b>> {
+        let mut values = values.to_vec();
+        values.iter_mut().zip(counterparts).for_each(|(value, like)| *value = value.conformed(like.dims()));
+        values
     }
 
     /// Runs `body` for each 32-bit index below `count`.
     pub fn for_loop<'b, const N: usize>(
         &'b self,
-        count: i64,
+        count: impl Size,
         initial: [Value<'b>; N],
         body: impl FnOnce(Value<'b>, [Value<'b>; N]) -> [Value<'b>; N],
     ) -> [Value<'b>; N] {
-        if count <= 0 {
+        let count = count.dim();
+        if count.known_le(0) {
             return initial;
         }
         let all = [&initial[..], &[self.scalar(Element::S32, 0)]].concat();
@@ -82,14 +90,14 @@ impl Builder {
         body: Region<'b>,
     ) -> Vec<Value<'b>> {
         self.checked_many(initial.len(), || {
-            let state = shapes_of(initial);
+            let state = initial.iter().map(|value| value.stored().shape().clone()).collect_vec();
             condition.check("loop condition", &state, &[Shape::scalar(Element::Pred)])?;
             body.check("loop body", &state, &state)?;
-            self.push_many(Op::While([condition.id, body.id]), initial, &state)
+            self.push_many(Op::While([condition.id, body.id]), initial, &shapes_of(initial))
         })
     }
 
-    /// Runs the branch that `index` selects, or the last one if it is out of range.
+    /// Runs the branch that `index` selects, or the last one if it is out of range. Gives its results as they are stored.
     pub fn case<'b>(&'b self, index: Value<'b>, branches: &[Region<'b>]) -> Vec<Value<'b>> {
         let results = branches.first().map_or(vec![], |branch| branch.signature().1);
         self.checked_many(results.len(), || {
@@ -107,7 +115,11 @@ impl Builder {
 
     fn new_region(&self, isolated: bool) -> Region<'_> {
         let regions = &mut self.graph.borrow_mut().regions;
-        regions.push(Body { isolated: isolated || regions[self.region.get()].isolated, ..Body::default() });
+        regions.push(Body {
+            isolated: isolated || regions[self.region.get()].isolated,
+            outer: self.region.get(),
+            ..Body::default()
+        });
         Region { b: self, id: regions.len() - 1 }
     }
 }
@@ -126,6 +138,10 @@ impl<'b> Region<'b> {
             Ok(results) => self.b.graph.borrow_mut().regions[self.id].results = results.to_vec(),
             Err(error) => _ = self.b.fail(error),
         }
+    }
+
+    pub(super) fn results(self) -> Vec<Value<'b>> {
+        self.b.graph.borrow().regions[self.id].results.iter().map(|&id| self.b.value(id)).collect()
     }
 
     fn signature(self) -> (Vec<Shape>, Vec<Shape>) {

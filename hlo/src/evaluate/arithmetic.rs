@@ -4,11 +4,11 @@
 
 use super::{Evaluated, Obstacle};
 use crate::shape::{for_each_index, offset};
-use crate::{Binary, Direction, Dot, Element, Literal, Op, Order, Scalar, Shape, Unary};
+use crate::{Binary, Direction, Dot, Element, Literal, Op, Order, Scalar, TensorType, Unary};
 use num_complex::Complex64;
 use std::cmp::Ordering;
 
-pub(super) fn elementwise(op: &Op, operands: &[Literal], shape: &Shape, count: usize) -> Evaluated<Literal> {
+pub(super) fn elementwise(op: &Op, operands: &[Literal], shape: &TensorType, count: usize) -> Evaluated<Literal> {
     let element = operands[0].element();
     let at = |i: usize| {
         let x = operands[0].get(i);
@@ -146,7 +146,7 @@ fn compare(direction: Direction, order: Order, x: Scalar, y: Scalar) -> bool {
     )
 }
 
-pub(super) fn dot(dot: &Dot, operands: &[Literal], shape: &Shape) -> Literal {
+pub(super) fn dot(dot: &Dot, operands: &[Literal], shape: &TensorType) -> Literal {
     let free = [0, 1].map(|side| dot.free_axes(side, operands[side].dims().len()));
     let contracted: Vec<i64> = dot.contracting[0].iter().map(|&axis| operands[0].dims()[axis]).collect();
     let axes = [0, 1].map(|side| [&dot.batch[side][..], &free[side], &dot.contracting[side]].concat());

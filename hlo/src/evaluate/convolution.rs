@@ -1,18 +1,18 @@
 //! Convolutions of real floating-point constants, summed in double precision.
 
 use crate::shape::{for_each_index, offset};
-use crate::{Convolution, Literal, Scalar, Shape};
+use crate::{Convolution, Literal, Scalar, TensorType};
 
-pub(super) fn applies(conv: &Convolution, shape: &Shape) -> bool {
+pub(super) fn applies(conv: &Convolution<i64>, shape: &TensorType) -> bool {
     conv.batch_groups == 1 && shape.element.is_float()
 }
 
 /// The sizes of what one element of the result sums over: the input features of its group, then the window.
-pub(super) fn summed_dims(conv: &Convolution, kernel: &Literal) -> Vec<i64> {
+pub(super) fn summed_dims(conv: &Convolution<i64>, kernel: &Literal) -> Vec<i64> {
     [&conv.kernel.feature].into_iter().chain(&conv.kernel.spatial).map(|&axis| kernel.dims()[axis]).collect()
 }
 
-pub(super) fn run(conv: &Convolution, input: &Literal, kernel: &Literal, shape: &Shape) -> Literal {
+pub(super) fn run(conv: &Convolution<i64>, input: &Literal, kernel: &Literal, shape: &TensorType) -> Literal {
     let summed = summed_dims(conv, kernel);
     let outputs_per_group = shape.dims[conv.output.feature] / conv.feature_groups;
     let [inputs, weights] = [input, kernel].map(|operand| Vec::from_iter(operand.scalars().map(Scalar::float)));

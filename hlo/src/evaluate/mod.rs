@@ -3,11 +3,12 @@
 mod arithmetic;
 mod convolution;
 mod loops;
-mod movement;
+pub(crate) mod movement;
 mod regions;
 
+use crate::builder::Interned;
 use crate::program::{Graph, RegionId};
-use crate::{Id, Literal, Op, Origin, Shape};
+use crate::{Dim, Dynamic, Id, Literal, Op, Origin, TensorType};
 use elsa::FrozenVec;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -24,6 +25,8 @@ pub const FREE_WORK: usize = 1 << 12;
 pub enum Obstacle {
     /// A parameter of the program or of a loop, or something received or drawn at run time.
     RunTimeData,
+    /// A size that is not a number.
+    OpenSize(Dim),
     TooLarge,
     /// An instruction that is only ever run by XLA.
     NotInterpreted,
@@ -63,7 +66,7 @@ struct Blocked {
 
 pub(crate) struct Evaluator<'a> {
     graph: &'a Graph,
-    shapes: &'a FrozenVec<Box<Shape>>,
+    shapes: &'a FrozenVec<Box<Interned>>,
     known: &'a mut Known,
     /// The values of each region being run.
     frames: Vec<(RegionId, FxHashMap<Id, Literal>)>,
@@ -77,7 +80,12 @@ type Evaluated<T> = Result<T, Obstacle>;
 const MAX_CHAIN: usize = 256;
 
 impl<'a> Evaluator<'a> {
-    pub fn new(graph: &'a Graph, shapes: &'a FrozenVec<Box<Shape>>, known: &'a mut Known, max_elements: usize) -> Self {
+    pub fn new(
+        graph: &'a Graph,
+        shapes: &'a FrozenVec<Box<Interned>>,
+        known: &'a mut Known,
+        max_elements: usize,
+    ) -> Self {
         let affordable = known.budget.saturating_sub(known.work_done).max(FREE_WORK);
         let work_left = max_elements.saturating_mul(WORK_PER_ELEMENT).min(affordable);
         Self { graph, shapes, known, frames: vec![], max_elements, work_left }
@@ -90,8 +98,8 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn shape(&self, id: Id) -> &'a Shape {
-        &self.shapes[self.graph[id].shape as usize]
+    fn shape(&self, id: Id) -> &'a TensorType {
+        &self.shapes[self.graph[id].shape as usize].ty
     }
 
     fn frame(&self, id: Id) -> Option<usize> {
@@ -150,8 +158,15 @@ impl<'a> Evaluator<'a> {
     fn needed_operands(&mut self, id: Id) -> Cow<'a, [Id]> {
         match self.loop_slice(id) {
             Some(slice) => slice.slots.iter().map(|&slot| self.graph[slice.owner].operands[slot]).collect(),
+            None if self.size_read_by(id).is_some() => Cow::Borrowed(&[]),
             None => Cow::Borrowed(&self.graph[id].operands),
         }
+    }
+
+    fn size_read_by(&self, id: Id) -> Option<Dim> {
+        let Op::Dynamic(op) = &self.graph[id].op else { return None };
+        let Dynamic::SizeOf(axis) = **op else { return None };
+        Some(self.shapes[self.graph[self.graph[id].operands[0]].shape as usize].shape.dims[axis])
     }
 
     fn block(&mut self, path: &[(Id, Vec<Literal>)], mut blamed: Option<Id>, obstacle: Obstacle) -> Obstacle {
@@ -171,6 +186,8 @@ impl<'a> Evaluator<'a> {
         }
         let (op, shape) = (&self.graph[id].op, self.shape(id));
         match op {
+            Op::Dynamic(_) => return Err(self.size_read_by(id).map_or(Obstacle::NotInterpreted, Obstacle::OpenSize)),
+            Op::Convert if !shape.is_valid() => return Err(Obstacle::NotInterpreted),
             Op::ExtraResult => return self.lookup(id).map(|result| vec![result]).ok_or(Obstacle::NotInterpreted),
             Op::Reshape => return Ok(vec![Literal { shape: shape.clone(), data: operands[0].data.clone() }]),
             Op::OptimizationBarrier => return Ok(operands.to_vec()),

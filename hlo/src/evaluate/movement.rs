@@ -1,18 +1,18 @@
 //! Rearranges constants, byte for byte.
 
 use crate::shape::{for_each_index, offset};
-use crate::{Dims, Indexing, Literal, Op, Scalar, Shape, other_axes};
+use crate::{Extents, Indexing, Literal, Op, Scalar, TensorType, other_axes};
 use itertools::izip;
 
 /// `None` if the instruction does more than move elements.
-pub(super) fn run(op: &Op, operands: &[Literal], shape: &Shape) -> Option<Literal> {
+pub(crate) fn run(op: &Op, operands: &[Literal], shape: &TensorType) -> Option<Literal> {
     if let Op::Iota(axis) = op {
         let mut values: Vec<Scalar> = vec![];
         for_each_index(&shape.dims, |index| values.push(index[*axis].into()));
         return shape.element.has_scalars().then(|| Literal::from_scalars(shape.clone(), values));
     }
     let x = operands.first()?;
-    let starts = |starts: &[Literal], sizes: &[i64]| -> Dims {
+    let starts = |starts: &[Literal], sizes: &[i64]| -> Extents {
         izip!(starts, x.dims(), sizes)
             .map(|(start, dim, size)| start.get(0).int().clamp(0, (dim - size).into()) as i64)
             .collect()
@@ -35,7 +35,7 @@ pub(super) fn run(op: &Op, operands: &[Literal], shape: &Shape) -> Option<Litera
             let source = izip!(i, paddings, x.dims()).map(|(i, padding, &dim)| {
                 undilate(i.saturating_sub(padding.low), padding.interior.saturating_add(1), dim)
             });
-            source.collect::<Option<Dims>>().map_or(operands[1].raw(0), |source| at(x, source))
+            source.collect::<Option<Extents>>().map_or(operands[1].raw(0), |source| at(x, source))
         }),
         Op::Concatenate(axis) => {
             let rows: i64 = shape.dims[..*axis].iter().product();
@@ -56,7 +56,9 @@ pub(super) fn run(op: &Op, operands: &[Literal], shape: &Shape) -> Option<Litera
             let (update, starts) = (&operands[1], starts(&operands[2..], operands[1].dims()));
             tabulate(shape, |i| {
                 let inside = izip!(i, &starts, update.dims()).map(|(i, start, &dim)| undilate(i - start, 1, dim));
-                inside.collect::<Option<Dims>>().map_or_else(|| at(x, i.iter().copied()), |inside| at(update, inside))
+                inside
+                    .collect::<Option<Extents>>()
+                    .map_or_else(|| at(x, i.iter().copied()), |inside| at(update, inside))
             })
         }
         Op::Gather(gather) => tabulate(shape, |i| {
@@ -77,7 +79,7 @@ fn at(literal: &Literal, index: impl IntoIterator<Item = i64>) -> &[u8] {
     literal.raw(offset(literal.dims(), index))
 }
 
-fn tabulate<'a>(shape: &Shape, element: impl Fn(&[i64]) -> &'a [u8]) -> Literal {
+fn tabulate<'a>(shape: &TensorType, element: impl Fn(&[i64]) -> &'a [u8]) -> Literal {
     let mut data = Vec::with_capacity(shape.size() as usize * shape.element.bytes());
     for_each_index(&shape.dims, |index| data.extend_from_slice(element(index)));
     Literal { shape: shape.clone(), data: data.into() }
@@ -85,10 +87,11 @@ fn tabulate<'a>(shape: &Shape, element: impl Fn(&[i64]) -> &'a [u8]) -> Literal 
 
 impl Indexing {
     /// For an element of the windows tensor: where its window starts in the operand, and its place within.
-    pub(super) fn locate(&self, rank: usize, indices: &Literal, element: &[i64]) -> (Dims, Dims) {
-        let mut index: Dims = other_axes(element.len(), &self.window_axes).iter().map(|&axis| element[axis]).collect();
+    pub(super) fn locate(&self, rank: usize, indices: &Literal, element: &[i64]) -> (Extents, Extents) {
+        let mut index: Extents =
+            other_axes(element.len(), &self.window_axes).iter().map(|&axis| element[axis]).collect();
         index.insert(self.index_axis, 0);
-        let (mut start, mut within) = (Dims::from_elem(0, rank), Dims::from_elem(0, rank));
+        let (mut start, mut within) = (Extents::from_elem(0, rank), Extents::from_elem(0, rank));
         izip!(&self.operand_batch_axes, &self.indices_batch_axes).for_each(|(&axis, &own)| start[axis] = index[own]);
         for (component, &axis) in self.indexed_axes.iter().enumerate() {
             index[self.index_axis] = component as i64;

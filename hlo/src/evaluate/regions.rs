@@ -4,14 +4,19 @@ use super::movement::undilate;
 use super::{Evaluated, Evaluator, Obstacle, arithmetic};
 use crate::program::RegionId;
 use crate::shape::{for_each_index, offset};
-use crate::{Dims, Id, Literal, Op, Scalar, Shape, other_axes};
+use crate::{Extents, Id, Literal, Op, Scalar, TensorType, other_axes};
 use itertools::{Itertools, izip};
 
 /// Regions are run by recursion, also when one only captures the result of another.
 const MAX_FRAMES: usize = 100;
 
 impl Evaluator<'_> {
-    pub(super) fn run_with_regions(&mut self, op: &Op, operands: &[Literal], shape: &Shape) -> Evaluated<Vec<Literal>> {
+    pub(super) fn run_with_regions(
+        &mut self,
+        op: &Op,
+        operands: &[Literal],
+        shape: &TensorType,
+    ) -> Evaluated<Vec<Literal>> {
         let Some(x) = operands.first() else { return Err(Obstacle::RunTimeData) };
         // Which element of the result each element of an operand is merged into.
         let mut merges: Vec<(usize, usize)> = vec![];
@@ -29,14 +34,14 @@ impl Evaluator<'_> {
                 self.merge(*reducer, initial, values, &merges, &shape.dims)
             }
             Op::ReduceWindow(window, reducer) => {
-                let sizes: Dims = window.iter().map(|axis| axis.size).collect();
+                let sizes: Extents = window.iter().map(|axis| axis.size).collect();
                 self.spend(sizes.iter().fold(shape.size(), |work, &size| work.saturating_mul(size)) as usize)?;
                 for_each_index(&shape.dims, |i| {
                     for_each_index(&sizes, |j| {
                         let source = izip!(i, j, window, x.dims()).map(|(i, j, w, &dim)| {
                             undilate(i * w.stride + j * w.dilation - w.low, w.base_dilation, dim)
                         });
-                        let source = source.collect::<Option<Dims>>().map(|source| offset(x.dims(), source));
+                        let source = source.collect::<Option<Extents>>().map(|source| offset(x.dims(), source));
                         merges.extend(source.map(|source| (offset(&shape.dims, i.iter().copied()), source)));
                     });
                 });
@@ -44,7 +49,7 @@ impl Evaluator<'_> {
             }
             Op::Scatter(indexing, combine) => {
                 let updates = &operands[2];
-                let mut sizes = Dims::from_elem(1, shape.rank());
+                let mut sizes = Extents::from_elem(1, shape.rank());
                 for (axis, &own) in izip!(indexing.operand_window_axes(shape.rank()), &indexing.window_axes) {
                     sizes[axis] = updates.dims()[own];
                 }
@@ -118,7 +123,7 @@ impl Evaluator<'_> {
             izip!(&mut totals, merged).for_each(|(total, value)| total[target] = value);
         }
         Ok(izip!(initial, totals)
-            .map(|(like, total)| Literal::from_scalars(Shape::new(like.element(), dims), total))
+            .map(|(like, total)| Literal::from_scalars(TensorType::new(like.element(), dims), total))
             .collect())
     }
 

@@ -1,7 +1,7 @@
 //! Each primitive's name and attributes in StableHLO.
 
 use super::stablehlo::Printer;
-use crate::{Channel, ConvAxes, Element, Groups, Id, Indexing, Op, Order, Precision, Window};
+use crate::{Channel, ConvAxes, Dynamic, Element, Groups, Id, Indexing, Op, Order, Precision, Window};
 
 impl Op {
     pub(super) fn stablehlo_name(&self, operands: usize) -> &'static str {
@@ -55,6 +55,16 @@ impl Op {
             Self::Infeed => "infeed",
             Self::Outfeed => "outfeed",
             Self::CustomCall(_) => "custom_call",
+            Self::Dynamic(op) => match **op {
+                Dynamic::SizeOf(_) => "get_dimension_size",
+                Dynamic::Iota(_) => "dynamic_iota",
+                Dynamic::Broadcast(_) => "dynamic_broadcast_in_dim",
+                Dynamic::Reshape => "dynamic_reshape",
+                Dynamic::Slice => "real_dynamic_slice",
+                Dynamic::Pad => "dynamic_pad",
+                Dynamic::Gather(_) => "dynamic_gather",
+                Dynamic::Assertion(_) => "custom_call",
+            },
         }
     }
 }
@@ -204,6 +214,19 @@ impl Printer<'_> {
                 }
                 if call.has_side_effect { self.flag("has_side_effect", true) } else { self }
             }
+            Op::Dynamic(op) => match &**op {
+                Dynamic::SizeOf(axis) => self.number_attribute("dimension", *axis),
+                Dynamic::Iota(axis) => self.number_attribute("iota_dimension", *axis),
+                Dynamic::Broadcast(axes) => self.array("broadcast_dimensions", axes, |axis| *axis),
+                Dynamic::Gather(indexing) => {
+                    self.key("dimension_numbers").put("#stablehlo.gather<").indexing(indexing, Indexing::GATHER_NAMES)
+                }
+                Dynamic::Assertion(message) => {
+                    self.key("call_target_name").string(b"shape_assertion");
+                    self.key("error_message").string(message.as_bytes()).flag("has_side_effect", true)
+                }
+                Dynamic::Reshape | Dynamic::Slice | Dynamic::Pad => self,
+            },
             _ => self,
         }
     }
@@ -252,7 +275,7 @@ impl Printer<'_> {
         self.put(" : tensor<").int(rows.len()).put("x").int(columns).put("xi64>")
     }
 
-    fn sliding(&mut self, window: &[Window]) -> &mut Self {
+    fn sliding(&mut self, window: &[Window<i64>]) -> &mut Self {
         let padding: Vec<_> = window.iter().map(|axis| [axis.low, axis.high]).collect();
         self.table("padding", &padding, 2).array("window_strides", window, |axis| axis.stride)
     }

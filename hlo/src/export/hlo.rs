@@ -5,14 +5,19 @@
 
 use super::hlo_fields::{self, shape_proto, tuple_proto};
 use crate::program::{MAIN, RegionId};
-use crate::{Element, Id, Op, Port, Program, Shape};
+use crate::{Element, Id, Op, Port, Program, TensorType};
 use itertools::Itertools;
 use proto::xla::{self, HloComputationProto, HloInstructionProto, HloModuleProto, ShapeProto};
 use rustc_hash::FxHashMap;
 
 impl Program {
     /// The entry computation takes separate parameters and gives one tuple.
+    ///
+    /// # Panics
+    ///
+    /// If the program [has symbols](Self::has_symbols).
     pub fn to_hlo(&self) -> HloModuleProto {
+        assert!(!self.has_symbols(), "HLO has no symbolic sizes");
         let mut module = Exporter { program: self, computations: vec![], captures: FxHashMap::default(), last_id: 0 };
         let entry_computation_id = module.computation(MAIN, Convention::Entry);
         let entry = &module.computations[module.computations.len() - 1];
@@ -200,13 +205,13 @@ impl Exporter<'_> {
         let mut operands = scope.positions(&graph[id].operands);
         let opcode = op.hlo_opcode();
         let first_new = scope.instructions.len();
-        let token = || shape_proto(&Shape::scalar(Element::Token));
-        let context = || shape_proto(&Shape::scalar(Element::U32));
+        let token = || shape_proto(&TensorType::scalar(Element::Token));
+        let context = || shape_proto(&TensorType::scalar(Element::U32));
         // The instruction that holds the results, and whether it does so as a tuple.
         let (holder, is_tuple) = match op {
             Op::Constant(data) => {
                 let is_splat = data.len() == shape.element.bytes() && shape.rank() > 0;
-                let stored = if is_splat { &Shape::scalar(shape.element) } else { shape };
+                let stored = if is_splat { &TensorType::scalar(shape.element) } else { shape };
                 let constant = self.add(scope, opcode, shape_proto(stored), &[]);
                 scope.instructions[constant].literal = Some(hlo_fields::literal(stored, data));
                 (if is_splat { self.add(scope, "broadcast", shape_proto(shape), &[constant]) } else { constant }, false)
@@ -217,7 +222,8 @@ impl Exporter<'_> {
                 let kept = own.iter().zip(axes).filter(|&(&dim, &axis)| dim == shape.dims[axis]);
                 let (dims, axes): (Vec<i64>, Vec<i64>) = kept.map(|(&dim, &axis)| (dim, axis as i64)).unzip();
                 if dims.len() < own.len() {
-                    operands[0] = self.add(scope, "reshape", shape_proto(&Shape::new(shape.element, &dims)), &operands);
+                    operands[0] =
+                        self.add(scope, "reshape", shape_proto(&TensorType::new(shape.element, &dims)), &operands);
                 }
                 let broadcast = self.add(scope, opcode, shape_proto(shape), &operands);
                 scope.instructions[broadcast].dimensions = axes;

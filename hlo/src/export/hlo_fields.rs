@@ -1,6 +1,6 @@
 //! Each primitive's opcode and fields in an `HloInstructionProto`, and the protos of shapes and literals.
 
-use crate::{Element, Groups, Op, Order, Precision, Shape, Window};
+use crate::{Element, Groups, Op, Order, Precision, TensorType, Window};
 use bytes::Bytes;
 use proto::xla::{self, HloInstructionProto, PrimitiveType, ShapeProto};
 
@@ -39,7 +39,7 @@ fn ints(axes: &[usize]) -> Vec<i64> {
     axes.iter().map(|&axis| axis as i64).collect()
 }
 
-pub(super) fn fill(proto: &mut HloInstructionProto, op: &Op, shape: &Shape) {
+pub(super) fn fill(proto: &mut HloInstructionProto, op: &Op, shape: &TensorType) {
     match op {
         Op::Iota(axis) | Op::Concatenate(axis) => proto.dimensions = ints(&[*axis]),
         Op::Compare(direction, order) => {
@@ -171,7 +171,7 @@ fn precision(precision: [Precision; 2]) -> xla::PrecisionConfig {
     xla::PrecisionConfig { operand_precision: each.into(), ..Default::default() }
 }
 
-fn window(axes: &[Window]) -> xla::Window {
+fn window(axes: &[Window<i64>]) -> xla::Window {
     let each = axes.iter().map(|axis| xla::WindowDimension {
         size: axis.size,
         stride: axis.stride,
@@ -196,7 +196,7 @@ pub(super) fn tuple_proto(parts: impl IntoIterator<Item = ShapeProto>) -> ShapeP
     }
 }
 
-pub(super) fn shape_proto(shape: &Shape) -> ShapeProto {
+pub(super) fn shape_proto(shape: &TensorType) -> ShapeProto {
     let element_type = match shape.element {
         Element::Pred => PrimitiveType::Pred,
         Element::S4 => PrimitiveType::S4,
@@ -231,7 +231,7 @@ pub(super) fn shape_proto(shape: &Shape) -> ShapeProto {
     }
 }
 
-pub(super) fn literal(shape: &Shape, data: &Bytes) -> xla::LiteralProto {
+pub(super) fn literal(shape: &TensorType, data: &Bytes) -> xla::LiteralProto {
     fn numbers<T, const N: usize>(data: &[u8], from_bytes: impl Fn([u8; N]) -> T) -> Vec<T> {
         data.as_chunks().0.iter().map(|&bytes| from_bytes(bytes)).collect()
     }

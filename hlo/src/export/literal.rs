@@ -1,13 +1,13 @@
 //! The text of a constant: readable when it is small, hexadecimal otherwise.
 
 use super::stablehlo::{CHUNK, Printer};
-use crate::{Element, Scalar, Shape};
+use crate::{Element, Scalar, TensorType};
 use std::io::{self, Write};
 
 const MAX_READABLE_ELEMENTS: i64 = 16;
 
 impl Printer<'_> {
-    pub(super) fn literal(&mut self, shape: &Shape, data: &[u8]) -> io::Result<()> {
+    pub(super) fn literal(&mut self, shape: &TensorType, data: &[u8]) -> io::Result<()> {
         let element = shape.element;
         let is_splat = data.len() == element.bytes();
         let is_readable = element.has_scalars() && !element.is_complex();

@@ -104,6 +104,9 @@ impl Printer<'_> {
             if let Some(name) = &port.name {
                 p.key("bridge.name").string(name.as_bytes());
             }
+            if let Some(result) = port.shape_of {
+                p.key("bridge.shape_of").int(result).put(" : i32");
+            }
             if port.same_across_replicas {
                 p.key("mhlo.is_same_data_across_replicas").put("true");
             }

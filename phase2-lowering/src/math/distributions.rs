@@ -1,7 +1,7 @@
 //! Turns random bits into samples, in the way that makes them TensorFlow's.
 
 use super::error_function::{erfc, ndtri};
-use hlo::{Element, Value};
+use hlo::{Builder, Dim, Element, Value};
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 /// The type that samples of a type are drawn in.
@@ -43,25 +43,29 @@ pub fn box_muller(pairs: Value, axis: usize) -> Value {
 
 /// How XLA divides a tensor into pairs: as neighbours along the first even axis, or else along the longest.
 pub struct Pairing<'d> {
-    whole: &'d [i64],
+    whole: &'d [Dim],
     /// With the divided axis as a count of pairs and then a 2.
-    dims: Vec<i64>,
+    dims: Vec<Dim>,
     /// The axis of `dims` that runs within a pair.
     pub axis: usize,
 }
 
 impl<'d> Pairing<'d> {
-    pub fn of(whole: &'d [i64]) -> Self {
-        let mut dims = if whole.is_empty() { vec![1] } else { whole.to_vec() };
-        let longest = || dims.iter().position(|dim| Some(dim) == dims.iter().max());
-        let divided = dims.iter().position(|dim| dim % 2 == 0).or_else(longest).unwrap_or(0);
+    /// An open size is an error of the builder's, if the choice of the axis depends on it.
+    pub fn of(b: &Builder, whole: &'d [Dim]) -> Self {
+        let mut dims = if whole.is_empty() { vec![Dim::ONE] } else { whole.to_vec() };
+        let longest = || {
+            dims.iter().position(|&dim| dims.len() == 1 || dims.iter().all(|&other| b.number(other) <= b.number(dim)))
+        };
+        let divided =
+            dims.iter().position(|&dim| dims.len() == 1 || b.number(dim % 2) == 0).or_else(longest).unwrap_or(0);
         dims[divided] = (dims[divided] + 1) / 2;
-        dims.insert(divided + 1, 2);
+        dims.insert(divided + 1, 2.into());
         Self { whole, dims, axis: divided + 1 }
     }
 
     /// The shape of the first, or the second, elements of all pairs.
-    pub fn dims_of_half(&self) -> Vec<i64> {
+    pub fn dims_of_half(&self) -> Vec<Dim> {
         [&self.dims[..self.axis], &self.dims[self.axis + 1..]].concat()
     }
 
@@ -69,13 +73,13 @@ impl<'d> Pairing<'d> {
     pub fn unpaired<'a>(&self, pairs: Value<'a>) -> Value<'a> {
         let mut padded = self.dims_of_half();
         padded[self.axis - 1] *= 2;
-        pairs.reshape(&padded).crop(if self.whole.is_empty() { &[1] } else { self.whole }).reshape(self.whole)
+        pairs.reshape(&padded).crop(if self.whole.is_empty() { &[Dim::ONE] } else { self.whole }).reshape(self.whole)
     }
 }
 
 /// Standard normal samples from pairs of `uniform` ones.
-pub fn normal<'a>(dims: &[i64], uniform: impl FnOnce(&[i64]) -> Value<'a>) -> Value<'a> {
-    let pairing = Pairing::of(dims);
+pub fn normal<'a>(b: &Builder, dims: &[Dim], uniform: impl FnOnce(&[Dim]) -> Value<'a>) -> Value<'a> {
+    let pairing = Pairing::of(b, dims);
     pairing.unpaired(box_muller(uniform(&pairing.dims), pairing.axis))
 }
 

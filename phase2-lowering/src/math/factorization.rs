@@ -2,14 +2,14 @@
 //! in place of shrinking slices.
 
 use super::first_extreme;
-use hlo::{Binary, Builder, Element, Shape, TriangularSolve, Value};
+use hlo::{Binary, Builder, Dim, Element, Shape, Size, Span, TriangularSolve, Value, dims};
 
 /// The axes of the rows and of the columns.
 pub fn matrix_axes(x: Value) -> (usize, usize) {
     (x.rank().saturating_sub(2), x.rank().saturating_sub(1))
 }
 
-pub fn batch_dims(x: Value<'_>) -> &[i64] {
+pub fn batch_dims(x: Value<'_>) -> &[Dim] {
     &x.dims()[..matrix_axes(x).0]
 }
 
@@ -28,13 +28,22 @@ pub fn identity<'a>(b: &'a Builder, shape: &Shape) -> Value<'a> {
 }
 
 /// Matrices of another size, in the same batch and type.
-pub fn matrices_like(x: Value, rows: i64, columns: i64) -> Shape {
-    Shape::new(x.element(), &[batch_dims(x), &[rows, columns]].concat())
+pub fn matrices_like(x: Value, rows: impl Size, columns: impl Size) -> Shape {
+    Shape::new(x.element(), &[batch_dims(x), &dims![rows, columns]].concat())
+}
+
+/// The matrices, which the program assumes to be square; `None` if they cannot be.
+pub fn as_square(a: Value) -> Option<Value> {
+    let &[.., rows, _] = a.dims() else { return None };
+    let square = matrices_like(a, rows, rows);
+    Some(a.conformed(&square.dims)).filter(|a| *a.shape() == square)
 }
 
 pub fn diagonal(x: Value) -> Value {
     let (rows, columns) = matrix_axes(x);
-    diagonal_offsets(x).eq(0).select(x, 0).sum(&[if x.dim(rows) > x.dim(columns) { rows } else { columns }])
+    let longer = if x.dim(rows).known_ge(x.dim(columns) + 1) { rows } else { columns };
+    let sums = diagonal_offsets(x).eq(0).select(x, 0).sum(&[longer]);
+    sums.slice_axis(rows, Span::new(0, x.dim(rows).min(x.dim(columns))))
 }
 
 pub fn squared_magnitude(x: Value) -> Value {
@@ -72,7 +81,7 @@ fn with_rows_swapped<'a>(a: Value<'a>, j: Value<'a>, others: Value<'a>) -> Value
 }
 
 /// The order that the swaps of [`lu`] leave `size` rows in.
-pub fn permutation(pivots: Value, size: i64) -> Value {
+pub fn permutation(pivots: Value, size: Dim) -> Value {
     let (b, last) = (pivots.builder(), pivots.rank().saturating_sub(1));
     let start = b.iota(Element::S32, &pivots.dims_with(last, size), last).expand(&[last + 1]);
     let [order] = b.for_loop(pivots.dim(last), [start], |j, [order]| {
@@ -85,7 +94,9 @@ pub fn solve<'a>(a: Value<'a>, rhs: Value<'a>) -> Value<'a> {
     let (columns, n) = (matrix_axes(a).1, a.dim(matrix_axes(a).1));
     let [reduced, _] = lu(a.builder().concatenate(&[a, rhs], columns));
     let upper = TriangularSolve { lower: false, unit_diagonal: false, adjoint: false };
-    reduced.slice_axis(columns, 0..n).triangular_solve(reduced.slice_axis(columns, n..reduced.dim(columns)), upper)
+    reduced
+        .slice_axis(columns, Span::new(0, n))
+        .triangular_solve(reduced.slice_axis(columns, n..reduced.dim(columns)), upper)
 }
 
 /// `(I - tau v v*) x`, for a column `v`.
@@ -99,7 +110,7 @@ pub fn qr(a: Value, full: bool) -> [Value; 2] {
     let width = if full { a.dim(rows) } else { a.dim(rows).min(a.dim(columns)) };
     let [packed, taus] = householder(a);
     let r = diagonal_offsets(packed).ge(0).select(packed, 0);
-    [product_of_reflections(packed, taus, width), r.slice_axis(rows, 0..width)]
+    [product_of_reflections(packed, taus, width), r.slice_axis(rows, Span::new(0, width))]
 }
 
 /// R with the vector of each reflection below its diagonal, and the factor of each reflection.
@@ -125,7 +136,7 @@ pub fn householder(a: Value) -> [Value; 2] {
 }
 
 /// The first `width` columns of the product of the reflections that [`householder`] gives.
-pub fn product_of_reflections<'a>(packed: Value<'a>, taus: Value<'a>, width: i64) -> Value<'a> {
+pub fn product_of_reflections<'a>(packed: Value<'a>, taus: Value<'a>, width: Dim) -> Value<'a> {
     let (b, (rows, columns)) = (packed.builder(), matrix_axes(packed));
     let offsets = diagonal_offsets(packed);
     let (vectors, taus) = (offsets.lt(0).select(packed, offsets.eq(0).convert(packed.element())), taus.expand(&[rows]));
@@ -149,7 +160,7 @@ pub fn solve_tridiagonal<'a>([below, main, above]: [Value<'a>; 3], rhs: Value<'a
     let system = b.concatenate(&[below, main, above, rhs], columns).pad_axis(zero, rows, 0, 1);
     let (entry, right) = (
         |row: Value<'a>, i: i64| row.slice_axis(columns, i..i + 1),
-        |row: Value<'a>| row.slice_axis(columns, 3..row.dim(columns)),
+        |row: Value<'a>| row.slice_axis(columns, Span::new(3, row.dim(columns))),
     );
     let advanced = |row: Value<'a>| {
         b.concatenate(&[row.slice_axis(columns, 1..3).pad_axis(zero, columns, 0, 1), right(row)], columns)
@@ -175,5 +186,5 @@ pub fn solve_tridiagonal<'a>([below, main, above]: [Value<'a>; 3], rhs: Value<'a
             (right(row) - entry(row, 1) * known(1) - entry(row, 2) * known(2)) / entry(row, 0),
         )]
     });
-    solution.slice_axis(rows, 0..n)
+    solution.slice_axis(rows, Span::new(0, n))
 }

@@ -3,7 +3,7 @@
 
 use super::distributions::Pairing;
 use hlo::Element::{U32, U64};
-use hlo::{Shape, Value};
+use hlo::{Dim, Shape, Value};
 
 /// The low and the high 32 bits.
 fn halves(x: Value) -> [Value; 2] {
@@ -30,19 +30,19 @@ pub fn philox_block<'a>(key: Value<'a>, low: Value<'a>, high: Value<'a>) -> [Val
 pub fn philox<'a>(state: Value<'a>, bits: &Shape) -> [Value<'a>; 2] {
     let (builder, key, low) = (state.builder(), state.at(0, 0), state.at(0, 1));
     // In a state of two words, the key is also the counter's high half.
-    let high = if state.size() > 2 { state.at(0, 2) } else { key };
+    let high = if state.size().known_ge(3) { state.at(0, 2) } else { key };
     let advanced = |steps: Value<'a>| {
         let sum = low + steps;
         [sum, high + sum.lt(low).convert(U64)]
     };
     let per_block = if bits.element == U64 { 2 } else { 4 };
-    let blocks = (bits.size() + per_block - 1) / per_block;
+    let blocks = bits.size().div_ceil(per_block);
     let [lows, highs] = advanced(builder.iota(U64, &[blocks], 0));
     let [a, b, c, d] = philox_block(key, lows, highs);
     let words = if bits.element == U64 { vec![joined(a, b), joined(c, d)] } else { vec![a, b, c, d] };
     let stream = builder.stack(&words, 1).flatten().crop(&[bits.size()]);
-    let [next_low, next_high] = advanced(low.scalar_like(blocks));
-    let next = builder.stack(&[key, next_low, next_high][..state.size() as usize], 0);
+    let [next_low, next_high] = advanced(builder.size(U64, blocks));
+    let next = builder.stack(&[key, next_low, next_high][..builder.number(state.size()) as usize], 0);
     [next, stream.reshape(&bits.dims).convert(bits.element)]
 }
 
@@ -66,9 +66,9 @@ fn three_fry_block<'a>(key: Value<'a>, counter: Value<'a>) -> [Value<'a>; 2] {
 pub fn three_fry<'a>(state: Value<'a>, bits: &Shape) -> [Value<'a>; 2] {
     let (builder, key, counter) = (state.builder(), state.at(0, 0), state.at(0, 1));
     // A block is one element of 64 bits, or a pair of narrower ones.
-    let pairing = Pairing::of(&bits.dims);
+    let pairing = Pairing::of(builder, &bits.dims);
     let dims = if bits.element == U64 { bits.dims.to_vec() } else { pairing.dims_of_half() };
-    let blocks = dims.iter().product();
+    let blocks: Dim = dims.iter().product();
     let [x, y] = three_fry_block(key, counter + builder.iota(U64, &[blocks], 0).reshape(&dims));
     let stream =
         if bits.element == U64 { joined(x, y) } else { pairing.unpaired(builder.stack(&[x, y], pairing.axis)) };

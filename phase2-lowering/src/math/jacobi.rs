@@ -32,7 +32,7 @@ impl<'a> Rotation<'a> {
     fn apply(&self, x: Value<'a>) -> Value<'a> {
         let (columns, [left, right]) = (matrix_axes(x).1, halves(x));
         let (left, right) = (left * self.cosine - right * self.sine.conj(), left * self.sine + right * self.cosine);
-        let half = left.dim(columns);
+        let half = x.builder().number(left.dim(columns));
         if half == 1 {
             return x.builder().concatenate(&[left, right], columns);
         }
@@ -43,7 +43,8 @@ impl<'a> Rotation<'a> {
 
 fn halves(x: Value) -> [Value; 2] {
     let last = x.rank().saturating_sub(1);
-    [0..x.dim(last) / 2, x.dim(last) / 2..x.dim(last)].map(|range| x.slice_axis(last, range))
+    let size = x.builder().number(x.dim(last));
+    [0..size / 2, size / 2..size].map(|range| x.slice_axis(last, range))
 }
 
 /// Sweeps until `is_unfinished` no longer holds anywhere. Gives the matrix and the product of the rotations.
@@ -90,7 +91,7 @@ fn normalized(a: Value) -> (Value, Value) {
 /// The eigenvalues, ascending, and the eigenvectors of the Hermitian matrices with this lower triangle.
 pub fn eigh<'a>(a: Value<'a>) -> [Value<'a>; 2] {
     let ((rows, columns), offsets) = (matrix_axes(a), diagonal_offsets(a));
-    let n = a.dim(rows);
+    let n = a.builder().number(a.dim(rows));
     let (hermitian, scale) =
         normalized(offsets.lt(0).select(a, adjoint(a)).unless(offsets.eq(0), a.real().convert(a.element())));
     let is_unfinished = |a: Value<'a>| diagonal_offsets(a).ne(0) & a.abs().gt(a.element().epsilon() / 4.0);
@@ -108,8 +109,8 @@ pub fn eigh<'a>(a: Value<'a>) -> [Value<'a>; 2] {
 /// `[s, U, V]` with `a = U diag(s) V*` and `s` descending. Unless `full`, U and V have only as many columns as `s`.
 pub fn svd<'a>(a: Value<'a>, full: bool) -> [Value<'a>; 3] {
     let (rows, columns) = matrix_axes(a);
-    let n = a.dim(columns);
-    if a.dim(rows) < n {
+    let [m, n] = [rows, columns].map(|axis| a.builder().number(a.dim(axis)));
+    if m < n {
         let [values, v, u] = svd(adjoint(a), full);
         return [values, u, v];
     }
@@ -120,9 +121,7 @@ pub fn svd<'a>(a: Value<'a>, full: bool) -> [Value<'a>; 3] {
     let is_unfinished = |a: Value<'a>| {
         let (gram, lengths) = (adjoint(a).matmul(a), lengths(a).sqrt().max(epsilon));
         diagonal_offsets(gram).ne(0)
-            & gram.abs().gt(lengths.expand(&[rows])
-                * lengths.expand(&[columns])
-                * (2.0 * epsilon * (a.dim(rows) as f64).sqrt()))
+            & gram.abs().gt(lengths.expand(&[rows]) * lengths.expand(&[columns]) * (2.0 * epsilon * (m as f64).sqrt()))
     };
     let [orthogonal, v] = sweep(a.pad_axis(a.scalar_like(0), columns, 0, n % 2), is_unfinished, |a| {
         let [left, right] = halves(a);

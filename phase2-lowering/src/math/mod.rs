@@ -60,7 +60,7 @@ pub fn first_extreme(x: Value, axis: usize, extreme: Binary) -> Value {
     let (b, element) = (x.builder(), x.element());
     let worst = x.scalar_like(extreme.identity(element));
     let x = if element.is_float() { x.unless(x.is_nan(), worst) } else { x };
-    let index = if x.dim(axis) > i32::MAX.into() { Element::S64 } else { Element::S32 };
+    let index = if x.dim(axis).known_ge(1 << 31) { Element::S64 } else { Element::S32 };
     let better = if extreme == Binary::Max { Direction::Gt } else { Direction::Lt };
     let reducer = b.computation(&[element, index, element, index], |p| {
         let keeps = p[0].compare(better, p[2]) | p[0].eq(p[2]) & p[1].lt(p[3]);

@@ -86,7 +86,8 @@ fn cross_entropy(op: Node) -> Result<Vec<Value>> {
 /// A label that is out of range makes its row NaN.
 fn sparse_cross_entropy(op: Node) -> Result<Vec<Value>> {
     let ((logits, [rows, classes]), (labels, [label_count])) = (op.with_dims(0)?, op.with_dims(1)?);
-    require!(rows == label_count, "has {rows} rows of logits, but {label_count} labels");
+    let labels = labels.conformed(&[rows]);
+    require!(op.b.equal(rows, label_count), "has {rows} rows of logits, but {label_count} labels");
     let softmax = Softmax::of(logits.widened());
     let is_label = softmax.per_class(labels).eq(op.b.iota(labels.element(), logits.dims(), 1));
     let is_invalid = labels.lt(0) | labels.ge(classes);

@@ -32,6 +32,9 @@ fn call_module(op: Node) -> Result<Vec<Value>> {
     let module = Module::read(op.attr("module", Attr::as_bytes)?).ok_or_else(corrupt)?;
     let replay = Replay::new(&module, op);
     let mut arguments = op.all_inputs()?;
+    if let Some(&size) = arguments.iter().flat_map(|argument| argument.dims()).find(|size| size.depends_on_data()) {
+        return Err(hlo::Error::NeedsNumber(size).into());
+    }
     let platforms = op.strs_attr("platforms")?;
     let index = platform_index(op, &platforms)?;
     // A module for several platforms is told first which one it is on.

@@ -22,7 +22,10 @@ fn groups(op: Node, index: usize) -> Result<Groups> {
     if !members.is_empty() {
         require_all_replicas(op, members.len())?;
     }
-    Ok(Groups { replicas: members.chunks(size.max(1) as usize).map(<[i64]>::to_vec).collect(), channel: None })
+    Ok(Groups {
+        replicas: members.chunks(size.as_static()?.max(1) as usize).map(<[i64]>::to_vec).collect(),
+        channel: None,
+    })
 }
 
 fn require_all_replicas(op: Node, members: usize) -> Result<()> {
@@ -75,7 +78,11 @@ fn all_to_all(op: Node) -> Result<Value> {
 
 fn permute(op: Node) -> Result<Value> {
     let (_, [count, _]) = op.with_dims(1)?;
-    let pairs = op.pairs(1, count as usize)?.into_iter().map(<[i64; 2]>::from).collect_vec();
+    let pairs = op
+        .pairs(1, count.as_static()? as usize)?
+        .into_iter()
+        .map(|(source, target)| [source, target].map(|replica| op.b.number(replica)))
+        .collect_vec();
     if let (Some(&last), Some(replicas)) = (pairs.iter().flatten().max(), op.walk.options.replicas()) {
         require!(last < replicas as i64, "names replica {last}, but the program has {replicas}"; "count replicas from 0");
     }
@@ -88,7 +95,7 @@ fn assign_group(op: Node) -> Result<Vec<Value>> {
     let own_row = assignment.eq(op.scalar(1)?).select(assignment.indices(0), 0).reduce_max(&[0, 1]);
     let (key, groups) = (op.scalar(2)? + own_row, groups(op, 0)?);
     op.walk.assigned_groups.borrow_mut().insert(key.id(), groups);
-    Ok(vec![op.b.scalar(S32, size), key])
+    Ok(vec![op.b.size(S32, size), key])
 }
 
 /// The groups of the `CollectiveAssignGroupV2` that made the op's key, within each core. Any other key stands for one
@@ -99,7 +106,7 @@ fn keyed_groups(op: Node) -> Result<Groups> {
     }
     // A key that is known only at run time could stand for any groups.
     op.constant(2)?;
-    let size = op.count(1)?;
+    let size = op.int(1)?;
     require!((1..=tf_dialect::limits::REPLICAS as i64).contains(&size), "has a group of {size} replicas");
     require_all_replicas(op, size as usize)?;
     Ok(Groups { replicas: vec![(0..size).collect()], channel: Some(op.b.new_channel()) })

@@ -30,7 +30,11 @@ fn call<'a>(op: Node<'a>, callee: &'static str) -> Result<Vec<Item<'a>>> {
 
 /// A scalar is true if it is not zero; any other tensor, if it is not empty.
 fn truth(x: Value) -> Value {
-    if x.rank() == 0 { x.convert(Pred) } else { x.builder().scalar(Pred, x.size() > 0) }
+    match x.size().number() {
+        _ if x.rank() == 0 => x.convert(Pred),
+        Some(size) => x.builder().scalar(Pred, size > 0),
+        None => x.builder().size(S64, x.size()).gt(0).folded(),
+    }
 }
 
 fn if_then_else(op: Node) -> Result<Vec<Item>> {

@@ -29,19 +29,43 @@ pub fn padding(op: Node, rank: usize) -> Result<Padding> {
     Ok(Padding::parse(op.str_attr("padding")?, op.ints_attr("explicit_paddings")?, rank)?)
 }
 
+/// How a window of `size` slides along `axis` of the input, whose size is `dim`, and how many places it takes.
+pub fn slide(
+    padding: &Padding,
+    axis: usize,
+    [dim, size]: [Dim; 2],
+    stride: i64,
+    dilation: i64,
+) -> Result<(Window, Dim)> {
+    let numbers = dim.number().zip(size.number());
+    let (known_dim, known_size) = numbers.unwrap_or((ir::DYNAMIC, 1));
+    let known = padding.slide(axis, known_dim, known_size, stride, dilation)?;
+    let window = Window { size, stride, low: known.low.into(), high: known.high.into(), base_dilation: 1, dilation };
+    Ok(match padding {
+        _ if numbers.is_some() => (window, known.count.into()),
+        Padding::Same => {
+            let count = dim.div_ceil(stride);
+            let (reach, extent) = spans(&window, count);
+            let total = (extent + reach - 1 - dim).max(0);
+            (Window { low: total / 2, high: total - total / 2, ..window }, count)
+        }
+        _ => (window, window.positions(dim)?),
+    })
+}
+
 /// The forward convolution, which its gradients are also derived from.
 struct Geometry {
     /// Of the input and of the output.
     axes: ConvAxes,
-    filter: Vec<i64>,
+    filter: Vec<Dim>,
     window: Vec<Window>,
     groups: i64,
-    output: Vec<i64>,
+    output: Vec<Dim>,
     precision: [Precision; 2],
 }
 
 impl Geometry {
-    fn of(op: Node, input: &[i64], filter: &[i64]) -> Result<Self> {
+    fn of(op: Node, input: &[Dim], filter: &[Dim]) -> Result<Self> {
         let (rank, format, mut filter) = (input.len(), data_format(op)?, filter.to_vec());
         require!(
             rank > 2 && filter.len() == rank,
@@ -50,16 +74,28 @@ impl Geometry {
         let axes =
             ConvAxes { batch: 0, feature: format.feature_axis(rank), spatial: format.spatial_axes(rank).collect() };
         let features = input[axes.feature];
-        if op.kind().name().starts_with("tf.Depthwise") {
+        let is_depthwise = matches!(
+            op.kind(),
+            Kind::DepthwiseConv2dNative
+                | Kind::DepthwiseConv2dNativeBackpropInput
+                | Kind::DepthwiseConv2dNativeBackpropFilter
+        );
+        if is_depthwise {
             require!(
-                filter[rank - 2] == features,
+                op.b.equal(filter[rank - 2], features),
                 "has a filter for {} features, but an input with {features}",
                 filter[rank - 2]
             );
+            let features = if filter[rank - 2].is_static() { filter[rank - 2] } else { features };
             (filter[rank - 2], filter[rank - 1]) = (features.min(1), features * filter[rank - 1]);
         }
-        let groups = features.checked_div(filter[rank - 2]).unwrap_or(1).max(1);
-        let fits = groups * filter[rank - 2] == features && filter[rank - 1] % groups == 0;
+        let groups = match (features / filter[rank - 2]).number() {
+            Some(groups) if filter[rank - 2] != 0 => groups.max(1),
+            None if filter[rank - 2] == 1 && is_depthwise => features.as_static()?,
+            // The number of groups is part of the instruction, so open sizes are taken to make one.
+            _ => 1,
+        };
+        let fits = op.b.equal(filter[rank - 2] * groups, features) && op.b.equal(filter[rank - 1] % groups, 0);
         require!(fits, "cannot apply a filter of shape {filter:?} to an input with {features} features");
 
         let steps = |name: &'static str| {
@@ -79,9 +115,9 @@ impl Geometry {
         output[axes.feature] = filter[rank - 1];
         for (&axis, &size) in axes.spatial.iter().zip(&filter) {
             let (stride, dilation) = (strides[axis], dilations[axis]);
-            let slide = padding.slide(axis, input[axis], size, stride, dilation)?;
-            window.push(Window { size, stride, low: slide.low, high: slide.high, base_dilation: 1, dilation });
-            output[axis] = slide.count;
+            let (along, count) = slide(&padding, axis, [input[axis], size], stride, dilation)?;
+            window.push(along);
+            output[axis] = count;
         }
         Ok(Self { axes, filter, window, groups, output, precision: op.precision() })
     }
@@ -98,7 +134,7 @@ impl Geometry {
     }
 
     fn output_gradient<'a>(&self, op: Node<'a>) -> Result<Value<'a>> {
-        let gradient = op.input(2)?;
+        let gradient = op.input(2)?.conformed(&self.output);
         require!(
             gradient.dims() == self.output,
             "needs a gradient of shape {:?}, but gets a {}",
@@ -112,11 +148,11 @@ impl Geometry {
 fn forward<'a>(op: Node<'a>, x: Value<'a>) -> Result<Value<'a>> {
     let filter = op.input(1)?;
     let geometry = Geometry::of(op, x.dims(), filter.dims())?;
-    if geometry.output.contains(&0) {
+    if geometry.output.contains(&Dim::ZERO) {
         return Ok(op.b.zeros(x.element(), &geometry.output));
     }
     let convolution = geometry.convolution(geometry.filter_axes(false), geometry.window.clone());
-    Ok(x.convolve(filter.reshape(&geometry.filter), convolution, x.element()))
+    Ok(x.convolve(filter.reshape(&geometry.filter), convolution, x.element()).conformed(&geometry.output))
 }
 
 fn with_any_batch(op: Node) -> Result<Value> {
@@ -129,12 +165,12 @@ fn with_any_batch(op: Node) -> Result<Value> {
 }
 
 /// How far the spread-out window reaches, and how far the spread-out output does.
-fn spans(window: &Window, outputs: i64) -> (i64, i64) {
+fn spans(window: &Window, outputs: Dim) -> (Dim, Dim) {
     ((window.size - 1) * window.dilation + 1, (outputs - 1) * window.stride + 1)
 }
 
 /// Convolves the spread-out gradient with the mirrored filter.
-fn input_gradient(op: Node, mut dims: Vec<i64>) -> Result<Value> {
+fn input_gradient(op: Node, mut dims: Vec<Dim>) -> Result<Value> {
     let filter = op.input(1)?;
     if let (&[height, width], 4) = (&dims[..], filter.rank()) {
         let batch = op.ranked(2, 4..=4)?.dim(0);
@@ -150,7 +186,7 @@ fn input_gradient(op: Node, mut dims: Vec<i64>) -> Result<Value> {
         (&geometry.filter[..spatial], geometry.filter[spatial], geometry.filter[spatial + 1] / groups);
     let regrouped = match groups {
         1 => filter,
-        _ => filter.reshape(&[sizes, &[inputs, groups, outputs]].concat()).move_axis(spatial, spatial + 1),
+        _ => filter.reshape(&[sizes, &dims![inputs, groups, outputs]].concat()).move_axis(spatial, spatial + 1),
     };
     let mirrored =
         regrouped.reshape(&[sizes, &[groups * inputs, outputs]].concat()).reverse(&(0..spatial).collect_vec());
@@ -160,11 +196,13 @@ fn input_gradient(op: Node, mut dims: Vec<i64>) -> Result<Value> {
         Window { stride: 1, low, high, base_dilation: forward.stride, ..*forward }
     };
     let window = geometry.window.iter().zip(&geometry.axes.spatial).map(backward).collect();
-    Ok(gradient.convolve(mirrored, geometry.convolution(geometry.filter_axes(true), window), gradient.element()))
+    Ok(gradient
+        .convolve(mirrored, geometry.convolution(geometry.filter_axes(true), window), gradient.element())
+        .conformed(&dims))
 }
 
 /// Slides the spread-out gradient over the input, contracting the batch.
-fn filter_gradient<'a>(op: Node<'a>, dims: &[i64]) -> Result<Value<'a>> {
+fn filter_gradient<'a>(op: Node<'a>, dims: &[Dim]) -> Result<Value<'a>> {
     let x = op.input(0)?;
     let geometry = Geometry::of(op, x.dims(), dims)?;
     let gradient = geometry.output_gradient(op)?;

@@ -21,8 +21,8 @@ fn diag(op: Node) -> Result<Value> {
 fn diag_part(op: Node) -> Result<Value> {
     let x = op.ranked(0, 2..)?;
     let (front, back) = x.dims().split_at(x.rank() / 2);
-    require!(front == back, "needs a shape whose two halves are equal, but gets a {}", x.shape());
-    Ok(diagonal(x.reshape(&[front.iter().product(); 2])).reshape(front))
+    require!(op.b.all_equal(front, back), "needs a shape whose two halves are equal, but gets a {}", x.shape());
+    Ok(diagonal(x.reshape(&[front.iter().product::<Dim>(); 2])).reshape(front))
 }
 
 /// A negative number of diagonals means all of them.
@@ -63,9 +63,9 @@ impl Band {
     }
 
     /// The rows and columns of the matrices, and the length of the longest diagonal.
-    fn sizes(&self, x: Value) -> Result<[i64; 3]> {
+    fn sizes(&self, x: Value) -> Result<[Dim; 3]> {
         let (m, n) = (x.dim(matrix_axes(x).0), x.dim(matrix_axes(x).1));
-        let is_inside = |k: i64| k == 0 || -m < k && k < n;
+        let is_inside = |k: i64| k == 0 || x.builder().at_most(1 - m, k) && x.builder().at_most(k, n - 1);
         require!(
             is_inside(self.low) && is_inside(self.high),
             "has diagonals {} to {}, outside a {m}x{n} matrix",
@@ -75,12 +75,12 @@ impl Band {
         Ok([m, n, (m + self.high.min(0)).min(n - self.low.max(0))])
     }
 
-    fn stored_dims(&self, x: Value, longest: i64) -> Vec<i64> {
-        [batch_dims(x), &[self.count(), longest][usize::from(self.count() == 1)..]].concat()
+    fn stored_dims(&self, x: Value, longest: Dim) -> Vec<Dim> {
+        [batch_dims(x), &dims![self.count(), longest][usize::from(self.count() == 1)..]].concat()
     }
 
     /// The padding in front of the diagonals at these offsets.
-    fn indent<'a>(&self, offset: Value<'a>, [m, n, longest]: [i64; 3]) -> Value<'a> {
+    fn indent<'a>(&self, offset: Value<'a>, [m, n, longest]: [Dim; 3]) -> Value<'a> {
         let slack = longest - (offset.min(0) + m).min(n - offset.max(0));
         let (above, below) = self.right_aligned;
         slack.unless(offset.ge(0) & i64::from(!above) | offset.le(0) & i64::from(!below), 0)
@@ -88,7 +88,7 @@ impl Band {
 
     fn read<'a>(&self, x: Value<'a>, fill: Value<'a>) -> Result<Value<'a>> {
         let sizes @ [m, n, longest] = self.sizes(x)?;
-        let [row, place] = [0, 1].map(|axis| x.builder().iota(S32, &[self.count(), longest], axis));
+        let [row, place] = [0, 1].map(|axis| x.builder().iota(S32, &dims![self.count(), longest], axis));
         let offset = self.high - row;
         let along = place - self.indent(offset, sizes);
         let (i, j) = (along - offset.min(0), along + offset.max(0));
@@ -99,6 +99,7 @@ impl Band {
     fn write<'a>(&self, x: Value<'a>, stored: Value<'a>) -> Result<Value<'a>> {
         let sizes @ [m, n, longest] = self.sizes(x)?;
         let expected = self.stored_dims(x, longest);
+        let stored = stored.conformed(&expected);
         require!(stored.dims() == expected, "needs diagonals of shape {expected:?}, but gets a {}", stored.shape());
         let [i, j] = [0, 1].map(|axis| x.builder().iota(S32, &[m, n], axis));
         let offset = j - i;
@@ -114,19 +115,27 @@ fn matrix_diag_part(op: Node) -> Result<Value> {
     Band::of(op, 1)?.read(x, if op.arity() > 2 { op.scalar(2)? } else { x.scalar_like(0) })
 }
 
+/// The number of rows or columns, unless it is -1.
+fn side(op: Node, index: usize) -> Result<Option<Dim>> {
+    let size = op.size(index)?;
+    if size.depends_on_data() && !size.known_ge(0) {
+        op.constant(index)?;
+    }
+    Ok(if size == -1 { None } else { Some(op.bounded(size, index)?) })
+}
+
 fn matrix_diag(op: Node) -> Result<Value> {
     let band = Band::of(op, 1)?;
     let stored = op.ranked(0, if band.low == band.high { 1.. } else { 2.. })?;
     let longest = stored.dim(stored.rank() - 1);
-    let (least_rows, least_columns) =
-        (longest.saturating_sub(band.high.min(0)), longest.saturating_add(band.low.max(0)));
+    let (least_rows, least_columns) = (longest - band.high.min(0), longest + band.low.max(0));
     let (rows, columns, fill) =
-        if op.arity() > 1 { (op.int(2)?, op.int(3)?, op.scalar(4)?) } else { (-1, -1, stored.scalar_like(0)) };
+        if op.arity() > 1 { (side(op, 2)?, side(op, 3)?, op.scalar(4)?) } else { (None, None, stored.scalar_like(0)) };
     let (rows, columns) = match (rows, columns) {
-        (-1, -1) => (least_rows.max(least_columns), least_rows.max(least_columns)),
-        (-1, _) => (least_rows, columns),
-        (_, -1) => (rows, least_columns),
-        given => given,
+        (None, None) => (least_rows.max(least_columns), least_rows.max(least_columns)),
+        (None, Some(columns)) => (least_rows, columns),
+        (Some(rows), None) => (rows, least_columns),
+        (Some(rows), Some(columns)) => (rows, columns),
     };
     let as_rows = if band.low == band.high { stored.expand(&[stored.rank() - 1]) } else { stored };
     band.write(fill.broadcast_to(&matrices_like(as_rows, rows, columns).dims), stored)

@@ -133,19 +133,21 @@ fn add_n(op: Node) -> Result<Vec<Item>> {
         return op.for_each_alternative(leader, &[0], add_n);
     }
     let Item::List(first) = op.item(0)? else {
-        let terms = op.all_inputs()?;
+        let mut terms = op.all_inputs()?;
+        let dims = op.input(0)?.dims();
+        terms.iter_mut().for_each(|term| *term = term.conformed(dims));
         require!(terms.iter().map(|term| term.dims()).all_equal(), "has operands of different shapes");
         return Ok(terms.into_iter().reduce(|sum, term| sum + term).map(Item::Tensor).into_iter().collect());
     };
     let mut lists: Vec<List> = (0..op.arity()).map(|index| op.list(index)).try_collect()?;
     // An optional that is never filled is stored with a shape of no elements, which need not be that of the others.
-    let has_numbers = |list: &List| list.buffer.is_some_and(|buffer| buffer.size() > 0);
+    let has_numbers = |list: &List| list.buffer.is_some_and(|buffer| buffer.size() != 0);
     if lists.iter().any(has_numbers) {
         lists.retain(|list| list.optional_levels == 0 || has_numbers(list));
     }
     let mut lengths = lists.iter().filter(|list| list.buffer.is_some()).filter_map(|list| list.length.as_static());
     require!(lengths.all_equal(), "adds lists of different lengths");
-    let slots = lists.iter().map(|list| list.slots).fold(0, i64::max);
+    let slots = lists.iter().map(|list| list.slots).fold(Dim::ZERO, Dim::max);
     let lists = lists.into_iter().map(|list| list.with_room(slots)).collect_vec();
     let mut stored = lists.iter().filter_map(|list| list.buffer).map(Value::dims);
     require!(stored.all_equal(), "adds lists of different sizes");
@@ -157,7 +159,7 @@ fn add_n(op: Node) -> Result<Vec<Item>> {
 
 fn equality(op: Node, direction: Direction) -> Result<Value> {
     let [x, y] = op.inputs()?;
-    if !op.flag("incompatible_shape_error") && semantics::broadcast(x.dims(), y.dims()).is_err() {
+    if !op.flag("incompatible_shape_error") && super::shapes::broadcast(x.dims(), y.dims()).is_err() {
         return Ok(op.b.scalar(Pred, direction == Direction::Ne));
     }
     Ok(x.compare(direction, y))
@@ -166,6 +168,7 @@ fn equality(op: Node, direction: Direction) -> Result<Value> {
 /// Unlike `SelectV2`, aligns the condition with the first axes.
 fn select(op: Node) -> Result<Value> {
     let [condition, x, y] = op.inputs()?;
+    let (y, condition) = (y.conformed(x.dims()), condition.conformed(&x.dims()[..condition.rank().min(x.rank())]));
     let fits = x.dims() == y.dims() && x.dims().starts_with(condition.dims());
     require!(fits, "cannot choose between a {} and a {} by a {}", x.shape(), y.shape(), condition.shape());
     Ok(condition.broadcast_in(x.dims(), &condition.axes()).select(x, y))
@@ -191,24 +194,28 @@ fn bitcast(op: Node) -> Result<Value> {
     // XLA reinterprets neither complex numbers nor booleans, so those go through bytes.
     let mut dims = x.dims().to_vec();
     if from.bytes() > to.bytes() {
-        dims.push((from.bytes() / to.bytes()) as i64);
+        dims.push(Dim::from((from.bytes() / to.bytes()) as i64));
     } else if from.bytes() < to.bytes() {
         let parts = (to.bytes() / from.bytes()) as i64;
-        require!(dims.pop() == Some(parts), "needs a last dimension of size {parts} to make {to} from a {}", x.shape());
+        require!(
+            dims.pop().is_some_and(|last| op.b.equal(last, parts)),
+            "needs a last dimension of size {parts} to make {to} from a {}",
+            x.shape()
+        );
     }
     let bytes = match from {
         Pred => x.convert(U8),
         C64 | C128 => op.b.stack(&[x.real(), x.imag()], x.rank()).bitcast(U8),
         _ => x.bitcast(U8),
     };
-    let as_type = |dims: &[i64], element: Element| match element.bytes() {
+    let as_type = |dims: &[Dim], element: Element| match element.bytes() {
         1 => bytes.reshape(dims).bitcast(element),
-        width => bytes.reshape(&[dims, &[width as i64]].concat()).bitcast(element),
+        width => bytes.reshape(&[dims, &dims![width as i64]].concat()).bitcast(element),
     };
     Ok(match to {
         Pred => as_type(&dims, U8).ne(0),
         C64 | C128 => {
-            let parts = as_type(&[&dims[..], &[2]].concat(), to.real());
+            let parts = as_type(&[&dims[..], &dims![2]].concat(), to.real());
             parts.at(dims.len(), 0).complex(parts.at(dims.len(), 1))
         }
         _ => as_type(&dims, to),
@@ -217,7 +224,11 @@ fn bitcast(op: Node) -> Result<Value> {
 
 fn cross(op: Node) -> Result<Value> {
     let [x, y] = op.inputs()?;
-    require!(x.dims() == y.dims() && x.dims().last() == Some(&3), "needs two tensors of one shape that ends in 3");
+    let y = y.conformed(x.dims());
+    require!(
+        x.dims() == y.dims() && x.dims().last().is_some_and(|&last| op.b.equal(last, 3)),
+        "needs two tensors of one shape that ends in 3"
+    );
     let last = x.rank() - 1;
     let component = |i: i64, j: i64| x.at(last, i) * y.at(last, j) - x.at(last, j) * y.at(last, i);
     Ok(op.b.stack(&[component(1, 2), component(2, 0), component(0, 1)], last))

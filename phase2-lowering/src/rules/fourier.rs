@@ -20,7 +20,7 @@ family! { "Fourier transforms":
 
 fn complex(op: Node, kind: Fft, axes: usize) -> Result<Value> {
     let x = op.ranked(0, axes..)?;
-    Ok(x.fft(kind, &x.dims()[x.rank() - axes..]))
+    Ok(x.fft(kind, &Dim::all_static(&x.dims()[x.rank() - axes..])?))
 }
 
 /// The input is first cropped, or padded with zeros, to the given lengths.
@@ -28,8 +28,9 @@ fn real(op: Node, kind: Fft, axes: usize) -> Result<Value> {
     let (x, lengths) = (op.ranked(0, axes..)?, op.dims(1)?);
     require!(lengths.len() == axes, "needs {axes} lengths, but gets {lengths:?}");
     let mut dims = [&x.dims()[..x.rank() - axes], &lengths].concat();
+    let lengths = Dim::all_static(&lengths)?;
     if kind == Fft::InverseReal && lengths[axes - 1] > 0 {
-        dims[x.rank() - 1] = lengths[axes - 1] / 2 + 1;
+        dims[x.rank() - 1] = Dim::from(lengths[axes - 1] / 2 + 1);
     }
     Ok(x.resize(x.scalar_like(0), &dims).fft(kind, &lengths).convert(op.result_element(0)?))
 }

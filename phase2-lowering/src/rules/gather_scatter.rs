@@ -43,8 +43,7 @@ family! { "gather and scatter":
     UnsortedSegmentSum | SegmentSumV2 => One(|op| segments(op, Binary::Add)),
     Bincount => One(|op| bincount(op, op.input(0)?.flatten())),
     DenseBincount => One(|op| bincount(op, op.ranked(0, ..=2)?)),
-    DynamicPartition => Many(dynamic_partition),
-    DynamicStitch | ParallelDynamicStitch => One(dynamic_stitch),
+
     SparseToDense => One(sparse_to_dense),
 }
 
@@ -68,7 +67,8 @@ fn resource_gather(op: Node) -> Result<Value> {
 
 /// Indexing in which the last axis of `indices` lists positions along the first axes of `x`.
 fn leading_axes(x: Value, indices: Value) -> Result<Indexing> {
-    let Some(depth) = indices.dims().last().map(|&depth| depth as usize).filter(|&depth| depth <= x.rank()) else {
+    let depth = indices.dims().last().map(|depth| depth.as_static()).transpose()?;
+    let Some(depth) = depth.map(|depth| depth as usize).filter(|&depth| depth <= x.rank()) else {
         refuse!("cannot index a {} by a {}", x.shape(), indices.shape())
     };
     let (index_axis, indexed) = (indices.rank() - 1, (0..depth).collect_vec());
@@ -86,12 +86,13 @@ fn gather_nd<'a>(op: Node<'a>, params: Value<'a>) -> Result<Value<'a>> {
     let indices = op.input(1)?;
     let indexing = leading_axes(params, indices)?;
     let depth = indexing.indexed_axes.len();
-    let sizes = params.dims().iter().enumerate().map(|(axis, &dim)| if axis < depth { 1 } else { dim }).collect_vec();
+    let sizes =
+        params.dims().iter().enumerate().map(|(axis, &dim)| if axis < depth { Dim::ONE } else { dim }).collect_vec();
     let gathered = params.gather(indices, indexing, &sizes);
     if op.op.str_attr("bad_indices_policy") != Some("IGNORE") {
         return Ok(gathered);
     }
-    let is_bad = (indices.lt(0) | indices.ge(op.b.vector(indices.element(), &params.dims()[..depth])))
+    let is_bad = (indices.lt(0) | indices.ge(op.b.sizes(indices.element(), &params.dims()[..depth])))
         .reduce_max(&[indices.rank() - 1]);
     Ok(gathered.unless(is_bad.broadcast_in(gathered.dims(), &is_bad.axes()), 0))
 }
@@ -117,11 +118,12 @@ pub fn scatter_nd<'a>(
     let is_list = indices.rank() == 1
         && x.rank() >= 1
         && updates.rank() == x.rank()
-        && updates.dim(0) == indices.dim(0)
-        && updates.size() > 0;
+        && updates.size() != 0
+        && !updates.dim(0).known_ne(indices.dim(0));
     let indices = if is_list { indices.expand(&[1]) } else { indices };
     let indexing = leading_axes(x, indices)?;
     let dims = [&indices.dims()[..indexing.index_axis], &x.dims()[indexing.indexed_axes.len()..]].concat();
+    let updates = updates.conformed(&dims);
     require!(
         updates.rank() == 0 || updates.dims() == dims,
         "needs updates of shape {dims:?}, but gets a {}",
@@ -155,7 +157,7 @@ fn tensor_scatter(op: Node, merge: Option<Binary>) -> Result<Value> {
 /// Rows wrap around, so that -1 is the last.
 fn in_place(op: Node, merge: Option<Binary>) -> Result<Value> {
     let (x, [rows, updates]) = (op.ranked(0, 1..)?, op.inputs_from(1)?);
-    scatter_rows(x, super::elementwise::floor_mod(rows, rows.scalar_like(x.dim(0).max(1))), updates, merge)
+    scatter_rows(x, super::elementwise::floor_mod(rows, op.b.size(rows.element(), x.dim(0).max(1))), updates, merge)
 }
 
 type Scatter<'a> = fn(Value<'a>, Value<'a>, Value<'a>, Option<Binary>) -> Result<Value<'a>>;
@@ -164,12 +166,18 @@ fn into_variable<'a>(op: Node<'a>, scatter: Scatter<'a>, merge: Option<Binary>) 
     op.assign(0, scatter(op.variable(0)?, op.input(1)?, op.input(2)?, merge)?)
 }
 
+/// `data`, whose shape must begin with that of `labels`, and the rest of its shape.
+pub fn labelled<'a>(data: Value<'a>, labels: Value<'a>) -> Result<(Value<'a>, &'a [Dim])> {
+    let row = data.dims().get(labels.rank()..).unwrap_or_default();
+    let data = data.conformed(&[labels.dims(), row].concat());
+    require!(data.dims().starts_with(labels.dims()), "cannot label a {} by a {}", data.shape(), labels.shape());
+    Ok((data, row))
+}
+
 /// An empty segment has the op's identity, or for `max` and `min` the most extreme finite value.
 fn segments(op: Node, merge: Binary) -> Result<Value> {
     let [data, ids] = op.inputs()?;
-    let Some(row) = data.dims().strip_prefix(ids.dims()) else {
-        refuse!("cannot label a {} by a {}", data.shape(), ids.shape())
-    };
+    let (data, row) = labelled(data, ids)?;
     let wide = if merge == Binary::Add { data.widened() } else { data };
     let empty = match merge {
         Binary::Max => data.element().finite_range().0,
@@ -181,7 +189,7 @@ fn segments(op: Node, merge: Binary) -> Result<Value> {
 }
 
 /// With equal `minlength` and `maxlength`, `tf.math.bincount` clamps a size that depends on the data to that length.
-fn number_of_bins(op: Node) -> Result<i64> {
+fn number_of_bins(op: Node) -> Result<Dim> {
     let constant_operand = |bound: ir::Op| {
         let Item::Tensor(value) = op.walk.item(bound.operand(0)) else { return None };
         op.try_constant(value).filter(|literal| literal.size() == 1).map(|literal| literal.ints()[0])
@@ -189,7 +197,7 @@ fn number_of_bins(op: Node) -> Result<i64> {
     let clamped = || {
         let upper = op.op.operand(1).def_of(Kind::Minimum)?;
         let (most, least) = (constant_operand(upper)?, constant_operand(upper.operand(1).def_of(Kind::Maximum)?)?);
-        (0..=least).contains(&most).then_some(most)
+        (0..=least).contains(&most).then_some(Dim::from(most))
     };
     clamped().map_or_else(|| op.count(1), Ok)
 }
@@ -208,48 +216,11 @@ fn bincount<'a>(op: Node<'a>, values: Value<'a>) -> Result<Value<'a>> {
     scatter_nd(op.b.zeros(weights.element(), &[values.dim(0), bins]), indices, weights, merge)
 }
 
-/// The results' sizes depend on the partitions, which must therefore be constant.
-fn dynamic_partition(op: Node) -> Result<Vec<Value>> {
-    let (data, partitions, count) = (op.input(0)?, op.constant(1)?, op.op.num_results());
-    let Some(row) = data.dims().strip_prefix(partitions.dims()) else {
-        refuse!("has partitions that do not fit a {}", data.shape())
-    };
-    let rows = data.reshape(&[&[partitions.size() as i64], row].concat());
-    let mut members = vec![vec![]; count];
-    for (position, partition) in (0i64..).zip(partitions.ints()) {
-        let Some(members) = members.get_mut(partition as usize) else {
-            refuse!("has partition {partition}, but only {count} results")
-        };
-        members.push(position);
-    }
-    Ok(members.iter().map(|members| rows.take(op.b.vector(S32, members), 0, 0)).collect())
-}
-
-fn dynamic_stitch(op: Node) -> Result<Value> {
-    let count = op.arity() / 2;
-    let (mut targets, mut parts) = (vec![], vec![]);
-    for index in 0..count {
-        let (indices, data) = (op.constant(index)?, op.input(count + index)?);
-        let Some(row) = data.dims().strip_prefix(indices.dims()) else {
-            refuse!("has indices that do not fit a {}", data.shape())
-        };
-        parts.push(data.reshape(&[&[indices.size() as i64], row].concat()));
-        targets.extend(indices.ints());
-    }
-    require!(targets.iter().all(|target| (0..1 << 24).contains(target)), "has an index that is negative or too large");
-    // The last row given for a place wins, and a place that is given none takes the row of zeros at the end.
-    let mut sources = vec![targets.len() as i64; targets.iter().max().map_or(0, |&last| last as usize + 1)];
-    (0..).zip(&targets).for_each(|(source, &target)| sources[target as usize] = source);
-    let rows = op.b.concatenate(&parts, 0);
-    let has_gaps = sources.contains(&(targets.len() as i64));
-    Ok(rows.pad_axis(rows.scalar_like(0), 0, 0, has_gaps.into()).take(op.b.vector(S32, &sources), 0, 0))
-}
-
 fn sparse_to_dense(op: Node) -> Result<Value> {
     let (indices, dims, values) = (op.ranked(0, ..=2)?, op.dims(1)?, op.ranked(2, ..=1)?);
-    let indices = if indices.rank() == 2 { indices } else { indices.reshape(&[indices.size(), 1]) };
+    let indices = if indices.rank() == 2 { indices } else { indices.reshape(&dims![indices.size(), 1]) };
     require!(
-        indices.dim(1) == dims.len() as i64,
+        indices.dim(1).as_static()? == dims.len() as i64,
         "has indices of {} components for the shape {dims:?}",
         indices.dim(1)
     );

@@ -16,14 +16,18 @@ family! { "images":
     ResizeBilinearGrad => One(resize_bilinear_gradient),
     ResizeNearestNeighbor => One(resize_nearest),
     ResizeNearestNeighborGrad => One(resize_nearest_gradient),
-    NonMaxSuppressionV4 => Many(non_max_suppression),
+    NonMaxSuppressionV2 | NonMaxSuppressionV3 | NonMaxSuppressionV4 => Many(non_max_suppression),
 }
 
 type Channels<'a> = [Value<'a>; 3];
 
 fn per_pixel<'a>(op: Node<'a>, convert: impl FnOnce(Channels<'a>) -> Channels<'a>) -> Result<Value<'a>> {
     let image = op.input(0)?;
-    require!(image.dims().last() == Some(&3), "needs three channels, but gets a {}", image.shape());
+    require!(
+        image.dims().last().is_some_and(|&channels| op.b.equal(channels, 3)),
+        "needs three channels, but gets a {}",
+        image.shape()
+    );
     let last = image.rank() - 1;
     Ok(op.b.stack(&convert([0, 1, 2].map(|channel| image.at(last, channel))), last).convert(image.element()))
 }
@@ -72,27 +76,34 @@ fn adjust_contrast(op: Node) -> Result<Value> {
 const PLANE: [usize; 2] = [1, 2];
 
 /// For each of `new` pixels, its coordinate in the `old` ones; with half-pixel centres, counted from their edge.
-fn coordinates(op: Node, old: i64, new: i64) -> Result<Value> {
+fn coordinates(op: Node, old: Dim, new: Dim) -> Result<Value> {
     let (corners, centres) = (op.flag("align_corners"), op.flag("half_pixel_centers"));
     require!(!(corners && centres), "cannot have both `align_corners` and `half_pixel_centers`");
-    require!(old > 0 && new > 0, "cannot resize from {old} to {new} pixels");
-    let scale = if corners && new > 1 { (old - 1) as f32 / (new - 1) as f32 } else { old as f32 / new as f32 };
-    Ok((op.b.iota(F32, &[new], 0) + if centres { 0.5 } else { 0.0 }) * f64::from(scale))
+    require!(op.b.at_most(1, old) && op.b.at_most(1, new), "cannot resize from {old} to {new} pixels");
+    let pixels = op.b.iota(F32, &[new], 0) + if centres { 0.5 } else { 0.0 };
+    // With aligned corners, what is scaled is the distance between the outer pixels.
+    let outer = if corners { (new - 1).min(1) } else { Dim::ZERO };
+    let (from, to) = (old - outer, new - outer);
+    Ok(match from.number().zip(to.number()) {
+        Some((from, to)) => pixels * f64::from(from as f32 / to as f32),
+        // XLA may divide by multiplying with a reciprocal, which in 32 bits would round differently.
+        None => pixels * (op.b.size(F64, from) / to).convert(F32),
+    })
 }
 
-fn nearest_pixels(op: Node, old: i64, new: i64) -> Result<Value> {
+fn nearest_pixels(op: Node, old: Dim, new: Dim) -> Result<Value> {
     let at = coordinates(op, old, new)?;
     Ok(if op.flag("align_corners") { at.round_away() } else { at.floor() }.convert(S32).min(old - 1))
 }
 
 /// The two pixels around each new one, and the weight of the second.
-fn surrounding_pixels(op: Node, old: i64, new: i64) -> Result<[Value; 3]> {
+fn surrounding_pixels(op: Node, old: Dim, new: Dim) -> Result<[Value; 3]> {
     let at = coordinates(op, old, new)? - if op.flag("half_pixel_centers") { 0.5 } else { 0.0 };
     let [before, after] = [at.floor(), at.ceil()].map(|pixel| pixel.convert(S32).clamp(0, old - 1));
     Ok([before, after, at - at.floor()])
 }
 
-fn new_size(op: Node) -> Result<[i64; 2]> {
+fn new_size(op: Node) -> Result<[Dim; 2]> {
     op.dims(1)?.try_into().or_else(|size| refuse!("needs a height and a width, but gets {size:?}"))
 }
 
@@ -175,7 +186,7 @@ fn scale_and_translate(op: Node) -> Result<Value> {
 }
 
 /// Adds each slice of `x` along an axis to the slice of the result that `targets` names.
-fn accumulate<'a>(x: Value<'a>, axis: usize, targets: Value<'a>, size: i64) -> Result<Value<'a>> {
+fn accumulate<'a>(x: Value<'a>, axis: usize, targets: Value<'a>, size: Dim) -> Result<Value<'a>> {
     let rows = x.move_axis(axis, 0);
     Ok(scatter_rows(x.builder().zeros(x.element(), &rows.dims_with(0, size)), targets, rows, Some(Binary::Add))?
         .move_axis(0, axis))
@@ -201,14 +212,12 @@ fn resize_bilinear_gradient(op: Node) -> Result<Value> {
 
 /// Repeatedly picks the best box that is left, and discards those that overlap it too much.
 fn non_max_suppression<'a>(op: Node<'a>) -> Result<Vec<Value<'a>>> {
-    require!(
-        op.flag("pad_to_max_output_size"),
-        "has a result whose shape depends on data";
-        "set `pad_to_max_output_size`"
-    );
-    let ((boxes, [count, corners]), scores, wanted) = (op.with_dims(0)?, op.input(1)?.widened(), op.count(2)?);
-    require!(corners == 4 && scores.dims() == [count], "needs four coordinates and one score for each box");
-    let [max_overlap, min_score] = [op.scalar(3)?, op.scalar(4)?].map(|threshold| threshold.convert(scores.element()));
+    let ((boxes, [count, corners]), is_padded) = (op.with_dims(0)?, op.flag("pad_to_max_output_size"));
+    let (boxes, scores) = (boxes.conformed(&dims![count, 4]), op.input(1)?.widened().conformed(&[count]));
+    require!(op.b.equal(corners, 4) && scores.dims() == [count], "needs four coordinates and one score for each box");
+    let wanted = if is_padded { op.count(2)? } else { op.size(2)?.clamp(0, count) };
+    let min_score = if op.arity() > 4 { op.scalar(4)? } else { scores.scalar_like(f64::NEG_INFINITY) };
+    let [max_overlap, min_score] = [op.scalar(3)?, min_score].map(|threshold| threshold.convert(scores.element()));
     let [one, other] = [0..2, 2..4].map(|corner| boxes.widened().slice_axis(1, corner));
     let (low, high) = (one.min(other), one.max(other));
     let area = |low: Value<'a>, high: Value<'a>| (high - low).max(0).reduce(Binary::Mul, &[1]);
@@ -223,5 +232,6 @@ fn non_max_suppression<'a>(op: Node<'a>) -> Result<Vec<Value<'a>>> {
         let picked = picked.dynamic_update_axis(0, slot, any_left.select(best, 0).flatten());
         [picked, found + any_left.convert(S32), is_left & !overlap.gt(max_overlap) & scores.indices(0).ne(best)]
     });
-    Ok(vec![picked, found])
+    let picked = if is_padded { picked } else { picked.with_sizes(&[found.as_size_up_to(wanted)]) };
+    Ok(if op.kind() == Kind::NonMaxSuppressionV4 { vec![picked, found] } else { vec![picked] })
 }

@@ -48,11 +48,11 @@ fn reverse_sequence(op: Node) -> Result<Value> {
     let (x, lengths) = (op.ranked(0, 2..)?, op.ranked(1, 1..=1)?);
     let (batch, time) = (op.axis_attr("batch_dim", x.rank())?, op.axis_attr("seq_dim", x.rank())?);
     require!(
-        batch != time && lengths.size() == x.dim(batch),
+        batch != time && op.b.equal(lengths.size(), x.dim(batch)),
         "needs two different axes, and one length for each sequence"
     );
     let step = op.b.iota(lengths.element(), &[x.dim(batch), x.dim(time)], 1);
-    let lengths = lengths.expand(&[1]);
+    let lengths = lengths.conformed(&[x.dim(batch)]).expand(&[1]);
     let source = step.unless(step.lt(lengths), lengths - 1 - step);
     let indexing = Indexing {
         window_axes: other_axes(x.rank(), &[batch, time]),
@@ -64,19 +64,21 @@ fn reverse_sequence(op: Node) -> Result<Value> {
         sorted: false,
     };
     let mut sizes = x.dims_with(time, 1);
-    sizes[batch] = 1;
+    sizes[batch] = Dim::ONE;
     Ok(x.gather(if batch > time { source.matrix_transpose() } else { source }, indexing, &sizes))
 }
 
 fn roll(op: Node) -> Result<Value> {
     let (mut x, shifts, axes) = (op.ranked(0, 1..)?, op.ranked(1, ..=1)?.flatten(), op.ints(2)?);
-    require!(shifts.size() == axes.len() as i64, "needs one shift for each axis");
+    require!(op.b.equal(shifts.size(), axes.len() as i64), "needs one shift for each axis");
     for (i, axis) in (0..).zip(axes) {
         let axis = semantics::axis(axis, x.rank())?;
         let size = x.dim(axis);
-        let start = size - floor_mod(shifts.component(i), shifts.scalar_like(size.max(1)));
+        let start = size - floor_mod(shifts.component(i), op.b.size(shifts.element(), size.max(1)));
         x = match op.try_constant(start).map(|start| start.get(0).int() as i64) {
-            Some(start) => op.b.concatenate(&[x.slice_axis(axis, start..size), x.slice_axis(axis, 0..start)], axis),
+            Some(start) => {
+                op.b.concatenate(&[x.slice_axis(axis, Span::new(start, size)), x.slice_axis(axis, 0..start)], axis)
+            }
             None => op.b.concatenate(&[x, x], axis).dynamic_slice_axis(axis, start, size),
         };
     }
@@ -86,7 +88,7 @@ fn roll(op: Node) -> Result<Value> {
 fn tile(op: Node) -> Result<Value> {
     let (x, multiples) = (op.input(0)?, op.dims(1)?);
     require!(multiples.len() == x.rank(), "needs one multiple for each axis of a {}", x.shape());
-    let dims = x.dims().iter().zip(&multiples).map(|(dim, &multiple)| dim.saturating_mul(multiple)).collect_vec();
+    let dims = x.dims().iter().zip(&multiples).map(|(dim, &multiple)| *dim * multiple).collect_vec();
     if x.dims().iter().zip(&multiples).all(|(&dim, &multiple)| dim == 1 || multiple == 1) {
         return Ok(x.broadcast_to(&dims));
     }
@@ -94,9 +96,15 @@ fn tile(op: Node) -> Result<Value> {
     Ok(x.broadcast_in(&copies, &(0..x.rank()).map(|axis| 2 * axis + 1).collect_vec()).reshape(&dims))
 }
 
-fn margins(op: Node, index: usize, count: usize) -> Result<Vec<(i64, i64)>> {
-    let pairs = op.pairs(index, count)?;
-    require!(pairs.iter().all(|&(low, high)| low >= 0 && high >= 0), "has the negative sizes {pairs:?}");
+fn margins(op: Node, index: usize, count: usize) -> Result<Vec<(Dim, Dim)>> {
+    let mut pairs = op.pairs(index, count)?;
+    for (low, high) in &mut pairs {
+        (*low, *high) = (op.bounded(*low, index)?, op.bounded(*high, index)?);
+    }
+    require!(
+        pairs.iter().all(|&(low, high)| op.b.at_most(0, low) && op.b.at_most(0, high)),
+        "has the negative sizes {pairs:?}"
+    );
     Ok(pairs)
 }
 
@@ -116,15 +124,17 @@ fn mirror_skip(op: Node) -> Result<i64> {
 
 fn mirror_pad(op: Node) -> Result<Value> {
     let (mut x, skip) = (op.input(0)?, mirror_skip(op)?);
-    for (axis, (low, high)) in margins(op, 1, x.rank())?.into_iter().enumerate().filter(|(_, pair)| *pair != (0, 0)) {
+    for (axis, (low, high)) in
+        margins(op, 1, x.rank())?.into_iter().enumerate().filter(|(_, pair)| *pair != (Dim::ZERO, Dim::ZERO))
+    {
         let size = x.dim(axis);
         require!(
-            low.max(high) <= size - skip,
+            op.b.at_most(low.max(high), size - skip),
             "cannot mirror {} elements of a dimension of size {size}",
             low.max(high)
         );
-        let [before, after] =
-            [skip..skip + low, size - skip - high..size - skip].map(|range| x.slice_axis(axis, range).reverse(&[axis]));
+        let [before, after] = [skip.dim()..skip + low, size - skip - high..size - skip]
+            .map(|range| x.slice_axis(axis, range).reverse(&[axis]));
         x = op.b.concatenate(&[before, x, after], axis);
     }
     Ok(x)
@@ -133,10 +143,13 @@ fn mirror_pad(op: Node) -> Result<Value> {
 fn mirror_pad_grad(op: Node) -> Result<Value> {
     let (mut x, skip) = (op.input(0)?, mirror_skip(op)?);
     let zero = x.scalar_like(0);
-    for (axis, (low, high)) in margins(op, 1, x.rank())?.into_iter().enumerate().filter(|(_, pair)| *pair != (0, 0)) {
-        let size = x.dim(axis).saturating_sub(low).saturating_sub(high);
-        require!(low.max(high) <= size.saturating_sub(skip), "has paddings that are too large for a {}", x.shape());
-        let [before, after] = [0..low, low + size..x.dim(axis)].map(|range| x.slice_axis(axis, range).reverse(&[axis]));
+    for (axis, (low, high)) in
+        margins(op, 1, x.rank())?.into_iter().enumerate().filter(|(_, pair)| *pair != (Dim::ZERO, Dim::ZERO))
+    {
+        let size = x.dim(axis) - low - high;
+        require!(op.b.at_most(low.max(high), size - skip), "has paddings that are too large for a {}", x.shape());
+        let [before, after] =
+            [Dim::ZERO..low, low + size..x.dim(axis)].map(|range| x.slice_axis(axis, range).reverse(&[axis]));
         x = x.slice_axis(axis, low..low + size)
             + before.pad_axis(zero, axis, skip, size - skip - low)
             + after.pad_axis(zero, axis, size - skip - high, skip);
@@ -162,11 +175,15 @@ fn blocks_first(spatial: usize, rank: usize) -> Vec<usize> {
 fn space_to_batch<'a>(op: Node<'a>, block: &[i64], paddings: usize) -> Result<Value<'a>> {
     let mut x = op.input(0)?;
     let volume = block_volume(x, block)?;
-    let (mut split, mut result) = (vec![x.dim(0)], vec![x.dim(0).saturating_mul(volume)]);
+    let (mut split, mut result) = (vec![x.dim(0)], vec![x.dim(0) * volume]);
     for (axis, (&size, (low, high))) in (1..).zip(block.iter().zip(margins(op, paddings, block.len())?)) {
         x = x.pad_axis(x.scalar_like(0), axis, low, high);
-        require!(x.dim(axis) % size == 0, "cannot divide a padded size of {} into blocks of {size}", x.dim(axis));
-        split.extend([x.dim(axis) / size, size]);
+        require!(
+            op.b.equal(x.dim(axis) % size, 0),
+            "cannot divide a padded size of {} into blocks of {size}",
+            x.dim(axis)
+        );
+        split.extend(dims![x.dim(axis) / size, size]);
         result.push(x.dim(axis) / size);
     }
     let rest = &op.input(0)?.dims()[block.len() + 1..];
@@ -178,7 +195,7 @@ fn space_to_batch<'a>(op: Node<'a>, block: &[i64], paddings: usize) -> Result<Va
 fn batch_to_space<'a>(op: Node<'a>, block: &[i64], crops: usize) -> Result<Value<'a>> {
     let x = op.input(0)?;
     let volume = block_volume(x, block)?;
-    require!(x.dim(0) % volume == 0, "cannot divide a batch of {} by a block of {volume} elements", x.dim(0));
+    require!(op.b.equal(x.dim(0) % volume, 0), "cannot divide a batch of {} by a block of {volume} elements", x.dim(0));
     let mut dims = x.dims_with(0, x.dim(0) / volume);
     let order = blocks_first(block.len(), x.rank())
         .into_iter()
@@ -186,9 +203,9 @@ fn batch_to_space<'a>(op: Node<'a>, block: &[i64], crops: usize) -> Result<Value
         .sorted_by_key(|&(_, axis)| axis)
         .map(|(i, _)| i)
         .collect_vec();
-    let interleaved = x.reshape(&[block, &dims].concat()).transpose(&order);
-    dims[1..].iter_mut().zip(block).for_each(|(dim, &size)| *dim = dim.saturating_mul(size));
-    let crop = |x: Value<'a>, (axis, (low, high)): (usize, (i64, i64))| x.slice_axis(axis, low..x.dim(axis) - high);
+    let interleaved = x.reshape(&[&Size::dims(block), &dims[..]].concat()).transpose(&order);
+    dims[1..].iter_mut().zip(block).for_each(|(dim, &size)| *dim *= size);
+    let crop = |x: Value<'a>, (axis, (low, high)): (usize, (Dim, Dim))| x.slice_axis(axis, low..x.dim(axis) - high);
     Ok((1..).zip(margins(op, crops, block.len())?).fold(interleaved.reshape(&dims), crop))
 }
 
@@ -206,9 +223,12 @@ fn in_channels_last<'a>(op: Node<'a>, rearrange: fn(Value<'a>, i64) -> Result<Va
 
 fn space_to_depth(x: Value, block: i64) -> Result<Value> {
     let [n, h, w, c] = [0, 1, 2, 3].map(|axis| x.dim(axis));
-    require!(h % block == 0 && w % block == 0, "cannot divide an image of {h}x{w} into blocks of {block}");
-    let depth = c.saturating_mul(block * block);
-    Ok(x.reshape(&[n, h / block, block, w / block, block, c]).move_axis(2, 3).reshape(&[
+    require!(
+        x.builder().all_equal(&[h % block, w % block], &[0, 0]),
+        "cannot divide an image of {h}x{w} into blocks of {block}"
+    );
+    let depth = c * (block * block);
+    Ok(x.reshape(&dims![n, h / block, block, w / block, block, c]).move_axis(2, 3).reshape(&[
         n,
         h / block,
         w / block,
@@ -218,12 +238,7 @@ fn space_to_depth(x: Value, block: i64) -> Result<Value> {
 
 fn depth_to_space(x: Value, block: i64) -> Result<Value> {
     let [n, h, w, c] = [0, 1, 2, 3].map(|axis| x.dim(axis));
-    require!(c % (block * block) == 0, "cannot spread a depth of {c} over blocks of {block}x{block}");
+    require!(x.builder().equal(c % (block * block), 0), "cannot spread a depth of {c} over blocks of {block}x{block}");
     let depth = c / (block * block);
-    Ok(x.reshape(&[n, h, w, block, block, depth]).move_axis(2, 3).reshape(&[
-        n,
-        h.saturating_mul(block),
-        w.saturating_mul(block),
-        depth,
-    ]))
+    Ok(x.reshape(&dims![n, h, w, block, block, depth]).move_axis(2, 3).reshape(&[n, h * block, w * block, depth]))
 }

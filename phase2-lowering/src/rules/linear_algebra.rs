@@ -23,8 +23,7 @@ family! { "linear algebra":
 
 fn square(op: Node) -> Result<Value> {
     let a = op.input(0)?;
-    require!(matches!(a.dims(), [.., m, n] if m == n), "needs square matrices, but gets a {}", a.shape());
-    Ok(a)
+    factorization::as_square(a).ok_or_else(|| format!("needs square matrices, but gets a {}", a.shape()).into())
 }
 
 /// The results in the type of the first operand.
@@ -71,7 +70,7 @@ fn solve<'a>(op: Node<'a>, rhs: Value<'a>) -> Result<Value<'a>> {
 
 fn triangular_solve(op: Node) -> Result<Value> {
     let operands = [square(op)?, op.ranked(1, 2..)?];
-    let batch = semantics::broadcast(batch_dims(operands[0]), batch_dims(operands[1]))?;
+    let batch = super::shapes::broadcast(batch_dims(operands[0]), batch_dims(operands[1]))?;
     let options = TriangularSolve { lower: op.flag("lower"), unit_diagonal: false, adjoint: op.flag("adjoint") };
     let [a, rhs] = operands.map(|x| x.broadcast_to(&[&batch, &x.dims()[x.rank() - 2..]].concat()));
     Ok(a.triangular_solve(rhs, options))
@@ -91,8 +90,10 @@ fn tridiagonal_mat_mul(op: Node) -> Result<Value> {
         return Ok(x);
     }
     let last = n - 1;
-    let from_next = (above.slice_axis(rows, 0..last) * x.slice_axis(rows, 1..n)).pad_axis(zero, rows, 0, 1);
-    let from_previous = (below.slice_axis(rows, 1..n) * x.slice_axis(rows, 0..last)).pad_axis(zero, rows, 1, 0);
+    let from_next =
+        (above.slice_axis(rows, Span::new(0, last)) * x.slice_axis(rows, Span::new(1, n))).pad_axis(zero, rows, 0, 1);
+    let from_previous =
+        (below.slice_axis(rows, Span::new(1, n)) * x.slice_axis(rows, Span::new(0, last))).pad_axis(zero, rows, 1, 0);
     Ok(main * x + from_next + from_previous)
 }
 
@@ -100,7 +101,7 @@ fn tridiagonal_solve(op: Node) -> Result<Value> {
     require!(!op.flag("perturb_singular"), "has `perturb_singular`, which is not supported"; "set it to false");
     let (bands, rhs) = (op.ranked(0, 2..)?.matrix_transpose(), op.ranked(1, 2..)?);
     let columns = matrix_axes(bands).1;
-    require!(bands.dim(columns) == 3, "needs three diagonals, but gets {}", bands.dim(columns));
+    require!(op.b.equal(bands.dim(columns), 3), "needs three diagonals, but gets {}", bands.dim(columns));
     let bands = [2, 1, 0].map(|i| bands.slice_axis(columns, i..i + 1));
     Ok(factorization::solve_tridiagonal(bands, rhs, op.flag("partial_pivoting")))
 }

@@ -39,7 +39,7 @@ fn batch_mat_mul<'a>(op: Node<'a>) -> Result<Value<'a>> {
     let (x, y) = (if adjoint_x { x.conj() } else { x }, if adjoint_y { y.conj() } else { y });
     let split = |x: Value<'a>| x.dims().split_at(x.rank().saturating_sub(2));
     // One matrix on the right serves the whole batch without being repeated.
-    let batch = if y.rank() == 2 { vec![] } else { semantics::broadcast(split(x).0, split(y).0)? };
+    let batch = if y.rank() == 2 { vec![] } else { super::shapes::broadcast(split(x).0, split(y).0)? };
     let [x, y] =
         if y.rank() == 2 { [x, y] } else { [x, y].map(|side| side.broadcast_to(&[&batch, split(side).1].concat())) };
     let contracting = [vec![split(x).0.len() + usize::from(!adjoint_x)], vec![batch.len() + usize::from(adjoint_y)]];
@@ -71,10 +71,14 @@ impl<'a> Term<'a> {
     }
 
     /// Drops the axes of size one that broadcast against larger ones.
-    fn without_stretched_axes(self, size: impl Fn(Label) -> i64) -> Self {
-        let (kept, stretched): (Vec<_>, Vec<_>) =
-            (0..self.labels.len()).partition(|&axis| self.value.dim(axis) == size(self.labels[axis]));
-        Self { value: self.value.squeeze(&stretched), labels: kept.into_iter().map(|axis| self.labels[axis]).collect() }
+    fn without_stretched_axes(self, size: impl Fn(Label) -> Dim) -> Self {
+        let is_stretched = |axis: usize| self.value.dim(axis) == 1 && size(self.labels[axis]) != 1;
+        let (stretched, kept): (Vec<_>, Vec<_>) = (0..self.labels.len()).partition(|&axis| is_stretched(axis));
+        let sizes = kept.iter().map(|&axis| size(self.labels[axis])).collect_vec();
+        Self {
+            value: self.value.squeeze(&stretched).broadcast_to(&sizes),
+            labels: kept.into_iter().map(|axis| self.labels[axis]).collect(),
+        }
     }
 
     /// The result has the shared labels that are `needed`, then each side's own.
@@ -98,12 +102,25 @@ fn on_diagonals<'a>(x: Value<'a>, first: &[usize]) -> Value<'a> {
     repeats.fold(x, |x, (axis, &first)| x.indices(axis).eq(x.indices(first)).select(x, 0))
 }
 
+/// The size of each label's axes. Only those of the ellipsis broadcast.
+fn label_sizes(op: Node, equation: &Equation, shapes: &[&[Dim]]) -> Result<ir::Map<Label, Dim>> {
+    let mut sizes = ir::Map::default();
+    for (&label, &dim) in equation.inputs.iter().flatten().zip(shapes.iter().copied().flatten()) {
+        let size = sizes.entry(label).or_insert(dim);
+        if label < 0 {
+            *size = super::shapes::broadcast(&[*size], &[dim])?[0];
+        } else {
+            require!(op.b.equal(*size, dim), "has one label on dimensions of sizes {size} and {dim}");
+        }
+    }
+    Ok(sizes)
+}
+
 fn einsum(op: Node) -> Result<Value> {
     let operands = op.all_inputs()?;
     let shapes = operands.iter().map(|operand| operand.dims()).collect_vec();
     let equation = Equation::parse(op.str_attr("equation")?, &shapes.iter().map(|dims| dims.len()).collect_vec())?;
-    let size = |&label: &Label| Ok::<_, String>((label, equation.size(label, &shapes)?));
-    let sizes: ir::Map<Label, i64> = equation.inputs.iter().flatten().map(size).try_collect()?;
+    let sizes = label_sizes(op, &equation, &shapes)?;
     let term = |(i, &value)| {
         let is_elsewhere =
             |label| equation.inputs.iter().enumerate().any(|(j, labels)| i != j && labels.contains(&label));
@@ -117,6 +134,8 @@ fn einsum(op: Node) -> Result<Value> {
 
     let distinct = equation.output.iter().copied().unique().collect_vec();
     let output = Term { value: product.value.transpose(&product.axes_of(&distinct)), labels: equation.output.clone() };
-    let spread = output.value.broadcast_in(&equation.result(&shapes)?, &output.axes_of(&distinct));
+    let spread = output
+        .value
+        .broadcast_in(&equation.output.iter().map(|label| sizes[label]).collect_vec(), &output.axes_of(&distinct));
     Ok(on_diagonals(spread, &output.axes_of(&output.labels)))
 }

@@ -73,6 +73,7 @@ mod quantization;
 mod random;
 mod reductions;
 pub mod run_time_checks;
+mod selections;
 mod sequences;
 mod shapes;
 pub mod sharding;
@@ -88,7 +89,7 @@ mod xla;
 
 families! {
     activations call_module collectives control_flow convolution diagonals elementwise fourier gather_scatter image layout
-    linear_algebra matmul normalization optionals passthrough pooling quantization random reductions shapes sharding slicing
+    linear_algebra matmul normalization optionals passthrough pooling quantization random reductions selections shapes sharding slicing
     sorting special tensor_arrays tensor_lists tpu_top_k transfers variables xla
 }
 
@@ -110,7 +111,7 @@ mod prelude {
     pub use crate::node::Node;
     pub use crate::walk::Item;
     pub use hlo::Element::{self, *};
-    pub use hlo::{Binary, Shape, Value, other_axes};
+    pub use hlo::{Binary, Dim, Shape, Size, Span, Value, dims, other_axes};
     pub use itertools::Itertools;
     pub use tf_dialect::{Kind, semantics};
 }

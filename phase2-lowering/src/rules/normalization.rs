@@ -18,7 +18,7 @@ family! { "neural networks":
 
 /// Where the features of the first operand are.
 struct Features<'a> {
-    dims: &'a [i64],
+    dims: &'a [Dim],
     axis: usize,
     other_axes: Vec<usize>,
 }
@@ -32,7 +32,7 @@ impl<'a> Features<'a> {
 
     /// An operand with one value for each feature.
     fn vector(&self, op: Node<'a>, index: usize) -> Result<Value<'a>> {
-        let vector = op.input(index)?;
+        let vector = op.input(index)?.conformed(&[self.dims[self.axis]]);
         require!(
             vector.dims() == [self.dims[self.axis]],
             "has {} features, but gets a {} for them",
@@ -46,8 +46,8 @@ impl<'a> Features<'a> {
         vector.broadcast_in(self.dims, &[self.axis])
     }
 
-    fn samples(&self) -> i64 {
-        self.other_axes.iter().map(|&axis| self.dims[axis]).product()
+    fn samples(&self) -> Dim {
+        self.other_axes.iter().map(|&axis| &self.dims[axis]).product()
     }
 }
 
@@ -77,12 +77,15 @@ fn batch_norm<'a>(op: Node<'a>) -> Result<Vec<Value<'a>>> {
     if !is_training {
         return with_reserve_spaces(op, vec![y, average, variance, average, variance], &[]);
     }
-    let (factor, samples) = (op.float_attr("exponential_avg_factor")?, features.samples() as f64);
+    let (factor, samples) = (op.float_attr("exponential_avg_factor")?, features.samples());
     let moving = |index: usize, fresh: Value<'a>| match factor {
         1.0 => Ok(fresh),
         _ => features.vector(op, index).map(|old| old * (1.0 - factor) + fresh * factor),
     };
-    let unbiased = variance * (samples / (samples - 1.0).max(1.0));
+    let unbiased = match samples.number() {
+        Some(samples) => variance * (samples as f64 / (samples as f64 - 1.0).max(1.0)),
+        None => variance * (op.b.size(variance.element(), samples) / (samples - 1).max(1)),
+    };
     with_reserve_spaces(op, vec![y, moving(3, average)?, moving(4, unbiased)?, average, variance], &[])
 }
 
@@ -106,6 +109,7 @@ fn batch_norm_gradient(op: Node) -> Result<Vec<Value>> {
     let (gradient, features) = Features::of(op)?;
     let (scale, average, variance) = (features.vector(op, 2)?, features.vector(op, 3)?, features.vector(op, 4)?);
     let (dy, x) = (gradient.convert(scale.element()), op.input(1)?.convert(scale.element()));
+    let x = x.conformed(dy.dims());
     require!(x.dims() == dy.dims(), "needs a gradient of its input's shape, but gets a {}", dy.shape());
     let centred = x - features.spread(average);
     let precision = (variance + op.float_attr("epsilon")?).rsqrt();
@@ -124,8 +128,9 @@ fn batch_norm_gradient(op: Node) -> Result<Vec<Value>> {
 
 /// The sum over the neighbouring features.
 fn neighbourhood<'a>(op: Node<'a>, x: Value<'a>) -> Result<Value<'a>> {
-    let radius = op.int_attr("depth_radius")?.min(x.dim(3));
+    let radius = op.int_attr("depth_radius")?.min(x.dim(3).number().unwrap_or(i32::MAX.into()));
     require!(radius >= 0, "has a negative radius");
+    let radius = radius.dim();
     let across = Window { size: 2 * radius + 1, low: radius, high: radius, ..Window::UNIT };
     Ok(x.pool(Binary::Add, &[Window::UNIT, Window::UNIT, Window::UNIT, across]))
 }

@@ -49,7 +49,7 @@ fn value_of<'a>(op: Node<'a>, optional: Item<'a>) -> Result<Vec<Item<'a>>> {
 
 fn content<'a>(op: Node<'a>, optional: List<'a>) -> Result<Vec<Item<'a>>> {
     let element_type = if optional.buffer.is_some() { optional.element_type } else { op.result_type(0)? };
-    Ok(pop(op, List { length: Length::Static(1), element_type, ..optional })?.split_off(1))
+    Ok(pop(op, List { length: Length::Static(Dim::ONE), element_type, ..optional })?.split_off(1))
 }
 
 /// Chooses at run time among the optionals of the declared type.

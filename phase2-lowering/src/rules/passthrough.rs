@@ -1,9 +1,9 @@
 //! Constants, identities, and the ops that a compiled program ignores.
 
 use super::prelude::*;
-use crate::types::literal_of;
+use crate::types::{as_declared, literal_of, may_have};
+use tf_dialect::TfType;
 use tf_dialect::attrs::TfAttr;
-use tf_dialect::{TfType, types::compatible_shapes};
 
 family! { "constants and identities":
     Const | HostConst | ArithConstant => One(constant),
@@ -32,12 +32,12 @@ fn constant(op: Node) -> Result<Value> {
 fn ensure_shape(op: Node) -> Result<Value> {
     let (x, expected) = (op.input(0)?, op.attr("shape", TfAttr::as_shape)?);
     require!(
-        compatible_shapes(expected, Some(x.dims())),
+        expected.is_none_or(|expected| may_have(x.dims(), expected)),
         "expects the shape {:?}, but gets a {}",
         expected.unwrap_or_default(),
         x.shape()
     );
-    Ok(x)
+    Ok(as_declared(x, expected))
 }
 
 /// A value that is never looked at.

@@ -1,6 +1,6 @@
 //! Pooling and its gradients.
 
-use super::convolution::padding;
+use super::convolution::{padding, slide};
 use super::prelude::*;
 use hlo::{Padding, Window};
 
@@ -17,12 +17,12 @@ family! { "pooling":
 /// A window over every axis, and the number of its places along each.
 struct Sliding {
     window: Vec<Window>,
-    counts: Vec<i64>,
+    counts: Vec<Dim>,
 }
 
 impl Sliding {
     /// The sizes and strides are attributes, or in the V2 ops the last two operands.
-    fn of_pool(op: Node, dims: &[i64]) -> Result<Self> {
+    fn of_pool(op: Node, dims: &[Dim]) -> Result<Self> {
         super::convolution::data_format(op)?;
         let (sizes, strides) = match op.kind().name().ends_with("V2") {
             true => (op.ints(op.arity().saturating_sub(2))?, op.ints(op.arity().saturating_sub(1))?),
@@ -31,31 +31,31 @@ impl Sliding {
         Self::new(op, dims, &sizes, &strides, &vec![1; dims.len()])
     }
 
-    fn new(op: Node, dims: &[i64], sizes: &[i64], strides: &[i64], dilations: &[i64]) -> Result<Self> {
+    fn new(op: Node, dims: &[Dim], sizes: &[i64], strides: &[i64], dilations: &[i64]) -> Result<Self> {
         let fits = [sizes, strides, dilations].iter().all(|list| list.len() == dims.len())
             && sizes.iter().all(|&size| size > 0);
         require!(fits, "needs a positive window size and a stride for each of {} axes", dims.len());
         let (padding, mut sliding) = (padding(op, dims.len())?, Self { window: vec![], counts: vec![] });
         for (axis, &dim) in dims.iter().enumerate() {
             let (size, stride, dilation) = (sizes[axis], strides[axis], dilations[axis]);
-            let slide = padding.slide(axis, dim, size, stride, dilation)?;
-            sliding.window.push(Window { size, stride, low: slide.low, high: slide.high, base_dilation: 1, dilation });
-            sliding.counts.push(slide.count);
+            let (window, count) = slide(&padding, axis, dims![dim, size], stride, dilation)?;
+            sliding.window.push(window);
+            sliding.counts.push(count);
         }
         Ok(sliding)
     }
 
     /// How many elements, not counting padding, each window covers. It broadcasts to the pooled shape.
-    fn coverage<'a>(&self, like: Value<'a>, dims: &[i64]) -> Value<'a> {
+    fn coverage<'a>(&self, like: Value<'a>, dims: &[Dim]) -> Value<'a> {
         let along = |(axis, window): (usize, &Window)| {
-            if (window.low, window.high) == (0, 0) {
-                return like.scalar_like(window.size);
+            if window.low == 0 && window.high == 0 {
+                return like.builder().size(like.element(), window.size);
             }
-            let shape = (0..dims.len()).map(|i| if i == axis { self.counts[axis] } else { 1 }).collect_vec();
+            let shape = (0..dims.len()).map(|i| if i == axis { self.counts[axis] } else { Dim::ONE }).collect_vec();
             let start = like.builder().iota(S32, &shape, axis) * window.stride - window.low;
             ((start + window.size).min(dims[axis]) - start.max(0)).convert(like.element())
         };
-        let sliding = self.window.iter().enumerate().filter(|(_, window)| window.size > 1);
+        let sliding = self.window.iter().enumerate().filter(|(_, window)| window.size != 1);
         sliding.map(along).reduce(|x, y| x * y).unwrap_or_else(|| like.scalar_like(1))
     }
 
@@ -67,23 +67,21 @@ impl Sliding {
             let [place, within] = [0, 1].map(|along| x.builder().iota(S32, &[self.counts[axis], window.size], along));
             x = x.take(place * window.stride + within * window.dilation, axis, 0).move_axis(axis + 1, x.rank());
         }
-        x.reshape(
-            &[&self.counts[..], &[self.window.iter().fold(1i64, |volume, window| volume.saturating_mul(window.size))]]
-                .concat(),
-        )
+        x.reshape(&[&self.counts[..], &[self.window.iter().map(|window| &window.size).product()]].concat())
     }
 }
 
 fn average(op: Node) -> Result<Value> {
     let x = op.input(0)?;
     let sliding = Sliding::of_pool(op, x.dims())?;
-    Ok(x.precisely(|x| x.pool(Binary::Add, &sliding.window) / sliding.coverage(x, x.dims())))
+    Ok(x.precisely(|x| x.pool(Binary::Add, &sliding.window).conformed(&sliding.counts) / sliding.coverage(x, x.dims())))
 }
 
 /// Each element gets an equal share from every window that covers it.
 fn average_gradient(op: Node) -> Result<Value> {
     let (dims, gradient) = (op.dims(0)?, op.input(1)?);
     let sliding = Sliding::of_pool(op, &dims)?;
+    let gradient = gradient.conformed(&sliding.counts);
     require!(
         gradient.dims() == sliding.counts,
         "needs a gradient of shape {:?}, but gets a {}",
@@ -101,28 +99,42 @@ fn average_gradient(op: Node) -> Result<Value> {
     Ok(gradient.precisely(|gradient| {
         let shares = gradient / sliding.coverage(gradient, &dims);
         let spread = shares.pad(shares.scalar_like(0), &sliding.window.iter().enumerate().map(spread).collect_vec());
-        spread.pool(
-            Binary::Add,
-            &sliding.window.iter().map(|window| Window { size: window.size, ..Window::UNIT }).collect_vec(),
-        )
+        spread
+            .pool(
+                Binary::Add,
+                &sliding.window.iter().map(|window| Window { size: window.size, ..Window::UNIT }).collect_vec(),
+            )
+            .conformed(&dims)
     }))
 }
 
 fn maximum(op: Node) -> Result<Value> {
     let x = op.input(0)?;
-    Ok(x.pool(Binary::Max, &Sliding::of_pool(op, x.dims())?.window))
+    let sliding = Sliding::of_pool(op, x.dims())?;
+    Ok(x.pool(Binary::Max, &sliding.window).conformed(&sliding.counts))
 }
 
 fn maximum_gradient(op: Node) -> Result<Value> {
     let [x, _, gradient] = op.inputs()?;
     let first_maximum = op.b.computation(&[x.element(); 2], |p| vec![p[0].ge(p[1])]);
     let regions = [first_maximum, op.b.combiner(Binary::Add, x.element())];
-    Ok(x.select_and_scatter(gradient, x.scalar_like(0), &Sliding::of_pool(op, x.dims())?.window, regions))
+    let zero = x.scalar_like(0);
+    let window = Sliding::of_pool(op, x.dims())?.window;
+    if window.iter().all(|axis| axis.low.is_static() && axis.high.is_static()) {
+        return Ok(x.select_and_scatter(gradient, zero, &window, regions));
+    }
+    // The instruction's own padding is in numbers.
+    let margins = window.iter().map(|axis| Padding::edges(axis.low, axis.high)).collect_vec();
+    let unpadded = window.iter().map(|&axis| Window { low: Dim::ZERO, high: Dim::ZERO, ..axis }).collect_vec();
+    let inside = window.iter().zip(x.dims()).map(|(axis, &dim)| Span::new(axis.low, axis.low + dim)).collect_vec();
+    let padded = x.pad(x.scalar_like(x.element().lowest()), &margins);
+    Ok(padded.select_and_scatter(gradient, zero, &unpadded, regions).slice(&inside))
 }
 
 /// Pools the gradient at the places where the input has its maxima.
 fn maximum_second_gradient(op: Node) -> Result<Value> {
     let [x, _, gradient] = op.inputs()?;
+    let gradient = gradient.conformed(x.dims());
     require!(x.dims() == gradient.dims(), "needs a gradient of its input's shape, but gets a {}", gradient.shape());
     let (sliding, rank) = (Sliding::of_pool(op, x.dims())?, x.rank());
     let lowest = x.scalar_like(x.element().lowest());

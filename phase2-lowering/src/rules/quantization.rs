@@ -59,12 +59,11 @@ fn channel_axis(op: Node, rank: usize) -> Result<Option<usize>> {
     (op.int_attr("axis")? != -1).then(|| op.axis_attr("axis", rank)).transpose()
 }
 
-fn per_channel<'a>(bound: Value<'a>, dims: &[i64], axis: Option<usize>) -> Value<'a> {
+fn per_channel<'a>(bound: Value<'a>, dims: &[Dim], axis: Option<usize>) -> Value<'a> {
     match axis {
-        Some(axis) => {
-            bound.broadcast_in(&(0..dims.len()).map(|i| if i == axis { dims[i] } else { 1 }).collect_vec(), &[axis])
-        }
-        None => bound.reshape(&[]),
+        Some(axis) => bound
+            .broadcast_in(&(0..dims.len()).map(|i| if i == axis { dims[i] } else { Dim::ONE }).collect_vec(), &[axis]),
+        None => bound.only_element(),
     }
 }
 

@@ -118,7 +118,7 @@ impl<'a> Source<'a> {
     }
 
     fn new(op: Node<'a>, algorithm: RngAlgorithm, key: Value<'a>, counter: Value<'a>) -> Self {
-        let words = counter_size(algorithm).min(counter.size());
+        let words = counter_size(algorithm).min(op.b.number(counter.size()));
         let state = op.b.concatenate(&[key.flatten(), counter.flatten().slice_axis(0, 0..words)], 0);
         Self { op, generator: Some((algorithm, state.into())) }
     }
@@ -136,7 +136,7 @@ impl<'a> Source<'a> {
         Ok(Self::new(op, algorithm(op, 3)?, op.scalar(1)?, op.input(2)?))
     }
 
-    fn bits(&self, element: Element, dims: &[i64]) -> Value<'a> {
+    fn bits(&self, element: Element, dims: &[Dim]) -> Value<'a> {
         let b = self.op.b;
         let Some((algorithm, state)) = &self.generator else {
             let half = || {
@@ -150,7 +150,7 @@ impl<'a> Source<'a> {
     }
 
     /// Uniform in `[0, 1)`, in the type that samples of `element` are drawn in.
-    fn unit(&self, element: Element, dims: &[i64]) -> Value<'a> {
+    fn unit(&self, element: Element, dims: &[Dim]) -> Value<'a> {
         let b = self.op.b;
         match (&self.generator, sampling_type(element)) {
             (Some(_), element) => distributions::unit_interval(self.bits(element, dims), element),
@@ -164,7 +164,7 @@ impl<'a> Source<'a> {
 
 /// The ops' results, given the positions of their operands.
 impl<'a> Source<'a> {
-    fn floats(&self, shape: usize, draw: impl FnOnce(Element, &[i64]) -> Value<'a>) -> Result<Value<'a>> {
+    fn floats(&self, shape: usize, draw: impl FnOnce(Element, &[Dim]) -> Value<'a>) -> Result<Value<'a>> {
         let element = self.op.result_element(0)?;
         require!(element.is_float(), "cannot draw such numbers in {element}");
         Ok(narrowed(draw(element, &self.op.dims(shape)?), element))
@@ -175,7 +175,14 @@ impl<'a> Source<'a> {
     }
 
     fn normal(&self, shape: usize) -> Result<Value<'a>> {
-        self.floats(shape, |element, dims| distributions::normal(dims, |paired| self.unit(element, paired)))
+        self.floats(shape, |element, dims| {
+            if self.generator.is_none() && !dims.iter().all(|dim| dim.is_static()) {
+                // No particular numbers are expected, so the samples need not be paired as XLA pairs them.
+                let pairs = self.unit(element, &[dims, &dims![2]].concat());
+                return distributions::box_muller(pairs, dims.len()).at(dims.len(), 0);
+            }
+            distributions::normal(self.op.b, dims, |paired| self.unit(element, paired))
+        })
     }
 
     fn truncated_normal(&self, shape: usize) -> Result<Value<'a>> {
@@ -208,7 +215,10 @@ impl<'a> Source<'a> {
 
     fn multinomial(&self) -> Result<Value<'a>> {
         let ((logits, [rows, classes]), samples) = (self.op.with_dims(0)?, self.op.count(1)?);
-        require!(classes > 0 && logits.element().is_float(), "needs floating-point logits for at least one class");
+        require!(
+            self.op.b.at_most(1, classes) && logits.element().is_float(),
+            "needs floating-point logits for at least one class"
+        );
         let logits = logits.widened().expand(&[1]);
         let noise = distributions::gumbel(self.unit(logits.element(), &[rows, samples, classes]));
         Ok(first_extreme(logits + noise, 2, Binary::Max).convert(self.op.result_element(0)?))
@@ -227,7 +237,7 @@ fn cpu_stream(op: Node, seed: usize) -> Result<Option<Stream>> {
 fn seeded_floats<'a>(
     op: Node<'a>,
     compiled: fn(&Source<'a>, usize) -> Result<Value<'a>>,
-    on_cpu: fn(Stream<'a>, Element, &[i64]) -> Value<'a>,
+    on_cpu: fn(Stream<'a>, Element, &[Dim]) -> Value<'a>,
 ) -> Result<Value<'a>> {
     match cpu_stream(op, 1)? {
         Some(stream) => Ok(on_cpu(stream, op.result_element(0)?, &op.dims(0)?)),
@@ -241,7 +251,7 @@ fn seeded_multinomial(op: Node) -> Result<Value> {
     let logits = op.ranked(0, 2..=2)?.convert(F64);
     let logits = logits.is_finite().select(logits, f64::NEG_INFINITY);
     let weights = (logits - logits.reduce_max(&[1]).expand(&[1])).exp();
-    let cumulative = super::reductions::running(weights, 1, false, 0.0, |x, y| x + y);
+    let cumulative = weights.scan(1, false, 0.0, |x, y| x + y);
     let targets = stream.uniform(F64, &[logits.dim(0), op.count(1)?]) * cumulative.reduce_max(&[1]).expand(&[1]);
     Ok(cumulative.expand(&[1]).le(targets.expand(&[2])).convert(op.result_element(0)?).sum(&[2]))
 }
@@ -271,7 +281,7 @@ fn stored_state(op: Node) -> Result<(RngAlgorithm, Value, Value)> {
     let algorithm = if op.int(1)? == AUTO_SELECT { RngAlgorithm::Philox } else { algorithm(op, 1)? };
     let words = op.variable(0)?;
     let size = counter_size(algorithm);
-    let fits = words.rank() == 1 && words.size() > size && words.element().bits() == 64;
+    let fits = words.rank() == 1 && words.size().as_static()? > size && words.element().bits() == 64;
     require!(fits, "needs a state of at least {} 64-bit words, but gets a {}", size + 1, words.shape());
     Ok((algorithm, words.bitcast(U64).slice_axis(0, 0..size), words.bitcast(U64).at(0, size)))
 }
@@ -286,7 +296,7 @@ fn from_variable<'a>(op: Node<'a>, draw: fn(&Source<'a>) -> Result<Value<'a>>) -
     let source = Source::new(op, algorithm, key, counter);
     let samples = draw(&source)?;
     if let Some((_, state)) = source.generator {
-        store_counter(op, state.get().slice_axis(0, 1..1 + counter.size()))?;
+        store_counter(op, state.get().slice_axis(0, Span::new(1, 1 + counter.size())))?;
     }
     Ok(vec![Item::Tensor(samples)])
 }
@@ -297,9 +307,9 @@ fn skip(op: Node) -> Result<Value> {
     const STEPS_PER_SAMPLE: i64 = 256;
     let (earlier, (_, counter, _)) = (op.variable(0)?, stored_state(op)?);
     let low = counter.at(0, 0) + op.scalar(2)?.convert(U64) * STEPS_PER_SAMPLE;
-    let high = counter.slice_axis(0, 1..counter.size()) + low.lt(counter.at(0, 0)).convert(U64);
+    let high = counter.slice_axis(0, Span::new(1, counter.size())) + low.lt(counter.at(0, 0)).convert(U64);
     store_counter(op, op.b.concatenate(&[low.flatten(), high], 0))?;
-    Ok(earlier.slice_axis(0, 0..counter.size() + 1).resize(earlier.scalar_like(0), &[3]))
+    Ok(earlier.slice_axis(0, Span::new(0, counter.size() + 1)).resize(earlier.scalar_like(0), &[3]))
 }
 
 fn bit_generator(op: Node) -> Result<Vec<Value>> {
@@ -307,7 +317,11 @@ fn bit_generator(op: Node) -> Result<Vec<Value>> {
     let (state, element) = (op.ranked(1, 1..=1)?, op.result_element(1)?);
     // ThreeFry leaves a third word alone.
     let used = state.size().min(1 + counter_size(algorithm));
-    let [next, bits] =
-        generated_bits(op, algorithm, state.slice_axis(0, 0..used), &Shape::new(element.unsigned(), &op.dims(2)?));
+    let [next, bits] = generated_bits(
+        op,
+        algorithm,
+        state.slice_axis(0, Span::new(0, used)),
+        &Shape::new(element.unsigned(), &op.dims(2)?),
+    );
     Ok(vec![op.b.concatenate(&[next, state.slice_axis(0, used..state.size())], 0), bits.bitcast(element)])
 }

@@ -1,7 +1,6 @@
 //! Reductions and scans.
 
 use super::prelude::*;
-use hlo::Window;
 
 family! { "reductions":
     All | Min => One(|op| reduction(op, |x, axes| x.reduce_min(axes))),
@@ -29,7 +28,7 @@ pub fn sum<'a>(x: Value<'a>, axes: &[usize]) -> Value<'a> {
 }
 
 pub fn mean<'a>(x: Value<'a>, axes: &[usize]) -> Value<'a> {
-    let (element, count) = (x.element(), x.dims_at(axes).iter().product::<i64>());
+    let (element, count) = (x.element(), x.dims_at(axes).iter().product::<Dim>());
     let wide = match element {
         S8 | S16 => x.convert(S32),
         U8 | U16 => x.convert(U32),
@@ -46,7 +45,7 @@ fn euclidean_norm<'a>(x: Value<'a>, axes: &[usize]) -> Value<'a> {
 fn position_of_extreme(op: Node, extreme: Binary) -> Result<Value> {
     let x = op.input(0)?;
     let axis = op.axis(1, x.rank())?;
-    require!(x.dim(axis) > 0, "looks along an empty axis of a {}", x.shape());
+    require!(op.b.at_most(1, x.dim(axis)), "looks along an empty axis of a {}", x.shape());
     Ok(first_extreme(x, axis, extreme).convert(op.result_element(0)?))
 }
 
@@ -60,28 +59,11 @@ type Combine<'a> = fn(Value<'a>, Value<'a>) -> Value<'a>;
 fn scan<'a>(op: Node<'a>, identity: f64, combine: Combine<'a>) -> Result<Value<'a>> {
     let x = op.input(0)?;
     let (axis, reverse) = (op.axis(1, x.rank())?, op.flag("reverse"));
-    let totals = x.precisely(|x| running(x, axis, reverse, identity, combine));
+    let totals = x.precisely(|x| x.scan(axis, reverse, identity, combine));
     let shift = if reverse { -1 } else { 1 };
-    Ok(if op.flag("exclusive") && x.size() > 0 {
+    Ok(if op.flag("exclusive") && x.size() != 0 {
         totals.pad_axis(x.scalar_like(identity), axis, shift, -shift)
     } else {
         totals
     })
-}
-
-/// Running totals, as one window that XLA's backends recognise as a scan.
-pub fn running<'a>(x: Value<'a>, axis: usize, reverse: bool, identity: f64, combine: Combine<'a>) -> Value<'a> {
-    if x.size() == 0 {
-        return x;
-    }
-    let size = x.dim(axis);
-    let (low, high) = if reverse { (0, size - 1) } else { (size - 1, 0) };
-    let window = (0..x.rank())
-        .map(|i| if i == axis { Window { size, low, high, ..Window::UNIT } } else { Window::UNIT })
-        .collect_vec();
-    x.reduce_window(
-        x.scalar_like(identity),
-        &window,
-        x.builder().computation(&[x.element(); 2], |p| vec![combine(p[0], p[1])]),
-    )
 }

@@ -19,11 +19,11 @@ pub fn check(op: Node) -> Result<()> {
             integer_operand(op, |divisor| divisor == 0).map(|_| "it divides an integer by zero".to_owned())
         }
         Pow => integer_operand(op, |power| power < 0).map(|power| format!("it raises an integer to the power {power}")),
-        Gather => outside(op, 1, "index", 0..op.input(0)?.dim(0)),
-        GatherV2 => outside(op, 1, "index", 0..op.input(0)?.dim(op.axis(2, op.input(0)?.rank())?)),
+        Gather => outside(op, 1, "index", below(op.input(0)?.dim(0))),
+        GatherV2 => outside(op, 1, "index", below(op.input(0)?.dim(op.axis(2, op.input(0)?.rank())?))),
         ResourceGather => {
             let axis = super::gather_scatter::batch_axes(op.input(1)?, op.int_attr("batch_dims")?);
-            outside(op, 1, "index", 0..op.variable(0)?.dim(axis as usize))
+            outside(op, 1, "index", below(op.variable(0)?.dim(axis as usize)))
         }
         ResourceScatterAdd
         | ResourceScatterDiv
@@ -31,7 +31,7 @@ pub fn check(op: Node) -> Result<()> {
         | ResourceScatterMin
         | ResourceScatterMul
         | ResourceScatterSub
-        | ResourceScatterUpdate => outside(op, 1, "index", 0..op.variable(0)?.dim(0)),
+        | ResourceScatterUpdate => outside(op, 1, "index", below(op.variable(0)?.dim(0))),
         GatherNd | TensorScatterAdd | TensorScatterMax | TensorScatterMin | TensorScatterSub | TensorScatterUpdate => {
             outside_shape(op, 1, op.input(0)?.dims())
         }
@@ -41,17 +41,16 @@ pub fn check(op: Node) -> Result<()> {
         | ResourceScatterNdMin
         | ResourceScatterNdSub
         | ResourceScatterNdUpdate => outside_shape(op, 1, op.variable(0)?.dims()),
-        ScatterNd => outside_shape(op, 0, &op.dims(2)?),
-        SparseToDense => outside_shape(op, 0, &op.dims(1)?),
+        ScatterNd | SparseToDense => outside_shape(op, 0, result_dims(op)),
         // A negative id drops its row.
         UnsortedSegmentMax | UnsortedSegmentMin | UnsortedSegmentProd | UnsortedSegmentSum => {
-            outside(op, 1, "segment", i64::MIN..op.count(2)?)
+            outside(op, 1, "segment", i64::MIN..result_dims(op).first().map_or(0, |&count| below(count).end))
         }
         Bincount | DenseBincount => outside(op, 0, "value", 0..i64::MAX),
-        SparseSoftmaxCrossEntropyWithLogits => outside(op, 1, "label", 0..op.input(0)?.dim(1)),
+        SparseSoftmaxCrossEntropyWithLogits => outside(op, 1, "label", below(op.input(0)?.dim(1))),
         ReverseSequence => {
             let x = op.input(0)?;
-            outside(op, 1, "length", 0..x.dim(op.axis_attr("seq_dim", x.rank())?) + 1)
+            outside(op, 1, "length", below(x.dim(op.axis_attr("seq_dim", x.rank())?) + 1))
         }
         RandomUniformInt => empty_range(op, 1),
         StatelessRandomUniformInt => empty_range(op, 2),
@@ -60,6 +59,15 @@ pub fn check(op: Node) -> Result<()> {
         _ => None,
     };
     cause.map_or(Ok(()), |cause| op.always_fails(cause))
+}
+
+/// The positions along an axis, as far as they are known now.
+fn below(size: Dim) -> Range<i64> {
+    0..size.number().unwrap_or(i64::MAX)
+}
+
+fn result_dims<'a>(op: Node<'a>) -> &'a [Dim] {
+    op.walk.item(op.op.result(0)).tensor().map_or(&[], Value::dims)
 }
 
 fn constant(op: Node, index: usize) -> Option<Literal> {
@@ -97,7 +105,7 @@ fn outside(op: Node, index: usize, noun: &str, valid: Range<i64>) -> Option<Stri
 }
 
 /// The last axis of the operand lists positions along the first axes of `dims`; a vector may also list rows.
-fn outside_shape(op: Node, index: usize, dims: &[i64]) -> Option<String> {
+fn outside_shape(op: Node, index: usize, dims: &[Dim]) -> Option<String> {
     if op.op.str_attr("bad_indices_policy") == Some("IGNORE") || has_empty_result(op) {
         return None;
     }
@@ -109,7 +117,7 @@ fn outside_shape(op: Node, index: usize, dims: &[i64]) -> Option<String> {
         [_] if !is_gather => return None,
         sizes => *sizes.last().filter(|&&depth| depth > 0)? as usize,
     };
-    let is_outside = |position: &&[i64]| position.iter().zip(dims).any(|(at, &size)| !(0..size).contains(at));
+    let is_outside = |position: &&[i64]| position.iter().zip(dims).any(|(at, &size)| !below(size).contains(at));
     let numbers = indices.ints();
     let position = numbers.chunks(depth).find(is_outside)?;
     Some(format!("the index {position:?} is outside the shape {dims:?}"))

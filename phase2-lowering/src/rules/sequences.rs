@@ -4,7 +4,7 @@
 
 use super::gather_scatter::scatter_rows;
 use super::prelude::*;
-use crate::types::{element_of, fits};
+use crate::types::{element_of, fits, partial_shape};
 use crate::walk::{Growth, Interval, Length, List, Pushed};
 use ir::Type;
 use tf_dialect::types::refine;
@@ -14,13 +14,16 @@ pub const FIXED_SIZE: &str = "give the list a fixed size, as with tf.TensorArray
 
 impl<'a> List<'a> {
     /// `length` elements of zeros.
-    pub fn zeros(length: i64, element_type: Type<'a>) -> Self {
+    pub fn zeros(length: Dim, element_type: Type<'a>) -> Self {
+        // A length that depends on data is a value like any other.
+        let slots = length.bound().unwrap_or(length);
         Self {
+            element_dims: None,
             buffer: None,
             inner_lengths: None,
             length: Length::Static(length),
-            slots: length,
-            most: length,
+            slots,
+            most: slots,
             growth: Growth::Free,
             has_leftovers: false,
             pushed: Pushed::Anything,
@@ -32,16 +35,22 @@ impl<'a> List<'a> {
         }
     }
 
-    /// No elements, and room for `maximum` unless that is negative.
-    pub fn empty(maximum: i64, element_type: Type<'a>) -> Self {
-        let growth = if maximum < 0 { Growth::Free } else { Growth::Bounded };
-        Self { slots: maximum.max(0), growth, pushed: Pushed::Nothing, ..Self::zeros(0, element_type) }
+    /// No elements, and room for `maximum` if there is one.
+    pub fn empty(maximum: Option<Dim>, element_type: Type<'a>) -> Self {
+        let growth = if maximum.is_some() { Growth::Bounded } else { Growth::Free };
+        Self {
+            slots: maximum.unwrap_or_default(),
+            growth,
+            pushed: Pushed::Nothing,
+            ..Self::zeros(Dim::ZERO, element_type)
+        }
     }
 
     pub fn of_rows(rows: Value<'a>, element_type: Type<'a>) -> Result<Self> {
         require!(rows.rank() > 0, "cannot make a list of the rows of a scalar");
+        let buffer = whole_rows(rows);
         Ok(Self {
-            buffer: Some(rows),
+            buffer: Some(buffer),
             ..Self::zeros(rows.dim(0), element_type).holding(&rows.dims()[1..], rows.element())?
         })
     }
@@ -52,32 +61,33 @@ impl<'a> List<'a> {
     }
 
     /// The list once it is known to hold elements of this type.
-    fn holding(self, dims: &[i64], element: Element) -> Result<Self> {
+    fn holding(self, dims: &'a [Dim], element: Element) -> Result<Self> {
         let shape = Shape::new(element, dims);
         let is_same = self.buffer.map_or_else(
             || fits(&shape, self.element_type),
             |buffer| buffer.dims()[1..] == *dims && buffer.element() == element,
         );
         require!(is_same, "puts a {shape} in a list of {}, but XLA needs all elements of one type", self.known_type(); "pad the elements to one shape");
-        Ok(Self { element_type: self.element_type.with_shape(dims), ..self })
+        Ok(Self { element_type: self.element_type.with_shape(&partial_shape(dims)), element_dims: Some(dims), ..self })
     }
 
     pub fn known_type(self) -> Type<'a> {
-        self.buffer.map_or(self.element_type, |buffer| self.element_type.with_shape(&buffer.dims()[1..]))
+        self.buffer
+            .map_or(self.element_type, |buffer| self.element_type.with_shape(&partial_shape(&buffer.dims()[1..])))
     }
 
     fn storage(self, op: Node<'a>) -> Result<Value<'a>> {
         if let Some(buffer) = self.buffer {
             return Ok(buffer);
         }
-        let Some(dims) = self.element_type.static_shape() else {
+        let Some(dims) = self.element_type.static_shape().map(Size::dims).or(self.element_dims.map(Size::dims)) else {
             refuse!(
                 "reads a list of {} before anything gives its elements a static shape",
                 self.element_type;
                 "set `element_shape`"
             )
         };
-        Ok(op.b.zeros(element_of(self.element_type.dtype())?, &[&[self.slots], dims].concat()))
+        Ok(op.b.zeros(element_of(self.element_type.dtype())?, &[&[self.slots], &*dims].concat()))
     }
 
     fn with_buffer(self, op: Node<'a>, buffer: Value<'a>) -> Result<Self> {
@@ -99,17 +109,26 @@ impl<'a> List<'a> {
     pub fn size(self, op: Node<'a>) -> Result<Value<'a>> {
         let length = self.exact_length()?;
         if let Length::Dynamic(length) = length {
-            op.walk.assume(length, Interval::new(0, self.greatest_length()));
+            op.walk.assume(length, Interval::up_to(self.greatest_length()));
         }
         Ok(length.value(op.b))
     }
 
-    pub fn static_length(self) -> Result<i64> {
+    /// The length as a size, which may depend on data.
+    pub fn count(self, op: Node<'a>) -> Result<Dim> {
+        self.exact_length()?;
+        self.static_length().or_else(|_| {
+            op.walk.defer_size();
+            Ok(self.length.value(op.b).clamp(0, self.slots).as_size_up_to(self.greatest_length().min(self.slots)))
+        })
+    }
+
+    pub fn static_length(self) -> Result<Dim> {
         /// Enough to count some hundred thousand iterations.
         const EFFORT: usize = 1 << 20;
         let known = match self.exact_length()? {
             Length::Static(length) => Some(length),
-            Length::Dynamic(length) => length.evaluate(EFFORT).ok().map(|length| length.get(0).int() as i64),
+            Length::Dynamic(length) => length.evaluate(EFFORT).ok().map(|length| Dim::from(length.get(0).int() as i64)),
         };
         let Some(length) = known else {
             refuse!("needs a list's length at compile time, but it depends on data"; "reserve the list at a fixed length")
@@ -118,18 +137,18 @@ impl<'a> List<'a> {
     }
 
     /// The list cut, or extended with zeros, to a length.
-    pub fn resized(self, length: i64) -> Result<Self> {
-        require!(
-            length <= self.slots || self.growth == Growth::Free,
+    pub fn resized(self, op: Node<'a>, length: Dim) -> Result<Self> {
+        require!( self.growth == Growth::Free || op.b.at_most(length, self.slots),
             "needs {length} elements in a list that has room for {}",
             self.slots;
             "give the list a larger maximum size"
         );
-        let (kept, slots) = (self.static_length()?.min(length), self.slots.max(length));
-        let resize =
-            |buffer: Value<'a>| buffer.slice_axis(0, 0..kept).pad_axis(buffer.scalar_like(0), 0, 0, slots - kept);
+        let (kept, slots) = (self.static_length()?.min(length), self.slots.max(length.bound().unwrap_or(length)));
+        let resize = |buffer: Value<'a>| {
+            buffer.slice_axis(0, Span::new(0, kept)).pad_axis(buffer.scalar_like(0), 0, 0, slots - kept)
+        };
         let buffer = if kept == length { self.buffer } else { self.buffer.map(resize) };
-        let has_leftovers = kept == length && (self.has_leftovers || length < self.greatest_length());
+        let has_leftovers = kept == length && (self.has_leftovers || !length.known_ge(self.greatest_length()));
         Ok(Self { buffer, length: Length::Static(length), slots, has_leftovers, pushed: Pushed::Anything, ..self })
     }
 
@@ -142,7 +161,7 @@ impl<'a> List<'a> {
     }
 
     /// The list with a length of at most `most`. Any new elements are zeros.
-    fn with_length(self, op: Node<'a>, length: Value<'a>, most: i64) -> Result<Self> {
+    fn with_length(self, op: Node<'a>, length: Value<'a>, most: Dim) -> Result<Self> {
         require!(self.inner_lengths.is_none(), "resizes a list of lists at run time"; FIXED_SIZE);
         let old_length = self.exact_length()?.value(op.b);
         let buffer = match self.buffer {
@@ -160,10 +179,9 @@ impl<'a> List<'a> {
         let Some(last) = op.walk.bound(position) else {
             refuse!(
                 "may extend a list by a position known only at run time, which has no bound";
-                "write at a loop's counter and give the loop `maximum_iterations`, or give the list a fixed size"
-            )
+                "write at a loop's counter and give the loop `maximum_iterations`, give the list a fixed size, or off the TPU give its greatest length with --max-size" )
         };
-        if matches!(self.length, Length::Static(length) if last < length) {
+        if matches!(self.length, Length::Static(length) if length.known_ge(last + 1)) {
             return Ok(self);
         }
         let length = self.length.value(op.b).max(position.convert(S32) + 1);
@@ -187,8 +205,8 @@ impl<'a> List<'a> {
             Length::Dynamic(_) => self.slots,
         };
         match known.ints().into_iter().minmax().into_option() {
-            Some((0.., last)) if last >= length && may_extend => self.resized(last + 1),
-            Some((first, last)) if first < 0 || last >= length => {
+            Some((0.., last)) if !length.known_ge(last + 1) && may_extend => self.resized(op, length.max(last + 1)),
+            Some((first, last)) if first < 0 || length.known_le(last) => {
                 // The position may be inside a list that has been extended.
                 self.exact_length()?;
                 let position = if first < 0 { first } else { last };
@@ -205,14 +223,15 @@ impl<'a> List<'a> {
 
     pub fn gather(self, op: Node<'a>, positions: Value<'a>) -> Result<Value<'a>> {
         let storage = self.reaching(op, positions, false)?.storage(op)?;
-        Ok(if is_prefix(op, positions) && positions.size() <= self.slots {
-            storage.slice_axis(0, 0..positions.size())
+        Ok(if is_prefix(op, positions) && positions.size().known_le(self.slots) {
+            storage.slice_axis(0, Span::new(0, positions.size()))
         } else {
             storage.take(positions, 0, 0)
         })
     }
 
     pub fn set(self, op: Node<'a>, position: Value<'a>, value: Value<'a>, may_extend: bool) -> Result<Self> {
+        let value = self.buffer.map_or(value, |buffer| value.conformed(&buffer.dims()[1..]));
         let list = self.reaching(op, position, may_extend)?.holding(value.dims(), value.element())?;
         let storage = list.storage(op)?;
         if list.slots == 0 {
@@ -225,7 +244,7 @@ impl<'a> List<'a> {
 
     pub fn scatter(self, op: Node<'a>, positions: Value<'a>, rows: Value<'a>, may_extend: bool) -> Result<Self> {
         require!(
-            rows.rank() > 0 && positions.dims() == [rows.dim(0)],
+            rows.rank() > 0 && op.b.all_equal(positions.dims(), &[rows.dim(0)]),
             "needs one position for each row of a {}",
             rows.shape()
         );
@@ -238,12 +257,17 @@ impl<'a> List<'a> {
 
     pub fn push(self, op: Node<'a>, value: Value<'a>) -> Result<Self> {
         let longer = match self.exact_length()? {
-            Length::Static(length) if length < self.slots => Self { length: Length::Static(length + 1), ..self },
-            Length::Static(length) => self.resized(length + 1)?,
+            Length::Static(length) if self.slots.known_ge(length + 1) => {
+                Self { length: Length::Static(length + 1), ..self }
+            }
+            Length::Static(length) => self.resized(op, length + 1)?,
             Length::Dynamic(length) if self.growth == Growth::Bounded => {
                 Self { length: Length::Dynamic(length + 1), ..self }
             }
             Length::Dynamic(length) => {
+                if op.walk.options.max_size().is_some() {
+                    op.walk.check_bound(length.le(self.most));
+                }
                 Self { length: Length::Dynamic(length + 1), most: self.most + 1, ..self }.with_room(self.most + 1)
             }
         };
@@ -258,9 +282,9 @@ impl<'a> List<'a> {
 
     fn pop_row(self, op: Node<'a>) -> Result<(Self, Value<'a>)> {
         let length = match self.exact_length()? {
-            Length::Static(0) => {
+            Length::Static(Dim::ZERO) => {
                 op.always_fails("it takes from an empty list")?;
-                Length::Static(0)
+                Length::Static(Dim::ZERO)
             }
             Length::Static(length) => Length::Static(length - 1),
             Length::Dynamic(length) => Length::Dynamic(length - 1),
@@ -290,11 +314,12 @@ impl<'a> List<'a> {
             inner_lengths,
             optional_levels: self.optional_levels | inner.optional_levels << 1,
             pushed: self.pushed.union(inner.pushed),
-            pushed_lengths: self.pushed_lengths.union(Pushed::Integers(match inner.length {
-                Length::Static(length) => Interval::new(length, length),
-                Length::Dynamic(_) => Interval::new(0, inner.greatest_length()),
+            pushed_lengths: self.pushed_lengths.union(Pushed::Integers(match inner.length.as_static() {
+                Some(length) => Interval::new(length, length),
+                None => Interval::up_to(inner.greatest_length()),
             })),
-            ..Self { element_type: inner.element_type.with_shape(rows.dims()), ..self }.push(op, rows)?
+            ..Self { element_type: inner.element_type.with_shape(&partial_shape(rows.dims())), ..self }
+                .push(op, rows)?
         })
     }
 
@@ -302,37 +327,52 @@ impl<'a> List<'a> {
     pub fn pop_list(self, op: Node<'a>, inner_lengths: Value<'a>) -> Result<(Self, Self)> {
         let (rest, rows) = self.pop_row(op)?;
         let (lengths, slots) = (row(inner_lengths, rest.length.value(op.b)), rows.dim(0));
-        let deeper = lengths.slice_axis(0, 1..lengths.size());
+        let deeper = lengths.slice_axis(0, Span::new(1, lengths.size()));
         let inner = Self {
             length: match self.pushed_lengths {
-                Pushed::Integers(Interval { least, most }) if least == most => Length::Static(most as i64),
+                Pushed::Integers(Interval { least, most }) if least == most => Length::Static(Dim::from(most as i64)),
                 _ => Length::Dynamic(lengths.at(0, 0)),
             },
             optional_levels: self.optional_levels >> 1,
             pushed: self.pushed,
             pushed_lengths: Pushed::Anything,
             has_leftovers: true,
-            inner_lengths: (deeper.size() > 0).then(|| deeper.reshape(&[slots, deeper.size() / slots.max(1)])),
+            inner_lengths: (deeper.size() != 0).then(|| deeper.reshape(&[slots, deeper.size() / slots.max(1)])),
             ..Self::of_rows(rows, self.element_type.dtype().unranked(self.element_type.cx()))?
         };
         Ok((rest, inner))
     }
 
     pub fn stacked(self, op: Node<'a>) -> Result<Value<'a>> {
-        Ok(self.storage(op)?.slice_axis(0, 0..self.static_length()?))
+        Ok(self.storage(op)?.slice_axis(0, Span::new(0, self.count(op)?)))
     }
 
     /// The elements joined along their first axis, and the size of each along it.
     pub fn concatenated(self, op: Node<'a>) -> Result<Vec<Value<'a>>> {
         let stacked = self.stacked(op)?;
         let &[count, rows, ref rest @ ..] = stacked.dims() else { refuse!("cannot concatenate scalars") };
-        Ok(vec![stacked.reshape(&[&[count * rows], rest].concat()), op.b.full(S64, &[count], rows)])
+        let joined = stacked.reshape(&[&[count * rows], rest].concat());
+        let sizes = match rows.number() {
+            Some(rows) => op.b.full(S64, &[count], rows),
+            None => op.b.size(S64, rows).broadcast_to(&[count]),
+        };
+        Ok(vec![joined, sizes])
+    }
+}
+
+/// A buffer for the rows, with zeros after them if their number depends on data.
+fn whole_rows(rows: Value) -> Value {
+    if rows.dim(0).depends_on_data() {
+        rows.padded_with(rows.scalar_like(0)).with_sizes(&rows.dims_with(0, rows.stored().dim(0)))
+    } else {
+        rows
     }
 }
 
 fn row<'a>(storage: Value<'a>, position: Value<'a>) -> Value<'a> {
+    let may_be_empty = !storage.dim(0).known_ge(1);
     storage
-        .pad_axis(storage.scalar_like(0), 0, 0, (storage.dim(0) == 0).into())
+        .pad_axis(storage.scalar_like(0), 0, 0, i64::from(may_be_empty))
         .dynamic_slice_axis(0, position, 1)
         .squeeze(&[0])
 }
@@ -340,18 +380,23 @@ fn row<'a>(storage: Value<'a>, position: Value<'a>) -> Value<'a> {
 /// Whether the positions are 0, 1, 2, ...
 fn is_prefix<'a>(op: Node<'a>, positions: Value<'a>) -> bool {
     positions.rank() == 1
-        && op.try_constant(positions).is_some_and(|known| known.ints().into_iter().eq(0..positions.size()))
+        && op.try_constant(positions).is_some_and(|known| known.ints().into_iter().eq(0..known.size() as i64))
 }
 
 /// The operand that limits a new list or stack. One known only at run time is no use, and counts as none.
-pub fn maximum_size(op: Node, index: usize) -> Result<i64> {
-    Ok(op.try_constant(op.scalar(index)?).map_or(-1, |known| known.get(0).int() as i64))
+pub fn maximum_size(op: Node, index: usize) -> Result<Option<Dim>> {
+    let maximum = op.scalar(index)?;
+    let known = match op.try_constant(maximum) {
+        Some(known) => Some(Dim::from(known.get(0).int() as i64)),
+        None => maximum.known_sizes().and_then(|sizes| sizes[0].bound()),
+    };
+    Ok(known.filter(|maximum| maximum.known_ge(0)))
 }
 
 /// Cuts `x` along its first axis into pieces of the sizes in an operand, which become the rows of the result.
 pub fn split_evenly<'a>(op: Node<'a>, x: Value<'a>, sizes: usize) -> Result<Value<'a>> {
-    let sizes = op.ints(sizes)?;
+    let sizes = op.sizes(sizes)?;
     require!(sizes.iter().all_equal(), "splits into the sizes {sizes:?}, but XLA needs all elements of one shape"; "pad the pieces to one size");
     let Some(rest) = x.dims().get(1..) else { refuse!("cannot split a scalar") };
-    Ok(x.reshape(&[&[sizes.len() as i64, sizes.first().copied().unwrap_or(0)], rest].concat()))
+    Ok(x.reshape(&[&dims![sizes.len() as i64, sizes.first().copied().unwrap_or_default()], rest].concat()))
 }

@@ -7,7 +7,7 @@ family! { "shapes":
     Rank => Unary(|x| x.builder().scalar(S32, x.rank() as i64)),
     Shape | ShapeN => Many(|op| (0..op.arity()).map(|index| shape(op, index)).collect()),
     Size => One(size),
-    BroadcastArgs => One(|op| Ok(op.b.vector(op.result_element(0)?, &semantics::broadcast(&op.dims(0)?, &op.dims(1)?)?))),
+    BroadcastArgs => One(|op| Ok(op.b.sizes(op.result_element(0)?, &broadcast_operands(op)?))),
     BroadcastGradientArgs => Many(broadcast_gradient_args),
     ConcatOffset => Many(concat_offset),
     DataFormatDimMap => One(data_format_dim_map),
@@ -32,33 +32,76 @@ fn shape(op: Node, index: usize) -> Result<Value> {
     let element = op.result_element(index)?;
     let dims = if let Item::List(_) = op.item(index)? { &[] } else { op.input(index)?.dims() };
     require!(
-        dims.iter().all(|&dim| i128::from(dim) <= element.highest().int()),
+        dims.iter().filter_map(|dim| dim.number()).all(|dim| i128::from(dim) <= element.highest().int()),
         "cannot hold the shape {dims:?} in {element}"
     );
-    Ok(op.b.vector(element, dims))
+    Ok(op.b.sizes(element, dims))
 }
 
 fn size(op: Node) -> Result<Value> {
     let (size, element) = (op.input(0)?.size(), op.result_element(0)?);
-    require!(i128::from(size) <= element.highest().int(), "cannot hold the size {size} in {element}");
-    Ok(op.b.scalar(element, size))
+    require!(
+        size.number().is_none_or(|size| i128::from(size) <= element.highest().int()),
+        "cannot hold the size {size} in {element}"
+    );
+    Ok(op.b.size(element, size))
 }
 
+/// The size of an axis in a shape that is padded with leading ones to `rank`.
+fn aligned(dims: &[Dim], rank: usize, axis: usize) -> Dim {
+    (axis + dims.len()).checked_sub(rank).map_or(Dim::ONE, |own| dims[own])
+}
+
+/// The shape that two shapes broadcast to.
+pub fn broadcast(a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>> {
+    let rank = a.len().max(b.len());
+    let common: Option<_> = (0..rank).map(|axis| aligned(a, rank, axis).broadcast(aligned(b, rank, axis))).collect();
+    common.ok_or_else(|| format!("has shapes {a:?} and {b:?}, which do not broadcast together").into())
+}
+
+fn broadcast_operands(op: Node) -> Result<Vec<Dim>> {
+    let shapes = [op.dims(0)?, op.dims(1)?];
+    let common = broadcast(&shapes[0], &shapes[1])?;
+    let fits =
+        |dims: &Vec<Dim>| dims.iter().rev().zip(common.iter().rev()).all(|(&own, &all)| op.b.broadcasts(own, all));
+    require!(
+        shapes.iter().all(fits),
+        "has shapes {:?} and {:?}, which do not broadcast together",
+        shapes[0],
+        shapes[1]
+    );
+    Ok(common)
+}
+
+/// The axes to sum over cannot change with the sizes, so the program assumes that an open size is not stretched.
 fn broadcast_gradient_args(op: Node) -> Result<Vec<Value>> {
-    let element = op.result_element(0)?;
-    Ok(semantics::broadcast_gradient_axes(&op.dims(0)?, &op.dims(1)?)?.map(|axes| op.b.vector(element, &axes)).into())
+    let (element, shapes) = (op.result_element(0)?, [op.dims(0)?, op.dims(1)?]);
+    let rank = broadcast(&shapes[0], &shapes[1])?.len();
+    let mut repeated = [vec![], vec![]];
+    for axis in (0..rank).filter(|_| shapes[0] != shapes[1]) {
+        let sizes = shapes.each_ref().map(|dims| aligned(dims, rank, axis));
+        sizes.iter().positions(|&size| size == 1).for_each(|side| repeated[side].push(axis as i64));
+        if sizes[0] != sizes[1] && !sizes.contains(&Dim::ONE) {
+            // Nothing could assert it of a size that depends on data.
+            if let Some(size) = sizes.into_iter().find(|size| size.depends_on_data() && !size.known_ne(1)) {
+                size.as_static()?;
+            }
+            require!(op.b.equal(sizes[0], sizes[1]), "has the sizes {sizes:?}, which do not broadcast together");
+        }
+    }
+    Ok(repeated.map(|axes| op.b.vector(element, &axes)).into())
 }
 
 fn concat_offset(op: Node) -> Result<Vec<Value>> {
-    let rank = op.ranked(1, 1..=1)?.size() as usize;
+    let rank = op.ranked(1, 1..=1)?.size().as_static()? as usize;
     let axis = op.axis(0, rank)?;
-    let mut offset = vec![0i64; rank];
+    let mut offset = vec![Dim::ZERO; rank];
     let mut offsets = vec![];
     for index in 1..op.arity() {
         let dims = op.dims(index)?;
         require!(dims.len() == rank, "has shapes of different ranks");
-        offsets.push(op.b.vector(op.result_element(0)?, &offset));
-        offset[axis] = offset[axis].saturating_add(dims[axis]);
+        offsets.push(op.b.sizes(op.result_element(0)?, &offset));
+        offset[axis] += dims[axis];
     }
     Ok(offsets)
 }
@@ -82,6 +125,7 @@ fn data_format_dim_map(op: Node) -> Result<Value> {
 
 fn data_format_vec_permute(op: Node) -> Result<Value> {
     let x = op.ranked(0, 1..=2)?;
+    x.dim(0).as_static()?;
     // A vector that is two short lists only the spatial axes.
     let listed = |format: &str| -> String {
         format.chars().filter(|letter| x.dim(0) + 2 != format.len() as i64 || !"NC".contains(*letter)).collect()
@@ -95,7 +139,7 @@ fn invert_permutation(op: Node) -> Result<Value> {
     let order = op.ranked(0, 1..=1)?;
     if let Some(known) = op.try_constant(order) {
         require!(
-            known.ints().into_iter().sorted().eq(0..order.size()),
+            known.ints().into_iter().sorted().eq(0..known.size() as i64),
             "has {:?}, which is not a permutation",
             known.ints()
         );
@@ -106,23 +150,29 @@ fn invert_permutation(op: Node) -> Result<Value> {
 
 fn unravel_index(op: Node) -> Result<Value> {
     let (flat, dims) = (op.ranked(0, ..=1)?, op.ranked(1, 1..=1)?);
-    let strides = super::reductions::running(dims, 0, true, 1.0, |x, y| x * y) / dims;
-    let per_axis = |vector: Value<'_>| vector.dims().iter().copied().chain(flat.dims().iter().map(|_| 1)).collect_vec();
+    let strides = dims.scan(0, true, 1.0, |x, y| x * y) / dims;
+    let per_axis =
+        |vector: Value<'_>| vector.dims().iter().copied().chain(flat.dims().iter().map(|_| Dim::ONE)).collect_vec();
     Ok(flat / strides.reshape(&per_axis(strides)) % dims.reshape(&per_axis(dims)))
 }
 
 fn reshape(op: Node) -> Result<Value> {
-    let (x, mut dims) = (op.input(0)?, op.ints(1)?);
+    let (x, mut dims) = (op.input(0)?, op.sizes(1)?);
+    for dim in dims.iter_mut().filter(|dim| dim.depends_on_data()) {
+        if !dim.known_ge(0) {
+            // It might be -1, so this fails, with the chain back to the data.
+            op.constant(1)?;
+        }
+        *dim = op.bounded(*dim, 1)?;
+    }
     if let Some(open) = dims.iter().position(|&dim| dim == -1) {
         // An empty tensor divides its sizes other than zero among the sizes other than zero.
-        let ignores_zeros = dims.contains(&0);
-        let product = |dims: &[i64]| {
-            dims.iter()
-                .filter(|&&dim| dim > 0 || dim == 0 && !ignores_zeros)
-                .fold(1i64, |all, &dim| all.saturating_mul(dim))
+        let ignores_zeros = dims.contains(&Dim::ZERO);
+        let product = |dims: &[Dim]| -> Dim {
+            dims.iter().filter(|&&dim| !dim.known_le(-1) && (dim != 0 || !ignores_zeros)).product()
         };
         let (total, known) = (product(x.dims()), product(&dims));
-        require!(total % known == 0 || ignores_zeros, "cannot reshape a {} to {dims:?}", x.shape());
+        require!(ignores_zeros || op.b.equal(total % known, 0), "cannot reshape a {} to {dims:?}", x.shape());
         dims[open] = total / known;
     }
     Ok(x.reshape(&dims))
@@ -131,18 +181,33 @@ fn reshape(op: Node) -> Result<Value> {
 fn squeeze(op: Node) -> Result<Value> {
     let x = op.input(0)?;
     let axes = match semantics::axis_set(&op.ints_attr("squeeze_dims")?, x.rank())? {
-        listed if listed.is_empty() => x.dims().iter().positions(|&dim| dim == 1).collect(),
+        listed if listed.is_empty() => {
+            // The result's rank would change with a size that may be 1.
+            if let Some(open) = x.dims().iter().find(|dim| !dim.is_static() && !dim.known_ne(1)) {
+                open.as_static()?;
+            }
+            x.dims().iter().positions(|&dim| dim == 1).collect()
+        }
         listed => listed,
     };
-    require!(x.dims_at(&axes).iter().all(|&dim| dim == 1), "cannot remove the axes {axes:?} of a {}", x.shape());
+    require!(
+        x.dims_at(&axes).iter().all(|&dim| op.b.equal(dim, 1)),
+        "cannot remove the axes {axes:?} of a {}",
+        x.shape()
+    );
     Ok(x.squeeze(&axes))
 }
 
 fn lin_space(op: Node) -> Result<Value> {
-    let (start, stop, count) = (op.scalar(0)?, op.scalar(1)?, op.int(2)?);
-    require!(count > 0, "needs a positive number of values, but gets {count}");
-    Ok([start, stop].precisely(|[start, stop]| match count {
-        1 => start.reshape(&[1]),
+    let (start, stop, count) = (op.scalar(0)?, op.scalar(1)?, op.bounded(op.size(2)?, 2)?);
+    require!(op.b.at_most(1, count), "needs a positive number of values, but gets {count}");
+    Ok([start, stop].precisely(|[start, stop]| match count.number() {
+        Some(1) => start.reshape(&[1]),
+        None => {
+            let steps = op.b.iota(S32, &[count], 0);
+            let values = start + steps.convert(start.element()) * ((stop - start) / (count - 1).max(1));
+            values.unless(steps.eq((count - 1).max(1)), stop)
+        }
         _ => {
             let leading = start + op.b.iota(start.element(), &[count - 1], 0) * ((stop - start) / (count - 1));
             op.b.concatenate(&[leading, stop.reshape(&[1])], 0)
@@ -152,14 +217,48 @@ fn lin_space(op: Node) -> Result<Value> {
 
 fn range(op: Node) -> Result<Value> {
     let [start, limit, delta] = [op.scalar(0)?, op.scalar(1)?, op.scalar(2)?];
-    let [first, last, step] = [op.constant(0)?.get(0), op.constant(1)?.get(0), op.constant(2)?.get(0)];
-    let advances = step.float() != 0.0 && (last.float() - first.float()) * step.float() >= 0.0;
-    require!(advances, "cannot get from {} to {} in steps of {}", first.float(), last.float(), step.float());
-    let count = match op.try_constant(((limit - start) / delta).widened()) {
-        Some(steps) if start.element().is_float() => steps.get(0).float().ceil() as i64,
-        _ => (last.int() - first.int()).unsigned_abs().div_ceil(step.int().unsigned_abs().max(1)) as i64,
+    let count = match [op.constant_unless_data(0)?, op.constant_unless_data(1)?, op.constant_unless_data(2)?] {
+        [Some(first), Some(last), Some(step)] => {
+            let [first, last, step] = [first, last, step].map(|literal| literal.get(0));
+            let advances = step.float() != 0.0 && (last.float() - first.float()) * step.float() >= 0.0;
+            require!(advances, "cannot get from {} to {} in steps of {}", first.float(), last.float(), step.float());
+            Dim::from(match op.try_constant(((limit - start) / delta).widened()) {
+                Some(steps) if start.element().is_float() => steps.get(0).float().ceil() as i64,
+                _ => (last.int() - first.int()).unsigned_abs().div_ceil(step.int().unsigned_abs().max(1)) as i64,
+            })
+        }
+        [first, last, _] => {
+            let blamed = if last.is_none() {
+                1
+            } else if first.is_none() {
+                0
+            } else {
+                2
+            };
+            op.bounded(open_count(op, [start, limit, delta])?, blamed)?
+        }
     };
     Ok([start, delta].precisely(|[start, delta]| start + op.b.iota(start.element(), &[count], 0) * delta))
+}
+
+/// The length of a range whose start, limit and step are not all constant.
+fn open_count<'a>(op: Node<'a>, operands: [Value<'a>; 3]) -> Result<Dim> {
+    let whole_number = |value: Value<'a>| match op.try_constant(value).map(|literal| literal.get(0)) {
+        Some(number) if number.float().fract() == 0.0 => Some(Dim::from(number.int() as i64)),
+        _ => Some(value.unconverted().as_sizes()?[0]),
+    };
+    if let [Some(first), Some(last), Some(step)] = operands.map(whole_number) {
+        require!(step != 0, "cannot get from {first} to {last} in steps of 0");
+        if step.known_ge(1) {
+            return Ok((last - first).div_ceil(step).max(0));
+        } else if step.known_le(-1) {
+            return Ok((first - last).div_ceil(-step).max(0));
+        }
+    }
+    let [start, limit, delta] =
+        if operands[0].element().is_float() { operands.widened() } else { operands.map(|x| x.convert(F64)) };
+    let count = ((limit - start) / delta).ceil().convert(S64).as_sizes();
+    count.map(|count| count[0]).ok_or_else(|| "has operands that are not numbers".to_owned().into())
 }
 
 fn zeros_like(op: Node) -> Result<Vec<Item>> {

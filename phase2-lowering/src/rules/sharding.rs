@@ -45,7 +45,13 @@ pub fn constrained<'a>(x: Value<'a>, sharding: &Sharding) -> Value<'a> {
 }
 
 /// One of the custom calls that XLA's partitioner interprets.
-fn directive<'a>(op: Node<'a>, target: &str, x: Value<'a>, dims: &[i64], sharding: &Sharding) -> Result<Value<'a>> {
+fn directive<'a>(
+    op: Node<'a>,
+    target: &str,
+    x: Value<'a>,
+    dims: &[impl Size],
+    sharding: &Sharding,
+) -> Result<Value<'a>> {
     let backend_config = match op.ints_attr("unspecified_dims")? {
         axes if axes.is_empty() => vec![],
         axes => format!("unspecified_dims=[{}]", axes.iter().join(",")).into_bytes(),
@@ -93,7 +99,7 @@ fn full_to_shard(op: Node) -> Result<Value> {
     let x = op.input(0)?;
     let outer = sharding_attr(op, "manual_sharding", x.rank())?;
     let (inner, splits) = manual_part(op, &outer, x.rank())?;
-    let shard = x.dims().iter().zip(splits).map(|(dim, ways)| (dim + ways - 1) / ways).collect_vec();
+    let shard = x.dims().iter().zip(splits).map(|(dim, ways)| dim.div_ceil(ways)).collect_vec();
     directive(op, "SPMDFullToShardShape", directive(op, "Sharding", x, x.dims(), &outer)?, &shard, &inner)
 }
 
@@ -126,10 +132,10 @@ fn grid(op: Node, name: &'static str, rank: usize, tiles: usize) -> Result<(Vec<
 
 fn split<'a>(op: Node<'a>, x: Value<'a>) -> Result<Vec<Value<'a>>> {
     let (counts, paddings) = grid(op, "num_splits", x.rank(), op.op.num_results())?;
-    let padded = x.dims().iter().zip(paddings).map(|(dim, padding)| dim.saturating_add(padding)).collect_vec();
+    let padded = x.dims().iter().zip(paddings).map(|(dim, padding)| *dim + padding).collect_vec();
     let mut tiles = vec![x.resize(x.scalar_like(0), &padded)];
     for (axis, (&dim, count)) in padded.iter().zip(counts).enumerate() {
-        require!(dim % count == 0, "cannot split a padded size of {dim} into {count} equal parts");
+        require!(op.b.equal(dim % count, 0), "cannot split a padded size of {dim} into {count} equal parts");
         let size = dim / count;
         tiles = tiles
             .into_iter()
@@ -145,5 +151,5 @@ fn concat(op: Node, first: usize) -> Result<Value> {
     for (axis, &count) in counts.iter().enumerate().rev() {
         tiles = tiles.chunks(count as usize).map(|row| op.b.concatenate(row, axis)).collect();
     }
-    Ok(tiles[0].crop(&tiles[0].dims().iter().zip(paddings).map(|(dim, padding)| dim - padding).collect_vec()))
+    Ok(tiles[0].crop(&tiles[0].dims().iter().zip(paddings).map(|(&dim, padding)| dim - padding).collect_vec()))
 }

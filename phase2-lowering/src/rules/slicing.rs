@@ -1,8 +1,9 @@
 //! Slicing, splitting and joining.
 
 use super::prelude::*;
-use hlo::{Padding, Span};
-use semantics::strided_slice::{self, AxisSlice, Masks};
+use crate::types::partial_shape;
+use hlo::Padding;
+use semantics::strided_slice::{self, Masks};
 
 family! { "slicing":
     Concat => One(|op| concat(op, 1..op.arity(), 0)),
@@ -28,12 +29,12 @@ fn concat(op: Node, values: std::ops::Range<usize>, axis: usize) -> Result<Value
 fn unpack(op: Node) -> Result<Vec<Value>> {
     let x = op.input(0)?;
     let (axis, count) = (op.axis_attr("axis", x.rank())?, op.op.num_results() as i64);
-    require!(x.dim(axis) == count, "has {count} results for axis {axis} of a {}", x.shape());
+    require!(op.b.equal(x.dim(axis), count), "has {count} results for axis {axis} of a {}", x.shape());
     Ok((0..count).map(|position| if x.rank() == 1 { x.component(position) } else { x.at(axis, position) }).collect())
 }
 
-fn pieces(x: Value, axis: usize, sizes: impl IntoIterator<Item = i64>) -> Vec<Value> {
-    let ranges = sizes.into_iter().scan(0, |end, size| Some(std::mem::replace(end, *end + size)..*end));
+fn pieces(x: Value, axis: usize, sizes: impl IntoIterator<Item = Dim>) -> Vec<Value> {
+    let ranges = sizes.into_iter().scan(Dim::ZERO, |end, size| Some(std::mem::replace(end, *end + size)..*end));
     ranges.map(|range| x.slice_axis(axis, range)).collect()
 }
 
@@ -41,7 +42,7 @@ fn split(op: Node) -> Result<Vec<Value>> {
     let x = op.input(1)?;
     let (axis, count) = (op.axis(0, x.rank())?, op.op.num_results() as i64);
     require!(
-        count > 0 && x.dim(axis) % count == 0,
+        count > 0 && op.b.equal(x.dim(axis) % count, 0),
         "cannot split axis {axis} of a {} into {count} equal parts",
         x.shape()
     );
@@ -49,29 +50,42 @@ fn split(op: Node) -> Result<Vec<Value>> {
 }
 
 fn split_v(op: Node) -> Result<Vec<Value>> {
-    let (x, mut sizes) = (op.input(0)?, op.ints(1)?);
+    let (x, mut sizes) = (op.input(0)?, op.sizes(1)?);
+    let stated = sizes.clone();
+    if sizes.iter().any(|size| size.depends_on_data() && !size.known_ge(0)) {
+        // It might be -1, so this fails, with the chain back to the data.
+        op.constant(1)?;
+    }
     let axis = op.axis(2, x.rank())?;
-    let total = |sizes: &[i64]| sizes.iter().fold(0i64, |total, &size| total.saturating_add(size.max(0)));
+    let total = |sizes: &[Dim]| -> Dim { sizes.iter().filter(|size| !size.known_le(-1)).sum() };
     if let Some(open) = sizes.iter().position(|&size| size == -1) {
         sizes[open] = x.dim(axis) - total(&sizes);
     }
-    let fits = sizes.iter().all(|&size| size >= 0) && total(&sizes) == x.dim(axis);
-    require!(fits, "cannot split axis {axis} of a {} into the sizes {:?}", x.shape(), op.ints(1)?);
+    let fits = sizes.iter().all(|&size| op.b.at_most(0, size)) && op.b.equal(total(&sizes), x.dim(axis));
+    require!(fits, "cannot split axis {axis} of a {} into the sizes {stated:?}", x.shape());
     Ok(pieces(x, axis, sizes))
 }
 
 fn slice(op: Node) -> Result<Value> {
-    let (x, begin, mut sizes) = (op.input(0)?, op.partial_ints(1)?, op.ints(2)?);
+    let (x, begin, mut sizes) = (op.input(0)?, op.partial_ints(1)?, op.sizes(2)?);
     require!(
         begin.len() == x.rank() && sizes.len() == x.rank(),
         "needs a start and a size for each axis of a {}",
         x.shape()
     );
-    for axis in sizes.clone().into_iter().positions(|size| size == -1) {
-        sizes[axis] = x.dim(axis).saturating_sub(begin[axis].map_or_else(|| op.ints(1).map(|all| all[axis]), Ok)?);
+    for (axis, size) in sizes.iter_mut().enumerate() {
+        // -1 stands for all that is left.
+        let is_rest = if size.is_static() { Dim::from(i64::from(*size == -1)) } else { (-*size).clamp(0, 1) };
+        if is_rest != 0 {
+            let first = begin[axis].map_or_else(|| op.sizes(1).map(|all| all[axis]), |first| Ok(first.into()))?;
+            *size = size.max(0) + is_rest * (x.dim(axis) - first);
+        }
+        if size.depends_on_data() && *size != x.dim(axis) {
+            *size = size.clamp(0, x.dim(axis));
+        }
     }
     let span =
-        |axis: usize| begin[axis].map_or(0..x.dim(axis), |start| start..start.saturating_add(sizes[axis])).into();
+        |axis: usize| begin[axis].map_or(Span::new(0, x.dim(axis)), |start| Span::new(start, start + sizes[axis]));
     let known = x.slice(&(0..x.rank()).map(span).collect_vec());
     let starts = op.input(1)?;
     let start = |axis: usize| if begin[axis].is_some() { starts.scalar_like(0) } else { starts.component(axis as i64) };
@@ -85,51 +99,81 @@ struct Selection<'a> {
     /// How far the span is shifted at run time along each axis, if any is.
     shifts: Option<Vec<Value<'a>>>,
     reversed: Vec<usize>,
-    counts: Vec<i64>,
-    result: Vec<i64>,
+    counts: Vec<Dim>,
+    result: Vec<Dim>,
+}
+
+/// The first position and the count of a range with a bound or a size that is not a number.
+fn open_range(op: Node, dim: Dim, entry: usize, stride: i64, masks: Masks) -> Result<(Dim, Dim)> {
+    let (least, greatest) = if stride > 0 { (Dim::ZERO, dim) } else { (Dim::from(-1), dim - 1) };
+    let position = |operand: usize, mask: i64, otherwise: Dim| -> Result<Dim> {
+        if mask >> entry & 1 == 1 {
+            return Ok(otherwise);
+        }
+        let stated = op.sizes(operand)?[entry];
+        Ok((stated + (-stated).clamp(0, 1) * dim).clamp(least, greatest))
+    };
+    let [from, to] = if stride > 0 { [least, greatest] } else { [greatest, least] };
+    let (first, end) = (position(1, masks.begin, from)?, position(2, masks.end, to)?);
+    Ok((first, ((end - first) * stride.signum()).max(0).div_ceil(stride.saturating_abs())))
+}
+
+/// Whether the size of an op's result or value is certain to be that of the range. A value of size 1 may be broadcast.
+fn is_exact(op: Node, size: i64) -> bool {
+    size != 1 || matches!(op.kind(), Kind::StridedSlice | Kind::StridedSliceGrad)
+}
+
+/// The positions from `first` on, in ascending order.
+fn span(first: Dim, count: Dim, stride: i64) -> Span {
+    let reach = ((count - 1) * stride.saturating_abs() + 1).max(0);
+    match count.number() {
+        Some(0) => Span::new(0, 0),
+        Some(1) => Span::new(first, first + 1),
+        _ if stride > 0 => Span { start: first, limit: first + reach, stride },
+        _ => Span { start: first + 1 - reach, limit: first + 1, stride: stride.saturating_abs() },
+    }
 }
 
 impl<'a> Selection<'a> {
     /// Reads operands 1 to 3 and the masks.
-    fn of(op: Node<'a>, dims: &[i64]) -> Result<Self> {
+    fn of(op: Node<'a>, dims: &[Dim]) -> Result<Self> {
         let masks = Masks::read(|name| op.op.int_attr(name));
         let (begin, strides) = (op.partial_ints(1)?, op.ints(3)?);
-        let mut slice = strided_slice::resolve(dims, &begin, &op.partial_ints(2)?, &strides, masks)?;
-        if slice.result.contains(&ir::DYNAMIC) {
-            // Bounds known only at run time will do if the size between them is declared.
-            let declared = if op.kind() == Kind::StridedSlice {
-                op.result_type(0)?.static_shape()
-            } else {
-                Some(op.input(4)?.dims())
-            };
-            let Some(declared) = declared
-                .filter(|declared| declared.len() == slice.result.len() && strides.iter().all(|&stride| stride == 1))
-            else {
-                // One of these fails, with the chain back to the data.
-                op.constant(1)?;
-                op.constant(2)?;
-                refuse!("has a size that depends on run-time data"; "slice with tf.slice and a constant size")
-            };
-            let open = slice.result.iter().zip(declared).filter(|(own, _)| **own == ir::DYNAMIC).map(|(_, &size)| size);
-            slice
-                .axes
-                .iter_mut()
-                .filter(|axis| axis.count == ir::DYNAMIC)
-                .zip(open)
-                .for_each(|(axis, size)| axis.count = size);
-            slice.result = declared.to_vec();
-        }
-
-        let span = |&AxisSlice { start, stride, count, .. }: &AxisSlice| match (start.unwrap_or(0), count) {
-            (_, 0) => (0..0).into(),
-            (first, 1) => (first..first + 1).into(),
-            (first, _) => {
-                let last = first + (count - 1) * stride;
-                Span { start: first.min(last), limit: first.max(last) + 1, stride: stride.abs() }
-            }
+        let mut slice = strided_slice::resolve(&partial_shape(dims), &begin, &op.partial_ints(2)?, &strides, masks)?;
+        // Bounds known only at run time need no padding if the size between them is declared.
+        let declared = match op.kind() {
+            _ if !slice.result.contains(&ir::DYNAMIC) => None,
+            Kind::StridedSlice => op.result_type(0)?.shape().map(<[i64]>::to_vec),
+            _ => Some(partial_shape(op.input(4)?.dims())),
         };
+        let declared = declared.filter(|declared| declared.len() == slice.result.len());
+        let mut result: Vec<Dim> = slice.result.iter().map(|&size| size.into()).collect();
+        let mut open_places = slice.result.iter().positions(|&size| size == ir::DYNAMIC);
+        let (mut spans, mut counts) = (vec![], vec![]);
+        for (axis, &dim) in slice.axes.iter_mut().zip(dims) {
+            let (mut first, mut count) = (Dim::from(axis.start.unwrap_or(0)), Dim::from(axis.count));
+            if axis.count == ir::DYNAMIC
+                && let Some(place) = open_places.next()
+            {
+                let stated = declared.as_ref().map(|declared| declared[place]);
+                match (axis.entry, stated) {
+                    (None, _) => count = dim,
+                    (Some(_), Some(size @ 0..)) if axis.stride == 1 && dim.is_static() && is_exact(op, size) => {
+                        count = size.into()
+                    }
+                    (Some(entry), _) => {
+                        (first, count) = open_range(op, dim, entry, axis.stride, masks)?;
+                        axis.start = Some(0);
+                    }
+                }
+                result[place] = count;
+            }
+            spans.push(span(first, count, axis.stride));
+            counts.push(count);
+        }
         let starts = op.input(1)?;
-        let shift = |(axis, &dim): (&AxisSlice, &i64)| match axis.entry.filter(|_| axis.start.is_none()) {
+        let shift = |(axis, &dim): (&strided_slice::AxisSlice, &Dim)| match axis.entry.filter(|_| axis.start.is_none())
+        {
             Some(entry) => {
                 let start = starts.component(entry as i64);
                 start.unless(start.lt(0), start + dim)
@@ -139,8 +183,7 @@ impl<'a> Selection<'a> {
         let is_shifted = slice.axes.iter().any(|axis| axis.start.is_none());
         let shifts = is_shifted.then(|| slice.axes.iter().zip(dims).map(shift).collect());
         let reversed = slice.axes.iter().positions(|axis| axis.stride < 0).collect();
-        let counts = slice.axes.iter().map(|axis| axis.count).collect();
-        Ok(Self { spans: slice.axes.iter().map(span).collect(), shifts, reversed, counts, result: slice.result })
+        Ok(Self { spans, shifts, reversed, counts, result })
     }
 
     /// The block from the shifts to the end of the spans.
@@ -152,16 +195,19 @@ impl<'a> Selection<'a> {
 
     fn read(&self, x: Value<'a>) -> Value<'a> {
         match (&self.shifts, &self.spans[..], self.result.is_empty()) {
-            (None, [span], true) => x.component(span.start),
-            _ => self.block(x).slice(&self.spans).reverse(&self.reversed).reshape(&self.result),
+            (None, [span], true) => x.component(x.builder().number(span.start)),
+            _ => self.block(x).slice(&self.spans).conformed(&self.counts).reverse(&self.reversed).reshape(&self.result),
         }
     }
 
     /// Puts selected elements at their places in a block of zeros.
-    fn placed(&self, selected: Value<'a>, dims: &[i64]) -> Value<'a> {
-        let padding =
-            |(span, dim): (&Span, &i64)| Padding { low: span.start, high: dim - span.limit, interior: span.stride - 1 };
-        selected.pad(selected.scalar_like(0), &self.spans.iter().zip(dims).map(padding).collect_vec())
+    fn placed(&self, selected: Value<'a>, dims: &[Dim]) -> Value<'a> {
+        let padding = |(span, &dim): (&Span, &Dim)| Padding {
+            low: span.start,
+            high: dim - span.limit,
+            interior: span.stride - 1,
+        };
+        selected.pad(selected.scalar_like(0), &self.spans.iter().zip(dims).map(padding).collect_vec()).conformed(dims)
     }
 
     fn ascending(&self, value: Value<'a>) -> Value<'a> {
@@ -171,8 +217,7 @@ impl<'a> Selection<'a> {
     fn write(&self, x: Value<'a>, value: Value<'a>) -> Value<'a> {
         let (b, value) = (x.builder(), self.ascending(value));
         if self.shifts.is_none() && self.spans.iter().all(|span| span.stride == 1) {
-            return x
-                .dynamic_update_slice(value, &self.spans.iter().map(|span| b.scalar(S64, span.start)).collect_vec());
+            return x.dynamic_update_slice(value, &self.spans.iter().map(|span| b.size(S64, span.start)).collect_vec());
         }
         let block = self.block(x);
         let updated =
@@ -184,6 +229,7 @@ impl<'a> Selection<'a> {
 fn strided_slice_grad(op: Node) -> Result<Value> {
     let (dims, gradient) = (op.dims(0)?, op.input(4)?);
     let selection = Selection::of(op, &dims)?;
+    let gradient = gradient.conformed(&selection.result);
     require!(
         gradient.dims() == selection.result,
         "needs a gradient of shape {:?}, but gets a {}",

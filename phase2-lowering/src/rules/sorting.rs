@@ -1,12 +1,12 @@
 //! Sorting and searching.
 
 use super::prelude::*;
-use hlo::{Direction, Order, Scalar};
+use hlo::{Direction, Operand, Order};
 use ir::Attr;
 
 family! { "sorting and searching":
-    TopK => Many(|op| top_k(op, op.int_attr("k")?, -1, Direction::Gt)),
-    TopKV2 => Many(|op| top_k(op, op.int(1)?, -1, Direction::Gt)),
+    TopK => Many(|op| top_k(op, op.int_attr("k")?.into(), -1, Direction::Gt)),
+    TopKV2 => Many(|op| top_k(op, op.size(1)?, -1, Direction::Gt)),
     ApproxTopK => Many(approx_top_k),
     InTopK => One(|op| in_top_k(op, op.b.scalar(S64, op.int_attr("k")?))),
     InTopKV2 => One(|op| in_top_k(op, op.scalar(2)?)),
@@ -15,9 +15,7 @@ family! { "sorting and searching":
     LowerBound => One(|op| search_sorted(op, |element, value| element.lt(value))),
     UpperBound => One(|op| search_sorted(op, |element, value| !value.lt(element))),
     Bucketize => One(bucketize),
-    ListDiff => Many(list_diff),
-    Unique | UniqueV2 => Many(unique),
-    Where => One(true_positions),
+
 }
 
 /// `values` must not be empty.
@@ -26,26 +24,29 @@ pub fn sort_by_first<'a>(values: &[Value<'a>], axis: usize, direction: Direction
     b.sort(values, axis, b.computation(&elements, |p| vec![p[0].compare_in(Order::Total, direction, p[1])]))
 }
 
-fn top_k(op: Node, k: i64, axis: i64, direction: Direction) -> Result<Vec<Value>> {
+fn top_k(op: Node, k: Dim, axis: i64, direction: Direction) -> Result<Vec<Value>> {
     let x = op.input(0)?;
     let axis = semantics::axis(axis, x.rank())?;
-    require!((0..=x.dim(axis)).contains(&k), "cannot take {k} of {} elements", x.dim(axis));
+    require!(op.b.at_most(0, k) && op.b.at_most(k, x.dim(axis)), "cannot take {k} of {} elements", x.dim(axis));
     let sorted = sort_by_first(&[x, x.indices(axis)], axis, direction);
-    Ok(vec![sorted[0].slice_axis(axis, 0..k), sorted[1].slice_axis(axis, 0..k).convert(op.result_element(1)?)])
+    Ok(vec![
+        sorted[0].slice_axis(axis, Span::new(0, k)),
+        sorted[1].slice_axis(axis, Span::new(0, k)).convert(op.result_element(1)?),
+    ])
 }
 
 /// The exact answer meets any recall target.
 fn approx_top_k(op: Node) -> Result<Vec<Value>> {
     let (k, axis) = (op.int_attr("k")?, op.int_attr("reduction_dimension")?);
     let count = if op.flag("aggregate_to_topk") { k } else { candidate_count(op, k)? };
-    top_k(op, count, axis, if op.flag("is_max_k") { Direction::Gt } else { Direction::Lt })
+    top_k(op, count.into(), axis, if op.flag("is_max_k") { Direction::Gt } else { Direction::Lt })
 }
 
 /// How many candidates XLA keeps: the best of each window, for windows as wide as the recall target allows, in whole
 /// tiles of a TPU.
 fn candidate_count(op: Node, k: i64) -> Result<i64> {
     let (x, recall) = (op.input(0)?, op.float_attr("recall_target")?);
-    let size = x.dim(op.axis_attr("reduction_dimension", x.rank())?) as u64;
+    let size = x.dim(op.axis_attr("reduction_dimension", x.rank())?).as_static()? as u64;
     let whole = u64::try_from(op.int_attr("reduction_input_size_override")?).unwrap_or(size);
     require!(recall > 0.0 && recall <= 1.0, "has the recall target {recall}, which is not above 0 and at most 1");
     require!(whole >= size, "takes {size} elements as a part of only {whole}");
@@ -84,9 +85,10 @@ fn variadic_sort(op: Node) -> Result<Vec<Value>> {
 /// decides the result if a row holds NaN.
 fn search_sorted<'a>(op: Node<'a>, is_before: fn(Value<'a>, Value<'a>) -> Value<'a>) -> Result<Value<'a>> {
     let ((sorted, [_, size]), values) = (op.with_dims(0)?, op.ranked(1, 2..=2)?);
-    let steps = i64::from(i64::BITS - size.leading_zeros());
+    let longest = size.bound().and_then(Dim::number).unwrap_or(i32::MAX.into());
+    let steps = i64::from(i64::BITS - longest.leading_zeros());
     let start = op.b.zeros(op.result_element(0)?, values.dims());
-    let [count, _] = op.b.for_loop(steps, [start, start.full_like(size)], |_, [low, high]| {
+    let [count, _] = op.b.for_loop(steps, [start, size.beside(start)], |_, [low, high]| {
         let middle = low + ((high - low) >> 1);
         let goes_up = low.lt(high) & is_before(sorted.take(middle, 1, 1), values);
         [goes_up.select(middle + 1, low), goes_up.select(high, middle)]
@@ -101,42 +103,4 @@ fn bucketize(op: Node) -> Result<Value> {
     let x = op.input(0)?;
     let x = x.convert(if x.element().bits() == 64 { F64 } else { F32 });
     Ok((!x.expand(&[x.rank()]).lt(op.b.vector(x.element(), &boundaries))).convert(S32).sum(&[x.rank()]))
-}
-
-/// Equal for equal numbers, so for both zeros of a float. NaN has none.
-fn key(scalar: Scalar) -> Option<(i128, [u64; 2])> {
-    let z = scalar.complex();
-    (!z.is_nan()).then(|| (scalar.int(), [z.re, z.im].map(|part| (part + 0.0).to_bits())))
-}
-
-// The shapes of the remaining ops' results depend on their operands, which must therefore be constant.
-
-fn list_diff(op: Node) -> Result<Vec<Value>> {
-    let removed: ir::Set<_> = op.constant(1)?.scalars().filter_map(key).collect();
-    let kept = op
-        .constant(0)?
-        .scalars()
-        .positions(|x| key(x).is_none_or(|key| !removed.contains(&key)))
-        .map(|i| i as i64)
-        .collect_vec();
-    let positions = op.b.vector(op.result_element(1)?, &kept);
-    Ok(vec![op.ranked(0, 1..=1)?.take(positions, 0, 0), positions])
-}
-
-fn unique(op: Node) -> Result<Vec<Value>> {
-    let (x, values, index) = (op.ranked(0, 1..=1)?, op.constant(0)?, op.result_element(1)?);
-    let (mut groups, mut firsts, mut members) = (ir::Map::default(), vec![], vec![]);
-    for (position, value) in (0i64..).zip(values.scalars()) {
-        let group = key(value).map_or(firsts.len(), |key| *groups.entry(key).or_insert(firsts.len()));
-        firsts.extend((group == firsts.len()).then_some(position));
-        members.push(group as i64);
-    }
-    Ok(vec![x.take(op.b.vector(S32, &firsts), 0, 0), op.b.vector(index, &members)])
-}
-
-fn true_positions(op: Node) -> Result<Value> {
-    let (mask, rank) = (op.constant(0)?, op.input(0)?.rank());
-    let flat = mask.scalars().positions(|x| x.complex() != 0.0.into()).map(|i| i as i64).collect_vec();
-    let strides = (0..rank).map(|axis| mask.dims()[axis + 1..].iter().product::<i64>()).collect_vec();
-    Ok(op.b.vector(S64, &flat).expand(&[1]) / op.b.vector(S64, &strides) % op.b.vector(S64, mask.dims()))
 }

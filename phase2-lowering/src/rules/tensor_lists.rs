@@ -8,8 +8,8 @@ use tf_dialect::attrs::TfAttr;
 use tf_dialect::{DType, TfType};
 
 family! { "lists, arrays and stacks":
-    EmptyTensorList => Items(|op| made(List::empty(maximum_size(op, 1)?, declared_type(op, 0)?))),
-    TensorListReserve => Items(|op| made(List::zeros(op.count(1)?, declared_type(op, 0)?))),
+    EmptyTensorList => Items(|op| made(with_element_dims(op, 0, List::empty(maximum_size(op, 1)?, declared_type(op, 0)?))?)),
+    TensorListReserve => Items(|op| made(with_element_dims(op, 0, List::zeros(op.count(1)?, declared_type(op, 0)?))?)),
     TensorListFromTensor => Items(|op| made(List::of_rows(op.input(0)?, stored_type(op, 1)?)?)),
     TensorListSplit => Items(|op| made(List::of_rows(split_evenly(op, op.input(0)?, 2)?, stored_type(op, 1)?)?)),
     TensorListScatter | TensorListScatterV2 => Items(scatter_into_new),
@@ -38,6 +38,17 @@ fn shaped_by(op: Node, index: usize, dtype: DType) -> Result<Type> {
     Ok(dtype.tensor(op.cx(), &op.partial_ints(index)?.into_iter().map(|dim| dim.unwrap_or(DYNAMIC)).collect_vec()))
 }
 
+/// The list, with the sizes in an `element_shape` operand if they are all known and some are symbolic.
+fn with_element_dims<'a>(op: Node<'a>, index: usize, list: List<'a>) -> Result<List<'a>> {
+    let stated = op.input(index)?;
+    if !op.b.has_open_sizes() || stated.rank() != 1 {
+        return Ok(list);
+    }
+    let are_whole = |sizes: &Vec<Dim>| sizes.iter().all(|size| size.known_ge(0) && !size.depends_on_data());
+    let dims = stated.known_sizes().filter(are_whole).map(|sizes| op.b.zeros(Pred, &sizes).dims());
+    Ok(List { element_dims: list.element_dims.or(dims), ..list })
+}
+
 /// The element type of a new list.
 fn declared_type(op: Node, shape: usize) -> Result<Type> {
     let subtype = op.result_type(0)?.subtype();
@@ -60,18 +71,24 @@ fn hinted(op: Node, shape: usize, result: usize, leading: usize) -> Result<List>
         return Ok(list);
     }
     let from_result = Type::tensor(declared.shape().and_then(|dims| dims.get(leading..)), declared.element());
-    Ok(list.hinted(shaped_by(op, shape, declared.dtype())?).hinted(from_result))
+    with_element_dims(op, shape, list.hinted(shaped_by(op, shape, declared.dtype())?).hinted(from_result))
 }
 
 fn resize(op: Node) -> Result<Vec<Item>> {
     let (list, length) = (op.list(0)?, op.scalar(1)?);
     let is_static = op.try_constant(length).is_some() && list.static_length().is_ok();
-    made(if is_static { list.resized(op.count(1)?)? } else { list.resized_to(op, length)? })
+    made(if is_static { list.resized(op, op.count(1)?)? } else { list.resized_to(op, length)? })
 }
 
 fn scatter_into_new(op: Node) -> Result<Vec<Item>> {
-    let length = if op.arity() > 3 { op.int(3)? } else { -1 };
-    made(List::zeros(length.max(0), stored_type(op, 2)?).scatter(op, op.input(1)?, op.input(0)?, length < 0)?)
+    let length = if op.arity() > 3 { op.size(3)? } else { Dim::from(-1) };
+    let is_open = !length.known_ge(0);
+    made(List::zeros(op.bounded(length.max(0), 3)?, stored_type(op, 2)?).scatter(
+        op,
+        op.input(1)?,
+        op.input(0)?,
+        is_open,
+    )?)
 }
 
 fn scatter_into_existing(op: Node) -> Result<Vec<Item>> {
@@ -81,7 +98,7 @@ fn scatter_into_existing(op: Node) -> Result<Vec<Item>> {
         return made(list.scatter(op, positions, rows, true)?);
     }
     require!(
-        positions.size() <= list.slots,
+        !positions.size().known_ge(list.slots + 1),
         "extends a list of {} elements, to positions known only at run time", list.slots;
         FIXED_SIZE
     );
@@ -108,19 +125,19 @@ fn stack(op: Node) -> Result<Value> {
     let (list, expected) = (hinted(op, 1, 0, 1)?, op.int_attr("num_elements")?);
     match list.length {
         _ if expected < 0 => list.stacked(op),
-        Length::Static(length) if length != expected => {
+        Length::Static(length) if !op.b.equal(length, expected) => {
             refuse!("expects {expected} elements, but the list has {length}")
         }
         // TensorFlow fails if the list has any other length.
-        _ => List { length: Length::Static(expected), may_be_longer: false, ..list }.stacked(op),
+        _ => List { length: Length::Static(expected.into()), may_be_longer: false, ..list }.stacked(op),
     }
 }
 
 fn element_shape(op: Node) -> Result<Value> {
     let element = op.result_element(0)?;
-    Ok(op
-        .list(0)?
-        .known_type()
-        .shape()
-        .map_or_else(|| op.b.scalar(element, DYNAMIC), |dims| op.b.vector(element, dims)))
+    let list = op.list(0)?;
+    if let Some(dims) = list.buffer.map(|buffer| &buffer.dims()[1..]).or(list.element_dims) {
+        return Ok(op.b.sizes(element, dims));
+    }
+    Ok(list.known_type().shape().map_or_else(|| op.b.scalar(element, DYNAMIC), |dims| op.b.vector(element, dims)))
 }

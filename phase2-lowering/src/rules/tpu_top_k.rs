@@ -20,7 +20,7 @@ fn count(op: Node) -> Result<i64> {
 /// Counts from 1. A row with no such element gives NaN.
 fn kth_greatest(op: Node) -> Result<Value> {
     let ((x, [rows, width]), k) = (op.with_dims(0)?, count(op)?);
-    if k == 0 || k > width {
+    if k == 0 || k > width.as_static()? {
         return Ok(op.b.full(x.element(), &[rows], f64::NAN));
     }
     Ok(sort_by_first(&[x], 1, Direction::Gt)[0].at(1, k - 1))
@@ -28,7 +28,7 @@ fn kth_greatest(op: Node) -> Result<Value> {
 
 /// The low bits of an element that it takes to hold any column.
 fn column_bits(x: Value) -> i64 {
-    (x.dim(1) as u64).next_power_of_two() as i64 - 1
+    (x.builder().number(x.dim(1)) as u64).next_power_of_two() as i64 - 1
 }
 
 /// Puts each element's column in its low bits. A zero first becomes the least normal number of its sign.
@@ -40,7 +40,7 @@ fn made_unique(x: Value) -> Value {
 
 /// The `k` greatest distinct numbers and the last column of each, padded with minus infinity and -1.
 fn greatest_distinct(x: Value, k: i64) -> [Value; 2] {
-    let (b, dims) = (x.builder(), [x.dim(0), k]);
+    let (b, dims) = (x.builder(), dims![x.dim(0), k]);
     let start = [b.zeros(x.element(), &dims), b.zeros(S32, &dims), !x.is_nan()];
     let [values, columns, _] = b.for_loop(k, start, |slot, [values, columns, is_left]| {
         let best = is_left.select(x, f64::NEG_INFINITY).reduce_max(&[1]).expand(&[1]);

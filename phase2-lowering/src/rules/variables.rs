@@ -9,7 +9,7 @@ family! { "variables":
     VarHandleOp | _XlaAotOnlyVarHandleOp => Items(handle),
     ReadVariableOp => One(|op| op.variable(0)),
     VarIsInitializedOp => One(|op| Ok(op.b.scalar(Pred, !matches!(op.walk.read(op.handle(0)?), Item::Nothing)))),
-    VariableShape => One(|op| Ok(op.b.vector(op.result_element(0)?, op.variable(0)?.dims()))),
+    VariableShape => One(|op| Ok(op.b.sizes(op.result_element(0)?, op.variable(0)?.dims()))),
     AssignVariableOp => Effect(assign),
     AssignAddVariableOp => Effect(|op| op.update(0, op.variable(0)? + op.input(1)?)),
     AssignSubVariableOp => Effect(|op| op.update(0, op.variable(0)? - op.input(1)?)),

@@ -54,7 +54,7 @@ fn broadcast_helper(op: Node) -> Result<Vec<Value>> {
     }
     let mut operands = operands.to_vec();
     let lower = &mut operands[usize::from(op.input(0)?.rank() == rank)];
-    let size = |axis| places.iter().position(|&place| place == axis).map_or(1, |own| lower.dim(own));
+    let size = |axis| places.iter().position(|&place| place == axis).map_or(Dim::ONE, |own| lower.dim(own));
     *lower = lower.broadcast_in(&(0..rank).map(size).collect_vec(), &places);
     Ok(operands)
 }
@@ -76,7 +76,7 @@ fn window(
         Ok(listed)
     };
     let steps = [list(strides)?, list(base_dilations)?, list(dilations)?];
-    Ok(Window::from_lists(list(sizes)?, steps, op.pairs(padding, rank)?))
+    Ok(Window::from_lists(Size::dims(&list(sizes)?).into(), steps, op.pairs(padding, rank)?))
 }
 
 fn convolution(op: Node) -> Result<Value> {
@@ -113,8 +113,8 @@ fn dot(op: Node) -> Result<Value> {
 
 fn starts(op: Node, index: usize) -> Result<Vec<Value>> {
     let (starts, [count]) = op.with_dims(index)?;
-    require!(count == op.input(0)?.rank() as i64, "needs one start for each axis, but gets {count}");
-    Ok((0..count).map(|axis| starts.component(axis)).collect())
+    require!(op.b.equal(count, op.input(0)?.rank() as i64), "needs one start for each axis, but gets {count}");
+    Ok((0..op.input(0)?.rank() as i64).map(|axis| starts.component(axis)).collect())
 }
 
 fn gather(op: Node) -> Result<Value> {
@@ -147,7 +147,7 @@ fn scatter(op: Node) -> Result<Value> {
 }
 
 fn pad(op: Node) -> Result<Value> {
-    let (low, high, interior) = (op.ints(2)?, op.ints(3)?, op.ints(4)?);
+    let (low, high, interior) = (op.sizes(2)?, op.sizes(3)?, op.ints(4)?);
     require!(low.len() == high.len() && low.len() == interior.len(), "has paddings of different lengths");
     let paddings = izip!(low, high, interior).map(|(low, high, interior)| Padding { low, high, interior });
     Ok(op.input(0)?.pad(op.input(1)?, &paddings.collect_vec()))
@@ -180,18 +180,21 @@ fn select_and_scatter(op: Node) -> Result<Value> {
     Ok(x.select_and_scatter(source, initial, &window(op, [Some(1), Some(2), None, None], 3)?, regions))
 }
 
-/// Shapes are static here, so the size must be constant.
+/// The size may exceed one that was set before, up to the room that the axis has.
 fn set_size(op: Node) -> Result<Value> {
-    let x = op.input(0)?;
-    Ok(x.slice_axis(op.axis(1, x.rank())?, 0..op.count(2)?))
+    let (x, size) = (op.input(0)?, op.size(2)?);
+    let axis = op.axis(1, x.rank())?;
+    let whole = x.with_sizes(&x.dims_with(axis, x.stored().dim(axis)));
+    Ok(whole.slice_axis(axis, Span::new(0, size)))
 }
 
 /// Restores the size that the axis had before it was set. What lies past the set size is unspecified.
-fn remove_size(op: Node) -> Result<Value> {
+fn remove_size<'a>(op: Node<'a>) -> Result<Value<'a>> {
     let x = op.input(0)?;
     let axis = op.axis(1, x.rank())?;
+    let whole = |x: Value<'a>| x.padded_with(x.scalar_like(0)).with_sizes(&x.dims_with(axis, x.stored().dim(axis)));
     let Some(set) = op.op.operand(0).def_of(Kind::XlaSetDynamicDimensionSize).map(|set| Node { op: set, ..op }) else {
-        return Ok(x);
+        return Ok(whole(x));
     };
-    if set.axis(1, x.rank())? == axis { set.input(0) } else { Ok(x) }
+    Ok(whole(if set.axis(1, x.rank())? == axis { set.input(0)? } else { x }))
 }

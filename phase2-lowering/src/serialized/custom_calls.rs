@@ -1,6 +1,6 @@
 //! The custom calls that stand for ops which StableHLO lacks.
 
-use hlo::{Direction, Shape, Unary, Value};
+use hlo::{Dim, Direction, Shape, Span, Unary, Value};
 use itertools::Itertools;
 
 use super::instructions::{random_bits, window, without_sharding};
@@ -20,14 +20,14 @@ pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
         }
         ("Sharding", &[_]) => without_sharding(step),
         ("AllocateBuffer", &[]) => {
-            let shape = step.result_type(0)?;
+            let shape = step.static_result(0)?;
             vec![step.b.zeros(shape.element, &shape.dims)]
         }
         ("mhlo.erf", &[x]) => vec![error_function::erf(x)],
         ("mhlo.tan", &[x]) => vec![x.unary(Unary::Tan)],
-        ("mhlo.topk", &[x]) => top_k(x, step.attr("mhlo.attributes", |attributes| attributes.get("k")?.int())?),
+        ("mhlo.topk", &[x]) => top_k(x, step.attr("mhlo.attributes", |attributes| attributes.get("k")?.int())?.into()),
         ("stablehlo.dynamic_top_k", &[x, _]) => top_k(x, step.size(1)?),
-        ("ApproxTopK", &[_, _, _, _, ..]) => approx_top_k(step, step.setting("top_k", Attribute::int)?)?,
+        ("ApproxTopK", &[_, _, _, _, ..]) => approx_top_k(step, step.setting("top_k", Attribute::int)?.into())?,
         ("stablehlo.dynamic_approx_top_k", &[_, _, _, _, _, ..]) => approx_top_k(step, step.size(4)?)?,
         ("stablehlo.dynamic_rng_bit_generator", _) => {
             random_bits(step, &Shape::new(step.result_type(1)?.element, &step.sizes(1)?))?
@@ -35,7 +35,7 @@ pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
         ("stablehlo.dynamic_reduce_window", &[x, initial, _, _, _, _, _]) => {
             let callee = callee(step)?;
             let reducer = step.computation(&[x.element(); 2], |scalars| step.replay.call(callee, scalars))?;
-            let window = window([step.sizes(2)?, step.sizes(3)?, step.sizes(4)?, step.sizes(5)?, step.sizes(6)?]);
+            let window = window(step.sizes(2)?, [step.numbers(3)?, step.numbers(4)?, step.numbers(5)?], step.sizes(6)?);
             vec![x.reduce_window(initial, &window, reducer)]
         }
         _ => match linear_algebra::routine(target) {
@@ -57,26 +57,26 @@ fn check_shapes(step: &Step) -> Result<()> {
     for index in 1..step.operands.len() {
         message = message.replace(&format!("{{{}}}", index - 1), &step.sizes(index)?.iter().join(","));
     }
-    require!(step.sizes(0)? == [1], "was exported for other shapes: {message}"; "give such shapes with --input");
+    require!(step.b.at_most(1, step.size(0)?), "was exported for other shapes: {message}"; "give such shapes with --input");
     Ok(())
 }
 
-fn top_k(x: Value, k: i64) -> Vec<Value> {
+fn top_k(x: Value, k: Dim) -> Vec<Value> {
     let axis = x.rank().saturating_sub(1);
     let sorted = sort_by_first(&[x, x.indices(axis)], axis, Direction::Gt);
-    sorted.into_iter().map(|each| each.slice_axis(axis, 0..k)).collect()
+    sorted.into_iter().map(|each| each.slice_axis(axis, Span::new(0, k))).collect()
 }
 
 /// The exact answer meets any recall target.
-fn approx_top_k<'a>(step: &Step<'_, '_, 'a>, k: i64) -> Result<Vec<Value<'a>>> {
+fn approx_top_k<'a>(step: &Step<'_, '_, 'a>, k: Dim) -> Result<Vec<Value<'a>>> {
     let (values, indices) = (step.operand(0)?, step.operand(1)?);
     let axis = step.setting("reduction_dim", Attribute::int)? as usize;
     let count = match step.setting("aggregate_to_topk", Attribute::flag)? {
         true => k,
-        false => *step.result_type(0)?.dims.get(axis).ok_or_else(corrupt)?,
+        false => *step.static_result(0)?.dims.get(axis).ok_or_else(corrupt)?,
     };
     let (callee, pairs) = (callee(step)?, [values, values, indices, indices].map(Value::element));
     let is_better = step.computation(&pairs, |scalars| step.replay.call(callee, scalars))?;
     let sorted = step.b.sort(&[values, indices], axis, is_better);
-    Ok(sorted.into_iter().map(|each| each.slice_axis(axis, 0..count)).collect())
+    Ok(sorted.into_iter().map(|each| each.slice_axis(axis, Span::new(0, count))).collect())
 }

@@ -2,7 +2,7 @@
 
 use hlo::Element::{self, *};
 use hlo::{
-    Binary, ConvAxes, Convolution, Direction, Distribution, Dot, Fft, Indexing, Order, Padding, Precision,
+    Binary, ConvAxes, Convolution, Dim, Direction, Distribution, Dot, Fft, Indexing, Order, Padding, Precision,
     RngAlgorithm, Shape, Span, Unary, Value, Window,
 };
 use ir::Located;
@@ -51,7 +51,7 @@ pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
             let axis = tf_dialect::semantics::axis(step.attr("dimension", Attribute::int)?, step.operand(0)?.rank())?;
             b.sort(operands, axis, step.computation(&pairs, |scalars| step.run(0, scalars))?)
         }
-        "rng_bit_generator" => random_bits(step, &step.result_type(1)?)?,
+        "rng_bit_generator" => random_bits(step, &step.static_result(1)?)?,
         "constant" => vec![b.constant(&step.attr("value", Attribute::literal)?)],
         "iota" => vec![b.iota(step.result_type(0)?.element, &step.result_type(0)?.dims, step.axis("iota_dimension")?)],
         _ => vec![with_one_result(step)?],
@@ -104,7 +104,7 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
             let direction = step.attr("comparison_direction", Direction::from_vhlo)?;
             x.compare_in(if order { Order::Total } else { Order::Partial }, direction, y()?)
         }
-        "get_dimension_size" => b.scalar(S32, x.dim(step.axis("dimension")?)),
+        "get_dimension_size" => b.size(S32, x.dim(step.axis("dimension")?)),
         "dynamic_iota" => b.iota(result.element, &step.sizes(0)?, step.axis("iota_dimension")?),
         "reshape" => x.reshape(&result.dims),
         "dynamic_reshape" => x.reshape(&step.sizes(1)?),
@@ -113,20 +113,20 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
         "transpose" => x.transpose(&step.axes("permutation")?),
         "reverse" => x.reverse(&step.axes("dimensions")?),
         "concatenate" => b.concatenate(operands, step.axis("dimension")?),
-        "slice" => slice(x, step.ints("start_indices")?, step.ints("limit_indices")?, step.ints("strides")?),
+        "slice" => slice(x, step.dims("start_indices")?, step.dims("limit_indices")?, step.ints("strides")?),
         "real_dynamic_slice" => dynamic_range(step)?,
-        "dynamic_slice" => x.dynamic_slice(&operands[1..], &step.ints("slice_sizes")?),
+        "dynamic_slice" => x.dynamic_slice(&operands[1..], &step.dims("slice_sizes")?),
         "dynamic_update_slice" => x.dynamic_update_slice(y()?, &operands[2..]),
         "pad" => pad(
             x,
             y()?,
-            step.ints("edge_padding_low")?,
-            step.ints("edge_padding_high")?,
+            step.dims("edge_padding_low")?,
+            step.dims("edge_padding_high")?,
             step.ints("interior_padding")?,
         ),
-        "dynamic_pad" => pad(x, y()?, step.sizes(2)?, step.sizes(3)?, step.sizes(4)?),
+        "dynamic_pad" => pad(x, y()?, step.sizes(2)?, step.sizes(3)?, step.numbers(4)?),
         "gather" | "dynamic_gather" => {
-            let sizes = if name == "gather" { step.ints("slice_sizes")? } else { step.sizes(2)? };
+            let sizes = if name == "gather" { step.dims("slice_sizes")? } else { step.sizes(2)? };
             x.gather(y()?, indexing(step, Indexing::GATHER_NAMES)?, &sizes)
         }
         "scatter" if operands.len() == 3 => {
@@ -146,28 +146,21 @@ fn with_one_result<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
                 result.element,
             )
         }
-        "convolution" => convolve(step, step.ints("padding")?, result.element)?,
+        "convolution" => convolve(step, step.dims("padding")?, result.element)?,
         "dynamic_conv" => convolve(step, step.sizes(2)?, result.element)?,
         "fft" => x.fft(step.attr("fft_type", Fft::from_vhlo)?, &step.ints("fft_length")?),
         "reduce_window" if operands.len() == 2 => {
-            let [sizes, strides, spread, dilations, padding] =
-                ["window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding"]
-                    .map(|name| step.ints(name));
+            let steps = [step.ints("window_strides")?, step.ints("base_dilations")?, step.ints("window_dilations")?];
             x.reduce_window(
                 y()?,
-                &window([sizes?, strides?, spread?, dilations?, padding?]),
+                &window(step.dims("window_dimensions")?, steps, step.dims("padding")?),
                 combiner(step, 0, x.element())?,
             )
         }
         "select_and_scatter" => {
             let ones = vec![1; x.rank()];
-            let window = window([
-                step.ints("window_dimensions")?,
-                step.ints("window_strides")?,
-                ones.clone(),
-                ones,
-                step.ints("padding")?,
-            ]);
+            let steps = [step.ints("window_strides")?, ones.clone(), ones];
+            let window = window(step.dims("window_dimensions")?, steps, step.dims("padding")?);
             x.select_and_scatter(
                 y()?,
                 step.operand(2)?,
@@ -188,31 +181,31 @@ pub fn random_bits<'a>(step: &Step<'_, '_, 'a>, bits: &Shape) -> Result<Vec<Valu
     Ok(generated_bits(step.replay.node, algorithm, step.operand(0)?, bits).into())
 }
 
-fn slice(x: Value, starts: Vec<i64>, limits: Vec<i64>, strides: Vec<i64>) -> Value {
+fn slice(x: Value, starts: Vec<Dim>, limits: Vec<Dim>, strides: Vec<i64>) -> Value {
     x.slice(&izip!(starts, limits, strides).map(|(start, limit, stride)| Span { start, limit, stride }).collect_vec())
 }
 
 /// A slice whose bounds are operands. Its start may be known only at run time, if its size is known now.
 fn dynamic_range<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
-    let (x, starts, strides) = (step.operand(0)?, step.operand(1)?, step.sizes(3)?);
+    let (x, starts, strides) = (step.operand(0)?, step.operand(1)?, step.numbers(3)?);
     if let (Ok(starts), Ok(limits)) = (step.sizes(1), step.sizes(2)) {
         return Ok(slice(x, starts, limits, strides));
     }
     let sizes = step.added_to_operand(2, 1).filter(|_| strides.iter().all(|&stride| stride == 1));
-    let sizes = sizes.and_then(|sizes| step.replay.node.try_constant(sizes));
+    let sizes = sizes.and_then(Value::known_sizes).filter(|sizes| !sizes.iter().any(|size| size.depends_on_data()));
     let Some(sizes) = sizes else {
         refuse!("holds a stablehlo.real_dynamic_slice whose size depends on run-time data"; AVOID_IN_JAX)
     };
-    Ok(x.dynamic_slice(&(0..x.rank() as i64).map(|axis| starts.at(0, axis)).collect_vec(), &sizes.ints()))
+    Ok(x.dynamic_slice(&(0..x.rank() as i64).map(|axis| starts.at(0, axis)).collect_vec(), &sizes))
 }
 
-fn pad<'a>(x: Value<'a>, fill: Value<'a>, low: Vec<i64>, high: Vec<i64>, interior: Vec<i64>) -> Value<'a> {
+fn pad<'a>(x: Value<'a>, fill: Value<'a>, low: Vec<Dim>, high: Vec<Dim>, interior: Vec<i64>) -> Value<'a> {
     x.pad(fill, &izip!(low, high, interior).map(|(low, high, interior)| Padding { low, high, interior }).collect_vec())
 }
 
 /// From the sizes, strides, base dilations, window dilations and pairs of padding.
-pub fn window([sizes, strides, spread, dilations, padding]: [Vec<i64>; 5]) -> Vec<Window> {
-    Window::from_lists(sizes, [strides, spread, dilations], padding.into_iter().tuples())
+pub fn window(sizes: Vec<Dim>, steps: [Vec<i64>; 3], padding: Vec<Dim>) -> Vec<Window> {
+    Window::from_lists(sizes, steps, padding.into_iter().tuples())
 }
 
 fn indexing(step: &Step, [window, collapsed, operand_batch, indices_batch, indexed]: [&str; 5]) -> Result<Indexing> {
@@ -234,7 +227,7 @@ fn precision(step: &Step) -> Result<[Precision; 2]> {
     Ok(step.replay.node.precision_at_least(lhs.zip(rhs).ok_or_else(corrupt)?.into()))
 }
 
-fn convolve<'a>(step: &Step<'_, '_, 'a>, padding: Vec<i64>, element: Element) -> Result<Value<'a>> {
+fn convolve<'a>(step: &Step<'_, '_, 'a>, padding: Vec<Dim>, element: Element) -> Result<Value<'a>> {
     let axes = |of: &str, batch: &str, feature: &str| -> Result<ConvAxes> {
         let [batch, feature] = [batch, feature].map(|role| step.axis(&format!("{of}_{role}_dimension")));
         Ok(ConvAxes { batch: batch?, feature: feature?, spatial: step.axes(&format!("{of}_spatial_dimensions"))? })
@@ -246,13 +239,11 @@ fn convolve<'a>(step: &Step<'_, '_, 'a>, padding: Vec<i64>, element: Element) ->
         input: axes("input", "batch", "feature")?,
         kernel,
         output: axes("output", "batch", "feature")?,
-        window: window([
-            vec![1; strides.len()],
-            strides,
-            step.ints("lhs_dilation")?,
-            step.ints("rhs_dilation")?,
+        window: window(
+            vec![Dim::ONE; strides.len()],
+            [strides, step.ints("lhs_dilation")?, step.ints("rhs_dilation")?],
             padding,
-        ]),
+        ),
         feature_groups: step.attr("feature_group_count", Attribute::int)?,
         batch_groups: step.attr("batch_group_count", Attribute::int)?,
         precision: precision(step)?,

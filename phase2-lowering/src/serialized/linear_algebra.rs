@@ -47,8 +47,8 @@ fn matrices<'a>(step: &Step<'_, '_, 'a>, index: usize) -> Result<Value<'a>> {
 
 fn square_matrices<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
     let a = matrices(step, 0)?;
-    require!(matches!(a.dims(), [.., m, n] if m == n), "holds StableHLO that needs a square, not a {}", a.shape());
-    Ok(a)
+    factorization::as_square(a)
+        .ok_or_else(|| format!("holds StableHLO that needs a square, not a {}", a.shape()).into())
 }
 
 /// One of LAPACK's options, which are letters.
@@ -145,7 +145,7 @@ fn library_lu<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
 }
 
 fn permutation<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
-    let size = *step.result_type(0)?.dims.last().ok_or_else(corrupt)?;
+    let size = *step.static_result(0)?.dims.last().ok_or_else(corrupt)?;
     Ok(vec![factorization::permutation(step.operand(0)?, size)])
 }
 

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use hlo::{Annotation, Builder, Element, Id, Mark, Value};
+use hlo::{Annotation, Builder, Dim, Element, Id, Mark, Shape, Value};
 use ir::Map;
 use itertools::Itertools;
 
@@ -85,13 +85,19 @@ impl<'m, 'a> Replay<'m, 'a> {
             }
             let step = Step { replay: self, b: self.node.b, op, operands, scope: &scope };
             let start = step.b.mark();
-            let results = instructions::build(&step)?;
+            let mut results = instructions::build(&step)?;
+            if step.b.has_open_sizes() {
+                results.iter_mut().for_each(|result| *result = result.folded());
+            }
             step.keep_frontend_attributes(start);
             if stem(op) == "add" && results[0].rank() == 1 {
                 self.sums.borrow_mut().insert(results[0].id(), step.operands);
             }
-            if let Err(error) = self.node.b.take_error() {
-                refuse!("holds a stablehlo.{} that is invalid for these shapes: {error}", stem(op));
+            match self.node.b.take_error() {
+                Err(hlo::Error::Invalid(cause)) => {
+                    refuse!("holds a stablehlo.{} that is invalid for these shapes: {cause}", stem(op))
+                }
+                other => other?,
             }
             if results.len() != op.result_types.len() {
                 break;
@@ -111,8 +117,11 @@ impl<'m, 'a> Replay<'m, 'a> {
         let Some(declared) = self.module.tensor_type(ty) else {
             refuse!("holds StableHLO with a token, a tuple or an element type that is not supported"; AVOID_IN_JAX)
         };
-        let sizes_fit =
-            declared.dims.iter().zip(value.dims()).all(|(&declared, &size)| declared < 0 || declared == size);
+        let sizes_fit = declared
+            .dims
+            .iter()
+            .zip(value.dims())
+            .all(|(&declared, &size)| declared < 0 || self.node.b.equal(size, declared));
         let fits = declared.element == value.element() && declared.rank() == value.rank() && sizes_fit;
         let sizes =
             || declared.dims.iter().map(|&size| if size < 0 { "?x".to_owned() } else { format!("{size}x") }).join("");
@@ -142,11 +151,31 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
     }
 
     /// The value of an operand that is computed from shapes.
-    pub fn sizes(&self, index: usize) -> Result<Vec<i64>> {
-        let Some(literal) = self.replay.node.try_constant(self.operand(index)?) else {
-            refuse!("holds a stablehlo.{} whose shape depends on run-time data", stem(self.op); AVOID_IN_JAX)
-        };
-        Ok(literal.ints())
+    pub fn sizes(&self, index: usize) -> Result<Vec<Dim>> {
+        let operand = self.operand(index)?;
+        if let Some(literal) = self.replay.node.try_constant(operand) {
+            return Ok(literal.ints().into_iter().map(Dim::from).collect());
+        }
+        match operand.known_sizes() {
+            Some(sizes) if !sizes.iter().any(|size| size.depends_on_data()) => Ok(sizes),
+            _ => refuse!("holds a stablehlo.{} whose shape depends on run-time data", stem(self.op); AVOID_IN_JAX),
+        }
+    }
+
+    /// [`Step::sizes`], where only numbers will do.
+    pub fn numbers(&self, index: usize) -> Result<Vec<i64>> {
+        Ok(Dim::all_static(&self.sizes(index)?)?)
+    }
+
+    /// An attribute that lists sizes.
+    pub fn dims(&self, name: &str) -> Result<Vec<Dim>> {
+        Ok(self.ints(name)?.into_iter().map(Dim::from).collect())
+    }
+
+    /// The shape of a result that only its type gives.
+    pub fn static_result(&self, index: usize) -> Result<Shape> {
+        let declared = self.result_type(index)?;
+        Ok(Shape::new(declared.element, &declared.dims))
     }
 
     /// Puts the op's frontend attributes on the instructions made since `start`.
@@ -162,7 +191,7 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
     }
 
     /// [`Step::sizes`], for a scalar.
-    pub fn size(&self, index: usize) -> Result<i64> {
+    pub fn size(&self, index: usize) -> Result<Dim> {
         self.sizes(index)?.first().copied().ok_or_else(corrupt)
     }
 
@@ -200,7 +229,7 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
         Ok(self.attr(name, Attribute::int)? as usize)
     }
 
-    pub fn result_type(&self, index: usize) -> Result<hlo::Shape> {
+    pub fn result_type(&self, index: usize) -> Result<hlo::TensorType> {
         let declared = self.op.result_types.get(index).ok_or_else(corrupt)?;
         let Some(shape) = self.replay.module.tensor_type(*declared) else {
             refuse!("holds a stablehlo.{} of a type that is not supported", stem(self.op); AVOID_IN_JAX)
@@ -217,7 +246,10 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
     pub fn region(&self, index: usize, state: &[Value<'a>]) -> Result<hlo::Region<'a>> {
         let region = self.b.region();
         let parameters = || state.iter().map(|value| self.b.parameter(value.shape())).collect_vec();
-        region.set_results(&region.build(|| self.run(index, &parameters()))?);
+        let results = region.build(|| self.run(index, &parameters()))?;
+        // The second region of a loop is its body.
+        let counterparts = if index == 1 { state } else { &[] };
+        region.set_results(&region.build(|| Builder::conformed_to(&results, counterparts)));
         Ok(region)
     }
 

@@ -104,7 +104,7 @@ impl<'a> List<'a> {
     /// An optional with no value.
     pub fn none(cx: Context<'a>) -> Self {
         let no_type = tf_dialect::DType::Variant.unranked(cx);
-        Self { optional_levels: 1, ..Self::empty(1, no_type) }
+        Self { optional_levels: 1, ..Self::empty(Some(hlo::Dim::ONE), no_type) }
     }
 }
 

@@ -102,6 +102,9 @@ impl<'a> Node<'a> {
     /// The form that can stand for all the items; a failure of this op's if there is none.
     pub(super) fn common_form(self, items: impl Iterator<Item = Item<'a>> + Clone) -> Item<'a> {
         let causes = super::failures_in(items.clone());
+        if !items.clone().filter_map(Item::tensor).map(Value::shape).all_equal() {
+            self.walk.defer_size();
+        }
         let error = match items.into_iter().try_fold(Item::Nothing, |form, item| form.common_form(item, self.walk)) {
             Ok(form) if causes.len() < 2 => return form,
             Ok(_) => None,

@@ -5,8 +5,8 @@
 //! That number in turn bounds every counter.
 
 use super::Walk;
-use super::intervals::{Interval, is_integer_scalar, known_integer};
-use hlo::{Binary, Definition, Direction, Value};
+use super::intervals::{Interval, MAX_BOUND, is_integer_scalar, known_integer};
+use hlo::{Binary, Definition, Dim, Direction, Value};
 
 /// The most parts of a condition, and terms of a sum, that are looked at.
 const MAX_TERMS: usize = 32;
@@ -27,6 +27,12 @@ impl<'a> Carried<'a> {
         if is_integer_scalar(self.entering) { offset(self.leaving, self.entering) } else { None }
     }
 
+    /// The least and the greatest value of a counter that rises, after at most `iterations`.
+    pub fn sizes_after(self, iterations: Dim) -> Option<(Dim, Dim)> {
+        let (step, start) = (i64::try_from(self.step()?).ok().filter(|&step| step > 0)?, self.initial.as_sizes()?[0]);
+        Some((start, start.bound()? + iterations * step))
+    }
+
     /// The values of a counter after at most `iterations`.
     pub fn after(self, walk: &Walk<'a>, iterations: i64) -> Option<Interval> {
         let added = Interval::new(0, iterations).times(self.step()?);
@@ -35,19 +41,22 @@ impl<'a> Carried<'a> {
 }
 
 /// The most iterations of a loop that goes on while `predicate` holds.
-pub fn most_iterations<'a>(walk: &Walk<'a>, predicate: Value<'a>, carried: &[Carried<'a>]) -> Option<i64> {
-    let mut bounds = vec![];
+pub fn most_iterations<'a>(walk: &Walk<'a>, predicate: Value<'a>, carried: &[Carried<'a>]) -> Option<Dim> {
+    let (mut bounds, mut symbolic) = (vec![], vec![]);
     for Below { low, high, gap } in requirements(predicate) {
-        let limit = |value: Value<'a>| {
+        let outside = |value: Value<'a>| {
             let unchanged = carried.iter().find(|each| each.tested.id() == value.id() && each.step() == Some(0));
-            walk.interval(unchanged.map_or(value, |each| each.initial))
+            unchanged.map_or(value, |each| each.initial)
         };
         for counter in carried.iter().filter(|each| is_integer_scalar(each.tested)) {
             let Some(step) = counter.step().filter(|&step| step != 0) else { continue };
             let (moving, fixed) = if step > 0 { (low, high) } else { (high, low) };
             let Some(offset) = offset(moving, counter.tested) else { continue };
             let start = walk.interval(counter.initial).plus(Interval::new(offset, offset));
-            let limit = limit(fixed);
+            let limit = walk.interval(outside(fixed));
+            if walk.b.has_open_sizes() {
+                symbolic.extend(symbolic_count(counter.initial, outside(fixed), [offset, gap, step]));
+            }
             let distance = if step > 0 { limit.most - start.least } else { start.most - limit.least };
             let iterations = (distance - gap).div_euclid(step.abs()) + 1;
             // A counter that wraps around may never get to its limit.
@@ -57,7 +66,16 @@ pub fn most_iterations<'a>(walk: &Walk<'a>, predicate: Value<'a>, carried: &[Car
             }
         }
     }
-    bounds.into_iter().min()
+    bounds.into_iter().min().map(Dim::from).or_else(|| symbolic.into_iter().reduce(Dim::min))
+}
+
+/// The most steps from a start to a limit, either of which may be computed from the sizes of tensors.
+fn symbolic_count(start: Value, limit: Value, numbers: [i128; 3]) -> Option<Dim> {
+    let [offset, gap, step] = numbers.map(|number| i32::try_from(number).ok().map(i64::from));
+    let (start, limit, step) = (start.as_sizes()?[0] + offset?, limit.as_sizes()?[0], step?);
+    let distance = (limit - start) * step.signum();
+    let count = ((distance - gap?) / step.abs() + 1).max(0);
+    count.bound().filter(|count| !count.known_ge(MAX_BOUND + 1))
 }
 
 /// Says that `low + gap <= high`.

@@ -1,7 +1,7 @@
 //! The least and the greatest value that an integer scalar can have. They bound the lists that grow to a position.
 
 use super::Walk;
-use hlo::{Binary, Definition, Element, Value};
+use hlo::{Binary, Definition, Dim, Element, Value};
 
 /// How many instructions back from a value its bounds are looked for.
 const MAX_DEPTH: usize = 6;
@@ -20,6 +20,11 @@ pub struct Interval {
 impl Interval {
     pub fn new(least: impl Into<i128>, most: impl Into<i128>) -> Self {
         Self { least: least.into(), most: most.into() }
+    }
+
+    /// The values of a length that is at most `most`.
+    pub fn up_to(most: Dim) -> Self {
+        Self::new(0, most.number().unwrap_or(i32::MAX.into()))
     }
 
     /// All values of an integer type.
@@ -77,9 +82,12 @@ impl<'a> Walk<'a> {
     }
 
     /// The greatest value of a length or a position, if it is small enough to make room for.
-    pub fn bound(&self, value: Value<'a>) -> Option<i64> {
+    pub fn bound(&self, value: Value<'a>) -> Option<Dim> {
         self.needs_bounds.set(true);
-        self.interval(value).as_bound()
+        match self.interval(value).as_bound() {
+            Some(most) => Some(most.into()),
+            None => self.bounded(value.as_sizes()?[0])?.bound().filter(|most| !most.known_ge(MAX_BOUND + 1)),
+        }
     }
 
     fn interval_within(&self, value: Value<'a>, depth: usize) -> Interval {

@@ -5,8 +5,9 @@ use super::failures::FailureId;
 use super::state::CellId;
 use super::{Pushed, Walk};
 use crate::fault::{Result, refuse, require};
-use hlo::{Builder, Element, Shape, Value};
+use hlo::{Builder, Dim, Element, Shape, Value};
 use ir::Type;
+use itertools::izip;
 
 const ONE_SHAPE: &str = "pad the values to one shape, in every branch and iteration";
 
@@ -24,7 +25,7 @@ pub enum Item<'a> {
     Nothing,
 }
 
-/// A sequence of tensors of one shape, stacked in a buffer of static size.
+/// A sequence of tensors of one shape, stacked in a buffer.
 #[derive(Clone, Copy)]
 pub struct List<'a> {
     /// `None` stands for zeros, until the elements' shape is known.
@@ -33,9 +34,9 @@ pub struct List<'a> {
     /// For a list of lists, whose buffers are this one's rows: for each, its length and then its own `inner_lengths`.
     pub inner_lengths: Option<Value<'a>>,
     /// The rows of the buffer.
-    pub slots: i64,
+    pub slots: Dim,
     /// The most that a dynamic `length` can be, if the list grows freely.
-    pub most: i64,
+    pub most: Dim,
     pub growth: Growth,
     /// Whether rows past the length may hold elements that were removed, in place of zeros.
     pub has_leftovers: bool,
@@ -52,6 +53,8 @@ pub struct List<'a> {
     pub may_be_longer: bool,
     /// What is declared about the elements; the shape may be partial.
     pub element_type: Type<'a>,
+    /// The elements' sizes, for when some are not numbers.
+    pub element_dims: Option<&'a [Dim]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,21 +67,22 @@ pub enum Growth {
 
 #[derive(Clone, Copy)]
 pub enum Length<'a> {
-    Static(i64),
+    /// The same in each iteration and branch, though not always a number.
+    Static(Dim),
     Dynamic(Value<'a>),
 }
 
 impl<'a> Length<'a> {
     pub fn value(self, b: &'a Builder) -> Value<'a> {
         match self {
-            Self::Static(length) => b.scalar(Element::S32, length),
+            Self::Static(length) => b.size(Element::S32, length),
             Self::Dynamic(length) => length,
         }
     }
 
     /// The length, if it is a number.
     pub fn as_static(self) -> Option<i64> {
-        if let Self::Static(length) = self { Some(length) } else { None }
+        if let Self::Static(length) = self { length.number() } else { None }
     }
 
     pub(super) fn is(self, other: Self) -> bool {
@@ -91,17 +95,18 @@ impl<'a> Length<'a> {
 }
 
 impl List<'_> {
-    pub fn greatest_length(self) -> i64 {
+    pub fn greatest_length(self) -> Dim {
         match (self.length, self.growth) {
-            (Length::Static(length), _) => length,
+            (Length::Static(length), _) => length.bound().unwrap_or(self.slots),
             (Length::Dynamic(_), Growth::Free) => self.most,
             (Length::Dynamic(_), Growth::Bounded) => self.slots,
         }
     }
 
     /// The same list in a buffer of at least so many rows.
-    pub fn with_room(self, slots: i64) -> Self {
-        if slots <= self.slots {
+    pub fn with_room(self, slots: Dim) -> Self {
+        let slots = slots.max(self.slots);
+        if slots == self.slots {
             return self;
         }
         let [buffer, inner_lengths] = [self.buffer, self.inner_lengths]
@@ -139,7 +144,7 @@ impl<'a> Item<'a> {
     /// Whether both are the very same thing.
     pub fn is(self, other: Self) -> bool {
         match (self, other) {
-            (Self::Tensor(a), Self::Tensor(b)) => a.id() == b.id(),
+            (Self::Tensor(a), Self::Tensor(b)) => a.is(b),
             (Self::Handle(a), Self::Handle(b)) => a == b,
             (Self::List(a), Self::List(b)) => {
                 [a.buffer, a.inner_lengths].map(|part| part.map(Value::id))
@@ -160,9 +165,12 @@ impl<'a> Item<'a> {
     pub fn common_form(self, other: Self, walk: &'a Walk<'a>) -> Result<Self> {
         let same_shape = |x: Value, y: Value| x.shape() == y.shape();
         Ok(match (self, other) {
+            (Self::Nothing, Self::Tensor(y)) => Self::Tensor(common_tensor(y, y)),
             (Self::Failed(_), _) | (_, Self::Nothing) => self,
             (_, Self::Failed(_)) | (Self::Nothing, _) => other,
-            (Self::Tensor(x), Self::Tensor(y)) if same_shape(x, y) => self,
+            (Self::Tensor(x), Self::Tensor(y)) if x.element() == y.element() && x.rank() == y.rank() => {
+                Self::Tensor(common_tensor(x, y))
+            }
             (Self::Handle(x), Self::Handle(y)) => {
                 require!(x == y, "chooses between resources at run time, which XLA cannot do"; "read the variables first, and choose between their values");
                 self
@@ -225,7 +233,17 @@ impl<'a> Item<'a> {
         if let Self::Alternatives(each) = self {
             return each.with_items(walk, each.items.iter().map(|item| item.filled(walk, part)).collect());
         }
-        self.parts().for_each(|value| *value = part(value.shape()));
+        for value in self.parts() {
+            let stored = part(value.stored().shape());
+            if !value.is_padded() {
+                *value = stored;
+                continue;
+            }
+            let given = |(&dim, &room): (&Dim, &Dim)| {
+                if dim.is_pending() { part(&Shape::scalar(Element::S32)).as_size_up_to(room) } else { dim }
+            };
+            *value = stored.with_sizes(&izip!(value.dims(), value.stored().dims()).map(given).collect::<Vec<_>>());
+        }
         self
     }
 
@@ -248,7 +266,11 @@ impl<'a> Item<'a> {
             _ => self,
         };
         let mut item = match (roomy, form) {
-            (Self::Tensor(_), Self::Tensor(_)) => self,
+            (Self::Tensor(own), Self::Tensor(form)) => return tensor_parts(own, form),
+            (_, Self::Tensor(form)) => {
+                let sizes = form.dims().iter().filter(|dim| dim.is_pending()).map(|_| b.scalar(Element::S32, 0));
+                return [blank(form.stored().shape())].into_iter().chain(sizes).collect();
+            }
             (Self::List(own), Self::List(form)) => Self::List(List {
                 buffer: form.buffer.map(|like| own.buffer.unwrap_or_else(|| blank(like.shape()))),
                 inner_lengths: form.inner_lengths.map(|like| own.inner_lengths.unwrap_or_else(|| blank(like.shape()))),
@@ -263,4 +285,29 @@ impl<'a> Item<'a> {
         };
         item.parts().map(|value| *value).collect()
     }
+}
+
+/// A form for either of two tensors of one rank. Where their sizes differ, or are not known outside the region that
+/// made them, it has a size that is given at run time.
+fn common_tensor<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
+    let b = x.builder();
+    if x.is_static() && x.shape() == y.shape() {
+        return x;
+    }
+    let size = |(&own, &other, &room, &other_room): (&Dim, &Dim, &Dim, &Dim)| {
+        if own == other && b.can_read(own) { own } else { Dim::pending(b, room.max(other_room)) }
+    };
+    let dims: Vec<Dim> = izip!(x.dims(), y.dims(), x.stored().dims(), y.stored().dims()).map(size).collect();
+    if dims == x.dims() { x } else { b.zeros(x.element(), &dims) }
+}
+
+/// A tensor as it is stored in a form, and then the sizes that the form leaves to run time.
+fn tensor_parts<'a>(own: Value<'a>, form: Value<'a>) -> Vec<Value<'a>> {
+    if own.shape() == form.shape() {
+        return vec![own];
+    }
+    let pending = izip!(own.dims(), form.dims()).filter(|(_, dim)| dim.is_pending());
+    let sizes =
+        pending.map(|(&size, pending)| own.builder().size(Element::S32, size.min(pending.bound().unwrap_or(size))));
+    [own.with_sizes(form.stored().dims())].into_iter().chain(sizes).collect()
 }

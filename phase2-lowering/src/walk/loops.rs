@@ -6,12 +6,13 @@
 //! its next trace, so that nested loops do not multiply the retries.
 
 use super::counters::{Carried, most_iterations};
-use super::state::{Changes, TOKEN};
+use super::state::{Changes, TOKEN, WITHIN_BOUNDS};
+use super::stretching::Stretch;
 use super::widening::Trend;
 use super::{CellId, Interval, Item, Length, List, Walk};
 use crate::fault::{Result, refuse, require};
 use crate::node::Node;
-use hlo::{Region, Value};
+use hlo::{Dim, Region, Value};
 use itertools::Itertools;
 
 /// After this many traces of a loop, bounds that still move are given up.
@@ -26,14 +27,17 @@ pub struct Guess {
 
 /// An operand of the loop, or a cell that the loop writes.
 pub(super) struct Slot<'a> {
-    cell: Option<CellId>,
-    initial: Item<'a>,
+    pub cell: Option<CellId>,
+    pub initial: Item<'a>,
     /// `None` while the slot is taken to be invariant.
     pub form: Option<Item<'a>>,
     has_been_seen_to_vary: bool,
     /// For a counter, its values inside the body.
     bounds: Option<Interval>,
+    /// The same in sizes, which may be symbolic.
+    sizes: Option<(Dim, Dim)>,
     pub trend: Trend,
+    pub stretch: Stretch,
 }
 
 impl<'a> Slot<'a> {
@@ -111,7 +115,9 @@ impl<'a> Node<'a> {
                 form: Some(initial),
                 has_been_seen_to_vary: false,
                 bounds: None,
+                sizes: None,
                 trend: Trend::Steady,
+                stretch: Stretch::default(),
             }
         };
         let mut slots = initial.iter().map(|&item| slot(None, item)).collect_vec();
@@ -122,6 +128,7 @@ impl<'a> Node<'a> {
         let mut traces = 0;
         loop {
             traces += 1;
+            let deferred_sizes = walk.deferred_sizes.get();
             let mark = walk.failures.borrow().mark();
             let test = self.trace(&slots, Part::Condition, condition)?;
             let forwards = test.results.len() == initial.len() + 1
@@ -151,12 +158,17 @@ impl<'a> Node<'a> {
             let has_failures = walk.failures.borrow().any_since(mark);
             let resizes = step.entering.iter().zip(&leaving).any(changes_length);
             walk.needs_bounds.set(walk.needs_bounds.get() || resizes);
-            let wants_facts = has_failures || resizes;
+            let wants_facts = has_failures
+                || resizes
+                || walk.deferred_sizes.get() > deferred_sizes
+                || step.entering.iter().zip(&leaving).any(changes_shape);
             let carried = carried_tensors(&slots, &test, &step, &leaving);
             let iterations = self.iterations(&carried, &test);
             let is_patient = traces < PATIENCE;
             let mut revised = revise_invariants(&mut slots, &step.entering, &leaving, wants_facts);
-            if (wants_facts && walk.needs_bounds.get()) || slots.iter().any(|slot| slot.bounds.is_some()) {
+            if (wants_facts && walk.needs_bounds.get())
+                || slots.iter().any(|slot| slot.bounds.is_some() || slot.sizes.is_some())
+            {
                 revised |= self.revise_counters(&mut slots, &carried, iterations.filter(|_| is_patient));
             }
             if revised {
@@ -172,9 +184,15 @@ impl<'a> Node<'a> {
                 for (result, counter) in results.iter().zip(carried) {
                     if let (Item::Tensor(last), Some(counter), Some(count)) = (*result, counter, iterations)
                         && last.id() != counter.initial.id()
-                        && let Some(bounds) = counter.after(walk, count)
                     {
-                        walk.assume(last, bounds);
+                        if let Some(bounds) = count.number().and_then(|count| counter.after(walk, count)) {
+                            walk.assume(last, bounds);
+                        }
+                        if walk.b.has_open_sizes()
+                            && let Some((least, most)) = counter.sizes_after(count)
+                        {
+                            last.assume_within(least, most);
+                        }
                     }
                 }
                 return Ok(Some(results));
@@ -193,6 +211,9 @@ impl<'a> Node<'a> {
             if let (Part::Body, Item::Tensor(counter), Some(bounds)) = (part, item, slot.bounds) {
                 walk.assume(counter, bounds);
             }
+            if let (Part::Body, Item::Tensor(counter), Some((least, most))) = (part, item, slot.sizes) {
+                counter.assume_within(least, most);
+            }
             item
         };
         let entering = region.build(|| slots.iter().map(enter).collect_vec());
@@ -201,24 +222,41 @@ impl<'a> Node<'a> {
                 .iter()
                 .zip(&entering)
                 .for_each(|(slot, &item)| slot.cell.into_iter().for_each(|cell| walk.write(cell, item)));
-            walk.undoing(|| region.build(|| run(&entering[..slots.partition_point(|slot| slot.cell.is_none())])))
+            let operands = slots.partition_point(|slot| slot.cell.is_none());
+            let run = || {
+                let mut results = run(&entering[..operands])?;
+                if part == Part::Body {
+                    results.iter_mut().zip(slots).for_each(|(result, slot)| *result = slot.accept(walk, *result));
+                } else if let Some(Item::Tensor(goes_on)) = results.first_mut()
+                    && slots.iter().any(|slot| slot.cell == Some(WITHIN_BOUNDS))
+                {
+                    // Once a size has been cut, the loop's own condition may never end it.
+                    *goes_on = *goes_on & walk.within_bounds();
+                }
+                Ok::<_, crate::fault::Fault>(results)
+            };
+            walk.undoing(|| region.build(run))
         });
         self.b.resume_node(self.origin);
         Ok(Trace { region, entering, results: results?, changes })
     }
 
     /// The most iterations that the counters allow.
-    fn iterations(self, carried: &[Option<Carried<'a>>], test: &Trace<'a>) -> Option<i64> {
+    fn iterations(self, carried: &[Option<Carried<'a>>], test: &Trace<'a>) -> Option<Dim> {
         let carried = carried.iter().flatten().copied().collect_vec();
         most_iterations(self.walk, test.results[0].tensor()?, &carried)
     }
 
     /// Updates the bounds of the counters inside the body, and says whether any changed.
-    fn revise_counters(self, slots: &mut [Slot<'a>], carried: &[Option<Carried<'a>>], iterations: Option<i64>) -> bool {
+    fn revise_counters(self, slots: &mut [Slot<'a>], carried: &[Option<Carried<'a>>], iterations: Option<Dim>) -> bool {
         let mut changed = false;
         for (slot, carried) in slots.iter_mut().zip(carried) {
-            let bounds =
-                carried.zip(iterations).and_then(|(counter, count)| counter.after(self.walk, count.max(1) - 1));
+            let counted = carried.zip(iterations.map(|count| count.max(1) - 1));
+            let bounds = counted.and_then(|(counter, count)| counter.after(self.walk, count.number()?));
+            let sizes = counted
+                .and_then(|(counter, count)| counter.sizes_after(count))
+                .filter(|_| bounds.is_some() || self.b.has_open_sizes());
+            changed |= std::mem::replace(&mut slot.sizes, sizes) != sizes;
             changed |= std::mem::replace(&mut slot.bounds, bounds) != bounds;
         }
         changed
@@ -267,6 +305,10 @@ impl<'a> Node<'a> {
 
 fn changes_length<'a>((entering, leaving): (&Item<'a>, &Item<'a>)) -> bool {
     entering.lists().iter().zip(leaving.lists()).any(|(before, after)| !before.length.is(after.length))
+}
+
+fn changes_shape<'a>((entering, leaving): (&Item<'a>, &Item<'a>)) -> bool {
+    entering.tensor().zip(leaving.tensor()).is_some_and(|(before, after)| before.shape() != after.shape())
 }
 
 /// For each slot, the tensor that it carries, if it does.
@@ -324,12 +366,12 @@ fn with_known_length<'a>(walk: &'a Walk<'a>, mut item: Item<'a>) -> Result<Item<
     {
         let length = length.get(0).int() as i64;
         require!(
-            (0..=list.slots).contains(&length),
+            length >= 0 && walk.b.at_most(length, list.slots),
             "leaves {length} elements in a list that has room for {}",
             list.slots;
             "give the list a larger maximum size"
         );
-        list.length = Length::Static(length);
+        list.length = Length::Static(length.into());
     }
     Ok(item)
 }

@@ -2,6 +2,7 @@
 
 mod alternatives;
 mod annotations;
+mod bounds;
 mod branches;
 mod certainty;
 mod counters;
@@ -11,6 +12,7 @@ mod item;
 mod loops;
 mod pushed;
 mod state;
+mod stretching;
 mod widening;
 
 pub use annotations::stated_sharding;
@@ -23,7 +25,7 @@ use crate::Options;
 use crate::fault::{Fault, Result, refuse, require};
 use crate::node::Node;
 use crate::rules::{self, Rule};
-use crate::types::fits;
+use crate::types::{as_declared, fits};
 use failures::{Failures, failures_in};
 use hlo::{Builder, Origin};
 use ir::{Block, Error, Func, Located, Map, Op, Set, SymbolTable};
@@ -70,6 +72,10 @@ pub struct Walk<'a> {
     /// What [`Item::Alternatives`] refer to.
     alternatives: elsa::FrozenVec<Vec<Item<'a>>>,
     branch: Cell<Option<branches::Branch>>,
+    /// How often a size has been left to run time.
+    deferred_sizes: Cell<usize>,
+    /// Each mask that has selected elements, with their positions.
+    selections: RefCell<Map<hlo::Id, (hlo::Value<'a>, hlo::Value<'a>)>>,
 }
 
 impl<'a> Walk<'a> {
@@ -92,6 +98,8 @@ impl<'a> Walk<'a> {
             alternatives: elsa::FrozenVec::new(),
             branch: Cell::default(),
             needs_bounds: Cell::default(),
+            deferred_sizes: Cell::new(0),
+            selections: RefCell::default(),
         }
     }
 
@@ -265,8 +273,11 @@ impl<'a> Walk<'a> {
             op.num_results(),
             items.len()
         );
-        for (result, item) in op.results().zip(items) {
-            if let Item::Tensor(value) = item {
+        for (result, mut item) in op.results().zip(items) {
+            if let Item::Tensor(value) = &mut item {
+                if self.b.has_open_sizes() {
+                    *value = as_declared(*value, result.ty().shape()).folded();
+                }
                 require!(value.rank() <= RANK, "has a result of more than {RANK} dimensions");
                 require!(
                     fits(value.shape(), result.ty()),
@@ -312,7 +323,6 @@ fn must_run(op: Op, rule: Option<Rule>) -> bool {
 fn unsupported(op: Op) -> Error {
     use Kind::*;
     let (why, help) = match op.kind() {
-        NonMaxSuppressionV3 => ("has a result whose shape depends on data", "use tf.image.non_max_suppression_padded"),
         ExecSwitch | ExecSwitchN | ExecMerge | ExecEnter | ExecExit | NextIterationSource | NextIterationSink
         | ExecLoopCond => (
             "is V1 control flow",

@@ -5,7 +5,7 @@
 
 use super::Walk;
 use super::intervals::{Interval, is_integer_scalar, known_integer};
-use hlo::{Element, Literal, Value};
+use hlo::{Dim, Element, Literal, Value};
 use tf_dialect::limits::RANK;
 
 /// A constant is looked for only if that is cheap.
@@ -17,6 +17,8 @@ pub enum Pushed<'a> {
     Integers(Interval),
     /// Always this constant, a shape or a predicate. The value may belong to another region.
     Constant(Value<'a>),
+    /// Always this shape or size, which has symbols. The value may belong to another region.
+    Symbolic(Value<'a>),
     Anything,
 }
 
@@ -24,14 +26,23 @@ fn literal(value: Value) -> Option<Literal> {
     value.evaluate(MAX_ELEMENTS).ok()
 }
 
+fn symbolic_sizes(value: Value) -> Option<Vec<Dim>> {
+    let is_symbolic = |sizes: &Vec<Dim>| {
+        sizes.iter().any(|size| !size.is_static()) && !sizes.iter().any(|size| size.depends_on_data())
+    };
+    value.known_sizes().filter(is_symbolic)
+}
+
 impl<'a> Pushed<'a> {
     pub fn of(walk: &Walk<'a>, value: Value<'a>) -> Self {
         let is_discrete = value.element().is_integer() || value.element() == Element::Pred;
-        if is_integer_scalar(value) {
+        if walk.b.has_open_sizes() && symbolic_sizes(value).is_some() {
+            Self::Symbolic(value)
+        } else if is_integer_scalar(value) {
             Self::Integers(
                 known_integer(value).map_or_else(|| walk.interval(value), |known| Interval::new(known, known)),
             )
-        } else if is_discrete && value.size() <= 2 * RANK as i64 && literal(value).is_some() {
+        } else if is_discrete && value.size().known_le(2 * RANK as i64) && literal(value).is_some() {
             Self::Constant(value)
         } else {
             Self::Anything
@@ -62,6 +73,9 @@ impl<'a> Pushed<'a> {
             Self::Integers(Interval { least, most }) if least == most => {
                 Some(element.scalar_like(hlo::Scalar::Int(least)))
             }
+            Self::Symbolic(value) => {
+                Some(element.builder().sizes(value.element(), &value.known_sizes()?).reshape(value.dims()))
+            }
             Self::Constant(value) => Some(element.builder().constant(&literal(value)?)),
             _ => None,
         }
@@ -74,6 +88,7 @@ impl PartialEq for Pushed<'_> {
         match (*self, *other) {
             (Self::Nothing, Self::Nothing) | (Self::Anything, Self::Anything) => true,
             (Self::Integers(a), Self::Integers(b)) => a == b,
+            (Self::Symbolic(a), Self::Symbolic(b)) => a.known_sizes() == b.known_sizes(),
             (Self::Constant(a), Self::Constant(b)) => a.id() == b.id() || elements(a) == elements(b),
             _ => false,
         }

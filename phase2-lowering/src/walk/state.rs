@@ -7,6 +7,7 @@ use ir::{IndexMap, Map};
 
 pub type CellId = usize;
 pub const TOKEN: CellId = 0;
+pub const WITHIN_BOUNDS: CellId = 1;
 
 struct Cell<'a> {
     item: Item<'a>,
@@ -26,7 +27,9 @@ pub struct State<'a> {
 impl Default for State<'_> {
     fn default() -> Self {
         Self {
-            cells: vec![Cell { item: Item::Nothing, is_written: false, is_alive: true, owner: TOKEN }],
+            cells: [TOKEN, WITHIN_BOUNDS]
+                .map(|owner| Cell { item: Item::Nothing, is_written: false, is_alive: true, owner })
+                .into(),
             journal: vec![],
             named: Map::default(),
         }

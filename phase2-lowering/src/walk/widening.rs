@@ -10,6 +10,7 @@ use super::loops::Slot;
 use super::{Growth, Item, List, Pushed};
 use crate::fault::Fault;
 use crate::node::Node;
+use hlo::Dim;
 
 /// How the greatest length of a list has changed from trace to trace.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,15 +19,15 @@ pub enum Trend {
     GrewOnce,
     /// The form is that of the last iteration.
     Linear {
-        after_first: i64,
-        step: i64,
+        after_first: Dim,
+        step: Dim,
     },
 }
 
 impl Trend {
     /// What the last iteration may add to the form's greatest length.
-    pub fn step(self) -> i64 {
-        if let Self::Linear { step, .. } = self { step } else { 0 }
+    pub fn step(self) -> Dim {
+        if let Self::Linear { step, .. } = self { step } else { Dim::ZERO }
     }
 }
 
@@ -36,7 +37,7 @@ impl<'a> Node<'a> {
         self,
         slots: &mut [Slot<'a>],
         leaving: &[Item<'a>],
-        iterations: Option<i64>,
+        iterations: Option<Dim>,
         is_patient: bool,
     ) -> bool {
         let (mut changed, mut changed_room) = (false, false);
@@ -46,9 +47,9 @@ impl<'a> Node<'a> {
             let mut wider = self.common_form([form, item].into_iter());
             if let (Some(before), Some(after)) = (greatest_length(form), greatest_length(wider)) {
                 let is_free = form.lists().iter().all(|list| list.growth == Growth::Free);
-                if after > before && slot.trend == Trend::Steady {
+                if !after.known_le(before) && slot.trend == Trend::Steady {
                     slot.trend = Trend::GrewOnce;
-                } else if after > before && is_free {
+                } else if !after.known_le(before) && is_free {
                     wider = wider.map_lists(self.walk, &|list| List { most: before, ..list });
                     growing.push((index, after - before));
                 }
@@ -59,6 +60,13 @@ impl<'a> Node<'a> {
                 changed |= !have_same_facts(form, wider);
                 changed_room |= !wider.is(form);
             } else {
+                if let (Item::Tensor(form), Item::Tensor(fitting)) = (form, wider)
+                    && !fitting.is(form)
+                {
+                    let was_capped = slot.stretch.capped.len();
+                    wider = self.stretched(slot, form, fitting, iterations);
+                    changed |= slot.stretch.capped.len() > was_capped;
+                }
                 changed |= !matches!(form, Item::Failed(_)) && !wider.is(form);
             }
             slot.form = Some(wider);
@@ -68,7 +76,7 @@ impl<'a> Node<'a> {
             return true;
         }
         for (index, added) in growing {
-            if added > slots[index].trend.step() {
+            if !added.known_le(slots[index].trend.step()) {
                 self.extrapolate(&mut slots[index], added, iterations);
                 changed_room = true;
             }
@@ -77,11 +85,13 @@ impl<'a> Node<'a> {
     }
 
     /// Gives a list room to grow by `step` in each iteration.
-    fn extrapolate(self, slot: &mut Slot<'a>, step: i64, iterations: Option<i64>) {
+    fn extrapolate(self, slot: &mut Slot<'a>, step: Dim, iterations: Option<Dim>) {
         let Some((form, most)) = slot.form.zip(slot.form.and_then(greatest_length)) else { return };
-        let room = iterations.map(|count| step.saturating_mul(count.max(2) - 1).saturating_add(most));
+        // With no count, `push` checks that the room is enough.
+        let allowed = self.walk.options.max_size().map(|limit| (most + step).max(limit));
+        let room = iterations.map(|count| step * (count.max(2) - 1) + most).or(allowed);
         slot.form = Some(match room {
-            Some(room) if room <= MAX_BOUND && slot.trend == Trend::GrewOnce => {
+            Some(room) if !room.known_ge(MAX_BOUND + 1) && slot.trend == Trend::GrewOnce => {
                 slot.trend = Trend::Linear { after_first: most, step };
                 form.map_lists(self.walk, &|list| List { most: room - step, ..list.with_room(room) })
             }
@@ -90,7 +100,9 @@ impl<'a> Node<'a> {
                     format!(
                         "grows a list, and nothing known at compile time keeps it to {MAX_BOUND} elements or fewer"
                     ),
-                    Some("give the loop `maximum_iterations`, or the list a fixed size"),
+                    Some(
+                        "give the loop `maximum_iterations`, or the list a fixed size, or off the TPU its greatest length with --max-size",
+                    ),
                 );
                 Item::Failed(self.walk.failures.borrow_mut().add(Some((self.op, fault.at(self.op))), vec![], false))
             }
@@ -108,8 +120,8 @@ impl<'a> Node<'a> {
     }
 }
 
-fn greatest_length(item: Item) -> Option<i64> {
-    item.lists().into_iter().map(List::greatest_length).max()
+fn greatest_length(item: Item) -> Option<Dim> {
+    item.lists().into_iter().map(List::greatest_length).reduce(Dim::max)
 }
 
 fn have_same_facts<'a>(a: Item<'a>, b: Item<'a>) -> bool {

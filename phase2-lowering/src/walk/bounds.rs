@@ -1,0 +1,65 @@
+//! Sizes that depend on data, and that no shape bounds. With `--max-size` they are cut to it, and a cell keeps track
+//! of whether that changed any.
+
+use super::state::WITHIN_BOUNDS;
+use super::{Item, Walk};
+use hlo::{Dim, Element, Value};
+
+/// A bound this large comes from the range of an integer type, and not from a shape.
+const UNLIMITED: i64 = 1 << 30;
+
+impl<'a> Walk<'a> {
+    /// Notes that a size was left to run time. In a loop, it may yet turn out to be constant.
+    pub fn defer_size(&self) {
+        self.deferred_sizes.set(self.deferred_sizes.get() + 1);
+    }
+
+    /// A size that a tensor can have; `None` if it depends on data, and neither a shape nor the user bounds it.
+    pub fn bounded(&self, size: Dim) -> Option<Dim> {
+        if !size.depends_on_data() {
+            return Some(size);
+        }
+        match size.bound() {
+            Some(bound) if !bound.known_ge(UNLIMITED) => Some(size.max(0)),
+            _ => {
+                self.needs_bounds.set(true);
+                Some(self.cut(size.max(0), self.options.max_size()?.into()))
+            }
+        }
+    }
+
+    /// The size, but at most `limit`.
+    pub fn cut(&self, size: Dim, limit: Dim) -> Dim {
+        if !size.known_le(limit) {
+            self.check_bound(self.b.size(Element::S64, size).le(limit));
+        }
+        size.min(limit)
+    }
+
+    /// Makes `within_bounds` false unless a scalar holds.
+    pub fn check_bound(&self, holds: Value<'a>) {
+        self.write(WITHIN_BOUNDS, Item::Tensor(self.within_bounds() & holds));
+    }
+
+    /// Whether no size has been cut so far.
+    pub fn within_bounds(&self) -> Value<'a> {
+        self.read(WITHIN_BOUNDS).tensor().unwrap_or_else(|| self.b.scalar(Element::Pred, true))
+    }
+
+    /// Where the flattened mask is not zero. Tensors that are selected by one mask thus have one size.
+    pub fn true_positions(&self, mask: Value<'a>) -> Value<'a> {
+        let known = self.selections.borrow().get(&mask.id()).copied();
+        if let Some((_, positions)) = known.filter(|(own, positions)| own.is(mask) && self.b.can_read(positions.dim(0)))
+        {
+            return positions;
+        }
+        let positions = mask.convert(Element::Pred).flatten().true_positions();
+        self.selections.borrow_mut().insert(mask.id(), (mask, positions));
+        positions
+    }
+
+    /// Starts to keep track, in the outermost region.
+    pub fn watch_bounds(&self) {
+        self.write(WITHIN_BOUNDS, Item::Tensor(self.within_bounds()));
+    }
+}
