@@ -30,7 +30,9 @@ fn phases(criterion: &mut Criterion) {
 
         let mut after = |stage: Option<Stage>, name: &str, work: &(dyn Fn(TfProgram) -> Duration + Sync)| {
             let once = |program: TfProgram| {
-                stage.into_iter().for_each(|stage| PIPELINE.run(driver, program, stage).unwrap());
+                if let Some(stage) = stage {
+                    PIPELINE.run(driver, program, stage).unwrap();
+                }
                 work(program)
             };
             bench(group, name, || load().program.enter(once));

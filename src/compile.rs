@@ -10,14 +10,17 @@ use crate::{Cluster, Input, LoweringOptions, OwnedProgram, Pipeline, TfProgram, 
 
 /// What [`compile`] makes.
 pub struct Compiled {
+    /// The one that was asked for, or else the one that the graph's marks chose.
     pub pipeline: Pipeline,
     /// The exported host program.
     pub host: OwnedProgram,
+    /// The device programs that the host program launches.
     pub clusters: Vec<Cluster>,
     /// The saved values of the host program's variables.
     pub variables: Vec<SavedVariable>,
     /// The files that its initializer reads.
     pub assets: Vec<Asset>,
+    /// What did not stop the compilation, but should reach its user.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -50,7 +53,8 @@ fn run_phases(
     let lower = |module| lower_clusters(driver, DevicePrograms { module, programs }, options);
     let (exported, clusters) = change_both((program.module, export), (device, lower));
     let clusters = clusters?;
-    exported.map(|()| clusters)
+    exported?;
+    Ok(clusters)
 }
 
 /// If nothing is marked for compilation, moves the entry function's body into a function that is.
@@ -85,12 +89,16 @@ pub(crate) fn mark_whole_if_unmarked(program: TfProgram, pipeline: Pipeline) -> 
     for variable in Variable::all_in(whole).into_iter().filter(|variable| variable.ops[0].is(Kind::VarHandleOp)) {
         let handle = b.copy(variable.ops[0]).result(0);
         let parameter = whole.body().add_arg(handle.ty());
-        variable.ops.iter().for_each(|op| op.replace_with([parameter]));
+        for op in &variable.ops {
+            op.replace_with([parameter]);
+        }
         operands.push(handle);
     }
     whole.sync_type();
-    let call = b.op(Kind::StatefulPartitionedCall).attr("f", whole.reference()).attr(names::MUST_COMPILE, true);
-    let call = ["config", "config_proto", "executor_type"].into_iter().fold(call, |call, name| call.attr(name, ""));
+    let mut call = b.op(Kind::StatefulPartitionedCall).attr("f", whole.reference()).attr(names::MUST_COMPILE, true);
+    for name in ["config", "config_proto", "executor_type"] {
+        call = call.attr(name, "");
+    }
     b.effect(Kind::Return, call.operands(operands).results(entry.output_types().iter().copied()).build().results());
     Ok(())
 }

@@ -8,6 +8,7 @@ use proto::Message;
 /// Protocol buffers cannot be read back past this size.
 const MAX_PROTO_BYTES: usize = i32::MAX as usize;
 
+/// The format in which a device program is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Emit {
     /// StableHLO as text
@@ -43,6 +44,7 @@ impl Emit {
     }
 }
 
+/// Writes a device program in a format. It also fails if that format cannot hold the program.
 pub fn write_program(out: &mut dyn Write, program: &Program, emit: Emit) -> io::Result<()> {
     emit.check(program).map_err(io::Error::other)?;
     match emit {

@@ -25,6 +25,7 @@ pub use saved_values::{safetensors_header, write_safetensors};
 /// How to load a program. For MLIR, the signature is the name of a function.
 #[derive(Clone, Default, Debug)]
 pub struct ModelOptions {
+    /// Which signature, inputs and outputs to take, and what becomes of variables.
     pub import: ImportOptions,
     /// The devices of the system: full names, or counts such as `8xTPU`. By default, those that the program states
     /// or that its TPU topology implies.
@@ -33,6 +34,7 @@ pub struct ModelOptions {
 
 /// A loaded program.
 pub struct Input {
+    /// Its IR, in TensorFlow's dialects.
     pub program: OwnedProgram,
     /// The name and the text of MLIR input, for errors to quote.
     pub text: Option<(String, Bytes)>,

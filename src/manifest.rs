@@ -9,29 +9,38 @@ use tf_graph::{Asset, NodeNames};
 use crate::emit::Emit;
 use crate::{Cluster, Compiled, OpMetrics, Pipeline};
 
+/// What the manifest is called in an output folder.
 pub const FILE_NAME: &str = "manifest.json";
 /// Tells our manifest from any other file of that name.
 const FORMAT: &str = "bridge-manifest";
 const VERSION: u32 = 1;
 
+/// The index of an output folder. Its paths are relative to that folder.
 #[derive(Serialize)]
 pub struct Manifest<'a> {
     format: &'static str,
     version: u32,
     pipeline: Pipeline,
+    /// The files of the host program.
     pub host: Host<'a>,
+    /// In the order of [`Compiled::clusters`].
     pub clusters: Vec<ClusterEntry<'a>>,
     /// Every file above.
     files: Vec<String>,
 }
 
+/// The files of the host program, and how to run its GraphDef.
 #[derive(Serialize)]
 pub struct Host<'a> {
+    /// The path of the program as text.
     pub mlir: &'static str,
+    /// The path of the program as a GraphDef, if it has that form.
     pub graphdef: Option<&'static str>,
+    /// The path of the variables' saved values, if there are any.
     pub variables: Option<&'static str>,
     /// The node of the GraphDef to run once before any other.
     initializer: Option<&'a str>,
+    /// The files that the initializer reads.
     pub assets: Vec<AssetEntry<'a>>,
     /// The tensors of the GraphDef that could not have the names of their inputs and outputs.
     renamed_inputs: BTreeMap<&'a str, &'a str>,
@@ -41,15 +50,19 @@ pub struct Host<'a> {
 /// A file that the initializer reads.
 #[derive(Serialize)]
 pub struct AssetEntry<'a> {
+    /// The path of its copy.
     pub file: String,
     /// What to feed with its path.
     tensor: &'a str,
 }
 
+/// The files and the interface of one device program.
 #[derive(Serialize)]
 pub struct ClusterEntry<'a> {
     name: &'a str,
+    /// The path of the program, whose extension follows its format.
     pub program: String,
+    /// The path of its TPUCompileMetadataProto; only a TPU cluster has one.
     pub metadata: Option<String>,
     /// For each replica, the device of each logical core.
     devices: Option<&'a [Vec<String>]>,
@@ -66,7 +79,7 @@ impl<'a> Manifest<'a> {
         let (tensors, mut taken) = (nodes.into_iter().flat_map(|nodes| &nodes.assets), Set::default());
         let host = Host {
             mlir: "host.mlir",
-            graphdef: nodes.map(|_| "host.pb"),
+            graphdef: if nodes.is_some() { Some("host.pb") } else { None },
             variables: if compiled.variables.is_empty() { None } else { Some("variables.safetensors") },
             initializer: nodes.and_then(|nodes| nodes.initializer.as_deref()),
             assets: compiled
@@ -104,7 +117,7 @@ impl<'a> ClusterEntry<'a> {
         ClusterEntry {
             name: &cluster.name,
             program: format!("{stem}.{}", emit.extension()),
-            metadata: cluster.tpu.as_ref().map(|_| format!("{stem}.metadata.pb")),
+            metadata: if cluster.tpu.is_some() { Some(format!("{stem}.metadata.pb")) } else { None },
             devices: cluster.tpu.as_ref().map(|tpu| &tpu.devices[..]),
             parameters: cluster.program.parameter_shapes().map(ToString::to_string).collect(),
             results: cluster.program.result_shapes().map(ToString::to_string).collect(),

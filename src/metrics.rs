@@ -8,6 +8,7 @@ use tf_dialect::prelude::*;
 /// The TensorFlow ops of a program, by name.
 #[derive(Default, serde::Serialize)]
 pub struct OpMetrics {
+    /// How many ops there are of each kind, by names such as `MatMul`.
     pub op_counts: BTreeMap<String, usize>,
     /// Those with a result whose shape is not static.
     pub dynamic_shape_ops: BTreeMap<String, usize>,
@@ -27,8 +28,9 @@ impl OpMetrics {
             });
         }
         let column = |column: usize| {
-            let counts =
-                counts.iter().filter_map(|(name, counts)| Some((name.as_str().strip_prefix("tf.")?, counts[column])));
+            let counts = counts
+                .iter()
+                .filter_map(|(name, counts)| Some((Dialect::Tf.local_name(name.as_str())?, counts[column])));
             counts
                 .filter(|&(name, count)| count > 0 && name != "Yield")
                 .map(|(name, count)| (name.to_owned(), count))

@@ -10,8 +10,9 @@ pub const GROUPS: &[(&str, &[Pass])] = &[
     ("Runtime and export", host_runtime::PASSES),
 ];
 
+/// Every pass that `bridge opt` has a flag for, in the order of [`GROUPS`].
 pub fn all() -> impl Iterator<Item = &'static Pass> {
-    GROUPS.iter().flat_map(|group| group.1)
+    GROUPS.iter().flat_map(|&(_, passes)| passes)
 }
 
 /// The pass of a name, with its options: `"legacy-graph-export=false"`.
@@ -49,7 +50,9 @@ fn parse_list(rest: &mut &str, depth: usize) -> Result<Vec<Pass>> {
     loop {
         let (name, after) = rest.split_at(rest.find([',', '(', ')', '{']).unwrap_or(rest.len()));
         *rest = after;
-        if let Some(inner) = rest.strip_prefix('(').filter(|_| depth < DEEPEST) {
+        if let Some(inner) = rest.strip_prefix('(')
+            && depth < DEEPEST
+        {
             *rest = inner;
             let nested = parse_list(rest, depth + 1)?;
             *rest = rest.strip_prefix(')').ok_or_else(|| malformed(rest))?;

@@ -69,7 +69,9 @@ impl Pipeline {
                 let entries = program.entry.map_or_else(|| program.module.funcs(), |entry| vec![entry]);
                 let unmarked =
                     entries.into_iter().filter(|func| func.is_public() && !func.has_attr(names::ENTRY_FUNCTION));
-                unmarked.for_each(|func| func.set_attr(names::ENTRY_FUNCTION, Attr::empty_dict(func.cx())));
+                for func in unmarked {
+                    func.set_attr(names::ENTRY_FUNCTION, Attr::empty_dict(func.cx()));
+                }
                 phase1_clustering::NON_REPLICATED
             }
         };

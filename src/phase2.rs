@@ -15,8 +15,11 @@ use crate::{Input, OpMetrics};
 pub struct Cluster {
     /// As in the graph; two clusters may have the same.
     pub name: String,
+    /// What each of its devices runs.
     pub program: hlo::Program,
+    /// `None` for a cluster that runs on a CPU or a GPU.
     pub tpu: Option<Tpu>,
+    /// Counts of the TensorFlow ops that it was lowered from.
     pub metrics: OpMetrics,
 }
 
@@ -30,9 +33,11 @@ pub struct Tpu {
 
 /// What [`lower`] makes.
 pub struct Lowered {
+    /// The entry function, as one device program.
     pub program: hlo::Program,
     /// The saved values of the variables that are parameters.
     pub variables: Vec<SavedVariable>,
+    /// What did not stop the lowering, but should reach its user.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -69,7 +74,8 @@ pub fn lower_clusters(driver: &Driver, device: DevicePrograms, chosen: &Lowering
     };
     let lowered = ir::parallel::read_each(device.module.cx(), &device.programs, |program| Ok(lower_one(program)))?;
     let (clusters, errors): (Vec<_>, Vec<_>) = lowered.into_iter().partition_result();
-    Error::all(errors).map(|()| clusters)
+    Error::all(errors)?;
+    Ok(clusters)
 }
 
 /// TensorFlow's runtime compiles a TPU cluster anew for each shape that it meets; ahead of time there can be only one.
@@ -78,7 +84,10 @@ fn require_static_inputs(func: Func, sources: &[Source]) -> Result<()> {
         return Ok(());
     };
     let (source, ty) = (&sources[input.index()], input.ty());
-    let error = func.loc().error(format_args!("a TPU computation takes {source} as a {ty}, whose shape is not static"));
-    let error = input.users().first().into_iter().fold(error, |error, user| error.note(user.loc(), "it is used here"));
+    let mut error =
+        func.loc().error(format_args!("a TPU computation takes {source} as a {ty}, whose shape is not static"));
+    if let Some(user) = input.users().first() {
+        error = error.note(user.loc(), "it is used here");
+    }
     Err(error.help("fix the shape with tf.ensure_shape, or use `bridge cluster`, whose output is compiled at run time"))
 }

@@ -6,6 +6,7 @@ use tf_dialect::prelude::*;
 /// A module with its entry function.
 #[derive(Clone, Copy)]
 pub struct TfProgram<'s> {
+    /// Holds the entry function and all that it may call.
     pub module: Module<'s>,
     /// The function that stands for the program. MLIR with several public functions and no `@main` has none.
     pub entry: Option<Func<'s>>,

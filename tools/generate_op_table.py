@@ -143,6 +143,13 @@ NOT_FOR_TPU = r"Risc.*|Variable"
 # Soft placement would move these to the host, where they mean something else or nothing.
 BOUND_TO_DEVICE = r"Xla.*|_.*|CollectiveAssignGroupV2|ControlTrigger|DeviceIndex|NoOp|Snapshot|Stateless(Case|If|While)"
 
+# Traits that neither the registry nor the headers show, with the ops that have them.
+FAMILIES = {
+    "XLA_PRIMITIVE": r"Xla.*",
+    "LEFT_TO_RUN_TIME": r"(Stateless|TPU|Xla|_).*",
+    "LOCAL_HANDLE": r"(TensorArray|Stack).*",
+}
+
 # Defaults that MLIR writes into the op as it is parsed or built.
 POPULATED = {
     "VarHandleOp": {"container": '""', "shared_name": '""'},
@@ -337,6 +344,7 @@ def tf_line(runtime: Runtime, name: str, op: Any, declared: Declaration | None) 
         traits.append("STATEFUL")
     elif not declared and not any(arg.is_ref for arg in op.input_arg):
         traits += ["PURE", "KNOWN_EFFECTS"]
+    traits += [trait for trait, pattern in FAMILIES.items() if re.fullmatch(pattern, name)]
     declared = declared or Declaration()
     effectful = "KNOWN_EFFECTS" in traits and "PURE" not in traits
     effects = first_match(OPERAND_EFFECTS, name) * effectful

@@ -39,17 +39,22 @@ pub struct Cursor<'m>(pub &'m [u8]);
 pub struct Entry<'m> {
     /// Empty if the entry is its text, with a zero byte after it.
     pub dialect: &'m str,
+    /// In the encoding of its dialect.
     pub data: Cursor<'m>,
 }
 
 /// A whole file.
 #[derive(Default)]
 pub struct Module<'m> {
+    /// What the rest of the file refers to by index, without the closing zero bytes.
     pub strings: Vec<&'m [u8]>,
+    /// In the order by which ops and other entries refer to them.
     pub attributes: Vec<Entry<'m>>,
+    /// Numbered like the attributes, but apart from them.
     pub types: Vec<Entry<'m>>,
     /// The outermost op, which holds the functions.
     pub root: Op<'m>,
+    /// Of the container format, not of any dialect.
     pub version: usize,
     op_names: Vec<(&'m str, &'m str, bool)>,
     properties: Vec<Cursor<'m>>,
@@ -58,25 +63,36 @@ pub struct Module<'m> {
 /// Attributes and types are indices into the module's tables, and values are numbered within their function.
 #[derive(Default)]
 pub struct Op<'m> {
+    /// The part of the op's name before the first dot.
     pub dialect: &'m str,
+    /// The part after that dot.
     pub name: &'m str,
     /// Whether the writer knew the op. If not, its properties are one attribute.
     pub is_registered: bool,
+    /// An index into [`Module::attributes`].
     pub location: usize,
+    /// The index of the attribute that holds the op's other attributes, if it has any.
     pub dictionary: Option<usize>,
     /// The op's own attributes, in order of name. Before version 5 they are in the dictionary.
     pub properties: Option<Cursor<'m>>,
+    /// Indices into [`Module::types`].
     pub result_types: Vec<usize>,
+    /// The numbers of values; see [`Region`].
     pub operands: Vec<usize>,
+    /// In order. Those that are isolated number their values from 0.
     pub regions: Vec<Region<'m>>,
 }
 
 /// A region of at most one block. Its values are numbered from `first`: the arguments, and then the results of its ops.
 #[derive(Default)]
 pub struct Region<'m> {
+    /// False for a region without a body, as that of a declared function.
     pub has_block: bool,
+    /// The number of its first value.
     pub first: usize,
+    /// Indices into [`Module::types`].
     pub argument_types: Vec<usize>,
+    /// Those of its block, in order.
     pub ops: Vec<Op<'m>>,
 }
 
@@ -174,7 +190,10 @@ impl<'m> Module<'m> {
         };
         let dialects = data.list(|data| {
             let (dialect, has_version) = name(data, self.version >= 1)?;
-            if has_version { data.section(file).map(|_| dialect) } else { Some(dialect) }
+            if has_version {
+                data.section(file)?;
+            }
+            Some(dialect)
         })?;
         if self.version >= 4 {
             data.number()?;
@@ -213,7 +232,10 @@ impl<'m> Module<'m> {
         if has_arguments {
             region.argument_types = data.list(|data| {
                 let (ty, has_location) = if self.version >= 4 { data.flagged()? } else { (data.number()?, true) };
-                if has_location { data.number().map(|_| ty) } else { Some(ty) }
+                if has_location {
+                    data.number()?;
+                }
+                Some(ty)
             })?;
             if self.version >= 3 && data.bytes(1)?[0] != 0 {
                 skip_use_orders(data, region.argument_types.len())?;

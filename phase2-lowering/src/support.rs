@@ -31,9 +31,8 @@ pub fn has_rule(kind: Kind) -> bool {
 pub fn supported_ops() -> Vec<SupportedOp> {
     let kinds =
         FAMILIES.iter().flat_map(|family| family.rules.iter().flat_map(|rule| rule.0).map(|&kind| (family.name, kind)));
-    let describe = |(family, kind): (_, Kind)| {
-        Some(SupportedOp { name: kind.name().strip_prefix("tf.")?, family, types: data_types(kind) })
-    };
+    let describe =
+        |(family, kind): (_, Kind)| Some(SupportedOp { name: kind.graph_name()?, family, types: data_types(kind) });
     kinds.filter_map(describe).sorted_by_key(|op| op.name).collect()
 }
 

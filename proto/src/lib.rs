@@ -15,7 +15,7 @@
 
 mod text;
 
-#[allow(clippy::all, reason = "prost generates this code")]
+#[allow(clippy::all, missing_docs, reason = "prost generates this code")]
 mod messages {
     include!(concat!(env!("OUT_DIR"), "/messages.rs"));
 }

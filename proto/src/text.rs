@@ -17,6 +17,7 @@ static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
 /// Why a text is not a message of the wanted type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TextError {
+    /// What is wrong, without the place.
     pub message: String,
     /// The byte offset of the fault in the text, if it has one.
     pub offset: Option<usize>,
@@ -79,7 +80,7 @@ fn write_field(text: &mut String, field: &FieldDescriptor, value: &Value, indent
         Value::Map(entries) => {
             let kind = field.kind();
             let entry = kind.as_message().expect("a map has entries");
-            for (key, value) in entries.iter().sorted_by_key(|entry| entry.0) {
+            for (key, value) in entries.iter().sorted_by_key(|&(key, _)| key) {
                 writeln!(text, "{margin:indent$}{name} {{")?;
                 write_field(text, &entry.map_entry_key_field(), &key.clone().into(), indent + 2)?;
                 write_field(text, &entry.map_entry_value_field(), value, indent + 2)?;

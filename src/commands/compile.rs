@@ -66,7 +66,8 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
         }
     }
     let write_manifest = |out: &mut dyn Write| {
-        serde_json::to_writer_pretty(&mut *out, &manifest).map_err(Into::into).and_then(|()| writeln!(out))
+        serde_json::to_writer_pretty(&mut *out, &manifest)?;
+        writeln!(out)
     };
     contents.push((manifest::FILE_NAME, Box::new(write_manifest)));
     let written = driver.time("write", || folder::write(&args.o, &contents));

@@ -36,7 +36,10 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     };
     let report = bridge::explain(&session.driver, &args.input.path.display().to_string(), input, args.pipeline);
     files::write(args.o.as_deref(), |out| match (args.json, args.html) {
-        (true, _) => serde_json::to_writer_pretty(&mut *out, &report).map_err(Into::into).and_then(|()| writeln!(out)),
+        (true, _) => {
+            serde_json::to_writer_pretty(&mut *out, &report)?;
+            writeln!(out)
+        }
         (_, true) => out.write_all(report.to_html().as_bytes()),
         _ => report.write_text(out),
     })?;

@@ -91,7 +91,7 @@ fn earlier_output(folder: &Path, contents: &[(&str, Fill)]) -> Result<Set<String
         .collect();
     match contents
         .iter()
-        .map(|file| file.0)
+        .map(|&(name, _)| name)
         .find(|&name| !ours.contains(name) && folder.join(name).symlink_metadata().is_ok())
     {
         Some(name) => Err(Error::new(format_args!(

@@ -67,7 +67,9 @@ impl Session {
         }
         let (name, contents) = self.quoted.insert(inputs::read(&file)?).clone();
         threads::start(contents.len());
-        input::files_beside(&file, &contents).iter().for_each(|other| inputs::watch(other));
+        for other in &input::files_beside(&file, &contents) {
+            inputs::watch(other);
+        }
         Ok((if file == Path::new("-") { name.into() } else { file }, contents))
     }
 }

@@ -75,10 +75,12 @@ pub fn with_standard_flags(arguments: impl Iterator<Item = OsString>) -> Vec<OsS
         };
         let flag = flag.trim_start_matches('-');
         let (name, value) = flag.split_once('=').unwrap_or((flag, ""));
-        match OPTIONS.iter().find(|option| option.0 == name) {
+        match OPTIONS.iter().find(|&&(option, _)| option == name) {
             Some(&(_, takes_value)) => {
                 arguments.push(format!("{}{flag}", if name.len() == 1 { "-" } else { "--" }).into());
-                arguments.extend((takes_value && name == flag).then(|| given.next()).flatten());
+                if takes_value && name == flag {
+                    arguments.extend(given.next());
+                }
             }
             None if flag.is_empty() => arguments.extend([argument].into_iter().chain(&mut given)),
             None if IMPLIED.contains(&name) => {}
@@ -114,7 +116,9 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let whole = Source::new(&text, &name);
     let (mut pieces, mut failed) = (Vec::new(), false);
     for (index, source) in (if args.split_input_file { split(whole) } else { vec![whole] }).into_iter().enumerate() {
-        pieces.extend((index > 0).then(|| b"// -----\n".to_vec()));
+        if index > 0 {
+            pieces.push(b"// -----\n".to_vec());
+        }
         let mut outcome =
             memory.enter(|cx| transform(cx, &session.driver, source, &passes, options)).map(|text| pieces.extend(text));
         let warnings = memory.take_warnings();

@@ -18,7 +18,7 @@ pub fn render<'a>(severity: &str, diagnostics: &'a [Diagnostic], source: Option<
     };
     let listed: Vec<&Diagnostic> = diagnostics.iter().filter(is_listed).collect();
     for (index, diagnostic) in listed.iter().enumerate() {
-        let source = source.filter(|_| index < MOST_QUOTED);
+        let source = if index < MOST_QUOTED { source } else { None };
         out += &entry(severity, &diagnostic.place, &diagnostic.sentence(), source);
         if let Some(line) = diagnostic.place.further_line() {
             out += &format!("{line}: note: {}\n", Diagnostic::MADE_HERE);
@@ -28,7 +28,7 @@ pub fn render<'a>(severity: &str, diagnostics: &'a [Diagnostic], source: Option<
                 "note",
                 place,
                 note,
-                source.filter(|_| *place != diagnostic.place && diagnostic.notes.len() < 4),
+                if *place != diagnostic.place && diagnostic.notes.len() < 4 { source } else { None },
             );
         }
         if let Some(help) = &diagnostic.help {
@@ -44,7 +44,7 @@ pub fn render<'a>(severity: &str, diagnostics: &'a [Diagnostic], source: Option<
 fn entry(severity: &str, place: &Place, message: &str, source: Option<&(String, Bytes)>) -> String {
     let Some(position) = place.first() else { return format!("{severity}: {message}\n") };
     let line = source
-        .filter(|source| source.0 == *position.file)
+        .filter(|(file, _)| *file == *position.file)
         .and_then(|(_, text)| text.split(|&byte| byte == b'\n').nth((position.line as usize).checked_sub(1)?));
     let quote = line.map(|line| quote(line, position.line as usize, position.column.saturating_sub(1) as usize));
     format!("{position}: {severity}: {message}\n{}", quote.unwrap_or_default())

@@ -94,7 +94,9 @@ impl<'s> Run<'_, 's> {
         // With these ops on the host, whatever else is wrong can show.
         for func in module.funcs() {
             if self.check(MARK_HOST_OPS.run_on(func)).is_none() {
-                func.ops_of(Kind::Cluster).into_iter().for_each(|cluster| cluster.set_attr(SOFT_PLACEMENT, true));
+                for cluster in func.ops_of(Kind::Cluster) {
+                    cluster.set_attr(SOFT_PLACEMENT, true);
+                }
                 self.check(MARK_HOST_OPS.run_on(func))?;
             }
         }
@@ -131,17 +133,21 @@ impl<'s> Run<'_, 's> {
             metrics: OpMetrics::of(symbols, body),
             ..ClusterReport::default()
         };
-        let devices = self.check(Devices::around(cluster)).filter(|_| is_tpu);
-        let placement = devices.as_ref().and_then(|devices| self.check(tpu_metadata::placement_of(devices, cluster)));
+        let devices = self.check(Devices::around(cluster));
+        let placement = match &devices {
+            Some(devices) if is_tpu => self.check(tpu_metadata::placement_of(devices, cluster)),
+            _ => None,
+        };
         if let Some(placement) = &placement {
             report.devices = placement.device_names();
         }
         if let Some(func) = func {
-            let shardings = is_tpu.then(|| self.check(xla_sharding::inference::explain(symbols, cluster))).flatten();
+            let shardings = if is_tpu { self.check(xla_sharding::inference::explain(symbols, cluster)) } else { None };
             (report.arguments, report.results) = values::describe(cluster, func, shardings.as_ref());
-            let tpu = devices
-                .filter(|_| placement.is_some())
-                .and_then(|devices| self.check(TpuCluster::read(&devices, symbols, cluster)));
+            let tpu = match devices {
+                Some(devices) if placement.is_some() => self.check(TpuCluster::read(&devices, symbols, cluster)),
+                _ => None,
+            };
             let sources = tf_dialect::source::Sources::new(None).of_operands(cluster);
             let options = phase2_lowering::Options {
                 metadata: tpu.map(|tpu| tpu.metadata),

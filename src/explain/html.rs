@@ -9,6 +9,7 @@ use super::{ClusterReport, Finding, Report, ValueReport, counted, pictures, size
 const MOST_GROUPS: usize = 24;
 
 impl Report {
+    /// The report as one page that needs no other file.
     pub fn to_html(&self) -> String {
         let page = html! {
             (DOCTYPE)
@@ -85,16 +86,26 @@ fn cluster(index: usize, cluster: &ClusterReport) -> Markup {
 /// Values that look alike share a row, the heaviest first; all of them are in a table that starts closed.
 fn values(title: &str, values: &[ValueReport]) -> Markup {
     let mut groups = IndexMap::<_, Vec<&ValueReport>>::default();
-    values
-        .iter()
-        .for_each(|value| groups.entry((&value.ty, &value.sharding, value.is_variable)).or_default().push(value));
+    for value in values {
+        groups.entry((&value.ty, &value.sharding, value.is_variable)).or_default().push(value);
+    }
     let total = |values: &mut dyn Iterator<Item = &ValueReport>| {
         values.map(|value| value.bytes_per_core).try_fold(0u64, |sum, bytes| sum.checked_add(bytes?))
     };
     let mut groups: Vec<_> = groups.into_values().map(|group| (total(&mut group.iter().copied()), group)).collect();
-    groups.sort_by_key(|group| std::cmp::Reverse(group.0));
-    let name = |value: &ValueReport| html! { (value.name.as_deref().unwrap_or("–")) @if value.is_variable { " " span.tag { "variable" } } };
-    let sharding = |value: &ValueReport| html! { code { (value.sharding.as_deref().unwrap_or("–")) } div.help { (value.source()) } };
+    groups.sort_by_key(|&(total, _)| std::cmp::Reverse(total));
+    let name = |value: &ValueReport| {
+        html! {
+            (value.name.as_deref().unwrap_or("–"))
+            @if value.is_variable { " " span.tag { "variable" } }
+        }
+    };
+    let sharding = |value: &ValueReport| {
+        html! {
+            code { (value.sharding.as_deref().unwrap_or("–")) }
+            div.help { (value.source()) }
+        }
+    };
     html! {
         @if !values.is_empty() {
             h3 { (title) " " small { (values.len()) ", " (size(total(&mut values.iter()))) " per core" } }

@@ -18,24 +18,32 @@ pub use gather::explain;
 /// `docs/explain.md` describes the JSON form.
 #[derive(Serialize)]
 pub struct Report {
+    /// Of the JSON form. It rises when a field goes or changes its meaning.
     pub version: u32,
+    /// The name by which the user gave the program.
     pub input: String,
     /// `None` if the input could not be read.
     pub pipeline: Option<Pipeline>,
     /// Why the program does not compile; empty if it does.
     pub blockers: Vec<Finding>,
+    /// What would not stop a compilation.
     pub warnings: Vec<Finding>,
+    /// Those that could be formed, even if there are blockers.
     pub clusters: Vec<ClusterReport>,
     /// The same blockers, for a terminal.
     #[serde(skip)]
     pub errors: Vec<Error>,
 }
 
+/// A blocker or a warning.
 #[derive(Serialize, Clone, PartialEq, Eq, Hash)]
 pub struct Finding {
+    /// What is wrong, in one sentence.
     pub message: String,
+    /// Of the op at fault.
     #[serde(flatten)]
     pub place: Place,
+    /// A way out, if one is known.
     pub help: Option<String>,
 }
 
@@ -48,20 +56,30 @@ pub struct Place {
     pub python_line: Option<String>,
 }
 
+/// One cluster: where it runs, what it takes and gives, and what it leaves to the host.
 #[derive(Serialize, Default)]
 pub struct ClusterReport {
+    /// As in the graph; two clusters may have the same.
     pub name: String,
     /// `TPU`, `CPU` or `GPU`; empty if TensorFlow's runtime is to choose.
     pub device_type: String,
+    /// How many copies run side by side, each on its own data.
     pub replicas: usize,
+    /// More than 1 under model parallelism.
     pub cores_per_replica: usize,
+    /// Whether XLA splits one program among the cores of a replica.
     pub spmd: bool,
     /// For each replica, the device of each logical core.
     pub devices: Vec<Vec<String>>,
+    /// In the order of the device program's parameters.
     pub arguments: Vec<ValueReport>,
+    /// In the order of the device program's results.
     pub results: Vec<ValueReport>,
+    /// The ops that were moved out of the cluster.
     pub host_ops: Vec<HostOp>,
+    /// What goes between the device and the host while the cluster runs.
     pub transfers: Vec<Transfer>,
+    /// Counts of the ops that stay on the device.
     #[serde(flatten)]
     pub metrics: OpMetrics,
 }
@@ -69,17 +87,22 @@ pub struct ClusterReport {
 /// An argument or a result.
 #[derive(Serialize)]
 pub struct ValueReport {
+    /// What the user's program calls it, if that is known.
     pub name: Option<String>,
+    /// Whether it stands for a variable's value.
     pub is_variable: bool,
+    /// The element type and the shape.
     #[serde(rename = "type")]
     pub ty: String,
     /// In XLA's text form.
     pub sharding: Option<String>,
     /// Why it has that sharding.
     pub sharding_reason: String,
+    /// The op that the sharding was taken from.
     pub sharding_op: Option<OpReference>,
     /// `None` if the shape is not static.
     pub bytes: Option<u64>,
+    /// What one core holds; `None` if the shape is not static.
     pub bytes_per_core: Option<u64>,
     /// What an uneven split adds, over all tiles.
     pub padding_bytes: u64,
@@ -87,19 +110,27 @@ pub struct ValueReport {
     layout: Option<(Vec<i64>, xla_sharding::Sharding)>,
 }
 
+/// Enough to find an op in the user's program.
 #[derive(Serialize, Clone, PartialEq, Eq, Hash)]
 pub struct OpReference {
+    /// Its kind, such as `MatMul`.
     pub op: String,
+    /// The name of its node in the graph.
     pub node: Option<String>,
+    /// Its line in the input and in Python.
     #[serde(flatten)]
     pub place: Place,
 }
 
+/// An op of a cluster that runs on the host.
 #[derive(Serialize)]
 pub struct HostOp {
+    /// Which op it is.
     #[serde(flatten)]
     pub op: OpReference,
+    /// Why it left the device.
     pub reason: String,
+    /// Only an op that runs during the cluster makes the device wait.
     pub runs: HostTiming,
 }
 
@@ -107,18 +138,28 @@ pub struct HostOp {
 #[derive(Serialize, Clone, Copy, PartialEq, Eq)]
 #[serde(rename_all = "lowercase")]
 pub enum HostTiming {
+    /// It needs nothing from the device.
     Before,
+    /// The device sends to it, or waits for its results.
     During,
+    /// The device needs nothing from it.
     After,
 }
 
+/// Values that go one way between a running cluster and its host.
 #[derive(Serialize)]
 pub struct Transfer {
+    /// The name of the channel, which both ends state.
     pub key: String,
+    /// False for values that the device receives.
     pub to_host: bool,
+    /// One for each value.
     pub types: Vec<String>,
+    /// Of all values, each time; `None` if a shape is not static.
     pub bytes: Option<u64>,
+    /// Whether it is inside a loop, and so may happen many times in a step.
     pub in_loop: bool,
+    /// Of the op on the device.
     #[serde(flatten)]
     pub place: Place,
 }

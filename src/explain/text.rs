@@ -8,6 +8,7 @@ use tabwriter::TabWriter;
 use super::{ClusterReport, Finding, Report, ValueReport, counted, size};
 
 impl Report {
+    /// Writes the report for a terminal, with its tables aligned.
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let out = &mut TabWriter::new(out);
         writeln!(out, "{}: {}", self.input, self.verdict())?;

@@ -39,7 +39,7 @@ fn assigned_to(value: Value) -> Option<Value> {
 }
 
 fn report(name: Option<String>, is_variable: bool, ty: Type, choice: Option<&Choice>) -> ValueReport {
-    let ty = ty.subtype().filter(|_| ty.is_resource()).unwrap_or(ty);
+    let ty = if ty.is_resource() { ty.subtype().unwrap_or(ty) } else { ty };
     let (sharding, shape) = (choice.and_then(|choice| choice.sharding().ok()), ty.static_shape());
     let layout = shape
         .zip(sharding.clone())

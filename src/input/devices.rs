@@ -39,8 +39,11 @@ fn parse(item: &str) -> Result<Vec<String>> {
 
 /// `count` devices of a kind, with those that every such task has.
 fn of_task(job: &str, task: usize, kind: &str, count: usize) -> impl Iterator<Item = String> {
-    let always = [("CPU", 0)].into_iter().chain((kind == "TPU").then_some(("TPU_SYSTEM", 0)));
-    let all = always.chain((0..count).map(move |index| (kind, index)));
+    let mut always = vec![("CPU", 0)];
+    if kind == "TPU" {
+        always.push(("TPU_SYSTEM", 0));
+    }
+    let all = always.into_iter().chain((0..count).map(move |index| (kind, index)));
     all.map(move |(kind, index)| format!("/job:{job}/replica:0/task:{task}/device:{kind}:{index}"))
 }
 
@@ -49,7 +52,9 @@ fn implied<'s>(module: Module<'s>) -> Result<Vec<String>> {
     let (mut metadata, mut job) = (Vec::new(), None);
     let job_of = |device: &'s str| device.strip_prefix("/job:")?.split('/').next().filter(|job| *job != LOCAL_JOB);
     module.walk(|op| {
-        metadata.extend(op.is(Kind::TPUReplicateMetadata).then_some(op));
+        if op.is(Kind::TPUReplicateMetadata) {
+            metadata.push(op);
+        }
         job = job.or_else(|| job_of(op.device()?));
     });
     let mut largest = (0, 0);
@@ -65,6 +70,9 @@ fn implied<'s>(module: Module<'s>) -> Result<Vec<String>> {
         largest = largest.max((tasks, cores));
     }
     let (tasks, cores) = largest;
-    let client = of_task(LOCAL_JOB, 0, "CPU", 0).filter(|_| tasks > 0);
+    if tasks == 0 {
+        return Ok(Vec::new());
+    }
+    let client = of_task(LOCAL_JOB, 0, "CPU", 0);
     Ok((0..tasks).flat_map(|task| of_task(job.unwrap_or(LOCAL_JOB), task, "TPU", cores)).chain(client).collect())
 }

@@ -13,12 +13,19 @@ pub fn select<'s>(module: Module<'s>, options: &ImportOptions) -> Result<Option<
         func.symbol() == name || names.iter().any(|exported| exported.as_str() == Some(name))
     };
     let public: Vec<Func> = funcs.iter().copied().filter(|func| func.is_public()).collect();
-    let only = (public.len() == 1 && options.signature.is_none()).then(|| public[0]);
+    let only = match public[..] {
+        [only] if options.signature.is_none() => Some(only),
+        _ => None,
+    };
     let rearranged = !options.inputs.is_empty() || !options.outputs.is_empty();
-    funcs.iter().copied().filter(|func| func.is_public()).for_each(place_packed_variables);
+    for &func in &public {
+        place_packed_variables(func);
+    }
     let entry = funcs.iter().find(exports).copied().or(only);
     // Passes erase the private functions that nothing calls.
-    entry.inspect(|entry| entry.set_public(true));
+    if let Some(entry) = entry {
+        entry.set_public(true);
+    }
     match entry {
         None if rearranged || options.signature.is_some() || public.is_empty() => Err(no_function(module, name)),
         Some(func) if rearranged => {
@@ -61,7 +68,9 @@ fn arrange_parameters(func: Func, feeds: &[Feed]) -> Result<Vec<String>> {
         old.arg(index).set_type(feed.refine(old.arg(index).ty())?);
     }
     order.extend(0..names.len());
-    order.iter().for_each(|&index| old.arg(index).replace_all_uses(old.add_arg(old.arg(index).ty())));
+    for &index in &order {
+        old.arg(index).replace_all_uses(old.add_arg(old.arg(index).ty()));
+    }
     _ = old.retain_args(|index| index >= names.len());
     func.set_arg_attrs(order.iter().map(|&index| attrs[index]).collect());
     Ok(order.iter().map(|&index| names[index].clone()).collect())

@@ -25,7 +25,9 @@ pub fn safetensors_header(variables: &[SavedVariable]) -> io::Result<Vec<u8>> {
     let (mut index, mut end) = (Vec::new(), 0);
     for SavedVariable { name, dtype, shape, data } in in_stored_order(variables) {
         let mut shape: Vec<usize> = shape.iter().map(|&size| size as usize).collect();
-        shape.extend((*dtype == DType::C128).then_some(2));
+        if *dtype == DType::C128 {
+            shape.push(2);
+        }
         index.push((
             name.clone(),
             TensorInfo { dtype: element_type(*dtype), shape, data_offsets: (end, end + data.len()) },

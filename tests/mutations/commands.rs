@@ -42,7 +42,9 @@ pub fn run(command: &str, text: &[u8]) -> Result<()> {
                 let exported = host.entry.map(|entry| tf_graph::export(host.module, entry)).transpose();
                 exported.inspect(|_| check_module(host.module))
             })?;
-            compiled.clusters.iter().for_each(|cluster| check_program(&cluster.program));
+            for cluster in &compiled.clusters {
+                check_program(&cluster.program);
+            }
             Manifest::new(&compiled, Emit::Stablehlo, exported.as_ref().map(|exported| &exported.names));
         }
     }

@@ -39,7 +39,6 @@ const ODD_ATTRS: [&str; 15] = [
 
 /// Damages one op, leaving each value defined before its uses.
 pub fn somewhere(rng: &mut Rng, module: Module) {
-    let cx = module.cx();
     let ops = module.find_all(|_| true);
     let is_frame = |op: Op| op.kind().traits().intersects(Traits::ISOLATED | Traits::TERMINATOR);
     let [first, second, third, other] = [(); 4].map(|()| pick(rng, &ops));
@@ -51,26 +50,32 @@ pub fn somewhere(rng: &mut Rng, module: Module) {
         12..15 => change_operands(rng, op),
         15..17 => rebuild(rng, op, other),
         17 => remove(rng, op),
-        18 => _ = Builder::after(op).copy(op),
+        18 => {
+            Builder::after(op).copy(op);
+        }
         23..26 => resize_everywhere(rng, op, &ops),
         19..22 => make_operands_constant(rng, op),
         // Without declared shapes to contradict, other damage goes further.
-        22 => ops.iter().flat_map(|op| op.results()).filter(|result| result.ty().is_tensor()).for_each(|result| {
-            result.set_type(Type::unranked(result.ty().element()));
-        }),
+        22 => {
+            for result in ops.iter().flat_map(|op| op.results()).filter(|result| result.ty().is_tensor()) {
+                result.set_type(Type::unranked(result.ty().element()));
+            }
+        }
         _ => {
             let blocks: Vec<Block> = op.blocks().collect();
             match rng.choice(blocks) {
-                Some(block) if rng.bool() => _ = block.add_arg(DType::F32.scalar(cx)),
+                Some(block) if rng.bool() => {
+                    block.add_arg(DType::F32.scalar(module.cx()));
+                }
                 Some(block) if block.parent_op() == Some(op) => block.region().into_iter().for_each(Region::clear),
                 _ => remove(rng, op),
             }
         }
     }
     let is_whole = |func: &Func| !func.is_declaration() && func.body().last().is_some_and(|last| last.is(Kind::Return));
-    module.funcs().into_iter().filter(is_whole).for_each(|func| {
+    for func in module.funcs().into_iter().filter(is_whole) {
         func.set_type(&Vec::from_iter(func.body().arg_types()), &Vec::from_iter(func.terminator().operand_types()))
-    });
+    }
 }
 
 fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
@@ -91,7 +96,9 @@ fn change_list<T: Copy>(rng: &mut Rng, items: &mut Vec<T>, change: impl FnOnce(&
     let (at, other) = (rng.usize(..items.len()), rng.usize(..items.len()));
     match rng.u8(..10) {
         0 => items.clear(),
-        1 | 2 => _ = items.remove(at),
+        1 | 2 => {
+            items.remove(at);
+        }
         3 | 4 => items.insert(at, items[other]),
         5 => items.swap(at, other),
         _ => items[at] = change(rng, Some(items[at])),
@@ -106,14 +113,16 @@ fn change_operands(rng: &mut Rng, op: Op) {
 }
 
 fn make_operands_constant(rng: &mut Rng, op: Op) {
-    let cx = op.cx();
     let all = rng.bool();
     for (index, ty) in op.operand_types().enumerate() {
         let huge =
             || ty.with_shape(&[&[1 << 40], ty.shape().unwrap_or_default().get(1..).unwrap_or_default()].concat());
         let ty = if ty.num_elements().is_some_and(|count| count < 1 << 20) && rng.u8(..5) == 0 { huge() } else { ty };
-        if let Some(shape) = ty.static_shape().filter(|_| Tensor::can_encode(ty.dtype()) && (all || rng.bool())) {
-            let value = Tensor::from_ints(cx, ty.dtype(), shape, &[pick(rng, &NUMBERS)]).to_attr();
+        if let Some(shape) = ty.static_shape()
+            && Tensor::can_encode(ty.dtype())
+            && (all || rng.bool())
+        {
+            let value = Tensor::from_ints(op.cx(), ty.dtype(), shape, &[pick(rng, &NUMBERS)]).to_attr();
             op.set_operand(index, Builder::before(op).op(Kind::Const).attr("value", value).result(ty).value());
         }
     }
@@ -139,7 +148,9 @@ fn rebuild(rng: &mut Rng, op: Op, other: Op) {
     let mut name = op.name();
     match rng.u8(..6) {
         0 => types.push(DType::F32.unranked(cx)),
-        1 if op.results().next_back().is_some_and(|last| last.users().is_empty()) => _ = types.pop(),
+        1 if op.results().next_back().is_some_and(|last| last.users().is_empty()) => {
+            types.pop();
+        }
         2 => name = other.name(),
         3 => name = Name::new(cx, Kind::from_index(rng.usize(1..Kind::COUNT)).name()),
         _ => {
@@ -152,7 +163,9 @@ fn rebuild(rng: &mut Rng, op: Op, other: Op) {
     }
     let new =
         Builder::before(op).op(name).operands(op.operands()).attrs(op.attrs()).results(types).regions_of(op).build();
-    op.results().zip(new.results()).for_each(|(old, new)| old.replace_all_uses(new));
+    for (old, new) in op.results().zip(new.results()) {
+        old.replace_all_uses(new);
+    }
     op.erase();
 }
 
@@ -162,8 +175,14 @@ fn change_type<'s>(rng: &mut Rng, op: Op<'s>) {
     let Some(value) = rng.choice(Vec::from_iter(values(op).chain(op.operands()))) else { return };
     let (old, new) = (value.ty(), other_type(rng, value.ty()));
     value.set_type(new);
-    if let Some(module) = Module::around(op).filter(|_| rng.bool()) {
-        module.walk(|op| values(op).filter(|value| value.ty() == old).for_each(|value| value.set_type(new)));
+    if let Some(module) = Module::around(op)
+        && rng.bool()
+    {
+        module.walk(|op| {
+            for value in values(op).filter(|value| value.ty() == old) {
+                value.set_type(new);
+            }
+        });
     }
 }
 
@@ -178,26 +197,29 @@ fn resize_everywhere<'s>(rng: &mut Rng, op: Op<'s>, ops: &[Op<'s>]) {
     };
     for &op in ops {
         match op.attr("value").and_then(Attr::as_tensor).filter(|tensor| tensor.len() < 20) {
-            Some(tensor) => tensor.ints().into_iter().for_each(|values| {
-                op.set_attr(
-                    "value",
-                    Tensor::from_ints(cx, tensor.dtype(), tensor.shape(), &resized(&values)).to_attr(),
-                );
-            }),
-            None => op.results().chain(op.blocks().flat_map(Block::args)).for_each(|value| {
-                value.set_type(
-                    value.subtype().map_or(retyped(value.ty()), |held| value.with_subtypes(&[retyped(held)])),
-                );
-            }),
+            Some(tensor) => {
+                if let Some(values) = tensor.ints() {
+                    op.set_attr(
+                        "value",
+                        Tensor::from_ints(cx, tensor.dtype(), tensor.shape(), &resized(&values)).to_attr(),
+                    );
+                }
+            }
+            None => {
+                for value in op.results().chain(op.blocks().flat_map(Block::args)) {
+                    value.set_type(
+                        value.subtype().map_or(retyped(value.ty()), |held| value.with_subtypes(&[retyped(held)])),
+                    );
+                }
+            }
         }
     }
 }
 
 fn other_type<'s>(rng: &mut Rng, ty: Type<'s>) -> Type<'s> {
-    let cx = ty.cx();
     let mut shape = ty.shape().unwrap_or_default().to_vec();
     match (rng.u8(..10), ty.subtype()) {
-        (choice, _) if choice == 0 || !ty.is_tensor() => read_type(cx, pick(rng, &ODD_TYPES)).unwrap(),
+        (choice, _) if choice == 0 || !ty.is_tensor() => read_type(ty.cx(), pick(rng, &ODD_TYPES)).unwrap(),
         (1..8, Some(held)) => {
             Some(other_type(rng, held)).filter(|held| held.is_tensor()).map_or(ty, |held| ty.with_subtypes(&[held]))
         }
@@ -211,9 +233,12 @@ fn other_type<'s>(rng: &mut Rng, ty: Type<'s>) -> Type<'s> {
 }
 
 fn change_attr(rng: &mut Rng, op: Op, other: Op) {
-    let cx = op.cx();
-    let defaults =
-        op.kind().def().attrs.iter().filter_map(|def| Some((Name::new(cx, def.name), op.attr_or_default(def.name)?)));
+    let defaults = op
+        .kind()
+        .def()
+        .attrs
+        .iter()
+        .filter_map(|def| Some((Name::new(op.cx(), def.name), op.attr_or_default(def.name)?)));
     let own = rng.u8(..8) > 0;
     let attrs: Vec<(Name, Attr)> = if own { op.attrs().chain(defaults).collect() } else { other.attrs().collect() };
     let declares = |name: &Name| ["function_type", "sym_name"].contains(&name.as_str());
@@ -222,10 +247,14 @@ fn change_attr(rng: &mut Rng, op: Op, other: Op) {
     let Some((name, value)) = rng.choice(attrs) else { return };
     match rng.u8(..8) {
         _ if !own => op.set_attr(name, value),
-        0 => _ = op.remove_attr(name),
+        0 => {
+            op.remove_attr(name);
+        }
         _ => op.set_attr(name, other_attr(rng, op, value)),
     }
-    if let Some(constant) = op.attr("value").and_then(Attr::as_tensor).filter(|_| op.num_results() == 1) {
+    if let Some(constant) = op.attr("value").and_then(Attr::as_tensor)
+        && op.num_results() == 1
+    {
         op.result(0).set_type(constant.ty());
     }
 }

@@ -27,6 +27,7 @@ fn body<'s>(attr: Attr<'s>, name: &str) -> Option<&'s str> {
 
 /// TensorFlow's view of an attribute.
 pub trait TfAttr<'s>: Copy {
+    /// The attribute that the other methods read.
     fn as_attr(self) -> Attr<'s>;
 
     /// A shape attribute: `Some(None)` if it is unranked.
@@ -50,6 +51,7 @@ pub trait TfAttr<'s>: Copy {
         Some((parts.first()?.as_symbol().unwrap_or_default(), *parts.get(1)?))
     }
 
+    /// The element type that a type attribute names.
     fn as_dtype(self) -> Option<DType> {
         Attr::as_type(self.as_attr()).map(TfType::dtype)
     }

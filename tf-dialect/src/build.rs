@@ -5,7 +5,9 @@ use ir::{Attr, AttrView, Block, Builder, NewOp, Op, Type, Value};
 use crate::views::Island;
 use crate::{DType, Kind, Tensor, names, types};
 
+/// Shorthands for the TensorFlow ops that passes often make.
 pub trait TfBuilder<'s>: Copy {
+    /// Where the other methods put their ops.
     fn builder(self) -> Builder<'s>;
 
     /// An op with one result and no attributes but its defaults.
@@ -27,6 +29,7 @@ pub trait TfBuilder<'s>: Copy {
         self.builder().op(Kind::Const).attr("value", value).result(ty).value()
     }
 
+    /// A `tf.Const` that holds `tensor`.
     fn constant(self, tensor: &Tensor<'s>) -> Value<'s> {
         self.constant_of(tensor.to_attr())
     }
@@ -41,6 +44,7 @@ pub trait TfBuilder<'s>: Copy {
         self.constant(&Tensor::from_ints(self.builder().cx(), dtype, &[values.len() as i64], values))
     }
 
+    /// A `tf.Identity`, which gives `value` a second name.
     fn identity(self, value: Value<'s>) -> Value<'s> {
         self.simple(Kind::Identity, [value], value.ty())
     }
@@ -75,7 +79,9 @@ pub trait TfBuilder<'s>: Copy {
             .attr(names::DEVICE, device)
             .region([body])
             .build();
-        op.results().zip(launch.results()).for_each(|(inner, outer)| inner.replace_all_uses(outer));
+        for (inner, outer) in op.results().zip(launch.results()) {
+            inner.replace_all_uses(outer);
+        }
         op.move_to_end(body);
         Builder::after(op).effect(Kind::DeviceReturn, op.results());
         launch

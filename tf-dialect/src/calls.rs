@@ -22,7 +22,7 @@ pub fn callee<'s>(symbols: &SymbolTable<'s>, op: Op<'s>) -> Option<Func<'s>> {
 }
 
 /// The operands that become the arguments of a call's callee, or of each function of an If, Case or While.
-pub fn passed_operands<'s>(op: Op<'s>) -> impl ExactSizeIterator<Item = Value<'s>> + Clone {
+pub fn passed_operands(op: Op<'_>) -> impl ExactSizeIterator<Item = Value<'_>> + Clone {
     let (before, after) = match op.kind() {
         Kind::If | Kind::Case => (1, 0),
         Kind::TPUPartitionedCall => (0, 1),
@@ -81,10 +81,14 @@ fn map_references<'s>(attr: Attr<'s>, replace: &mut dyn FnMut(Attr<'s>) -> Attr<
             let mapped: Few<_> = entries.iter().map(|&(name, item)| (name, map_references(item, replace))).collect();
             if mapped[..] == *entries { attr } else { Attr::dict(cx, mapped) }
         }
-        AttrView::Opaque { .. } => attr.as_func().filter(|func| !func.0.is_empty()).map_or(attr, |(name, attrs)| {
-            let mapped = (replace(Attr::symbol(cx, name)).as_symbol().unwrap_or(name), map_references(attrs, replace));
-            if mapped == (name, attrs) { attr } else { crate::attrs::func(mapped.0, mapped.1) }
-        }),
+        AttrView::Opaque { .. } => match attr.as_func() {
+            Some((name, attrs)) if !name.is_empty() => {
+                let new_name = replace(Attr::symbol(cx, name)).as_symbol().unwrap_or(name);
+                let new_attrs = map_references(attrs, replace);
+                if new_name == name && new_attrs == attrs { attr } else { crate::attrs::func(new_name, new_attrs) }
+            }
+            _ => attr,
+        },
         _ => attr,
     }
 }
@@ -114,6 +118,7 @@ pub struct CallGraph<'s> {
 }
 
 impl<'s> CallGraph<'s> {
+    /// Finds the references in all functions of the table's module, in one walk.
     pub fn new(symbols: &SymbolTable<'s>) -> CallGraph<'s> {
         let mut graph = CallGraph { calls: IndexMap::default(), users: Map::default() };
         let funcs = symbols.module().funcs();
@@ -122,12 +127,15 @@ impl<'s> CallGraph<'s> {
         };
         for (func, calls) in funcs.iter().copied().zip(read_ops(&funcs, find).expect("finding calls cannot fail")) {
             let calls: Vec<(Op, Func)> = calls.into_iter().map(|(op, callee)| (op.get(), callee.get())).collect();
-            calls.iter().for_each(|&(op, callee)| graph.users.entry(callee).or_default().push(op));
+            for &(op, callee) in &calls {
+                graph.users.entry(callee).or_default().push(op);
+            }
             graph.calls.insert(func, calls);
         }
         graph
     }
 
+    /// Like [`CallGraph::new`], for a caller that has no symbol table.
     pub fn of(module: Module) -> CallGraph {
         CallGraph::new(&SymbolTable::new(module))
     }
@@ -170,8 +178,9 @@ impl<'s> CallGraph<'s> {
                 "@{} is reached by {copies} paths of calls, which expand to over {COPIED_OPS} ops", func.symbol();
                 "use a loop in place of repeated calls");
             // An op may name one function twice, as both its branches.
-            for calls in self.calls(func).chunk_by(|a, b| a.0 == b.0) {
-                for_each_reference(calls[0].0, |symbol| {
+            for calls in self.calls(func).chunk_by(|(a, _), (b, _)| a == b) {
+                let (op, _) = calls[0];
+                for_each_reference(op, |symbol| {
                     let count = paths.entry(symbol).or_default();
                     *count = count.saturating_add(copies);
                 });

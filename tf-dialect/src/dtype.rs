@@ -8,7 +8,7 @@ macro_rules! dtypes {
         /// An element type, numbered as in TensorFlow's `DataType`.
         #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
         #[repr(u8)]
-        pub enum DType { $($variant = $number),* }
+        pub enum DType { $(#[doc = concat!("TensorFlow's `", $name, "`.")] $variant = $number),* }
 
         /// Each type with its name in TensorFlow, its MLIR text, and the stem of its reference type.
         const ROWS: &[(DType, &str, &str, &str)] = &[$((DType::$variant, $name, $text, $reference)),*];
@@ -55,7 +55,7 @@ dtypes! {
 impl DType {
     /// Every type but `Invalid`.
     pub fn all() -> impl Iterator<Item = DType> {
-        ROWS[1..].iter().map(|row| row.0)
+        ROWS[1..].iter().map(|&(dtype, ..)| dtype)
     }
 
     /// From a value of `DataType`; a reference type, numbered 100 higher, gives the type it refers to.
@@ -81,25 +81,28 @@ impl DType {
 
     /// The element type.
     #[inline]
-    pub fn ty<'s>(self, cx: Context<'s>) -> Type<'s> {
+    pub fn ty(self, cx: Context<'_>) -> Type<'_> {
         static TYPES: [Slot; ROWS.len()] = [const { Slot::new() }; ROWS.len()];
         TYPES[self as usize].ty(cx, || crate::read_type(cx, self.text()).expect("the table holds valid types"))
     }
 
     /// The element type of a reference variable.
-    pub fn reference_type<'s>(self, cx: Context<'s>) -> Type<'s> {
+    pub fn reference_type(self, cx: Context<'_>) -> Type<'_> {
         Type::opaque(cx, "tf_type", &format!("{}ref", ROWS[self as usize].3), &[])
     }
 
+    /// A ranked tensor type; a size may be [`ir::DYNAMIC`].
     pub fn tensor<'s>(self, cx: Context<'s>, shape: &[i64]) -> Type<'s> {
         Type::ranked(shape, self.ty(cx))
     }
 
-    pub fn scalar<'s>(self, cx: Context<'s>) -> Type<'s> {
+    /// The tensor type of rank 0, not the bare element type.
+    pub fn scalar(self, cx: Context<'_>) -> Type<'_> {
         self.tensor(cx, &[])
     }
 
-    pub fn unranked<'s>(self, cx: Context<'s>) -> Type<'s> {
+    /// A tensor type such as `tensor<*xf32>`.
+    pub fn unranked(self, cx: Context<'_>) -> Type<'_> {
         static TYPES: [Slot; ROWS.len()] = [const { Slot::new() }; ROWS.len()];
         TYPES[self as usize].ty(cx, || Type::unranked(self.ty(cx)))
     }
@@ -130,27 +133,33 @@ impl DType {
         }
     }
 
+    /// Whether it is stored as an integer of another type, as `qint8` is.
     pub fn is_quantized(self) -> bool {
         self.storage() != self
     }
 
+    /// True for plain signed integers only: not for floats, nor for quantized types.
     pub fn is_signed(self) -> bool {
         matches!(self, DType::I2 | DType::I4 | DType::I8 | DType::I16 | DType::I32 | DType::I64)
     }
 
+    /// True for plain unsigned integers only: not for booleans, nor for quantized types.
     pub fn is_unsigned(self) -> bool {
         matches!(self, DType::U2 | DType::U4 | DType::U8 | DType::U16 | DType::U32 | DType::U64)
     }
 
+    /// Signed or unsigned, but neither boolean nor quantized.
     pub fn is_integer(self) -> bool {
         self.is_signed() || self.is_unsigned()
     }
 
+    /// Real floats of any width, down to 4 bits.
     pub fn is_float(self) -> bool {
         matches!(self, DType::F16 | DType::BF16 | DType::F32 | DType::F64 | DType::F4E2M1FN)
             || (DType::F8E5M2..=DType::F8E5M2FNUZ).contains(&self)
     }
 
+    /// `complex64` or `complex128`.
     pub fn is_complex(self) -> bool {
         matches!(self, DType::C64 | DType::C128)
     }

@@ -24,9 +24,8 @@ pub fn port_name(attrs: Attr, listed: String) -> String {
 
 /// States the names. A comma, which separates them, becomes an underscore.
 pub fn set_names(func: Func, inputs: &[String], outputs: &[String]) {
-    let cx = func.cx();
     let joined = |names: &[String]| names.iter().map(|name| name.replace(',', "_")).join(",");
-    let entry = func.attr(ENTRY_FUNCTION).unwrap_or_else(|| Attr::empty_dict(cx));
+    let entry = func.attr(ENTRY_FUNCTION).unwrap_or_else(|| Attr::empty_dict(func.cx()));
     func.set_attr(
         ENTRY_FUNCTION,
         entry.with(names::ENTRY_INPUTS, joined(inputs)).with(names::ENTRY_OUTPUTS, joined(outputs)),

@@ -28,7 +28,7 @@ pub use dtype::DType;
 pub use op::{TfOp, TfValue};
 pub use print::{Locations, PrintOptions, print, print_module_of, print_pieces};
 pub use read::{Source, read, read_attr, read_flattened, read_type, read_with};
-pub use table::{Kind, Traits};
+pub use table::{Dialect, Kind, Traits};
 pub use tensor::Tensor;
 pub use types::TfType;
 pub use verify::{Rigor, verify, verify_after_passes};
@@ -44,7 +44,7 @@ pub mod prelude {
 
     pub use crate::attrs::TfAttr;
     pub use crate::views::View;
-    pub use crate::{DType, Kind, Tensor, TfBuilder, TfOp, TfType, TfValue, Traits, names};
+    pub use crate::{DType, Dialect, Kind, Tensor, TfBuilder, TfOp, TfType, TfValue, Traits, names};
 }
 
 /// An empty session, in which a misspelt attribute fails any test that reaches it.

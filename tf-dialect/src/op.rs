@@ -6,7 +6,7 @@ use ir::{Attr, AttrKey, Context, Few, Located, Name, Op, OpName, Result, Slot, V
 
 use crate::table::{ArgDef, AttrDef};
 use crate::views::View;
-use crate::{Kind, Tensor, names};
+use crate::{Dialect, Kind, Tensor, names};
 
 /// Every pass asks for every op's kind, so each name keeps its own.
 #[inline]
@@ -22,7 +22,7 @@ impl Kind {
     }
 
     /// A dictionary with the defaults of the wanted attributes.
-    fn defaults<'s>(self, cx: Context<'s>, is_wanted: fn(&AttrDef) -> bool) -> Attr<'s> {
+    fn defaults(self, cx: Context<'_>, is_wanted: fn(&AttrDef) -> bool) -> Attr<'_> {
         let defs = self.def().attrs.iter().filter(|def| is_wanted(def));
         Attr::dict(cx, defs.filter_map(|def| Some((def.name, crate::read_attr(cx, def.default?).ok()?))))
     }
@@ -50,25 +50,38 @@ fn segments(op: Op, declared: &[ArgDef], count: usize, sizes_attr: &'static str)
         if arg.is_variadic() { op.int_attr(arg.number_attr).or_else(listed) } else { Some(1) }
     };
     let explicit = || op.attr(sizes_attr).and_then(Attr::as_ints).or_else(|| declared.iter().map(stated).collect());
-    let sizes: Few<usize> = match (lists > 1).then(explicit).flatten() {
+    let stated_sizes = if lists > 1 { explicit() } else { None };
+    let sizes: Few<usize> = match stated_sizes {
         Some(sizes) => sizes.into_iter().map(|size| size as usize).collect(),
         None => declared.iter().map(|arg| if arg.is_variadic() { spare / lists } else { 1 }).collect(),
     };
     let fit = |(arg, &size): (&ArgDef, &usize)| size <= count && (size == 1 || arg.is_variadic());
     let valid =
         sizes.len() == declared.len() && declared.iter().zip(&sizes).all(fit) && sizes.iter().sum::<usize>() == count;
-    valid.then(|| sizes.iter().scan(0, |start, size| Some(std::mem::replace(start, *start + size)..*start)).collect())
+    if !valid {
+        return None;
+    }
+    let mut ranges = Few::new();
+    let mut start = 0;
+    for size in sizes {
+        ranges.push(start..start + size);
+        start += size;
+    }
+    Some(ranges)
 }
 
 /// TensorFlow's view of an op.
 pub trait TfOp<'s>: Copy {
+    /// The op that the other methods read.
     fn as_op(self) -> Op<'s>;
 
+    /// The op's row in the table, or `Unknown`. It costs no comparison of strings.
     #[inline]
     fn kind(self) -> Kind {
         kind_of(self.as_op().name())
     }
 
+    /// Short for comparing [`TfOp::kind`].
     #[inline]
     fn is(self, kind: Kind) -> bool {
         self.kind() == kind
@@ -81,7 +94,13 @@ pub trait TfOp<'s>: Copy {
 
     /// Whether the op is of the `tf` dialect, be it known or not.
     fn is_tf(self) -> bool {
-        self.as_op().name().as_str().starts_with("tf.")
+        self.is_of(Dialect::Tf)
+    }
+
+    /// Whether the op is of a dialect, be it known or not.
+    #[inline]
+    fn is_of(self, dialect: Dialect) -> bool {
+        dialect.owns(self.as_op().name().as_str())
     }
 
     /// This op and those nested in it that are of a kind, in the order of [`Op::walk`].
@@ -122,9 +141,8 @@ pub trait TfOp<'s>: Copy {
             let declared =
                 [self.kind(), Kind::TPUReplicateMetadata].into_iter().find_map(|kind| kind.def().attr(name.text()));
             let error = op.error(format_args!("{fault} the attribute '{name}'"));
-            declared.into_iter().fold(error, |error, def| {
-                error.help(format_args!("write it like {name} = {}", def.default.unwrap_or(def.kind.example())))
-            })
+            let Some(def) = declared else { return error };
+            error.help(format_args!("write it like {name} = {}", def.default.unwrap_or(def.kind.example())))
         };
         let attr = self.attr_or_default(name).ok_or_else(|| refuse("needs"))?;
         read(attr).ok_or_else(|| refuse("has the wrong kind of value for"))
@@ -164,6 +182,7 @@ impl<'s> TfOp<'s> for Op<'s> {
 
 /// TensorFlow's view of a value.
 pub trait TfValue<'s>: Copy {
+    /// The value that the other methods read.
     fn as_value(self) -> Value<'s>;
 
     /// The op that defines this, if it is of a kind.

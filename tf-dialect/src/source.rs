@@ -16,6 +16,7 @@ pub struct Source {
     name: Option<String>,
     /// Which parameter of its function it is, if it is one. That is what names it if nothing else does.
     position: Option<usize>,
+    /// Where the value is first defined, for errors to point at.
     pub place: Place,
 }
 
@@ -64,10 +65,12 @@ impl<'s> Sources<'s> {
         Sources { calls: LazyCell::new(Box::new(move || module.map(CallGraph::of))), input_names: RefCell::default() }
     }
 
+    /// [`Sources::of`] for each operand, in order.
     pub fn of_operands(&self, op: Op<'s>) -> Vec<Source> {
         op.operands().map(|operand| self.of(operand)).collect()
     }
 
+    /// Follows a value back, through the calls that pass it on, to what its user would call it.
     pub fn of(&self, value: Value<'s>) -> Source {
         let mut first = original(value);
         // Calls may be recursive.
@@ -80,8 +83,8 @@ impl<'s> Sources<'s> {
             Some(op) if !op.is(Kind::Placeholder) => Role::ResultOf(op.name().to_string()),
             _ => Role::Input,
         };
-        let (name, position) =
-            (self.name_of(first).filter(|name| !name.is_empty()), function_of(first).map(|_| first.index()));
+        let name = self.name_of(first).filter(|name| !name.is_empty());
+        let position = if function_of(first).is_some() { Some(first.index()) } else { None };
         Source { role, name: name.map(String::from), position, place: first.place() }
     }
 

@@ -62,26 +62,32 @@ impl<'s> Tensor<'s> {
             || (dtype.is_float() && dtype.bytes() > Some(1))
     }
 
+    /// Shares the data of a dense attribute of numbers; `None` for any other.
     pub fn from_attr(attr: Attr) -> Option<Tensor> {
         attr.as_dense().map(|Dense { ty, data, .. }| Tensor { ty, data })
     }
 
+    /// The dense attribute that a `tf.Const` would hold.
     pub fn to_attr(&self) -> Attr<'s> {
         Attr::dense(self.ty, self.data.clone()).expect("a tensor's data fits its type")
     }
 
+    /// The session that its type belongs to.
     pub fn cx(&self) -> Context<'s> {
         self.ty.cx()
     }
 
+    /// A tensor type of static shape.
     pub fn ty(&self) -> Type<'s> {
         self.ty
     }
 
+    /// The type of its elements.
     pub fn dtype(&self) -> DType {
         self.ty.dtype()
     }
 
+    /// All sizes are known.
     pub fn shape(&self) -> &'s [i64] {
         self.ty.shape().unwrap_or_default()
     }
@@ -91,6 +97,7 @@ impl<'s> Tensor<'s> {
         self.ty.num_elements().unwrap_or_default() as usize
     }
 
+    /// Whether it has no elements, since one of its sizes is 0.
     pub fn is_empty(&self) -> bool {
         self.data.is_empty()
     }
@@ -131,7 +138,10 @@ impl<'s> Tensor<'s> {
 
     /// An element of a real tensor, other than of floats of 8 bits or fewer.
     pub fn float(&self, index: usize) -> Option<f64> {
-        let element = (index < self.len()).then(|| self.element(index))?;
+        if index >= self.len() {
+            return None;
+        }
+        let element = self.element(index);
         Some(match self.dtype() {
             DType::F16 => f16::from_le_bytes(element.try_into().ok()?).into(),
             DType::BF16 => bf16::from_le_bytes(element.try_into().ok()?).into(),
@@ -145,13 +155,15 @@ impl<'s> Tensor<'s> {
     /// All elements of an integer or boolean tensor; `None` for a splat too large to spell out.
     pub fn ints(&self) -> Option<Vec<i64>> {
         const LARGEST_SPLAT: usize = 1 << 20;
-        (!self.is_splat() || self.len() <= LARGEST_SPLAT)
-            .then(|| (0..self.len()).map(|index| self.int(index)).collect())?
+        if self.is_splat() && self.len() > LARGEST_SPLAT {
+            return None;
+        }
+        (0..self.len()).map(|index| self.int(index)).collect()
     }
 
     /// The only element of an integer or boolean tensor.
     pub fn only_int(&self) -> Option<i64> {
-        self.int(0).filter(|_| self.len() == 1)
+        if self.len() == 1 { self.int(0) } else { None }
     }
 
     fn width(&self) -> usize {

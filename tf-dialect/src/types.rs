@@ -50,6 +50,7 @@ fn tag_of(ty: Type) -> u32 {
 
 /// TensorFlow's view of a type, or of the type of a value. It applies to tensors and to element types alike.
 pub trait TfType<'s>: Copy {
+    /// The type that the other methods read.
     fn as_type(self) -> Type<'s>;
 
     /// The element type; that of a reference is the one it refers to, and that of a control is `Invalid`.
@@ -63,14 +64,17 @@ pub trait TfType<'s>: Copy {
         tag_of(self.as_type()) & IS_REFERENCE != 0
     }
 
+    /// Whether it holds the handle of a variable, a table or other state.
     fn is_resource(self) -> bool {
         self.dtype() == DType::Resource
     }
 
+    /// Whether it holds an opaque object, such as a tensor list or a dataset.
     fn is_variant(self) -> bool {
         self.dtype() == DType::Variant
     }
 
+    /// Whether it is `!tf_executor.control`, which orders ops and carries no data.
     #[inline]
     fn is_control(self) -> bool {
         self.as_type() == control(self.as_type().cx())
@@ -147,7 +151,6 @@ pub fn refine<'s>(a: Type<'s>, b: Type<'s>) -> Option<Type<'s>> {
 }
 
 fn refine_element<'s>(a: Type<'s>, b: Type<'s>) -> Option<Type<'s>> {
-    let cx = a.cx();
     if a == b {
         return Some(a);
     }
@@ -159,10 +162,11 @@ fn refine_element<'s>(a: Type<'s>, b: Type<'s>) -> Option<Type<'s>> {
         ([], _) => Some(b),
         (x, y) => {
             let merged: Option<Few<Type>> = x.iter().zip(y).map(|(&x, &y)| refine(x, y)).collect();
-            match merged.filter(|_| x.len() == y.len()) {
-                Some(merged) => Some(handle(cx, a.dtype(), &merged)),
+            match merged {
+                Some(merged) if x.len() == y.len() => Some(handle(a.cx(), a.dtype(), &merged)),
                 // A variant's subtype is only a hint: a tensor list's elements may change shape.
-                None => a.is_variant().then_some(a),
+                _ if a.is_variant() => Some(a),
+                _ => None,
             }
         }
     }
@@ -170,7 +174,6 @@ fn refine_element<'s>(a: Type<'s>, b: Type<'s>) -> Option<Type<'s>> {
 
 /// The type that says only what both types say; `None` if their element types differ.
 pub fn join<'s>(a: Type<'s>, b: Type<'s>) -> Option<Type<'s>> {
-    let cx = a.cx();
     if a == b {
         return Some(a);
     }
@@ -178,8 +181,9 @@ pub fn join<'s>(a: Type<'s>, b: Type<'s>) -> Option<Type<'s>> {
         return None;
     }
     let (x, y) = (a.subtypes(), b.subtypes());
-    let subtypes: Option<Few<Type>> = x.iter().zip(y).map(|(&x, &y)| join(x, y)).collect();
-    let element = handle(cx, a.dtype(), &subtypes.filter(|_| x.len() == y.len()).unwrap_or_default());
+    let subtypes: Option<Few<Type>> =
+        if x.len() == y.len() { x.iter().zip(y).map(|(&x, &y)| join(x, y)).collect() } else { None };
+    let element = handle(a.cx(), a.dtype(), &subtypes.unwrap_or_default());
     Some(match (a.shape(), b.shape()) {
         (Some(x), Some(y)) if x.len() == y.len() => {
             let shape: Few<i64> = x.iter().zip(y).map(|(&x, &y)| if x == y { x } else { DYNAMIC }).collect();

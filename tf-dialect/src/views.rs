@@ -7,11 +7,15 @@ use ir::{Attr, Block, Op, Value};
 
 use crate::{Kind, TfOp, TfType, names};
 
+/// An op that is known to be of one kind, and so has that kind's accessors.
 pub trait View<'s>: Copy + Deref<Target = Op<'s>> {
+    /// The only kind that [`View::of`] accepts.
     const KIND: Kind;
 
+    /// `None` if the op is of another kind.
     fn of(op: Op<'s>) -> Option<Self>;
 
+    /// The op, without its view.
     fn op(self) -> Op<'s> {
         *self
     }
@@ -60,20 +64,24 @@ impl<'s> Graph<'s> {
         body.first().filter(|op| op.next() == body.last())?.view()
     }
 
+    /// The `tf_executor.fetch` that ends the graph, and gives its results.
     pub fn fetch(self) -> Op<'s> {
         self.body().terminator()
     }
 }
 
 impl<'s> Island<'s> {
+    /// The last result, which other nodes wait for.
     pub fn control(self) -> Value<'s> {
         self.result(self.num_results() - 1)
     }
 
+    /// All results but the control.
     pub fn outputs(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
         self.results().take(self.num_results() - 1)
     }
 
+    /// The `tf_executor.yield` that ends the island, and gives its outputs.
     pub fn yielded(self) -> Op<'s> {
         self.body().terminator()
     }
@@ -85,6 +93,7 @@ impl<'s> Island<'s> {
 }
 
 impl<'s> Launch<'s> {
+    /// Where the body runs; empty if it is not placed.
     pub fn device(self) -> &'s str {
         self.str_attr(names::DEVICE).unwrap_or_default()
     }
@@ -106,6 +115,7 @@ impl<'s> Replicate<'s> {
         (self.num_operands() - self.body().num_args()) / (self.n() - 1)
     }
 
+    /// Whether all replicas share one operand for this argument of the body.
     pub fn is_packed(self, arg: usize) -> bool {
         arg >= self.num_replicated_args()
     }
@@ -166,7 +176,7 @@ impl<'s> ParallelExecute<'s> {
 }
 
 /// The only op of a block, if the terminator passes on exactly its results.
-pub fn only_op(block: Block) -> Option<Op> {
+fn only_op(block: Block) -> Option<Op> {
     let op = block.first()?;
     let terminator = op.next().filter(|next| next.next().is_none())?;
     terminator.operands().eq(op.results()).then_some(op)
@@ -183,11 +193,11 @@ pub fn launch_of(op: Op) -> Option<Launch> {
 }
 
 /// The operands of a `tf_executor` op that are not controls.
-pub fn data_operands<'s>(op: Op<'s>) -> impl Iterator<Item = Value<'s>> + Clone {
+pub fn data_operands(op: Op<'_>) -> impl Iterator<Item = Value<'_>> + Clone {
     op.operands().filter(|value| !value.is_control())
 }
 
 /// The control operands of a `tf_executor` op.
-pub fn control_operands<'s>(op: Op<'s>) -> impl Iterator<Item = Value<'s>> + Clone {
+pub fn control_operands(op: Op<'_>) -> impl Iterator<Item = Value<'_>> + Clone {
     op.operands().filter(|value| value.is_control())
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use tf_dialect::prelude::*;
 use tf_dialect::{limits, types};
 
+/// Which part of a model to import, and in what form.
 #[derive(Clone, Default, Debug)]
 pub struct ImportOptions {
     /// The signature of a SavedModel; by default `serving_default`, or the only one.
@@ -20,6 +21,7 @@ pub struct ImportOptions {
     pub outputs: Vec<String>,
     /// Whether variables that are only read become parameters too, instead of constants.
     pub variables_as_parameters: bool,
+    /// Whether the program is for a device alone, or for a TensorFlow runtime.
     pub form: Form,
 }
 
@@ -41,8 +43,11 @@ pub enum Form {
 /// An input, written `NAME=f32[1,224,224,3]`, `NAME=[1,?]`, `NAME=[batch,8]` or `NAME`.
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct Feed {
+    /// An input of the signature, or a tensor of the graph.
     pub name: String,
+    /// `None` keeps the model's.
     pub dtype: Option<DType>,
+    /// `None` keeps the model's.
     pub shape: Option<Vec<i64>>,
     /// The name of each open size that has one, by its axis.
     pub size_names: BTreeMap<usize, String>,
@@ -95,7 +100,10 @@ impl FromStr for Feed {
         let named = |name: &str| DType::all().find(|dtype| dtype.text() == name || dtype.name() == name);
         let unknown =
             || format!("'{element}' is no element type; common ones are f32, f16, bf16, f64, i32, i64, ui8 and i1");
-        let dtype = Some(element.trim()).filter(|name| !name.is_empty()).map(|name| named(name).ok_or_else(unknown));
+        let dtype = match element.trim() {
+            "" => None,
+            name => Some(named(name).ok_or_else(unknown)),
+        };
         let size = |size: &str| match size.trim() {
             "?" | "-1" | "None" => Some(DYNAMIC),
             name if is_size_name(name) => Some(DYNAMIC),

@@ -70,7 +70,7 @@ pub struct Aliases<'s> {
     /// For each resource, whether each run of its op makes it anew.
     fresh: Vec<bool>,
     named: Map<[Option<Attr<'s>>; 3], HandleId>,
-    by_class: Map<&'s str, HandleId>,
+    by_class: Map<tf_dialect::table::ResourceClass, HandleId>,
     handles: std::sync::OnceLock<Map<Option<HandleId>, Vec<Value<'s>>>>,
 }
 
@@ -213,11 +213,11 @@ impl<'s> Aliases<'s> {
                 ["container", "shared_name", "device"].map(|key| op.attr(key).filter(|a| a.as_str() != Some("")));
             *self.named.entry(name).or_insert(next)
         } else {
-            kind.def().outputs.get(index).filter(|output| output.access == tf_dialect::table::Access::ALLOCATE)?;
+            if kind.def().outputs.get(index)?.access != tf_dialect::table::Access::ALLOCATE {
+                return None;
+            }
             // Handles whose origin tells nothing more may alias all others of their class.
-            let classes = ["Iterator", "TensorArray", "Table", "Cache", "SeedGenerator"];
-            let class = classes.into_iter().find(|class| kind.name().contains(class)).unwrap_or("Variable");
-            *self.by_class.entry(class).or_insert(next)
+            *self.by_class.entry(kind.resource_class()).or_insert(next)
         };
         Some(if id == next { self.new_id(false) } else { id })
     }

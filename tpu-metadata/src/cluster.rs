@@ -31,6 +31,7 @@ pub fn num_cores(cluster: Op) -> usize {
     cluster.int_attr(names::NUM_CORES_PER_REPLICA).map_or(1, |cores| cores.max(1) as usize)
 }
 
+/// Whether each replica is spread over several logical cores.
 pub fn has_model_parallelism(cluster: Op) -> bool {
     num_cores(cluster) > 1
 }
@@ -61,5 +62,8 @@ pub fn host_devices(devices: &Devices, cluster: Op) -> Result<Vec<String>> {
         return Ok(placement_of(devices, cluster)?.replicas[0].iter().map(|core| core.host.to_string()).collect());
     }
     let mut cpus = devices.names().iter().filter(|name| name.is("CPU") && name.id == Some(0));
-    Ok(vec![cpus.next().filter(|_| cpus.next().is_none()).map_or(LOCAL_CPU.into(), ToString::to_string)])
+    Ok(vec![match (cpus.next(), cpus.next()) {
+        (Some(only), None) => only.to_string(),
+        _ => LOCAL_CPU.into(),
+    }])
 }

@@ -16,9 +16,11 @@ use crate::{Devices, Placement, placement_of};
 
 /// A `tf_device.cluster_func` for TPUs, with all that its attributes say.
 pub struct TpuCluster<'s> {
+    /// The `tf_device.cluster_func` itself.
     pub call: Op<'s>,
     /// The device function.
     pub func: Func<'s>,
+    /// The devices that compile it and run it.
     pub placement: Placement<'s>,
     /// The sharding of each operand.
     pub inputs: Vec<Arc<Sharding>>,
@@ -29,6 +31,7 @@ pub struct TpuCluster<'s> {
 }
 
 impl<'s> TpuCluster<'s> {
+    /// Decodes the attributes of `call`, and fails if they do not fit its function or the devices.
     pub fn read(devices: &Devices<'s>, symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<TpuCluster<'s>> {
         let Some(func) = symbols.callee(call, "func") else { bail!(call, "calls a function that has no body") };
         let placement = placement_of(devices, call)?;

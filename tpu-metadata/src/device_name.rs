@@ -5,11 +5,15 @@ use std::fmt;
 /// The parts of a device name; each may be left open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeviceName<'a> {
+    /// The group of processes, such as `worker`.
     pub job: Option<&'a str>,
+    /// The copy of that job. It is unrelated to the replicas of a cluster.
     pub replica: Option<u32>,
+    /// The process within the job.
     pub task: Option<u32>,
     /// `CPU`, `TPU`, `TPU_SYSTEM`...
     pub kind: Option<&'a str>,
+    /// The number among the task's devices of that kind.
     pub id: Option<u32>,
 }
 
@@ -18,7 +22,8 @@ impl<'a> DeviceName<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let word = |part: &'a str| match part {
             "*" => Some(None),
-            _ => part.starts_with(|c: char| c.is_ascii_alphabetic()).then_some(Some(part)),
+            _ if part.starts_with(|c: char| c.is_ascii_alphabetic()) => Some(Some(part)),
+            _ => None,
         };
         let number = |part: &str| if part == "*" { Some(None) } else { part.parse().ok().map(Some) };
         let mut name = Self::default();
@@ -42,6 +47,7 @@ impl<'a> DeviceName<'a> {
         Some(name)
     }
 
+    /// Whether the device is of a kind such as `TPU`. False if the kind is left open.
     pub fn is(self, kind: &str) -> bool {
         self.kind == Some(kind)
     }

@@ -20,6 +20,7 @@ pub(crate) struct Host<'s> {
 }
 
 impl<'s> Devices<'s> {
+    /// A system of just these devices.
     pub fn new(names: Vec<DeviceName<'s>>) -> Self {
         Devices { names }
     }
@@ -28,7 +29,7 @@ impl<'s> Devices<'s> {
     pub fn of(module: Module<'s>) -> Result<Self> {
         let Some(listed) = module.attr(names::DEVICES) else { return Ok(Devices::default()) };
         let texts: Option<Vec<&str>> = match listed.view() {
-            AttrView::Dict(entries) => Some(entries.iter().map(|entry| entry.0.as_str()).collect()),
+            AttrView::Dict(entries) => Some(entries.iter().map(|(name, _)| name.as_str()).collect()),
             _ => listed.as_array().and_then(|items| items.iter().map(|item| item.as_str()).collect()),
         };
         let Some(texts) = texts else { bail!(module, "'{}' must be a list of device names", names::DEVICES) };
@@ -45,6 +46,7 @@ impl<'s> Devices<'s> {
         Module::around(op).map_or_else(|| Ok(Devices::default()), Devices::of)
     }
 
+    /// All devices, of every kind.
     pub fn names(&self) -> &[DeviceName<'s>] {
         &self.names
     }
@@ -54,6 +56,7 @@ impl<'s> Devices<'s> {
         self.names.iter().copied().filter(|name| name.is("TPU")).sorted()
     }
 
+    /// Whether any device is a TPU core; a `TPU_SYSTEM` alone is none.
     pub fn has_tpu(&self) -> bool {
         self.names.iter().any(|name| name.is("TPU"))
     }

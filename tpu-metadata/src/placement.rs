@@ -10,7 +10,9 @@ use crate::{DeviceName, Devices};
 /// A TPU core, and the CPU of its host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Core<'s> {
+    /// The device that runs the program.
     pub tpu: DeviceName<'s>,
+    /// The CPU of the same task, which runs the core's host ops.
     pub host: DeviceName<'s>,
 }
 
@@ -78,6 +80,7 @@ impl<'s> Placement<'s> {
         self.replicas.iter().map(|cores| cores.iter().map(|core| core.tpu.to_string()).collect()).collect()
     }
 
+    /// The logical cores of one replica, not of all.
     pub fn num_cores(&self) -> usize {
         self.replicas[0].len()
     }

@@ -66,6 +66,7 @@ impl Sharding {
         })
     }
 
+    /// The form that compile metadata and HLO hold.
     pub fn to_proto(&self) -> OpSharding {
         let of_type = |kind: Type| OpSharding { r#type: kind.into(), ..OpSharding::default() };
         match self {

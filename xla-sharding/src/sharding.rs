@@ -27,7 +27,9 @@ pub enum Sharding {
 /// A box within an array.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tile {
+    /// The index of its first element, along each axis.
     pub offset: Vec<i64>,
+    /// How far it reaches along each axis.
     pub size: Vec<i64>,
 }
 
@@ -57,6 +59,7 @@ impl Sharding {
         })
     }
 
+    /// `None` unless the value is cut into tiles.
     pub fn as_tiling(&self) -> Option<&Tiling> {
         match self {
             Self::Tiled(tiling) => Some(tiling),

@@ -69,7 +69,10 @@ impl Parser<'_> {
         if !self.peek("{") {
             return self.leaf();
         }
-        let leaves = self.list(|parser| parser.expect("{").and_then(|()| parser.leaf()))?;
+        let leaves = self.list(|parser| {
+            parser.expect("{")?;
+            parser.leaf()
+        })?;
         self.expect("}")?;
         Ok(Sharding::Tuple(leaves))
     }
@@ -134,7 +137,9 @@ impl Parser<'_> {
         let mut chars = self.rest.chars();
         while depth > 0 {
             match chars.next().ok_or_else(|| self.expected("balanced braces"))? {
-                '\\' => _ = chars.next(),
+                '\\' => {
+                    chars.next();
+                }
                 '"' => quoted = !quoted,
                 '{' if !quoted => depth += 1,
                 '}' if !quoted => depth -= 1,

@@ -12,18 +12,24 @@ pub const MAX_DEVICES: i64 = 1 << 20;
 /// What the devices along a trailing axis of the grid, which cuts nothing, have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Subgroup {
+    /// Each holds a copy of the tile.
     Replicated,
+    /// Each holds data of its own, which the program partitions by hand.
     Manual,
+    /// Each holds a term of a sum that is yet to be taken.
     Unreduced,
 }
 
 /// The devices of a grid in row-major order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum DeviceOrder {
+    /// Every device, one by one.
     Explicit(Vec<i64>),
     /// `0, 1, 2…` reshaped to `dims`, transposed by `permutation` and flattened.
     Iota {
+        /// The shape before the transposition.
         dims: Vec<i64>,
+        /// For each axis of the result, the axis of `dims` that it is.
         permutation: Vec<usize>,
     },
 }
@@ -79,14 +85,17 @@ impl Tiling {
         &self.grid[..self.grid.len() - self.subgroups.len()]
     }
 
+    /// What each axis of the grid beyond the value's own means.
     pub fn subgroups(&self) -> &[Subgroup] {
         &self.subgroups
     }
 
+    /// Which device sits at each place of the grid.
     pub fn order(&self) -> &DeviceOrder {
         &self.order
     }
 
+    /// How many different pieces the value is cut into; copies do not count.
     pub fn num_tiles(&self) -> usize {
         self.splits().iter().product::<i64>() as usize
     }
@@ -141,16 +150,28 @@ fn count(dims: &[i64]) -> Result<i64, Error> {
 
 /// The same order without axes of size one, and with neighbours that the transposition keeps together merged.
 fn shortest_iota(dims: &[i64], permutation: &[usize]) -> DeviceOrder {
-    // Each run is (first axis, last axis, size), in transposed order.
-    let runs = permutation.iter().filter(|&&axis| dims[axis] > 1).map(|&axis| (axis, axis, dims[axis]));
+    /// Axes that are neighbours both before and after the transposition.
+    struct Run {
+        first: usize,
+        last: usize,
+        size: i64,
+    }
     let adjacent = |a: usize, b: usize| a < b && dims[a + 1..b].iter().all(|&size| size == 1);
-    let mut runs =
-        runs.coalesce(|a, b| if adjacent(a.1, b.0) { Ok((a.0, b.1, a.2 * b.2)) } else { Err((a, b)) }).collect_vec();
+    let mut runs: Vec<Run> = Vec::new();
+    for &axis in permutation.iter().filter(|&&axis| dims[axis] > 1) {
+        match runs.last_mut() {
+            Some(run) if adjacent(run.last, axis) => {
+                run.last = axis;
+                run.size *= dims[axis];
+            }
+            _ => runs.push(Run { first: axis, last: axis, size: dims[axis] }),
+        }
+    }
     if runs.is_empty() {
-        runs.push((0, 0, 1));
+        runs.push(Run { first: 0, last: 0, size: 1 });
     }
     DeviceOrder::Iota {
-        dims: runs.iter().sorted().map(|run| run.2).collect(),
-        permutation: runs.iter().map(|run| runs.iter().filter(|other| other.0 < run.0).count()).collect(),
+        dims: runs.iter().sorted_by_key(|run| run.first).map(|run| run.size).collect(),
+        permutation: runs.iter().map(|run| runs.iter().filter(|other| other.first < run.first).count()).collect(),
     }
 }

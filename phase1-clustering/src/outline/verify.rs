@@ -16,8 +16,11 @@ pub const NO_HOST_MARKS: Pass = Pass::per_function(
 
 fn run(func: Func) -> Result<()> {
     func.try_walk(|op| {
-        let dialect = op.name().as_str().split('.').next().unwrap_or_default();
-        ensure!(matches!(dialect, "tf" | "func" | "tf_device" | "builtin"), op, "is of the dialect '{dialect}', which cannot be left after clustering"; "give a TensorFlow graph, not a program that is already lowered");
+        if !(op.is_tf() || op.is_of(Dialect::Func) || op.is_of(Dialect::Device) || op.is_of(Dialect::Builtin)) {
+            let dialect = op.name().as_str().split('.').next().unwrap_or_default();
+            bail!(op, "is of the dialect '{dialect}', which cannot be left after clustering";
+                "give a TensorFlow graph, not a program that is already lowered");
+        }
         check_unmarked(op)
     })
 }

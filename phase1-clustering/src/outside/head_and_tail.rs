@@ -73,7 +73,7 @@ fn movable<'a, 's: 'a>(
 /// The embedding engine orders these itself.
 fn is_embedding(op: Op) -> bool {
     matches!(op.kind(), Kind::RecvTPUEmbeddingActivations | Kind::SendTPUEmbeddingGradients)
-        || op.kind().name().starts_with("tf.EnqueueTPUEmbedding")
+        || op.kind().enqueues_embeddings()
 }
 
 fn launch_on_host(b: Builder, cluster: Op, ops: &[Op]) -> Result<()> {

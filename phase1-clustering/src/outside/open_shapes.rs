@@ -41,7 +41,7 @@ fn is_open(value: Value) -> bool {
 /// `sources` and all ops that open values lead to from them; `None` if one of those cannot move to the host.
 fn with_users(sources: Vec<Op>) -> Option<IndexSet<Op>> {
     let can_move = |op: Op| {
-        let is_collective = op.kind().name().starts_with("tf.Xla") || op.kind().has(Traits::ONLY_FOR_TPU);
+        let is_collective = op.kind().traits().intersects(Traits::XLA_PRIMITIVE | Traits::ONLY_FOR_TPU);
         op.is_tf() && op.num_regions() == 0 && !op.is(Kind::Yield) && is_pure(op) && !is_collective
     };
     let (mut found, mut next) = (IndexSet::from_iter(sources), 0);

@@ -83,7 +83,7 @@ family! { "elementwise":
 
 /// Applies the op of a name, as the fused ops list them.
 pub fn unary_named<'a>(x: Value<'a>, name: &str) -> Result<Value<'a>> {
-    match super::rule(Kind::from_name(&format!("tf.{name}"))) {
+    match super::rule(Kind::from_graph_name(name)) {
         Some(super::Rule::Unary(rule)) => Ok(rule(x)),
         _ => refuse!("cannot fuse the op '{name}'"; "give the graph as it was before Grappler fused its ops"),
     }

@@ -24,7 +24,7 @@ impl Sliding {
     /// The sizes and strides are attributes, or in the V2 ops the last two operands.
     fn of_pool(op: Node, dims: &[Dim]) -> Result<Self> {
         super::convolution::data_format(op)?;
-        let (sizes, strides) = match op.kind().name().ends_with("V2") {
+        let (sizes, strides) = match op.kind().def().attr("ksize").is_none() {
             true => (op.ints(op.arity().saturating_sub(2))?, op.ints(op.arity().saturating_sub(1))?),
             false => (op.ints_attr("ksize")?, op.ints_attr("strides")?),
         };

@@ -203,10 +203,8 @@ impl<'a> Walk<'a> {
     /// Binds the results of one op.
     pub fn visit(&'a self, op: Op<'a>) {
         let kind = op.kind();
-        let origin = self.b.begin_node(
-            kind.name().strip_prefix("tf.").unwrap_or(kind.name()),
-            op.loc().node_name().unwrap_or_default(),
-        );
+        let origin =
+            self.b.begin_node(kind.graph_name().unwrap_or(kind.name()), op.loc().node_name().unwrap_or_default());
         self.visited.borrow_mut().push(op);
         if origin.0 as usize > FREE_STEPS && origin.0 as usize > self.max_steps() {
             return self
@@ -335,7 +333,7 @@ fn unsupported(op: Op) -> Error {
         _TPUCompileMlir | TPUCompileSucceededAssert | TPUExecute | TPUExecuteAndUpdateVariables | XlaLaunch => {
             ("belongs to a host program that is already compiled", "give the graph that it was compiled from")
         }
-        _ if op.name().as_str().starts_with("stablehlo.") => {
+        _ if op.is_of(tf_dialect::Dialect::StableHlo) => {
             ("is already StableHLO", "give the TensorFlow graph that it was lowered from")
         }
         _ => ("has no lowering to XLA", "keep it outside the compiled function; `bridge ops` lists the supported ops"),

@@ -106,9 +106,8 @@ impl<'m, 's> Entries<'m, 's> {
 
     fn attr_or_location(&mut self, index: usize) -> Option<Meaning<'s>> {
         let Entry { dialect, mut data } = *self.file.attributes.get(index)?;
-        let cx = self.cx;
         self.once(index, |entries| match dialect {
-            "" => crate::read_attr(cx, text_of(data)?).ok().map(Meaning::Attr),
+            "" => crate::read_attr(entries.cx, text_of(data)?).ok().map(Meaning::Attr),
             "builtin" => match data.number()? {
                 code @ (attr_code::CALL_SITE..=attr_code::UNKNOWN | attr_code::RANGE) => {
                     entries.new_location(code, data).map(Meaning::Loc)
@@ -148,7 +147,11 @@ impl<'m, 's> Entries<'m, 's> {
             INTEGER => {
                 let packed = data.number()?;
                 let signedness = *[Signedness::Signless, Signedness::Signed, Signedness::Unsigned].get(packed & 3)?;
-                Type::integer(cx, Some(packed >> 2).filter(|bits| (1..=64).contains(bits))? as u32, signedness)
+                let bits = packed >> 2;
+                if !(1..=64).contains(&bits) {
+                    return None;
+                }
+                Type::integer(cx, bits as u32, signedness)
             }
             INDEX => Type::index(cx),
             NONE => Type::none(cx),
@@ -166,7 +169,10 @@ impl<'m, 's> Entries<'m, 's> {
                 let shape = data.list(Cursor::signed).filter(|shape| limits::allows_shape(shape))?;
                 Type::encoded(&shape, self.element_type(data.number()?)?, encoding)
             }
-            code => Type::float(cx, FLOATS.iter().find(|row| row.0 == code)?.1),
+            code => {
+                let &(_, format) = FLOATS.iter().find(|&&(known, _)| known == code)?;
+                Type::float(cx, format)
+            }
         })
     }
 

@@ -24,7 +24,9 @@ impl<'s> Printer<'s> {
                 self.op_name(op);
                 self.text(" ");
                 self.values(op.operands().take(skipped));
-                op.attr("callee").inspect(|callee| callee.write(&mut self.out));
+                if let Some(callee) = op.attr("callee") {
+                    callee.write(&mut self.out);
+                }
                 self.text("(");
                 self.values(op.operands().skip(skipped));
                 self.text(")");
@@ -36,7 +38,9 @@ impl<'s> Printer<'s> {
                 self.op_name(op);
                 self.other_attrs(op, &["value"]);
                 self.text(" ");
-                op.attr("value").inspect(|value| value.write(&mut self.out));
+                if let Some(value) = op.attr("value") {
+                    value.write(&mut self.out);
+                }
                 if kind == Kind::FuncConstant {
                     self.text(" : ");
                     self.types(op.result_types());
@@ -70,8 +74,10 @@ impl<'s> Printer<'s> {
     /// Directly inside a function, `func.` is implied.
     pub fn op_name(&mut self, op: Op<'s>) {
         let name = op.name().as_str();
-        let short = name.strip_prefix("func.").filter(|_| op.parent().is_some_and(|parent| parent.is(Kind::Func)));
-        self.text(short.unwrap_or(name));
+        match crate::Dialect::Func.local_name(name) {
+            Some(short) if op.parent().is_some_and(|parent| parent.is(Kind::Func)) => self.text(short),
+            _ => self.text(name),
+        }
     }
 
     fn module(&mut self, op: Op<'s>) {

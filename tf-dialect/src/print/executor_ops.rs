@@ -76,7 +76,9 @@ impl<'s> Printer<'s> {
                 self.text(" wraps ");
                 let outer = (op.num_regions() > 0).then(|| self.names.enter(island.region(0)));
                 self.generic_op(op);
-                outer.into_iter().for_each(|outer| self.names.leave(outer));
+                if let Some(outer) = outer {
+                    self.names.leave(outer);
+                }
             }
             _ => {
                 self.text(" ");
@@ -94,7 +96,9 @@ impl<'s> Printer<'s> {
         self.values(op.operands());
         if kind == Kind::ExecEnter {
             self.text(" frame ");
-            op.attr("frame_name").inspect(|name| name.write(&mut self.out));
+            if let Some(name) = op.attr("frame_name") {
+                name.write(&mut self.out);
+            }
             if let Some(iterations) = op.int_attr("parallel_iterations").filter(|&iterations| iterations != 10) {
                 self.text(&format!(" parallel_iterations {iterations}"));
             }

@@ -11,16 +11,19 @@ use ir::{Attr, Block, Func, IndexSet, Loc, Map, Module, Name, Op, Region, Type, 
 use crate::{Kind, TfOp, Traits};
 use value_names::Names;
 
+/// The form of printed text. The default is TensorFlow's: custom forms, and no locations.
 #[derive(Clone, Copy, Default)]
 pub struct PrintOptions {
     /// Use no custom forms.
     pub generic: bool,
+    /// Whether and where `loc(...)` is written.
     pub locations: Locations,
 }
 
 /// How to show where each op came from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Locations {
+    /// Not at all.
     #[default]
     Hidden,
     /// `loc("name")` after each op.
@@ -39,7 +42,9 @@ pub fn print_pieces(op: Op, options: PrintOptions) -> Vec<Vec<u8>> {
     let mut printer = Printer::new(options, 0);
     if options.locations == Locations::Aliased {
         let mut aliases = IndexSet::default();
-        op.walk(|inner| _ = aliases.insert(inner.loc().as_stated()));
+        op.walk(|inner| {
+            aliases.insert(inner.loc().as_stated());
+        });
         printer.aliases = Arc::new(aliases);
     }
     printer.names.name_results(op);
@@ -125,7 +130,7 @@ impl<'s> Printer<'s> {
     /// Prints an op's custom form, if it has one.
     fn custom_op(&mut self, op: Op<'s>) -> bool {
         let kind = op.kind();
-        !kind.name().starts_with("tf.") && (self.builtin_op(op, kind) || self.executor_op(op, kind))
+        !kind.is_of(crate::Dialect::Tf) && (self.builtin_op(op, kind) || self.executor_op(op, kind))
     }
 
     fn generic_op(&mut self, op: Op<'s>) {
@@ -144,21 +149,21 @@ impl<'s> Printer<'s> {
                 self.out.extend_from_slice(inherent);
                 self.out.extend_from_slice(others);
             }
-            _ => self.attrs_around_regions(op, key),
+            _ => self.attrs_around_regions(op, op.kind(), op.dictionary()),
         }
         self.text(" : ");
         self.signature(op);
     }
 
-    fn attrs_around_regions(&mut self, op: Op<'s>, key: (Kind, Attr<'s>)) {
+    fn attrs_around_regions(&mut self, op: Op<'s>, kind: Kind, attrs: Attr<'s>) {
         const LONGEST_REMEMBERED: usize = 4096;
-        let def = key.0.has(Traits::REGISTERED).then(|| key.0.def());
-        let is_inherent =
-            |entry: &(Name, Attr)| def.and_then(|def| def.attr(entry.0.as_str())).is_some_and(|attr| attr.inherent);
+        let is_inherent = |(name, _): &(Name, Attr)| {
+            kind.has(Traits::REGISTERED) && kind.def().attr(name.as_str()).is_some_and(|attr| attr.inherent)
+        };
         let start = self.out.len();
-        if key.1.entries().iter().any(is_inherent) {
+        if attrs.entries().iter().any(is_inherent) {
             self.text(" <");
-            Attr::write_entries(&mut self.out, key.1.entries().iter().copied().filter(is_inherent));
+            Attr::write_entries(&mut self.out, attrs.entries().iter().copied().filter(is_inherent));
             self.text(">");
         }
         let middle = self.out.len();
@@ -167,9 +172,9 @@ impl<'s> Printer<'s> {
             self.list(op.regions(), |printer, region| printer.region(region, true));
             self.text(")");
         }
-        self.attrs(key.1.entries().iter().copied().filter(|entry| !is_inherent(entry)));
+        self.attrs(attrs.entries().iter().copied().filter(|entry| !is_inherent(entry)));
         if op.num_regions() == 0 && self.out.len() - start < LONGEST_REMEMBERED {
-            self.known_attrs.insert(key, [self.out[start..middle].into(), self.out[middle..].into()]);
+            self.known_attrs.insert((kind, attrs), [self.out[start..middle].into(), self.out[middle..].into()]);
         }
     }
 
@@ -190,7 +195,11 @@ impl<'s> Printer<'s> {
             self.indent += 1;
             match block.parent_op().and_then(Module::cast) {
                 Some(_) if block.ops().all(|op| op.kind().has(Traits::ISOLATED)) => self.in_parallel(block),
-                _ => block.ops().for_each(|op| self.line(op)),
+                _ => {
+                    for op in block.ops() {
+                        self.line(op);
+                    }
+                }
             }
             self.indent -= 1;
         }
@@ -202,7 +211,10 @@ impl<'s> Printer<'s> {
     fn in_parallel(&mut self, block: Block<'s>) {
         let ops: Vec<Op> = block.ops().collect();
         if ops.len() < 2 {
-            return ops.into_iter().for_each(|op| self.line(op));
+            for op in ops {
+                self.line(op);
+            }
+            return;
         }
         let (options, indent, aliases) = (self.options, self.indent, &self.aliases);
         let print = |op| {
@@ -226,7 +238,8 @@ impl<'s> Printer<'s> {
         self.text(":");
         let sources =
             || region.blocks().filter(|from| from.last().is_some_and(|op| op.successors().any(|to| to == block)));
-        match (region.first() != Some(block)).then(|| sources().count()) {
+        let num_sources = if region.first() == Some(block) { None } else { Some(sources().count()) };
+        match num_sources {
             None => {}
             Some(0) => self.text("  // no predecessors"),
             Some(count) => {
@@ -339,5 +352,5 @@ fn alias(index: usize) -> String {
 }
 
 fn attrs_except<'s>(op: Op<'s>, shown: &[&str]) -> impl Iterator<Item = (Name<'s>, Attr<'s>)> {
-    op.attrs().filter(|entry| !shown.contains(&entry.0.as_str()))
+    op.attrs().filter(|(name, _)| !shown.contains(&name.as_str()))
 }

@@ -47,7 +47,9 @@ impl<'s> Names<'s> {
                     if index == 0 { (ARGUMENT, &mut self.counters.argument) } else { ("", &mut self.counters.value) };
                 self.labels.insert(arg, Label { stem, number: Some(next(counter)), count: 1, element: 0 });
             }
-            block.ops().for_each(|op| self.name_results(op));
+            for op in block.ops() {
+                self.name_results(op);
+            }
         }
         outer
     }
@@ -67,7 +69,10 @@ impl<'s> Names<'s> {
             if count > 0 {
                 let number = match stem {
                     "" => Some(next(&mut self.counters.value)),
-                    _ => (!self.stems.insert(stem)).then(|| next(&mut self.counters.conflict)),
+                    _ => {
+                        let is_new = self.stems.insert(stem);
+                        if is_new { None } else { Some(next(&mut self.counters.conflict)) }
+                    }
                 };
                 for (element, result) in results.by_ref().take(count).enumerate() {
                     self.labels.insert(result, Label { stem, number, count: count as u32, element: element as u32 });
@@ -96,7 +101,7 @@ impl<'s> Names<'s> {
     }
 }
 
-impl<'s> Label<'s> {
+impl Label<'_> {
     #[inline]
     fn write(self, out: &mut Vec<u8>, group_mark: u8, group_number: u32) {
         out.push(b'%');
@@ -147,14 +152,11 @@ fn named_groups<'s>(op: Op<'s>) -> Option<Few<(&'s str, usize)>> {
         _ if kind.has(Traits::REGISTERED) && kind.def().outputs.len() > 1 => {
             let outputs = kind.def().outputs;
             // `%reserve_space` with a number could be taken for another op's `%reserve_space_1`.
-            let ambiguous = outputs.iter().any(|output| matches!(output.name, ARGUMENT | "reserve_space"));
-            Some(
-                outputs
-                    .iter()
-                    .zip(op.result_segments().filter(|_| !ambiguous)?)
-                    .map(|(output, range)| (output.name, range.len()))
-                    .collect(),
-            )
+            if outputs.iter().any(|output| matches!(output.name, ARGUMENT | "reserve_space")) {
+                return None;
+            }
+            let segments = op.result_segments()?;
+            Some(outputs.iter().zip(segments).map(|(output, range)| (output.name, range.len())).collect())
         }
         _ => None,
     }

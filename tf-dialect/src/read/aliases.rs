@@ -38,7 +38,7 @@ pub struct Aliases<'a, 's> {
     pub deepest: usize,
 }
 
-impl<'s> Aliases<'_, 's> {
+impl Aliases<'_, '_> {
     pub fn are_all_locations(&self) -> bool {
         self.defined.values().all(|alias| matches!(alias.meaning, Meaning::Loc(_)))
     }

@@ -49,7 +49,7 @@ impl<'s> Reader<'_, 's> {
         let entries = self.nested(|reader| reader.delimited("{", "}", Reader::entry))?;
         let dictionary = Attr::dict(self.cx(), entries.iter().copied());
         if dictionary.entries().len() < entries.len() {
-            let twice = itertools::Itertools::duplicates(entries.iter().map(|entry| entry.0.as_str())).next();
+            let twice = itertools::Itertools::duplicates(entries.iter().map(|(name, _)| name.as_str())).next();
             return Err(
                 self.error_at(start, format_args!("the attribute '{}' is given twice", twice.unwrap_or_default()))
             );
@@ -121,14 +121,16 @@ impl<'s> Reader<'_, 's> {
             "tf_type.shape" => {
                 self.expect("<")?;
                 let shape = self.shape()?;
-                self.expect(">").map(|()| attrs::shape(self.cx(), shape.as_deref()))
+                self.expect(">")?;
+                Ok(attrs::shape(self.cx(), shape.as_deref()))
             }
             "tf_type.func" => {
                 self.expect("<")?;
                 let name = if self.eat("\"\"") { String::new() } else { self.symbol()? };
                 self.expect(",")?;
                 let attributes = self.dictionary()?;
-                self.expect(">").map(|()| attrs::func(&name, attributes))
+                self.expect(">")?;
+                Ok(attrs::func(&name, attributes))
             }
             "" => Err(self.expected("the name of a dialect")),
             word => {

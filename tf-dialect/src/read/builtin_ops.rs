@@ -40,14 +40,13 @@ impl<'a, 's> Reader<'a, 's> {
             false => Vec::new(),
         };
         for (name, list) in [("arg_attrs", &inputs), ("res_attrs", &results)] {
-            if list.iter().any(|item| item.1.is_some_and(|dictionary| !dictionary.entries().is_empty())) {
-                op = op.attr(
-                    name,
-                    Attr::array(cx, list.iter().map(|item| item.1.unwrap_or_else(|| Attr::empty_dict(cx)))),
-                );
+            let mut stated = list.iter().filter_map(|&(_, attrs)| attrs);
+            if stated.any(|attrs| !attrs.entries().is_empty()) {
+                let all = list.iter().map(|(_, attrs)| attrs.unwrap_or_else(|| Attr::empty_dict(cx)));
+                op = op.attr(name, Attr::array(cx, all));
             }
         }
-        let types = |list: &[(Type<'s>, Option<Attr<'s>>)]| list.iter().map(|item| item.0).collect::<Vec<_>>();
+        let types = |list: &[(Type<'s>, Option<Attr<'s>>)]| list.iter().map(|&(ty, _)| ty).collect::<Vec<_>>();
         op = op.attr("function_type", Type::function(cx, &types(&inputs), &types(&results)));
         let attrs = self.keyword_attrs()?;
         op = op.attrs(attrs.iter().copied());
@@ -55,7 +54,7 @@ impl<'a, 's> Reader<'a, 's> {
             return Ok(op.region([]));
         }
         self.function_depth = self.depth + 1;
-        let may_prune = crate::entry::may_prune(&name, attrs.iter().any(|entry| entry.0 == names::ENTRY_FUNCTION));
+        let may_prune = crate::entry::may_prune(&name, attrs.iter().any(|&(key, _)| key == names::ENTRY_FUNCTION));
         let blocks = self.isolated_region(&parameters, may_prune)?;
         if blocks.is_empty() {
             Err(b.loc().error("this function's body is empty").help("end it with a return"))
@@ -67,11 +66,12 @@ impl<'a, 's> Reader<'a, 's> {
     fn func_argument(&mut self, parameters: &mut Vec<Parameter<'a, 's>>) -> Result<(Type<'s>, Option<Attr<'s>>)> {
         let ty = if self.sees(b'%') { parameters.push_mut(self.parameter()?).ty } else { self.ty()? };
         let attrs = self.optional_dictionary()?;
-        self.stated_location().map(|_| (ty, attrs))
+        self.stated_location()?;
+        Ok((ty, attrs))
     }
 
     fn optional_dictionary(&mut self) -> Result<Option<Attr<'s>>> {
-        self.sees(b'{').then(|| self.dictionary()).transpose()
+        if self.sees(b'{') { Ok(Some(self.dictionary()?)) } else { Ok(None) }
     }
 
     fn keyword_attrs(&mut self) -> Result<&'s [(Name<'s>, Attr<'s>)]> {
@@ -90,7 +90,8 @@ impl<'a, 's> Reader<'a, 's> {
         let types = if operands.is_empty() {
             Vec::new()
         } else {
-            self.expect(":").and_then(|()| self.separated(Reader::ty))?
+            self.expect(":")?;
+            self.separated(Reader::ty)?
         };
         let op = op.operands(self.typed(&operands, &types)?);
         self.with_attrs(op)

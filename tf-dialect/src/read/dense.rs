@@ -44,7 +44,10 @@ impl Number {
     fn encode(self, ty: Type, out: &mut Vec<u8>) -> Option<()> {
         let bits = match (self, ty.view()) {
             (Number::Hex(bits), TypeView::Float(format)) => {
-                (0..1 << format.bits()).contains(&bits).then_some(bits as u64)?
+                if !(0..1 << format.bits()).contains(&bits) {
+                    return None;
+                }
+                bits as u64
             }
             (Number::Float(value), TypeView::Float(format)) => match format {
                 Float::F16 => f16::from_f64(value).to_bits().into(),
@@ -148,12 +151,15 @@ impl<'a, 's> Reader<'a, 's> {
 }
 
 impl Literal<'_> {
-    fn into_attr<'s>(self, ty: Type<'s>, unbracketed: bool) -> Option<Attr<'s>> {
+    fn into_attr(self, ty: Type<'_>, unbracketed: bool) -> Option<Attr<'_>> {
         if ty.element_bytes().is_none() {
-            return self.numbers.is_empty().then(|| Attr::dense_strings(ty, &self.strings))?;
+            return if self.numbers.is_empty() { Attr::dense_strings(ty, &self.strings) } else { None };
         }
         if let Some(hex) = self.strings.first() {
-            let mut data = const_hex::decode(hex).ok().filter(|_| unbracketed && hex.starts_with(b"0x"))?;
+            if !unbracketed || !hex.starts_with(b"0x") {
+                return None;
+            }
+            let mut data = const_hex::decode(hex).ok()?;
             let count = ty.num_elements()? as usize;
             // Up to version 22, MLIR packs booleans eight to a byte.
             if ty.element().is_int(1) && data.len() == count.div_ceil(8) {
@@ -167,6 +173,6 @@ impl Literal<'_> {
         };
         let mut data = Vec::new();
         self.numbers.iter().try_for_each(|number| number.encode(part, &mut data))?;
-        Attr::dense(ty, data.into()).filter(|_| 2 * self.pairs == pairs)
+        if 2 * self.pairs == pairs { Attr::dense(ty, data.into()) } else { None }
     }
 }

@@ -33,7 +33,9 @@ impl<'a, 's> Reader<'a, 's> {
             let op = self.nested(|reader| reader.generic_op(Builder::detached(cx, b.loc())))?;
             self.apply_stated_location(op)?;
             let island = b.island_around(controls, op);
-            self.optional_attrs()?.iter().for_each(|&(name, value)| island.set_attr(name, value));
+            for &(name, value) in self.optional_attrs()? {
+                island.set_attr(name, value);
+            }
             return Ok(*island);
         }
         let body = self.single_block(b, &[], Kind::IslandYield)?;
@@ -58,7 +60,7 @@ impl<'a, 's> Reader<'a, 's> {
                 Kind::ExecSwitch => (vec![ty, DType::Bool.scalar(cx)], vec![ty, ty, control(cx)]),
                 Kind::ExecMerge => (vec![ty, ty], vec![ty, DType::I32.scalar(cx), control(cx)]),
                 // TensorFlow prints only the result's type, though the operand's may be more precise.
-                Kind::ExecExit => (vec![operands.first().map_or(ty, |operand| operand.0.ty())], vec![ty, control(cx)]),
+                Kind::ExecExit => (vec![operands.first().map_or(ty, |(value, _)| value.ty())], vec![ty, control(cx)]),
                 _ => (vec![ty], vec![ty, control(cx)]),
             }
         };
@@ -68,7 +70,6 @@ impl<'a, 's> Reader<'a, 's> {
 
     /// `%data, %index of 3 (%control) : T`
     pub fn switch_n(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
-        let cx = b.cx();
         let mut operands = self.operands()?;
         self.expect_word("of")?;
         let count: usize = self.count()?;
@@ -78,10 +79,10 @@ impl<'a, 's> Reader<'a, 's> {
         self.expect(":")?;
         let ty = self.ty()?;
         // The one type is the results'. Those of the operands are not printed, so they are left to the verifier.
-        let types = Vec::from_iter(operands.iter().take(2).map(|operand| operand.0.ty()));
+        let types = Vec::from_iter(operands.iter().take(2).map(|(value, _)| value.ty()));
         let op = b.op(Kind::ExecSwitchN).operands(self.with_controls(&operands, &types)?);
         let results = self.repeated(b, &[ty], count)?;
-        self.with_attrs(op.results(results).result(control(cx)).attr("num_outs", count as i64))
+        self.with_attrs(op.results(results).result(control(b.cx())).attr("num_outs", count as i64))
     }
 
     /// `%data frame "name" parallel_iterations 10 constant : T`
@@ -117,7 +118,6 @@ impl<'a, 's> Reader<'a, 's> {
 
     /// `tf_device.replicate([%a, %b] as %x: T, %p as %y: T) {n = 2 : i32} {...}`
     pub fn replicate(&mut self, b: Builder<'s>) -> Result<NewOp<'s>> {
-        let cx = b.cx();
         let mut inputs = if self.sees(b'(') { self.delimited("(", ")", Reader::replicate_input)? } else { Vec::new() };
         inputs.sort_by_key(|input| input.packed);
         let attrs = self.dictionary()?;
@@ -140,7 +140,7 @@ impl<'a, 's> Reader<'a, 's> {
         let parameters: Vec<Parameter> = inputs.into_iter().map(|input| input.parameter).collect();
         let body = self.single_block(b, &parameters, Kind::DeviceReturn)?;
         let results = self.repeated(b, &body.terminator().operand_types().collect::<Vec<_>>(), n as usize)?;
-        Ok(op.results(results).attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(cx, &sizes)).region([body]))
+        Ok(op.results(results).attr(names::OPERAND_SEGMENT_SIZES, Attr::i32_array(b.cx(), &sizes)).region([body]))
     }
 
     fn replicate_input(&mut self) -> Result<ReplicateInput<'a, 's>> {
@@ -175,7 +175,9 @@ impl<'a, 's> Reader<'a, 's> {
                 let error = b.loc().error(format_args!("this op's region must end in {}", terminator.name()));
                 return Err(error.note(last.loc(), format_args!("it ends in {}", last.name())));
             }
-            _ => _ = Builder::at_end(body).at(b.loc()).effect(terminator, []),
+            _ => {
+                Builder::at_end(body).at(b.loc()).effect(terminator, []);
+            }
         }
         Ok(body)
     }

@@ -48,8 +48,12 @@ impl<'a, 's> Reader<'a, 's> {
         }
 
         let outputs = if self.sees(b'%') { self.separated(Reader::node_output)? } else { Vec::new() };
-        let types =
-            if outputs.is_empty() { Vec::new() } else { self.expect(":").and_then(|()| self.separated(Reader::ty))? };
+        let types = if outputs.is_empty() {
+            Vec::new()
+        } else {
+            self.expect(":")?;
+            self.separated(Reader::ty)?
+        };
         let actual =
             outputs.iter().map(|output| output.map_or_else(|_| crate::types::control(position.cx()), Value::ty));
         if !actual.eq(types) || !outputs.is_sorted_by_key(Result::is_err) {
@@ -87,10 +91,14 @@ impl<'a, 's> Reader<'a, 's> {
 
 fn prune(nodes: &[Node], edges: &[usize], fetched_controls: impl Iterator<Item = usize>, is_root: fn(Op) -> bool) {
     let mut awaited = vec![false; nodes.len()];
-    fetched_controls.for_each(|node| awaited[node] = true);
+    for node in fetched_controls {
+        awaited[node] = true;
+    }
     for (index, Node { op, controls }) in nodes.iter().enumerate().rev() {
         if awaited[index] || !op.is_unused() || is_root(*op) {
-            edges[controls.clone()].iter().for_each(|&earlier| awaited[earlier] = true);
+            for &earlier in &edges[controls.clone()] {
+                awaited[earlier] = true;
+            }
         } else {
             op.erase();
         }

@@ -30,6 +30,7 @@ use scope::Scope;
 /// A text and where it is from.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
+    /// MLIR text, or bytecode.
     pub text: &'a [u8],
     /// The name for errors.
     pub file: &'a str,
@@ -38,6 +39,7 @@ pub struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
+    /// A text that is a whole file, and so starts at line 1.
     pub fn new(text: &'a [u8], file: &'a str) -> Source<'a> {
         Source { text, file, first_line: 1 }
     }
@@ -48,6 +50,7 @@ pub fn read<'s>(cx: Context<'s>, source: Source) -> Result<Module<'s>> {
     read_with(cx, source, Rigor::Strict)
 }
 
+/// Like [`read`], with a choice of how much the verifier asks.
 pub fn read_with<'s>(cx: Context<'s>, source: Source, rigor: Rigor) -> Result<Module<'s>> {
     read_module(Reader::new(cx, source), rigor)
 }
@@ -71,7 +74,10 @@ fn read_module<'s>(mut reader: Reader<'_, 's>, rigor: Rigor) -> Result<Module<'s
         }
     }
     let only = module.body().first().filter(|op| op.next().is_none()).and_then(Module::cast);
-    let module = only.inspect(|inner| _ = Builder::detached(cx, inner.loc()).insert(inner.op())).unwrap_or(module);
+    if let Some(inner) = only {
+        Builder::detached(cx, inner.loc()).insert(inner.op());
+    }
+    let module = only.unwrap_or(module);
     crate::verify::verify_with(module, rigor)?;
     Ok(module)
 }
@@ -160,7 +166,9 @@ impl<'a, 's> Reader<'a, 's> {
         }
         while !self.eat("#-}") {
             match self.peek() {
-                Some(b'"') => _ = self.string()?,
+                Some(b'"') => {
+                    self.string()?;
+                }
                 Some(_) => self.at += 1,
                 None => return Err(self.error_at(start, "this '{-#' is never closed").help("the file is cut short")),
             }
@@ -190,7 +198,7 @@ impl<'a, 's> Reader<'a, 's> {
             return;
         }
         // Each guess sees only the text up to the next, so that wrong guesses cannot cost quadratic time.
-        let ends = starts.iter().skip(1).map(|next| next.0).chain([source.text.len()]);
+        let ends = starts.iter().skip(1).map(|&(offset, _)| offset).chain([source.text.len()]);
         let guesses: Vec<((usize, Lines), usize)> = starts.iter().copied().zip(ends).collect();
         // A reader remembers what it has read, so each takes several functions.
         let shares: Vec<_> = guesses.chunks(guesses.len().div_ceil(4 * rayon::current_num_threads())).collect();

@@ -7,7 +7,7 @@ use ir::{Attr, Builder, Few, Loc, Located, Name, NewOp, Op, Result, Type};
 use super::Reader;
 use super::scope::Named;
 use super::types::LONGEST_REMEMBERED;
-use crate::Kind;
+use crate::{Dialect, Kind};
 
 const HOW_OPS_LOOK: &str = "the input must be TF-dialect MLIR, where ops are written \"tf.Name\"(operands) : type";
 
@@ -25,7 +25,9 @@ impl<'a, 's> Reader<'a, 's> {
     /// Reads an op of a block, or a graph that is to become many.
     pub fn statement(&mut self, position: Builder<'s>) -> Result<()> {
         let start = self.offset();
-        if let Some(is_root) = self.flat.filter(|_| self.depth == self.function_depth) {
+        if let Some(is_root) = self.flat
+            && self.depth == self.function_depth
+        {
             let names = self.result_names()?;
             if self.eat_word("tf_executor.graph") {
                 let (fetched, before) = (self.flat_graph(position, is_root)?, self.scope.fetched.len() as u32);
@@ -43,7 +45,9 @@ impl<'a, 's> Reader<'a, 's> {
     /// Reads an op, and adds it at the builder's position.
     pub fn op(&mut self, position: Builder<'s>) -> Result<Op<'s>> {
         let start = self.offset();
-        if let Some((op, end)) = (!self.read_ahead.is_empty()).then(|| self.read_ahead.remove(&start)).flatten() {
+        if !self.read_ahead.is_empty()
+            && let Some((op, end)) = self.read_ahead.remove(&start)
+        {
             self.at = end;
             return Ok(position.insert(op));
         }
@@ -65,7 +69,7 @@ impl<'a, 's> Reader<'a, 's> {
         total: usize,
         group: impl Fn(u32, u32) -> Named<'s>,
     ) -> Result<()> {
-        let named: u64 = names.iter().map(|group| u64::from(group.2)).sum();
+        let named: u64 = names.iter().map(|&(_, _, count)| u64::from(count)).sum();
         if !names.is_empty() && named != total as u64 {
             return Err(loc.error(format_args!("this op has {total} results, but {named} are named")));
         }
@@ -146,7 +150,10 @@ impl<'a, 's> Reader<'a, 's> {
     fn rest_of_line(&self) -> &'a [u8] {
         let window = &self.rest()[..self.rest().len().min(LONGEST_REMEMBERED)];
         let line = window[..memchr::memchr(b'\n', window).unwrap_or(0)].trim_ascii_end();
-        let location = line.ends_with(b")").then(|| line.windows(5).rposition(|five| five == b" loc(")).flatten();
+        if !line.ends_with(b")") {
+            return line;
+        }
+        let location = line.windows(5).rposition(|five| five == b" loc(");
         &line[..location.unwrap_or(line.len())]
     }
 
@@ -165,7 +172,10 @@ impl<'a, 's> Reader<'a, 's> {
             let regions = self.delimited("(", ")", |reader| {
                 if isolated { reader.isolated_region(&[], false) } else { reader.region(&[]) }
             })?;
-            (op, self_contained) = (regions.into_iter().fold(op, NewOp::region), false);
+            for region in regions {
+                op = op.region(region);
+            }
+            self_contained = false;
         }
         attrs.extend(self.optional_attrs()?);
         self.expect(":")?;
@@ -174,14 +184,16 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     fn custom_op(&mut self, b: Builder<'s>) -> Result<Op<'s>> {
-        let cx = b.cx();
         let (start, name) = (self.offset(), self.word());
         let kind = match name {
             "" => return Err(self.expected("an op").or_help(HOW_OPS_LOOK)),
             "tf_executor.island" => Kind::Island,
             "module" => Kind::Module,
             "unrealized_conversion_cast" => Kind::UnrealizedCast,
-            "return" | "call" | "call_indirect" | "constant" => Kind::from_name(&format!("func.{name}")),
+            "return" => Kind::Return,
+            "call" => Kind::Call,
+            "call_indirect" => Kind::CallIndirect,
+            "constant" => Kind::FuncConstant,
             _ => Kind::from_name(name),
         };
         let op = match kind {
@@ -203,10 +215,10 @@ impl<'a, 's> Reader<'a, 's> {
             Kind::ExecControlTrigger => self.control_trigger(b)?,
             Kind::NextIterationSource | Kind::NextIterationSink => self.next_iteration(b.op(kind), kind)?,
             Kind::Replicate => self.replicate(b)?,
-            _ if super::is_arithmetic(name) => self.arithmetic(b.op(Name::new(cx, name)))?,
+            _ if super::is_arithmetic(name) => self.arithmetic(b.op(Name::new(b.cx(), name)))?,
             _ => {
                 let error = self.error_at(start, format_args!("'{name}' is not an op with a custom form"));
-                let is_lowered = name == "HloModule" || name.starts_with("stablehlo.") || name.starts_with("mhlo.");
+                let is_lowered = name == "HloModule" || Dialect::StableHlo.owns(name) || Dialect::Mhlo.owns(name);
                 return Err(error.help(if is_lowered {
                     "this is XLA's input; give a TensorFlow graph"
                 } else {

@@ -40,7 +40,7 @@ pub struct Scope<'a, 's> {
     pub may_prune: bool,
 }
 
-impl<'s> Scope<'_, 's> {
+impl Scope<'_, '_> {
     pub fn mark(&self) -> usize {
         self.order.len()
     }
@@ -126,19 +126,18 @@ impl<'a, 's> Reader<'a, 's> {
     /// The values, once they are seen to have the types that the text states for them.
     pub fn typed(&mut self, operands: &[Operand<'s>], types: &[Type<'s>]) -> Result<Few<Value<'s>>> {
         if operands.len() != types.len() {
-            let at = operands.first().map_or(self.at, |operand| operand.1);
+            let at = operands.first().map_or(self.at, |&(_, offset)| offset);
             return Err(
                 self.error_at(at, format_args!("there are {} operands, but {} types", operands.len(), types.len()))
             );
         }
-        if let Some((&(value, offset), stated)) =
-            operands.iter().zip(types).find(|(operand, ty)| operand.0.ty() != **ty)
+        if let Some((&(value, offset), stated)) = operands.iter().zip(types).find(|((value, _), ty)| value.ty() != **ty)
         {
             let error =
                 self.error_at(offset, format_args!("this value is a {}, but is used as a {stated}", value.ty()));
             return Err(if value.def().is_some() { error.note(value.loc(), "it is defined here") } else { error });
         }
-        Ok(operands.iter().map(|operand| operand.0).collect())
+        Ok(operands.iter().map(|&(value, _)| value).collect())
     }
 
     /// `%a, %b : A, B`, or nothing.
@@ -147,7 +146,8 @@ impl<'a, 's> Reader<'a, 's> {
         let types = if operands.is_empty() {
             Vec::new()
         } else {
-            self.expect(":").and_then(|()| self.separated(Reader::ty))?
+            self.expect(":")?;
+            self.separated(Reader::ty)?
         };
         self.typed(&operands, &types)
     }

@@ -14,9 +14,11 @@ impl<'a, 's> Reader<'a, 's> {
         const TENSOR: &str = "tensor";
         let start = self.offset();
         let is_tensor = self.rest().starts_with(b"tensor<");
-        let length = is_tensor.then(|| self.bracketed_length(start + TENSOR.len(), LONGEST_REMEMBERED)).flatten();
+        let length = if is_tensor { self.bracketed_length(start + TENSOR.len(), LONGEST_REMEMBERED) } else { None };
         let text = length.map(|length| &self.rest()[..TENSOR.len() + length]);
-        if let Some((text, &known)) = text.and_then(|text| Some((text, self.known_types.get(text)?))) {
+        if let Some(text) = text
+            && let Some(&known) = self.known_types.get(text)
+        {
             self.at += text.len();
             return Ok(known);
         }
@@ -86,7 +88,8 @@ impl<'a, 's> Reader<'a, 's> {
                 self.expect("<")?;
                 let part =
                     self.type_where("f32 or f64", |view| matches!(view, TypeView::Float(Float::F32 | Float::F64)))?;
-                self.expect(">").map(|()| Type::complex(part))
+                self.expect(">")?;
+                Ok(Type::complex(part))
             }
             "index" => Ok(Type::index(cx)),
             "none" => Ok(Type::none(cx)),

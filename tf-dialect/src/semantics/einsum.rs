@@ -9,14 +9,16 @@ pub type Label = i32;
 /// An equation with its ellipses spelled out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Equation {
+    /// For each operand, the label of each axis.
     pub inputs: Vec<Vec<Label>>,
+    /// The label of each axis of the result.
     pub output: Vec<Label>,
 }
 
 /// A term's labels, with an ellipsis as wide as `width` makes it from the number of letters.
 fn labels(term: &str, width: impl FnOnce(usize) -> Option<usize>) -> Option<Vec<Label>> {
-    let letters =
-        |text: &str| text.chars().map(|c| (!".,->".contains(c)).then_some(c as Label)).collect::<Option<Vec<_>>>();
+    let label = |letter: char| if ".,->".contains(letter) { None } else { Some(letter as Label) };
+    let letters = |text: &str| text.chars().map(label).collect::<Option<Vec<_>>>();
     let Some((before, after)) = term.split_once("...") else { return letters(term) };
     let (before, after) = (letters(before)?, letters(after)?);
     let width = width(before.len() + after.len())? as Label;
@@ -24,6 +26,7 @@ fn labels(term: &str, width: impl FnOnce(usize) -> Option<usize>) -> Option<Vec<
 }
 
 impl Equation {
+    /// Reads text such as `...ij,jk->...ik`. The operands' ranks give each ellipsis its width.
     pub fn parse(equation: &str, ranks: &[usize]) -> Result<Self> {
         let invalid = |why: &str| format!("has the equation '{equation}', which {why}");
         let text = equation.replace(' ', "");
@@ -61,6 +64,7 @@ impl Equation {
         }
     }
 
+    /// The shape of the result, for operands of these shapes.
     pub fn result(&self, shapes: &[&[i64]]) -> Result<Vec<i64>> {
         self.output.iter().map(|&label| self.size(label, shapes)).collect()
     }

@@ -10,6 +10,7 @@ pub mod window;
 
 use ir::DYNAMIC;
 
+/// The error continues a sentence that starts with the op, as in "has a stride of 0".
 pub type Result<T> = std::result::Result<T, String>;
 
 /// An axis that may count from the end.

@@ -10,16 +10,27 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 pub trait Arithmetic:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Neg<Output = Self>
 {
+    /// `|x|`.
     fn abs(self) -> Self;
+    /// `e` to the power of `x`.
     fn exp(self) -> Self;
+    /// `1 / sqrt(x)`.
     fn rsqrt(self) -> Self;
+    /// -1, 0 or 1.
     fn sign(self) -> Self;
+    /// The root that is not negative.
     fn sqrt(self) -> Self;
+    /// `x * x`.
     fn square(self) -> Self;
+    /// The larger of each pair of elements.
     fn max(self, other: Self) -> Self;
+    /// The smaller of each pair of elements.
     fn min(self, other: Self) -> Self;
+    /// Each element to the power of its `exponent`.
     fn pow(self, exponent: Self) -> Self;
+    /// `x > other`, as a condition for [`Arithmetic::select`].
     fn greater(self, other: Self) -> Self;
+    /// `then` where this condition holds, and `otherwise` elsewhere.
     fn select(self, then: Self, otherwise: Self) -> Self;
 
     /// `+`, where TensorFlow's decomposition spells it `tf.Add` and not `tf.AddV2`.
@@ -30,12 +41,14 @@ pub trait Arithmetic:
 
 /// One op being applied. Operands go by their position in the op.
 pub trait Step {
+    /// What the formulas compute with: TensorFlow values in phase 1, StableHLO values in phase 2.
     type Tensor: Arithmetic;
 
     /// An operand that is not a variable, in the variables' element type.
     fn operand(&self, index: usize) -> Self::Tensor;
     /// The current value of an operand that is a variable.
     fn read(&self, index: usize) -> Self::Tensor;
+    /// Assigns to an operand that is a variable.
     fn write(&self, index: usize, value: Self::Tensor);
     /// A scalar of the variables' element type.
     fn constant(&self, value: f64) -> Self::Tensor;

@@ -6,10 +6,15 @@ use ir::DYNAMIC;
 /// Bit `i` of each mask is about entry `i` of `begin`, `end` and `strides`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Masks {
+    /// Entries that start at the first element, whatever `begin` says.
     pub begin: i64,
+    /// Entries that run to the last element, whatever `end` says.
     pub end: i64,
+    /// The entry that stands for all axes that no other entry has.
     pub ellipsis: i64,
+    /// Entries that add an axis of size 1, and use up none of the input's.
     pub new_axis: i64,
+    /// Entries that take one element, and drop its axis.
     pub shrink_axis: i64,
 }
 
@@ -27,14 +32,18 @@ impl Masks {
 pub struct AxisSlice {
     /// `None` if it depends on something unknown.
     pub start: Option<i64>,
+    /// The step between the elements taken; negative to go backwards.
     pub stride: i64,
+    /// How many elements are taken; [`ir::DYNAMIC`] if that is unknown.
     pub count: i64,
     /// The entry of `begin`, `end` and `strides` that applies; `None` within the ellipsis.
     pub entry: Option<usize>,
 }
 
+/// A strided slice with its masks resolved.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Slice {
+    /// One for each axis of the input.
     pub axes: Vec<AxisSlice>,
     /// The counts, with new axes added and shrunk ones removed.
     pub result: Vec<i64>,

@@ -6,11 +6,14 @@ use ir::DYNAMIC;
 /// Where the features of an activation are. The batch is always axis 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DataFormat {
+    /// `NHWC` and its like.
     ChannelsLast,
+    /// `NCHW` and its like.
     ChannelsFirst,
 }
 
 impl DataFormat {
+    /// Reads a `data_format` attribute of any rank. Vectorized formats are refused.
     pub fn parse(name: &str) -> Result<Self> {
         match name {
             "NHWC" | "NDHWC" | "NWC" | "CHANNELS_LAST" => Ok(Self::ChannelsLast),
@@ -19,18 +22,23 @@ impl DataFormat {
         }
     }
 
+    /// The axis of the channels, in a tensor of `rank` axes.
     pub fn feature_axis(self, rank: usize) -> usize {
         if self == Self::ChannelsFirst { 1 } else { rank.saturating_sub(1) }
     }
 
+    /// All axes but those of the batch and of the channels.
     pub fn spatial_axes(self, rank: usize) -> std::ops::Range<usize> {
         if self == Self::ChannelsFirst { 2..rank } else { 1..rank.saturating_sub(1) }
     }
 }
 
+/// What is added around the input of a window.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Padding {
+    /// Nothing: the window stays inside the input.
     Valid,
+    /// Enough for `ceil(size / stride)` places, with an odd element at the end.
     Same,
     /// Before and after, for every axis of the input.
     Explicit(Vec<i64>),
@@ -82,7 +90,10 @@ impl Padding {
 /// if both sizes are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slide {
+    /// How many places the window takes, which is the size of the result.
     pub count: i64,
+    /// The padding before the input.
     pub low: i64,
+    /// The padding after it.
     pub high: i64,
 }

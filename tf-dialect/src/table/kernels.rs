@@ -11,8 +11,11 @@ use crate::{DType, TfOp, TfType};
 /// A kind of device that TensorFlow compiles for.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Backend {
+    /// The device `XLA_CPU_JIT`.
     Cpu,
+    /// The device `XLA_GPU_JIT`.
     Gpu,
+    /// The device `XLA_TPU_JIT`.
     Tpu,
 }
 
@@ -25,6 +28,7 @@ impl fmt::Display for Backend {
 /// The types that an op's XLA kernels take for one of its type attributes.
 #[derive(Debug)]
 pub struct KernelTypes {
+    /// The name of the type attribute, such as `T`.
     pub attr: &'static str,
     /// For each [`Backend`], bit `n` is set if `DataType` `n` is taken.
     pub dtypes: [u64; 3],
@@ -33,6 +37,7 @@ pub struct KernelTypes {
 /// Why TensorFlow's runtime cannot compile an op.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum KernelGap {
+    /// The op has none on this backend, for any type.
     NoKernel,
     /// The op has a kernel, but not for this type.
     Type(DType),

@@ -3,12 +3,16 @@
 //! `ops.rs` is generated, one line per op. Names and traits are plain statics; the rest of a line is a string that
 //! is decoded the first time the op's [`OpDef`] is asked for, so the table costs nothing at start-up.
 
+mod dialect;
+mod families;
 mod kernels;
 mod shapes;
 mod spec;
 
 use std::sync::OnceLock;
 
+pub use dialect::Dialect;
+pub use families::ResourceClass;
 pub use kernels::{Backend, KernelGap, KernelTypes, kernel_gap};
 pub use shapes::{Leading, ShapeFormula, SizeSource};
 
@@ -17,7 +21,7 @@ macro_rules! ops {
         /// Which op an operation is. `tf` ops go by their own names.
         #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
         #[repr(u16)]
-        #[allow(non_camel_case_types)]
+        #[allow(non_camel_case_types, missing_docs)]
         pub enum Kind { Unknown, $($variant),* }
 
         const ALL: &[Kind] = &[Kind::Unknown, $(Kind::$variant),*];
@@ -39,6 +43,27 @@ impl Kind {
         NAMES.binary_search(&full).map_or(Kind::Unknown, |index| ALL[index])
     }
 
+    /// The op that a GraphDef calls by a name such as `MatMul`, or `Unknown`.
+    pub fn from_graph_name(wanted: &str) -> Kind {
+        let found = NAMES.binary_search_by(|name| match Dialect::Tf.local_name(name) {
+            Some(local) => local.cmp(wanted),
+            None => (*name).cmp("tf."),
+        });
+        found.map_or(Kind::Unknown, |index| ALL[index])
+    }
+
+    /// What a GraphDef calls the op; `None` outside the `tf` dialect.
+    #[inline]
+    pub fn graph_name(self) -> Option<&'static str> {
+        Dialect::Tf.local_name(self.name())
+    }
+
+    /// Whether the op is of a dialect. `Unknown` is of none.
+    #[inline]
+    pub fn is_of(self, dialect: Dialect) -> bool {
+        dialect.owns(self.name())
+    }
+
     /// The inverse of `kind as usize`.
     #[inline]
     pub fn from_index(index: usize) -> Kind {
@@ -50,6 +75,7 @@ impl Kind {
         NAMES[self as usize]
     }
 
+    /// All that the op has, without decoding its [`OpDef`].
     #[inline]
     pub fn traits(self) -> Traits {
         TRAITS[self as usize]
@@ -61,6 +87,7 @@ impl Kind {
         self.traits().contains(traits)
     }
 
+    /// The op's declaration, which is decoded on first use. That of `Unknown` is empty.
     #[inline]
     pub fn def(self) -> &'static OpDef {
         static DEFS: [OnceLock<Box<OpDef>>; Kind::COUNT] = [const { OnceLock::new() }; Kind::COUNT];
@@ -76,10 +103,13 @@ impl Kind {
 /// An op's declaration. Ops outside the `tf` dialect list attributes only.
 #[derive(Debug)]
 pub struct OpDef {
+    /// In the order of the operands; a list is one entry.
     pub inputs: &'static [ArgDef],
+    /// In the order of the results; a list is one entry.
     pub outputs: &'static [ArgDef],
     /// Sorted by name.
     pub attrs: &'static [AttrDef],
+    /// The same as [`Kind::traits`].
     pub traits: Traits,
     /// What the op does to state that it is given no handle to. Complete only with [`Traits::KNOWN_EFFECTS`].
     pub state: &'static [(State, Access)],
@@ -90,6 +120,7 @@ pub struct OpDef {
 }
 
 impl OpDef {
+    /// The declaration of an attribute, if the op has one of that name.
     pub fn attr(&self, name: &str) -> Option<&'static AttrDef> {
         self.attrs.iter().find(|attr| attr.name == name)
     }
@@ -98,12 +129,17 @@ impl OpDef {
 /// One operand or result, or a list of them. An empty string stands for no attribute.
 #[derive(Debug)]
 pub struct ArgDef {
+    /// As in the op registry, such as `filter`.
     pub name: &'static str,
     /// A value of TensorFlow's `DataType` enum; 0 if an attribute gives the type.
     pub dtype: u8,
+    /// The attribute that holds its element type, such as `T`.
     pub type_attr: &'static str,
+    /// For a list of one type, the attribute that holds its length.
     pub number_attr: &'static str,
+    /// For a list of mixed types, the attribute that holds them.
     pub type_list_attr: &'static str,
+    /// Whether it is a reference to a V1 variable, and not a value.
     pub is_ref: bool,
     /// What the op does to the resource behind this handle.
     pub access: Access,
@@ -113,14 +149,18 @@ pub struct ArgDef {
 }
 
 impl ArgDef {
+    /// Whether it stands for a list, of any length.
     pub fn is_variadic(&self) -> bool {
         self.variadic
     }
 }
 
+/// One attribute that an op may have.
 #[derive(Debug)]
 pub struct AttrDef {
+    /// The same in a GraphDef and in MLIR.
     pub name: &'static str,
+    /// What its value must be.
     pub kind: AttrKind,
     /// As MLIR attribute text.
     pub default: Option<&'static str>,
@@ -137,6 +177,7 @@ pub struct AttrDef {
 }
 
 impl AttrDef {
+    /// Whether a type attribute may hold this value of TensorFlow's `DataType` enum.
     pub fn allows(&self, dtype: u8) -> bool {
         self.allowed_dtypes == 0 || self.allowed_dtypes.checked_shr(dtype.into()).is_some_and(|bits| bits & 1 == 1)
     }
@@ -147,6 +188,7 @@ macro_rules! named_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),* $(,)? }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+        #[allow(missing_docs, reason = "the generated table spells these names")]
         pub enum $name { $($(#[$variant_doc])* $variant),* }
 
         impl $name {
@@ -212,14 +254,17 @@ macro_rules! flags {
         pub struct $name($bits);
 
         impl $name {
+            /// The empty set.
             pub const NONE: Self = Self(0);
             $($(#[$flag_doc])* pub const $flag: Self = Self(1 << $bit);)*
 
+            /// Whether all flags of `other` are set.
             #[inline]
             pub const fn contains(self, other: Self) -> bool {
                 self.0 & other.0 == other.0
             }
 
+            /// Whether any flag of `other` is set.
             #[inline]
             pub const fn intersects(self, other: Self) -> bool {
                 self.0 & other.0 != 0
@@ -239,11 +284,21 @@ macro_rules! flags {
 
 flags! {
     /// What an op does to a resource.
-    Access(u8) { READ = 0, WRITE = 1, ALLOCATE = 2, FREE = 3 }
+    Access(u8) {
+        /// Depends on its contents.
+        READ = 0,
+        /// May change its contents.
+        WRITE = 1,
+        /// Makes it, or finds it by name.
+        ALLOCATE = 2,
+        /// Ends its life.
+        FREE = 3,
+    }
 }
 
 flags! {
-    Traits(u32) {
+    /// Facts about an op that passes ask for, so that they need no list of ops.
+    Traits(u64) {
         /// Known to TensorFlow's MLIR dialects, not only to the op registry.
         REGISTERED = 0,
         /// Marked stateful in the op registry.
@@ -252,28 +307,39 @@ flags! {
         PURE = 2,
         /// Has no effects beyond [`ArgDef::access`] and [`OpDef::state`].
         KNOWN_EFFECTS = 3,
+        /// The order of its operands does not matter.
         COMMUTATIVE = 4,
         /// `f(f(x)) = f(x)`.
         IDEMPOTENT = 5,
         /// `f(f(x)) = x`.
         INVOLUTION = 6,
+        /// They agree in both shape and element type, references aside.
         SAME_OPERANDS_AND_RESULT_TYPE = 7,
+        /// Their element types may differ.
         SAME_OPERANDS_AND_RESULT_SHAPE = 8,
+        /// Their shapes may differ.
         SAME_OPERANDS_AND_RESULT_ELEMENT = 9,
         /// The result's shape is the broadcast of the operands' shapes.
         BROADCASTS = 10,
+        /// Must not be copied, even if it has no effects.
         CANNOT_DUPLICATE = 11,
+        /// TensorFlow's dialect forbids replacing it by its value.
         NO_CONSTANT_FOLD = 12,
+        /// Has several lists of operands, and an attribute with their lengths.
         OPERAND_SEGMENTS = 13,
+        /// Has several lists of results, and an attribute with their lengths.
         RESULT_SEGMENTS = 14,
+        /// Ends a block.
         TERMINATOR = 15,
         /// Its regions cannot use outer values.
         ISOLATED = 16,
+        /// Its result is its `value` attribute.
         CONSTANT = 17,
         /// Calls one function once, with its operands as the arguments.
         CALL = 18,
         /// Elementwise arithmetic that may be hoisted out of a concatenation.
         CWISE_BINARY = 19,
+        /// The same, with one operand.
         CWISE_UNARY = 20,
         /// Each run makes a resource that no other handle refers to.
         UNIQUE_ALLOCATION = 21,
@@ -291,6 +357,12 @@ flags! {
         READS_ONLY_SHAPES = 27,
         /// Can be compiled, and has no kernel that runs it uncompiled.
         NEEDS_XLA = 28,
+        /// Stands for an instruction or a feature of XLA itself.
+        XLA_PRIMITIVE = 29,
+        /// Is not evaluated ahead of time, even if pure: its results may differ by device, or a pass looks for it.
+        LEFT_TO_RUN_TIME = 30,
+        /// Makes or works on a tensor array or a stack, which lives within one step.
+        LOCAL_HANDLE = 31,
     }
 }
 
@@ -302,6 +374,7 @@ mod tests {
     fn every_op_decodes_and_is_found_by_name() {
         for kind in Kind::all() {
             assert_eq!(Kind::from_name(kind.name()), kind);
+            assert!(kind.graph_name().is_none_or(|name| Kind::from_graph_name(name) == kind), "{kind:?}");
             let def = kind.def();
             assert!(def.attrs.is_sorted_by_key(|attr| attr.name), "{kind:?}");
             for arg in def.inputs.iter().chain(def.outputs) {
@@ -310,6 +383,7 @@ mod tests {
             }
         }
         assert_eq!(Kind::from_name("tf.A"), Kind::Unknown);
+        assert_eq!(Kind::from_graph_name("func.call"), Kind::Unknown);
     }
 
     #[test]

@@ -12,6 +12,7 @@
 /// The shape of each result of one declared output.
 #[derive(Debug, PartialEq)]
 pub struct ShapeFormula {
+    /// The axes that come before those of `sizes`.
     pub leading: Leading,
     /// For each further axis, the places that hold its size.
     pub sizes: Vec<Vec<SizeSource>>,
@@ -20,25 +21,41 @@ pub struct ShapeFormula {
 /// Where the first axes of a result come from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Leading {
+    /// There are none.
     Nothing,
-    ShapeOf { input: usize, dropped: usize },
-    ValueOf { input: usize },
+    /// The shape of an operand.
+    ShapeOf {
+        /// The position of the operand's declaration.
+        input: usize,
+        /// How many of its last axes are left out.
+        dropped: usize,
+    },
+    /// The elements of an operand that is a vector of sizes.
+    ValueOf {
+        /// The position of the operand's declaration.
+        input: usize,
+    },
 }
 
 /// Where one size of a result comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SizeSource {
+    /// The same for all operands and attributes.
     Fixed(i64),
     /// An integer attribute, if it is positive.
     Attr(&'static str),
     /// A negative axis counts from the end.
     Axis {
+        /// The position of the operand's declaration.
         input: usize,
+        /// The axis of that operand whose size it is.
         axis: i64,
     },
     /// One element of an integer operand.
     Entry {
+        /// The position of the operand's declaration.
         input: usize,
+        /// The index of the element.
         entry: usize,
     },
 }

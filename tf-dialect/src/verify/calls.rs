@@ -72,13 +72,11 @@ fn callee<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, reference: Option<Attr<'s>>
 fn signature(op: Op, func: Func, skipped: usize, agree: fn(Type, Type) -> bool) -> Result<()> {
     let counts_results =
         op.is(Kind::Call) || op.num_results() > func.output_types().len() || skipped > 0 || op.is(Kind::While);
-    same_types(op, "passes", op.operand_types().skip(skipped), func.input_types().iter().copied(), agree)
-        .and_then(|()| {
-            if counts_results {
-                same_types(op, "expects back", op.result_types(), func.output_types().iter().copied(), agree)
-            } else {
-                Ok(())
-            }
-        })
-        .map_err(|error| error.note(func.loc(), format_args!("@{} is declared here", func.symbol())))
+    let with_note = |error: ir::Error| error.note(func.loc(), format_args!("@{} is declared here", func.symbol()));
+    let (inputs, outputs) = (func.input_types().iter().copied(), func.output_types().iter().copied());
+    same_types(op, "passes", op.operand_types().skip(skipped), inputs, agree).map_err(with_note)?;
+    if counts_results {
+        same_types(op, "expects back", op.result_types(), outputs, agree).map_err(with_note)?;
+    }
+    Ok(())
 }

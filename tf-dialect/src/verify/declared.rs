@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::attrs::TfAttr;
 use crate::table::{ArgDef, AttrKind};
-use crate::{Kind, Rigor, TfOp, Traits};
+use crate::{Kind, Rigor, TfOp, Traits, names};
 
 pub fn check(op: Op, kind: Kind, rigor: Rigor) -> Result<()> {
     if kind == Kind::Unknown {
@@ -33,7 +33,7 @@ pub fn check(op: Op, kind: Kind, rigor: Rigor) -> Result<()> {
     for attr in def.attrs.iter().filter(|attr| attr.inherent) {
         match op.attr(attr.name) {
             None => ensure!(
-                !attr.required || attr.name.ends_with("SegmentSizes"),
+                !attr.required || [names::OPERAND_SEGMENT_SIZES, names::RESULT_SEGMENT_SIZES].contains(&attr.name),
                 op,
                 "needs the attribute '{}'", attr.name;
                 "add it, as in {} = {}", attr.name, attr.kind.example()

@@ -20,7 +20,9 @@ fn visit<'s>(op: Op<'s>, visible: &mut Set<Value<'s>>) -> Result<()> {
             block.ops().try_for_each(|nested| visit(nested, inner))?;
         }
         for block in region.blocks() {
-            block.args().chain(block.ops().flat_map(Op::results)).for_each(|value| _ = inner.remove(&value));
+            for value in block.args().chain(block.ops().flat_map(Op::results)) {
+                inner.remove(&value);
+            }
         }
     }
     visible.extend(op.results());

@@ -5,10 +5,9 @@ use ir::{DYNAMIC, Op, Result, Type, Value, bail, ensure};
 use super::{same_types, terminator};
 use crate::types::{compatible_shapes, token};
 use crate::views::data_operands;
-use crate::{DType, Kind, TfOp, TfType, TfValue};
+use crate::{DType, Dialect, Kind, TfOp, TfType, TfValue};
 
 pub fn check(op: Op, kind: Kind) -> Result<()> {
-    let cx = op.cx();
     let parent = op.parent().map(TfOp::kind);
     match kind {
         Kind::Graph => return graph(op),
@@ -42,7 +41,10 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
             ensure!(op.result(1).dtype() == DType::I32, op, "needs an int32 tensor as its second result");
             data_operands(op).try_for_each(|operand| flows(op, operand, op.result(0)))
         }
-        Kind::ExecEnter | Kind::ExecExit => counts(op, 1, 1).and_then(|()| flows(op, op.operand(0), op.result(0))),
+        Kind::ExecEnter | Kind::ExecExit => {
+            counts(op, 1, 1)?;
+            flows(op, op.operand(0), op.result(0))
+        }
         Kind::ExecLoopCond => {
             counts(op, 1, 1)?;
             ensure!(
@@ -57,7 +59,7 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
             counts(op, 0, 2)?;
             let sink = op.result(1).only_use().filter(|only| only.op.is(Kind::NextIterationSink));
             ensure!(
-                sink.is_some() && op.result(1).ty() == token(cx),
+                sink.is_some() && op.result(1).ty() == token(op.cx()),
                 op,
                 "must pass its token to exactly one NextIteration.Sink"
             );
@@ -87,7 +89,7 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
 fn graph(op: Op) -> Result<()> {
     ensure!(op.num_operands() == 0 && op.num_regions() <= 1, op, "takes no operands, and one region");
     for node in super::single_block(op, 0)?.ops() {
-        let valid = node.kind().name().starts_with("tf_executor.") && !node.is(Kind::Graph);
+        let valid = node.kind().is_of(Dialect::Executor) && !node.is(Kind::Graph);
         ensure!(valid, node, "cannot be directly in a tf_executor.graph"; "put it in a tf_executor.island");
     }
     let fetch = terminator(op, 0, Kind::Fetch)?;

@@ -16,7 +16,7 @@ mod executor;
 use ir::{Attr, AttrView, Block, Func, Module, Op, Result, Set, SymbolTable, Type, bail, ensure};
 
 use crate::types::compatible;
-use crate::{Kind, TfOp, Traits};
+use crate::{Dialect, Kind, TfOp, Traits};
 
 /// How much is checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,9 @@ pub(crate) fn verify_with(module: Module, rigor: Rigor) -> Result<()> {
     let mut names = Set::default();
     let ops: Vec<Op> = single_block(module.op(), 0)?.ops().collect();
     for &op in &ops {
-        if let Some(name) = op.str_attr("sym_name").filter(|name| !names.insert(*name)) {
+        if let Some(name) = op.str_attr("sym_name")
+            && !names.insert(name)
+        {
             bail!(op, "@{name} is defined twice"; "rename one of them");
         }
     }
@@ -52,7 +54,9 @@ pub fn verify_after_passes(module: Module) -> Result<()> {
 
 fn verify_op(symbols: &SymbolTable, rigor: Rigor, op: Op) -> Result<()> {
     let kind = op.kind();
-    if let Some(module) = (kind == Kind::Module).then(|| Module::cast(op)).flatten() {
+    if kind == Kind::Module
+        && let Some(module) = Module::cast(op)
+    {
         return verify_with(module, rigor);
     }
     declared::check(op, kind, rigor)?;
@@ -62,9 +66,10 @@ fn verify_op(symbols: &SymbolTable, rigor: Rigor, op: Op) -> Result<()> {
         Kind::Return => func_return(op)?,
         Kind::TPUReplicateMetadata => device::check_counts(op, rigor)?,
         Kind::TPUPartitionedInputV2 => device::check_partitions(op)?,
-        _ if kind.name().starts_with("tf_executor.") => executor::check(op, kind)?,
-        _ if kind.name().starts_with("tf_device.") => {
-            device::check_counts(op, rigor).and_then(|()| device::check(op, kind))?
+        _ if kind.is_of(Dialect::Executor) => executor::check(op, kind)?,
+        _ if kind.is_of(Dialect::Device) => {
+            device::check_counts(op, rigor)?;
+            device::check(op, kind)?;
         }
         _ => {}
     }

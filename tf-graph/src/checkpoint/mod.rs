@@ -21,7 +21,7 @@ use crate::values::{read_dtype, read_shape};
 use crate::versions;
 
 /// The files of the checkpoint with a prefix, in today's format or in the one before it.
-pub fn files_of(prefix: &Path) -> Vec<PathBuf> {
+pub(crate) fn files_of(prefix: &Path) -> Vec<PathBuf> {
     let (Some(folder), Some(stem)) = (prefix.parent(), prefix.file_name()) else { return Vec::new() };
     let is_numbered = |text: &str| {
         text.split_once("-of-")
@@ -39,6 +39,7 @@ pub fn files_of(prefix: &Path) -> Vec<PathBuf> {
     files::entries(folder).into_iter().filter(belongs).collect()
 }
 
+/// An open checkpoint. Its index is in memory, and a tensor is read from its shard when asked for.
 pub struct Checkpoint {
     prefix: PathBuf,
     entries: Map<Vec<u8>, Bytes>,
@@ -87,7 +88,10 @@ impl Checkpoint {
         let shape = self.shape(key, &entry)?;
         let wanted = Slice::parse(&shape, slice).ok_or_else(|| fault(&format!("has no slice '{slice}'")))?;
 
-        let mut stored = Vec::from_iter(entry.slices.is_empty().then(|| (Slice::whole(&shape), entry.clone())));
+        let mut stored = Vec::new();
+        if entry.slices.is_empty() {
+            stored.push((Slice::whole(&shape), entry.clone()));
+        }
         for extents in entry.slices.iter().map(slices::extents) {
             let piece = Slice::new(&shape, &extents).zip(self.entry(&slices::key(key, &extents)));
             stored.push(piece.ok_or_else(|| fault("lacks one of its slices"))?);
@@ -98,16 +102,18 @@ impl Checkpoint {
         let apart = |a: &BundleEntryProto, b: &BundleEntryProto| {
             a.shard_id != b.shard_id || a.offset.saturating_add(a.size) <= b.offset
         };
-        if covered != wanted.volume() as u128 || !stored.is_sorted_by(|a, b| apart(&a.1, &b.1)) {
+        if covered != wanted.volume() as u128 || !stored.is_sorted_by(|(_, a), (_, b)| apart(a, b)) {
             return Err(fault("has slices that do not add up to it"));
         }
         let bytes = |(slice, entry): &(Slice, _)| self.data(key, entry, slice.volume().saturating_mul(width));
         let pieces: Vec<Bytes> = stored.iter().map(bytes).collect::<Result<_>>()?;
-        let data = if stored.len() == 1 && stored[0].0 == wanted {
+        let data = if matches!(&stored[..], [(only, _)] if *only == wanted) {
             pieces[0].clone()
         } else {
             let mut data = vec![0; wanted.volume() * width];
-            stored.iter().zip(&pieces).for_each(|((slice, _), piece)| wanted.copy_from(&mut data, slice, piece, width));
+            for ((slice, _), piece) in stored.iter().zip(&pieces) {
+                wanted.copy_from(&mut data, slice, piece, width);
+            }
             data.into()
         };
         Tensor::new(cx, dtype, &wanted.shape(), data).ok_or_else(|| fault("has the wrong size"))
@@ -160,7 +166,9 @@ impl Checkpoint {
 
     fn shard(&self, id: i32) -> Result<Arc<ModelFile>> {
         let mut last = self.shard.lock().expect("opening a file does not panic");
-        if let Some((_, shard)) = last.as_ref().filter(|last| last.0 == id) {
+        if let Some((last_id, shard)) = last.as_ref()
+            && *last_id == id
+        {
             return Ok(shard.clone());
         }
         let path = self.prefix.with_added_extension(format!("data-{id:05}-of-{:05}", self.num_shards));

@@ -21,7 +21,10 @@ impl Slice {
             let end = if length == -1 { size } else { start.checked_add(length)? };
             (0 <= start && start <= end && end <= size).then_some(start..end)
         };
-        (shape.len() == extents.len()).then(|| shape.iter().zip(extents).map(range).collect::<Option<_>>())?.map(Slice)
+        if shape.len() != extents.len() {
+            return None;
+        }
+        Some(Slice(shape.iter().zip(extents).map(range).collect::<Option<_>>()?))
     }
 
     /// Reads the text that a restore op is given: the whole shape and the extents, as in `10 20 0,5:-`.
@@ -32,7 +35,11 @@ impl Slice {
             None => (text == "-").then_some((0, -1)),
         };
         let agrees = sizes.split_whitespace().map(|size| size.parse().ok()).eq(shape.iter().map(|&size| Some(size)));
-        Slice::new(shape, &extents.split(':').map(extent).collect::<Option<Few<_>>>().filter(|_| agrees)?)
+        if !agrees {
+            return None;
+        }
+        let extents: Few<_> = extents.split(':').map(extent).collect::<Option<_>>()?;
+        Slice::new(shape, &extents)
     }
 
     pub fn shape(&self) -> Few<i64> {
@@ -84,7 +91,9 @@ pub fn key(name: &[u8], extents: &[(i64, i64)]) -> Vec<u8> {
     let mut key = vec![0];
     for &byte in name {
         key.push(byte);
-        key.extend(matches!(byte, 0 | 0xff).then_some(!byte));
+        if matches!(byte, 0 | 0xff) {
+            key.push(!byte);
+        }
     }
     key.extend([0, 1]);
     key.extend(if extents.is_empty() { vec![0] } else { vec![1, extents.len() as u8] });

@@ -70,7 +70,8 @@ fn entries(block: Bytes, key_budget: &mut usize) -> Option<Vec<(Vec<u8>, Bytes)>
     let mut entries: Vec<(Vec<u8>, Bytes)> = Vec::new();
     while !rest.is_empty() {
         let (shared, unshared, length) = (number(&mut rest)?, number(&mut rest)?, number(&mut rest)?);
-        let prefix = entries.last().map_or(&[][..], |entry| &entry.0).get(..shared)?;
+        let last_key: &[u8] = entries.last().map_or(&[], |(key, _)| key);
+        let prefix = last_key.get(..shared)?;
         let key = [prefix, rest.split_off(..unshared)?].concat();
         *key_budget = key_budget.checked_sub(key.len())?;
         entries.push((key, block.slice_ref(rest.split_off(..length)?)));

@@ -49,7 +49,10 @@ pub fn hide_shapes_of_keys(nodes: &mut Vec<NodeDef>, names: &mut Names) {
 /// so the name alone would not make them one.
 pub fn join_shared_state(initializer: &mut [NodeDef], graph: &[NodeDef]) {
     fn state(node: &NodeDef) -> Option<[&str; 3]> {
-        let name = Some(stated_text(node, "shared_name")).filter(|name| !name.is_empty())?;
+        let name = stated_text(node, "shared_name");
+        if name.is_empty() {
+            return None;
+        }
         Some([&node.op, stated_text(node, "container"), name])
     }
     let owners: Map<[&str; 3], &str> = graph.iter().filter_map(|node| Some((state(node)?, &*node.name))).collect();

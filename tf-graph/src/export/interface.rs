@@ -40,8 +40,8 @@ impl Interface {
         // value with no error. A graph's tensor that is both is one and the same, and must stay the placeholder.
         let fed: Set<&str> = input_names.iter().filter_map(|name| name.strip_suffix(":0")).collect();
         let (others, passed_on): (Vec<_>, Vec<_>) = outputs.into_iter().partition(|(node, _)| !fed.contains(node));
-        let wanted = others.iter().map(|output| output.0).chain(targets.iter().copied()).chain(inputs);
-        let mut given = names.unique_all(wanted.chain(passed_on.iter().map(|output| output.0)).collect()).into_iter();
+        let wanted = others.iter().map(|&(node, _)| node).chain(targets.iter().copied()).chain(inputs);
+        let mut given = names.unique_all(wanted.chain(passed_on.iter().map(|&(node, _)| node)).collect()).into_iter();
         let mut outputs: Vec<_> = others.into_iter().zip(&mut given).map(|((_, ports), name)| (name, ports)).collect();
         let targets = given.by_ref().take(targets.len()).collect();
         let inputs = given.by_ref().take(input_names.len()).collect();
@@ -59,9 +59,9 @@ impl Interface {
             found.renamed_inputs.insert(name, format!("{node}:0"));
         }
         for (node, ports) in &self.outputs {
-            for (index, name) in
-                ports.iter().enumerate().filter_map(|(index, port)| Some((index, &output_names[(*port)?])))
-            {
+            for (index, &port) in ports.iter().enumerate() {
+                let Some(position) = port else { continue };
+                let name = &output_names[position];
                 if !is_same(name, node, index) {
                     found.renamed_outputs.insert(name.clone(), format!("{node}:{index}"));
                 }
@@ -71,7 +71,7 @@ impl Interface {
             found.renamed_outputs.insert(name.to_owned(), node.clone());
         }
 
-        let output_nodes: Set<&str> = self.outputs.iter().map(|output| &*output.0).collect();
+        let output_nodes: Set<&str> = self.outputs.iter().map(|(node, _)| node.as_str()).collect();
         for (role, renamed) in [("input", &found.renamed_inputs), ("output", &found.renamed_outputs)] {
             for (name, tensor) in renamed.iter().filter(|(name, _)| output_nodes.contains(name.as_str())) {
                 Loc::unknown().warn(format_args!(
@@ -83,7 +83,7 @@ impl Interface {
     }
 }
 
-fn stated_targets<'s>(func: Func<'s>) -> Vec<&'s str> {
+fn stated_targets(func: Func<'_>) -> Vec<&str> {
     let stated =
         func.attr(attr_names::ENTRY_FUNCTION).and_then(|entry| entry.get(tf_dialect::names::ENTRY_TARGETS)?.as_str());
     stated.unwrap_or_default().split_terminator(',').collect()
@@ -100,11 +100,12 @@ fn group_by_node(output_names: &[String]) -> Vec<(&str, Vec<Option<usize>>)> {
         let (node, index) = if is_port { (tensor.node, tensor.index) } else { (&**name, 0) };
         let mut at = *first_of_name.entry(node).or_insert(nodes.len());
         // A signature may have both `best` and `best:0`.
-        if at == nodes.len() || matches!(nodes[at].1.get(index), Some(Some(_))) {
+        let is_free = nodes.get(at).is_some_and(|(_, ports)| !matches!(ports.get(index), Some(Some(_))));
+        if !is_free {
             at = nodes.len();
             nodes.push((node, Vec::new()));
         }
-        let ports = &mut nodes[at].1;
+        let (_, ports) = &mut nodes[at];
         ports.resize(ports.len().max(index + 1), None);
         ports[index] = Some(position);
     }

@@ -30,7 +30,9 @@ use crate::versions::LAST_WITHOUT_SCALAR_PLACEHOLDERS;
 
 /// A host program as a GraphDef.
 pub struct Exported {
+    /// The entry function's nodes, with the other functions as its library.
     pub graph: GraphDef,
+    /// What to feed, fetch and run, where the program's own names do not serve.
     pub names: NodeNames,
 }
 
@@ -246,7 +248,8 @@ fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) 
             nodes.extend(initializer::asset_nodes(node_name, path, names));
             continue;
         }
-        let Some(held) = ty.subtype().filter(|_| ty.is_resource()) else {
+        let held = if ty.is_resource() { ty.subtype() } else { None };
+        let Some(held) = held else {
             nodes.push(placeholder_node(node_name, ty, device));
             continue;
         };
@@ -306,7 +309,9 @@ fn function(packed: &Packed, func: Func) -> Result<FunctionDef> {
     let is_for_runtime =
         |name: &&str| name.starts_with('_') || ["shared_rendezvous", "experimental_ints_on_device"].contains(name);
     let own_attr = |(name, value): (ir::Name, Attr)| {
-        Some((name.as_str().strip_prefix("tf.").filter(is_for_runtime)?.to_owned(), wrap(values::write(value).ok()?)))
+        let name = name.as_str().strip_prefix("tf.").filter(is_for_runtime)?;
+        let value = values::write(value).ok()?;
+        Some((name.to_owned(), wrap(value)))
     };
     let unique_id =
         |index| Some((index as u32, func.arg_attr(index, tf_dialect::names::RESOURCE_ID)?.as_int()? as u32));

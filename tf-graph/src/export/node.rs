@@ -39,13 +39,16 @@ fn registered_kind(op: Op) -> Kind {
 }
 
 /// The `op` field of the node.
-fn op_type<'s>(op: Op<'s>) -> &'s str {
-    let name = Some(registered_kind(op).name()).filter(|name| !name.is_empty()).unwrap_or(op.name().as_str());
-    name.strip_prefix("tf.").unwrap_or(name)
+fn op_type(op: Op<'_>) -> &str {
+    let name = match registered_kind(op) {
+        Kind::Unknown => op.name().as_str(),
+        kind => kind.name(),
+    };
+    Dialect::Tf.local_name(name).unwrap_or(name)
 }
 
 /// The name that the op's node had, if that is known.
-pub fn wanted_name<'s>(op: Op<'s>) -> &'s str {
+pub fn wanted_name(op: Op<'_>) -> &str {
     // A variable's node is named after it, and that is how colocated nodes refer to it.
     let variable =
         || op.str_attr("shared_name").filter(|name| op.is(Kind::VarHandleOp) && !["", names::ANONYMOUS].contains(name));
@@ -71,12 +74,14 @@ fn groups<'s>(declared: &'static [ArgDef], types: &[Type<'s>], segments: Option<
 
 fn inputs(op: Op, kind: Kind) -> Groups {
     let types: Few<Type> = data_operands(op).skip(usize::from(op.is(Kind::NextIterationSink))).map(Value::ty).collect();
-    groups(kind.def().inputs, &types, op.operand_segments().filter(|_| kind == op.kind()))
+    let segments = if kind == op.kind() { op.operand_segments() } else { None };
+    groups(kind.def().inputs, &types, segments)
 }
 
 fn outputs(op: Op, kind: Kind) -> Groups {
     let types: Few<Type> = op.result_types().filter(|ty| ty.is_tensor()).collect();
-    groups(kind.def().outputs, &types, op.result_segments().filter(|_| kind == op.kind()))
+    let segments = if kind == op.kind() { op.result_segments() } else { None };
+    groups(kind.def().outputs, &types, segments)
 }
 
 /// How a function's nodes refer to each result: `output:0`.
@@ -89,7 +94,6 @@ pub fn output_names(op: Op) -> Vec<String> {
 
 /// The node without its name and inputs.
 pub fn convert(op: Op) -> Result<NodeDef> {
-    let cx = op.cx();
     let kind = registered_kind(op);
     let exportable = op.num_regions() == 0 || kind == Kind::NoOp;
     ensure!(exportable && (op.is_tf() || kind != op.kind()), op, "has no counterpart in a GraphDef");
@@ -100,12 +104,14 @@ pub fn convert(op: Op) -> Result<NodeDef> {
     };
     let mut set = |name: &str, value: Result<Proto, Fault>| -> Result<()> {
         let value = value.map_err(|fault| op.error(format_args!("has an attribute '{name}' that {fault}")))?;
-        node.attr.extend((!name.is_empty()).then(|| (name.to_owned(), wrap(value))));
+        if !name.is_empty() {
+            node.attr.insert(name.to_owned(), wrap(value));
+        }
         Ok(())
     };
     let def = kind.def();
     for attr in def.attrs.iter().filter(|attr| !attr.derived) {
-        kind.default_attr(cx, attr.name).map(|default| set(attr.name, values::write(default))).transpose()?;
+        kind.default_attr(op.cx(), attr.name).map(|default| set(attr.name, values::write(default))).transpose()?;
     }
     for (name, value) in op.attrs() {
         let name = if callee_attr(op) == Some(name.as_str()) { "f" } else { name.as_str() };
@@ -138,9 +144,9 @@ pub fn convert(op: Op) -> Result<NodeDef> {
         value.map(|value| set(attr.name, value)).transpose()?;
     }
     if matches!(kind, Kind::Placeholder | Kind::StatelessWhile) && !op.has_attr("shape") {
-        match first.filter(|_| kind == Kind::Placeholder) {
-            Some(ty) => set("shape", shape(ty))?,
-            None => set("output_shapes", write_list(op.result_types().map(shape)))?,
+        match first {
+            Some(ty) if kind == Kind::Placeholder => set("shape", shape(ty))?,
+            _ => set("output_shapes", write_list(op.result_types().map(shape)))?,
         }
     }
     Ok(node)

@@ -35,7 +35,10 @@ impl<'s> Packed<'s> {
         for (arg, attrs) in entry.args().zip(entry.arg_attrs()) {
             let device =
                 attrs.get(names::ARG_DEVICE).and_then(Attr::as_str).filter(|device| is_of(device, "COMPOSITE"));
-            let Some(composite_device) = device.filter(|_| arg.is_resource()) else { continue };
+            let Some(composite_device) = device else { continue };
+            if !arg.is_resource() {
+                continue;
+            }
             let name = names[arg.index()].clone();
             let Some(held) = arg.subtype() else {
                 bail!(entry.loc(), "the packed variable '{name}' has no type"; "give it one, as in --input '{name}=f32[4,4]'")
@@ -43,7 +46,9 @@ impl<'s> Packed<'s> {
             packed.variables.push(Variable { name, held, composite_device });
             packed.follow(symbols, arg)?;
         }
-        packed.devices.values_mut().for_each(|devices| devices.sort_by_cached_key(|device| natural_order(device)));
+        for devices in packed.devices.values_mut() {
+            devices.sort_by_cached_key(|device| natural_order(device));
+        }
         Ok(packed)
     }
 
@@ -96,7 +101,7 @@ impl<'s> Packed<'s> {
 }
 
 /// The TPU core that an op is placed on.
-pub fn tpu_of<'s>(op: Op<'s>) -> Option<&'s str> {
+pub fn tpu_of(op: Op<'_>) -> Option<&str> {
     op.device().filter(|device| is_of(device, "TPU"))
 }
 

@@ -215,8 +215,8 @@ impl Contexts {
             return Ok(());
         }
         // An index out of range selects the last branch.
-        let constant =
-            source.attr("value").filter(|_| source.kind == Kind::Const).and_then(|value| value.as_tensor()?.only_int());
+        let value = if source.kind == Kind::Const { source.attr("value") } else { None };
+        let constant = value.and_then(|value| value.as_tensor()?.only_int());
         let constant = constant.map(|index| (index as usize).min(count.saturating_sub(1)));
         let known = constant.or_else(|| {
             self.around(context).find_map(|outer| match self.tree[outer].shape {
@@ -240,9 +240,10 @@ impl Contexts {
         let node = &graph.nodes[id];
         let is = |port: &Port, kind| graph.nodes[port.node].plain_kind() == kind;
         if node.inputs.iter().any(|port| is(port, Kind::NextIteration)) {
-            let start =
-                node.inputs.iter().find(|port| !is(port, Kind::NextIteration)).filter(|_| node.inputs.len() == 2);
-            let Some(&start) = start else { bail!(node, "must merge one Enter with one NextIteration"; "{USE_V2}") };
+            let start = node.inputs.iter().find(|port| !is(port, Kind::NextIteration));
+            let (Some(&start), 2) = (start, node.inputs.len()) else {
+                bail!(node, "must merge one Enter with one NextIteration"; "{USE_V2}")
+            };
             let Some(context) = self.of_port(start) else { return Ok(None) };
             self.loop_at(node, context)?.variables.push(id);
             self.roles[id] = Role::LoopVariable;
@@ -260,13 +261,13 @@ impl Contexts {
                 self.roles[id] = Role::Forward(position);
                 return Ok(Some(context));
             }
-            _ => self.tree[live[0].1],
+            [(_, context), ..] => self.tree[context],
         };
         if let Shape::Branch { selector, count, .. } = first.shape {
             let has_input = |index| {
                 let branch =
                     self.tree.get_index_of(&Context { shape: Shape::Branch { selector, index, count }, ..first });
-                live.iter().any(|input| Some(input.1) == branch)
+                live.iter().any(|&(_, context)| Some(context) == branch)
             };
             if live.len() == count && (0..count).all(has_input) {
                 self.roles[id] = Role::Join { selector };

@@ -22,7 +22,8 @@ fn prune(symbols: &SymbolTable, func: Func, depth: usize) -> Result<bool> {
     );
     let mut any_effects = false;
     for mut op in func.body().ops_without_terminator().rev() {
-        let has_effects = if let Some(callee) = calls::callee(symbols, op).filter(|_| !op.is(Kind::TPUPartitionedCall))
+        let has_effects = if let Some(callee) = calls::callee(symbols, op)
+            && !op.is(Kind::TPUPartitionedCall)
         {
             op = without_unused_results(op, callee);
             let has_effects = prune(symbols, callee, depth + 1)?;
@@ -63,7 +64,9 @@ fn without_unused_results<'s>(call: Op<'s>, callee: Func<'s>) -> Op<'s> {
         .operands(call.operands())
         .results(used.iter().map(|result| result.ty()))
         .build();
-    used.iter().zip(new.results()).for_each(|(old, new)| old.replace_all_uses(new));
+    for (old, new) in used.iter().zip(new.results()) {
+        old.replace_all_uses(new);
+    }
     call.erase();
     new
 }

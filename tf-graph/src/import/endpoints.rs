@@ -78,12 +78,14 @@ pub fn select<'a, 's>(
     let mut defaults = Vec::new();
     for input in with_default {
         let tensor = finder.find(&body, &signature.inputs, "input", &input.name)?.1;
-        defaults.extend((!body.fed.contains_key(&tensor)).then_some((tensor, input)));
+        if !body.fed.contains_key(&tensor) {
+            defaults.push((tensor, input));
+        }
     }
     let needed = body.needed(&roots)?;
     for (index, def) in body.defs.iter().enumerate().filter(|(index, def)| needed[*index] && holds_place(def)) {
         let tensor = TensorName::parse(&def.name);
-        if defaults.iter().all(|default| default.0 != tensor) {
+        if defaults.iter().all(|(defaulted, _)| *defaulted != tensor) {
             let ty = placeholder_type(cx, def, model.producer());
             body.fed.insert(
                 tensor,
@@ -121,7 +123,8 @@ impl<'a, 's> Finder<'a, '_, 's> {
     ) -> Result<(String, TensorName<'a>, Option<Type<'s>>)> {
         let endpoint = endpoints.iter().find(|endpoint| endpoint.name == wanted);
         let name = TensorName::parse(endpoint.map_or(wanted, |endpoint| &endpoint.tensor));
-        let Some(def) = body.find(name.node).filter(|_| name.group.is_empty()).map(|index| &body.defs[index]) else {
+        let found = if name.group.is_empty() { body.find(name.node) } else { None };
+        let Some(def) = found.map(|index| &body.defs[index]) else {
             let named = || choices(wanted, endpoints.iter().map(|endpoint| &*endpoint.name));
             return Err(match (&self.signature.key, endpoint) {
                 (Some(key), None) => Error::new(format_args!("the signature '{key}' has no {role} '{wanted}'"))
@@ -139,15 +142,17 @@ impl<'a, 's> Finder<'a, '_, 's> {
         };
         let tensor = TensorName { node: &def.name, group: "", index: name.index, is_control: false };
         let same = |endpoint: &&Endpoint| TensorName::parse(&endpoint.tensor) == tensor;
-        if let Some(endpoint) = endpoint.or(endpoints.iter().find(same)).filter(|_| !name.is_control) {
-            return Ok((endpoint.name.clone(), tensor, Some(endpoint.ty).filter(|ty| ty.is_tensor())));
+        if let Some(endpoint) = endpoint.or(endpoints.iter().find(same))
+            && !name.is_control
+        {
+            let ty = if endpoint.ty.is_tensor() { Some(endpoint.ty) } else { None };
+            return Ok((endpoint.name.clone(), tensor, ty));
         }
         let types = self.library.output_types(def)?;
         if name.is_control || (types.is_empty() && name.index == 0) {
             return Ok((def.name.clone(), tensor, None));
         }
-        let is_custom =
-            self.library.get(&def.op).is_none() && Kind::from_name(&format!("tf.{}", def.op)) == Kind::Unknown;
+        let is_custom = self.library.get(&def.op).is_none() && Kind::from_graph_name(&def.op) == Kind::Unknown;
         let ty = match types.get(name.index) {
             _ if is_custom => Type::unranked(Type::none(self.library.cx)),
             _ if (holds_place(def) || def.op == "PlaceholderWithDefault") && name.index == 0 => {

@@ -19,7 +19,6 @@ const KERAS_SEED: &str = "seed_generator_state";
 
 /// Removes the variables that become constants from the list, and returns their names, less those of idle seeds.
 pub fn run<'s>(module: Module<'s>, entry: Func<'s>, variables: &mut Vec<Variable<'s>>) -> Vec<String> {
-    let cx = module.cx();
     let mut names = Vec::new();
     let saved = variables.iter().filter(|variable| variable.saved.is_some());
     if saved.clone().next().is_none() {
@@ -27,7 +26,9 @@ pub fn run<'s>(module: Module<'s>, entry: Func<'s>, variables: &mut Vec<Variable
     }
     let mut classes = Classes::default();
     for variable in saved.clone() {
-        variable.ops.iter().for_each(|op| classes.join(op.result(0), variable.ops[0].result(0)));
+        for op in &variable.ops {
+            classes.join(op.result(0), variable.ops[0].result(0));
+        }
     }
     let sources: Set<Op> = saved.flat_map(|variable| variable.ops.iter().copied()).collect();
     let symbols = SymbolTable::new(module);
@@ -43,7 +44,10 @@ pub fn run<'s>(module: Module<'s>, entry: Func<'s>, variables: &mut Vec<Variable
     let mut frozen: Map<usize, DType> = Map::default();
     variables.retain(|variable| {
         let class = classes.of(variable.ops[0].result(0));
-        let Some(saved) = variable.saved.as_ref().filter(|_| !open.contains(&class)) else { return true };
+        let Some(saved) = &variable.saved else { return true };
+        if open.contains(&class) {
+            return true;
+        }
         let is_seed = variable.name.contains(KERAS_SEED) && saved.shape() == [2] && saved.dtype().is_integer();
         if !classes.writers.contains_key(&class) {
             names.push(variable.name.clone());
@@ -62,7 +66,7 @@ pub fn run<'s>(module: Module<'s>, entry: Func<'s>, variables: &mut Vec<Variable
     });
     for handle in classes.handles.keys().copied().collect::<Vec<_>>() {
         if let Some(dtype) = frozen.get(&classes.of(handle)) {
-            handle.set_type(dtype.unranked(cx));
+            handle.set_type(dtype.unranked(module.cx()));
             handle.users().into_iter().for_each(read_value);
         }
     }
@@ -80,7 +84,10 @@ fn is_constant(mut value: Value) -> bool {
 
 /// If `op` reads through a handle that has become a value, replaces it by the same on the value.
 fn read_value(op: Op) {
-    let Some(kind) = on_value(op.kind()).filter(|_| !op.is_erased()) else { return };
+    let Some(kind) = on_value(op.kind()) else { return };
+    if op.is_erased() {
+        return;
+    }
     let b = Builder::before(op);
     let cx = op.cx();
     let constant = |dtype: DType, value| {
@@ -138,7 +145,9 @@ impl<'s> Classes<'s> {
     }
 
     fn join_all(&mut self, a: impl Iterator<Item = Value<'s>>, b: impl Iterator<Item = Value<'s>>) {
-        a.zip(b).for_each(|(a, b)| self.join(a, b));
+        for (a, b) in a.zip(b) {
+            self.join(a, b);
+        }
     }
 
     /// If a class's value serves only to compute its next value, which comes from nothing else, erases its assignments and returns true.
@@ -160,7 +169,9 @@ impl<'s> Classes<'s> {
         let is_fixed = |value: Value| is_own(value) || value.is_resource() || is_constant(value);
         let is_idle = assignments.iter().all(|op| op.is(Kind::AssignVariableOp) && is_own(op.operand(1)))
             && reached.iter().all(|op| op.operands().all(is_fixed));
-        assignments.into_iter().filter(|_| is_idle).for_each(Op::erase);
+        if is_idle {
+            assignments.into_iter().for_each(Op::erase);
+        }
         is_idle
     }
 
@@ -169,7 +180,7 @@ impl<'s> Classes<'s> {
         if matches!(op.kind(), Kind::Identity | Kind::IdentityN | Kind::While) {
             self.join_all(op.operands(), op.results());
         }
-        let funcs = functions_run_by(symbols, op).filter(|_| !op.is(Kind::TPUPartitionedCall));
+        let funcs = if op.is(Kind::TPUPartitionedCall) { None } else { functions_run_by(symbols, op) };
         for (position, func) in funcs.iter().flatten().enumerate() {
             self.join_all(passed_operands(op), func.args());
             if position > 0 || !op.is(Kind::While) {

@@ -51,7 +51,7 @@ impl<'s> Node<'s> {
 
     pub fn attr(&self, name: &'static str) -> Option<Attr<'s>> {
         debug_assert!(names::is_declared(name), "no attribute is called '{name}'");
-        self.attrs.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+        self.attrs.iter().find(|&&(key, _)| key == name).map(|&(_, value)| value)
     }
 
     /// The attributes that say where the node runs.
@@ -63,7 +63,7 @@ impl<'s> Node<'s> {
             names::COMPILE_DEVICE_TYPE,
             names::OUTSIDE_COMPILATION,
         ];
-        self.attrs.iter().copied().filter(|entry| PLACEMENT.contains(&entry.0.as_str())).collect()
+        self.attrs.iter().copied().filter(|(name, _)| PLACEMENT.contains(&name.as_str())).collect()
     }
 
     /// The kind, with the control flow ops for references counted as the plain ones.

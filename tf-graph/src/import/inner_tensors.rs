@@ -153,7 +153,9 @@ impl<'s> Found<'s> {
         }
         drop_checks_before(symbols, self.value.def().expect("a result"));
         self.value.replace_all_uses(value);
-        self.calls.iter().for_each(|(_, callee)| callee.sync_type());
+        for (_, callee) in &self.calls {
+            callee.sync_type();
+        }
     }
 }
 

@@ -142,7 +142,9 @@ impl<'a, 's> Library<'a, 's> {
             def.attr.iter().filter(|(name, _)| *name != "_input_shapes" && *name != "_construction_context")
         {
             let value = value.value.as_ref().and_then(|value| values::read(cx, value, &mut |_| Err(Fault::new())).ok());
-            value.into_iter().for_each(|value| func.set_attr(ir::Name::new(cx, &format!("tf.{name}")), value));
+            if let Some(value) = value {
+                func.set_attr(ir::Name::new(cx, &format!("tf.{name}")), value);
+            }
         }
         if !def.resource_arg_unique_id.is_empty() {
             let id = |index| {
@@ -155,7 +157,7 @@ impl<'a, 's> Library<'a, 's> {
 }
 
 fn writes_variable(node: &NodeDef) -> bool {
-    let kind = Kind::from_name(&format!("tf.{}", node.op));
+    let kind = Kind::from_graph_name(&node.op);
     kind.has(Traits::STATEFUL)
         && kind.def().inputs.iter().any(|arg| arg.access.contains(tf_dialect::table::Access::WRITE))
 }

@@ -127,7 +127,9 @@ impl<'a, 's> Body<'a, 's> {
             // What runs on a device has its shapes inferred afresh, so that no stale note can change its program.
             let runs_on_host = !phase2_lowering::has_rule(node.kind) || (has_cluster && cluster_of(def).is_empty());
             if runs_on_host || (node.kind == Kind::ReadVariableOp && library.captures_variables) {
-                node.outputs.iter_mut().enumerate().for_each(|(port, ty)| *ty = noted_type(def, port, *ty));
+                for (port, ty) in node.outputs.iter_mut().enumerate() {
+                    *ty = noted_type(def, port, *ty);
+                }
             }
             let given = self.defs[index].input.iter().filter(|input| !input.starts_with('^')).count();
             ensure!(
@@ -169,7 +171,8 @@ impl<'a, 's> Body<'a, 's> {
             "TPUReplicatedOutput" => &self.defs[self.find(TensorName::parse(def.input.first()?).node)?],
             _ => return None,
         };
-        Some(cluster_of(marked)).filter(|cluster| !cluster.is_empty())
+        let cluster = cluster_of(marked);
+        if cluster.is_empty() { None } else { Some(cluster) }
     }
 
     /// The node for a fed tensor, on the device of the placeholder that it stands for.
@@ -200,21 +203,21 @@ struct Linker<'a, 'b, 's> {
     nodes: Vec<Option<(NodeId, OutputGroups<'a>)>>,
 }
 
-impl<'a, 's> Linker<'a, '_, 's> {
+impl<'a> Linker<'a, '_, '_> {
     fn resolve(&self, names: impl Iterator<Item = TensorName<'a>>, at: Loc) -> Result<(Few<Port>, Few<NodeId>)> {
         let (mut ports, mut controls) = (Few::new(), Few::new());
         for name in names {
             let node = self.body.find(name.node).and_then(|index| self.nodes[index].as_ref().map(|node| (index, node)));
             if name.is_control {
-                controls.extend(node.map(|(_, node)| node.0));
+                controls.extend(node.map(|(_, &(id, _))| id));
             } else if let Some(parameter) = self.body.fed.get_index_of(&name) {
                 ports.push(Port::first_of(parameter));
             } else {
                 let (def, (node, groups)) = node.expect("what is not fed is needed");
-                let is_custom =
-                    groups.is_empty() && Kind::from_name(&format!("tf.{}", self.body.defs[def].op)) == Kind::Unknown;
-                let Some(index) = output_index(groups, name).or(is_custom.then_some(0)) else {
-                    let count: usize = groups.iter().map(|group| group.1).sum();
+                let is_custom = groups.is_empty() && Kind::from_graph_name(&self.body.defs[def].op) == Kind::Unknown;
+                let index = if is_custom { Some(0) } else { output_index(groups, name) };
+                let Some(index) = index else {
+                    let count = count_outputs(groups);
                     let within =
                         if name.group.is_empty() { String::new() } else { format!(" within '{}'", name.group) };
                     bail!(
@@ -232,12 +235,16 @@ impl<'a, 's> Linker<'a, '_, 's> {
 }
 
 fn output_index(groups: &[(&str, usize)], name: TensorName) -> Option<usize> {
-    let total = |groups: &[(&str, usize)]| groups.iter().map(|group| group.1).sum::<usize>();
     if name.group.is_empty() {
-        return (name.index < total(groups)).then_some(name.index);
+        return if name.index < count_outputs(groups) { Some(name.index) } else { None };
     }
-    let position = groups.iter().position(|group| group.0 == name.group)?;
-    (name.index < groups[position].1).then(|| total(&groups[..position]) + name.index)
+    let position = groups.iter().position(|&(group, _)| group == name.group)?;
+    let (_, size) = groups[position];
+    if name.index < size { Some(count_outputs(&groups[..position]) + name.index) } else { None }
+}
+
+fn count_outputs(groups: &[(&str, usize)]) -> usize {
+    groups.iter().map(|&(_, size)| size).sum()
 }
 
 /// MLIR has no constants of quantized types, so each becomes a Bitcast of its integers.

@@ -24,6 +24,7 @@ const INITIALIZER_NAME: &str = "initialize";
 pub struct Asset {
     /// Its name in the model.
     pub name: String,
+    /// The whole file, as it lay beside the model.
     pub contents: Bytes,
 }
 
@@ -88,8 +89,8 @@ fn read_plain_variables<'s>(
 ) -> Result<()> {
     let restores = model.restores(library);
     let restore_of = |variable: &Variable| {
-        let restore = restores.get(&variable.name).and_then(Option::as_ref);
-        restore.filter(|_| variable.declared().dtype() != DType::String)
+        let restore = restores.get(&variable.name)?.as_ref()?;
+        if variable.declared().dtype() == DType::String { None } else { Some(restore) }
     };
     let (cx, wanted) = (library.cx, Vec::from_iter(variables.iter().map(restore_of)));
     let values = ir::parallel::read_each(cx, &wanted, |restore| {
@@ -192,7 +193,6 @@ fn drop_unused_parameters(func: Func) {
 
 /// Replaces what each `RestoreV2` reads from the model's checkpoint by constants.
 fn read_restored_tensors<'s>(restorer: Func<'s>, checkpoint: &Checkpoint) -> Result<()> {
-    let cx = restorer.cx();
     let source = |mut value: Value<'s>| loop {
         value = edit::skip_identities(value);
         match value.def().filter(|op| op.is(Kind::Cast)) {
@@ -207,7 +207,7 @@ fn read_restored_tensors<'s>(restorer: Func<'s>, checkpoint: &Checkpoint) -> Res
         for result in op.results().filter(|result| !result.is_unused()) {
             let [key, slice] =
                 [&keys, &slices].map(|all| all.get(result.index()).or(all.last()).copied().unwrap_or_default());
-            let restored = checkpoint.constant(cx, key, &String::from_utf8_lossy(slice))?;
+            let restored = checkpoint.constant(restorer.cx(), key, &String::from_utf8_lossy(slice))?;
             let constant = Builder::before(op).constant_of(restored);
             ensure!(constant.dtype() == result.dtype(), op, "restores a {}, but the checkpoint has a {}", result.ty(), constant.ty();
                 "the checkpoint belongs to another model; export the model again");
@@ -234,10 +234,16 @@ fn compute_variables<'s>(loader: Func<'s>, variables: &mut [Variable<'s>]) {
         return;
     }
     match final_values(loader, &numeric) {
-        Ok(values) => numeric.into_iter().zip(values).for_each(|(variable, value)| variable.saved = Some(value)),
+        Ok(values) => {
+            for (variable, value) in numeric.into_iter().zip(values) {
+                variable.saved = Some(value);
+            }
+        }
         Err(error) => {
             let reason = error.diagnostics()[0].sentence();
-            numeric.into_iter().for_each(|variable| variable.set_at_load = Some(reason.clone()));
+            for variable in numeric {
+                variable.set_at_load = Some(reason.clone());
+            }
         }
     }
 }

@@ -36,8 +36,11 @@ use crate::{Form, ImportOptions, Model};
 
 const ENTRY_NAME: &str = "main";
 
+/// A model as IR, with the state that stays outside it.
 pub struct Imported<'s> {
+    /// The entry function, the functions that it calls, and any initializer.
     pub module: Module<'s>,
+    /// The function for the chosen inputs and outputs.
     pub entry: Func<'s>,
     /// The saved values of the variables that did not become constants.
     pub variables: Vec<SavedVariable>,

@@ -44,7 +44,7 @@ pub fn convert<'a, 's>(
     library: &Library<'a, 's>,
     callees: &mut Vec<usize>,
 ) -> Result<Converted<'a, 's>> {
-    let kind = Kind::from_name(&format!("tf.{}", def.op));
+    let kind = Kind::from_graph_name(&def.op);
     let mut converted = Converted { node: Node::new(kind, loc, &[], &[]), num_inputs: None, output_groups: Few::new() };
     let outcome = match library.get(&def.op) {
         Some(_) => read_call(cx, def, library, callees, &mut converted),
@@ -56,10 +56,9 @@ pub fn convert<'a, 's>(
         None => read_op(cx, def, library, callees, &mut converted),
     };
     outcome.map_err(|fault| converted.node.error(fault))?;
-    converted
-        .node
-        .attrs
-        .extend((!def.device.is_empty()).then(|| (Name::new(cx, names::DEVICE), Attr::of(cx, &def.device))));
+    if !def.device.is_empty() {
+        converted.node.attrs.push((Name::new(cx, names::DEVICE), Attr::of(cx, &def.device)));
+    }
     Ok(converted)
 }
 
@@ -138,7 +137,7 @@ fn read_op<'a, 's>(
         );
     }
     if kind.has(Traits::RESULT_SEGMENTS) {
-        let sizes: Few<i32> = to.output_groups.iter().map(|group| group.1 as i32).collect();
+        let sizes: Few<i32> = to.output_groups.iter().map(|&(_, size)| size as i32).collect();
         set(names::RESULT_SEGMENT_SIZES, Attr::i32_array(cx, &sizes));
     }
     add_defaults(cx, node)?;
@@ -213,11 +212,13 @@ fn refine_types<'s>(cx: Context<'s>, def: &NodeDef, node: &mut Node<'s>) {
         // Where it is not fed, it is its default.
         Kind::PlaceholderWithDefault => {
             node.kind = Kind::Identity;
-            node.attrs.retain(|entry| entry.0 != "shape");
+            node.attrs.retain(|&(key, _)| key != "shape");
         }
         // Shape inference does not see through these.
         Kind::Switch | Kind::Merge | Kind::Enter | Kind::Exit => {
-            node.outputs.iter_mut().enumerate().for_each(|(index, ty)| *ty = noted_type(def, index, *ty));
+            for (index, ty) in node.outputs.iter_mut().enumerate() {
+                *ty = noted_type(def, index, *ty);
+            }
         }
         // The callee may be copied and renamed before anything asks which function this was.
         Kind::TPUPartitionedCall => {
@@ -227,17 +228,20 @@ fn refine_types<'s>(cx: Context<'s>, def: &NodeDef, node: &mut Node<'s>) {
                     .map(|name| (Name::new(cx, names::CALLEE_AS_WRITTEN), Attr::of(cx, name))),
             );
         }
-        Kind::If | Kind::Case => node.attrs.retain(|entry| entry.0 != "output_shapes"),
+        Kind::If | Kind::Case => node.attrs.retain(|&(key, _)| key != "output_shapes"),
         kind => {
             let name = if kind == Kind::InfeedDequeueTuple { "shapes" } else { "output_shapes" };
             let describes_results = kind.def().attr(name).is_some_and(|attr| attr.derived);
-            let shapes = node.attr(name).and_then(Attr::as_array).filter(|_| describes_results).unwrap_or_default();
+            let stated = if describes_results { node.attr(name) } else { None };
+            let shapes = stated.and_then(Attr::as_array).unwrap_or_default();
             for (ty, shape) in node.outputs.iter_mut().zip(shapes) {
                 *ty = Type::tensor(shape.as_shape().flatten(), ty.element());
             }
             if kind == Kind::While {
-                node.attrs.retain(|entry| entry.0 != name);
-                node.attrs.extend((!shapes.is_empty()).then(|| (Name::new(cx, "shape_invariant"), Attr::unit(cx))));
+                node.attrs.retain(|&(key, _)| key != name);
+                if !shapes.is_empty() {
+                    node.attrs.push((Name::new(cx, "shape_invariant"), Attr::unit(cx)));
+                }
             }
         }
     }
@@ -256,7 +260,8 @@ fn length(cx: Context, def: &NodeDef, kind: Kind, arg: &ArgDef) -> Result<usize,
     let count = match stated(def, name) {
         Some(Proto::I(count)) => *count,
         Some(Proto::List(list)) => list.r#type.len() as i64,
-        _ => default().or(def.attr.contains_key(name).then_some(0)).ok_or_else(|| missing(name))?,
+        _ if def.attr.contains_key(name) => default().unwrap_or(0),
+        _ => default().ok_or_else(|| missing(name))?,
     };
     let limit = limits::IMPLIED_RESULTS;
     usize::try_from(count)

@@ -47,13 +47,13 @@ pub fn to_resources<'s>(cx: Context<'s>, graph: &mut Graph<'s>) -> Result<()> {
     for id in order {
         let mut node = graph.nodes[id].clone();
         if node.is_reference_variable() {
-            let attrs = node.attrs.iter().copied().filter(|entry| entry.0 != "shape");
+            let attrs = node.attrs.iter().copied().filter(|&(key, _)| key != "shape");
             let mut handle = Node {
                 attrs: attrs.collect(),
                 ..Node::new(Kind::VarHandleOp, node.loc, &[], &[types::resource(original[id])])
             };
             if node.attr("shared_name").and_then(Attr::as_str).is_none_or(str::is_empty) {
-                handle.attrs.retain(|entry| entry.0 != "shared_name");
+                handle.attrs.retain(|&(key, _)| key != "shared_name");
                 handle
                     .attrs
                     .push((Name::new(cx, "shared_name"), Attr::of(cx, node.loc.node_name().unwrap_or_default())));
@@ -79,7 +79,9 @@ pub fn to_resources<'s>(cx: Context<'s>, graph: &mut Graph<'s>) -> Result<()> {
         }
         if node.kind != node.plain_kind() || variable_of[id].is_some() {
             node.kind = node.plain_kind();
-            node.outputs.iter_mut().for_each(|ty| *ty = handle_of(id).unwrap_or(ty.without_ref()));
+            for ty in &mut node.outputs {
+                *ty = handle_of(id).unwrap_or(ty.without_ref());
+            }
         }
         graph.nodes[id] = node;
     }
@@ -115,14 +117,9 @@ fn passes_reference_on(graph: &Graph, node: &Node, input: Port) -> bool {
 
 /// The op that does the same to a resource. One that gave its reference back is followed by a copy of the handle.
 fn on_resources<'s>(graph: &mut Graph<'s>, mut node: Node<'s>) -> Result<Node<'s>> {
-    let kind = match node.kind {
-        Kind::Assign => Kind::AssignVariableOp,
-        Kind::AssignAdd => Kind::AssignAddVariableOp,
-        Kind::AssignSub => Kind::AssignSubVariableOp,
-        Kind::IsVariableInitialized => Kind::VarIsInitializedOp,
-        kind => Kind::from_name(&kind.name().replace("tf.", "tf.Resource")),
+    let Some(kind) = node.kind.on_resources() else {
+        bail!(node, "works only on reference variables"; "save the model with resource variables");
     };
-    ensure!(kind != Kind::Unknown, node, "works only on reference variables"; "save the model with resource variables");
     node.attrs.retain(|(name, _)| {
         *name == names::DEVICE
             || name.as_str().starts_with('_')

@@ -49,11 +49,12 @@ pub fn write<'s>(graph: &Graph<'s>, body: Block<'s>) -> Result<Vec<Value<'s>>> {
                 continue;
             }
         };
-        let attrs = node.attrs.iter().copied().filter(|entry| entry.0 != "T" && entry.0 != "N");
+        let attrs = node.attrs.iter().copied().filter(|&(key, _)| key != "T" && key != "N");
         // Shape inference stops at these nodes, so what they merely pass on takes its type here.
-        let passed = inputs.first().filter(|_| kind != Kind::ExecMerge).map(|input| input.ty());
-        let refined = |&ty: &Type<'s>| {
-            passed.filter(|_| !ty.is_ref()).and_then(|passed| refine(ty, passed.without_ref())).unwrap_or(ty)
+        let passed = if kind == Kind::ExecMerge { None } else { inputs.first().map(|input| input.ty()) };
+        let refined = |&ty: &Type<'s>| match passed {
+            Some(passed) if !ty.is_ref() => refine(ty, passed.without_ref()).unwrap_or(ty),
+            _ => ty,
         };
         let op = b.op(kind).operands(inputs).operands(controls).results(node.outputs.iter().map(refined));
         ops[id] = Some(op.result(control(cx)).attrs(attrs).build());

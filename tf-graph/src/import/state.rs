@@ -82,7 +82,8 @@ pub fn keep_effects_on(func: Func, wanted: &Set<State>) {
         }
         for result in op.results().filter(|result| result.is_resource() || result.is_variant() || result.is_ref()) {
             // A loop gives back each of its handles as it was, and there may be thousands.
-            let passed = makers.get(&op.get_operand(result.index()).unwrap_or(result)).filter(|_| op.is(Kind::While));
+            let operand = op.get_operand(result.index()).unwrap_or(result);
+            let passed = if op.is(Kind::While) { makers.get(&operand) } else { None };
             makers.insert(result, passed.cloned().unwrap_or_else(|| behind.iter().copied().collect()));
         }
         if state.is_some_and(|state| wanted.contains(&state)) {

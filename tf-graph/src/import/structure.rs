@@ -32,11 +32,13 @@ pub fn write<'s>(graph: &mut Graph<'s>, body: Block<'s>) -> Result<Vec<Value<'s>
         contexts: &contexts,
         values: vec![Few::new(); count],
         written: vec![false; count],
-        stages: vec![(0, 0); count],
+        stages: vec![Stage::default(); count],
         parts: 0,
         visits_left: FREE_VISITS + MOST_VISITS_PER_NODE * count,
     };
-    body.args().for_each(|arg| writer.values[arg.index()].push(arg));
+    for arg in body.args() {
+        writer.values[arg.index()].push(arg);
+    }
     let targets: Vec<NodeId> = graph
         .targets
         .iter()
@@ -47,14 +49,21 @@ pub fn write<'s>(graph: &mut Graph<'s>, body: Block<'s>) -> Result<Vec<Value<'s>
     writer.part(Builder::at_end(body), ROOT, &graph.results, &targets)
 }
 
+#[derive(Clone, Copy, Default)]
+struct Stage {
+    part: usize,
+    /// How many conditionals precede the node in that part.
+    number: usize,
+}
+
 struct Writer<'a, 's> {
     graph: &'a Graph<'s>,
     contexts: &'a Contexts,
     /// The outputs of each node, where it was last written.
     values: Vec<Few<Value<'s>>>,
     written: Vec<bool>,
-    /// For each node, the number of the last part that needed it, and how many conditionals precede it there.
-    stages: Vec<(usize, usize)>,
+    /// For each node, its place in the last part that needed it.
+    stages: Vec<Stage>,
     parts: usize,
     visits_left: usize,
 }
@@ -70,7 +79,7 @@ impl<'s> Writer<'_, 's> {
     ) -> Result<Vec<Value<'s>>> {
         let steps = self.schedule(context, results, targets)?;
         let mut loops_done = Set::default();
-        for stage in steps.chunk_by(|a, b| a.0 == b.0) {
+        for stage in steps.chunk_by(|(a, _), (b, _)| a == b) {
             let mut conditionals: IndexMap<(Port, usize), Vec<NodeId>> = IndexMap::default();
             for &(_, id) in stage {
                 let key = match self.contexts.roles[id] {
@@ -106,10 +115,10 @@ impl<'s> Writer<'_, 's> {
         let (mut needed, depth) = (Vec::new(), contexts.tree[context].depth);
         let mut pending: Vec<NodeId> = results.iter().map(|port| port.node).chain(self.not_yet_run(targets)).collect();
         while let Some(id) = pending.pop() {
-            if self.stages[id].0 != self.parts
+            if self.stages[id].part != self.parts
                 && contexts.of_node[id].is_some_and(|own| contexts.tree[own].depth >= depth)
             {
-                self.stages[id] = (self.parts, 0);
+                self.stages[id] = Stage { part: self.parts, number: 0 };
                 needed.push(id);
                 pending.extend(self.sources(id));
             }
@@ -146,8 +155,8 @@ impl<'s> Writer<'_, 's> {
         for &id in needed {
             let is_direct = contexts.of_node[id] == Some(context);
             let earlier =
-                self.sources(id).into_iter().map(|source| self.stages[source]).filter(|stage| stage.0 == self.parts);
-            let ready = earlier.map(|stage| stage.1).max().unwrap_or_default();
+                self.sources(id).into_iter().map(|source| self.stages[source]).filter(|stage| stage.part == self.parts);
+            let ready = earlier.map(|stage| stage.number).max().unwrap_or_default();
             let stage = match contexts.roles[id] {
                 Role::Join { .. } if is_direct => ready + 1,
                 Role::Wait { selector, .. } if is_direct => {
@@ -155,10 +164,12 @@ impl<'s> Writer<'_, 's> {
                 }
                 _ => ready,
             };
-            self.stages[id].1 = stage;
-            steps.extend(is_direct.then_some((stage, id)));
+            self.stages[id].number = stage;
+            if is_direct {
+                steps.push((stage, id));
+            }
         }
-        steps.sort_by_key(|step| step.0);
+        steps.sort_by_key(|&(stage, _)| stage);
         steps
     }
 
@@ -170,7 +181,7 @@ impl<'s> Writer<'_, 's> {
             Role::Plain => sources.extend(node.inputs.iter().map(|port| port.node)),
             Role::Forward(position) => sources.push(node.inputs[position].node),
             Role::Join { selector } => {
-                sources.extend(self.live_inputs(id).map(|input| input.1.node).chain([selector.node]))
+                sources.extend(self.live_inputs(id).map(|(_, port, _)| port.node).chain([selector.node]))
             }
             Role::Wait { selector, .. } => sources.push(selector.node),
             Role::LoopVariable => sources.clear(),
@@ -245,17 +256,17 @@ impl<'s> Writer<'_, 's> {
         let with_index: Vec<bool> = merges.iter().map(|&id| contexts.uses_merge_index.contains(&id)).collect();
         let mut branches = Vec::new();
         for branch in 0..count {
-            let is_branch = |input: &(usize, Port, ContextId)| matches!(contexts.tree[input.2].shape, Shape::Branch { index, .. } if index == branch);
+            let is_branch = |&(_, _, context): &(usize, Port, ContextId)| matches!(contexts.tree[context].shape, Shape::Branch { index, .. } if index == branch);
             let inputs: Vec<_> = merges.iter().filter_map(|&id| self.live_inputs(id).find(is_branch)).collect();
             let (block, context) = (Block::new(cx, []), contexts.branch(parent, selector, branch, count));
             let in_branch = |&id: &NodeId| contexts.of_node[id].is_some_and(|own| contexts.is_within(own, context));
             let targets: Vec<NodeId> =
                 ends.iter().flat_map(|&id| graph.nodes[id].controls.iter().copied()).filter(in_branch).collect();
             let inner = Builder::at_end(block).at(first.loc);
-            let mut results =
-                self.part(inner, context, &inputs.iter().map(|input| input.1).collect::<Vec<_>>(), &targets)?;
+            let ports: Vec<Port> = inputs.iter().map(|&(_, port, _)| port).collect();
+            let mut results = self.part(inner, context, &ports, &targets)?;
             let indexed = inputs.iter().zip(&with_index).filter(|(_, wanted)| **wanted);
-            results.extend(indexed.map(|(input, _)| inner.scalar(DType::I32, input.0 as i64)));
+            results.extend(indexed.map(|(&(position, ..), _)| inner.scalar(DType::I32, position as i64)));
             inner.effect(Kind::Yield, results);
             branches.push(block);
         }
@@ -268,7 +279,10 @@ impl<'s> Writer<'_, 's> {
         let op = finish(op, &branches, first.placement());
         let mut indices = op.results().skip(merges.len());
         for ((&id, result), with_index) in merges.iter().zip(op.results()).zip(with_index) {
-            self.values[id] = [result].into_iter().chain(with_index.then(|| indices.next()).flatten()).collect();
+            self.values[id] = [result][..].into();
+            if with_index {
+                self.values[id].extend(indices.next());
+            }
         }
         Ok(())
     }
@@ -321,7 +335,9 @@ impl<'s> Writer<'_, 's> {
     }
 
     fn bind(&mut self, nodes: &[NodeId], values: impl IntoIterator<Item = Value<'s>>) {
-        nodes.iter().zip(values).for_each(|(&id, value)| self.values[id] = [value][..].into());
+        for (&id, value) in nodes.iter().zip(values) {
+            self.values[id] = [value][..].into();
+        }
     }
 }
 

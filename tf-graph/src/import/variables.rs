@@ -10,8 +10,11 @@ use crate::{Form, ImportOptions, Model, choices};
 
 /// A variable that did not become a constant, with the value that loading the model gives it.
 pub struct SavedVariable {
+    /// What the program calls its parameter or its handle.
     pub name: String,
+    /// The type of the elements in `data`.
     pub dtype: DType,
+    /// The saved shape, where the graph may declare an open one.
     pub shape: Vec<i64>,
     /// All elements, row-major and little-endian.
     pub data: bytes::Bytes,
@@ -25,6 +28,7 @@ impl SavedVariable {
 
 /// A variable that a function finds by name.
 pub struct Variable<'s> {
+    /// Its shared name, or else that of its node, after its container if it has one.
     pub name: String,
     /// The ops that give its handle, or in a session graph its reference.
     pub ops: Few<Op<'s>>,
@@ -98,7 +102,9 @@ pub fn bind<'s>(
                 own_attrs = own_attrs.with(names::DECLARED_SHAPE, tf_dialect::attrs::shape(cx, declared.shape()));
             }
             attrs.push(own_attrs);
-            variable.ops.iter().for_each(|op| op.replace_with([parameter]));
+            for op in &variable.ops {
+                op.replace_with([parameter]);
+            }
             // Values are passed by name, and an input may have this one.
             while !taken.insert(variable.name.clone()) {
                 variable.name.push_str("_variable");

@@ -50,7 +50,9 @@ impl<'a, 's> Graph<'a, 's> {
             nodes.iter().map(|node| node.input.iter().filter_map(source).collect()).collect();
         let mut users = vec![Few::new(); nodes.len()];
         for (user, sources) in sources.iter().enumerate() {
-            sources.iter().for_each(|&source| users[source].push(user));
+            for &source in sources {
+                users[source].push(user);
+            }
         }
         Graph { model, library: Library::new(cx, model), nodes, sources, users }
     }
@@ -197,7 +199,7 @@ impl<'a, 's> Graph<'a, 's> {
         if let Some(function) = self.library.get(&node.op) {
             return function.signature.as_ref().is_some_and(|signature| signature.is_stateful);
         }
-        let kind = Kind::from_name(&format!("tf.{}", node.op));
+        let kind = Kind::from_graph_name(&node.op);
         let def = kind.def();
         let changes = |access: Access| access.intersects(Access::WRITE | Access::FREE);
         match kind {
@@ -218,16 +220,19 @@ impl<'a, 's> Graph<'a, 's> {
 
     /// For each node, how many V1 branches and loops it is in.
     fn depths(&self) -> Vec<usize> {
-        let op = |index: usize| self.nodes[index].op.trim_start_matches("Ref");
-        let has_source = |index: usize, wanted: &str| self.sources[index].iter().any(|&source| op(source) == wanted);
+        let op = |index: usize| self.nodes[index].op.as_str();
+        let has_source =
+            |index: usize, wanted: &[&str]| self.sources[index].iter().any(|&source| wanted.contains(&op(source)));
         let mut depths = vec![0usize; self.nodes.len()];
         for index in self.in_order() {
             let inner = self.sources[index].iter().map(|&source| depths[source]).max().unwrap_or(0);
             depths[index] = match op(index) {
-                "Enter" => inner + 1,
-                "Switch" | "_SwitchN" if !has_source(index, "LoopCond") => inner + 1,
-                "Exit" => inner.saturating_sub(1),
-                "Merge" if !has_source(index, "NextIteration") => inner.saturating_sub(1),
+                "Enter" | "RefEnter" => inner + 1,
+                "Switch" | "RefSwitch" | "_SwitchN" if !has_source(index, &["LoopCond"]) => inner + 1,
+                "Exit" | "RefExit" => inner.saturating_sub(1),
+                "Merge" | "RefMerge" if !has_source(index, &["NextIteration", "RefNextIteration"]) => {
+                    inner.saturating_sub(1)
+                }
                 _ => inner,
             };
         }
@@ -281,7 +286,10 @@ impl<'a, 's> Graph<'a, 's> {
         let mut done = 0;
         while let Some(&index) = order.get(done) {
             done += 1;
-            for &user in self.users[index].iter().filter(|_| !closes_loop(index)) {
+            if closes_loop(index) {
+                continue;
+            }
+            for &user in &self.users[index] {
                 waits[user] -= 1;
                 if waits[user] == 0 {
                     order.push(user);

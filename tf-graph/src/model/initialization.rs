@@ -61,7 +61,8 @@ impl Model {
     pub(crate) fn assets(&self) -> Result<IndexMap<String, String>> {
         let invalid = || Error::new("the model's list of assets is malformed").help("export the model again");
         let mut defs = self.meta.asset_file_def.clone();
-        if let Some(collection) = self.meta.collection_def.get(ASSET_COLLECTION).filter(|_| defs.is_empty())
+        if let Some(collection) = self.meta.collection_def.get(ASSET_COLLECTION)
+            && defs.is_empty()
             && let Some(collection_def::Kind::AnyList(list)) = &collection.kind
         {
             for packed in &list.value {

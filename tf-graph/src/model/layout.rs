@@ -40,7 +40,10 @@ impl Model {
 pub fn checkpoint_prefix(graph_file: &Path, schema: Schema) -> Option<PathBuf> {
     match schema {
         Schema::GraphDef => None,
-        Schema::MetaGraphDef => Some(graph_file.with_extension("")).filter(|prefix| prefix != graph_file),
+        Schema::MetaGraphDef => {
+            let prefix = graph_file.with_extension("");
+            if prefix == graph_file { None } else { Some(prefix) }
+        }
         Schema::SavedModel => Some(graph_file.with_file_name("variables").join("variables")),
     }
 }

@@ -29,15 +29,20 @@ use crate::{checkpoint, versions};
 /// The message that a file holds.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Schema {
+    /// A bare graph, with no signatures and no checkpoint.
     GraphDef,
     /// The `.meta` file beside a TF1 checkpoint.
     MetaGraphDef,
+    /// The `saved_model.pb` of a folder, with one graph for each set of tags.
     SavedModel,
 }
 
+/// How a protocol buffer is stored.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Encoding {
+    /// The wire format, as in a `.pb` file.
     Binary,
+    /// The text format, as in a `.pbtxt` file.
     Text,
 }
 

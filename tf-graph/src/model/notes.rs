@@ -82,10 +82,9 @@ fn with_handle_data<'s>(ty: Type<'s>, attrs: &BTreeMap<String, AttrValue>) -> Ty
 
 /// The handle `ty` with the given contents. Any other type stays as it is, and so does a handle with invalid notes.
 fn holding<'a, 's>(ty: Type<'s>, held: impl Iterator<Item = (i32, Option<&'a TensorShapeProto>)>) -> Type<'s> {
-    let cx = ty.cx();
     let subtype = |(dtype, shape): (i32, Option<&TensorShapeProto>)| {
         let shape = read_shape(shape?).ok()?;
-        Some(Type::tensor(shape.as_deref(), read_dtype(dtype).ok()?.ty(cx)))
+        Some(Type::tensor(shape.as_deref(), read_dtype(dtype).ok()?.ty(ty.cx())))
     };
     match held.map(subtype).collect::<Option<Few<Type>>>() {
         Some(subtypes) if ty.is_resource() && !subtypes.is_empty() => ty.with_subtypes(&subtypes),

@@ -19,7 +19,9 @@ impl PythonLines {
     /// The lines that a graph holds, and those of the debug file beside the `saved_model.pb` at `path`.
     pub fn read(graph: &GraphDef, path: &Path, schema: Schema) -> Result<PythonLines> {
         let mut lines = PythonLines::default();
-        graph.debug_info.iter().for_each(|info| lines.add(info));
+        if let Some(info) = &graph.debug_info {
+            lines.add(info);
+        }
         let debug_file = path.with_file_name("debug").join("saved_model_debug_info.pb");
         if schema == Schema::SavedModel && debug_file.is_file() {
             // TensorFlow loads a model whatever this file holds, and no result depends on it.

@@ -42,9 +42,11 @@ impl Model {
                 if let ("Assign" | "AssignVariableOp", [target, value, ..]) = (&*node.op, &node.input[..]) {
                     let Some(variable) = scope.variable(target) else { continue };
                     let is_first = !restores.contains_key(&name_of(variable));
-                    restores.insert(name_of(variable), scope.restore(value).filter(|_| is_first));
+                    let restore = if is_first { scope.restore(value) } else { None };
+                    restores.insert(name_of(variable), restore);
                 } else if let Some(Proto::Func(callee)) = stated(node, "f")
-                    && let Some(def) = library.get(&callee.name).filter(|_| entered.insert(&callee.name))
+                    && let Some(def) = library.get(&callee.name)
+                    && entered.insert(&callee.name)
                 {
                     let args = def.signature.iter().flat_map(|signature| &signature.input_arg).zip(&node.input);
                     let handles = args.filter_map(|(arg, input)| Some((&*arg.name, scope.variable(input)?))).collect();
@@ -101,7 +103,11 @@ impl<'a> Scope<'a> {
     }
 
     pub fn variable(&self, input: &'a str) -> Option<&'a NodeDef> {
-        Some(self.origin(input)?.0).filter(|node| matches!(&*node.op, "VarHandleOp" | "VariableV2" | "Variable"))
+        let (node, ..) = self.origin(input)?;
+        match &*node.op {
+            "VarHandleOp" | "VariableV2" | "Variable" => Some(node),
+            _ => None,
+        }
     }
 
     fn restore(&self, input: &'a str) -> Option<Restore<'a>> {

@@ -10,13 +10,16 @@ use crate::values::{read_dtype, read_shape};
 
 const DEFAULT_SIGNATURE: &str = "serving_default";
 
+/// One way to run a model: what it is fed, and what is fetched.
 #[derive(Default)]
 pub struct Signature<'s> {
     /// `None` for the placeholders and ends of a graph with no signatures.
     pub key: Option<String>,
     /// Whether the file lists these inputs, so that they count even if no output needs them.
     pub is_stated: bool,
+    /// The tensors to feed.
     pub inputs: Vec<Endpoint<'s>>,
+    /// The tensors to fetch.
     pub outputs: Vec<Endpoint<'s>>,
     /// Nodes that are run for their effects.
     pub targets: Vec<String>,
@@ -29,6 +32,7 @@ pub struct Endpoint<'s> {
     pub name: String,
     /// Its name in the graph.
     pub tensor: String,
+    /// As the model states it, so its shape may be open.
     pub ty: Type<'s>,
     /// The value of an input that need not be given.
     pub default: Option<TensorProto>,
@@ -78,7 +82,9 @@ fn stated_signature<'s>(cx: Context<'s>, key: &str, def: &SignatureDef) -> Resul
         endpoints.sort_by_cached_key(|endpoint| natural_order(&endpoint.name));
         Ok(endpoints)
     });
-    inputs.iter_mut().flatten().for_each(|input| input.default = def.defaults.get(&input.name).cloned());
+    for input in inputs.iter_mut().flatten() {
+        input.default = def.defaults.get(&input.name).cloned();
+    }
     let invalid = |fault: String| Error::new(format_args!("a tensor of the signature '{key}' {fault}"));
     let (inputs, outputs) = (inputs.map_err(invalid)?, outputs.map_err(invalid)?);
     Ok(Signature { key: Some(key.to_owned()), is_stated: true, inputs, outputs, targets: Vec::new() })

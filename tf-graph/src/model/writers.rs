@@ -41,10 +41,10 @@ struct Search<'a, 'b, 's> {
     depth: usize,
 }
 
-impl<'a, 's> Search<'a, '_, 's> {
+impl<'a> Search<'a, '_, '_> {
     /// The inputs of a node that are handles or references which it writes through.
     fn written_inputs(&mut self, node: &'a NodeDef) -> Vec<&'a str> {
-        let kind = Kind::from_name(&format!("tf.{}", node.op));
+        let kind = Kind::from_graph_name(&node.op);
         let mut positions = self.args_written_by(&node.op);
         for (position, arg) in kind.def().inputs.iter().enumerate() {
             let assigns_reference = arg.is_ref && kind.def().attr("use_locking").is_some();
@@ -70,7 +70,10 @@ impl<'a, 's> Search<'a, '_, 's> {
         if let Some(known) = self.written_args.get(function) {
             return known.clone();
         }
-        let Some(def) = self.library.get(function).filter(|_| self.depth < limits::NESTING) else { return Vec::new() };
+        let Some(def) = self.library.get(function) else { return Vec::new() };
+        if self.depth >= limits::NESTING {
+            return Vec::new();
+        }
         // This ends a recursion.
         self.written_args.insert(function, Vec::new());
         self.depth += 1;

@@ -34,7 +34,8 @@ pub fn read_shape(shape: &TensorShapeProto) -> Result<Option<Few<i64>>, Fault> {
     }
     let sizes: Few<i64> = shape.dim.iter().map(|dim| if dim.size < 0 { DYNAMIC } else { dim.size }).collect();
     match sizes.iter().try_fold(1i64, |count, &size| count.checked_mul(size.max(1))) {
-        Some(_) => Ok((!shape.unknown_rank).then_some(sizes)),
+        Some(_) if shape.unknown_rank => Ok(None),
+        Some(_) => Ok(Some(sizes)),
         None => Err(format!("has the shape {sizes:?}, whose number of elements overflows 64 bits")),
     }
 }
@@ -89,8 +90,10 @@ fn read_func<'s>(
             value.value.as_ref().map(|value| read(cx, value, symbol)).transpose()?.map(|value| (&**name, value)),
         );
     }
-    let with_attrs = reference.as_symbol().filter(|_| !entries.is_empty());
-    Ok(with_attrs.map_or(reference, |name| attrs::func(name, Attr::dict(cx, entries))))
+    Ok(match reference.as_symbol() {
+        Some(name) if !entries.is_empty() => attrs::func(name, Attr::dict(cx, entries)),
+        _ => reference,
+    })
 }
 
 pub fn write(attr: Attr) -> Result<Proto, Fault> {

@@ -116,5 +116,6 @@ fn parts<T: bytemuck::Pod>(bytes: &[u8]) -> Vec<T> {
 fn from_mangled(attr: Attr) -> Option<TensorProto> {
     let AttrView::Opaque { data, .. } = attr.view() else { return None };
     let text = const_hex::decode(data.split(|&byte| byte == b'"').nth(1)?).ok()?;
-    crate::model::parse_text("", text.strip_prefix(b"tftensor$")?).ok().map(|parsed| parsed.0)
+    let (tensor, _) = crate::model::parse_text("", text.strip_prefix(b"tftensor$")?).ok()?;
+    Some(tensor)
 }

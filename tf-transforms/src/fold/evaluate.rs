@@ -13,11 +13,8 @@ const MOST_OPERAND_BYTES: i64 = 128 << 20;
 /// Whether the op's results are a function of its operands' values that is the same on every device.
 pub(crate) fn may_evaluate(op: Op) -> bool {
     let kind = op.kind();
-    let is_named = |prefix: &&str| kind.name().starts_with(prefix);
-    kind.has(Traits::PURE)
-        && !kind.traits().intersects(Traits::NO_CONSTANT_FOLD | Traits::NAMES_FUNCTIONS | Traits::CONSTANT)
-        && is_named(&"tf.")
-        && !["tf.Stateless", "tf.TPU", "tf.Xla", "tf._"].iter().any(is_named)
+    let unfit = Traits::NO_CONSTANT_FOLD | Traits::NAMES_FUNCTIONS | Traits::CONSTANT | Traits::LEFT_TO_RUN_TIME;
+    kind.has(Traits::PURE) && !kind.traits().intersects(unfit) && kind.is_of(Dialect::Tf)
 }
 
 pub(super) fn constant_results<'s>(

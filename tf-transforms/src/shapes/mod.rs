@@ -306,12 +306,11 @@ fn helps_a_user(cast: Op) -> bool {
 
 /// Whether this is an op such as `arith.addi`, whose two operands and result have one type.
 fn is_foreign_elementwise(op: Op) -> bool {
-    let name = || op.name().as_str();
     op.is(Kind::Unknown)
         && op.num_operands() == 2
         && op.num_results() == 1
-        && name().starts_with("arith.")
-        && !name().starts_with("arith.cmp")
+        && op.is_of(Dialect::Arith)
+        && !matches!(op.name().as_str(), "arith.cmpi" | "arith.cmpf")
 }
 
 fn new_cast<'s>(builder: Builder<'s>, value: Value<'s>, ty: Type<'s>) -> Value<'s> {

@@ -187,7 +187,7 @@ fn instance(op: Op, state: State) -> Option<Resource> {
         }
         _XlaRecvAtHost | _XlaRecvAtHostV2 | _XlaSendFromHost | _XlaSendFromHostV2 => op.attr("key"),
         NcclAllReduce | XlaLaunch => op.attr("device").filter(|device| device.as_str() != Some("")),
-        kind if kind.name().starts_with("tf.EnqueueTPUEmbedding") => {
+        kind if kind.enqueues_embeddings() => {
             let ordinal = op.int_attr("device_ordinal").unwrap_or(-1);
             Some(Attr::array(cx, [op.attr("device").unwrap_or(Attr::of(cx, "")), Attr::of(cx, ordinal)]))
         }

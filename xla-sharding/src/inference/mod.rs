@@ -23,6 +23,7 @@ use crate::{Sharding, decode_proto};
 use search::Search;
 pub use validate::CHECK;
 
+/// Writes what it finds on the cluster's call, and on the arguments and results of its function.
 pub const PASS: Pass = Pass::module(
     "tf-tpu-sharding-identification",
     "Finds the sharding of each argument and result of a TPU cluster",
@@ -47,6 +48,7 @@ pub enum Origin<'s> {
 }
 
 impl<'s> Origin<'s> {
+    /// The op that the sharding was taken from, if there is one.
     pub fn op(self) -> Option<Op<'s>> {
         match self {
             Origin::Annotation(op) | Origin::Placement(op) | Origin::Partitioned(op) => Some(op.get()),
@@ -60,10 +62,12 @@ impl<'s> Origin<'s> {
 pub struct Choice<'s> {
     /// A string, as the user gave it.
     pub attr: Attr<'s>,
+    /// Why this sharding was chosen.
     pub origin: Origin<'s>,
 }
 
 impl<'s> Choice<'s> {
+    /// Decodes [`Choice::attr`], which nothing has checked yet.
     pub fn sharding(&self) -> Result<Sharding, crate::Error> {
         Sharding::decode(self.bytes())
     }
@@ -73,8 +77,11 @@ impl<'s> Choice<'s> {
     }
 }
 
+/// What inference chose for one cluster.
 pub struct ClusterShardings<'s> {
+    /// One for each argument of the device function.
     pub inputs: Vec<Choice<'s>>,
+    /// One for each of its results.
     pub outputs: Vec<Choice<'s>>,
     /// The sharding that made the cluster fall back, if one did.
     pub fallback: Option<Choice<'s>>,
@@ -103,7 +110,7 @@ pub fn explain<'s>(symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<ClusterSha
 }
 
 /// The shardings that the pass gave the operands of `call`, then its results.
-fn recorded<'s>(call: Op<'s>) -> impl Iterator<Item = Attr<'s>> {
+fn recorded(call: Op<'_>) -> impl Iterator<Item = Attr<'_>> {
     [names::INPUT_SHARDINGS, names::OUTPUT_SHARDINGS]
         .into_iter()
         .flat_map(move |name| call.attr(name).and_then(Attr::as_array).unwrap_or_default())

@@ -35,7 +35,9 @@ impl<'a, 's> Search<'a, 's> {
                     annotations::placed(op).map(Some)
                 };
                 if let Some(choice) = found {
-                    visited.iter().for_each(|value| _ = self.barren_after.remove(value));
+                    for value in &visited {
+                        self.barren_after.remove(value);
+                    }
                     return Ok(choice);
                 }
                 if op.is(Kind::WhileRegion) {
@@ -56,11 +58,16 @@ impl<'a, 's> Search<'a, 's> {
     pub fn before(&mut self, returned: Value<'s>) -> Result<Option<Choice<'s>>> {
         let (mut pending, mut visited) = (vec![returned], Few::new());
         while let Some(value) = pending.pop() {
-            let Some(op) = value.def().filter(|_| self.barren_before.insert(value)) else { continue };
+            let Some(op) = value.def() else { continue };
+            if !self.barren_before.insert(value) {
+                continue;
+            }
             visited.push(value);
             let choice = self.annotation(op)?.or_else(|| annotations::placed(op));
             if choice.is_some() || op.is(Kind::XlaSharding) {
-                visited.iter().for_each(|value| _ = self.barren_before.remove(value));
+                for value in &visited {
+                    self.barren_before.remove(value);
+                }
                 return Ok(choice);
             }
             if op.is(Kind::WhileRegion) {

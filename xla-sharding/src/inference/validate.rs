@@ -29,9 +29,10 @@ fn check<'s>(symbols: &SymbolTable<'s>, call: Op<'s>) -> Result<()> {
     let mut checked = Set::default();
     let mut misfit = |attr: Attr<'s>, ty: Type<'s>| {
         let rank = if ty.is_resource() { ty.subtype().and_then(Type::rank) } else { ty.rank() };
-        checked
-            .insert((attr, rank))
-            .then(|| Sharding::decode(attr.as_bytes()?).and_then(|sharding| sharding.check(rank, cores)).err())?
+        if !checked.insert((attr, rank)) {
+            return None;
+        }
+        Sharding::decode(attr.as_bytes()?).and_then(|sharding| sharding.check(rank, cores)).err()
     };
     let refuse = |op: Op, cause: crate::Error| {
         bail!(op, "has a sharding that does not fit: {cause}";

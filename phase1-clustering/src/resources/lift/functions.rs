@@ -154,8 +154,7 @@ fn pass_values<'s>(op: Op<'s>, funcs: &[Func<'s>]) -> Result<Vec<Parameter<'s>>>
 /// Whether `user` works on a tensor array or a stack, which live within one cluster. A handle that lifting has left
 /// to control flow or to a call is one of those too.
 fn takes_local_handle(user: Op) -> bool {
-    let name = user.kind().name();
-    name.starts_with("tf.TensorArray") || name.starts_with("tf.Stack") || runs_functions(user)
+    user.kind().has(Traits::LOCAL_HANDLE) || runs_functions(user)
 }
 
 /// Passes `op` values in place of handles, and returns what it was passed before.
