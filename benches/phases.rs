@@ -19,7 +19,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const PIPELINE: Pipeline = Pipeline::Replicated;
 
 fn phases(criterion: &mut Criterion) {
-    let driver = &Driver::default();
+    let (driver, plain) = (&Driver::default(), bridge::Optimizations::default());
     for path in programs() {
         let group = &mut criterion.benchmark_group(path.file_stem().unwrap().to_string_lossy());
         group.sampling_mode(SamplingMode::Flat);
@@ -31,25 +31,27 @@ fn phases(criterion: &mut Criterion) {
         let mut after = |stage: Option<Stage>, name: &str, work: &(dyn Fn(TfProgram) -> Duration + Sync)| {
             let once = |program: TfProgram| {
                 if let Some(stage) = stage {
-                    PIPELINE.run(driver, program, stage).unwrap();
+                    PIPELINE.run(driver, program, stage, plain).unwrap();
                 }
                 work(program)
             };
             bench(group, name, || load().program.enter(once));
         };
-        after(None, "clustering", &|program| timed(|| PIPELINE.cluster(driver, program).unwrap()));
+        after(None, "clustering", &|program| timed(|| PIPELINE.cluster(driver, program, plain).unwrap()));
         after(Some(Stage::Clustering), "sharding inference", &|program| {
             timed(|| driver.run(program.module, &[xla_sharding::inference::PASS]).unwrap())
         });
         after(Some(Stage::Clustering), "metadata", &|program| timed(|| metadata(program.module)));
         after(Some(Stage::Clustering), "runtime lowering", &|program| {
-            timed(|| PIPELINE.lower_to_runtime(driver, program.module).unwrap())
+            timed(|| PIPELINE.lower_to_runtime(driver, program.module, plain).unwrap())
         });
         after(Some(Stage::Clustering), "lowering", &|program| {
-            let device = PIPELINE.lower_to_runtime(driver, program.module).unwrap();
+            let device = PIPELINE.lower_to_runtime(driver, program.module, plain).unwrap();
             timed(|| bridge::lower_clusters(driver, device, &LoweringOptions::default()).unwrap())
         });
-        after(Some(Stage::Runtime), "export", &|program| timed(|| PIPELINE.export(driver, program.module).unwrap()));
+        after(Some(Stage::Runtime), "export", &|program| {
+            timed(|| PIPELINE.export(driver, program.module, plain).unwrap())
+        });
         after(Some(Stage::Export), "printing", &|program| {
             timed(|| bridge::print(program.module.op(), PrintOptions::default()))
         });

@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use bridge::{Cluster, Driver, LoweringOptions, ModelOptions, Pipeline, PrintOptions, TfProgram};
+use bridge::{Cluster, Driver, LoweringOptions, ModelOptions, Optimizations, Pipeline, PrintOptions, TfProgram};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = PathBuf::from(std::env::args_os().nth(1).ok_or("name a file that has clusters")?);
@@ -20,11 +20,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// The text of the host program, and the clusters.
 fn run_phases(program: TfProgram) -> bridge::Result<(Vec<u8>, Vec<Cluster>)> {
     let (driver, pipeline) = (Driver::default(), Pipeline::of(program.module));
+    let optimizations = Optimizations::default();
 
     // Phase 1 turns the module into the host program.
-    pipeline.cluster(&driver, program)?;
-    let device = pipeline.lower_to_runtime(&driver, program.module)?;
-    pipeline.export(&driver, program.module)?;
+    pipeline.cluster(&driver, program, optimizations)?;
+    let device = pipeline.lower_to_runtime(&driver, program.module, optimizations)?;
+    pipeline.export(&driver, program.module, optimizations)?;
     let host = bridge::print(program.module.op(), PrintOptions::default());
 
     // Phase 2 lowers what it runs on devices.

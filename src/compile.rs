@@ -1,6 +1,6 @@
 //! Both phases: from a graph to its host program and the StableHLO of its clusters.
 
-use host_runtime::DevicePrograms;
+use host_runtime::{DevicePrograms, Optimizations};
 use ir::parallel::change_both;
 use ir::{Diagnostic, Driver};
 use tf_dialect::prelude::*;
@@ -26,10 +26,10 @@ pub struct Compiled {
 
 /// Runs both phases. A graph with no marks for compilation is one cluster.
 pub fn compile(driver: &Driver, input: Input, pipeline: Option<Pipeline>) -> Result<Compiled> {
-    let Input { program: mut host, variables, assets, lowering, .. } = input;
+    let Input { program: mut host, variables, assets, lowering, optimizations, .. } = input;
     let (pipeline, clusters) = host.try_enter(|program| {
         let pipeline = pipeline.unwrap_or_else(|| Pipeline::of(program.module));
-        Ok((pipeline, run_phases(driver, program, pipeline, &lowering)?))
+        Ok((pipeline, run_phases(driver, program, pipeline, optimizations, &lowering)?))
     })?;
     Ok(Compiled { pipeline, warnings: host.take_warnings(), host, clusters, variables, assets })
 }
@@ -38,18 +38,20 @@ fn run_phases(
     driver: &Driver,
     program: TfProgram,
     pipeline: Pipeline,
+    optimizations: Optimizations,
     options: &LoweringOptions,
 ) -> Result<Vec<Cluster>> {
     program.require_variable_shapes()?;
     mark_whole_if_unmarked(program, pipeline)?;
-    pipeline.cluster(driver, program)?;
+    pipeline.cluster(driver, program, optimizations)?;
     if let (Pipeline::NonReplicated, Some(entry)) = (pipeline, program.entry) {
         port_names::assign(program.module, entry);
     }
-    let DevicePrograms { module: device, programs } = pipeline.lower_to_runtime(driver, program.module)?;
+    let DevicePrograms { module: device, programs } =
+        pipeline.lower_to_runtime(driver, program.module, optimizations)?;
     ensure!(!programs.is_empty(), Loc::unknown(), "nothing is left to compile: no output or side effect needs a cluster";
         "return the cluster's results, or name them with --output");
-    let export = |host| pipeline.export(driver, host);
+    let export = |host| pipeline.export(driver, host, optimizations);
     let lower = |module| lower_clusters(driver, DevicePrograms { module, programs }, options);
     let (exported, clusters) = change_both((program.module, export), (device, lower));
     let clusters = clusters?;

@@ -17,6 +17,7 @@ use tf_graph::Imported;
 pub use tf_graph::{Asset, Feed, Form, ImportOptions, Model, SavedVariable};
 use tf_transforms::{captured_variables, resized_variables};
 
+use crate::requirements::require_plain_functions;
 use crate::{OwnedProgram, TfProgram};
 pub use format::{files_beside, main_file, require_mlir};
 pub(crate) use mlir::no_function;
@@ -42,6 +43,8 @@ pub struct Input {
     pub variables: Vec<SavedVariable>,
     /// How phase 2 is to lower the program. Set it after loading.
     pub lowering: crate::LoweringOptions,
+    /// The optional rewrites of phase 1. Set them after loading.
+    pub optimizations: crate::Optimizations,
     /// The files that a model's initializer reads.
     pub assets: Vec<Asset>,
 }
@@ -71,6 +74,7 @@ pub fn load_bytes(path: &Path, contents: Bytes, options: &ModelOptions) -> Resul
         variables,
         assets,
         lowering: crate::LoweringOptions { size_names, ..Default::default() },
+        optimizations: Default::default(),
     })
 }
 
@@ -114,6 +118,7 @@ impl File<'_> {
                     Form::Session => tf_dialect::read(cx, source)?,
                     _ => tf_dialect::read_flattened(cx, source, phase1_clustering::survives_pruning)?,
                 };
+                require_plain_functions(module)?;
                 Ok((TfProgram { module, entry: mlir::select(module, options)? }, State::default()))
             }
         }

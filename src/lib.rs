@@ -19,6 +19,7 @@
 //!   runs them one by one.
 //! * [`lower`] is phase 2 alone, for a whole function or signature.
 //! * [`Input::lowering`] chooses the precision of products, and the platform of a JAX export.
+//! * [`Input::optimizations`] turns on the rewrites of the host program that are off by default.
 //! * [`explain()`] reports what the phases decide.
 //! * A [`Driver`] runs the passes, and can time them or show the IR after each.
 //!
@@ -49,6 +50,7 @@ mod requirements;
 
 pub use compile::{Compiled, compile};
 pub use explain::explain;
+pub use host_runtime::Optimizations;
 pub use input::{Input, ModelOptions, load};
 pub use ir::{Diagnostic, Driver, Error, Module, Result};
 pub use metrics::OpMetrics;

@@ -2,7 +2,7 @@
 
 use ir::{Error, Pass, Result};
 
-/// All passes and pipelines, by the crate that has them.
+/// The passes and pipelines that `compile` runs, by the crate that has them.
 pub const GROUPS: &[(&str, &[Pass])] = &[
     ("General", tf_transforms::PASSES),
     ("Clustering", phase1_clustering::PASSES),
@@ -10,9 +10,23 @@ pub const GROUPS: &[(&str, &[Pass])] = &[
     ("Runtime and export", host_runtime::PASSES),
 ];
 
-/// Every pass that `bridge opt` has a flag for, in the order of [`GROUPS`].
+/// The passes and pipelines that only `bridge opt` runs.
+pub fn opt_only() -> impl Iterator<Item = &'static Pass> {
+    [tf_transforms::OPT_ONLY, phase1_clustering::OPT_ONLY, host_runtime::OPT_ONLY].into_iter().flatten()
+}
+
+/// The passes of [`GROUPS`] and then [`opt_only`], each list under its title.
+pub fn by_title() -> Vec<(&'static str, Vec<&'static Pass>)> {
+    let shipped = GROUPS.iter().map(|&(title, passes)| (title, passes.iter().collect()));
+    shipped.chain([(OPT_ONLY_TITLE, opt_only().collect())]).collect()
+}
+
+/// The title of [`opt_only`] in [`by_title`].
+pub const OPT_ONLY_TITLE: &str = "Only in opt";
+
+/// Every pass that `bridge opt` has a flag for.
 pub fn all() -> impl Iterator<Item = &'static Pass> {
-    GROUPS.iter().flat_map(|&(_, passes)| passes)
+    GROUPS.iter().flat_map(|&(_, passes)| passes).chain(opt_only())
 }
 
 /// The pass of a name, with its options: `"legacy-graph-export=false"`.

@@ -1,6 +1,6 @@
 //! Phase 1: from a graph to a host program and the functions of its clusters.
 
-use host_runtime::{DevicePrograms, Target};
+use host_runtime::{DevicePrograms, Optimizations, Target};
 use ir::Driver;
 use tf_dialect::prelude::*;
 
@@ -46,16 +46,20 @@ impl Pipeline {
     }
 
     /// Takes the program, in place, through the stages up to `until`.
-    pub fn run(self, driver: &Driver, program: TfProgram, until: Stage) -> Result<()> {
-        self.cluster(driver, program)?;
+    pub fn run(self, driver: &Driver, program: TfProgram, until: Stage, optimizations: Optimizations) -> Result<()> {
+        self.cluster(driver, program, optimizations)?;
         if until >= Stage::Runtime {
-            self.lower_to_runtime(driver, program.module)?;
+            self.lower_to_runtime(driver, program.module, optimizations)?;
         }
-        if until >= Stage::Export { self.export(driver, program.module) } else { Ok(()) }
+        if until >= Stage::Export { self.export(driver, program.module, optimizations) } else { Ok(()) }
     }
 
     /// Forms and outlines the clusters.
-    pub fn cluster(self, driver: &Driver, program: TfProgram) -> Result<()> {
+    pub fn cluster(self, driver: &Driver, program: TfProgram, optimizations: Optimizations) -> Result<()> {
+        if self == Pipeline::NonReplicated && (optimizations.space_to_depth || optimizations.dynamic_layout) {
+            let flag = if optimizations.space_to_depth { "--space-to-depth" } else { "--dynamic-layout" };
+            bail!(Loc::unknown(), "{flag} is for TPU clusters, and this program has none"; "leave it out");
+        }
         if self != Pipeline::V1 {
             program.require_outputs()?;
         }
@@ -75,23 +79,34 @@ impl Pipeline {
                 phase1_clustering::NON_REPLICATED
             }
         };
-        driver.run(program.module, &[pipeline, xla_sharding::inference::CHECK])
+        driver.run(program.module, &[pipeline, xla_sharding::inference::CHECK])?;
+        optimize_clusters(driver, program.module, optimizations)
     }
 
     /// Replaces each cluster with the ops that run it, and returns what they run.
-    pub fn lower_to_runtime<'s>(self, driver: &Driver, module: Module<'s>) -> Result<DevicePrograms<'s>> {
-        host_runtime::lower_clusters(
-            driver,
-            module,
-            if self == Pipeline::NonReplicated { Target::Xla } else { Target::Tpu },
-        )
+    pub fn lower_to_runtime<'s>(
+        self,
+        driver: &Driver,
+        module: Module<'s>,
+        optimizations: Optimizations,
+    ) -> Result<DevicePrograms<'s>> {
+        let target = if self == Pipeline::NonReplicated { Target::Xla } else { Target::Tpu };
+        host_runtime::lower_clusters(driver, module, target, optimizations)
     }
 
     /// Turns each function into a graph of single ops.
-    pub fn export(self, driver: &Driver, module: Module) -> Result<()> {
+    pub fn export(self, driver: &Driver, module: Module, optimizations: Optimizations) -> Result<()> {
         driver.run(module, &[if self == Pipeline::V1 { host_runtime::EXPORT_V1 } else { host_runtime::EXPORT }])?;
+        if optimizations.loop_chains {
+            driver.run(module, &[host_runtime::CHAIN_LOOPS])?;
+        }
         host_runtime::partitioned_calls::restore(driver, module)
     }
+}
+
+/// The last step of clustering.
+pub(crate) fn optimize_clusters(driver: &Driver, module: Module, optimizations: Optimizations) -> Result<()> {
+    if optimizations.space_to_depth { driver.run(module, &[host_runtime::SPACE_TO_DEPTH]) } else { Ok(()) }
 }
 
 fn is_for_tpu(op: Op) -> bool {

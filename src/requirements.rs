@@ -8,6 +8,19 @@ use tf_transforms::captured_variables;
 
 use crate::TfProgram;
 
+/// Fails for a function that is valid MLIR, but that no graph could stand for.
+pub(crate) fn require_plain_functions(module: Module) -> Result<()> {
+    for func in module.funcs() {
+        ensure!(func.blocks().count() == 1, func, "a function with several blocks cannot be compiled"; "use tf.If and tf.While");
+        if let Some(ty) = func.body().arg_types().find(|ty| !ty.is_tensor()) {
+            bail!(func, "a function takes tensors, not a {ty}"; "write a scalar's type like tensor<f32>");
+        }
+        let last = func.terminator();
+        ensure!(last.is(Kind::Return), last, "cannot end a region of func.func"; "end the region with func.return");
+    }
+    module.modules().into_iter().try_for_each(require_plain_functions)
+}
+
 impl TfProgram<'_> {
     /// Fails for a session's whole graph as MLIR, whose values only the V1 pipeline keeps.
     pub fn require_outputs(self) -> Result<()> {

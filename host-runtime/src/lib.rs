@@ -2,20 +2,25 @@
 //!
 //! `launch` replaces each outlined cluster with the ops that compile and run it. `variables` and `optimize` then make
 //! that program efficient, and `export` flattens it into graphs of single ops. `pipelines` has the order.
+//! `opt_only` has the passes that no pipeline runs.
 
 mod export;
 mod launch;
+mod opt_only;
 mod optimize;
 pub mod partitioned_calls;
 mod pipelines;
 mod programs;
 mod variables;
 
-pub use export::legacy_attributes::PASS as TO_LEGACY_ATTRIBUTES;
-pub use pipelines::{EXPORT, EXPORT_V1, TPU_RUNTIME, XLA_RUNTIME};
+pub use opt_only::OPT_ONLY;
+pub use optimize::Optimizations;
+pub use optimize::dynamic_layout::PASS as DYNAMIC_LAYOUT;
+pub use optimize::space_to_depth::PASS as SPACE_TO_DEPTH;
+pub use pipelines::{CHAIN_LOOPS, EXPORT, EXPORT_V1, TPU_RUNTIME, XLA_RUNTIME};
 pub use programs::{DeviceProgram, DevicePrograms, Target, TpuProgram, lower_clusters};
 
-/// Every pass and pipeline of this crate that `bridge opt` offers.
+/// The passes and pipelines of this crate that `compile` runs, and that `bridge opt` offers by name.
 pub const PASSES: &[ir::Pass] = &[
     TPU_RUNTIME,
     XLA_RUNTIME,
@@ -27,21 +32,15 @@ pub const PASSES: &[ir::Pass] = &[
     variables::colocate_composite::PASS,
     variables::merge::PASS,
     variables::reformat::PASS,
-    variables::sink_writes::PASS,
-    optimize::compile_early::PASS,
     optimize::dynamic_layout::PASS,
-    optimize::dynamic_shape_copies::COLOCATE,
     optimize::dynamic_shape_copies::EXTRACT,
     optimize::hoist_invariants::PASS,
     optimize::space_to_depth::PASS,
     export::break_up_islands::PASS,
-    export::control_edges::PASS,
     export::devices::COLOCATE_SPLITS,
     export::devices::ORDINALS,
     export::devices::PROPAGATE,
-    export::islands::SPLIT,
     export::islands::WRAP_FUNCTION,
-    export::legacy_attributes::PASS,
     export::loop_chains::PASS,
     export::stages::LAUNCHES,
     export::stages::PARALLEL_EXECUTES,

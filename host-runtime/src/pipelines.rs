@@ -3,7 +3,7 @@
 use ir::Pass;
 use tf_transforms::{canonicalize, control_flow, cse, executor, symbol_dce};
 
-use crate::export::{break_up_islands, devices, islands, stages, to_graph, verify};
+use crate::export::{break_up_islands, devices, islands, loop_chains, stages, to_graph, verify};
 use crate::launch::{program_key, tpu_rewrite, xla_rewrite};
 use crate::optimize::{dynamic_shape_copies, hoist_invariants};
 use crate::variables::{colocate_composite, merge, reformat};
@@ -11,18 +11,25 @@ use crate::variables::{colocate_composite, merge, reformat};
 pub const TPU_RUNTIME: Pass = Pass::pipeline(
     "tfrt-lower-cluster-to-runtime-ops-tpu",
     "Lowers TPU clusters to compile and execute ops",
-    &[tpu_rewrite::PASS, AFTER_TPU_REWRITE],
+    &[tpu_rewrite::PASS, AFTER_TPU_REWRITE, KEEP_VARIABLES_ON_TPUS],
 );
 
 pub(crate) const AFTER_TPU_REWRITE: Pass = Pass::pipeline(
     "after-tpu-rewrite",
-    "Makes a host program with TPUExecute ops efficient",
+    "Tidies a host program with TPUExecute ops",
     &[
         symbol_dce::PASS,
         tpu_rewrite::NOTHING_PARTITIONED,
         // Compiles once, not once for each replica.
         hoist_invariants::PASS,
         program_key::PASS,
+    ],
+);
+
+pub(crate) const KEEP_VARIABLES_ON_TPUS: Pass = Pass::pipeline(
+    "keep-variables-on-tpus",
+    "Lets TPU programs use their variables in place",
+    &[
         merge::PASS,
         dynamic_shape_copies::EXTRACT,
         // After merging, which leaves few reads and writes to place, and would not look into their launches.
@@ -78,4 +85,11 @@ pub const EXPORT_V1: Pass = Pass::pipeline(
         symbol_dce::PASS,
         verify::PASS,
     ],
+);
+
+/// Follows either export.
+pub const CHAIN_LOOPS: Pass = Pass::pipeline(
+    "chain-loops",
+    "Orders the iterations of host loops resource by resource",
+    &[loop_chains::PASS, verify::PASS],
 );

@@ -8,7 +8,8 @@ use tf_transforms::calls::with_callees;
 use tpu_metadata::Placement;
 
 use crate::launch::{metadata_of, tpu_rewrite, uncompiled, xla_rewrite};
-use crate::pipelines::{AFTER_TPU_REWRITE, AFTER_XLA_REWRITE};
+use crate::optimize::{Optimizations, dynamic_layout};
+use crate::pipelines::{AFTER_TPU_REWRITE, AFTER_XLA_REWRITE, KEEP_VARIABLES_ON_TPUS};
 
 /// What a module's clusters are compiled for.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -45,18 +46,28 @@ pub struct TpuProgram<'s> {
 }
 
 /// Runs [`crate::TPU_RUNTIME`] or [`crate::XLA_RUNTIME`].
-pub fn lower_clusters<'s>(driver: &Driver, module: Module<'s>, target: Target) -> Result<DevicePrograms<'s>> {
+pub fn lower_clusters<'s>(
+    driver: &Driver,
+    module: Module<'s>,
+    target: Target,
+    optimizations: Optimizations,
+) -> Result<DevicePrograms<'s>> {
     match target {
-        Target::Tpu => lower_for_tpu(driver, module),
+        Target::Tpu => lower_for_tpu(driver, module, optimizations),
         Target::Xla => lower_for_xla(driver, module),
     }
 }
 
-fn lower_for_tpu<'s>(driver: &Driver, module: Module<'s>) -> Result<DevicePrograms<'s>> {
+fn lower_for_tpu<'s>(driver: &Driver, module: Module<'s>, optimizations: Optimizations) -> Result<DevicePrograms<'s>> {
     let clusters = driver.time(tpu_rewrite::PASS.name, || tpu_rewrite::run(module, Options::default()))?;
     let needed = clusters.iter().flat_map(|cluster| &cluster.compilation.module.funcs).map(|func| func.get());
     let device = driver.time("split-off-device-functions", || split_off(module, needed.collect()));
     driver.run(module, &[AFTER_TPU_REWRITE])?;
+    // It knows plain TPUExecute ops, which merging replaces.
+    if optimizations.dynamic_layout {
+        driver.run(module, &[dynamic_layout::PASS])?;
+    }
+    driver.run(module, &[KEEP_VARIABLES_ON_TPUS])?;
     let program = |tpu_rewrite::Rewritten { name, cluster, compilation, compile, sources }| {
         let is_unchanged = compile.attr("metadata") == Some(compilation.metadata);
         let metadata = if is_unchanged { cluster.metadata } else { metadata_of(compile)? };

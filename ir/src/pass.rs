@@ -122,6 +122,15 @@ impl Options {
         }
     }
 
+    /// The value of `name=3`, which is at least 1.
+    pub fn count(self, name: &str, default: usize) -> Result<usize> {
+        let Some(text) = self.get(name) else { return Ok(default) };
+        match text.parse() {
+            Ok(count @ 1..) => Ok(count),
+            _ => Err(Error::new(format_args!("the option {name} is a number from 1 up, not '{text}'"))),
+        }
+    }
+
     /// The items of `name=a,b`.
     pub fn list(self, name: &str) -> impl Iterator<Item = &'static str> {
         self.get(name).unwrap_or_default().split(',').filter(|item| !item.is_empty())

@@ -3,10 +3,12 @@
 //! `prepare` checks and normalizes the graph, `form` gathers ops into clusters, `resources` moves variables out of
 //! them, `outside` moves host ops out, and `outline` makes each a function. `pipelines` has the order.
 //! `embedding` has the passes for TPU embeddings, and `v1` those that fit TF1 session graphs to the rest.
+//! `opt_only` has the passes that no pipeline runs.
 
 mod embedding;
 mod form;
 mod hosts;
+mod opt_only;
 mod order;
 mod outline;
 mod outside;
@@ -16,11 +18,12 @@ mod resources;
 mod v1;
 
 pub use form::SOFT_PLACEMENT;
-pub use outside::mark::{ALL as MARK_HOST_OPS, HostReason, host_reason};
+pub use opt_only::OPT_ONLY;
+pub use outside::mark::{HostReason, PASS as MARK_HOST_OPS, host_reason};
 pub use pipelines::{EXTRACT_AND_OUTLINE, FORM, NON_REPLICATED, REPLICATED, SESSION, survives_pruning};
 pub use v1::is_session_graph;
 
-/// Every pass and pipeline of this crate that `bridge opt` offers.
+/// The passes and pipelines of this crate that `compile` runs, and that `bridge opt` offers by name.
 pub const PASSES: &[ir::Pass] = &[
     REPLICATED,
     NON_REPLICATED,
@@ -32,14 +35,10 @@ pub const PASSES: &[ir::Pass] = &[
     prepare::validate_tpu_inputs::PASS,
     prepare::validate_xla_inputs::PASS,
     form::clean_attributes::PASS,
-    form::inline_clusters::PASS,
-    form::launches::GROUPED,
-    form::launches::ONE_PER_OP,
-    form::prune_identities::PASS,
+    form::launches::PASS,
     form::tpu_clusters::PASS,
     form::xla_clusters::PASS,
     resources::decompose::IN_CLUSTERS,
-    resources::decompose::PASS,
     resources::hoist_reads::PASS,
     resources::hoist_writes::PASS,
     resources::infer_devices::PASS,
@@ -55,7 +54,6 @@ pub const PASSES: &[ir::Pass] = &[
     outline::bound_dynamic_inputs::PASS,
     outline::broadcast::PASS,
     outline::functions::CLUSTERS,
-    outline::functions::LAUNCHES,
     outline::same_across_replicas::PASS,
     outline::sink_constants::PASS,
     outline::verify::NO_HOST_MARKS,

@@ -18,7 +18,7 @@ pub fn survives_pruning(op: Op) -> bool {
 pub const REPLICATED: Pass = Pass::pipeline(
     "tf-replicated-clustering-bridge-v2",
     "Turns a TPU graph into outlined, sharded clusters",
-    &[FORM, outside::mark::ALL, EXTRACT_AND_OUTLINE],
+    &[FORM, outside::mark::PASS, EXTRACT_AND_OUTLINE],
 );
 
 /// The start of [`REPLICATED`], which ends with every op still in its cluster.
@@ -33,7 +33,7 @@ pub const FORM: Pass = Pass::pipeline(
         to_functional::PASS,
         // A function with one caller can take that caller's shapes.
         one_use::PASS,
-        shapes::ALWAYS,
+        shapes::PASS,
         prepare::partitioned_ops_to_v2::PASS,
         prepare::reorder_partitioned_inputs::PASS,
         prepare::decompose_reduce_dataset::PASS,
@@ -44,7 +44,7 @@ pub const FORM: Pass = Pass::pipeline(
         one_use::PASS,
         form::clean_attributes::PASS,
         // Rewrites drop attributes, so devices wait out the next few passes as launches.
-        form::launches::ONE_PER_OP,
+        form::launches::PASS,
         canonicalize::PASS,
         resources::decompose::IN_CLUSTERS,
         outside::expand_head::PASS,
@@ -57,7 +57,7 @@ pub const FORM: Pass = Pass::pipeline(
         inline::PASS,
         // XLA needs each loop value to keep its shape, so shapes may be inferred through the loops of clusters.
         drop_shape_invariant::IN_CLUSTERS,
-        shapes::ALWAYS,
+        shapes::PASS,
         canonicalize::PASS,
         form::clean_attributes::PASS,
         resources::rotate_loops::PASS,
@@ -74,7 +74,7 @@ pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
     "Moves host ops out of TPU clusters, outlines them and infers their shardings",
     &[
         outside::head_and_tail::PASS,
-        outside::extract::PASS.with("only-used-shapes"),
+        outside::extract::PASS,
         outline::verify::NO_HOST_MARKS,
         // Ahead of outlining, which would turn a captured axis into a run-time argument.
         outline::sink_constants::PASS,
@@ -106,8 +106,8 @@ pub const SESSION: Pass = Pass::pipeline(
         prepare::canonicalize_attributes::PASS,
         one_use::PASS,
         // The outlined functions know of their arguments only what their types say.
-        shapes::ALWAYS,
-        v1::coarsen::PASS.with("shared-copies"),
+        shapes::PASS,
+        v1::coarsen::PASS,
         v1::outline::PASS,
         Pass::in_nested_modules(&[v1::outline::EXPOSE, REPLICATED]),
         v1::inline::PASS,
@@ -124,11 +124,11 @@ pub const NON_REPLICATED: Pass = Pass::pipeline(
         prune_graph::PASS,
         to_functional::PASS,
         one_use::PASS,
-        shapes::ALWAYS,
+        shapes::PASS,
         form::xla_clusters::PASS,
         canonicalize::PASS,
         resources::decompose::IN_CLUSTERS,
-        shapes::ALWAYS,
+        shapes::PASS,
         canonicalize::PASS,
         inline::PASS,
         resources::lift::PASS,

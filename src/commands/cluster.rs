@@ -8,12 +8,14 @@ use ir::Driver;
 use ir::{Error, Loc, Located, Result};
 use tf_dialect::PrintOptions;
 
-use super::{Failure, InputFlags, SavedValuesFlag, Session, files};
+use super::{Failure, InputFlags, OptimizationFlags, SavedValuesFlag, Session, files};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     input: InputFlags,
+    #[command(flatten)]
+    optimizations: OptimizationFlags,
     #[command(flatten)]
     saved_values: SavedValuesFlag,
     /// Write to FILE instead of standard output
@@ -40,6 +42,16 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     if args.emit == Format::Graphdef && args.until != Stage::Export {
         return Err(Failure::Usage(Error::new("only an exported program can be a GraphDef").help("leave out --until")));
     }
+    let chosen = args.optimizations.chosen();
+    for (flag, is_given, stage) in [
+        ("--dynamic-layout", chosen.dynamic_layout, Stage::Runtime),
+        ("--loop-chains", chosen.loop_chains, Stage::Export),
+    ] {
+        if is_given && args.until < stage {
+            let error = Error::new(format_args!("{flag} belongs to a stage after the one that --until names"));
+            return Err(Failure::Usage(error.help("leave out one of the two")));
+        }
+    }
     let mut input = session.load(&args.input, Pipeline::form(args.pipeline))?;
     let pieces = input.program.try_enter(|program| host_program(&session.driver, program, &args))?;
     session.warnings.extend(input.program.take_warnings());
@@ -47,7 +59,8 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
 }
 
 fn host_program(driver: &Driver, program: TfProgram, args: &Args) -> Result<Vec<Vec<u8>>> {
-    args.pipeline.unwrap_or_else(|| Pipeline::of(program.module)).run(driver, program, args.until)?;
+    let pipeline = args.pipeline.unwrap_or_else(|| Pipeline::of(program.module));
+    pipeline.run(driver, program, args.until, args.optimizations.chosen())?;
     if args.emit == Format::Mlir {
         return Ok(driver.time("print", || tf_dialect::print_pieces(program.module.op(), PrintOptions::default())));
     }

@@ -13,12 +13,14 @@ use prost::Message;
 use tf_dialect::PrintOptions;
 
 use super::folder::{self, Fill};
-use super::{Failure, InputFlags, LoweringFlags, Session};
+use super::{Failure, InputFlags, LoweringFlags, OptimizationFlags, Session};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     input: InputFlags,
+    #[command(flatten)]
+    optimizations: OptimizationFlags,
     #[command(flatten)]
     lowering: LoweringFlags,
     /// The folder for the host program, the manifest and each cluster's files
@@ -33,7 +35,8 @@ pub struct Args {
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
-    let input = args.lowering.applied_to(session.load(&args.input, Pipeline::form(args.pipeline))?);
+    let mut input = args.lowering.applied_to(session.load(&args.input, Pipeline::form(args.pipeline))?);
+    input.optimizations = args.optimizations.chosen();
     let driver = &session.driver;
     let mut compiled = bridge::compile(driver, input, args.pipeline)?;
     session.warnings.append(&mut compiled.warnings);

@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 
-use bridge::Pipeline;
+use bridge::{Input, Pipeline};
 use ir::Error;
 
-use super::{Failure, InputFlags, LoweringFlags, Session, files};
+use super::{Failure, InputFlags, LoweringFlags, OptimizationFlags, Session, files};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     input: InputFlags,
+    #[command(flatten)]
+    optimizations: OptimizationFlags,
     #[command(flatten)]
     lowering: LoweringFlags,
     /// Write to FILE instead of standard output
@@ -29,7 +31,7 @@ pub struct Args {
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let input = match session.load(&args.input, Pipeline::form(args.pipeline)) {
-        Ok(input) => Ok(args.lowering.applied_to(input)),
+        Ok(input) => Ok(Input { optimizations: args.optimizations.chosen(), ..args.lowering.applied_to(input) }),
         // With no file there is nothing to report on.
         Err(Failure::Input(error)) if session.quoted.is_some() => Err(error),
         Err(failure) => return Err(failure),

@@ -15,6 +15,7 @@ mod metadata;
 mod model_flags;
 mod ops;
 mod opt;
+mod optimization_flags;
 mod progress;
 mod report;
 mod saved_values;
@@ -25,6 +26,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use lowering_flags::LoweringFlags;
 use model_flags::InputFlags;
+use optimization_flags::OptimizationFlags;
 use saved_values::SavedValuesFlag;
 use session::{Session, SessionFlags};
 

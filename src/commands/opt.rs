@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use bridge::{input, passes};
 use ir::{Context, Driver, Pass, Result};
-use tf_dialect::{Locations, PrintOptions, Rigor, Source};
+use tf_dialect::{Locations, PrintOptions, Source};
 
 use super::{Failure, Session, files};
 
@@ -93,9 +93,10 @@ pub fn with_standard_flags(arguments: impl Iterator<Item = OsString>) -> Vec<OsS
 /// The passes, for `--help`.
 pub fn pass_list() -> String {
     let line = |pass: &Pass| format!("  -{:<52} {}\n", pass.name, pass.summary);
-    let group =
-        |(title, passes): &(&str, &[Pass])| format!("{title} passes:\n{}", passes.iter().map(line).collect::<String>());
-    passes::GROUPS.iter().map(group).collect::<Vec<_>>().join("\n")
+    let group = |(title, passes): (&str, Vec<&Pass>)| {
+        format!("Passes ({title}):\n{}", passes.into_iter().map(line).collect::<String>())
+    };
+    passes::by_title().into_iter().map(group).collect::<Vec<_>>().join("\n")
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
@@ -143,7 +144,7 @@ fn transform(
     passes: &[Pass],
     options: PrintOptions,
 ) -> Result<Vec<Vec<u8>>> {
-    let module = driver.time("read", || tf_dialect::read_with(cx, source, Rigor::LikeTensorFlow))?;
+    let module = driver.time("read", || tf_dialect::read(cx, source))?;
     if !passes.is_empty() {
         driver.run(module, passes)?;
         driver.time("verify", || tf_dialect::verify_after_passes(module))?;

@@ -6,7 +6,7 @@ use tf_dialect::prelude::*;
 use tpu_metadata::{Devices, TpuCluster};
 
 use super::{ClusterReport, Finding, HostOp, HostTiming, OpReference, Place, Report, Transfer, advice, values};
-use crate::{Input, LoweringOptions, OpMetrics, Pipeline, TfProgram};
+use crate::{Input, LoweringOptions, OpMetrics, Optimizations, Pipeline, TfProgram};
 
 /// Explains an input, or why it could not be loaded.
 pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Option<Pipeline>) -> Report {
@@ -15,10 +15,10 @@ pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Opti
             let warnings = error.warnings().to_vec();
             (None, Vec::new(), vec![error], warnings)
         }
-        Ok(Input { mut program, lowering, .. }) => {
+        Ok(Input { mut program, lowering, optimizations, .. }) => {
             let (pipeline, clusters, errors) = program.enter(|program| {
                 let pipeline = pipeline.unwrap_or_else(|| Pipeline::of(program.module));
-                let mut run = Run { driver, errors: Vec::new(), host_ops: Map::default(), lowering };
+                let mut run = Run { driver, errors: Vec::new(), host_ops: Map::default(), lowering, optimizations };
                 (pipeline, run.all_phases(program, pipeline), run.errors)
             });
             (Some(pipeline), clusters, errors, program.take_warnings())
@@ -45,6 +45,7 @@ struct Run<'a, 's> {
     driver: &'a Driver,
     errors: Vec<Error>,
     lowering: LoweringOptions,
+    optimizations: Optimizations,
     /// The marked ops of each cluster.
     host_ops: Map<Identity<'s>, Vec<(Op<'s>, HostReason)>>,
 }
@@ -75,7 +76,11 @@ impl<'s> Run<'_, 's> {
         let found = module.find_all(|op| matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc));
         let clusters = found.into_iter().map(|cluster| self.describe(&symbols, cluster)).collect();
         if clustered.is_some() && self.errors.is_empty() {
-            self.check(pipeline.lower_to_runtime(driver, module).and_then(|_| pipeline.export(driver, module)));
+            self.check(
+                pipeline
+                    .lower_to_runtime(driver, module, self.optimizations)
+                    .and_then(|_| pipeline.export(driver, module, self.optimizations)),
+            );
         }
         clusters
     }
@@ -86,7 +91,7 @@ impl<'s> Run<'_, 's> {
         if pipeline != Pipeline::Replicated {
             return self.check(
                 crate::compile::mark_whole_if_unmarked(program, pipeline)
-                    .and_then(|()| pipeline.cluster(driver, program)),
+                    .and_then(|()| pipeline.cluster(driver, program, self.optimizations)),
             );
         }
         self.check(program.require_outputs())?;
@@ -107,6 +112,7 @@ impl<'s> Run<'_, 's> {
         }
         self.check(driver.run(module, &[EXTRACT_AND_OUTLINE]))?;
         self.check(driver.run(module, &[xla_sharding::inference::CHECK]));
+        self.check(crate::phase1::optimize_clusters(driver, module, self.optimizations));
         Some(())
     }
 

@@ -7,7 +7,7 @@ use bridge::input::{Form, load_bytes};
 use bridge::manifest::Manifest;
 use bridge::{Driver, Input, ModelOptions, Module, PrintOptions, Result, passes};
 use fastrand::Rng;
-use tf_dialect::{Rigor, Source};
+use tf_dialect::Source;
 
 /// A program is mostly given to the command that it was written for.
 pub fn choose(rng: &mut Rng, own: Option<&str>) -> String {
@@ -22,7 +22,7 @@ pub fn run(command: &str, text: &[u8]) -> Result<()> {
     let (driver, words) = (Driver::default(), shlex::split(command).unwrap());
     match words[0].as_str() {
         "opt" => tf_dialect::new_session().enter(|cx| -> Result<()> {
-            let module = tf_dialect::read_with(cx, Source::new(text, "mutant"), Rigor::LikeTensorFlow)?;
+            let module = tf_dialect::read(cx, Source::new(text, "mutant"))?;
             driver.run(module, &Vec::from_iter(words[1..].iter().flat_map(|flag| passes_of(flag))))?;
             // A pass that is given nonsense may fail this check, which `opt` also makes.
             tf_dialect::verify_after_passes(module)?;
@@ -68,7 +68,7 @@ fn passes_of(flag: &str) -> Vec<ir::Pass> {
 
 fn check_module(module: Module) {
     let text = bridge::print(module.op(), PrintOptions::default());
-    if let Err(error) = tf_dialect::read_with(module.cx(), Source::new(&text, "output"), Rigor::LikeTensorFlow) {
+    if let Err(error) = tf_dialect::read(module.cx(), Source::new(&text, "output")) {
         panic!("the output is not valid: {error}");
     }
 }

@@ -14,7 +14,7 @@ use std::{env, fs, panic, process, thread};
 
 use fastrand::Rng;
 use ir::{Context, Module};
-use tf_dialect::{PrintOptions, Rigor, Source};
+use tf_dialect::{PrintOptions, Source};
 
 /// A mutant takes milliseconds.
 const HANG: Duration = Duration::from_secs(30);
@@ -28,7 +28,7 @@ struct Original {
 
 impl Original {
     fn read<'s>(&self, cx: Context<'s>) -> ir::Result<Module<'s>> {
-        tf_dialect::read_with(cx, Source::new(self.text.as_bytes(), "original"), Rigor::LikeTensorFlow)
+        tf_dialect::read(cx, Source::new(self.text.as_bytes(), "original"))
     }
 }
 

@@ -16,9 +16,9 @@ from tpu.tracing import Program, on_host
 built = cache(programs.built)
 
 
-def compiled(p, folder):
+def compiled(p, folder, *flags):
     (folder / "program.mlir").write_text(p.mlir)
-    bridge("compile", folder / "program.mlir", "-o", folder / "out")
+    bridge("compile", folder / "program.mlir", "-o", folder / "out", *flags)
     return System(folder / "out")
 
 

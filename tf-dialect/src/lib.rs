@@ -27,11 +27,11 @@ pub use build::TfBuilder;
 pub use dtype::DType;
 pub use op::{TfOp, TfValue};
 pub use print::{Locations, PrintOptions, print, print_module_of, print_pieces};
-pub use read::{Source, read, read_attr, read_flattened, read_type, read_with};
+pub use read::{Source, read, read_attr, read_flattened, read_type};
 pub use table::{Dialect, Kind, Traits};
 pub use tensor::Tensor;
 pub use types::TfType;
-pub use verify::{Rigor, verify, verify_after_passes};
+pub use verify::{verify, verify_after_passes};
 
 /// What nearly every pass and rule needs.
 pub mod prelude {

@@ -123,3 +123,19 @@ pub fn assign<'s>(b: Builder<'s>, handle: Value<'s>, value: Value<'s>) -> ir::Ne
 pub fn only_assignment(value: Value) -> Option<Op> {
     value.only_use().filter(|only| only.index == 1 && only.op.is(Kind::AssignVariableOp)).map(|only| only.op)
 }
+
+/// Gives the users of an op that passes its operands on those operands, with a cast where the exact type matters.
+pub fn bypass(op: Op) {
+    if op.num_operands() != op.num_results() {
+        return;
+    }
+    for (operand, result) in op.operands().zip(op.results()) {
+        let exact = |user: Use| {
+            operand.ty() != result.ty() && !operand.is_resource() && matches!(user.op.kind(), Kind::Return | Kind::Call)
+        };
+        if result.uses().into_iter().any(exact) {
+            result.replace_uses_if(Builder::before(op).cast(operand, result.ty()), exact);
+        }
+    }
+    op.replace_with(op.operands());
+}

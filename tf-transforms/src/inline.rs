@@ -11,24 +11,35 @@ use crate::edit::{attrs_named, has_sharding};
 use crate::effects::can_duplicate;
 use crate::{canonicalize, symbol_dce};
 
-/// `default-pipeline=` turns off the canonicalization of each function.
+/// `default-pipeline=` turns off the canonicalization of each function, and `max-iterations` limits the rounds of both.
 pub const PASS: Pass = Pass::module_with_options(
     "inline",
     "Replaces calls with their callees' bodies, and canonicalizes",
-    &["default-pipeline", "max-iterations"],
+    &[SIMPLIFIER, MOST_ROUNDS],
     run,
 );
+
+const SIMPLIFIER: &str = "default-pipeline";
+const MOST_ROUNDS: &str = "max-iterations";
 
 /// On a call or a function: that it must stay one.
 pub const NO_INLINE: &str = "no_inline";
 
 fn run(module: Module, options: Options) -> Result<()> {
-    const MOST_ROUNDS: usize = 4;
+    let canonicalizes = match options.get(SIMPLIFIER) {
+        None | Some("canonicalize") => true,
+        Some("") => false,
+        Some(other) => {
+            let error = Error::new(format_args!("the option {SIMPLIFIER} is empty or canonicalize, not '{other}'"));
+            return Err(error.help("leave it empty, and run those passes after inline"));
+        }
+    };
+    let most_rounds = options.count(MOST_ROUNDS, 4)?;
     module.modules().into_iter().try_for_each(|inner| run(inner, options))?;
-    for _ in 0..MOST_ROUNDS {
+    for _ in 0..most_rounds {
         inline_calls(module, |_| true)?;
         symbol_dce::run(module)?;
-        if options.get("default-pipeline") == Some("") {
+        if !canonicalizes {
             break;
         }
         // An If with a constant condition becomes a call.

@@ -17,9 +17,6 @@ pub fn run(func: Func) -> Result<()> {
 /// Gives the ops of a launch its device, and moves them in front of it. A launch within it keeps its own.
 pub fn dissolve_launch(launch: Launch) -> Result<()> {
     let (device, ids) = (launch.required(names::DEVICE, Some)?, launch.attr(names::PARALLEL_IDS));
-    // TensorFlow's verifier lets this through.
-    ensure!(launch.num_results() <= launch.body().terminator().num_operands(), launch,
-        "has more results than its body returns"; "return one value for each");
     launch.try_walk(|op| {
         if !op.is_tf() || op.enclosing(Kind::Launch) != Some(launch.op()) {
             return Ok(());

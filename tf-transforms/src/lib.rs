@@ -12,43 +12,26 @@ pub mod fold;
 pub mod inline;
 pub mod launches;
 pub mod one_use;
+mod opt_only;
 pub mod resized_variables;
 pub mod shapes;
 pub mod side_effects;
 pub mod symbol_dce;
 
+pub use opt_only::OPT_ONLY;
 pub use tf_dialect::calls;
 
-/// Every pass and pipeline of this crate that `bridge opt` offers.
+/// The passes and pipelines of this crate that `compile` runs, and that `bridge opt` offers by name.
 pub const PASSES: &[ir::Pass] = &[
     canonicalize::PASS,
     control_flow::drop_shape_invariant::IN_CLUSTERS,
-    control_flow::drop_shape_invariant::PASS,
     control_flow::to_functional::PASS,
     control_flow::to_regions::PASS,
     cse::PASS,
-    executor::coarsen_islands::PASS,
     executor::prune_graph::PASS,
     executor::to_functional::PASS,
     inline::PASS,
     one_use::PASS,
     shapes::PASS,
     symbol_dce::PASS,
-    STANDARD,
 ];
-
-/// The clean-up that an imported graph gets before anything else is done with it.
-pub const STANDARD: ir::Pass = ir::Pass::pipeline(
-    "tf-standard-pipeline",
-    "Prunes, simplifies and infers shapes",
-    &[
-        executor::prune_graph::PASS,
-        executor::coarsen_islands::PASS,
-        // A graph that is now a single island dissolves.
-        canonicalize::PASS,
-        shapes::ALWAYS,
-        symbol_dce::PASS,
-        canonicalize::PASS,
-        cse::PASS,
-    ],
-);

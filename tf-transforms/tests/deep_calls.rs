@@ -32,7 +32,7 @@ fn shapes_and_bodies_come_up_from_any_depth() {
     tf_dialect::new_session().enter(|cx| {
         let module =
             chain(cx, 1000, |next| call("%z", next, "%x") + &format!("%y = \"tf.Exp\"(%z) : ({ANY}) -> {ANY}"));
-        Driver::default().run(module, &[shapes::ALWAYS, inline::PASS]).unwrap();
+        Driver::default().run(module, &[shapes::PASS, inline::PASS]).unwrap();
         let [main] = module.funcs()[..] else { panic!("a callee is left") };
         assert_eq!(main.output_types(), [DType::F32.tensor(cx, &[4])]);
         assert_eq!(main.ops_of(Kind::Exp).len(), 1000);
@@ -44,7 +44,7 @@ fn inlined_loops_stay_within_the_nesting_limit() {
     tf_dialect::new_session().enter(|cx| {
         let attrs = |body: &str| format!("{{cond = @go_on, body = {body}, is_stateless = true}}");
         let module = chain(cx, 1000, |next| format!("%y = \"tf.While\"(%x) {} : ({ANY}) -> {ANY}", attrs(next)));
-        Driver::default().run(module, &[control_flow::to_regions::PASS, inline::PASS, shapes::ALWAYS]).unwrap();
+        Driver::default().run(module, &[control_flow::to_regions::PASS, inline::PASS, shapes::PASS]).unwrap();
         let loops = module.ops_of(Kind::WhileRegion);
         assert_eq!(loops.len(), 1000);
         assert!(loops.iter().all(|op| op.ancestors().count() < tf_dialect::limits::NESTING));

@@ -13,12 +13,6 @@ pub const WRAP_FUNCTION: Pass = Pass::per_function(
     wrap_function,
 );
 
-pub const SPLIT: Pass = Pass::per_function(
-    "tf-executor-split-into-island-per-op",
-    "Gives each op of a graph's only island its own, without control edges",
-    split_only_island,
-);
-
 fn wrap_function(func: Func) -> Result<()> {
     let cx = func.cx();
     if func.blocks().count() > 1 || Graph::of_body(func.body()).is_some() {
@@ -29,15 +23,6 @@ fn wrap_function(func: Func) -> Result<()> {
     graph.body().ops_without_terminator().for_each(|op| op.move_to_end(body));
     let island = island_of(Builder::before(fetch), [], body, &fetch.operands().collect::<Few<_>>());
     fetch.set_operands(island.results().take(island.outputs().len().max(1)));
-    Ok(())
-}
-
-fn split_only_island(func: Func) -> Result<()> {
-    let graph = graph_of(func)?;
-    let island = only_island(graph)?;
-    graph.fetch().set_operands(tf_dialect::views::data_operands(graph.fetch()));
-    fill_if_empty(island);
-    split(island);
     Ok(())
 }
 

@@ -50,12 +50,14 @@ fn run(module: Module, options: Options) -> Result<()> {
             grown.push((body, graph, chains, conditions, loops));
         }
     }
+    if grown.is_empty() {
+        Loc::unknown().warn("loop chains changed nothing: no host loop has effects that are all known");
+    }
     // An inner loop's island gets its controls as part of the outer body before it is rebuilt.
     grown.iter().for_each(|(body, graph, chains, ..)| thread_tokens(*body, *graph, chains));
     for (_, _, chains, conditions, loops) in grown {
         for condition in conditions {
-            chains.iter().for_each(|_| _ = condition.body().add_arg(DType::I32.scalar(module.cx())));
-            condition.sync_type();
+            await_tokens(condition, &effects.analyze(condition), chains.len())?;
         }
         loops.iter().for_each(|&op| pass_tokens(op, chains.len()));
     }
@@ -175,14 +177,11 @@ fn thread_tokens<'s>(body: Func<'s>, graph: Graph<'s>, chains: &[IndexSet<Op<'s>
     let mut outputs = fetch.operands().collect_vec();
     for chain in chains {
         let token = body.body().add_arg(DType::I32.scalar(body.cx()));
-        let forward = |builder: Builder<'s>, controls: Vec<Value<'s>>| {
-            wrap(builder, controls, builder.op(Kind::Identity).operand(token).result(token.ty()).build())
-        };
-        let source = forward(start, Vec::new());
+        let source = forward(start, Vec::new(), token);
         chain.iter().for_each(|&island| add_controls(island, [source.control()]));
         let last =
             chain.iter().filter(|island| awaited.contains(island)).filter_map(|island| island.results().next_back());
-        outputs.push(forward(end, last.collect()).result(0));
+        outputs.push(forward(end, last.collect(), token).result(0));
     }
     let new = Builder::before(graph.op()).op_like(graph.op()).results(outputs.iter().map(|value| value.ty()));
     let new = new.regions_of(graph.op()).build();
@@ -191,6 +190,27 @@ fn thread_tokens<'s>(body: Func<'s>, graph: Graph<'s>, chains: &[IndexSet<Op<'s>
     graph.replace_with(new.results());
     body.terminator().set_operands(body.terminator().operands().chain(tokens));
     body.sync_type();
+}
+
+/// Gives a condition `count` tokens. Its ops with effects wait for them, or they could run ahead of the body's writes.
+fn await_tokens<'s>(condition: Func<'s>, order: &SideEffects<'s>, count: usize) -> Result<()> {
+    let has_effects = !order.sinks().is_empty();
+    let tokens = (0..count).map(|_| condition.body().add_arg(DType::I32.scalar(condition.cx()))).collect_vec();
+    condition.sync_type();
+    if has_effects {
+        let nodes = graph_of(condition)?.body();
+        let waiting = nodes.ops_without_terminator().filter(|&node| order.has_effects(node)).collect_vec();
+        for token in tokens {
+            let arrived = forward(Builder::at_start(nodes), Vec::new(), token).control();
+            waiting.iter().for_each(|&node| add_controls(node, [arrived]));
+        }
+    }
+    Ok(())
+}
+
+/// An island that gives `token` once `controls` are done.
+fn forward<'s>(builder: Builder<'s>, controls: Vec<Value<'s>>, token: Value<'s>) -> Island<'s> {
+    wrap(builder, controls, builder.op(Kind::Identity).operand(token).result(token.ty()).build())
 }
 
 /// Also erases the NoOps that only gathered them. Returns the islands that they waited for, less those that a later

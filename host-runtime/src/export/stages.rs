@@ -1,11 +1,10 @@
 //! The passes that remove `tf_device` regions from a graph one kind at a time.
 //!
 //! With `legacy-graph-export`, the new islands stay whole, for [`super::break_up_islands`], and those that nothing
-//! uses are fetched. Without it, they are split, and their ops note their branch for [`super::control_edges`].
+//! uses are fetched. Without it, they are split, and their ops note their branch for `opt_only::control_edges`.
 
 use ir::Options;
 use itertools::Itertools;
-use tf_dialect::names::PARALLEL_IDS;
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Island, Replicate};
 

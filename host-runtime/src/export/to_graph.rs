@@ -5,10 +5,9 @@
 //! }                                               island(%c0) wraps tf.Read(%a)
 //! tf.Read(%a)
 //! ```
-//! The result is that of the passes in [`super::stages`] followed by [`super::control_edges`], but each op is put in
-//! an island only once.
+//! The result is that of [`super::stages`] followed by `opt_only::control_edges`, as `test_export_stages.py` checks, but
+//! each op is put in an island only once.
 
-use tf_dialect::names::PARALLEL_IDS;
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Replicate};
 use tf_transforms::launches::dissolve_launch;

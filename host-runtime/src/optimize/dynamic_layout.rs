@@ -21,6 +21,7 @@ pub const PASS: Pass =
 
 fn run(module: Module) -> Result<()> {
     let passthroughs = Passthroughs::of(module);
+    let mut has_copied = false;
     for func in module.funcs() {
         let aliases = LazyCell::new(|| Aliases::new(&passthroughs, func));
         for compile in func.ops_of(Kind::_TPUCompileMlir) {
@@ -44,8 +45,13 @@ fn run(module: Module) -> Result<()> {
             }
             if changed {
                 set_metadata(compile, &metadata);
+                has_copied = true;
             }
         }
+    }
+    if !has_copied {
+        Loc::unknown()
+            .warn("dynamic layout changed nothing: no TPU program takes a value straight from an iterator on a CPU");
     }
     Ok(())
 }

@@ -18,12 +18,6 @@ pub const EXTRACT: Pass = Pass::per_function(
     extract,
 );
 
-pub const COLOCATE: Pass = Pass::per_function(
-    "tf-colocate-tpu-copy-with-dynamic-shape",
-    "Gives TPUCopyWithDynamicShape the device of the TPUExecute that it feeds",
-    colocate,
-);
-
 fn extract(func: Func) -> Result<()> {
     for copy in func.ops_of(Kind::TPUCopyWithDynamicShape) {
         let Some(launch) = copy.parent().and_then(Launch::of) else {
@@ -63,22 +57,4 @@ fn tpu_of(launch: Launch, copy: Op) -> Result<String> {
         _ => bail!(copy, "runs on '{}', which is not the host of the first TPU core", launch.device();
             "leave its device to outside compilation"),
     }
-}
-
-fn colocate(func: Func) -> Result<()> {
-    for execute in func.find_all(|op| matches!(op.kind(), Kind::TPUExecute | Kind::TPUExecuteAndUpdateVariables)) {
-        let Some(device) = execute.device() else { continue };
-        let mut pending = execute.operands().collect_vec();
-        let mut seen = Set::default();
-        while let Some(value) = pending.pop() {
-            let Some(op) = value.def().filter(|_| seen.insert(value)) else { continue };
-            match op.kind() {
-                Kind::TPUCopyWithDynamicShape => op.set_attr(names::DEVICE, device),
-                Kind::Island | Kind::Launch => pending.extend(op.body().terminator().get_operand(value.index())),
-                Kind::TPUExecute | Kind::TPUExecuteAndUpdateVariables => {}
-                _ => pending.extend(op.operands()),
-            }
-        }
-    }
-    Ok(())
 }

@@ -45,6 +45,7 @@ struct Axis {
 
 fn run(module: Module) -> Result<()> {
     let (symbols, graph) = (SymbolTable::new(module), CallGraph::of(module));
+    let mut has_folded = false;
     for call in module.ops_of(Kind::ClusterFunc).into_iter().filter(|&call| !tpu_metadata::has_model_parallelism(call))
     {
         let Some(func) = symbols.callee(call, "func").filter(|&func| graph.users(func).len() == 1) else { continue };
@@ -53,9 +54,16 @@ fn run(module: Module) -> Result<()> {
             if let Some(image) = Image::of(arg).filter(|_| operand.def_of(Kind::ReadVariableOp).is_none()) {
                 fold_on_host(call, arg.index(), folded(arg.ty(), image.block, [0, 0]), image.block);
                 image.fold();
+                has_folded = true;
             }
         }
         func.sync_type();
+    }
+    if !has_folded {
+        Loc::unknown().warn(format_args!(
+            "space-to-depth changed nothing: no cluster of one core starts with a strided VALID convolution of an \
+             input whose batch and channels are at most {MAX_BATCH_OR_CHANNELS}"
+        ));
     }
     Ok(())
 }
@@ -128,7 +136,7 @@ impl<'s> Image<'s> {
         let gradient = builder.op_like(backprop).operands(operands).result(ty.with_shape(&folded)).value();
         let gradient = regroup(builder, gradient, &blocks_first, &split, &padded);
         let size = builder.vector(DType::I32, ty.shape().unwrap_or_default());
-        let begin = builder.vector(DType::I64, &[self.axes[0].filter_padding[0], self.axes[1].filter_padding[0], 0, 0]);
+        let begin = builder.vector(DType::I32, &[self.axes[0].filter_padding[0], self.axes[1].filter_padding[0], 0, 0]);
         backprop.replace_with([builder.simple(Kind::Slice, [gradient, begin, size], ty)]);
     }
 }
@@ -184,10 +192,15 @@ fn regroup<'s>(builder: Builder<'s>, value: Value<'s>, split: &[i64], swapped: &
     reshape(builder.simple(Kind::Transpose, [value, order], value.ty().with_shape(swapped)), merged)
 }
 
-/// Folds an operand where it is made: for a replicated input, before the replicate.
+/// Folds an operand on the host: for a replicated input, before the replicate.
 fn fold_on_host(call: Op, index: usize, ty: Type, block: i64) {
     let fold = |at: Use| {
-        let op = Builder::after_value(at.get()).op(Kind::SpaceToDepth).operand(at.get()).result(ty);
+        // A cluster with host ops is alone in its region of a parallel_execute.
+        let user = at.op.parent().filter(|parent| parent.is(Kind::ParallelExecute)).unwrap_or(at.op);
+        // An op of another block may be a node of a V1 graph, beside which no plain op can stand.
+        let maker = at.get().def().filter(|maker| maker.block() == user.block());
+        let op =
+            maker.map_or(Builder::before(user), Builder::after).op(Kind::SpaceToDepth).operand(at.get()).result(ty);
         at.set(op.attr("block_size", block).attr("data_format", "NHWC").value());
     };
     let operand = call.operand(index);

@@ -3,4 +3,3 @@
 pub mod colocate_composite;
 pub mod merge;
 pub mod reformat;
-pub mod sink_writes;

@@ -1,11 +1,9 @@
-//! Forming clusters, and taking them apart.
+//! Forming clusters.
 
 pub mod clean_attributes;
-pub mod inline_clusters;
 pub mod late_inlining;
 pub mod launches;
 mod position;
-pub mod prune_identities;
 mod replicate;
 pub mod tpu_clusters;
 pub mod xla_clusters;

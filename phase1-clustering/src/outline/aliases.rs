@@ -11,7 +11,7 @@ pub const PASS: Pass = Pass::module(
 );
 
 fn run<'s>(module: Module<'s>) -> Result<()> {
-    for (cluster, func) in super::outlined_clusters(module)? {
+    for (cluster, func) in super::outlined_clusters(module) {
         let writes =
             seen_outside(cluster).filter_map(|(index, value)| Some((only_assignment(value)?.operand(0), index)));
         let read = |(index, value): (usize, Value<'s>)| {

@@ -9,7 +9,7 @@ pub const PASS: Pass =
 
 fn run(module: Module) -> Result<()> {
     let cx = module.cx();
-    for (cluster, func) in super::outlined_clusters(module)? {
+    for (cluster, func) in super::outlined_clusters(module) {
         let marked: Vec<Value> = func.args().filter(|arg| is_marked(cluster.operand(arg.index()))).collect();
         for arg in &marked {
             let Some([bound @ 0..=i64::MAX, rest @ ..]) = arg.ty().shape() else {

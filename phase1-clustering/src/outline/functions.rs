@@ -1,4 +1,4 @@
-//! Makes each cluster, or each launch, a function of the values that it captures.
+//! Makes each cluster a function of the values that it captures.
 //! ```text
 //! tf_device.cluster { Neg(%x) }  =>  tf_device.cluster_func(%x) {func = @_func}
 //! ```
@@ -9,11 +9,8 @@ pub const CLUSTERS: Pass = Pass::module("tf-device-cluster-outlining", "Makes ea
     run(module, Kind::Cluster, Kind::ClusterFunc)
 });
 
-pub const LAUNCHES: Pass = Pass::module("tf-device-launch-outlining", "Makes each launch a function", |module| {
-    run(module, Kind::Launch, Kind::LaunchFunc)
-});
-
-fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
+/// Outlines each op of `region_kind`, and leaves one of `call_kind` in its place.
+pub fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
     let outlined = module.change_each_func(|func| {
         let outlined = func.ops_of(region_kind).into_iter().map(|op| outline(op, call_kind));
         Ok(Vec::from_iter(outlined.map(|(call, func)| (call.sent(), func.sent()))))

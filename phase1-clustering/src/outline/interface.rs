@@ -6,7 +6,7 @@ use tf_dialect::source::Source;
 pub const CHECK: Pass = Pass::module(
     "verify-cluster-interfaces",
     "Checks that only numbers and variables enter and leave a TPU",
-    |module| super::outlined_clusters(module)?.into_iter().try_for_each(|(call, func)| check(call, func)),
+    |module| super::outlined_clusters(module).into_iter().try_for_each(|(call, func)| check(call, func)),
 );
 
 fn check(call: Op, func: Func) -> Result<()> {

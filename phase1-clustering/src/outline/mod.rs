@@ -12,17 +12,14 @@ pub mod verify;
 use tf_dialect::prelude::*;
 
 /// Each `tf_device.cluster_func` with its function, if that has a body.
-pub fn outlined_clusters(module: Module) -> Result<Vec<(Op, Func)>> {
+pub fn outlined_clusters(module: Module) -> Vec<(Op, Func)> {
     let (symbols, mut found) = (SymbolTable::new(module), Vec::new());
     for cluster in module.ops_of(Kind::ClusterFunc) {
         if let Some(func) = symbols.callee(cluster, "func") {
-            let fits = func.input_types().len() == cluster.num_operands()
-                && func.output_types().len() == cluster.num_results();
-            ensure!(fits, cluster, "does not fit the signature of @{}", func.symbol());
             found.push((cluster, func));
         }
     }
-    Ok(found)
+    found
 }
 
 /// Sets an attribute on some arguments of a function.

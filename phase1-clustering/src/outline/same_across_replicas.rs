@@ -6,7 +6,7 @@ pub const PASS: Pass =
     Pass::module("tf-annotate-parameter-replication", "Marks the arguments that are equal in all replicas", run);
 
 fn run<'s>(module: Module<'s>) -> Result<()> {
-    for (cluster, func) in super::outlined_clusters(module)? {
+    for (cluster, func) in super::outlined_clusters(module) {
         let Some(replicate) = cluster.enclosing(Kind::Replicate) else { continue };
         let mirrored: Set<i64> =
             replicate.attr(names::MIRRORED_VARIABLE_INDICES).and_then(Attr::as_ints).into_iter().flatten().collect();

@@ -13,7 +13,7 @@ use crate::form::SOFT_PLACEMENT;
 pub const PASS: Pass = Pass::per_function(
     "tf-mark-ops-for-outside-compilation",
     "Marks the ops of clusters that must run on the host",
-    |func| mark(func, false),
+    run,
 );
 
 /// Runs before inlining, which drops a call's mark.
@@ -22,12 +22,6 @@ pub const IN_HOST_CALLS: Pass = Pass::module(
     "Marks what XLA cannot compile in the functions that are called under outside compilation",
     in_host_calls,
 );
-
-/// All that decides what runs on the host.
-pub const ALL: Pass =
-    Pass::per_function("mark-host-ops", "Marks all ops of clusters that must run on the host", |func| {
-        mark(func, true).map(|()| super::open_shapes::mark(func))
-    });
 
 /// The start of the name of a mark that the user did not make.
 const AUTOMATIC: &str = "auto";
@@ -80,12 +74,18 @@ pub fn host_reason(op: Op) -> Option<HostReason> {
     })
 }
 
-fn mark(func: Func, trims_assertions: bool) -> Result<()> {
+fn run(func: Func) -> Result<()> {
+    mark_uncompilable(func)?;
+    super::open_shapes::mark(func);
+    Ok(())
+}
+
+fn mark_uncompilable(func: Func) -> Result<()> {
     for cluster in func.ops_of(Kind::Cluster) {
         let (mut marked, mut stuck) = (Vec::new(), Vec::new());
         cluster.walk_post(|op| match is_marked(op) {
             true => marked.push(op),
-            false if trims_assertions && op.is(Kind::Assert) => trim_assertion(op),
+            false if op.is(Kind::Assert) => trim_assertion(op),
             false => stuck.extend(why_not_compilable(op).map(|reason| (op, reason))),
         });
         if !cluster.flag(SOFT_PLACEMENT) {

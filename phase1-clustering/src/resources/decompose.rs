@@ -10,12 +10,6 @@ use tf_transforms::edit::{assign, attrs_named, retain_operands, variable_type};
 
 use super::update::{Constants, Update};
 
-pub const PASS: Pass = Pass::per_function(
-    "tf-device-decompose-resource-ops",
-    "Rewrites updates of variables as reads, arithmetic and writes",
-    |func| decompose_all(func.op()).map(drop),
-);
-
 pub const IN_CLUSTERS: Pass = Pass::module(
     "tf-device-decompose-resource-ops-in-cluster",
     "Decomposes updates of variables in clusters and what they call",
@@ -37,7 +31,7 @@ fn in_clusters(module: Module) -> Result<()> {
 }
 
 /// Also says whether an op in `root` may run a function.
-fn decompose_all(root: Op) -> Result<bool> {
+pub fn decompose_all(root: Op) -> Result<bool> {
     let (constants, mut calls) = (Constants::default(), false);
     root.try_walk(|op| {
         calls |= tf_transforms::calls::may_name_functions(op);

@@ -7,7 +7,7 @@ pub const PASS: Pass =
     Pass::module("tf-tpu-resource-read-for-write", "Makes clusters read the variables that they only write", run);
 
 fn run<'s>(module: Module<'s>) -> Result<()> {
-    for (cluster, func) in crate::outline::outlined_clusters(module)? {
+    for (cluster, func) in crate::outline::outlined_clusters(module) {
         let read = |value: Value<'s>| Some(value.def_of(Kind::ReadVariableOp)?.operand(0));
         // A value that is broadcast comes in through the replicate.
         let broadcast = cluster.enclosing(Kind::Replicate).into_iter().flat_map(Op::operands);

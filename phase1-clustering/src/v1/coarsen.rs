@@ -9,26 +9,17 @@
 use tf_dialect::prelude::*;
 use tf_dialect::views::Island;
 use tf_transforms::calls::{for_each_reference, with_callees};
-use tf_transforms::executor::coarsen_islands::merge;
+use tf_transforms::executor::merge_islands::merge;
 
 use super::is_for_tpu;
 use crate::order::{move_all_after, ops_between};
 
-/// Lets one Identity, such as the read of a variable, feed several clusters. TensorFlow refuses that.
-const SHARED_COPIES: &str = "shared-copies";
-
-pub const PASS: Pass = Pass::module_with_options(
-    "tf-executor-tpu-v1-island-coarsening",
-    "Makes each TPU cluster one island",
-    &[SHARED_COPIES],
-    run,
-);
+pub const PASS: Pass = Pass::module("tf-executor-tpu-v1-island-coarsening", "Makes each TPU cluster one island", run);
 
 /// A cluster's name; `None` for the ops that are compiled for TPU without replication.
 pub(super) type Cluster<'s> = Option<&'s str>;
 
-fn run(module: Module, options: ir::Options) -> Result<()> {
-    let shared_copies = options.flag(SHARED_COPIES, false)?;
+fn run(module: Module) -> Result<()> {
     let mut clusters_in: Map<&str, IndexSet<Cluster>> = Map::default();
     for func in module.funcs() {
         func.walk(|op| clusters_in.entry(func.symbol()).or_default().extend(cluster_of(op)));
@@ -43,7 +34,7 @@ fn run(module: Module, options: ir::Options) -> Result<()> {
         if skipped.contains(&func) {
             func.set_attr(names::SKIP_OUTLINING, true);
         } else {
-            func.ops_of(Kind::Graph).into_iter().try_for_each(|graph| coarsen(graph, &clusters_in, shared_copies))?;
+            func.ops_of(Kind::Graph).into_iter().try_for_each(|graph| coarsen(graph, &clusters_in))?;
         }
     }
     Ok(())
@@ -69,7 +60,7 @@ pub(super) fn consumers(island: Op) -> Few<Op> {
     outputs.flat_map(Value::users).filter_map(|user| user.ancestor_in(island.block())).collect()
 }
 
-fn coarsen(graph: Op, clusters_in: &Map<&str, IndexSet<Cluster>>, shared_copies: bool) -> Result<()> {
+fn coarsen(graph: Op, clusters_in: &Map<&str, IndexSet<Cluster>>) -> Result<()> {
     let mut clusters: IndexMap<Cluster, IndexSet<Op>> = IndexMap::default();
     for (island, op) in graph.body().ops().filter_map(|island| Some((island, wrapped(island)?))) {
         // A call or a loop with no mark of its own joins the cluster that its functions' ops are in.
@@ -86,7 +77,7 @@ fn coarsen(graph: Op, clusters_in: &Map<&str, IndexSet<Cluster>>, shared_copies:
         }
     }
     for (&cluster, members) in &clusters {
-        super::marks::check_edges(graph, cluster, members, shared_copies)?;
+        super::marks::check_edges(graph, cluster, members)?;
     }
     for mut members in clusters.into_values() {
         add_boundary(&mut members);

@@ -4,8 +4,9 @@ use tf_dialect::prelude::*;
 
 use super::coarsen::{Cluster, cluster_of, consumers, producers, wrapped};
 
-/// `members` are the islands of `cluster`. A plain copy may feed several clusters if `copies_are_shared`.
-pub fn check_edges(graph: Op, cluster: Cluster, members: &IndexSet<Op>, copies_are_shared: bool) -> Result<()> {
+/// `members` are the islands of `cluster`. Unlike in TensorFlow, a plain copy such as the read of a variable may feed
+/// several clusters.
+pub fn check_edges(graph: Op, cluster: Cluster, members: &IndexSet<Op>) -> Result<()> {
     use Kind::*;
     type Step<'s> = fn(Op<'s>) -> Few<Op<'s>>;
     let sides: [(Step, Step, [Kind; 3]); 2] = [
@@ -21,7 +22,7 @@ pub fn check_edges(graph: Op, cluster: Cluster, members: &IndexSet<Op>, copies_a
                 };
                 let is_foreign = |op: &Op| cluster_of(*op).is_some_and(|other| other != cluster);
                 let foreign = inwards(island).into_iter().filter_map(wrapped).find(is_foreign);
-                if let Some(foreign) = foreign.filter(|_| !(copies_are_shared && edge.is(Identity))) {
+                if let Some(foreign) = foreign.filter(|_| !edge.is(Identity)) {
                     return Err(conflict(graph, edge, cluster, foreign));
                 }
                 if cluster_of(edge).is_none() {

@@ -33,6 +33,8 @@ def kernel(op: Op, operands: list) -> list:
 
     if element := re.search(r"variant<(tensor<.*>)>>", "".join(op.types[:1])):
         implied.setdefault("element_dtype", tensor_type(element[1]).dtype.as_datatype_enum)
+    if op.name == "tf.IteratorGetNext":
+        implied["output_shapes"] = [tensor_type(text).shape for text in op.types]
     attributes = []
     for name in (attribute.name for attribute in definition.attr):
         if name in implied or name in op.attributes:

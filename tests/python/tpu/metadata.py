@@ -75,6 +75,7 @@ class Parameter(NamedTuple):
     shape: tuple[int, ...]
     sharding: Sharding
     same_across_replicas: bool
+    unrestricted_layout: bool
 
 
 class Metadata:
@@ -91,6 +92,7 @@ class Metadata:
                 tuple(dimension.size for dimension in TensorShapeProto.FromString(joined(arg[2])).dim),
                 Sharding.parse(joined(arg[4]), self.cores),
                 any(arg[5]),
+                any(arg[9]),
             )
             for arg in map(fields, top[1])
         ]

@@ -46,6 +46,21 @@ class Key(NamedTuple):
     core: int
 
 
+class Layout(NamedTuple):
+    """The layout that the compiler chose for one operand of a program."""
+
+    key: Key
+    operand: int
+
+
+class LaidOut(NamedTuple):
+    """A value that was copied to a device in such a layout."""
+
+    value: tf.Tensor
+    layout: Layout
+    device: str
+
+
 class Variable:
     def __init__(self, device: str, value: np.ndarray) -> None:
         self.device, self.storage = device, tf.Variable(value)
@@ -228,8 +243,13 @@ class Interpreter:
                 return []
             case "TPUDummyInput":
                 return [tf.zeros(tensor_type(op.types[0]).shape, tensor_type(op.types[0]).dtype)]
+            case "TPUGetLayoutOp":
+                return [Layout(operands[0], op.attributes["index"])]
+            case "TPUCopyWithLayout":
+                return [LaidOut(*operands, place.device)]
             case "TPUExecute" | "TPUExecuteAndUpdateVariables":
                 *inputs, key = operands
+                inputs = without_layouts(inputs, key, place)
                 reads, updates = (op.attributes.get(f"device_var_{kind}_indices", []) for kind in ("reads", "updates"))
                 variables = [place.resolve(inputs[i]) for i in reads]
                 for i, variable in zip(reads, variables):
@@ -285,6 +305,15 @@ class Interpreter:
                 join = lambda xs: [tf.concat(own, attributes["concat_dimension"]) for own in pieces(xs)]
                 return exchange(operands[1], join)
         return None
+
+
+def without_layouts(inputs: list, key: Key, place: Place) -> list:
+    """An argument whose layout is left to the compiler must come in that layout, and no other may."""
+    own = [argument for argument in key.cluster.metadata.arguments if argument.sharding.tiles[key.core] is not None]
+    for i, (x, argument) in enumerate(zip(inputs, own, strict=True)):
+        assert isinstance(x, LaidOut) == argument.unrestricted_layout
+        assert not isinstance(x, LaidOut) or (x.layout, x.device) == (Layout(key, i), place.device)
+    return [x.value if isinstance(x, LaidOut) else x for x in inputs]
 
 
 def handle_of(variable: Variable | Packed, place: Place) -> tf.Tensor:

@@ -9,14 +9,14 @@ use ir::{Attr, Block, Builder, Context, Error, Few, Loc, Module, Name, Op, Resul
 use mlir_bytecode::Cursor;
 
 use crate::table::{ArgDef, AttrDef};
-use crate::{Kind, Rigor, Traits, names};
+use crate::{Kind, Traits, names};
 use entries::Entries;
 
 /// From this version, the sizes of an op's segments follow its other properties as plain numbers.
 const VERSION_WITH_PLAIN_SEGMENTS: usize = 6;
 
 /// Reads and verifies a module. `file` is its name, for errors.
-pub fn read<'s>(cx: Context<'s>, file: &str, bytes: &[u8], rigor: Rigor) -> Result<Module<'s>> {
+pub fn read<'s>(cx: Context<'s>, file: &str, bytes: &[u8]) -> Result<Module<'s>> {
     let unreadable = || {
         Error::new(format_args!("{file} is MLIR bytecode that is corrupt, too new, or not of a TensorFlow graph"))
             .help("write it again with tf.mlir.experimental.write_bytecode, or give the module as text")
@@ -33,7 +33,7 @@ pub fn read<'s>(cx: Context<'s>, file: &str, bytes: &[u8], rigor: Rigor) -> Resu
     let mut reader = Reader { entries: Entries::new(cx, &container), version: container.version };
     let root = reader.op(&container.root, Builder::detached(cx, Loc::unknown()), &mut Vec::new());
     let module = root.and_then(Module::cast).ok_or_else(unreadable)?;
-    crate::verify::verify_with(module, rigor)?;
+    crate::verify(module)?;
     Ok(module)
 }
 

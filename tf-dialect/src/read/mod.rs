@@ -21,7 +21,7 @@ use std::rc::Rc;
 use ir::parallel::{Handle, build_each};
 use ir::{Attr, Builder, Context, Loc, Map, Module, Name, Op, Result, Type};
 
-use crate::{Kind, Rigor, limits};
+use crate::{Kind, limits};
 use aliases::Aliases;
 use cursor::Lines;
 use ops::Tail;
@@ -47,24 +47,19 @@ impl<'a> Source<'a> {
 
 /// Reads and verifies a module, as text or as bytecode. Ops at the top level are put in one.
 pub fn read<'s>(cx: Context<'s>, source: Source) -> Result<Module<'s>> {
-    read_with(cx, source, Rigor::Strict)
-}
-
-/// Like [`read`], with a choice of how much the verifier asks.
-pub fn read_with<'s>(cx: Context<'s>, source: Source, rigor: Rigor) -> Result<Module<'s>> {
-    read_module(Reader::new(cx, source), rigor)
+    read_module(Reader::new(cx, source))
 }
 
 /// Like [`read`], for a module that is to be compiled. If all its graphs are plain, each becomes the list of the ops
 /// that lead to its fetch or to one that `is_root` accepts.
 pub fn read_flattened<'s>(cx: Context<'s>, source: Source, is_root: fn(Op) -> bool) -> Result<Module<'s>> {
-    read_module(Reader { flat: Some(is_root), ..Reader::new(cx, source) }, Rigor::Strict).or_else(|_| read(cx, source))
+    read_module(Reader { flat: Some(is_root), ..Reader::new(cx, source) }).or_else(|_| read(cx, source))
 }
 
-fn read_module<'s>(mut reader: Reader<'_, 's>, rigor: Rigor) -> Result<Module<'s>> {
+fn read_module<'s>(mut reader: Reader<'_, 's>) -> Result<Module<'s>> {
     let (cx, source) = (reader.cx, reader.source);
     if source.text.starts_with(mlir_bytecode::MAGIC) {
-        return crate::bytecode::read(cx, source.file, source.text, rigor);
+        return crate::bytecode::read(cx, source.file, source.text);
     }
     reader.eat("\u{feff}");
     let module = Module::new(cx, Loc::file(reader.file, source.first_line, 1));
@@ -78,7 +73,7 @@ fn read_module<'s>(mut reader: Reader<'_, 's>, rigor: Rigor) -> Result<Module<'s
         Builder::detached(cx, inner.loc()).insert(inner.op());
     }
     let module = only.unwrap_or(module);
-    crate::verify::verify_with(module, rigor)?;
+    crate::verify(module)?;
     Ok(module)
 }
 

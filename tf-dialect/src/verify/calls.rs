@@ -4,16 +4,15 @@ use ir::{Attr, Func, Op, Result, SymbolTable, Type, bail, ensure};
 
 use super::{same_types, terminator};
 use crate::types::compatible;
-use crate::{Kind, Rigor, TfOp, TfType};
+use crate::{Kind, TfOp, TfType};
 
-pub fn check(symbols: &SymbolTable, op: Op, kind: Kind, rigor: Rigor) -> Result<()> {
+pub fn check(symbols: &SymbolTable, op: Op, kind: Kind) -> Result<()> {
     let named = |attr: &'static str| callee(symbols, op, op.attr(attr));
     // TensorFlow lets shapes differ between the sides of a call or a loop.
     let same_dtype = |a: Type, b: Type| a.dtype() == b.dtype();
     match kind {
         Kind::Call => signature(op, named("callee")?, 0, |a, b| a == b),
-        Kind::ClusterFunc if rigor == Rigor::Strict => signature(op, named("func")?, 0, same_dtype),
-        Kind::ClusterFunc => named("func").map(drop),
+        Kind::ClusterFunc => signature(op, named("func")?, 0, same_dtype),
         Kind::PartitionedCall | Kind::StatefulPartitionedCall | Kind::LegacyCall => {
             signature(op, named("f")?, 0, |_, _| true)
         }

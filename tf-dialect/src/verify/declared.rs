@@ -5,16 +5,16 @@ use itertools::Itertools;
 
 use crate::attrs::TfAttr;
 use crate::table::{ArgDef, AttrKind};
-use crate::{Kind, Rigor, TfOp, Traits, names};
+use crate::{Kind, TfOp, names};
 
-pub fn check(op: Op, kind: Kind, rigor: Rigor) -> Result<()> {
+pub fn check(op: Op, kind: Kind) -> Result<()> {
     if kind == Kind::Unknown {
         return Ok(());
     }
     let def = kind.def();
     let branches = matches!(kind, Kind::Branch | Kind::CondBranch);
     ensure!(branches || op.successors().len() == 0, op, "cannot branch to a block");
-    if op.is_tf() && (rigor == Rigor::Strict || kind.has(Traits::REGISTERED)) {
+    if op.is_tf() {
         let fits =
             |declared: &[ArgDef], count: usize| declared.len() == count && !declared.iter().any(ArgDef::is_variadic);
         if !fits(def.inputs, op.num_operands()) && op.operand_segments().is_none() {

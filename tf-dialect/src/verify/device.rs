@@ -3,16 +3,17 @@
 use ir::{Attr, Op, Result, Type, bail, ensure};
 
 use super::{same_types, terminator};
-use crate::types::compatible_shapes;
+use crate::types::{compatible, compatible_shapes};
 use crate::views::{ParallelExecute, Replicate};
-use crate::{Kind, Rigor, TfType, limits, names};
+use crate::{Kind, TfType, limits, names};
 
 pub fn check(op: Op, kind: Kind) -> Result<()> {
     match kind {
         Kind::Cluster | Kind::Launch => {
             ensure!(op.num_operands() == 0 && op.num_regions() <= 1, op, "takes no operands, and one region");
-            terminator(op, 0, Kind::DeviceReturn)?;
-            takes_no_arguments(op)
+            let returned = terminator(op, 0, Kind::DeviceReturn)?;
+            takes_no_arguments(op)?;
+            same_types(op, "has a body that returns", returned.operand_types(), op.result_types(), compatible)
         }
         Kind::ParallelExecute => {
             for region in 0..op.num_regions().max(1) {
@@ -35,10 +36,10 @@ fn takes_no_arguments(op: Op) -> Result<()> {
 }
 
 /// The numbers of replicas and cores that a cluster or its metadata states; passes allocate by them.
-pub fn check_counts(op: Op, rigor: Rigor) -> Result<()> {
-    let (least, most) = (if rigor == Rigor::Strict { 1 } else { i64::MIN }, limits::REPLICAS as i64);
+pub fn check_counts(op: Op) -> Result<()> {
+    let most = limits::REPLICAS as i64;
     for name in ["num_replicas", names::NUM_CORES_PER_REPLICA] {
-        if let Some(count) = op.int_attr(name).filter(|count| !(least..=most).contains(count)) {
+        if let Some(count) = op.int_attr(name).filter(|count| !(1..=most).contains(count)) {
             bail!(op, "has {name} = {count}"; "set it to a number from 1 to {most}");
         }
     }

@@ -5,7 +5,8 @@
 //! * each function that is called exists, and takes what it is given;
 //! * the `tf_executor` and `tf_device` ops keep their own rules.
 //!
-//! Whether an op's shapes and attribute values make sense is left to shape inference and lowering.
+//! Every command uses these same rules. Whether an op's shapes and attribute values make sense is left to shape
+//! inference and lowering.
 
 mod calls;
 mod declared;
@@ -18,21 +19,8 @@ use ir::{Attr, AttrView, Block, Func, Module, Op, Result, Set, SymbolTable, Type
 use crate::types::compatible;
 use crate::{Dialect, Kind, TfOp, Traits};
 
-/// How much is checked.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rigor {
-    /// For a program that is to be compiled.
-    Strict,
-    /// For tests of single passes, which rely on a few things that TensorFlow's verifier lets through.
-    LikeTensorFlow,
-}
-
 /// Verifies a module whose values are known to be defined before their uses, as they are after reading.
 pub fn verify(module: Module) -> Result<()> {
-    verify_with(module, Rigor::Strict)
-}
-
-pub(crate) fn verify_with(module: Module, rigor: Rigor) -> Result<()> {
     let mut names = Set::default();
     let ops: Vec<Op> = single_block(module.op(), 0)?.ops().collect();
     for &op in &ops {
@@ -43,66 +31,47 @@ pub(crate) fn verify_with(module: Module, rigor: Rigor) -> Result<()> {
         }
     }
     let symbols = SymbolTable::new(module);
-    ir::parallel::read_ops(&ops, |op| verify_op(&symbols, rigor, op)).map(drop)
+    ir::parallel::read_ops(&ops, |op| verify_op(&symbols, op)).map(drop)
 }
 
-/// Verifies as TensorFlow does, and that each value is defined before its uses. A failure here is the fault of a pass.
+/// [`verify`], and what the readers ensure by themselves: that each value is defined before its uses.
 pub fn verify_after_passes(module: Module) -> Result<()> {
-    verify_with(module, Rigor::LikeTensorFlow)?;
+    verify(module)?;
     dominance::check(module.op())
 }
 
-fn verify_op(symbols: &SymbolTable, rigor: Rigor, op: Op) -> Result<()> {
+fn verify_op(symbols: &SymbolTable, op: Op) -> Result<()> {
     let kind = op.kind();
     if kind == Kind::Module
         && let Some(module) = Module::cast(op)
     {
-        return verify_with(module, rigor);
+        return verify(module);
     }
-    declared::check(op, kind, rigor)?;
+    declared::check(op, kind)?;
     ensure!(!kind.has(Traits::TERMINATOR) || op.next().is_none(), op, "must be the last op of its block");
     match kind {
         Kind::Func => func(op)?,
         Kind::Return => func_return(op)?,
-        Kind::TPUReplicateMetadata => device::check_counts(op, rigor)?,
+        Kind::Const | Kind::ArithConstant => constant(op)?,
+        Kind::TPUReplicateMetadata => device::check_counts(op)?,
         Kind::TPUPartitionedInputV2 => device::check_partitions(op)?,
         _ if kind.is_of(Dialect::Executor) => executor::check(op, kind)?,
         _ if kind.is_of(Dialect::Device) => {
-            device::check_counts(op, rigor)?;
+            device::check_counts(op)?;
             device::check(op, kind)?;
         }
         _ => {}
     }
-    if rigor == Rigor::Strict {
-        strict(op, kind)?;
-    }
-    calls::check(symbols, op, kind, rigor)?;
+    calls::check(symbols, op, kind)?;
     if op.num_regions() > 0 {
-        op.blocks().flat_map(Block::ops).try_for_each(|inner| verify_op(symbols, rigor, inner))?;
+        op.blocks().flat_map(Block::ops).try_for_each(|inner| verify_op(symbols, inner))?;
     }
     Ok(())
 }
 
-fn strict(op: Op, kind: Kind) -> Result<()> {
-    match kind {
-        Kind::Func => {
-            ensure!(op.blocks().count() <= 1, op, "a function with several blocks cannot be compiled"; "use tf.If and tf.While");
-            if let Some(ty) = op.blocks().flat_map(Block::arg_types).find(|ty| !ty.is_tensor()) {
-                bail!(op, "a function takes tensors, not a {ty}"; "write a scalar's type like tensor<f32>");
-            }
-            op.blocks().try_for_each(|_| terminator(op, 0, Kind::Return).map(drop))
-        }
-        Kind::Cluster | Kind::Launch => same_types(
-            op,
-            "has a body that returns",
-            op.body().terminator().operand_types(),
-            op.result_types(),
-            compatible,
-        ),
-        Kind::Const | Kind::ArithConstant => match op.attr("value").map(Attr::view) {
-            Some(AttrView::Dense(ty)) => same_types(op, "holds", [ty].into_iter(), op.result_types(), compatible),
-            _ => Ok(()),
-        },
+fn constant(op: Op) -> Result<()> {
+    match op.attr("value").map(Attr::view) {
+        Some(AttrView::Dense(ty)) => same_types(op, "holds", [ty].into_iter(), op.result_types(), compatible),
         _ => Ok(()),
     }
 }

@@ -9,21 +9,36 @@ mod layout;
 mod regions;
 mod upgrades;
 
-use ir::NewOp;
+use ir::{NewOp, Options};
 use tf_dialect::prelude::*;
 
 use crate::edit::{accepts_any_shape, has_sharding, is_annotated, move_constants_last, placement_attrs};
 use crate::effects::is_dead;
 use crate::fold::{Budget, Folded, fold_within, may_fold};
 
-/// The options are those that tf-opt's tests pass. None matters here, as the pass always runs to the end.
+/// `test-convergence` fails if a second sweep would still replace an op.
 pub const PASS: Pass = Pass::per_function_with_options(
     "canonicalize",
     "Folds constants, erases dead ops and simplifies the rest",
-    &["test-convergence", "top-down", "max-iterations", "region-simplify"],
-    |func, _| run(func),
+    &[TEST_CONVERGENCE],
+    run_with_options,
 );
 
+const TEST_CONVERGENCE: &str = "test-convergence";
+
+fn run_with_options(func: Func, options: Options) -> Result<()> {
+    simplify(func);
+    if options.flag(TEST_CONVERGENCE, false)? {
+        let settled = func.find_all(|_| true);
+        simplify(func);
+        if let Some(replaced) = settled.into_iter().find(|op| op.is_erased()) {
+            bail!(replaced, "is simplified further by a second run of canonicalize"; "run the pass twice");
+        }
+    }
+    Ok(())
+}
+
+/// Canonicalizes one function.
 pub fn run(func: Func) -> Result<()> {
     simplify(func);
     Ok(())

@@ -1,5 +1,5 @@
 //! Passes over `tf_executor.graph`.
 
-pub mod coarsen_islands;
+pub mod merge_islands;
 pub mod prune_graph;
 pub mod to_functional;

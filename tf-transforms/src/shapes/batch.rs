@@ -53,11 +53,10 @@ impl<'s> Inference<'_, 's> {
             // Each group ends with the callee.
             let groups: Vec<Few<Func>> = batch.iter().map(|call| self.graph.reachable_from([call.1]).into()).collect();
             let types: Vec<Vec<Type>> = batch.iter().map(|&(call, callee)| passed_types(call, &[callee])).collect();
-            let reach = self.reach;
             let walked = self.symbols.module().change_groups(&groups, |index, own| {
                 let (symbols, funcs) = (SymbolTable::new(own), own.funcs());
                 let (graph, exclusive) = (CallGraph::new(&symbols), Set::default());
-                let mut task = Inference::new(&symbols, &graph, &exclusive, reach, funcs.iter().copied().collect());
+                let mut task = Inference::new(&symbols, &graph, &exclusive, funcs.iter().copied().collect());
                 task.infer_lent(funcs[funcs.len() - 1], &types[index]);
                 task.drain_queue();
                 Ok(())

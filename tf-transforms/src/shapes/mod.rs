@@ -21,35 +21,24 @@ use known::Known;
 use crate::calls::CallGraph;
 use crate::edit::{accepts_any_shape, move_constants_last};
 
-/// Finds no more than tf-opt's pass where that is known to stop short; see [`Reach`]. Pipelines use [`ALWAYS`].
+/// `input-arg-shapes` first gives the arguments of `@main` their shapes.
 pub const PASS: Pass = Pass::module_with_options(
     "tf-shape-inference",
     "Refines types, across calls and control flow",
-    &["input-arg-shapes", "max-iterations", "enable-stablehlo-propagation"],
+    &[ARGUMENT_SHAPES],
     run_with_options,
 );
 
-pub const ALWAYS: Pass = Pass::module("tf-shape-inference", "Refines types, across calls and control flow", run);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Reach {
-    Full,
-    /// Leaves alone a module without `tf.versions` and an equality without `incompatible_shape_error`, and gives a
-    /// unary op exactly the type of its operand, even where its own said more.
-    AsTfOpt,
-}
+const ARGUMENT_SHAPES: &str = "input-arg-shapes";
 
 /// A walk that changed something after looking ahead is repeated, up to this many times in all.
 const MOST_WALKS: usize = 10;
 
 fn run_with_options(module: Module, options: Options) -> Result<()> {
-    if let Some(shapes) = options.get("input-arg-shapes").filter(|shapes| !shapes.is_empty()) {
+    if let Some(shapes) = options.get(ARGUMENT_SHAPES).filter(|shapes| !shapes.is_empty()) {
         specialize_main(module, shapes)?;
     }
-    if module.has_attr(names::VERSIONS) {
-        infer(module, Reach::AsTfOpt);
-    }
-    Ok(())
+    run(module)
 }
 
 /// Gives the arguments of `@main` shapes written as `1,?,3:4`.
@@ -71,12 +60,8 @@ fn specialize_main(module: Module, shapes: &str) -> Result<()> {
     Ok(())
 }
 
+/// Refines the types of all functions.
 pub fn run(module: Module) -> Result<()> {
-    infer(module, Reach::Full);
-    Ok(())
-}
-
-fn infer(module: Module, reach: Reach) {
     let symbols = SymbolTable::new(module);
     let graph = CallGraph::new(&symbols);
     let callees_first = graph.callees_first();
@@ -86,14 +71,14 @@ fn infer(module: Module, reach: Reach) {
     if let Some(main) = symbols.get("main").filter(|main| queue.shift_remove(main)) {
         queue.insert(main);
     }
-    Inference::new(&symbols, &graph, &exclusive, reach, queue).drain_queue();
+    Inference::new(&symbols, &graph, &exclusive, queue).drain_queue();
+    Ok(())
 }
 
 struct Inference<'a, 's> {
     symbols: &'a SymbolTable<'s>,
     graph: &'a CallGraph<'s>,
     exclusive: &'a Set<Func<'s>>,
-    reach: Reach,
     known: Known<'a, 's>,
     /// The functions that have not been walked since their arguments or their callees' results changed.
     queue: IndexSet<Func<'s>>,
@@ -112,7 +97,6 @@ impl<'a, 's> Inference<'a, 's> {
         symbols: &'a SymbolTable<'s>,
         graph: &'a CallGraph<'s>,
         exclusive: &'a Set<Func<'s>>,
-        reach: Reach,
         queue: IndexSet<Func<'s>>,
     ) -> Inference<'a, 's> {
         let (known, active, batch) = (Known::new(symbols, graph), Vec::new(), batch::Batch::default());
@@ -120,7 +104,6 @@ impl<'a, 's> Inference<'a, 's> {
             symbols,
             graph,
             exclusive,
-            reach,
             known,
             queue,
             active,
@@ -184,7 +167,7 @@ impl<'a, 's> Inference<'a, 's> {
             return source.into_iter().for_each(|source| self.refine(source, op.operand(1).ty()));
         }
         if kind.has(Traits::SAME_OPERANDS_AND_RESULT_TYPE) && op.num_operands() == 1 && op.num_results() == 1 {
-            return self.take_type_of_operand(op);
+            return self.refine(op.result(0), op.operand(0).ty());
         }
         if is_foreign_elementwise(op) {
             return match op.operand(0).ty() == op.operand(1).ty() {
@@ -192,9 +175,7 @@ impl<'a, 's> Inference<'a, 's> {
                 false => functions::cast_operands(op, &[op.result(0).ty(); 2]),
             };
         }
-        let is_bare_equality =
-            || matches!(kind, Kind::Equal | Kind::NotEqual) && !op.has_attr("incompatible_shape_error");
-        if !op.result_types().any(can_refine) || (self.reach == Reach::AsTfOpt && is_bare_equality()) {
+        if !op.result_types().any(can_refine) {
             return;
         }
         if lookahead::applies(kind) {
@@ -206,26 +187,6 @@ impl<'a, 's> Inference<'a, 's> {
         if let Some(types) = rules::result_types(op, &self.known) {
             self.refine_results(op, types);
         }
-    }
-
-    fn take_type_of_operand(&mut self, op: Op<'s>) {
-        let (ty, result) = (op.operand(0).ty(), op.result(0));
-        if ty == result.ty() {
-            return;
-        }
-
-        let users_allow = || result.users().iter().all(|user| user.is_tf() || user.is(Kind::Return));
-        let refined = meet(result.ty(), ty);
-        if self.reach == Reach::AsTfOpt
-            && refined != ty
-            && ty.rank().is_some()
-            && ty.element() == result.ty().element()
-            && !op.is(Kind::Identity)
-            && users_allow()
-        {
-            return self.assign(result, ty);
-        }
-        self.assign(result, refined);
     }
 
     fn visit_op_with_regions(&mut self, op: Op<'s>) {

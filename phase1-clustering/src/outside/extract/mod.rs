@@ -21,18 +21,13 @@ use tf_transforms::edit::retain_yielded;
 use super::{clusters_with_marks, is_marked, open_shapes, unmark};
 use channels::Channels;
 
-/// Skips the round trips that only tell XLA the shapes of values that the device never uses.
-const ONLY_USED_SHAPES: &str = "only-used-shapes";
-
-pub const PASS: Pass = Pass::module_with_options(
+pub const PASS: Pass = Pass::module(
     "tf-extract-outside-compilation",
     "Runs the remaining host ops beside their cluster, with transfers",
-    &[ONLY_USED_SHAPES],
     run,
 );
 
-fn run(module: Module, options: ir::Options) -> Result<()> {
-    let only_used_shapes = options.flag(ONLY_USED_SHAPES, false)?;
+fn run(module: Module) -> Result<()> {
     // Keys must differ throughout the module.
     let mut next_key = 0;
     for func in module.funcs() {
@@ -43,7 +38,8 @@ fn run(module: Module, options: ir::Options) -> Result<()> {
         }
         if !marked.is_empty() {
             for cluster in clusters_with_marks(func) {
-                let infers_shapes = !(only_used_shapes && open_shapes::stay_on_host(cluster));
+                // No round trip is needed to tell XLA the shapes of values that the device never uses.
+                let infers_shapes = !open_shapes::stay_on_host(cluster);
                 extract(cluster, infers_shapes, &mut next_key)?;
             }
             // Outside a cluster, a mark asks for what is so already.

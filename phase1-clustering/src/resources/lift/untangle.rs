@@ -8,7 +8,7 @@ use tf_transforms::calls::functions_run_by;
 use tf_transforms::edit::{has_sharding, retain_operands, retain_yielded, with_results};
 
 use super::{Lifter, accesses, fakes};
-use crate::form::prune_identities::bypass;
+use tf_transforms::edit::bypass;
 
 impl<'s> Lifter<'s> {
     pub fn untangle(&self, root: Op<'s>) -> Result<()> {

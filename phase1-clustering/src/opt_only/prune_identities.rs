@@ -2,6 +2,7 @@
 
 use tf_dialect::prelude::*;
 use tf_transforms::calls::functions_reached_from;
+use tf_transforms::edit::bypass;
 
 pub const PASS: Pass =
     Pass::module("tf-tpu-identity-pruning", "Drops Identity ops from clusters and what they call", run);
@@ -14,20 +15,4 @@ fn run(module: Module) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Gives the users of an op that passes its operands on those operands, with a cast where the exact type matters.
-pub fn bypass(op: Op) {
-    if op.num_operands() != op.num_results() {
-        return;
-    }
-    for (operand, result) in op.operands().zip(op.results()) {
-        let exact = |user: Use| {
-            operand.ty() != result.ty() && !operand.is_resource() && matches!(user.op.kind(), Kind::Return | Kind::Call)
-        };
-        if result.uses().into_iter().any(exact) {
-            result.replace_uses_if(Builder::before(op).cast(operand, result.ty()), exact);
-        }
-    }
-    op.replace_with(op.operands());
 }

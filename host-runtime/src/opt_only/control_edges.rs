@@ -1,13 +1,12 @@
 //! Replaces a graph's control edges with exactly those that its ops' effects need, taking the graph's order for the
 //! program's. Ops from different branches of one replicate or parallel_execute get no edges between them.
 
-use tf_dialect::names::PARALLEL_IDS;
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Island, data_operands};
 use tf_transforms::side_effects::{Branches, ModuleEffects, ParallelIds, parse_parallel_ids};
 
-use super::islands::graph_of;
-use super::verify;
+use crate::export::islands::graph_of;
+use crate::export::verify;
 
 pub const PASS: Pass = Pass::module(
     "tf-executor-update-control-dependencies",

@@ -6,11 +6,6 @@ pub const PASS: Pass = Pass::per_function("tf-xla-inline-device-ops", "Replaces 
 
 fn run(func: Func) -> Result<()> {
     for cluster in func.ops_of(Kind::Cluster) {
-        ensure!(
-            cluster.body().terminator().num_operands() == cluster.num_results(),
-            cluster,
-            "does not return one value for each result"
-        );
         cluster.replace_with(cluster.body().inline_at(Builder::before(cluster), []));
     }
     Ok(())

@@ -1,0 +1,1 @@
+// RUN: opt -canonicalize=top-down=false

@@ -1,0 +1,1 @@
+// RUN: opt -inline=max-iterations=0

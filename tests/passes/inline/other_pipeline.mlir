@@ -1,0 +1,1 @@
+// RUN: opt -inline=default-pipeline=cse
