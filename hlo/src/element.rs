@@ -3,26 +3,46 @@
 use half::{bf16, f16};
 use num_complex::Complex64;
 
+/// The type of a tensor's elements, under XLA's name for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
+    /// A boolean.
     Pred,
+    /// A signed integer of 4 bits.
     S4,
+    /// A signed integer of 8 bits.
     S8,
+    /// A signed integer of 16 bits.
     S16,
+    /// A signed integer of 32 bits.
     S32,
+    /// A signed integer of 64 bits.
     S64,
+    /// An unsigned integer of 4 bits.
     U4,
+    /// An unsigned integer of 8 bits.
     U8,
+    /// An unsigned integer of 16 bits.
     U16,
+    /// An unsigned integer of 32 bits.
     U32,
+    /// An unsigned integer of 64 bits.
     U64,
+    /// A float with 4 bits of exponent, 3 of mantissa, and no infinities.
     F8E4M3FN,
+    /// A float with 5 bits of exponent and 2 of mantissa.
     F8E5M2,
+    /// IEEE half precision.
     F16,
+    /// The upper 16 bits of an `F32`.
     BF16,
+    /// IEEE single precision.
     F32,
+    /// IEEE double precision.
     F64,
+    /// A complex number of two `F32`s.
     C64,
+    /// A complex number of two `F64`s.
     C128,
     /// Orders side effects and holds no data.
     Token,
@@ -31,6 +51,7 @@ pub enum Element {
 use Element::*;
 
 impl Element {
+    /// The bits that carry information: 1 for a boolean, and both parts for a complex number.
     pub fn bits(self) -> u32 {
         match self {
             Token => 0,
@@ -49,22 +70,27 @@ impl Element {
         self.bits().div_ceil(8) as usize
     }
 
+    /// True for signed integers only, not for floats.
     pub fn is_signed(self) -> bool {
         matches!(self, S4 | S8 | S16 | S32 | S64)
     }
 
+    /// True for unsigned integers only, not for booleans.
     pub fn is_unsigned(self) -> bool {
         matches!(self, U4 | U8 | U16 | U32 | U64)
     }
 
+    /// Signed or unsigned; a boolean is neither.
     pub fn is_integer(self) -> bool {
         self.is_signed() || self.is_unsigned()
     }
 
+    /// Real floats of any width.
     pub fn is_float(self) -> bool {
         matches!(self, F8E4M3FN | F8E5M2 | F16 | BF16 | F32 | F64)
     }
 
+    /// `C64` or `C128`.
     pub fn is_complex(self) -> bool {
         matches!(self, C64 | C128)
     }
@@ -243,12 +269,16 @@ impl std::fmt::Display for Element {
 /// A number wide enough for any element. Booleans are the integers 0 and 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
+    /// An integer of any width and sign, or a boolean.
     Int(i128),
+    /// A real float of any width.
     Float(f64),
+    /// A complex number of either width.
     Complex(Complex64),
 }
 
 impl Scalar {
+    /// The real part, rounded towards zero.
     pub fn int(self) -> i128 {
         match self {
             Self::Int(int) => int,
@@ -256,10 +286,12 @@ impl Scalar {
         }
     }
 
+    /// The real part; a large integer is rounded.
     pub fn float(self) -> f64 {
         self.complex().re
     }
 
+    /// The number, with an imaginary part of 0 if it had none.
     pub fn complex(self) -> Complex64 {
         match self {
             Self::Int(int) => (int as f64).into(),

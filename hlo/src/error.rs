@@ -12,6 +12,7 @@ pub enum Error {
     Unbounded,
 }
 
+/// What the builder and the evaluator return.
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl fmt::Display for Error {

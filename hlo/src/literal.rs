@@ -13,6 +13,7 @@ pub struct Literal {
 }
 
 impl Literal {
+    /// Fails unless `data` holds all elements, or one that stands for all.
     pub fn new(shape: TensorType, data: Bytes) -> Result<Self> {
         ensure!(shape.is_valid(), "{shape} is not a valid type for a constant");
         let width = shape.element.bytes();
@@ -30,18 +31,22 @@ impl Literal {
         Self { shape, data: data.into() }
     }
 
+    /// Its type, whose sizes are all static.
     pub fn shape(&self) -> &TensorType {
         &self.shape
     }
 
+    /// The type of each element.
     pub fn element(&self) -> Element {
         self.shape.element
     }
 
+    /// The size of each axis, outermost first.
     pub fn dims(&self) -> &[i64] {
         &self.shape.dims
     }
 
+    /// The number of elements, however few are stored.
     pub fn size(&self) -> usize {
         self.shape.size() as usize
     }
@@ -51,6 +56,7 @@ impl Literal {
         &self.data
     }
 
+    /// Whether one stored element stands for all.
     pub fn is_splat(&self) -> bool {
         self.data.len() == self.element().bytes()
     }
@@ -65,10 +71,12 @@ impl Literal {
         self.element().decode(self.raw(position))
     }
 
+    /// Every element in row-major order, with a splat spelled out.
     pub fn scalars(&self) -> impl Iterator<Item = Scalar> + '_ {
         (0..self.size()).map(|position| self.get(position))
     }
 
+    /// Like [`Literal::scalars`], each rounded towards zero.
     pub fn ints(&self) -> Vec<i64> {
         self.scalars().map(|scalar| scalar.int() as i64).collect()
     }

@@ -110,13 +110,14 @@ macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($variant:ident $stablehlo:literal $hlo:literal $($vhlo:literal)?,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum $name { $($variant,)* }
+        pub enum $name { $(#[doc = concat!("StableHLO's `", $stablehlo, "`.")] $variant,)* }
 
         impl $name {
             pub(crate) fn stablehlo(self) -> &'static str {
                 match self { $(Self::$variant => $stablehlo,)* }
             }
 
+            /// The variant that StableHLO's text calls so.
             pub fn from_stablehlo(name: &str) -> Option<Self> {
                 match name { $($stablehlo => Some(Self::$variant),)* _ => None }
             }
@@ -135,63 +136,81 @@ macro_rules! named {
     };
 }
 
-named!(Unary {
-    Abs "abs" "abs",
-    Ceil "ceil" "ceil",
-    Cos "cosine" "cosine",
-    CountLeadingZeros "count_leading_zeros" "count-leading-zeros",
-    Exp "exponential" "exponential",
-    Expm1 "exponential_minus_one" "exponential-minus-one",
-    Floor "floor" "floor",
-    Imag "imag" "imag",
-    IsFinite "is_finite" "is-finite",
-    Log "log" "log",
-    Log1p "log_plus_one" "log-plus-one",
-    Logistic "logistic" "logistic",
-    Neg "negate" "negate",
-    Not "not" "not",
-    PopulationCount "popcnt" "popcnt",
-    Real "real" "real",
-    RoundAway "round_nearest_afz" "round-nearest-afz",
-    RoundEven "round_nearest_even" "round-nearest-even",
-    Rsqrt "rsqrt" "rsqrt",
-    Sign "sign" "sign",
-    Sin "sine" "sine",
-    Sqrt "sqrt" "sqrt",
-    Tan "tan" "tan",
-    Tanh "tanh" "tanh",
-});
+named!(
+    /// An elementwise instruction of one operand.
+    Unary {
+        Abs "abs" "abs",
+        Ceil "ceil" "ceil",
+        Cos "cosine" "cosine",
+        CountLeadingZeros "count_leading_zeros" "count-leading-zeros",
+        Exp "exponential" "exponential",
+        Expm1 "exponential_minus_one" "exponential-minus-one",
+        Floor "floor" "floor",
+        Imag "imag" "imag",
+        IsFinite "is_finite" "is-finite",
+        Log "log" "log",
+        Log1p "log_plus_one" "log-plus-one",
+        Logistic "logistic" "logistic",
+        Neg "negate" "negate",
+        Not "not" "not",
+        PopulationCount "popcnt" "popcnt",
+        Real "real" "real",
+        RoundAway "round_nearest_afz" "round-nearest-afz",
+        RoundEven "round_nearest_even" "round-nearest-even",
+        Rsqrt "rsqrt" "rsqrt",
+        Sign "sign" "sign",
+        Sin "sine" "sine",
+        Sqrt "sqrt" "sqrt",
+        Tan "tan" "tan",
+        Tanh "tanh" "tanh",
+    }
+);
 
-named!(Binary {
-    Add "add" "add",
-    And "and" "and",
-    Atan2 "atan2" "atan2",
-    Complex "complex" "complex",
-    Div "divide" "divide",
-    Max "maximum" "maximum",
-    Min "minimum" "minimum",
-    Mul "multiply" "multiply",
-    Or "or" "or",
-    Pow "power" "power",
-    Rem "remainder" "remainder",
-    ShiftLeft "shift_left" "shift-left",
-    ShiftRightArithmetic "shift_right_arithmetic" "shift-right-arithmetic",
-    ShiftRightLogical "shift_right_logical" "shift-right-logical",
-    Sub "subtract" "subtract",
-    Xor "xor" "xor",
-});
+named!(
+    /// An elementwise instruction of two operands.
+    Binary {
+        Add "add" "add",
+        And "and" "and",
+        Atan2 "atan2" "atan2",
+        Complex "complex" "complex",
+        Div "divide" "divide",
+        Max "maximum" "maximum",
+        Min "minimum" "minimum",
+        Mul "multiply" "multiply",
+        Or "or" "or",
+        Pow "power" "power",
+        Rem "remainder" "remainder",
+        ShiftLeft "shift_left" "shift-left",
+        ShiftRightArithmetic "shift_right_arithmetic" "shift-right-arithmetic",
+        ShiftRightLogical "shift_right_logical" "shift-right-logical",
+        Sub "subtract" "subtract",
+        Xor "xor" "xor",
+    }
+);
 
-named!(Direction { Eq "EQ" "EQ" 0, Ne "NE" "NE" 1, Lt "LT" "LT" 5, Le "LE" "LE" 4, Gt "GT" "GT" 3, Ge "GE" "GE" 2, });
+named!(
+    /// What a comparison asks of its left operand.
+    Direction { Eq "EQ" "EQ" 0, Ne "NE" "NE" 1, Lt "LT" "LT" 5, Le "LE" "LE" 4, Gt "GT" "GT" 3, Ge "GE" "GE" 2, }
+);
 
-named!(Fft { Forward "FFT" "FFT" 0, Inverse "IFFT" "IFFT" 1, Real "RFFT" "RFFT" 2, InverseReal "IRFFT" "IRFFT" 3, });
+named!(
+    /// Which way a Fourier transform goes, and whether its signal is real.
+    Fft { Forward "FFT" "FFT" 0, Inverse "IFFT" "IFFT" 1, Real "RFFT" "RFFT" 2, InverseReal "IRFFT" "IRFFT" 3, }
+);
 
-named!(Distribution { Uniform "UNIFORM" "RNG_UNIFORM" 1, Normal "NORMAL" "RNG_NORMAL" 2, });
+named!(
+    /// What XLA's own stateful generator draws from.
+    Distribution { Uniform "UNIFORM" "RNG_UNIFORM" 1, Normal "NORMAL" "RNG_NORMAL" 2, }
+);
 
-named!(RngAlgorithm {
-    Default "DEFAULT" "RNG_DEFAULT" 0,
-    ThreeFry "THREE_FRY" "RNG_THREE_FRY" 1,
-    Philox "PHILOX" "RNG_PHILOX" 2,
-});
+named!(
+    /// How random bits follow from a state. The default is the backend's choice.
+    RngAlgorithm {
+        Default "DEFAULT" "RNG_DEFAULT" 0,
+        ThreeFry "THREE_FRY" "RNG_THREE_FRY" 1,
+        Philox "PHILOX" "RNG_PHILOX" 2,
+    }
+);
 
 named!(
     /// How exactly floats are multiplied, from the fastest way to the most exact.
@@ -210,12 +229,16 @@ pub enum Order {
 /// What a slice keeps of one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span<D = Dim> {
+    /// The first index taken.
     pub start: D,
+    /// The index before which the slice ends.
     pub limit: D,
+    /// The step between the indices taken; at least 1.
     pub stride: i64,
 }
 
 impl Span {
+    /// Every index from `start` up to, but without, `limit`.
     pub fn new(start: impl Size, limit: impl Size) -> Self {
         Self { start: start.dim(), limit: limit.dim(), stride: 1 }
     }
@@ -234,12 +257,16 @@ impl<S: Size> From<std::ops::Range<S>> for Span {
 /// What a pad adds to one axis. Negative edges remove elements.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Padding<D = Dim> {
+    /// How many elements go before the first.
     pub low: D,
+    /// How many go after the last.
     pub high: D,
+    /// How many go between each two.
     pub interior: i64,
 }
 
 impl Padding {
+    /// Padding at the two ends only.
     pub fn edges(low: impl Size, high: impl Size) -> Self {
         Self { low: low.dim(), high: high.dim(), interior: 0 }
     }
@@ -252,9 +279,13 @@ impl Padding {
 /// How a window slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window<D = Dim> {
+    /// How many elements the window covers, before dilation.
     pub size: D,
+    /// The step from one place of the window to the next.
     pub stride: i64,
+    /// The padding before the input.
     pub low: D,
+    /// The padding after it.
     pub high: D,
     /// Spreads the input out.
     pub base_dilation: i64,
@@ -283,31 +314,44 @@ impl Window {
     }
 }
 
+/// Which axes of two operands a generalized matrix product pairs.
 #[derive(Clone, Debug)]
 pub struct Dot {
     /// For each operand.
     pub batch: [Vec<usize>; 2],
+    /// For each operand, the axes that are summed over.
     pub contracting: [Vec<usize>; 2],
+    /// For each operand, how exactly it is multiplied.
     pub precision: [Precision; 2],
 }
 
 /// The roles of a convolution operand's axes. For the kernel, `batch` is the output feature.
 #[derive(Clone, Debug)]
 pub struct ConvAxes {
+    /// The axis of independent examples.
     pub batch: usize,
+    /// The axis of the channels; for the kernel, of those that it takes.
     pub feature: usize,
+    /// The axes that the window slides along, in the order of [`Convolution::window`].
     pub spatial: Vec<usize>,
 }
 
+/// All that a convolution needs besides its two operands.
 #[derive(Clone, Debug)]
 pub struct Convolution<D = Dim> {
+    /// The layout of the first operand.
     pub input: ConvAxes,
+    /// The layout of the second.
     pub kernel: ConvAxes,
+    /// The layout of the result.
     pub output: ConvAxes,
     /// One per spatial axis. The builder takes the sizes from the kernel.
     pub window: Vec<Window<D>>,
+    /// Into how many independent groups the input's features are split.
     pub feature_groups: i64,
+    /// The same for its batch, as the gradient of a grouped filter needs.
     pub batch_groups: i64,
+    /// For each operand, how exactly it is multiplied.
     pub precision: [Precision; 2],
 }
 
@@ -322,9 +366,11 @@ pub struct Indexing {
     pub indexed_axes: Vec<usize>,
     /// Axes of the operand and of the indices that run together.
     pub operand_batch_axes: Vec<usize>,
+    /// For each of `operand_batch_axes`, the axis of the indices that runs with it.
     pub indices_batch_axes: Vec<usize>,
     /// The axis of the indices that holds the components; their rank if there is one component and no such axis.
     pub index_axis: usize,
+    /// A promise that the indices are in order.
     pub sorted: bool,
 }
 
@@ -358,8 +404,11 @@ pub(crate) type Scatter = Indexing;
 /// Solves `op(a) x = b`.
 #[derive(Clone, Copy, Debug)]
 pub struct TriangularSolve {
+    /// Whether the lower triangle of `a` is read, or the upper.
     pub lower: bool,
+    /// Whether the diagonal is taken to be ones, and not read.
     pub unit_diagonal: bool,
+    /// Whether `op` is the conjugate transpose, or does nothing.
     pub adjoint: bool,
 }
 
@@ -372,16 +421,23 @@ pub struct Groups {
     pub channel: Option<i64>,
 }
 
+/// What pairs a send with its receive.
 #[derive(Clone, Copy, Debug)]
 pub struct Channel {
+    /// The number that both ends state.
     pub handle: i64,
+    /// Whether the other end is the host, or a device.
     pub is_host_transfer: bool,
 }
 
+/// A function of the backend, and how to call it.
 #[derive(Clone, Debug, Default)]
 pub struct CustomCall {
+    /// The name under which the backend has registered it.
     pub target: String,
+    /// Passed to the target as it is.
     pub backend_config: Vec<u8>,
+    /// Whether the call must stay even if nothing reads its results.
     pub has_side_effect: bool,
     /// Whether the target takes XLA's status argument last.
     pub returns_status: bool,

@@ -52,36 +52,48 @@ pub(crate) struct Body {
 /// A sharding in both of XLA's forms.
 #[derive(Debug)]
 pub struct Sharding {
+    /// As StableHLO's attributes hold it.
     pub text: String,
+    /// As HLO holds it.
     pub proto: proto::xla::OpSharding,
 }
 
 /// What an instruction tells XLA besides its meaning.
 #[derive(Clone, Debug, Default)]
 pub struct Annotation {
+    /// How its result is spread over the cores.
     pub sharding: Option<Arc<Sharding>>,
+    /// Pairs of strings that XLA passes on to its backend.
     pub frontend_attributes: BTreeMap<String, String>,
 }
 
 /// What callers know of a parameter or a result.
 #[derive(Clone, Debug, Default)]
 pub struct Port {
+    /// What the user's program calls it.
     pub name: Option<String>,
+    /// How it is spread over the cores.
     pub sharding: Option<Arc<Sharding>>,
     /// For a parameter: the result that may reuse its buffer.
     pub aliased_result: Option<usize>,
+    /// For a parameter: that every replica is given the same value.
     pub same_across_replicas: bool,
     /// For a result: the padded result whose true shape this is.
     pub shape_of: Option<usize>,
 }
 
+/// What a program tells its callers besides its types.
 #[derive(Clone, Debug, Default)]
 pub struct Interface {
+    /// The name of the module.
     pub name: Option<String>,
     /// May be shorter than the parameters; so may `results` than the results.
     pub parameters: Vec<Port>,
+    /// In the order of the results.
     pub results: Vec<Port>,
+    /// How many copies of the program run side by side.
     pub replicas: Option<i64>,
+    /// Over how many logical cores each copy is spread.
     pub partitions: Option<i64>,
 }
 
@@ -124,7 +136,10 @@ impl Graph {
     pub fn origin_named(&self, origin: Origin) -> (&'static str, &str) {
         match origin.0 as usize {
             0 => ("", ""),
-            n => (self.origins[n].0, &self.names[self.origins[n - 1].1..self.origins[n].1]),
+            n => {
+                let ((_, start), (op, end)) = (self.origins[n - 1], self.origins[n]);
+                (op, &self.names[start..end])
+            }
         }
     }
 
@@ -139,7 +154,9 @@ impl Graph {
         let mut revive = |region: RegionId, live: &mut [bool]| {
             if !std::mem::replace(&mut live_regions[region], true) {
                 let body = &self.regions[region];
-                body.results.iter().for_each(|result| live[result.index()] = true);
+                for result in &body.results {
+                    live[result.index()] = true;
+                }
                 for id in body.instructions.iter().filter(|&&id| body.has_effect && self.has_effect(&self[id].op)) {
                     live[id.index()] = true;
                 }
@@ -148,8 +165,12 @@ impl Graph {
         revive(MAIN, &mut live);
         for (index, instruction) in self.instructions.iter().enumerate().rev() {
             if live[index] {
-                instruction.operands.iter().for_each(|operand| live[operand.index()] = true);
-                instruction.op.regions().iter().for_each(|&region| revive(region, &mut live));
+                for operand in &instruction.operands {
+                    live[operand.index()] = true;
+                }
+                for &region in instruction.op.regions() {
+                    revive(region, &mut live);
+                }
             }
         }
         for (body, is_live) in self.regions.iter_mut().zip(live_regions) {
@@ -176,14 +197,17 @@ impl Program {
         self.parameter_shapes().any(|shape| !shape.is_valid())
     }
 
+    /// What was given to [`Builder::finish`](crate::Builder::finish).
     pub fn interface(&self) -> &Interface {
         &self.interface
     }
 
+    /// The types that a caller must pass, in order.
     pub fn parameter_shapes(&self) -> impl ExactSizeIterator<Item = &TensorType> {
         self.graph.regions[MAIN].parameters.iter().map(|&id| self.shape(id))
     }
 
+    /// The types that a caller gets back, in order.
     pub fn result_shapes(&self) -> impl ExactSizeIterator<Item = &TensorType> {
         self.graph.regions[MAIN].results.iter().map(|&id| self.shape(id))
     }

@@ -4,6 +4,7 @@ use crate::{Dim, Element, Size};
 use smallvec::SmallVec;
 use std::fmt;
 
+/// The size of each axis, outermost first. A few need no allocation.
 pub type Dims = SmallVec<[Dim; 4]>;
 /// Sizes, or an index, as numbers.
 pub(crate) type Extents = SmallVec<[i64; 4]>;
@@ -11,26 +12,33 @@ pub(crate) type Extents = SmallVec<[i64; 4]>;
 /// The type of a value under construction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
+    /// The type of each element.
     pub element: Element,
+    /// The true sizes, whatever padding a value is stored with.
     pub dims: Dims,
 }
 
 /// The type of a constant, or of a value in a finished program. As in MLIR, a negative size is one that is not static.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TensorType {
+    /// The type of each element.
     pub element: Element,
+    /// The size of each axis, outermost first.
     pub dims: SmallVec<[i64; 4]>,
 }
 
 impl Shape {
+    /// From numbers or from [`Dim`]s.
     pub fn new<S: Size>(element: Element, dims: &[S]) -> Self {
         Self { element, dims: dims.iter().map(|size| size.dim()).collect() }
     }
 
+    /// A shape with no axes, and so one element.
     pub fn scalar(element: Element) -> Self {
         Self { element, dims: Dims::new() }
     }
 
+    /// The number of axes.
     pub fn rank(&self) -> usize {
         self.dims.len()
     }
@@ -57,7 +65,7 @@ impl Shape {
 }
 
 fn are_valid(mut dims: impl Iterator<Item = i64>) -> bool {
-    dims.try_fold(16i64, |size, dim| size.checked_mul(dim.max(1)).filter(|_| dim >= 0)).is_some()
+    dims.try_fold(16i64, |size, dim| if dim < 0 { None } else { size.checked_mul(dim.max(1)) }).is_some()
 }
 
 impl fmt::Display for Shape {
@@ -70,14 +78,17 @@ impl fmt::Display for Shape {
 }
 
 impl TensorType {
+    /// The sizes are not checked.
     pub fn new(element: Element, dims: &[i64]) -> Self {
         Self { element, dims: Extents::from_slice(dims) }
     }
 
+    /// A type with no axes, and so one element.
     pub fn scalar(element: Element) -> Self {
         Self::new(element, &[])
     }
 
+    /// The number of axes.
     pub fn rank(&self) -> usize {
         self.dims.len()
     }

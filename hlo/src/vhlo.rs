@@ -102,7 +102,10 @@ pub struct Attribute<'m> {
 
 /// An op's name less its version: `add` for `vhlo.add_v1`. Empty for an op of another dialect.
 pub fn stem<'m>(op: &Op<'m>) -> &'m str {
-    op.name.rsplit_once("_v").filter(|_| op.dialect == "vhlo").map_or("", |(stem, _)| stem)
+    match op.name.rsplit_once("_v") {
+        Some((stem, _)) if op.dialect == "vhlo" => stem,
+        _ => "",
+    }
 }
 
 impl<'m> Module<'m> {
@@ -122,7 +125,10 @@ impl<'m> Module<'m> {
     pub fn attribute_of(&'m self, op: &Op<'m>, name: &str) -> Option<Attribute<'m>> {
         let stated = || self.attribute(op.dictionary?)?.get(name);
         // Each dialect lays out its properties in its own way.
-        let Some(mut properties) = op.properties.filter(|_| op.dialect == "vhlo") else { return stated() };
+        let Some(mut properties) = op.properties else { return stated() };
+        if op.dialect != "vhlo" {
+            return stated();
+        }
         let is_first_version = op.name.ends_with("_v1");
         let present = |word: &&str| match word.as_bytes()[0] {
             b'(' => !is_first_version,
@@ -132,7 +138,12 @@ impl<'m> Module<'m> {
         };
         let mut names = declared(stem(op)).split_whitespace().filter(present);
         match names.position(|word| word.trim_matches(['(', ')', '[', ']']) == name) {
-            Some(position) => self.attribute((0..=position).map(|_| properties.number()).last()??),
+            Some(position) => {
+                for _ in 0..position {
+                    properties.number()?;
+                }
+                self.attribute(properties.number()?)
+            }
             None => stated(),
         }
     }
@@ -147,7 +158,10 @@ impl<'m> Module<'m> {
     fn element(&self, index: usize) -> Option<Element> {
         let real = |index: usize| {
             let entry = *self.file.types.get(index)?;
-            ELEMENTS.into_iter().find(|&(code, _)| after_code(entry, "vhlo", code).is_some()).map(|found| found.1)
+            ELEMENTS
+                .into_iter()
+                .find(|&(code, _)| after_code(entry, "vhlo", code).is_some())
+                .map(|(_, element)| element)
         };
         match after_code(*self.file.types.get(index)?, "vhlo", code::COMPLEX_TYPE) {
             Some(mut part) => Some(if real(part.number()?)? == F64 { C128 } else { C64 }),
@@ -169,11 +183,13 @@ impl<'m> Attribute<'m> {
         after_code(self.entry, "vhlo", code)
     }
 
+    /// The contents of a string attribute, VHLO's or builtin.
     pub fn text(self) -> Option<&'m str> {
         let mut data = self.data(code::STRING).or(after_code(self.entry, "builtin", code::BUILTIN_STRING))?;
         self.module.file.text(data.number()?)
     }
 
+    /// The value of a boolean attribute.
     pub fn flag(self) -> Option<bool> {
         Some(self.data(code::BOOLEAN)?.number()? != 0)
     }
@@ -197,6 +213,7 @@ impl<'m> Attribute<'m> {
         code::ENUMS.into_iter().find_map(|code| self.data(code))?.number()
     }
 
+    /// The elements of an array attribute.
     pub fn items(self) -> Option<Vec<Attribute<'m>>> {
         self.data(code::ARRAY)?.list(|data| self.module.attribute(data.number()?))
     }
@@ -212,6 +229,7 @@ impl<'m> Attribute<'m> {
         self.entries()?.into_iter().find(|[key, _]| key.text() == Some(name)).map(|[_, value]| value)
     }
 
+    /// The contents of a tensor attribute.
     pub fn literal(self) -> Option<Literal> {
         let mut data = self.data(code::TENSOR)?;
         let shape = self.module.tensor_type(data.number()?).filter(TensorType::is_valid)?;

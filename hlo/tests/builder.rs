@@ -1,3 +1,5 @@
+//! The builder, through its public interface.
+
 use bytes::Bytes;
 use hlo::Element::{F32, Pred, S8, S32, U8};
 use hlo::{Builder, Interface, Literal, Obstacle, Shape, TensorType, Value};

@@ -138,7 +138,7 @@ fn parameter_type(ty: Option<Type>, index: usize, options: &Options) -> fault::R
         let shape = argument?.shape.as_ref().filter(|shape| !shape.unknown_rank)?;
         Some(shape.dim.iter().map(|dim| dim.size).collect_vec()).filter(|dims| dims.iter().all(|&dim| dim >= 0))
     };
-    let open = || ty.shape().filter(|_| !options.is_for_tpu()).map(<[i64]>::to_vec);
+    let open = || if options.is_for_tpu() { None } else { ty.shape().map(<[i64]>::to_vec) };
     let Some(dims) = ty.static_shape().map(<[i64]>::to_vec).or_else(described).or_else(open) else {
         refuse!("needs a {}", if options.is_for_tpu() { "static shape" } else { "known rank" }; "give its sizes with --input")
     };
@@ -159,17 +159,11 @@ impl<'a> Ports<'a> {
     fn new(entry: Func<'a>, options: &'a Options) -> fault::Result<Self> {
         let metadata = options.metadata.as_ref();
         if let Some(metadata) = metadata {
-            let (own, described) = (
-                (entry.input_types().len(), entry.output_types().len()),
-                (metadata.args.len(), metadata.retvals.len()),
-            );
+            let (parameters, results) = (entry.input_types().len(), entry.output_types().len());
+            let (args, retvals) = (metadata.args.len(), metadata.retvals.len());
             require!(
-                own == described,
-                "has {} parameters and {} results, but the metadata describes {} and {}",
-                own.0,
-                own.1,
-                described.0,
-                described.1;
+                parameters == args && results == retvals,
+                "has {parameters} parameters and {results} results, but the metadata describes {args} and {retvals}";
                 OWN_METADATA
             );
             require!(
@@ -231,7 +225,7 @@ impl<'a> Ports<'a> {
 
     fn described_sharding(&mut self, proto: &'a OpSharding) -> fault::Result<Arc<hlo::Sharding>> {
         const REMEMBERED: usize = 16;
-        if let Some((_, known)) = self.by_proto.iter().rev().take(REMEMBERED).find(|known| known.0 == proto) {
+        if let Some((_, known)) = self.by_proto.iter().rev().take(REMEMBERED).find(|&&(known, _)| known == proto) {
             return Ok(known.clone());
         }
         let sharding = sharding_of(&Sharding::from_proto(proto)?);

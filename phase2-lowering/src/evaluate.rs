@@ -11,8 +11,10 @@ use tf_dialect::{Kind, Tensor, TfOp, TfType};
 /// No tensor of more elements is computed, unless it is a splat.
 const MAX_FOLDED_ELEMENTS: usize = 1 << 19;
 
+/// How much [`evaluate`] is to find out about an op's results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
+    /// Only their types.
     Shapes,
     /// Also the value of each result that is constant and small.
     Values,
@@ -66,7 +68,7 @@ fn apply<'s>(
     let describe = |result: ir::Value| {
         let Item::Tensor(value) = walk.item(result) else { return None };
         let dims = value.static_dims().ok()?;
-        let literal = (want == Want::Values).then(|| value.evaluate(MAX_FOLDED_ELEMENTS).ok()).flatten();
+        let literal = if want == Want::Values { value.evaluate(MAX_FOLDED_ELEMENTS).ok() } else { None };
         let tensor = literal.and_then(|literal| Tensor::new(cx, result.dtype(), dims, literal.data().clone()));
         Some((result.dtype().tensor(cx, dims), tensor))
     };
@@ -90,7 +92,7 @@ pub fn constant_results<'s>(symbols: &SymbolTable<'s>, func: Func<'s>) -> ir::Re
                 Obstacle::TooLarge => "takes too much work",
                 Obstacle::NotInterpreted => "is only ever run by XLA",
             };
-            blocked.chain.last().and_then(|link| walk.op_of(link.1)).unwrap_or(func.op()).error(cause)
+            blocked.chain.last().and_then(|&(_, origin)| walk.op_of(origin)).unwrap_or(func.op()).error(cause)
         })?;
         let ty = result.dtype().tensor(cx, literal.dims());
         let size =

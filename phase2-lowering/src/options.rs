@@ -40,6 +40,7 @@ impl LoweringOptions {
 pub struct Options {
     /// Gives the numbers of replicas and cores, each parameter's and result's sharding, and open shapes.
     pub metadata: Option<TpuCompileMetadataProto>,
+    /// What the user asked for.
     pub chosen: LoweringOptions,
     /// What a host program passes for each parameter, for errors. Empty if there is no host program.
     pub sources: Vec<tf_dialect::source::Source>,
@@ -52,7 +53,7 @@ impl Options {
 
     /// TensorFlow's runtime would not know what to make of a TPU program's `within_bounds`.
     pub(crate) fn max_size(&self) -> Option<i64> {
-        self.chosen.max_size.filter(|_| !self.is_for_tpu()).map(i64::from)
+        if self.is_for_tpu() { None } else { self.chosen.max_size.map(i64::from) }
     }
 
     /// The cores of a replica, if they are known.

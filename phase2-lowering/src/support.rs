@@ -7,16 +7,19 @@ use itertools::Itertools;
 use tf_dialect::table::AttrKind;
 use tf_dialect::{DType, Kind};
 
+/// An op that has a lowering rule, as `bridge ops` lists it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SupportedOp {
     /// Without the `tf.` prefix.
     pub name: &'static str,
+    /// The heading that its rule stands under, such as `convolution`.
     pub family: &'static str,
     /// What the op's data may be; `None` for every type that XLA holds.
     pub types: Option<Vec<DType>>,
 }
 
 impl SupportedOp {
+    /// [`SupportedOp::types`] for people: a list of names, or `any`.
     pub fn types_text(&self) -> String {
         self.types.as_ref().map_or("any".into(), |types| types.iter().map(|dtype| dtype.name()).join(", "))
     }
@@ -29,8 +32,9 @@ pub fn has_rule(kind: Kind) -> bool {
 
 /// TensorFlow's ops that have a rule, in order of name.
 pub fn supported_ops() -> Vec<SupportedOp> {
-    let kinds =
-        FAMILIES.iter().flat_map(|family| family.rules.iter().flat_map(|rule| rule.0).map(|&kind| (family.name, kind)));
+    let kinds = FAMILIES
+        .iter()
+        .flat_map(|family| family.rules.iter().flat_map(|&(kinds, _)| kinds).map(|&kind| (family.name, kind)));
     let describe =
         |(family, kind): (_, Kind)| Some(SupportedOp { name: kind.graph_name()?, family, types: data_types(kind) });
     kinds.filter_map(describe).sorted_by_key(|op| op.name).collect()
@@ -57,8 +61,12 @@ fn formula_accepts(kind: Kind, dtype: DType) -> bool {
     let b = Builder::new();
     let Ok(x) = element_of(dtype).map(|element| b.parameter(&Shape::scalar(element))) else { return false };
     match rules::rule(kind) {
-        Some(Rule::Unary(formula)) => _ = formula(x),
-        Some(Rule::Binary(formula)) => _ = formula(x, x),
+        Some(Rule::Unary(formula)) => {
+            formula(x);
+        }
+        Some(Rule::Binary(formula)) => {
+            formula(x, x);
+        }
         _ => {}
     }
     b.take_error().is_ok()

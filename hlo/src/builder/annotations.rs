@@ -28,6 +28,7 @@ fn takes_annotations(op: &Op) -> bool {
 }
 
 impl Builder {
+    /// The present point in the program, so that what is emitted after it can be annotated.
     pub fn mark(&self) -> Mark {
         let graph = self.graph.borrow();
         Mark { next_id: graph.instructions.len(), listed: graph.regions[self.region.get()].instructions.len() }

@@ -21,7 +21,8 @@ impl Groups {
     }
 }
 
-impl<'b> Value<'b> {
+impl Value<'_> {
+    /// Combines the values of each group's members, and gives every member the result.
     pub fn all_reduce(self, op: Binary, groups: Groups) -> Self {
         self.b.checked(|| {
             groups.check()?;
@@ -39,6 +40,7 @@ impl<'b> Value<'b> {
         Ok(self.dim(axis) / parts)
     }
 
+    /// Like [`Value::all_reduce`], but each member keeps only its share of `axis`.
     pub fn reduce_scatter(self, op: Binary, axis: usize, groups: Groups) -> Self {
         self.b.checked(|| {
             let dims = self.dims_with(axis, self.share(axis, &groups)?);
@@ -47,6 +49,7 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Joins the values of each group's members along `axis`, for every member.
     pub fn all_gather(self, axis: usize, groups: Groups) -> Self {
         self.b.checked(|| {
             self.static_dims()?;
@@ -55,6 +58,7 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Sends each member one share of the axis `split`, and joins what arrives along `concat`.
     pub fn all_to_all(self, split: usize, concat: usize, groups: Groups) -> Self {
         self.b.checked(|| {
             check_axes(&[concat], self.rank())?;
@@ -100,10 +104,12 @@ impl Builder {
         self.channels.get()
     }
 
+    /// The number of the replica that runs this, as a `U32` scalar.
     pub fn replica_id(&self) -> Value<'_> {
         self.checked(|| self.push(Op::ReplicaId, &[], Element::U32, &[]))
     }
 
+    /// The number of the logical core within its replica, as a `U32` scalar.
     pub fn partition_id(&self) -> Value<'_> {
         self.checked(|| self.push(Op::PartitionId, &[], Element::U32, &[]))
     }
@@ -116,6 +122,7 @@ impl Builder {
         }
     }
 
+    /// Sends a value once the token `after` is ready, and gives a token.
     pub fn send<'b>(&'b self, value: Value<'b>, after: Value<'b>, channel: Channel) -> Value<'b> {
         self.checked(|| {
             check_static(&[value])?;
@@ -134,6 +141,7 @@ impl Builder {
         self.checked_many(shapes.len() + 1, || self.push_many(Op::Infeed, &[after], &[shapes, &[token()]].concat()))
     }
 
+    /// Writes to the host's queue once the token `after` is ready, and gives a token.
     pub fn outfeed<'b>(&'b self, values: &[Value<'b>], after: Value<'b>) -> Value<'b> {
         self.checked(|| {
             check_static(values)?;
@@ -141,6 +149,7 @@ impl Builder {
         })
     }
 
+    /// Calls a function of the backend. Nothing can be inferred of it, so the caller states the results.
     pub fn custom_call<'b>(&'b self, call: CustomCall, operands: &[Value<'b>], results: &[Shape]) -> Vec<Value<'b>> {
         self.checked_many(results.len(), || {
             check_static(operands)?;

@@ -21,7 +21,7 @@ impl ConvAxes {
     }
 }
 
-impl<'b> Value<'b> {
+impl Value<'_> {
     /// The result has the batch axes, then this value's free axes, then the other's.
     pub fn dot(self, other: Self, dot: Dot, element: Element) -> Self {
         self.b.checked(|| {
@@ -39,14 +39,12 @@ impl<'b> Value<'b> {
                         .collect();
                     (x, other) = (x.conformed_at(left, &shared), other.conformed_at(right, &shared));
                 }
-                let (sizes, shapes) = ((x.dims_at(left), other.dims_at(right)), (x.shape(), other.shape()));
+                let (left_sizes, right_sizes) = (x.dims_at(left), other.dims_at(right));
                 ensure!(
-                    sizes.0 == sizes.1,
-                    "cannot multiply {} by {}: sizes {:?} and {:?} differ",
-                    shapes.0,
-                    shapes.1,
-                    sizes.0,
-                    sizes.1
+                    left_sizes == right_sizes,
+                    "cannot multiply {} by {}: sizes {left_sizes:?} and {right_sizes:?} differ",
+                    x.shape(),
+                    other.shape()
                 );
             }
             let mut dims = x.dims_at(&dot.batch[0]);
@@ -72,6 +70,7 @@ impl<'b> Value<'b> {
         )
     }
 
+    /// Slides `kernel` over this value. `element` is the type of the result.
     pub fn convolve(self, kernel: Self, mut conv: Convolution, element: Element) -> Self {
         self.b.checked(|| {
             check_same_element(self, kernel)?;
@@ -147,6 +146,7 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Solves for `x`, with this value as the triangular matrix and `rhs` as the right-hand side.
     pub fn triangular_solve(self, rhs: Self, options: TriangularSolve) -> Self {
         self.b.checked(|| {
             self.check_square_matrices()?;
@@ -172,7 +172,7 @@ impl<'b> Value<'b> {
             half[self.rank() - 1] =
                 if lengths[lengths.len() - 1] == 0 { 0 } else { lengths[lengths.len() - 1] / 2 + 1 }.into();
             let (real, complex) = (self.element().complex().real(), self.element().complex());
-            let (input, output) = match kind {
+            let (input, (element, dims)) = match kind {
                 Fft::Forward | Fft::Inverse => ((complex, &signal), (complex, &signal)),
                 Fft::Real => ((real, &signal), (complex, &half)),
                 Fft::InverseReal => ((complex, &half), (real, &signal)),
@@ -182,7 +182,7 @@ impl<'b> Value<'b> {
                 "cannot transform {} at lengths {lengths:?}",
                 self.shape()
             );
-            self.b.push(Op::Fft(kind, lengths.to_vec()), &[self], output.0, output.1)
+            self.b.push(Op::Fft(kind, lengths.to_vec()), &[self], element, dims)
         })
     }
 }

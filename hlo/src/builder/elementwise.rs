@@ -7,6 +7,7 @@ use std::ops;
 
 /// A value, or a number to be used as one.
 pub trait Operand<'b>: Copy {
+    /// This as a value. A number takes the element type and the sizes of `other`.
     fn beside(self, other: Value<'b>) -> Value<'b>;
 }
 
@@ -53,6 +54,7 @@ fn common_dims(values: &[Value]) -> Result<Dims> {
 
 macro_rules! unary_methods {
     ($($method:ident $op:ident),* $(,)?) => {$(
+        #[doc = concat!("Applies [`Unary::", stringify!($op), "`] to each element.")]
         pub fn $method(self) -> Self {
             self.unary(Unary::$op)
         }
@@ -61,6 +63,7 @@ macro_rules! unary_methods {
 
 macro_rules! binary_methods {
     ($through:ident $kind:ident: $($method:ident $op:ident),* $(,)?) => {$(
+        #[doc = concat!("Applies [`", stringify!($kind), "::", stringify!($op), "`] to each pair of elements.")]
         pub fn $method(self, other: impl Operand<'b>) -> Self {
             self.$through($kind::$op, other.beside(self))
         }
@@ -77,6 +80,7 @@ impl<'b> Value<'b> {
         shift_right_arithmetic ShiftRightArithmetic);
     binary_methods!(compare Direction: eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge);
 
+    /// Applies `op` to each element. Where it is trivial for the type, as `Real` of a float is, nothing is emitted.
     pub fn unary(self, op: Unary) -> Self {
         use Unary::*;
         let element = self.element();
@@ -102,6 +106,7 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Applies `op` to each pair of elements, after broadcasting. The element types must agree.
     pub fn binary(self, op: Binary, other: Self) -> Self {
         use Binary::*;
         let element = self.element();
@@ -136,10 +141,12 @@ impl<'b> Value<'b> {
         Ok([self.broadcast_to(&dims), other.broadcast_to(&dims)])
     }
 
+    /// Compares in [`Order::Partial`], and gives booleans.
     pub fn compare(self, direction: Direction, other: Self) -> Self {
         self.compare_in(Order::Partial, direction, other)
     }
 
+    /// Compares with a choice of how NaNs and signed zeros are ordered.
     pub fn compare_in(self, order: Order, direction: Direction, other: Self) -> Self {
         self.b.checked(|| {
             let [x, y] = self.aligned_with(other)?;
@@ -167,18 +174,22 @@ impl<'b> Value<'b> {
         condition.select(replacement.beside(self), self)
     }
 
+    /// Brings each element within the bounds. Where they cross, `high` wins.
     pub fn clamp(self, low: impl Operand<'b>, high: impl Operand<'b>) -> Self {
         self.max(low).min(high)
     }
 
+    /// Each element times itself; a complex number is not conjugated.
     pub fn square(self) -> Self {
         self * self
     }
 
+    /// Booleans that hold where an element differs from itself.
     pub fn is_nan(self) -> Self {
         self.ne(self)
     }
 
+    /// The complex conjugate; a real value is its own.
     pub fn conj(self) -> Self {
         if self.element().is_complex() { self.real().complex(-self.imag()) } else { self }
     }
@@ -188,6 +199,7 @@ impl<'b> Value<'b> {
         if self.element().is_complex() { apply(self.real()).complex(apply(self.imag())) } else { apply(self) }
     }
 
+    /// The same numbers in another element type.
     pub fn convert(self, element: Element) -> Self {
         let from = self.element();
         self.b.checked(|| match element {
@@ -231,6 +243,7 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Rounds as if to a narrower float, and keeps the element type.
     pub fn reduce_precision(self, exponent_bits: i32, mantissa_bits: i32) -> Self {
         self.b.checked(|| {
             ensure!(self.element().is_float(), "only floats have a precision, not {}", self.shape());

@@ -40,7 +40,9 @@ impl Indexing {
         ensure!(self.window_axes.is_sorted() && self.collapsed_axes.is_sorted(), "the window's axes must be in order");
         let complete = self.operand_window_axes(operand.rank()).len() == self.window_axes.len();
         ensure!(complete, "the window's axes do not account for those of {}", operand.shape());
-        self.window_axes.iter().zip(window_dims).for_each(|(&axis, &size)| dims.insert(axis, size));
+        for (&axis, &size) in self.window_axes.iter().zip(window_dims) {
+            dims.insert(axis, size);
+        }
         Ok(dims)
     }
 }
@@ -114,7 +116,9 @@ impl<'b> Value<'b> {
             sorted: false,
         };
         let mut sizes = self.dims_with(axis, 1);
-        sizes.iter_mut().take(batch).for_each(|size| *size = Dim::ONE);
+        for size in sizes.iter_mut().take(batch) {
+            *size = Dim::ONE;
+        }
         self.gather(indices, indexing, &sizes)
     }
 

@@ -6,12 +6,17 @@ use crate::{Binary, Direction, Element, Op, Unary};
 /// The instruction that made a value, if it is simple arithmetic.
 #[derive(Clone, Copy)]
 pub enum Definition<'b> {
+    /// Arithmetic or logic, with its left and right operands.
     Binary(Binary, Value<'b>, Value<'b>),
+    /// A comparison, with its left and right operands.
     Compare(Direction, Value<'b>, Value<'b>),
+    /// This value, in another element type.
     Convert(Value<'b>),
+    /// The logical or bitwise opposite of this value.
     Not(Value<'b>),
     /// A boolean from a choice of two branches, of which the second gives false: it holds only if the index is 0.
     OnlyIfZero(Value<'b>),
+    /// Any instruction that the variants above do not describe.
     Other,
 }
 

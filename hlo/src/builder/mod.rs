@@ -53,6 +53,7 @@ pub(crate) struct Interned {
     is_static: bool,
 }
 
+/// A program under construction. It checks each instruction, and keeps the first error for [`Builder::finish`].
 pub struct Builder {
     graph: RefCell<Graph>,
     shapes: FrozenVec<Box<Interned>>,
@@ -85,6 +86,7 @@ impl Default for Builder {
 }
 
 impl Builder {
+    /// An empty program, with no parameters yet.
     pub fn new() -> Self {
         let graph = Graph { regions: vec![Body::default()], origins: vec![("", 0)], ..Graph::default() };
         Self {
@@ -150,6 +152,7 @@ impl Builder {
         self.origin.get()
     }
 
+    /// Attributes the next instructions to a node that [`Builder::begin_node`] began earlier.
     pub fn resume_node(&self, origin: Origin) {
         self.origin.set(origin);
     }
@@ -168,6 +171,7 @@ impl Builder {
         })
     }
 
+    /// A value that holds the literal's data.
     pub fn constant(&self, literal: &Literal) -> Value<'_> {
         let shape = Shape::new(literal.element(), literal.dims());
         self.checked(|| Ok(self.stored_constant(self.intern(&shape)?, &literal.data, || literal.data.clone())))
@@ -192,10 +196,12 @@ impl Builder {
         })
     }
 
+    /// A constant of rank 0.
     pub fn scalar(&self, element: Element, value: impl Into<Scalar>) -> Value<'_> {
         self.filled(element, &[], value.into())
     }
 
+    /// [`Builder::full`] with 0, which for booleans is false.
     pub fn zeros(&self, element: Element, dims: &[impl Size]) -> Value<'_> {
         self.full(element, dims, 0)
     }
@@ -247,7 +253,12 @@ impl Builder {
         }
         ensure!(shape.is_valid(), "the sizes {:?} are negative or too large", shape.dims);
         let is_static = shape.is_static();
-        let room = if is_static { None } else { Some(self.storage_of(shape)?).filter(|room| room != shape) };
+        let room = if is_static {
+            None
+        } else {
+            let room = self.storage_of(shape)?;
+            if room == *shape { None } else { Some(room) }
+        };
         let storage = room.as_ref().map(|room| self.intern(room)).transpose()?;
         let (id, ty) = (self.shapes.len() as u32, room.as_ref().unwrap_or(shape).tensor_type());
         self.shape_ids.borrow_mut().insert(shape.clone(), id);
@@ -343,10 +354,12 @@ impl Builder {
 }
 
 impl<'b> Value<'b> {
+    /// A name for the value that does not borrow the builder, as [`Builder::finish`] takes it.
     pub fn id(self) -> Id {
         self.id
     }
 
+    /// The builder of the program that the value belongs to.
     pub fn builder(self) -> &'b Builder {
         self.b
     }
@@ -382,22 +395,27 @@ impl<'b> Value<'b> {
         &self.interned().ty
     }
 
+    /// Its element type and its true sizes, whatever padding it is stored with.
     pub fn shape(self) -> &'b Shape {
         &self.interned().shape
     }
 
+    /// The type of each element.
     pub fn element(self) -> Element {
         self.shape().element
     }
 
+    /// The size of each axis, outermost first.
     pub fn dims(self) -> &'b [Dim] {
         &self.shape().dims
     }
 
+    /// The number of axes.
     pub fn rank(self) -> usize {
         self.dims().len()
     }
 
+    /// The number of elements.
     pub fn size(self) -> Dim {
         self.shape().size()
     }

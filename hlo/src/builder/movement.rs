@@ -6,7 +6,7 @@ use crate::error::ensure;
 use crate::{Dim, Dims, Dynamic, Element, Op, Padding, Result, Shape, Size, Span, other_axes};
 use itertools::Itertools;
 
-impl<'b> Value<'b> {
+impl Value<'_> {
     /// Emits an instruction whose result holds only elements of this value.
     fn rearranged(self, op: Op, dims: &[Dim]) -> Result<Self> {
         self.resized_splat(dims)?.map_or_else(|| self.b.push(op, &[self], self.element(), dims), Ok)
@@ -52,6 +52,7 @@ impl<'b> Value<'b> {
         self.broadcast_in(dims, &other_axes(dims.len(), new_axes))
     }
 
+    /// The same elements, in row-major order, under other sizes. All sizes must be given.
     pub fn reshape<S: Size>(self, dims: &[S]) -> Self {
         let dims = &*S::dims(dims);
         if self.dims() == dims {
@@ -79,6 +80,7 @@ impl<'b> Value<'b> {
         self.reshape::<Dim>(&[])
     }
 
+    /// All elements as one vector, in row-major order.
     pub fn flatten(self) -> Self {
         self.reshape(&[self.size()])
     }
@@ -89,7 +91,9 @@ impl<'b> Value<'b> {
             let rank = self.rank() + axes.len();
             check_axes(axes, rank)?;
             let mut dims = Dims::from_elem(Dim::ONE, rank);
-            (0..rank).filter(|axis| !axes.contains(axis)).zip(self.dims()).for_each(|(axis, &dim)| dims[axis] = dim);
+            for (axis, &dim) in (0..rank).filter(|axis| !axes.contains(axis)).zip(self.dims()) {
+                dims[axis] = dim;
+            }
             Ok(self.reshape(&dims))
         })
     }
@@ -99,6 +103,7 @@ impl<'b> Value<'b> {
         self.reshape(&self.dims_at(&other_axes(self.rank(), axes)))
     }
 
+    /// The sizes of some axes, in the order given.
     pub fn dims_at(self, axes: &[usize]) -> Dims {
         axes.iter().map(|&axis| self.dim(axis)).collect()
     }
@@ -127,6 +132,7 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Transposes so that the axis `from` becomes the axis `to`, and the others keep their order.
     pub fn move_axis(self, from: usize, to: usize) -> Self {
         let mut order = other_axes(self.rank(), &[from]);
         order.insert(to.min(order.len()), from);
@@ -138,6 +144,7 @@ impl<'b> Value<'b> {
         self.move_axis(self.rank().saturating_sub(2), self.rank())
     }
 
+    /// Turns the order of the elements around, along each of `axes`.
     pub fn reverse(self, axes: &[usize]) -> Self {
         self.b.checked(|| {
             check_axes(axes, self.rank())?;
@@ -152,6 +159,7 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Keeps one span of each axis.
     pub fn slice(self, spans: &[Span]) -> Self {
         self.b.checked(|| {
             ensure!(spans.len() == self.rank(), "a slice of {} needs {} ranges", self.shape(), self.rank());
@@ -195,17 +203,19 @@ impl<'b> Value<'b> {
         let holder = match op {
             _ if !self.is_static() || !parts.clone().all(Self::is_static) => None,
             Op::Convert => parts.next(),
-            Op::Concatenate(_) if self.rank() == 1 => parts
-                .find(|part| {
-                    position -= length(part);
-                    position < 0
-                })
-                .inspect(|part| position += length(part)),
+            Op::Concatenate(_) if self.rank() == 1 => loop {
+                let Some(part) = parts.next() else { break None };
+                if position < length(&part) {
+                    break Some(part);
+                }
+                position -= length(&part);
+            },
             _ => None,
         };
         holder.map_or_else(|| self.at(0, position), |part| part.component(position).convert(self.element()))
     }
 
+    /// Keeps a span of one axis, and all of the others.
     pub fn slice_axis(self, axis: usize, span: impl Into<Span>) -> Self {
         self.slice(&self.per_axis(axis, span.into(), |dim| Span::new(0, dim)))
     }
@@ -220,6 +230,7 @@ impl<'b> Value<'b> {
         self.slice_axis(axis, Span::new(position, position.dim() + 1)).squeeze(&[axis])
     }
 
+    /// Adds the scalar `fill` around and between the elements, with one [`Padding`] for each axis.
     pub fn pad(self, fill: Self, paddings: &[Padding]) -> Self {
         self.b.checked(|| {
             check_scalar_for(fill, self)?;
@@ -254,6 +265,7 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Adds the scalar `fill` before and after one axis.
     pub fn pad_axis(self, fill: Self, axis: usize, low: impl Size, high: impl Size) -> Self {
         self.pad(fill, &self.per_axis(axis, Padding::edges(low, high), |_| Padding::default()))
     }
@@ -297,6 +309,7 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Overwrites a block at run-time `starts`, which are clamped so that it fits.
     pub fn dynamic_update_slice(self, update: Self, starts: &[Self]) -> Self {
         self.b.checked(|| {
             check_same_element(self, update)?;
@@ -310,10 +323,12 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Takes `size` elements of one axis, from a run-time `start` that is clamped so that they fit.
     pub fn dynamic_slice_axis(self, axis: usize, start: Self, size: impl Size) -> Self {
         self.dynamic_slice(&self.per_axis(axis, start, |_| start.scalar_like(0)), &self.dims_with(axis, size))
     }
 
+    /// [`Value::dynamic_update_slice`] at `start` along one axis, and at 0 along the others.
     pub fn dynamic_update_axis(self, axis: usize, start: Self, update: Self) -> Self {
         self.dynamic_update_slice(update, &self.per_axis(axis, start, |_| start.scalar_like(0)))
     }
@@ -337,6 +352,7 @@ impl Builder {
         }
     }
 
+    /// Joins values along `axis`. Their other sizes must agree.
     pub fn concatenate<'b>(&'b self, values: &[Value<'b>], axis: usize) -> Value<'b> {
         self.checked(|| {
             ensure!(!values.is_empty(), "there is nothing to concatenate");
@@ -350,7 +366,9 @@ impl Builder {
                     dims[other] = values.iter().map(|value| value.dim(other)).fold(dims[other], Self::most_definite);
                 }
                 let shared = others.iter().map(|&other| dims[other]).collect_vec();
-                parts.iter_mut().for_each(|part| *part = part.conformed_at(&others, &shared));
+                for part in &mut parts {
+                    *part = part.conformed_at(&others, &shared);
+                }
             }
             for &value in &parts {
                 check_same_element(first, value)?;

@@ -13,7 +13,7 @@ pub(super) fn any_data(dims: &[Dim]) -> bool {
     dims.iter().any(|dim| dim.depends_on_data())
 }
 
-impl<'b> Value<'b> {
+impl Value<'_> {
     /// Whether a size depends on data.
     pub fn is_padded(self) -> bool {
         self.interned().storage != self.shape
@@ -63,7 +63,9 @@ impl<'b> Value<'b> {
             return self;
         }
         let mut dims = Dims::from_slice(self.dims());
-        izip!(axes, sizes).for_each(|(&axis, &size)| dims[axis] = size);
+        for (&axis, &size) in izip!(axes, sizes) {
+            dims[axis] = size;
+        }
         self.conformed(&dims)
     }
 
@@ -159,7 +161,7 @@ impl<'b> Value<'b> {
     pub(super) fn pad_padded(self, fill: Self, paddings: &[Padding], sizes: &[Dim]) -> Self {
         let mut x = self;
         for (axis, (&padding, &size)) in
-            izip!(paddings, sizes).enumerate().filter(|(_, pair)| *pair.0 != Padding::default())
+            izip!(paddings, sizes).enumerate().filter(|&(_, (padding, _))| *padding != Padding::default())
         {
             let (dims, own, step) = (x.dims_with(axis, size), x.dim(axis), padding.interior + 1);
             if !any_data(&[own, padding.low, padding.high]) {
@@ -236,7 +238,8 @@ impl Builder {
         if let Some(is_element) = values[0].is_within(&[axis]) {
             let before = less.results()[0];
             let padding_last = less.build(|| {
-                let [left, right] = [(); 2].map(|()| self.parameter(&Shape::scalar(Element::Pred)));
+                let left = self.parameter(&Shape::scalar(Element::Pred));
+                let right = self.parameter(&Shape::scalar(Element::Pred));
                 left & (before | !right)
             });
             less.set_results(&[padding_last]);

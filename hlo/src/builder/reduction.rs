@@ -91,7 +91,9 @@ impl Builder {
             }
             let shapes = values.iter().map(|value| Shape::new(value.element(), &dims)).collect_vec();
             let op = Op::Reduce(axes.iter().copied().sorted().collect(), reducer.id);
-            values.iter_mut().zip(initial).for_each(|(value, &initial)| *value = value.masked(axes, initial));
+            for (value, &initial) in values.iter_mut().zip(initial) {
+                *value = value.masked(axes, initial);
+            }
             values.extend(initial);
             self.push_many(op, &values, &shapes)
         })
@@ -116,6 +118,7 @@ impl Builder {
 }
 
 impl<'b> Value<'b> {
+    /// Combines the elements along `axes` by `op`, and drops those axes.
     pub fn reduce(self, op: Binary, axes: &[usize]) -> Self {
         if axes.is_empty() {
             return self;
@@ -124,14 +127,17 @@ impl<'b> Value<'b> {
         self.b.reduce(&[self], &[identity], axes, self.b.combiner(op, self.element()))[0]
     }
 
+    /// Adds along `axes`, and drops them.
     pub fn sum(self, axes: &[usize]) -> Self {
         self.reduce(Binary::Add, axes)
     }
 
+    /// The greatest element along `axes`, which are dropped.
     pub fn reduce_max(self, axes: &[usize]) -> Self {
         self.reduce(Binary::Max, axes)
     }
 
+    /// The least element along `axes`, which are dropped.
     pub fn reduce_min(self, axes: &[usize]) -> Self {
         self.reduce(Binary::Min, axes)
     }
@@ -147,6 +153,7 @@ impl<'b> Value<'b> {
         window.iter().zip(self.dims()).map(|(window, &dim)| window.positions(dim)).collect()
     }
 
+    /// Combines the elements under each place of a window, starting from the scalar `initial`.
     pub fn reduce_window(self, initial: Self, window: &[Window], reducer: Region<'b>) -> Self {
         self.b.checked(|| {
             check_scalar_for(initial, self)?;

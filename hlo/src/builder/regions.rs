@@ -63,7 +63,9 @@ impl Builder {
     /// Each value in the shape of its counterpart, which the program assumes that it has.
     pub fn conformed_to<'b>(values: &[Value<'b>], counterparts: &[Value<'b>]) -> Vec<Value<'b>> {
         let mut values = values.to_vec();
-        values.iter_mut().zip(counterparts).for_each(|(value, like)| *value = value.conformed(like.dims()));
+        for (value, like) in values.iter_mut().zip(counterparts) {
+            *value = value.conformed(like.dims());
+        }
         values
     }
 
@@ -83,6 +85,7 @@ impl Builder {
         leading(&self.while_loop_of(&all, |state| state[N].lt(count), step))
     }
 
+    /// A loop from regions that are already built. Both take the carried values, which the body also gives.
     pub fn while_regions<'b>(
         &'b self,
         initial: &[Value<'b>],
@@ -109,6 +112,7 @@ impl Builder {
         })
     }
 
+    /// The same values, but XLA moves no computation across this point.
     pub fn optimization_barrier<'b>(&'b self, values: &[Value<'b>]) -> Vec<Value<'b>> {
         self.checked_many(values.len(), || self.push_many(Op::OptimizationBarrier, values, &shapes_of(values)))
     }
@@ -133,10 +137,13 @@ impl<'b> Region<'b> {
         built
     }
 
+    /// Ends the region with the values that it gives.
     pub fn set_results(self, results: &[Value<'b>]) {
         match self.build(|| self.b.reach(results)) {
             Ok(results) => self.b.graph.borrow_mut().regions[self.id].results = results.to_vec(),
-            Err(error) => _ = self.b.fail(error),
+            Err(error) => {
+                self.b.fail(error);
+            }
         }
     }
 
@@ -151,8 +158,8 @@ impl<'b> Region<'b> {
     }
 
     pub(super) fn check(self, role: &str, parameters: &[Shape], results: &[Shape]) -> Result<()> {
-        let actual = self.signature();
-        for (verb, actual, expected) in [("takes", &actual.0, parameters), ("gives", &actual.1, results)] {
+        let (taken, given) = self.signature();
+        for (verb, actual, expected) in [("takes", &taken, parameters), ("gives", &given, results)] {
             let list = |shapes: &[Shape]| shapes.iter().join(", ");
             ensure!(actual == expected, "the {role} {verb} ({}) where ({}) is needed", list(actual), list(expected));
         }

@@ -39,7 +39,7 @@ struct Limits {
     most: Option<Dim>,
 }
 
-impl<'b> Value<'b> {
+impl Value<'_> {
     /// The elements of a small integer tensor, if they are computed from constants and the sizes of tensors alone.
     pub fn known_sizes(self) -> Option<Vec<Dim>> {
         Some(self.elements(Unknown::GiveUp, 0)?.to_vec())
@@ -67,9 +67,12 @@ impl<'b> Value<'b> {
     /// A constant in place of a value that is computed from sizes which are not numbers, but does not depend on them.
     pub fn folded(self) -> Self {
         let is_open = || self.evaluate(MOST_COMPUTED_ELEMENTS).is_err();
-        let Some(sizes) = self.elements(Unknown::GiveUp, 0).filter(|_| is_open()) else {
+        let Some(sizes) = self.elements(Unknown::GiveUp, 0) else {
             return self;
         };
+        if !is_open() {
+            return self;
+        }
         // Sizes do not wrap around as integers do.
         let small = |dim: &Dim| dim.number().filter(|&number| i32::try_from(number).is_ok());
         match sizes.iter().map(small).collect::<Option<Vec<i64>>>() {

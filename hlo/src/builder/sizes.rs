@@ -43,6 +43,7 @@ impl Dim {
         Expression::Pending(bound).intern()
     }
 
+    /// Whether this is a placeholder for a size that depends on data, of which only a bound is known yet.
     pub fn is_pending(self) -> bool {
         table::lookup(self).is_some_and(|entry| matches!(entry.expression, Expression::Pending(_)))
     }
@@ -296,7 +297,7 @@ impl Builder {
     }
 }
 
-impl<'b> Value<'b> {
+impl Value<'_> {
     fn read_size(self, axis: usize) -> Result<Self> {
         let op = Op::Dynamic(Box::new(Dynamic::SizeOf(axis)));
         Ok(self.b.push(op, &[self], Element::S32, &[])?.convert(Element::S64))

@@ -19,21 +19,29 @@ pub fn range_of(expression: &Expression) -> (i64, i64) {
             (a.min(b), c.max(d))
         }
         Expression::Remainder(_, b) => (0, range(b).1.max(1) - 1),
-        Expression::Min(a, b) => (range(a).0.min(range(b).0), range(a).1.min(range(b).1)),
-        Expression::Max(a, b) => (range(a).0.max(range(b).0), range(a).1.max(range(b).1)),
+        Expression::Min(a, b) => {
+            let ((least, most), (low, high)) = (range(a), range(b));
+            (least.min(low), most.min(high))
+        }
+        Expression::Max(a, b) => {
+            let ((least, most), (low, high)) = (range(a), range(b));
+            (least.max(low), most.max(high))
+        }
         Expression::Common(ref parts) => {
-            parts.iter().map(|&part| range(part)).fold((i64::MAX, 0), |a, b| (a.0.min(b.0), a.1.max(b.1)))
+            let widen = |(least, most): (i64, i64), (low, high)| (least.min(low), most.max(high));
+            parts.iter().map(|&part| range(part)).fold((i64::MAX, 0), widen)
         }
         Expression::Sum(ref terms) => {
             // A saturated end stands for no limit, and must stay so.
-            let end = |ends: &mut dyn Iterator<Item = i64>, unlimited: i64| {
-                ends.fold(
-                    0,
-                    |sum: i64, end| if [sum, end].contains(&unlimited) { unlimited } else { sum.saturating_add(end) },
-                )
+            let add = |sum: i64, end: i64, unlimited: i64| {
+                if sum == unlimited || end == unlimited { unlimited } else { sum.saturating_add(end) }
             };
-            let least = end(&mut terms.iter().map(|term| range_of_term(term).0), i64::MIN);
-            (least, end(&mut terms.iter().map(|term| range_of_term(term).1), i64::MAX))
+            let (mut least, mut most) = (0, 0);
+            for (low, high) in terms.iter().map(range_of_term) {
+                least = add(least, low, i64::MIN);
+                most = add(most, high, i64::MAX);
+            }
+            (least, most)
         }
     }
 }

@@ -27,15 +27,19 @@ pub struct Dim(i64);
 pub struct Symbol {
     /// Tells it from the program's other symbols.
     pub index: usize,
+    /// What the user calls it, and what expressions print.
     pub name: String,
     /// For messages: where the size comes from, and how to give it a number.
     pub source: String,
+    /// The help that goes with `source`.
     pub remedy: String,
 }
 
 /// A [`Dim`], or a number to be used as one.
 pub trait Size: Copy {
+    /// This size as a [`Dim`].
     fn dim(self) -> Dim;
+    /// The same for a list, which is not copied if it holds [`Dim`]s already.
     fn dims(sizes: &[Self]) -> Cow<'_, [Dim]>;
 }
 
@@ -68,7 +72,9 @@ macro_rules! dims {
 }
 
 impl Dim {
+    /// The size of an empty axis.
     pub const ZERO: Self = Self(0);
+    /// The size that broadcasts.
     pub const ONE: Self = Self(1);
 
     /// The size, if it is a number.
@@ -77,6 +83,7 @@ impl Dim {
         if self.is_static() { Some(self.0) } else { None }
     }
 
+    /// Whether the size is a number.
     #[inline]
     pub fn is_static(self) -> bool {
         self.0 >= LEAST_NUMBER
@@ -123,7 +130,10 @@ impl Dim {
     pub(crate) fn leaves(self) -> Vec<Self> {
         let (mut pending, mut seen, mut leaves) = (vec![self], rustc_hash::FxHashSet::default(), vec![]);
         while let Some(dim) = pending.pop() {
-            let Some(entry) = table::lookup(dim).filter(|_| seen.insert(dim)) else { continue };
+            let Some(entry) = table::lookup(dim) else { continue };
+            if !seen.insert(dim) {
+                continue;
+            }
             let operands = entry.expression.operands();
             if operands.is_empty() {
                 leaves.push(dim);
@@ -133,16 +143,19 @@ impl Dim {
         leaves
     }
 
+    /// The smaller size: an expression, if it is not known which that is.
     #[inline]
     pub fn min(self, other: impl Size) -> Self {
         self.combine(other.dim(), Ord::min, algebra::min)
     }
 
+    /// The larger size: an expression, if it is not known which that is.
     #[inline]
     pub fn max(self, other: impl Size) -> Self {
         self.combine(other.dim(), Ord::max, algebra::max)
     }
 
+    /// Brings the size within the bounds. Where they cross, `high` wins.
     pub fn clamp(self, low: impl Size, high: impl Size) -> Self {
         self.max(low).min(high)
     }

@@ -102,8 +102,9 @@ impl Expression {
             return known;
         }
         let range = bounds::range_of(&self);
-        if range.0 == range.1 {
-            return range.0.into();
+        let (least, most) = range;
+        if least == most {
+            return least.into();
         }
         let operands = self.operands();
         let is_data = matches!(self, Self::Data { .. } | Self::Pending(_));

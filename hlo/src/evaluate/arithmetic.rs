@@ -159,7 +159,9 @@ pub(super) fn dot(dot: &Dot, operands: &[Literal], shape: &TensorType) -> Litera
         for_each_index(&contracted, |inner| {
             let [x, y] = [0, 1].map(|side| {
                 let coordinates = batch.iter().chain(own[side]).chain(inner);
-                axes[side].iter().zip(coordinates).for_each(|(&axis, &i)| index[side][axis] = i);
+                for (&axis, &i) in axes[side].iter().zip(coordinates) {
+                    index[side][axis] = i;
+                }
                 operands[side].get(offset(operands[side].dims(), index[side].iter().copied()))
             });
             let product = binary(Binary::Mul, shape.element, x, y).unwrap_or(x);

@@ -21,12 +21,14 @@ const WORK_PER_INSTRUCTION: usize = 64;
 /// The work that a request may do even when the builder's budget is spent. It is plenty for shapes and axes.
 pub const FREE_WORK: usize = 1 << 12;
 
+/// What keeps a value from being known before the program runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     /// A parameter of the program or of a loop, or something received or drawn at run time.
     RunTimeData,
     /// A size that is not a number.
     OpenSize(Dim),
+    /// Computing it would take more elements or work than allowed.
     TooLarge,
     /// An instruction that is only ever run by XLA.
     NotInterpreted,
@@ -35,6 +37,7 @@ pub enum Obstacle {
 /// Why a value could not be computed.
 #[derive(Clone, Debug)]
 pub struct NotConstant {
+    /// What evaluation met at the end of `chain`.
     pub obstacle: Obstacle,
     /// From the value asked for back to the obstacle.
     pub chain: Vec<(Id, Origin)>,
@@ -103,7 +106,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn frame(&self, id: Id) -> Option<usize> {
-        self.frames.iter().rposition(|frame| frame.0 == self.graph[id].region as usize)
+        self.frames.iter().rposition(|&(region, ..)| region == self.graph[id].region as usize)
     }
 
     fn lookup(&self, id: Id) -> Option<Literal> {

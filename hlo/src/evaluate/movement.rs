@@ -24,7 +24,9 @@ pub(crate) fn run(op: &Op, operands: &[Literal], shape: &TensorType) -> Option<L
         Op::Broadcast(axes) => tabulate(shape, |i| at(x, izip!(axes, x.dims()).map(|(&axis, dim)| i[axis] % dim))),
         Op::Transpose(order) => {
             let mut inverse = order.clone();
-            order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
+            for (to, &from) in order.iter().enumerate() {
+                inverse[from] = to;
+            }
             tabulate(shape, |i| at(x, inverse.iter().map(|&axis| i[axis])))
         }
         Op::Reverse(axes) => tabulate(shape, |i| {
@@ -43,7 +45,9 @@ pub(crate) fn run(op: &Op, operands: &[Literal], shape: &TensorType) -> Option<L
             for row in 0..rows as usize {
                 for part in operands {
                     let length = part.size() / rows as usize;
-                    (row * length..(row + 1) * length).for_each(|position| data.extend_from_slice(part.raw(position)));
+                    for position in row * length..(row + 1) * length {
+                        data.extend_from_slice(part.raw(position));
+                    }
                 }
             }
             Literal { shape: shape.clone(), data: data.into() }
@@ -92,12 +96,16 @@ impl Indexing {
             other_axes(element.len(), &self.window_axes).iter().map(|&axis| element[axis]).collect();
         index.insert(self.index_axis, 0);
         let (mut start, mut within) = (Extents::from_elem(0, rank), Extents::from_elem(0, rank));
-        izip!(&self.operand_batch_axes, &self.indices_batch_axes).for_each(|(&axis, &own)| start[axis] = index[own]);
+        for (&axis, &own) in izip!(&self.operand_batch_axes, &self.indices_batch_axes) {
+            start[axis] = index[own];
+        }
         for (component, &axis) in self.indexed_axes.iter().enumerate() {
             index[self.index_axis] = component as i64;
             start[axis] = indices.get(offset(indices.dims(), index.iter().copied())).int().min(i64::MAX.into()) as i64;
         }
-        izip!(self.operand_window_axes(rank), &self.window_axes).for_each(|(axis, &own)| within[axis] = element[own]);
+        for (axis, &own) in izip!(self.operand_window_axes(rank), &self.window_axes) {
+            within[axis] = element[own];
+        }
         (start, within)
     }
 }

@@ -120,7 +120,9 @@ impl Evaluator<'_> {
             let arguments =
                 totals.iter().map(|total| total[target]).chain(values.iter().map(|value| value.get(source)));
             let merged = self.call_on_scalars(region, &arguments.collect_vec())?;
-            izip!(&mut totals, merged).for_each(|(total, value)| total[target] = value);
+            for (total, value) in izip!(&mut totals, merged) {
+                total[target] = value;
+            }
         }
         Ok(izip!(initial, totals)
             .map(|(like, total)| Literal::from_scalars(TensorType::new(like.element(), dims), total))
@@ -144,7 +146,9 @@ impl Evaluator<'_> {
                 }
                 row.insert(places.start, position);
             }
-            row.into_iter().enumerate().for_each(|(i, source)| sources[first + i * stride] = source);
+            for (i, source) in row.into_iter().enumerate() {
+                sources[first + i * stride] = source;
+            }
         }
         Ok(operands.iter().map(|x| Literal::from_scalars(x.shape.clone(), sources.iter().map(|&i| x.get(i)))).collect())
     }

@@ -39,7 +39,7 @@ impl Program {
             entry_computation_name: entry.name.clone(),
             entry_computation_id,
             host_program_shape: entry.program_shape.clone(),
-            input_output_alias: (!entries.is_empty()).then_some(xla::HloInputOutputAliasProto { entries }),
+            input_output_alias: if entries.is_empty() { None } else { Some(xla::HloInputOutputAliasProto { entries }) },
             computations: module.computations,
             ..Default::default()
         }
@@ -92,7 +92,9 @@ impl Exporter<'_> {
         let mut read = graph.regions[region].results.clone();
         for &id in &graph.regions[region].instructions {
             read.extend(&graph[id].operands);
-            graph[id].op.regions().iter().for_each(|&inner| read.extend(self.captures(inner)));
+            for &inner in graph[id].op.regions() {
+                read.extend(self.captures(inner));
+            }
         }
         let outer = read.into_iter().filter(|&id| graph[id].region as usize != region).sorted().dedup().collect_vec();
         self.captures.insert(region, outer.clone());
@@ -153,7 +155,9 @@ impl Exporter<'_> {
                 1
             }
         };
-        body.instructions.iter().for_each(|&id| self.instruction(&mut scope, id));
+        for &id in &body.instructions {
+            self.instruction(&mut scope, id);
+        }
         let root = match (convention, scope.positions(&body.results)) {
             (Convention::Scalar | Convention::LoopCondition(_), results) if results.len() == 1 => results[0],
             (Convention::LoopBody(captures), results) => {
@@ -308,7 +312,11 @@ impl Exporter<'_> {
         // What only prepares the operands may have another rank than the one that a sharding is for.
         let first_annotated = if matches!(op, Op::Send(_) | Op::Recv(_)) { first_new } else { holder };
         self.annotate(&mut scope.instructions[first_annotated..], id);
-        if is_tuple { self.unpack(scope, holder, results) } else { _ = scope.values.insert(id, holder) }
+        if is_tuple {
+            self.unpack(scope, holder, results)
+        } else {
+            scope.values.insert(id, holder);
+        }
     }
 
     fn name_origin(&self, instructions: &mut [HloInstructionProto], id: Id) {

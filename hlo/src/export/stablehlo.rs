@@ -22,6 +22,7 @@ impl Program {
         self.print(sink, false)
     }
 
+    /// The whole text in memory. [`Program::write_stablehlo`] spares that for large constants.
     pub fn to_stablehlo(&self) -> String {
         self.text(false)
     }
@@ -195,7 +196,7 @@ impl Printer<'_> {
                 if is_plain(byte) {
                     self.text.push(*byte)
                 } else {
-                    _ = self.put("\\").put(&const_hex::encode_upper([*byte]))
+                    self.put("\\").put(&const_hex::encode_upper([*byte]));
                 }
             }
         }

@@ -7,12 +7,12 @@ use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
 /// `erf(x) / x` by its Taylor series, for small `x²`.
 fn erf_over_x(square: f64) -> f64 {
-    let terms = (0..30).scan(1.0, |power, n| {
-        let term = *power / f64::from(2 * n + 1);
-        *power *= -square / f64::from(n + 1);
-        Some(term)
-    });
-    FRAC_2_SQRT_PI * terms.sum::<f64>()
+    let (mut sum, mut power) = (0.0, 1.0);
+    for n in 0..30 {
+        sum += power / f64::from(2 * n + 1);
+        power *= -square / f64::from(n + 1);
+    }
+    FRAC_2_SQRT_PI * sum
 }
 
 /// `exp(x²) erfc(x)` for `x ≥ 0`, by Laplace's continued fraction where that converges.

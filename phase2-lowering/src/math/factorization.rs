@@ -36,7 +36,8 @@ pub fn matrices_like(x: Value, rows: impl Size, columns: impl Size) -> Shape {
 pub fn as_square(a: Value) -> Option<Value> {
     let &[.., rows, _] = a.dims() else { return None };
     let square = matrices_like(a, rows, rows);
-    Some(a.conformed(&square.dims)).filter(|a| *a.shape() == square)
+    let a = a.conformed(&square.dims);
+    if *a.shape() == square { Some(a) } else { None }
 }
 
 pub fn diagonal(x: Value) -> Value {

@@ -50,7 +50,9 @@ impl Fit {
         let (mut powers, mut previous, mut current) = (vec![0.0; weights.len()], [0.0; NODES + 1], [0.0; NODES + 1]);
         (previous[1], current[0]) = (1.0, 1.0);
         for weight in weights {
-            powers.iter_mut().zip(current).for_each(|(power, term)| *power += weight * term);
+            for (power, term) in powers.iter_mut().zip(current) {
+                *power += weight * term;
+            }
             let next = std::array::from_fn(|i| if i == 0 { 0.0 } else { 2.0 * current[i - 1] } - previous[i]);
             (previous, current) = (current, next);
         }

@@ -99,7 +99,8 @@ impl Geometry {
         require!(fits, "cannot apply a filter of shape {filter:?} to an input with {features} features");
 
         let steps = |name: &'static str| {
-            let steps = Some(op.ints_attr(name)?).filter(|steps| !steps.is_empty()).unwrap_or_else(|| vec![1; rank]);
+            let stated = op.ints_attr(name)?;
+            let steps = if stated.is_empty() { vec![1; rank] } else { stated };
             let fits = steps.len() == rank && steps[0] == 1 && steps[axes.feature] == 1;
             require!(fits, "needs {rank} {name}, with 1 for the batch and the features, but has {steps:?}");
             Ok(steps)

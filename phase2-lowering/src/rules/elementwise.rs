@@ -135,7 +135,9 @@ fn add_n(op: Node) -> Result<Vec<Item>> {
     let Item::List(first) = op.item(0)? else {
         let mut terms = op.all_inputs()?;
         let dims = op.input(0)?.dims();
-        terms.iter_mut().for_each(|term| *term = term.conformed(dims));
+        for term in &mut terms {
+            *term = term.conformed(dims);
+        }
         require!(terms.iter().map(|term| term.dims()).all_equal(), "has operands of different shapes");
         return Ok(terms.into_iter().reduce(|sum, term| sum + term).map(Item::Tensor).into_iter().collect());
     };

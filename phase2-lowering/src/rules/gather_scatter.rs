@@ -208,7 +208,7 @@ fn bincount<'a>(op: Node<'a>, values: Value<'a>) -> Result<Value<'a>> {
     let is_binary = op.flag("binary_output");
     let weights =
         if weights.size() == 0 || is_binary { weights.scalar_like(1) } else { weights.reshape(values.dims()) };
-    let merge = (!is_binary).then_some(Binary::Add);
+    let merge = if is_binary { None } else { Some(Binary::Add) };
     if values.rank() < 2 {
         return scatter_rows(op.b.zeros(weights.element(), &[bins]), values, weights, merge);
     }

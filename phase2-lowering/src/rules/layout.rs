@@ -204,7 +204,9 @@ fn batch_to_space<'a>(op: Node<'a>, block: &[i64], crops: usize) -> Result<Value
         .map(|(i, _)| i)
         .collect_vec();
     let interleaved = x.reshape(&[&Size::dims(block), &dims[..]].concat()).transpose(&order);
-    dims[1..].iter_mut().zip(block).for_each(|(dim, &size)| *dim *= size);
+    for (dim, &size) in dims[1..].iter_mut().zip(block) {
+        *dim *= size;
+    }
     let crop = |x: Value<'a>, (axis, (low, high)): (usize, (Dim, Dim))| x.slice_axis(axis, low..x.dim(axis) - high);
     Ok((1..).zip(margins(op, crops, block.len())?).fold(interleaved.reshape(&dims), crop))
 }

@@ -53,7 +53,7 @@ struct Term<'a> {
     labels: Vec<Label>,
 }
 
-impl<'a> Term<'a> {
+impl Term<'_> {
     fn axes_of(&self, labels: &[Label]) -> Vec<usize> {
         labels.iter().filter_map(|label| self.labels.iter().position(|own| own == label)).collect()
     }

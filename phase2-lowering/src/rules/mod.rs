@@ -97,7 +97,9 @@ pub fn rule(kind: Kind) -> Option<Rule> {
     static BY_KIND: LazyLock<Vec<Option<&Rule>>> = LazyLock::new(|| {
         let mut table = vec![None; Kind::COUNT];
         for (kinds, rule) in FAMILIES.iter().flat_map(|family| family.rules) {
-            kinds.iter().for_each(|&kind| table[kind as usize] = Some(rule));
+            for &kind in *kinds {
+                table[kind as usize] = Some(rule);
+            }
         }
         table
     });

@@ -66,7 +66,7 @@ fn below(size: Dim) -> Range<i64> {
     0..size.number().unwrap_or(i64::MAX)
 }
 
-fn result_dims<'a>(op: Node<'a>) -> &'a [Dim] {
+fn result_dims(op: Node<'_>) -> &[Dim] {
     op.walk.item(op.op.result(0)).tensor().map_or(&[], Value::dims)
 }
 

@@ -147,7 +147,9 @@ fn dynamic_stitch(op: Node) -> Result<Value> {
     let targets = known.iter().flatten().flat_map(Literal::ints).collect_vec();
     require!(targets.iter().all(|target| (0..1 << 24).contains(target)), "has an index that is negative or too large");
     let mut sources = vec![targets.len() as i64; targets.iter().max().map_or(0, |&last| last as usize + 1)];
-    (0..).zip(&targets).for_each(|(source, &target)| sources[target as usize] = source);
+    for (source, &target) in (0..).zip(&targets) {
+        sources[target as usize] = source;
+    }
     let has_gaps = sources.contains(&(targets.len() as i64));
     Ok(rows.pad_axis(rows.scalar_like(0), 0, 0, i64::from(has_gaps)).take(b.vector(S32, &sources), 0, 0))
 }

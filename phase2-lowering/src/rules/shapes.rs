@@ -78,9 +78,12 @@ fn broadcast_gradient_args(op: Node) -> Result<Vec<Value>> {
     let (element, shapes) = (op.result_element(0)?, [op.dims(0)?, op.dims(1)?]);
     let rank = broadcast(&shapes[0], &shapes[1])?.len();
     let mut repeated = [vec![], vec![]];
-    for axis in (0..rank).filter(|_| shapes[0] != shapes[1]) {
+    let compared = if shapes[0] == shapes[1] { 0 } else { rank };
+    for axis in 0..compared {
         let sizes = shapes.each_ref().map(|dims| aligned(dims, rank, axis));
-        sizes.iter().positions(|&size| size == 1).for_each(|side| repeated[side].push(axis as i64));
+        for side in sizes.iter().positions(|&size| size == 1) {
+            repeated[side].push(axis as i64);
+        }
         if sizes[0] != sizes[1] && !sizes.contains(&Dim::ONE) {
             // Nothing could assert it of a size that depends on data.
             if let Some(size) = sizes.into_iter().find(|size| size.depends_on_data() && !size.known_ne(1)) {

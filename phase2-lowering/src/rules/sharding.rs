@@ -119,9 +119,9 @@ fn shard_to_full(op: Node) -> Result<Value> {
 /// The number of tiles along each axis, and the padding at its end.
 fn grid(op: Node, name: &'static str, rank: usize, tiles: usize) -> Result<(Vec<i64>, Vec<i64>)> {
     let counts = op.ints_attr(name)?;
-    let paddings =
-        Some(op.ints_attr("paddings")?).filter(|paddings| !paddings.is_empty()).unwrap_or_else(|| vec![0; rank]);
-    let total = counts.iter().try_fold(1i64, |total, &count| total.checked_mul(count).filter(|_| count > 0));
+    let stated = op.ints_attr("paddings")?;
+    let paddings = if stated.is_empty() { vec![0; rank] } else { stated };
+    let total = counts.iter().try_fold(1i64, |total, &count| if count > 0 { total.checked_mul(count) } else { None });
     let fits = counts.len() == rank
         && total == Some(tiles as i64)
         && paddings.len() == rank

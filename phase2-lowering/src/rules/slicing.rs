@@ -34,8 +34,14 @@ fn unpack(op: Node) -> Result<Vec<Value>> {
 }
 
 fn pieces(x: Value, axis: usize, sizes: impl IntoIterator<Item = Dim>) -> Vec<Value> {
-    let ranges = sizes.into_iter().scan(Dim::ZERO, |end, size| Some(std::mem::replace(end, *end + size)..*end));
-    ranges.map(|range| x.slice_axis(axis, range)).collect()
+    let mut pieces = Vec::new();
+    let mut start = Dim::ZERO;
+    for size in sizes {
+        let end = start + size;
+        pieces.push(x.slice_axis(axis, start..end));
+        start = end;
+    }
+    pieces
 }
 
 fn split(op: Node) -> Result<Vec<Value>> {

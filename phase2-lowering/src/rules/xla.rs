@@ -38,7 +38,7 @@ fn precision(op: Node) -> Result<[Precision; 2]> {
         xla::precision_config::Precision::High => Precision::High,
         xla::precision_config::Precision::Highest => Precision::Highest,
     });
-    Ok(op.precision_at_least([(); 2].map(|()| each.next().unwrap_or(Precision::Default))))
+    Ok(op.precision_at_least(std::array::from_fn(|_| each.next().unwrap_or(Precision::Default))))
 }
 
 /// Gives the operand of lower rank the other's, with its axes at the listed places.

@@ -191,7 +191,7 @@ fn dynamic_range<'a>(step: &Step<'_, '_, 'a>) -> Result<Value<'a>> {
     if let (Ok(starts), Ok(limits)) = (step.sizes(1), step.sizes(2)) {
         return Ok(slice(x, starts, limits, strides));
     }
-    let sizes = step.added_to_operand(2, 1).filter(|_| strides.iter().all(|&stride| stride == 1));
+    let sizes = if strides.iter().all(|&stride| stride == 1) { step.added_to_operand(2, 1) } else { None };
     let sizes = sizes.and_then(Value::known_sizes).filter(|sizes| !sizes.iter().any(|size| size.depends_on_data()));
     let Some(sizes) = sizes else {
         refuse!("holds a stablehlo.real_dynamic_slice whose size depends on run-time data"; AVOID_IN_JAX)
@@ -233,7 +233,8 @@ fn convolve<'a>(step: &Step<'_, '_, 'a>, padding: Vec<Dim>, element: Element) ->
         Ok(ConvAxes { batch: batch?, feature: feature?, spatial: step.axes(&format!("{of}_spatial_dimensions"))? })
     };
     let (kernel, strides) = (axes("kernel", "output_feature", "input_feature")?, step.ints("window_strides")?);
-    let reversed = izip!(&kernel.spatial, step.ints("window_reversal")?).filter(|axis| axis.1 != 0).map(|axis| *axis.0);
+    let reversed =
+        izip!(&kernel.spatial, step.ints("window_reversal")?).filter(|&(_, flag)| flag != 0).map(|(&axis, _)| axis);
     let weights = step.operand(1)?.reverse(&reversed.collect_vec());
     let convolution = Convolution {
         input: axes("input", "batch", "feature")?,

@@ -87,7 +87,9 @@ impl<'m, 'a> Replay<'m, 'a> {
             let start = step.b.mark();
             let mut results = instructions::build(&step)?;
             if step.b.has_open_sizes() {
-                results.iter_mut().for_each(|result| *result = result.folded());
+                for result in &mut results {
+                    *result = result.folded();
+                }
             }
             step.keep_frontend_attributes(start);
             if stem(op) == "add" && results[0].rank() == 1 {
@@ -102,11 +104,11 @@ impl<'m, 'a> Replay<'m, 'a> {
             if results.len() != op.result_types.len() {
                 break;
             }
-            op.result_types
-                .iter()
-                .zip(&results)
-                .filter(|_| op.dialect == "vhlo")
-                .try_for_each(|(&ty, &result)| self.check(ty, result))?;
+            if op.dialect == "vhlo" {
+                for (&ty, &result) in op.result_types.iter().zip(&results) {
+                    self.check(ty, result)?;
+                }
+            }
             scope.values.extend(results);
         }
         Err(corrupt())
@@ -260,9 +262,14 @@ impl<'m, 'a> Step<'_, 'm, 'a> {
         body: impl FnOnce(&[Value<'a>]) -> Result<Vec<Value<'a>>>,
     ) -> Result<hlo::Region<'a>> {
         let mut outcome = Ok(());
-        let region = self.b.computation(parameters, |parameters| {
-            body(parameters).map_err(|fault| outcome = Err(fault)).unwrap_or_default()
+        let region = self.b.computation(parameters, |parameters| match body(parameters) {
+            Ok(results) => results,
+            Err(fault) => {
+                outcome = Err(fault);
+                Vec::new()
+            }
         });
-        outcome.map(|()| region)
+        outcome?;
+        Ok(region)
     }
 }

@@ -120,7 +120,9 @@ impl<'a> Node<'a> {
         let Item::Alternatives(each) = self.item(leader)? else { return rule(self) };
         let operands = self.items();
         let bind_all = |part: &dyn Fn(Item<'a>) -> Item<'a>| {
-            self.op.operands().zip(&operands).for_each(|(operand, &item)| self.walk.bind(operand, part(item)));
+            for (operand, &item) in self.op.operands().zip(&operands) {
+                self.walk.bind(operand, part(item));
+            }
         };
         let apply = |index| {
             bind_all(&|item| each.counterpart(item, index));

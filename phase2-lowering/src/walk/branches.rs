@@ -83,7 +83,9 @@ impl<'a> Node<'a> {
             merged[i] = merged[i].filled(walk, &mut |_| chosen.next().unwrap_or(index));
         }
         let contents = merged.split_off(merged.len() - cells.len());
-        cells.into_iter().zip(contents).for_each(|(cell, item)| walk.write(cell, item));
+        for (cell, item) in cells.into_iter().zip(contents) {
+            walk.write(cell, item);
+        }
         Ok(merged)
     }
 
@@ -94,7 +96,9 @@ impl<'a> Node<'a> {
             if let Ok(Item::Tensor(value)) = given.exactly_one()
                 && let Some(constant) = Pushed::of(self.walk, value).constant_like(value)
             {
-                outcomes.iter_mut().for_each(|outcome| outcome[position] = Item::Tensor(constant));
+                for outcome in outcomes.iter_mut() {
+                    outcome[position] = Item::Tensor(constant);
+                }
             }
         }
     }

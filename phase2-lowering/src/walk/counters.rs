@@ -36,7 +36,8 @@ impl<'a> Carried<'a> {
     /// The values of a counter after at most `iterations`.
     pub fn after(self, walk: &Walk<'a>, iterations: i64) -> Option<Interval> {
         let added = Interval::new(0, iterations).times(self.step()?);
-        Some(walk.interval(self.initial).plus(added)).filter(|values| values.fits(self.initial.element()))
+        let values = walk.interval(self.initial).plus(added);
+        if values.fits(self.initial.element()) { Some(values) } else { None }
     }
 }
 

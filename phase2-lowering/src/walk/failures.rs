@@ -28,7 +28,9 @@ pub struct Mark {
 
 impl<'s> Failures<'s> {
     pub fn add(&mut self, error: Option<(Op<'s>, Error)>, causes: Vec<FailureId>, is_fatal: bool) -> FailureId {
-        self.fatal.extend(is_fatal.then_some(self.all.len()));
+        if is_fatal {
+            self.fatal.push(self.all.len());
+        }
         self.all.push(Failure { error, causes });
         self.all.len() - 1
     }

@@ -78,10 +78,14 @@ impl<'a> Node<'a> {
             self.walk.failures.borrow_mut().forgive_since(mark);
             return Ok(condition(initial)?.split_off(1));
         }
-        if let Some(error) = error_if_run.filter(|_| runs_at_all() == Some(true)) {
+        if let Some(error) = error_if_run
+            && runs_at_all() == Some(true)
+        {
             self.walk.fail_if_run(error)?;
         }
-        changes.into_iter().for_each(|(cell, item)| self.walk.write(cell, item));
+        for (cell, item) in changes {
+            self.walk.write(cell, item);
+        }
         results
     }
 
@@ -121,7 +125,9 @@ impl<'a> Node<'a> {
             }
         };
         let mut slots = initial.iter().map(|&item| slot(None, item)).collect_vec();
-        guess.invariant.iter().filter(|&&i| i < initial.len()).for_each(|&i| slots[i].form = None);
+        for &i in guess.invariant.iter().filter(|&&i| i < initial.len()) {
+            slots[i].form = None;
+        }
         slots.extend(
             guess.written.iter().filter(|&&cell| walk.is_alive(cell)).map(|&cell| slot(Some(cell), walk.read(cell))),
         );
@@ -169,7 +175,7 @@ impl<'a> Node<'a> {
             if (wants_facts && walk.needs_bounds.get())
                 || slots.iter().any(|slot| slot.bounds.is_some() || slot.sizes.is_some())
             {
-                revised |= self.revise_counters(&mut slots, &carried, iterations.filter(|_| is_patient));
+                revised |= self.revise_counters(&mut slots, &carried, if is_patient { iterations } else { None });
             }
             if revised {
                 self.forget_steps(&mut slots);
@@ -218,15 +224,18 @@ impl<'a> Node<'a> {
         };
         let entering = region.build(|| slots.iter().map(enter).collect_vec());
         let ((results, changes), _) = walk.undoing(|| {
-            slots
-                .iter()
-                .zip(&entering)
-                .for_each(|(slot, &item)| slot.cell.into_iter().for_each(|cell| walk.write(cell, item)));
+            for (slot, &item) in slots.iter().zip(&entering) {
+                if let Some(cell) = slot.cell {
+                    walk.write(cell, item);
+                }
+            }
             let operands = slots.partition_point(|slot| slot.cell.is_none());
             let run = || {
                 let mut results = run(&entering[..operands])?;
                 if part == Part::Body {
-                    results.iter_mut().zip(slots).for_each(|(result, slot)| *result = slot.accept(walk, *result));
+                    for (result, slot) in results.iter_mut().zip(slots) {
+                        *result = slot.accept(walk, *result);
+                    }
                 } else if let Some(Item::Tensor(goes_on)) = results.first_mut()
                     && slots.iter().any(|slot| slot.cell == Some(WITHIN_BOUNDS))
                 {

@@ -149,7 +149,7 @@ impl<'a> Walk<'a> {
 
     /// Walks a region, and gives the operands of its terminator.
     pub fn run(&'a self, region: ir::Region<'a>, arguments: &[Item<'a>]) -> Result<Vec<Item<'a>>> {
-        let Some(block) = region.first().filter(|_| region.blocks().len() == 1) else {
+        let (Some(block), 1) = (region.first(), region.blocks().len()) else {
             refuse!("needs a body of exactly one block"; "write branches and loops as tf.If and tf.While")
         };
         require!(
@@ -163,7 +163,9 @@ impl<'a> Walk<'a> {
             self.stop(terminator.error(format_args!("is nested in more than {MAX_DEPTH} calls and regions")));
             refuse!("is nested too deeply");
         }
-        block.args().zip(arguments).for_each(|(argument, &item)| self.bind(argument, item));
+        for (argument, &item) in block.args().zip(arguments) {
+            self.bind(argument, item);
+        }
         self.active.borrow_mut().push(block);
         let is_graph = terminator.is(Kind::Fetch);
         let live = if is_graph { fetched_nodes(block, terminator) } else { Set::default() };
@@ -180,7 +182,9 @@ impl<'a> Walk<'a> {
     fn max_steps(&self) -> usize {
         *self.max_steps.get_or_init(|| {
             let mut steps = FREE_STEPS;
-            self.symbols.iter().for_each(|symbols| symbols.module().walk(|_| steps += STEPS_PER_OP));
+            for symbols in &self.symbols {
+                symbols.module().walk(|_| steps += STEPS_PER_OP);
+            }
             steps
         })
     }
@@ -230,7 +234,9 @@ impl<'a> Walk<'a> {
             }
         };
         let failure = self.failures.borrow_mut().add(error.map(|error| (op, error)), causes, must_run(op, rule));
-        op.results().for_each(|result| self.bind(result, Item::Failed(failure)));
+        for result in op.results() {
+            self.bind(result, Item::Failed(failure));
+        }
     }
 
     /// The failures that keep an op from being lowered: of its operands, and of what its handles refer to.
@@ -258,7 +264,10 @@ impl<'a> Walk<'a> {
             Rule::Binary(rule) => rule(node.input(0)?, node.input(1)?),
             Rule::One(rule) => rule(node)?,
             Rule::Many(rule) => return self.bind_results(node.op, rule(node)?.into_iter().map(Item::Tensor)),
-            Rule::Effect(rule) => return rule(node).and_then(|()| self.bind_results(node.op, [].into_iter())),
+            Rule::Effect(rule) => {
+                rule(node)?;
+                return self.bind_results(node.op, [].into_iter());
+            }
             Rule::Items(rule) | Rule::Structure(rule) => return self.bind_results(node.op, rule(node)?.into_iter()),
         };
         self.bind_results(node.op, [Item::Tensor(value)].into_iter())

@@ -86,8 +86,12 @@ impl<'a> Walk<'a> {
         let State { cells, journal, .. } = &mut *self.state.borrow_mut();
         let outliving = journal[start..].iter().filter(|(cell, _)| cells[*cell].owner < older);
         let changes = outliving.map(|&(cell, _)| (cell, cells[cell].item)).collect();
-        journal.drain(start..).rev().for_each(|(cell, earlier)| cells[cell].item = earlier);
-        cells[older..].iter_mut().for_each(|cell| cell.is_alive &= cell.owner < older);
+        for (cell, earlier) in journal.drain(start..).rev() {
+            cells[cell].item = earlier;
+        }
+        for cell in &mut cells[older..] {
+            cell.is_alive &= cell.owner < older;
+        }
         (traced, changes)
     }
 

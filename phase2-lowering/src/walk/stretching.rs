@@ -36,7 +36,9 @@ impl<'a> Node<'a> {
     ) -> Item<'a> {
         let (stretch, before) = (&mut slot.stretch, form.stored().dims());
         let mut rooms = wider.stored().dims().to_vec();
-        stretch.capped.iter().for_each(|&axis| rooms[axis] = before[axis]);
+        for &axis in &stretch.capped {
+            rooms[axis] = before[axis];
+        }
         let added = izip!(&rooms, before).map(|(&after, &before)| after - before).collect_vec();
         let growing = added.iter().positions(|&step| step != 0).collect_vec();
         if growing.is_empty()
@@ -45,13 +47,19 @@ impl<'a> Node<'a> {
             rooms = before.to_vec();
         } else if !stretch.has_grown || stretch.steps.is_some() {
             (stretch.has_grown, stretch.steps) = (true, None);
-        } else if let Some(count) = iterations.filter(|_| stretch.guesses < MOST_GUESSES) {
-            growing.iter().for_each(|&axis| rooms[axis] = before[axis] + added[axis] * (count.max(1) - 1));
+        } else if let Some(count) = iterations
+            && stretch.guesses < MOST_GUESSES
+        {
+            for &axis in &growing {
+                rooms[axis] = before[axis] + added[axis] * (count.max(1) - 1);
+            }
             (stretch.guesses, stretch.steps) = (stretch.guesses + 1, Some((added, count)));
         } else if let (Some(limit), Some(initial), None) =
             (self.walk.options.max_size(), slot.initial.tensor(), slot.cell)
         {
-            growing.iter().for_each(|&axis| rooms[axis] = initial.stored().dim(axis).max(limit));
+            for &axis in &growing {
+                rooms[axis] = initial.stored().dim(axis).max(limit);
+            }
             stretch.capped.extend(growing);
         } else {
             let fault = Fault::Cause(
