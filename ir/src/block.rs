@@ -76,10 +76,12 @@ impl<'s> Block<'s> {
         Op::from_nullable(unsafe { shim::bridgeBlockGetLastOperation(self.raw()) })
     }
 
+    /// The arguments, in order.
     pub fn args(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
         (0..self.num_args()).map(move |index| self.arg(index))
     }
 
+    /// The type of each argument.
     pub fn arg_types(self) -> impl DoubleEndedIterator<Item = Type<'s>> + ExactSizeIterator + Clone {
         self.args().map(Value::ty)
     }
@@ -154,10 +156,16 @@ impl<'s> Block<'s> {
         self.last().expect("the block is empty")
     }
 
+    /// `None` until the block is put in one.
     pub fn region(self) -> Option<Region<'s>> {
         Region::from_nullable(self.melior().parent_region()?.to_raw())
     }
 
+    pub(crate) fn is_in(self, op: Op<'s>) -> bool {
+        self.parent_op().is_some_and(|parent| op.contains(parent))
+    }
+
+    /// The op whose region has this block.
     #[inline]
     pub fn parent_op(self) -> Option<Op<'s>> {
         Op::from_melior(self.melior().parent_operation())
@@ -189,6 +197,7 @@ impl<'s> Block<'s> {
 }
 
 impl<'s> Region<'s> {
+    /// `None` for an empty region.
     #[inline]
     pub fn first(self) -> Option<Block<'s>> {
         Block::from_nullable(self.melior().first_block()?.to_raw())
@@ -200,6 +209,7 @@ impl<'s> Region<'s> {
         self.first().expect("the region is empty")
     }
 
+    /// The blocks as they are now.
     #[inline]
     pub fn blocks(self) -> smallvec::IntoIter<[Block<'s>; 4]> {
         let (mut blocks, mut next) = (Few::new(), self.first());
@@ -212,6 +222,9 @@ impl<'s> Region<'s> {
 
     /// Moves a block to the end of this region.
     pub fn push(self, block: Block<'s>) {
+        // SAFETY: live handle.
+        let holder = Op::from_raw(unsafe { crate::shim::bridgeRegionGetParentOperation(self.raw()) });
+        assert!(holder.ancestor_in(block).is_none(), "a block cannot move into itself");
         self.melior().append_block(block.taken());
     }
 

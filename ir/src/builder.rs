@@ -120,6 +120,7 @@ impl<'s> Builder<'s> {
             return op;
         }
         let block = self.before.map(Op::block).or(self.block);
+        assert!(op.num_regions() == 0 || !block.is_some_and(|block| block.is_in(op)), "an op cannot move into itself");
         op.unlink();
         // SAFETY: no block owns the op, and it is given to one at once.
         let taken = || unsafe { melior::ir::Operation::from_raw(op.raw()) };
@@ -158,22 +159,26 @@ pub struct NewOp<'s> {
 }
 
 impl<'s> NewOp<'s> {
+    /// Adds an operand.
     #[inline]
     pub fn operand(self, value: Value<'s>) -> NewOp<'s> {
         self.operands([value])
     }
 
+    /// Adds operands.
     #[inline]
     pub fn operands(mut self, values: impl IntoIterator<Item = Value<'s>>) -> NewOp<'s> {
         self.operands.extend(values);
         self
     }
 
+    /// Adds a result.
     #[inline]
     pub fn result(self, ty: Type<'s>) -> NewOp<'s> {
         self.results([ty])
     }
 
+    /// Adds results.
     #[inline]
     pub fn results(mut self, types: impl IntoIterator<Item = Type<'s>>) -> NewOp<'s> {
         self.results.extend(types);
@@ -188,6 +193,7 @@ impl<'s> NewOp<'s> {
         self.attrs([(name.into_name(cx), value.into_attr(cx))])
     }
 
+    /// [`NewOp::attr`] for several, such as those of another op.
     #[inline]
     pub fn attrs(mut self, attrs: impl IntoIterator<Item = (Name<'s>, Attr<'s>)>) -> NewOp<'s> {
         self.attrs.extend(attrs);
@@ -213,6 +219,7 @@ impl<'s> NewOp<'s> {
         op.regions().fold(self, |new, region| new.region(region.blocks()))
     }
 
+    /// Adds blocks that the op may branch to.
     pub fn successors(mut self, blocks: impl IntoIterator<Item = Block<'s>>) -> NewOp<'s> {
         self.successors.extend(blocks);
         self
@@ -224,6 +231,7 @@ impl<'s> NewOp<'s> {
         self.build().result(0)
     }
 
+    /// Makes the op at the builder's position.
     #[track_caller]
     pub fn build(self) -> Op<'s> {
         let cx = Scope::of(self.builder.cx()).will_link().cx;

@@ -12,6 +12,7 @@ pub type Observer = Box<dyn Fn(Module, &'static str) -> Result<()> + Send + Sync
 /// The time spent under each name, summed over threads, in the order of first use.
 pub type Timings = IndexMap<&'static str, Duration>;
 
+/// Runs passes. By default it neither times nor shows them.
 #[derive(Default)]
 pub struct Driver {
     timings: Option<Mutex<Timings>>,
@@ -20,10 +21,12 @@ pub struct Driver {
 }
 
 impl Driver {
+    /// Collects [`Driver::timings`].
     pub fn with_timing(self) -> Driver {
         Driver { timings: Some(Mutex::default()), ..self }
     }
 
+    /// Shows the module to `observer` after each pass.
     pub fn with_observer(self, observer: Observer) -> Driver {
         Driver { observer: Some(observer), ..self }
     }
@@ -33,6 +36,7 @@ impl Driver {
         Driver { on_step: Some(on_step), ..self }
     }
 
+    /// Runs the passes in order, and stops at the first that fails.
     pub fn run(&self, module: Module, passes: &[Pass]) -> Result<()> {
         let mut steps = Vec::new();
         flatten(passes, &mut steps);
@@ -69,6 +73,7 @@ impl Driver {
         result
     }
 
+    /// `None` without [`Driver::with_timing`].
     pub fn timings(&self) -> Option<Timings> {
         self.timings.as_ref().map(|timings| timings.lock().expect("adding does not panic").clone())
     }

@@ -18,6 +18,7 @@ impl<'s> Deref for Func<'s> {
 }
 
 impl<'s> Func<'s> {
+    /// The name of a function's op.
     pub const OP_NAME: &'static str = "func.func";
 
     /// A private function with the given body, in no module yet; see [`crate::SymbolTable::insert`].
@@ -32,6 +33,7 @@ impl<'s> Func<'s> {
         func
     }
 
+    /// The op as a function, if it is one.
     pub fn cast(op: Op<'s>) -> Option<Func<'s>> {
         (op.name() == Func::OP_NAME).then_some(Func(op))
     }
@@ -41,6 +43,7 @@ impl<'s> Func<'s> {
         std::iter::once(op).chain(op.ancestors()).find_map(Func::cast)
     }
 
+    /// The `func.func` op.
     pub fn op(self) -> Op<'s> {
         self.0
     }
@@ -60,10 +63,12 @@ impl<'s> Func<'s> {
         Attr::symbol(self.cx(), self.symbol())
     }
 
+    /// Whether it can be called from outside its module.
     pub fn is_public(self) -> bool {
         self.str_attr("sym_visibility").is_none_or(|visibility| visibility == "public")
     }
 
+    /// Makes it public or private.
     pub fn set_public(self, public: bool) {
         if public { _ = self.remove_attr("sym_visibility") } else { self.set_attr("sym_visibility", "private") }
     }
@@ -73,10 +78,12 @@ impl<'s> Func<'s> {
         self.region(0).first().is_none()
     }
 
+    /// The arguments of its body.
     pub fn args(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
         self.body().args()
     }
 
+    /// One argument of its body.
     pub fn arg(self, index: usize) -> Value<'s> {
         self.body().arg(index)
     }
@@ -103,6 +110,7 @@ impl<'s> Func<'s> {
         self.signature().1
     }
 
+    /// Declares a type, and leaves the body as it is.
     pub fn set_type(self, inputs: &[Type<'s>], outputs: &[Type<'s>]) {
         self.set_attr("function_type", Type::function(self.cx(), inputs, outputs));
     }
@@ -135,10 +143,12 @@ impl<'s> Func<'s> {
         self.sync_type();
     }
 
+    /// An attribute of one argument.
     pub fn arg_attr(self, index: usize, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
         self.attr("arg_attrs")?.as_array()?.get(index)?.get(name)
     }
 
+    /// An attribute of one result.
     pub fn result_attr(self, index: usize, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
         self.attr("res_attrs")?.as_array()?.get(index)?.get(name)
     }
@@ -149,6 +159,7 @@ impl<'s> Func<'s> {
         self.dictionaries("arg_attrs", self.input_types().len())
     }
 
+    /// Stores what [`Func::arg_attrs`] gives.
     pub fn set_arg_attrs(self, dictionaries: Vec<Attr<'s>>) {
         self.set_dictionaries("arg_attrs", dictionaries);
     }
@@ -158,6 +169,7 @@ impl<'s> Func<'s> {
         self.dictionaries("res_attrs", self.output_types().len())
     }
 
+    /// Stores what [`Func::result_attrs`] gives.
     pub fn set_result_attrs(self, dictionaries: Vec<Attr<'s>>) {
         self.set_dictionaries("res_attrs", dictionaries);
     }

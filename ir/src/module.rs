@@ -18,6 +18,7 @@ impl<'s> Deref for Module<'s> {
 }
 
 impl<'s> Module<'s> {
+    /// The name of a module's op.
     pub const OP_NAME: &'static str = "builtin.module";
 
     /// An empty module.
@@ -25,6 +26,7 @@ impl<'s> Module<'s> {
         Module(Builder::detached(cx, loc).op(Module::OP_NAME).region([Block::new(cx, [])]).build())
     }
 
+    /// The op as a module, if it is one.
     pub fn cast(op: Op<'s>) -> Option<Module<'s>> {
         (op.name() == Module::OP_NAME).then_some(Module(op))
     }
@@ -34,6 +36,7 @@ impl<'s> Module<'s> {
         std::iter::once(op).chain(op.ancestors()).find_map(Module::cast)
     }
 
+    /// The `builtin.module` op.
     pub fn op(self) -> Op<'s> {
         self.0
     }
@@ -67,11 +70,13 @@ pub struct SymbolTable<'s> {
 }
 
 impl<'s> SymbolTable<'s> {
+    /// Lists what the module holds now. Only its own insertions keep it up to date.
     pub fn new(module: Module<'s>) -> SymbolTable<'s> {
         let symbols = module.body().ops().filter_map(|op| Some((op.str_attr("sym_name")?, op.sent()))).collect();
         SymbolTable { module: module.sent(), symbols, next_suffix: 0 }
     }
 
+    /// The module that this was made of.
     pub fn module(&self) -> Module<'s> {
         self.module.get()
     }

@@ -109,16 +109,19 @@ impl<'s> Op<'s> {
         self.get_operand(index).expect("no such operand")
     }
 
+    /// The operands, in order.
     #[inline]
     pub fn operands(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
         (0..self.num_operands()).map(move |index| self.operand(index))
     }
 
+    /// The type of each operand.
     #[inline]
     pub fn operand_types(self) -> impl DoubleEndedIterator<Item = Type<'s>> + ExactSizeIterator + Clone {
         self.operands().map(Value::ty)
     }
 
+    /// Replaces an operand that the op has.
     #[track_caller]
     pub fn set_operand(self, index: usize, value: Value<'s>) {
         assert!(index < self.num_operands(), "no such operand");
@@ -131,6 +134,7 @@ impl<'s> Op<'s> {
         self.relinked().set_operands(&values);
     }
 
+    /// The results, in order.
     #[inline]
     pub fn results(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
         // SAFETY: the number of an op's results never changes.
@@ -138,6 +142,7 @@ impl<'s> Op<'s> {
             .map(move |index| Value::from_raw(unsafe { mlirOperationGetResult(self.raw(), index as isize) }))
     }
 
+    /// The type of each result.
     #[inline]
     pub fn result_types(self) -> impl DoubleEndedIterator<Item = Type<'s>> + ExactSizeIterator + Clone {
         self.results().map(Value::ty)
@@ -154,12 +159,14 @@ impl<'s> Op<'s> {
         self.results().flat_map(Value::users).collect()
     }
 
+    /// A region that the op has.
     #[inline]
     #[track_caller]
     pub fn region(self, index: usize) -> Region<'s> {
         Region::from_raw(self.melior().region(index).expect("no such region").to_raw())
     }
 
+    /// The regions, in order.
     #[inline]
     pub fn regions(self) -> impl DoubleEndedIterator<Item = Region<'s>> + ExactSizeIterator + Clone {
         (0..self.num_regions()).map(move |index| self.region(index))
@@ -226,16 +233,19 @@ impl<'s> Op<'s> {
         self.attr(name).inspect(|_| self.set_dictionary(self.dictionary().without(name)))
     }
 
+    /// Whether the op carries the attribute, whatever its value.
     #[inline]
     pub fn has_attr(self, name: impl AttrKey<'s>) -> bool {
         self.attr(name).is_some()
     }
 
+    /// An attribute, if it is there and is text.
     #[inline]
     pub fn str_attr(self, name: impl AttrKey<'s>) -> Option<&'s str> {
         self.attr(name)?.as_str()
     }
 
+    /// An attribute, if it is there and is an integer.
     pub fn int_attr(self, name: impl AttrKey<'s>) -> Option<i64> {
         self.attr(name)?.as_int()
     }
@@ -267,11 +277,13 @@ impl<'s> Op<'s> {
         self.parent_block().expect("the op is in no block")
     }
 
+    /// Whether the op is in no block.
     #[inline]
     pub fn is_erased(self) -> bool {
         self.parent_block().is_none()
     }
 
+    /// The op whose region holds this one.
     #[inline]
     pub fn parent(self) -> Option<Op<'s>> {
         Op::from_melior(self.melior().parent_operation())
@@ -304,18 +316,21 @@ impl<'s> Op<'s> {
         }
     }
 
+    /// Moves the op directly in front of another, in any block.
     pub fn move_before(self, other: Op<'s>) {
         if self != other {
             Builder::before(other).insert(self);
         }
     }
 
+    /// Moves the op directly behind another, in any block.
     pub fn move_after(self, other: Op<'s>) {
         if self != other {
             Builder::after(other).insert(self);
         }
     }
 
+    /// Makes the op the last of a block.
     pub fn move_to_end(self, block: Block<'s>) {
         Builder::at_end(block).insert(self);
     }

@@ -35,6 +35,7 @@ impl Pass {
         Pass { name, summary, option_names, options: Options(""), body }
     }
 
+    /// A pass that sees the whole module, on one thread.
     pub const fn module(name: &'static str, summary: &'static str, run: fn(Module) -> Result<()>) -> Pass {
         Pass::new(name, summary, &[], Body::Module(run))
     }
@@ -45,6 +46,7 @@ impl Pass {
         Pass::new(name, summary, &[], Body::Function(run))
     }
 
+    /// [`Pass::module`], with the names of its options.
     pub const fn module_with_options(
         name: &'static str,
         summary: &'static str,
@@ -54,6 +56,7 @@ impl Pass {
         Pass::new(name, summary, option_names, Body::ModuleWithOptions(run))
     }
 
+    /// [`Pass::per_function`], with the names of its options.
     pub const fn per_function_with_options(
         name: &'static str,
         summary: &'static str,
@@ -63,6 +66,7 @@ impl Pass {
         Pass::new(name, summary, option_names, Body::FunctionWithOptions(run))
     }
 
+    /// Passes that run in order, under one name.
     pub const fn pipeline(name: &'static str, summary: &'static str, passes: &'static [Pass]) -> Pass {
         Pass::new(name, summary, &[], Body::Pipeline(passes))
     }
@@ -113,6 +117,7 @@ impl Options {
         self.entries().find(|entry| entry.0 == name).map(|entry| entry.1.trim_matches(['\'', '"']))
     }
 
+    /// An option that is true or false; any other value is an error.
     pub fn flag(self, name: &str, default: bool) -> Result<bool> {
         match self.get(name) {
             None => Ok(default),

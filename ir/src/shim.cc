@@ -83,6 +83,8 @@ MlirOperation bridgeBlockGetLastOperation(MlirBlock block) {
   return wrap(unwrap(block)->empty() ? nullptr : &unwrap(block)->back());
 }
 
+MlirOperation bridgeRegionGetParentOperation(MlirRegion region) { return wrap(unwrap(region)->getParentOp()); }
+
 void bridgeOperationDropAllReferences(MlirOperation op) { unwrap(op)->dropAllReferences(); }
 
 void bridgeBlockDropAllReferences(MlirBlock block) { unwrap(block)->dropAllReferences(); }

@@ -29,6 +29,7 @@ unsafe extern "C" {
     pub fn bridgeOpaqueLocationGet(address: *const c_void, unknown: MlirLocation) -> MlirLocation;
     pub fn bridgeValueGetDefiningOperation(value: MlirValue) -> MlirOperation;
     pub fn bridgeBlockGetLastOperation(block: MlirBlock) -> MlirOperation;
+    pub fn bridgeRegionGetParentOperation(region: MlirRegion) -> MlirOperation;
     pub fn bridgeOperationDropAllReferences(op: MlirOperation);
     pub fn bridgeBlockDropAllReferences(block: MlirBlock);
     pub fn bridgeOperationCountIfClosed(op: MlirOperation, most_ops: isize) -> isize;

@@ -16,15 +16,19 @@ handle! {
 /// One operand of one op.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct Use<'s> {
+    /// The user.
     pub op: Op<'s>,
+    /// The position among its operands.
     pub index: usize,
 }
 
 impl<'s> Use<'s> {
+    /// The value that is used here now.
     pub fn get(self) -> Value<'s> {
         self.op.operand(self.index)
     }
 
+    /// Uses another value here.
     pub fn set(self, value: Value<'s>) {
         self.op.set_operand(self.index, value);
     }
@@ -111,6 +115,7 @@ impl<'s> Value<'s> {
         self.block().and_then(Block::parent_op).is_some_and(|parent| op.contains(parent))
     }
 
+    /// That of the op that defines it, or that holds its block.
     pub fn loc(self) -> Loc<'s> {
         self.def().or_else(|| self.arg_of()?.parent_op()).map_or_else(Loc::unknown, Op::loc)
     }
@@ -132,6 +137,7 @@ impl<'s> Value<'s> {
         uses.next().filter(|_| uses.next().is_none())
     }
 
+    /// Makes each user of this use `with`.
     pub fn replace_all_uses(self, with: Value<'s>) {
         if self != with {
             Scope::of(self.cx()).will_link();
@@ -140,6 +146,7 @@ impl<'s> Value<'s> {
         }
     }
 
+    /// [`Value::replace_all_uses`] for the wanted uses.
     pub fn replace_uses_if(self, with: Value<'s>, mut wanted: impl FnMut(Use<'s>) -> bool) {
         self.uses().into_iter().filter(|&operand| wanted(operand)).for_each(|operand| operand.set(with));
     }

@@ -151,6 +151,8 @@ attributes! {
     EMBEDDING_PIPELINING = "_embedding_pipelining";
     /// On an op of an embedding: the layer that it belongs to.
     EMBEDDING_LAYER = "_tpu_embedding_layer";
+    /// On the op that stands for a custom op: the name of that.
+    CUSTOM_OP_NAME = "op";
     /// On a function whose TPU islands are to stay in it.
     SKIP_OUTLINING = "_skip_island_outlining";
     /// On an outlined cluster: the sharding of each operand.

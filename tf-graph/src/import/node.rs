@@ -14,7 +14,6 @@ use crate::values::{self, Fault, read_dtype, stated};
 
 /// Stands for an op that is not TensorFlow's own, until it is known whether the outputs need it.
 pub const CUSTOM_OP: &str = "tf.CustomOp";
-const CUSTOM_OP_NAME: &str = "op";
 
 /// What the front end notes for itself. Shapes go into types, and the rest may go stale.
 const IGNORED: [&str; 7] = [
@@ -50,7 +49,7 @@ pub fn convert<'a, 's>(
         Some(_) => read_call(cx, def, library, callees, &mut converted),
         None if kind == Kind::Unknown => {
             converted.node.outputs.push(DType::F32.unranked(cx));
-            converted.node.attrs = vec![(Name::new(cx, CUSTOM_OP_NAME), Attr::of(cx, &def.op))];
+            converted.node.attrs = vec![(Name::new(cx, names::CUSTOM_OP_NAME), Attr::of(cx, &def.op))];
             Ok(())
         }
         None => read_op(cx, def, library, callees, &mut converted),
@@ -64,7 +63,7 @@ pub fn convert<'a, 's>(
 
 pub fn refuse_custom_ops(module: Module) -> Result<()> {
     let Some(op) = module.find(|op| op.name() == CUSTOM_OP) else { return Ok(()) };
-    bail!(op.loc(), "{} is a custom op, or one from a newer TensorFlow", op.str_attr(CUSTOM_OP_NAME).unwrap_or_default();
+    bail!(op.loc(), "{} is a custom op, or one from a newer TensorFlow", op.str_attr(names::CUSTOM_OP_NAME).unwrap_or_default();
         "rewrite it in TensorFlow's own ops, feed its result with --input, or choose an --output that does not need it")
 }
 
