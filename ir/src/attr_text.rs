@@ -119,11 +119,18 @@ fn write_booleans(out: &mut Vec<u8>, shape: &[i64], flags: &[u8]) {
 
 /// Appends a string literal.
 pub fn write_quoted(out: &mut Vec<u8>, mut bytes: &[u8]) {
-    out.reserve(bytes.len() + 2);
+    /// A table, because a cluster's whole module is printed as one string.
+    const IS_ESCAPED: [bool; 256] = {
+        let (mut table, mut byte) = ([true; 256], b' ');
+        while byte <= b'~' {
+            table[byte as usize] = byte == b'"' || byte == b'\\';
+            byte += 1;
+        }
+        table
+    };
+    out.reserve(bytes.len() + bytes.len() / 4 + 2);
     out.push(b'"');
-    while let Some(plain) =
-        bytes.iter().position(|&byte| !(b' '..=b'~').contains(&byte) || byte == b'"' || byte == b'\\')
-    {
+    while let Some(plain) = bytes.iter().position(|&byte| IS_ESCAPED[usize::from(byte)]) {
         out.extend_from_slice(&bytes[..plain]);
         match bytes[plain] {
             b'\\' => out.extend_from_slice(b"\\\\"),

@@ -124,17 +124,19 @@ impl<'s> Block<'s> {
     #[inline]
     pub fn ops(self) -> Ops<'s> {
         let mut ops = Vec::new();
-        self.push_ops(&mut ops);
+        self.push_ops(&mut ops, false);
         Ops(ops.into_iter())
     }
 
-    #[inline]
-    pub(crate) fn push_ops(self, ops: &mut Vec<Op<'s>>) {
-        let mut next = self.first();
-        while let Some(op) = next {
-            ops.push(op);
-            next = op.next();
+    /// Appends the ops in order. With `nested`, each is followed by those in it.
+    pub(crate) fn push_ops(self, ops: &mut Vec<Op<'s>>, nested: bool) {
+        unsafe extern "C" fn append(list: *mut std::ffi::c_void, ops: *const MlirOperation, count: usize) {
+            // SAFETY: `list` is the vector that is passed below, and the shim gives that many ops.
+            let (list, ops) = unsafe { (&mut *list.cast::<Vec<Op>>(), std::slice::from_raw_parts(ops, count)) };
+            list.extend(ops.iter().map(|&op| Op::from_raw(op)));
         }
+        // SAFETY: live handle.
+        unsafe { crate::shim::bridgeBlockListOperations(self.raw(), nested, append, std::ptr::from_mut(ops).cast()) }
     }
 
     /// The block after this one in its region.

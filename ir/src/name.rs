@@ -69,6 +69,11 @@ impl<'s> Name<'s> {
         *self.0.of_op.get_or_init(|| unsafe { shim::bridgeOperationName(self.cx().raw(), text.as_ptr(), text.len()) })
     }
 
+    /// Whether this session has ever made an op of this name.
+    pub(crate) fn has_named_an_op(self) -> bool {
+        self.0.of_op.get().is_some()
+    }
+
     /// The text.
     #[inline]
     pub fn as_str(self) -> &'s str {

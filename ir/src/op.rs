@@ -411,15 +411,22 @@ impl<'s> Op<'s> {
 
     #[inline]
     fn push_children_reversed(self, ops: &mut Vec<Op<'s>>) {
-        let start = ops.len();
-        for index in 0..self.num_regions() {
-            let mut next = self.region(index).first();
+        if self.num_regions() > 0 {
+            let start = ops.len();
+            self.push_inner_ops(ops, false);
+            ops[start..].reverse();
+        }
+    }
+
+    /// [`Block::push_ops`] for each block.
+    fn push_inner_ops(self, ops: &mut Vec<Op<'s>>, nested: bool) {
+        for region in self.regions() {
+            let mut next = region.first();
             while let Some(block) = next {
-                block.push_ops(ops);
+                block.push_ops(ops, nested);
                 next = block.next();
             }
         }
-        ops[start..].reverse();
     }
 
     /// Visits the ops nested in this one, each after those nested in it, and then this one.
@@ -433,15 +440,19 @@ impl<'s> Op<'s> {
         descend(self, &mut visit);
     }
 
-    /// The ops that [`Op::walk`] would visit and that `wanted` accepts.
+    /// Of this op and those nested in it now, the ones that `wanted` accepts, in the order of [`Op::walk`].
     pub fn find_all(self, mut wanted: impl FnMut(Op<'s>) -> bool) -> Vec<Op<'s>> {
-        let mut found = Vec::new();
-        self.walk(|op| {
-            if wanted(op) {
-                found.push(op);
-            }
-        });
-        found
+        let mut all = vec![self];
+        self.push_inner_ops(&mut all, true);
+        all.iter().copied().filter(|&op| wanted(op)).collect()
+    }
+
+    /// [`Op::find_all`] for the ops of some names. Most programs have no op of most names, and then it takes no time.
+    pub fn find_named(self, names: &[Name<'s>]) -> Vec<Op<'s>> {
+        if !names.iter().any(|name| name.has_named_an_op()) {
+            return Vec::new();
+        }
+        self.find_all(|op| names.contains(&op.name()))
     }
 
     /// The first op that [`Op::walk`] would visit and that `wanted` accepts.

@@ -42,6 +42,27 @@ struct Links {
   }
 };
 
+// Hands ops to Rust in batches, since a call for each would cost more than finding it.
+struct Listing {
+  void (*append)(void *list, const MlirOperation *ops, size_t count);
+  void *list;
+  size_t count;
+  MlirOperation batch[256];
+
+  void flush() { append(list, batch, std::exchange(count, 0)); }
+
+  void add(Block &block, bool nested) {
+    for (Operation &op : block) {
+      batch[count++] = wrap(&op);
+      if (count == std::size(batch)) flush();
+      if (!nested || op.getNumRegions() == 0) continue;
+      for (Region &region : op.getRegions()) {
+        for (Block &inner : region) add(inner, nested);
+      }
+    }
+  }
+};
+
 }  // namespace
 
 extern "C" {
@@ -84,6 +105,16 @@ MlirOperation bridgeBlockGetLastOperation(MlirBlock block) {
 }
 
 MlirOperation bridgeRegionGetParentOperation(MlirRegion region) { return wrap(unwrap(region)->getParentOp()); }
+
+// Appends a block's ops in order. With `nested`, each is followed by those in it.
+void bridgeBlockListOperations(MlirBlock block, bool nested, decltype(Listing::append) append, void *list) {
+  Listing listing;
+  listing.append = append;
+  listing.list = list;
+  listing.count = 0;
+  listing.add(*unwrap(block), nested);
+  listing.flush();
+}
 
 void bridgeOperationDropAllReferences(MlirOperation op) { unwrap(op)->dropAllReferences(); }
 

@@ -30,6 +30,12 @@ unsafe extern "C" {
     pub fn bridgeValueGetDefiningOperation(value: MlirValue) -> MlirOperation;
     pub fn bridgeBlockGetLastOperation(block: MlirBlock) -> MlirOperation;
     pub fn bridgeRegionGetParentOperation(region: MlirRegion) -> MlirOperation;
+    pub fn bridgeBlockListOperations(
+        block: MlirBlock,
+        nested: bool,
+        append: unsafe extern "C" fn(list: *mut c_void, ops: *const MlirOperation, count: usize),
+        list: *mut c_void,
+    );
     pub fn bridgeOperationDropAllReferences(op: MlirOperation);
     pub fn bridgeBlockDropAllReferences(block: MlirBlock);
     pub fn bridgeOperationCountIfClosed(op: MlirOperation, most_ops: isize) -> isize;

@@ -105,7 +105,13 @@ pub trait TfOp<'s>: Copy {
 
     /// This op and those nested in it that are of a kind, in the order of [`Op::walk`].
     fn ops_of(self, kind: Kind) -> Vec<Op<'s>> {
-        self.as_op().find_all(|op| op.is(kind))
+        self.ops_of_any([kind])
+    }
+
+    /// [`TfOp::ops_of`] for several kinds.
+    fn ops_of_any<const N: usize>(self, kinds: [Kind; N]) -> Vec<Op<'s>> {
+        let op = self.as_op();
+        op.find_named(&kinds.map(|kind| kind.op_name(op.cx())))
     }
 
     /// [`TfOp::ops_of`], as typed views.

@@ -29,7 +29,7 @@ pub const PASS: Pass = Pass::module_with_options(
 /// The runtime has no kernels for the partitioned ops, so the rewrite must have taken all that are used.
 pub const NOTHING_PARTITIONED: Pass =
     Pass::per_function("verify-nothing-partitioned", "Checks that no partitioned value is left on the host", |func| {
-        let left = func.find_all(|op| matches!(op.kind(), Kind::TPUPartitionedInputV2 | Kind::TPUPartitionedOutputV2));
+        let left = func.ops_of_any([Kind::TPUPartitionedInputV2, Kind::TPUPartitionedOutputV2]);
         left.into_iter().rev().try_for_each(|op| match op.users().first() {
             None => {
                 op.erase();

@@ -11,7 +11,7 @@ fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
     for cluster in module.ops_of(Kind::Cluster) {
         for root in functions_reached_from(&symbols, cluster).into_iter().map(Func::op).chain([cluster]) {
-            root.find_all(|op| matches!(op.kind(), Kind::Identity | Kind::IdentityN)).into_iter().for_each(bypass);
+            root.ops_of_any([Kind::Identity, Kind::IdentityN]).into_iter().for_each(bypass);
         }
     }
     Ok(())

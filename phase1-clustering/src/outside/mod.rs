@@ -24,7 +24,7 @@ fn is_for_host(op: Op) -> bool {
 
 /// Each cluster that has a marked op.
 fn clusters_with_marks(func: Func) -> Vec<Op> {
-    func.find_all(|op| op.is(Kind::Cluster) && op.find(is_marked).is_some())
+    func.ops_of(Kind::Cluster).into_iter().filter(|cluster| cluster.find(is_marked).is_some()).collect()
 }
 
 /// Whether all that `op` uses is made by the host program, by `op` itself, or by one of `head`.

@@ -17,7 +17,7 @@ pub fn counts_data(op: Op) -> bool {
 }
 
 pub fn mark(func: Func) {
-    for cluster in func.find_all(|op| op.is(Kind::Cluster) && op.flag(SOFT_PLACEMENT)) {
+    for cluster in func.ops_of(Kind::Cluster).into_iter().filter(|op| op.flag(SOFT_PLACEMENT)) {
         let sources = cluster.find_all(|op| (counts_data(op) || is_marked(op)) && op.results().any(is_open));
         // Where an argument's shape is open, the runtime's compilation finds it, and may so find the others.
         if !sources.is_empty() && !cluster.captured_values().into_iter().any(is_open) {

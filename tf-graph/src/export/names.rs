@@ -12,8 +12,9 @@ impl Names {
         let stem = acceptable(wanted);
         let mut name = stem.clone();
         while self.0.contains_key(&name) {
-            let suffix = self.0.entry(stem.clone()).and_modify(|suffix| *suffix += 1).or_default();
-            name = format!("{stem}_{suffix}");
+            let suffix = self.0.get_mut(&stem).expect("the stem is taken");
+            *suffix += 1;
+            name = [&stem, itoa::Buffer::new().format(*suffix)].join("_");
         }
         self.0.insert(name.clone(), 0);
         name
@@ -31,7 +32,14 @@ impl Names {
 }
 
 fn acceptable(wanted: &str) -> String {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "_./->".contains(c);
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '/' | '-' | '>');
     let wanted = wanted.trim_start_matches(|c: char| !c.is_ascii_alphanumeric() && c != '.');
-    if wanted.is_empty() { "node".to_owned() } else { wanted.replace(|c| !allowed(c), "_") }
+    if wanted.is_empty() {
+        return "node".to_owned();
+    }
+    if wanted.bytes().all(|byte| allowed(byte.into())) {
+        wanted.to_owned()
+    } else {
+        wanted.replace(|c| !allowed(c), "_")
+    }
 }

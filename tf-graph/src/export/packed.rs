@@ -65,7 +65,8 @@ impl<'s> Packed<'s> {
             for operand in handle.uses() {
                 let copies = copies(symbols, operand.op, operand.index);
                 if copies.is_empty() {
-                    devices.extend(tpu_of(operand.op));
+                    devices
+                        .extend(operand.op.device().filter(|device| !devices.contains(device) && is_of(device, "TPU")));
                 } else {
                     self.passed_on.insert((operand.op.sent(), operand.index));
                 }

@@ -18,7 +18,7 @@ fn run(func: Func, options: Options) -> Result<()> {
     }
     let preserved: Vec<Name> = options.list("ops-to-preserve").map(|name| Name::new(func.cx(), name)).collect();
     let is_preserved = |op: Op| must_execute(op) || preserved.contains(&op.name());
-    for graph in func.find_all(|op| op.kind() == Kind::Graph).into_iter().rev() {
+    for graph in func.ops_of(Kind::Graph).into_iter().rev() {
         prune(graph, |node| node.kind() == Kind::Fetch || node.find(is_preserved).is_some());
     }
     Ok(())

@@ -13,7 +13,7 @@ pub const PASS: Pass =
     Pass::per_function("tf-executor-to-functional-conversion", "Replaces graphs of islands with their ops", run);
 
 pub fn run(func: Func) -> Result<()> {
-    for graph in func.find_all(|op| op.kind() == Kind::Graph) {
+    for graph in func.ops_of(Kind::Graph) {
         if let Some(node) = graph.body().ops_without_terminator().find(|node| node.kind() != Kind::Island) {
             bail!(node, "cannot be lifted out of its graph, which must hold only islands";
                 "convert V1 control flow to If and While first, or use the V1 pipeline");
