@@ -117,7 +117,7 @@ def test_padding_reaches_no_value(first, seed):
     assert_agrees_on(program, function, [[x, keep] for keep in masks], [selection, sizes, *names])
 
 
-MOVING = "strided_slice index_at_run_time pad reverse_sequence gather UnsortedSegmentMax sorting einsum"
+MOVING = "strided_slice index_at_run_time pad reverse_sequence gather UnsortedSegmentMax sorting einsum bitcast"
 OPENED = list(RECIPES) if "DIFFERENTIAL_SEEDS" in os.environ else MOVING.split()
 
 

@@ -239,8 +239,23 @@ impl<'b> Value<'b> {
                     self.shape()
                 );
             }
+            if element.bits() != from.bits() && !self.stored().is_static() {
+                return Ok(self.bitcast(from.unsigned()).regrouped(element.unsigned()).bitcast(element));
+            }
             self.b.push(Op::Bitcast, &[self], element, &dims)
         })
+    }
+
+    /// A bitcast between unsigned types of different widths, in shifts, since shape refinement knows no such bitcast.
+    fn regrouped(self, element: Element) -> Self {
+        let from = self.element();
+        let (wide, narrow) = if from.bits() > element.bits() { (from, element) } else { (element, from) };
+        let shifts = self.b.iota(wide, &[i64::from(wide.bits() / narrow.bits())], 0) * i64::from(narrow.bits());
+        if from == wide {
+            (self.expand(&[self.rank()]) >> shifts).convert(narrow)
+        } else {
+            (self.convert(wide) << shifts).reduce(Binary::Or, &[self.rank() - 1])
+        }
     }
 
     /// Rounds as if to a narrower float, and keeps the element type.

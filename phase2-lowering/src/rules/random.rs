@@ -87,7 +87,8 @@ fn counter_size(algorithm: RngAlgorithm) -> i64 {
 /// Derives a key and a counter from a seed, whose numbers count with their low bits, as many as `width` has.
 fn key_and_counter<'a>(op: Node<'a>, seed: usize, width: Element) -> Result<[Value<'a>; 2]> {
     let (seed, [size]) = op.with_dims(seed)?;
-    require!(size == 2, "needs a seed of two numbers, but gets {size}");
+    require!(op.b.equal(size, 2), "needs a seed of two numbers, but gets {size}");
+    let seed = seed.conformed(&dims![2]);
     let (words, zero) = (seed.convert(width).convert(U64), op.b.zeros(U64, &[1]));
     let pair = |words: Value<'a>, i: i64| words.slice_axis(0, i..i + 1) | words.slice_axis(0, i + 1..i + 2) << 32;
     if op.walk.options.is_for_tpu() && width == U32 {
