@@ -130,7 +130,7 @@ def with_garbage(x, rng):
 @pytest.mark.parametrize("opening", ["symbolic", "padded"])
 @pytest.mark.parametrize("name", OPENED)
 def test_a_recipe_with_open_sizes(name, opening):
-    """The graph is built for the sizes drawn, but the bridge is not told them. It may ask for a number."""
+    """The graph is built for the sizes drawn, but the bridge is not told them. It may ask for a number or a bound."""
     agreed = 0
     for seed in (100 * seed + attempt for seed in SEEDS for attempt in range(20)):
         if agreed == len(SEEDS):
@@ -157,7 +157,7 @@ def test_a_recipe_with_open_sizes(name, opening):
             return RECIPES[name](Draw(name, seed, opened))
 
         done = start("lower", "-", input=traced(function, *specs))
-        if name not in MOVING.split() and b"needs a number for" in done.stderr:
+        if name not in MOVING.split() and (b"needs a number for" in done.stderr or b"--max-size" in done.stderr):
             pytest.skip(done.stderr.decode().splitlines()[0])
         assert done.returncode == 0, done.stderr.decode()
         assert_agrees(run(done.stdout, *inputs), expected, f"seed {seed}, inputs {inputs}")

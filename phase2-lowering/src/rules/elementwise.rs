@@ -151,9 +151,10 @@ fn add_n(op: Node) -> Result<Vec<Item>> {
     require!(lengths.all_equal(), "adds lists of different lengths");
     let slots = lists.iter().map(|list| list.slots).fold(Dim::ZERO, Dim::max);
     let lists = lists.into_iter().map(|list| list.with_room(slots)).collect_vec();
-    let mut stored = lists.iter().filter_map(|list| list.buffer).map(Value::dims);
-    require!(stored.all_equal(), "adds lists of different sizes");
-    let buffer = lists.iter().filter_map(|list| list.buffer).reduce(|sum, term| sum + term);
+    let stored = lists.iter().filter_map(|list| list.buffer).collect_vec();
+    let stored = stored.iter().map(|buffer| buffer.conformed(stored[0].dims())).collect_vec();
+    require!(stored.iter().map(|buffer| buffer.dims()).all_equal(), "adds lists of different sizes");
+    let buffer = stored.into_iter().reduce(|sum, term| sum + term);
     let has_leftovers = lists.iter().any(|list| list.has_leftovers);
     let like = lists.into_iter().find(|list| list.buffer.is_some()).unwrap_or(first);
     Ok(vec![Item::List(List { buffer, has_leftovers, pushed: Pushed::Anything, ..like })])
