@@ -97,10 +97,7 @@ pub(crate) fn mark_whole_if_unmarked(program: TfProgram, pipeline: Pipeline) -> 
         operands.push(handle);
     }
     whole.sync_type();
-    let mut call = b.op(Kind::StatefulPartitionedCall).attr("f", whole.reference()).attr(names::MUST_COMPILE, true);
-    for name in ["config", "config_proto", "executor_type"] {
-        call = call.attr(name, "");
-    }
+    let call = b.stateful_call(whole).attr(names::MUST_COMPILE, true);
     b.effect(Kind::Return, call.operands(operands).results(entry.output_types().iter().copied()).build().results());
     Ok(())
 }

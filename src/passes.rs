@@ -3,7 +3,7 @@
 use ir::{Error, Pass, Result};
 
 /// The passes and pipelines that `compile` runs, by the crate that has them.
-pub const GROUPS: &[(&str, &[Pass])] = &[
+const GROUPS: &[(&str, &[Pass])] = &[
     ("General", tf_transforms::PASSES),
     ("Clustering", phase1_clustering::PASSES),
     ("Sharding", &[xla_sharding::inference::PASS, xla_sharding::inference::CHECK]),

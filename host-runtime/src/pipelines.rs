@@ -8,6 +8,7 @@ use crate::launch::{program_key, tpu_rewrite, xla_rewrite};
 use crate::optimize::{dynamic_shape_copies, hoist_invariants};
 use crate::variables::{colocate_composite, merge, reformat};
 
+/// Follows clustering for TPUs. [`crate::lower_clusters`] runs it, and also keeps the device programs.
 pub const TPU_RUNTIME: Pass = Pass::pipeline(
     "tfrt-lower-cluster-to-runtime-ops-tpu",
     "Lowers TPU clusters to compile and execute ops",
@@ -38,6 +39,7 @@ pub(crate) const KEEP_VARIABLES_ON_TPUS: Pass = Pass::pipeline(
     ],
 );
 
+/// Follows clustering for CPUs and GPUs, as [`TPU_RUNTIME`] does for TPUs.
 pub const XLA_RUNTIME: Pass = Pass::pipeline(
     "tfrt-lower-cluster-to-runtime-ops-non-tpu",
     "Lowers CPU and GPU clusters to XlaLaunch ops",
@@ -50,6 +52,7 @@ pub(crate) const AFTER_XLA_REWRITE: Pass = Pass::pipeline(
     &[canonicalize::PASS, cse::PASS, symbol_dce::PASS],
 );
 
+/// Ends phase 1: side effects become control edges, so that TensorFlow's executor keeps their order.
 pub const EXPORT: Pass = Pass::pipeline(
     "tf-dialect-to-executor-v2",
     "Turns a host program into graphs of single ops",

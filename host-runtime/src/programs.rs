@@ -14,6 +14,7 @@ use crate::pipelines::{AFTER_TPU_REWRITE, AFTER_XLA_REWRITE, KEEP_VARIABLES_ON_T
 /// What a module's clusters are compiled for.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Target {
+    /// Through compile and execute ops.
     Tpu,
     /// CPU or GPU, through `tf.XlaLaunch`.
     Xla,
@@ -36,12 +37,15 @@ pub struct DeviceProgram<'s> {
     pub func: &'s str,
     /// What the host program passes for each of its arguments, for errors.
     pub sources: Vec<Source>,
+    /// `None` for a cluster that runs on a CPU or a GPU.
     pub tpu: Option<TpuProgram<'s>>,
 }
 
+/// What only a device program for TPUs has.
 pub struct TpuProgram<'s> {
     /// As in the host program's compile op.
     pub metadata: TpuCompileMetadataProto,
+    /// The devices that compile it and run it.
     pub placement: Placement<'s>,
 }
 
@@ -103,7 +107,9 @@ fn lower_for_xla<'s>(driver: &Driver, module: Module<'s>) -> Result<DeviceProgra
 fn split_off<'s>(host: Module<'s>, funcs: IndexSet<Func<'s>>) -> Module<'s> {
     let on_host = with_callees(&SymbolTable::new(host), host.funcs().into_iter().filter(|func| func.is_public()));
     let device = Module::new(host.cx(), host.loc());
-    host.attrs().for_each(|(name, value)| device.set_attr(name, value));
+    for (name, value) in host.attrs() {
+        device.set_attr(name, value);
+    }
     for func in funcs {
         let own = if on_host.contains(&func) { func.duplicate() } else { func };
         own.move_to_end(device.body());

@@ -11,7 +11,7 @@ pub fn host_device(cluster: Op, core: usize) -> Result<String> {
 }
 
 /// The host of the first core of each replica.
-pub fn replica_hosts<'s>(cluster: Op<'s>) -> Result<Vec<DeviceName<'s>>> {
+pub fn replica_hosts(cluster: Op<'_>) -> Result<Vec<DeviceName<'_>>> {
     let placement = tpu_metadata::placement_of(&Devices::around(cluster)?, cluster)?;
     Ok(placement.replicas.iter().map(|cores| cores[0].host).collect())
 }

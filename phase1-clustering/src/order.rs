@@ -64,8 +64,9 @@ pub fn ops_between<'s>(first: Op<'s>, last: Op<'s>) -> impl Iterator<Item = Op<'
 
 /// Moves `ops` to just after `anchor`, in order.
 pub fn move_all_after<'s>(anchor: Op<'s>, ops: impl IntoIterator<Item = Op<'s>>) {
-    ops.into_iter().fold(anchor, |previous, op| {
+    let mut previous = anchor;
+    for op in ops {
         op.move_after(previous);
-        op
-    });
+        previous = op;
+    }
 }

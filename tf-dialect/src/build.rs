@@ -44,6 +44,12 @@ pub trait TfBuilder<'s>: Copy {
         self.constant(&Tensor::from_ints(self.builder().cx(), dtype, &[values.len() as i64], values))
     }
 
+    /// Starts a `tf.StatefulPartitionedCall` of `callee` with the default configuration.
+    fn stateful_call(self, callee: ir::Func<'s>) -> ir::NewOp<'s> {
+        let call = self.builder().op(Kind::StatefulPartitionedCall).attr("f", callee.reference());
+        call.attr("config", "").attr("config_proto", "").attr("executor_type", "")
+    }
+
     /// A `tf.Identity`, which gives `value` a second name.
     fn identity(self, value: Value<'s>) -> Value<'s> {
         self.simple(Kind::Identity, [value], value.ty())

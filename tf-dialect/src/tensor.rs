@@ -63,7 +63,7 @@ impl<'s> Tensor<'s> {
     }
 
     /// Shares the data of a dense attribute of numbers; `None` for any other.
-    pub fn from_attr(attr: Attr) -> Option<Tensor> {
+    pub(crate) fn from_attr(attr: Attr) -> Option<Tensor> {
         attr.as_dense().map(|Dense { ty, data, .. }| Tensor { ty, data })
     }
 

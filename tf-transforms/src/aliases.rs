@@ -21,6 +21,7 @@ pub struct Passthroughs<'s> {
 }
 
 impl<'s> Passthroughs<'s> {
+    /// Like [`Passthroughs::new`], for a caller that has no call graph.
     pub fn of(module: Module) -> Passthroughs {
         Passthroughs::new(&CallGraph::of(module))
     }
@@ -30,7 +31,10 @@ impl<'s> Passthroughs<'s> {
         for func in graph.callees_first().into_iter().filter(|&func| !graph.users(func).is_empty()) {
             if func.region(0).blocks().len() == 1 {
                 let arg_of = |result: Value| {
-                    let origin = result.ty().is_resource().then(|| found.origin(result))?;
+                    if !result.ty().is_resource() {
+                        return None;
+                    }
+                    let origin = found.origin(result);
                     (origin.arg_of() == Some(func.body())).then(|| origin.index())
                 };
                 let args = func.terminator().operands().map(arg_of).collect();
@@ -41,7 +45,7 @@ impl<'s> Passthroughs<'s> {
     }
 
     /// Which argument of the function `@name` its result `index` is, if that is a resource.
-    pub fn arg_of_result(&self, func: Attr, index: usize) -> Option<usize> {
+    fn arg_of_result(&self, func: Attr, index: usize) -> Option<usize> {
         *self.args_of_results.get(&func)?.get(index)?
     }
 
@@ -86,7 +90,9 @@ impl<'s> Aliases<'s> {
             };
             aliases.set_one(arg, id);
         }
-        func.blocks().for_each(|block| aliases.visit_block(passthroughs, block));
+        for block in func.blocks() {
+            aliases.visit_block(passthroughs, block);
+        }
         aliases
     }
 
@@ -95,6 +101,7 @@ impl<'s> Aliases<'s> {
         self.targets.get(&handle)?.as_deref()
     }
 
+    /// Whether the handle may refer to any resource at all.
     pub fn is_unknown(&self, handle: Value<'s>) -> bool {
         self.ids(handle).is_none()
     }
@@ -111,7 +118,11 @@ impl<'s> Aliases<'s> {
             let mut handles: Map<_, Vec<Value>> = Map::default();
             for (&value, targets) in &self.targets {
                 match targets {
-                    Some(ids) => ids.iter().for_each(|&id| handles.entry(Some(id)).or_default().push(value)),
+                    Some(ids) => {
+                        for &id in ids {
+                            handles.entry(Some(id)).or_default().push(value);
+                        }
+                    }
                     None => handles.entry(None).or_default().push(value),
                 }
             }
@@ -188,7 +199,10 @@ impl<'s> Aliases<'s> {
         let mut moved = Vec::new();
         for (result, initial) in handles {
             self.targets.insert(result, self.union([Some(initial)]));
-            moved.extend(Some((result, carried(result.index()))).filter(|&(_, next)| next != Some(result)));
+            let next = carried(result.index());
+            if next != Some(result) {
+                moved.push((result, next));
+            }
         }
         let mut changed = true;
         while std::mem::take(&mut changed) {

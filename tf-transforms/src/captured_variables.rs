@@ -142,11 +142,10 @@ pub fn copies<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, index: usize) -> Few<Va
 }
 
 fn type_read_by(op: Op) -> Option<Type> {
-    let cx = op.cx();
     match op.kind() {
         Kind::ReadVariableOp => Some(op.result(0).ty()),
         Kind::ResourceGather | Kind::ResourceGatherNd | Kind::ReadVariableXlaSplitND => {
-            Some(op.results().next()?.dtype().unranked(cx))
+            Some(op.results().next()?.dtype().unranked(op.cx()))
         }
         _ => None,
     }

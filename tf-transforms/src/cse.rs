@@ -8,8 +8,10 @@ use tf_dialect::prelude::*;
 
 use crate::effects::{is_pure, may_write, only_reads};
 
+/// Common subexpression elimination, as a step of a pipeline.
 pub const PASS: Pass = Pass::per_function("cse", "Merges ops that compute the same values", run);
 
+/// Replaces each op that repeats an earlier one with that one's results.
 pub fn run(func: Func) -> Result<()> {
     Earlier::default().visit_regions(func.op());
     Ok(())
@@ -41,7 +43,9 @@ impl<'s> Earlier<'s> {
     }
 
     fn forget_after(&mut self, count: usize) {
-        self.keys.drain(count..).for_each(|key| _ = self.ops.remove(&key));
+        for key in self.keys.drain(count..) {
+            self.ops.remove(&key);
+        }
     }
 
     fn new_stretch(&mut self) -> u64 {
@@ -73,7 +77,9 @@ impl<'s> Earlier<'s> {
         let operands = ordered_operands(op);
         let mut hasher = rustc_hash::FxBuildHasher.build_hasher();
         (op.name(), stretch, &operands[..]).hash(&mut hasher);
-        op.result_types().for_each(|ty| ty.hash(&mut hasher));
+        for ty in op.result_types() {
+            ty.hash(&mut hasher);
+        }
         // Most ops are told apart without reading their attributes. Those that are not try again with them.
         for with_attrs in [false, true] {
             if with_attrs {
@@ -97,7 +103,9 @@ impl<'s> Earlier<'s> {
 
 fn ordered_operands(op: Op) -> Few<usize> {
     let mut operands = Few::new();
-    op.operands().for_each(|value| operands.push(value.id()));
+    for value in op.operands() {
+        operands.push(value.id());
+    }
     // The order of a longer sum decides how it rounds.
     if operands.len() == 2 && op.kind().has(Traits::COMMUTATIVE) {
         operands.sort_unstable();

@@ -14,13 +14,18 @@ pub fn has_sharding(op: Op) -> bool {
 }
 
 /// Whether the op tells XLA how or where to run it.
-pub fn is_annotated(op: Op) -> bool {
+pub(crate) fn is_annotated(op: Op) -> bool {
     has_sharding(op) || op.has_attr(names::XLA_FRONTEND_ATTRIBUTES) || op.logical_core().is_some()
 }
 
 /// Those of the named attributes that `op` has.
 pub fn attrs_named<'s>(op: Op<'s>, names: &[&str]) -> Few<(Name<'s>, Attr<'s>)> {
     op.attrs().filter(|(name, _)| names.contains(&name.as_str())).collect()
+}
+
+/// The device that `func` states for `value`; `None` also if that is not one of its arguments.
+pub fn device_of_argument<'s>(func: Func<'s>, value: Value<'s>) -> Option<Attr<'s>> {
+    if value.arg_of() == Some(func.body()) { func.arg_attr(value.index(), names::ARG_DEVICE) } else { None }
 }
 
 /// The first value that `value` is not just an Identity of.
@@ -32,7 +37,7 @@ pub fn skip_identities(mut value: Value) -> Value {
 }
 
 /// Whether `user` stays valid when an operand's type becomes more or less specific.
-pub fn accepts_any_shape(user: Op) -> bool {
+pub(crate) fn accepts_any_shape(user: Op) -> bool {
     use Kind::*;
     match user.kind() {
         DeviceReturn | Fetch | IslandYield | ExecEnter | ExecExit | ExecLoopCond | ExecMerge | ExecSwitch
@@ -55,7 +60,9 @@ pub fn with_results<'s>(op: Op<'s>, keep: impl Fn(usize) -> bool, added: impl In
     let kept: Vec<Value> = op.results().filter(|result| keep(result.index())).collect();
     let new = Builder::before(op).op_like(op).operands(op.operands()).regions_of(op);
     let new = new.results(kept.iter().map(|result| result.ty())).results(added).build();
-    kept.iter().zip(new.results()).for_each(|(old, new)| old.replace_all_uses(new));
+    for (old, new) in kept.iter().zip(new.results()) {
+        old.replace_all_uses(new);
+    }
     op.erase();
     new
 }
@@ -75,7 +82,9 @@ pub fn retain_yielded(op: Op, keep: impl Fn(usize) -> bool) -> Op {
     if (0..op.num_results()).all(&keep) {
         return op;
     }
-    op.blocks().for_each(|block| retain_operands(block.terminator(), &keep));
+    for block in op.blocks() {
+        retain_operands(block.terminator(), &keep);
+    }
     with_results(op, keep, [])
 }
 
@@ -99,13 +108,17 @@ pub fn wrap<'s>(b: Builder<'s>, kind: Kind, ops: &[Op<'s>]) -> Op<'s> {
     let body = Block::new(b.cx(), []);
     // The builder's position may be at one of the ops.
     let place = b.op(Kind::NoOp).build();
-    ops.iter().for_each(|op| op.move_to_end(body));
+    for op in ops {
+        op.move_to_end(body);
+    }
     let escapes = |operand: Use| operand.op.ancestor_in(body).is_none();
     let results: Vec<Value> =
         ops.iter().flat_map(|op| op.results()).filter(|value| value.uses().into_iter().any(escapes)).collect();
     let wrapper = Builder::before(place).device_region(kind, body, &results).build();
     place.erase();
-    results.iter().zip(wrapper.results()).for_each(|(inner, outer)| inner.replace_uses_if(outer, escapes));
+    for (inner, outer) in results.iter().zip(wrapper.results()) {
+        inner.replace_uses_if(outer, escapes);
+    }
     wrapper
 }
 

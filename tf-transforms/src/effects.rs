@@ -32,7 +32,7 @@ fn calls_back_to_host(op: Op) -> bool {
 }
 
 /// What the op does to the state that it has no handle to.
-pub fn state_accesses(op: Op) -> &'static [(State, Access)] {
+pub(crate) fn state_accesses(op: Op) -> &'static [(State, Access)] {
     op.kind().def().state
 }
 
@@ -51,10 +51,9 @@ pub fn handle_accesses<'s>(op: Op<'s>) -> Few<(Value<'s>, Access)> {
     add(&mut op.results(), def.outputs);
     if op.is(Kind::TPUExecuteAndUpdateVariables) {
         let updated = updated_operands(op);
-        accesses
-            .iter_mut()
-            .filter(|(handle, _)| updated.get(handle) == Some(&false))
-            .for_each(|entry| entry.1 = Access::READ);
+        for entry in accesses.iter_mut().filter(|(handle, _)| updated.get(handle) == Some(&false)) {
+            entry.1 = Access::READ;
+        }
     }
     accesses
 }
@@ -97,23 +96,12 @@ pub fn must_execute(op: Op) -> bool {
 }
 
 /// Whether nothing would notice if the op were erased.
-pub fn is_dead(op: Op) -> bool {
+pub(crate) fn is_dead(op: Op) -> bool {
     op.is_unused() && !op.kind().has(Traits::TERMINATOR) && !may_write(op)
 }
 
-/// Erases `op` if it is dead, and then each op that only it used.
-pub fn erase_if_dead(op: Op) {
-    let mut candidates = vec![op];
-    while let Some(op) = candidates.pop() {
-        if !op.is_erased() && is_dead(op) {
-            candidates.extend(op.operands().filter_map(Value::def));
-            op.erase();
-        }
-    }
-}
-
 /// Whether a second copy of the op computes what the first does.
-pub fn can_duplicate(op: Op) -> bool {
+pub(crate) fn can_duplicate(op: Op) -> bool {
     let kind = op.kind();
     if kind.has(Traits::CANNOT_DUPLICATE) {
         return false;

@@ -61,7 +61,9 @@ pub fn inline_calls<'s>(module: Module<'s>, wanted: impl Fn(Op<'s>) -> bool) -> 
     let target = |call: Op<'s>| {
         let callee = callee(&symbols, call)?;
         // What a function of a nested module refers to cannot be named from here.
-        (callee.parent() == Some(module.op()) && !recursive.contains(&callee)).then_some(())?;
+        if callee.parent() != Some(module.op()) || recursive.contains(&callee) {
+            return None;
+        }
         (may_inline(call, callee) && wanted(call)).then_some(callee)
     };
     let moves = |func: Func<'s>| {
@@ -73,15 +75,20 @@ pub fn inline_calls<'s>(module: Module<'s>, wanted: impl Fn(Op<'s>) -> bool) -> 
     // Taken from the back.
     let mut roots: Vec<Func> = callees_first.into_iter().rev().filter(|func| !moving.contains(func)).collect();
     while let Some(func) = roots.pop() {
-        let calls_of = |func: Func<'s>| graph.calls(func).iter().rev().map(|call| call.0);
+        let calls_of = |func: Func<'s>| graph.calls(func).iter().rev().map(|&(call, _)| call);
         let mut pending: Vec<Op> = calls_of(func).collect();
         while let Some(call) = pending.pop() {
-            let Some(callee) = Some(call).filter(|call| !call.is_erased()).and_then(target) else { continue };
+            if call.is_erased() {
+                continue;
+            }
+            let Some(callee) = target(call) else { continue };
             let moves = moving.remove(&callee);
             let copyable = || moves || callee.find(|op| !can_duplicate(op)).is_none();
             let (depth, copyable) = *facts.entry(callee).or_insert_with(|| (nesting(callee.op()), copyable()));
             if call.ancestors().count() + depth > DEEPEST_NESTING {
-                roots.extend(moves.then_some(callee));
+                if moves {
+                    roots.push(callee);
+                }
             } else if moves {
                 pending.extend(calls_of(callee));
                 inline_call(call, callee, Body::Move);
@@ -116,6 +123,7 @@ fn may_inline(call: Op, callee: Func) -> bool {
 pub enum Body {
     /// Out of the callee, which must then be erased.
     Move,
+    /// From the callee, which stays as it is.
     Copy,
 }
 
@@ -129,7 +137,9 @@ pub fn inline_call(call: Op, callee: Func, body: Body) {
         Body::Move => callee.body().inline_at(builder, args),
         Body::Copy => {
             let mut mapping: Mapping = callee.args().zip(args).collect();
-            ops.iter_mut().for_each(|op| *op = builder.copy_mapped(*op, &mut mapping));
+            for op in &mut ops {
+                *op = builder.copy_mapped(*op, &mut mapping);
+            }
             callee.terminator().operands().map(|value| mapping[&value]).collect()
         }
     };

@@ -21,7 +21,9 @@ pub fn dissolve_launch(launch: Launch) -> Result<()> {
         if !op.is_tf() || op.enclosing(Kind::Launch) != Some(launch.op()) {
             return Ok(());
         }
-        ids.into_iter().for_each(|ids| op.set_attr(names::PARALLEL_IDS, ids));
+        if let Some(ids) = ids {
+            op.set_attr(names::PARALLEL_IDS, ids);
+        }
         match op.attr(names::DEVICE).map(Attr::as_str) {
             None | Some(Some("")) => op.set_attr(names::DEVICE, device),
             Some(Some(own)) => ensure!(own == launch.device(), launch,

@@ -8,7 +8,7 @@ pub mod cse;
 pub mod edit;
 pub mod effects;
 pub mod executor;
-pub mod fold;
+mod fold;
 pub mod inline;
 pub mod launches;
 pub mod one_use;

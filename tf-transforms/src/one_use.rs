@@ -4,8 +4,10 @@ use ir::{Attr, Func, Located, Map, Module, Op, Pass, Result, SymbolTable};
 
 use crate::calls::{CallGraph, calls_in, replace_references};
 
+/// Lets later passes change a function to suit its only caller.
 pub const PASS: Pass = Pass::module("tf-guarantee-all-funcs-one-use", "Copies functions until each has one user", run);
 
+/// Fails on recursion, which no number of copies would end.
 pub fn run(module: Module) -> Result<()> {
     let mut symbols = SymbolTable::new(module);
     let graph = CallGraph::new(&symbols);

@@ -28,7 +28,9 @@ pub fn reopen<'s>(module: Module<'s>, entry: Func<'s>) -> Result<()> {
         if reopened.is_empty() {
             break;
         }
-        reopened.into_iter().for_each(|(handle, declared)| handle.set_type(types::resource(declared)));
+        for (handle, declared) in reopened {
+            handle.set_type(types::resource(declared));
+        }
         entry.sync_type();
     }
     Ok(())

@@ -4,8 +4,10 @@ use ir::{AttrView, Map, Module, Op, Pass, Result, Set, SymbolTable};
 
 use crate::calls::for_each_reference;
 
+/// Dead code elimination for whole functions, as a step of a pipeline.
 pub const PASS: Pass = Pass::module("symbol-dce", "Erases private functions that nothing refers to", run);
 
+/// Keeps what public symbols reach, in nested modules too, and erases the rest.
 pub fn run(module: Module) -> Result<()> {
     let mut modules = vec![module];
     let mut done = 0;
@@ -23,7 +25,9 @@ pub fn run(module: Module) -> Result<()> {
     let mut unreached: Set<Op> = members().filter(is_private).collect();
     let tables: Map<Op, SymbolTable> = modules.iter().map(|&module| (module.op(), SymbolTable::new(module))).collect();
     let mut pending: Vec<Op> = members().filter(|op| !is_private(op)).collect();
-    while let Some(member) = pending.pop().filter(|_| !unreached.is_empty()) {
+    while !unreached.is_empty()
+        && let Some(member) = pending.pop()
+    {
         if tables.contains_key(&member) {
             continue;
         }

@@ -7,7 +7,7 @@ use tf_transforms::{control_flow, inline, one_use, shapes};
 const ANY: &str = "tensor<*xf32>";
 
 /// `@main` of a vector, which calls `@f0`. Each `@fN` but the last computes `%y` by `step` from the name of the next.
-fn chain<'s>(cx: Context<'s>, length: usize, step: impl Fn(&str) -> String) -> Module<'s> {
+fn chain(cx: Context<'_>, length: usize, step: impl Fn(&str) -> String) -> Module<'_> {
     let mut text = format!(
         "func.func @main(%x: tensor<4xf32>) -> {ANY} {{
            %y = \"tf.PartitionedCall\"(%x) {{f = @f0}} : (tensor<4xf32>) -> {ANY}

@@ -37,7 +37,9 @@ fn run(module: Module) -> Result<()> {
 fn break_up_all<'s>(order: &SideEffects<'s>, islands: &[Island<'s>]) {
     // Last first, so that each island's users are single ops by the time they learn to wait for it.
     let mut waits = IndexMap::<Op, Few<Value>>::default();
-    islands.iter().rev().for_each(|&island| break_up(order, island, &mut waits));
+    for &island in islands.iter().rev() {
+        break_up(order, island, &mut waits);
+    }
     for (node, controls) in waits {
         let mut sources: Set<Op> = node.operands().filter_map(Value::def).collect();
         add_controls(

@@ -24,11 +24,10 @@ pub fn enqueues_on_one_tpu(kind: Kind) -> bool {
 
 /// A copy of a replicate's ops for one replica, in a block without a terminator, and the values that it returns.
 pub fn copy_replica(replicate: Replicate, replica: usize) -> Result<(Block, Vec<Value>)> {
-    let cx = replicate.cx();
     ensure!(replica > 0 || replicated_size(replicate.op()) <= limits::REPLICATED_OPS, replicate.op(),
         "expands to over {} host ops for its {} replicas", limits::REPLICATED_OPS, replicate.n();
         "use fewer replicas, or move the host's work into a function");
-    let (body, copy) = (replicate.body(), Block::new(cx, []));
+    let (body, copy) = (replicate.body(), Block::new(replicate.cx(), []));
     let mut mapping: Mapping = body.args().map(|arg| (arg, replicate.replica_operand(arg.index(), replica))).collect();
     for op in body.ops_without_terminator() {
         let own = Builder::at_end(copy).copy_mapped(op, &mut mapping);
@@ -59,13 +58,17 @@ fn specialize<'s>(
         };
         let ordinal = Builder::before(op).scalar(DType::I64, ordinal.into());
         op.replace_with([ordinal]);
-        original.into_iter().for_each(|(original, mapping)| _ = mapping.insert(original.result(0), ordinal));
+        if let Some((original, mapping)) = original {
+            mapping.insert(original.result(0), ordinal);
+        }
     } else if let Some(device) = op.device().and_then(|alias| replicate.replica_device(alias, replica)) {
         op.set_attr(names::DEVICE, device);
     }
     if enqueues_on_one_tpu(op.kind()) {
         op.set_attr(names::REPLICA_ID, replica as i64);
-        if let Some(ordinal) = ordinal_of(0).filter(|_| op.has_attr("device_ordinal")) {
+        if let Some(ordinal) = ordinal_of(0)
+            && op.has_attr("device_ordinal")
+        {
             op.set_attr("device_ordinal", i64::from(ordinal));
         }
     }

@@ -50,7 +50,9 @@ fn propagate<'s>(func: Func<'s>) -> Result<()> {
 
     let mut tpus = Tpus::default();
     for (arg, attrs) in func.args().zip(func.arg_attrs()) {
-        attrs.get(names::ARG_DEVICE).into_iter().for_each(|device| tpus.note(device, [arg]));
+        if let Some(device) = attrs.get(names::ARG_DEVICE) {
+            tpus.note(device, [arg]);
+        }
     }
     // A loop's back edge carries a device to nodes that were already visited.
     while nodes.iter().filter(|&&(node, op)| tpus.visit(node, op)).count() > 0 {}
@@ -58,7 +60,9 @@ fn propagate<'s>(func: Func<'s>) -> Result<()> {
     let mut attrs = func.result_attrs();
     for (attrs, fetched) in attrs.iter_mut().zip(graph.fetch().operands()) {
         let is_unset = attrs.get(names::ARG_DEVICE).and_then(Attr::as_str).is_none_or(str::is_empty);
-        if let Some(&device) = tpus.of.get(&fetched).filter(|_| is_unset) {
+        if let Some(&device) = tpus.of.get(&fetched)
+            && is_unset
+        {
             *attrs = attrs.with(names::ARG_DEVICE, device);
         }
     }
@@ -101,7 +105,10 @@ impl<'s> Tpus<'s> {
             op.kind(),
             Identity | IdentityN | Shape | ExecEnter | ExecExit | ExecMerge | ExecSwitch | NextIterationSink
         );
-        let Some(device) = forwards.then(|| self.common_device(op)).flatten() else { return false };
+        if !forwards {
+            return false;
+        }
+        let Some(device) = self.common_device(op) else { return false };
         for (node, op) in std::iter::once((node, op)).chain(other_end.map(|source| (source, source))) {
             op.set_attr(names::DEVICE, device);
             self.note(device, node.results());
@@ -119,10 +126,9 @@ impl<'s> Tpus<'s> {
 fn colocate_splits(func: Func) -> Result<()> {
     for split in func.find_all(|op| op.is(Kind::Split) && op.device().is_none() && !op.has_attr(names::COLOCATION)) {
         let source = split.operand(1).def().and_then(Island::of).and_then(Island::wrapped);
-        source
-            .and_then(|source| source.attr(names::COLOCATION))
-            .into_iter()
-            .for_each(|group| split.set_attr(names::COLOCATION, group));
+        if let Some(group) = source.and_then(|source| source.attr(names::COLOCATION)) {
+            split.set_attr(names::COLOCATION, group);
+        }
     }
     Ok(())
 }

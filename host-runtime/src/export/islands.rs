@@ -14,13 +14,14 @@ pub const WRAP_FUNCTION: Pass = Pass::per_function(
 );
 
 fn wrap_function(func: Func) -> Result<()> {
-    let cx = func.cx();
     if func.blocks().count() > 1 || Graph::of_body(func.body()).is_some() {
         return Ok(());
     }
     let graph = enclose_in_graph(func);
-    let (fetch, body) = (graph.fetch(), Block::new(cx, []));
-    graph.body().ops_without_terminator().for_each(|op| op.move_to_end(body));
+    let (fetch, body) = (graph.fetch(), Block::new(func.cx(), []));
+    for op in graph.body().ops_without_terminator() {
+        op.move_to_end(body);
+    }
     let island = island_of(Builder::before(fetch), [], body, &fetch.operands().collect::<Few<_>>());
     fetch.set_operands(island.results().take(island.outputs().len().max(1)));
     Ok(())
@@ -28,7 +29,8 @@ fn wrap_function(func: Func) -> Result<()> {
 
 /// The graph that is all of a function's body.
 pub fn graph_of(func: Func) -> Result<Graph> {
-    Graph::of_body(func.body()).filter(|_| func.blocks().count() == 1).ok_or_else(|| {
+    let graph = if func.blocks().count() == 1 { Graph::of_body(func.body()) } else { None };
+    graph.ok_or_else(|| {
         let error = func.error(format_args!("@{} must hold one tf_executor.graph and nothing else", func.symbol()));
         error.help("run -tf-functional-to-executor-conversion first")
     })
@@ -42,7 +44,9 @@ pub fn only_island(graph: Graph) -> Result<Island> {
 /// Moves the ops of a function into a new graph that fetches its results. They are not in islands yet.
 pub fn enclose_in_graph(func: Func) -> Graph {
     let (terminator, body) = (func.terminator(), Block::new(func.cx(), []));
-    func.body().ops_without_terminator().for_each(|op| op.move_to_end(body));
+    for op in func.body().ops_without_terminator() {
+        op.move_to_end(body);
+    }
     Builder::at_end(body).at(func.loc()).effect(Kind::Fetch, terminator.operands());
     let graph = Builder::before(terminator).at(func.loc()).op(Kind::Graph).results(terminator.operand_types());
     let graph = graph.region([body]).build();
@@ -67,7 +71,9 @@ pub fn wrap<'s>(builder: Builder<'s>, controls: impl IntoIterator<Item = Value<'
     let cx = builder.cx();
     let (body, types) = (Block::new(cx, []), op.result_types().chain([types::control(cx)]));
     let island = builder.at(op.loc()).op(Kind::Island).operands(controls).results(types).region([body]).build();
-    op.results().zip(island.results()).for_each(|(inner, outer)| inner.replace_all_uses(outer));
+    for (inner, outer) in op.results().zip(island.results()) {
+        inner.replace_all_uses(outer);
+    }
     let inside = Builder::at_end(body);
     inside.insert(op);
     inside.effect(Kind::IslandYield, op.results());
@@ -107,7 +113,9 @@ pub fn split(island: Island) {
 
 /// Erases an island whose ops have moved out and whose control is unused.
 pub fn dissolve(island: Island) {
-    island.outputs().zip(island.yielded().operands()).for_each(|(output, value)| output.replace_all_uses(value));
+    for (output, value) in island.outputs().zip(island.yielded().operands()) {
+        output.replace_all_uses(value);
+    }
     island.erase();
 }
 

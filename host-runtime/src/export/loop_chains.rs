@@ -54,12 +54,16 @@ fn run(module: Module, options: Options) -> Result<()> {
         Loc::unknown().warn("loop chains changed nothing: no host loop has effects that are all known");
     }
     // An inner loop's island gets its controls as part of the outer body before it is rebuilt.
-    grown.iter().for_each(|(body, graph, chains, ..)| thread_tokens(*body, *graph, chains));
+    for (body, graph, chains, ..) in &grown {
+        thread_tokens(*body, *graph, chains);
+    }
     for (_, _, chains, conditions, loops) in grown {
         for condition in conditions {
             await_tokens(condition, &effects.analyze(condition), chains.len())?;
         }
-        loops.iter().for_each(|&op| pass_tokens(op, chains.len()));
+        for &op in loops {
+            pass_tokens(op, chains.len());
+        }
     }
     Ok(())
 }
@@ -103,21 +107,21 @@ fn chains_of<'s>(
     let mut groups = Groups::default();
     for island in graph.body().ops_without_terminator() {
         let op = island.view::<Island>()?.wrapped()?;
-        let device = op.device().filter(|_| op.is(Kind::TPUExecuteAndUpdateVariables));
+        let device = if op.is(Kind::TPUExecuteAndUpdateVariables) { op.device() } else { None };
         let unpacked =
             op.operands().filter(|&operand| device.is_some() && operand.is_resource() && !is_packed(operand));
         let whole: Set<_> = unpacked.flat_map(|handle| order.aliases().ids(handle).unwrap_or_default()).collect();
         let mut parts = Few::new();
         for &(resource, _) in
-            order.resources(island).iter().sorted_by_key(|entry| matches!(entry.0, Resource::Handle(_)))
+            order.resources(island).iter().sorted_by_key(|(resource, _)| matches!(resource, Resource::Handle(_)))
         {
             match resource {
                 Resource::Unknown if op.is(Kind::While) => return Some(vec![all_with_effects()]),
                 Resource::Unknown => return None,
                 // Each iteration has its own.
                 Resource::Handle(id) if order.aliases().is_fresh(id) => {}
-                Resource::Handle(id) => parts.push((resource, device.filter(|_| !whole.contains(&id)))),
-                Resource::State(..) => parts.push((resource, device.filter(|_| whole.is_empty()))),
+                Resource::Handle(id) => parts.push((resource, if whole.contains(&id) { None } else { device })),
+                Resource::State(..) => parts.push((resource, if whole.is_empty() { device } else { None })),
             }
         }
         groups.add(island, &parts);
@@ -178,7 +182,9 @@ fn thread_tokens<'s>(body: Func<'s>, graph: Graph<'s>, chains: &[IndexSet<Op<'s>
     for chain in chains {
         let token = body.body().add_arg(DType::I32.scalar(body.cx()));
         let source = forward(start, Vec::new(), token);
-        chain.iter().for_each(|&island| add_controls(island, [source.control()]));
+        for &island in chain {
+            add_controls(island, [source.control()]);
+        }
         let last =
             chain.iter().filter(|island| awaited.contains(island)).filter_map(|island| island.results().next_back());
         outputs.push(forward(end, last.collect(), token).result(0));
@@ -202,7 +208,9 @@ fn await_tokens<'s>(condition: Func<'s>, order: &SideEffects<'s>, count: usize) 
         let waiting = nodes.ops_without_terminator().filter(|&node| order.has_effects(node)).collect_vec();
         for token in tokens {
             let arrived = forward(Builder::at_start(nodes), Vec::new(), token).control();
-            waiting.iter().for_each(|&node| add_controls(node, [arrived]));
+            for &node in &waiting {
+                add_controls(node, [arrived]);
+            }
         }
     }
     Ok(())
@@ -228,7 +236,9 @@ fn drop_control_outputs<'s>(graph: Graph<'s>, chains: &[IndexSet<Op<'s>>]) -> Se
         }
         for earlier in island.operands().filter_map(Value::def) {
             reached.insert(earlier);
-            awaited.extend((chain_of.get(&earlier) != chain_of.get(&island)).then_some(earlier));
+            if chain_of.get(&earlier) != chain_of.get(&island) {
+                awaited.insert(earlier);
+            }
         }
         if island.is_unused() && island.body().first().is_some_and(|op| op.is(Kind::NoOp)) {
             island.erase();
@@ -239,7 +249,10 @@ fn drop_control_outputs<'s>(graph: Graph<'s>, chains: &[IndexSet<Op<'s>>]) -> Se
 
 /// Starts a While with `count` more values.
 fn pass_tokens(old: Op, count: usize) {
-    let Some(island) = old.parent().and_then(Island::of).filter(|_| count > 0) else { return };
+    let Some(island) = old.parent().and_then(Island::of) else { return };
+    if count == 0 {
+        return;
+    }
     let builder = Builder::before(island.op());
     let one = builder.scalar(DType::I32, 1);
     let token = wrap(builder, [], one.def().expect("a constant")).result(0);

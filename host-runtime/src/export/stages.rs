@@ -48,7 +48,14 @@ fn replicates(func: Func, options: Options) -> Result<()> {
         for (index, output) in island.outputs().enumerate() {
             output.replace_all_uses(branches[index % branches.len()].result(index / branches.len()));
         }
-        finish(island, &branches, (!legacy).then_some(('r', group, op.str_attr(names::PARALLEL_IDS))));
+        join(island, &branches);
+        if legacy {
+            fetch_unused(island, &branches);
+        } else {
+            let outer = op.str_attr(names::PARALLEL_IDS);
+            number_branches(&branches, outer, 'r', group);
+        }
+        island.erase();
     }
     Ok(())
 }
@@ -63,8 +70,17 @@ fn parallel_executes<'s>(func: Func<'s>, options: Options) -> Result<()> {
         };
         let branches = fork(island, op.blocks().map(take).collect());
         let outputs = branches.iter().flat_map(|branch| branch.outputs());
-        island.outputs().zip(outputs).for_each(|(old, new)| old.replace_all_uses(new));
-        finish(island, &branches, (!legacy).then_some(('p', group, op.str_attr(names::PARALLEL_IDS))));
+        for (old, new) in island.outputs().zip(outputs) {
+            old.replace_all_uses(new);
+        }
+        join(island, &branches);
+        if legacy {
+            fetch_unused(island, &branches);
+        } else {
+            let outer = op.str_attr(names::PARALLEL_IDS);
+            number_branches(&branches, outer, 'p', group);
+        }
+        island.erase();
     }
     Ok(())
 }
@@ -89,23 +105,29 @@ fn fork<'s>(island: Island<'s>, bodies: Vec<(Block<'s>, Vec<Value<'s>>)>) -> Vec
     bodies.into_iter().map(|(body, results)| island_of(builder, island.operands(), body, &results)).collect()
 }
 
-/// Erases `island`, whose data now comes from `branches`. `group` is what [`nested_ids`] needs; the legacy form has none.
-fn finish(island: Island, branches: &[Island], group: Option<(char, usize, Option<&str>)>) {
-    let cx = island.cx();
+/// Makes what waits for `island` wait for all of the `branches` that replace it.
+fn join(island: Island, branches: &[Island]) {
     if !island.control().is_unused() {
         let controls = branches.iter().map(|branch| branch.control());
-        island
-            .control()
-            .replace_all_uses(island_of(Builder::before(island.op()), controls, Block::new(cx, []), &[]).control());
+        let all_done = island_of(Builder::before(island.op()), controls, Block::new(island.cx(), []), &[]);
+        island.control().replace_all_uses(all_done.control());
     }
-    if let Some((prefix, group, outer)) = group {
-        for (index, &branch) in branches.iter().enumerate() {
-            let ids = Attr::of(cx, nested_ids(outer, prefix, group, index));
-            branch.body().ops().for_each(|op| op.set_attr(names::PARALLEL_IDS, ids));
-            split(branch);
+}
+
+/// Marks each op with the branch that it is in, as [`nested_ids`] writes that, and gives it an island of its own.
+fn number_branches(branches: &[Island], outer: Option<&str>, prefix: char, group: usize) {
+    for (index, &branch) in branches.iter().enumerate() {
+        let ids = Attr::of(branch.cx(), nested_ids(outer, prefix, group, index));
+        for op in branch.body().ops() {
+            op.set_attr(names::PARALLEL_IDS, ids);
         }
-    } else if let Some(graph) = island.parent().and_then(Graph::of) {
+        split(branch);
+    }
+}
+
+/// Keeps the branches that nothing uses alive, by making the graph around `island` wait for them.
+fn fetch_unused(island: Island, branches: &[Island]) {
+    if let Some(graph) = island.parent().and_then(Graph::of) {
         add_controls(graph.fetch(), branches.iter().filter(|branch| branch.is_unused()).map(|branch| branch.control()));
     }
-    island.erase();
 }

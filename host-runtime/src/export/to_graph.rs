@@ -44,7 +44,9 @@ fn run<'s>(module: Module<'s>) -> Result<()> {
             let controls = |op: Op<'s>| {
                 order.predecessors(op).iter().filter_map(|earlier| earlier.parent()?.results().next_back())
             };
-            graph.body().ops_without_terminator().for_each(|op| _ = wrap(Builder::before(op), controls(op), op));
+            for op in graph.body().ops_without_terminator() {
+                wrap(Builder::before(op), controls(op), op);
+            }
             add_controls(graph.fetch(), controls(graph.fetch()));
             Ok(())
         })
@@ -90,7 +92,9 @@ impl<'s> Flattener<'s> {
             }
             Kind::ParallelExecute => {
                 let returned = op.blocks().flat_map(|block| block.terminator().operands());
-                op.results().zip(returned).for_each(|(result, value)| result.replace_all_uses(value));
+                for (result, value) in op.results().zip(returned) {
+                    result.replace_all_uses(value);
+                }
                 let group = self.parallel_executes;
                 self.parallel_executes += 1;
                 for (branch, block) in op.blocks().enumerate() {
@@ -112,6 +116,6 @@ impl<'s> Flattener<'s> {
 }
 
 fn enter<'s>(cx: Context<'s>, outer: &Within<'s>, prefix: char, group: usize, branch: usize) -> Within<'s> {
-    let text = Attr::of(cx, nested_ids(outer.as_ref().and_then(|outer| outer.0.as_str()), prefix, group, branch));
+    let text = Attr::of(cx, nested_ids(outer.as_ref().and_then(|(ids, _)| ids.as_str()), prefix, group, branch));
     Some((text, parse_parallel_ids(text.as_str()?)?))
 }

@@ -32,7 +32,9 @@ impl<'s> Siblings<'s> {
         let (own, own_results) = regions.remove(position);
         let returned = own.inline_at(Builder::before(parallel), []);
         own.terminator().erase();
-        own_results.into_iter().zip(returned).for_each(|(result, value)| result.replace_all_uses(value));
+        for (result, value) in own_results.into_iter().zip(returned) {
+            result.replace_all_uses(value);
+        }
         Ok(Siblings { regions, position, parallel: Some(parallel) })
     }
 
@@ -43,7 +45,7 @@ impl<'s> Siblings<'s> {
     /// Runs `launches` and these regions in parallel, and returns the results of each launch.
     fn run_with(self, builder: Builder<'s>, launches: &[Op<'s>]) -> Vec<Vec<Value<'s>>> {
         let mut regions = self.regions;
-        let mut blocks = regions.iter().map(|region| region.0).collect_vec();
+        let mut blocks = regions.iter().map(|&(block, _)| block).collect_vec();
         let mut outputs = launches.iter().map(|launch| launch.results().collect_vec()).collect_vec();
         if launches.len() + regions.len() > 1 {
             let region_of = |&launch: &Op<'s>| {
@@ -57,14 +59,14 @@ impl<'s> Siblings<'s> {
             let mut results = blocks.iter().fold(parallel, |op, &block| op.region([block])).build().results();
             let later = regions.split_off(self.position);
             let redirect = |regions: Vec<(Block, Vec<Value>)>, results: &mut dyn Iterator<Item = Value>| {
-                regions
-                    .into_iter()
-                    .flat_map(|region| region.1)
-                    .zip(results)
-                    .for_each(|(old, new)| old.replace_all_uses(new));
+                for (old, new) in regions.into_iter().flat_map(|(_, results)| results).zip(results) {
+                    old.replace_all_uses(new);
+                }
             };
             redirect(regions, &mut results);
-            outputs.iter_mut().flatten().zip(&mut results).for_each(|(output, result)| *output = result);
+            for (output, result) in outputs.iter_mut().flatten().zip(&mut results) {
+                *output = result;
+            }
             redirect(later, &mut results);
         }
         self.parallel.into_iter().for_each(Op::erase);
@@ -81,7 +83,9 @@ pub fn emit<'s>(cluster: &TpuCluster<'s>, keys: &[Value<'s>], siblings: Siblings
     for (index, sharding) in cluster.inputs.iter().enumerate() {
         let cores = cores_of(cluster, sharding, call.operand(index))?;
         let shares = operand_shares(cluster, index, sharding, cores.len(), tiler)?;
-        cores.into_iter().zip(shares).for_each(|(core, share)| inputs[core].push(share));
+        for (core, share) in cores.into_iter().zip(shares) {
+            inputs[core].push(share);
+        }
     }
 
     // For each result, each core that holds some of it, with the index among that core's results.
@@ -91,7 +95,9 @@ pub fn emit<'s>(cluster: &TpuCluster<'s>, keys: &[Value<'s>], siblings: Siblings
         let cores = cores_of(cluster, sharding, result)?;
         let ty = result.ty().shape().map_or(result.ty(), |shape| result.ty().with_shape(&sharding.tile_shape(shape)));
         sources.push(cores.iter().map(|&core| (core, output_types[core].len())).collect());
-        cores.iter().for_each(|&core| output_types[core].push(ty));
+        for &core in &cores {
+            output_types[core].push(ty);
+        }
     }
 
     let launch = |(core, (operands, types)): (usize, (Vec<Value<'s>>, Vec<Type<'s>>))| {

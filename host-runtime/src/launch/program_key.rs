@@ -23,7 +23,9 @@ fn run(func: Func) -> Result<()> {
     let first = ops.iter().copied().find(is_compile);
     // Last first, so that what moves behind the compilation keeps its order.
     for &op in ops.iter().take_while(|op| !is_compile(op)).collect_vec().into_iter().rev() {
-        first.into_iter().for_each(|compile| wait_for(compile, op));
+        if let Some(compile) = first {
+            wait_for(compile, op);
+        }
     }
     let mut latest = first;
     for op in ops {
@@ -74,7 +76,6 @@ fn wait_for(compile: Op, op: Op) {
 /// Moves the ops that need the key, and those that depend on them, to a new launch after `compile`.
 /// Returns false, and changes nothing, if a result of theirs is needed earlier.
 fn split_launch(launch: Launch, compile: Op) -> bool {
-    let cx = launch.cx();
     let (body, terminator) = (launch.body(), launch.body().terminator());
     let mut late = IndexSet::default();
     for op in body.ops_without_terminator() {
@@ -85,20 +86,26 @@ fn split_launch(launch: Launch, compile: Op) -> bool {
     }
     let returned = launch.results().zip(terminator.operands());
     let (late_results, early_results): (Vec<_>, Vec<_>) =
-        returned.partition(|pair| pair.1.def().is_some_and(|def| late.contains(&def)));
+        returned.partition(|(_, value)| value.def().is_some_and(|def| late.contains(&def)));
     let is_early = |user: Op| user.ancestor_in(compile.block()).is_some_and(|user| !compile.is_before(user));
-    if late_results.iter().flat_map(|pair| pair.0.users()).any(is_early) {
+    if late_results.iter().flat_map(|(result, _)| result.users()).any(is_early) {
         return false;
     }
 
-    let late_body = Block::new(cx, []);
-    late.iter().for_each(|op| op.move_to_end(late_body));
-    let values = late_results.iter().map(|pair| pair.1).collect_vec();
+    let late_body = Block::new(launch.cx(), []);
+    for op in &late {
+        op.move_to_end(late_body);
+    }
+    let values = late_results.iter().map(|&(_, value)| value).collect_vec();
     let second = Builder::after(compile).at(launch.loc()).launch(launch.device(), late_body, &values);
-    late_results.iter().zip(second.results()).for_each(|(pair, result)| pair.0.replace_all_uses(result));
+    for ((old, _), new) in late_results.iter().zip(second.results()) {
+        old.replace_all_uses(new);
+    }
 
     // The first launch now returns, in order, those of its values that are used outside it.
-    early_results.iter().for_each(|&(result, value)| result.replace_all_uses(value));
+    for &(result, value) in &early_results {
+        result.replace_all_uses(value);
+    }
     let escapes = |value: &Value| value.users().into_iter().any(|user| !launch.contains(user));
     let outputs = body.ops().flat_map(Op::results).filter(escapes).collect_vec();
     let first = with_returned(launch.op(), |_| false, &outputs);

@@ -73,7 +73,6 @@ fn resized(ty: Type, axis: usize, resize: impl FnOnce(i64) -> i64) -> Type {
 }
 
 fn split_axis<'s>(builder: Builder<'s>, mut whole: Value<'s>, axis: usize, parts: i64, marked: bool) -> Op<'s> {
-    let cx = builder.cx();
     let mark = |op: Op<'s>| {
         if marked {
             op.set_attr(names::BROADCAST_MARK, true);
@@ -82,9 +81,11 @@ fn split_axis<'s>(builder: Builder<'s>, mut whole: Value<'s>, axis: usize, parts
     };
     let marked_value = |value: Value<'s>| value.def().map_or(value, |op| mark(op).result(0));
     let extra = padding(whole.ty(), axis, parts);
-    if let Some(rank) = whole.ty().rank().filter(|_| extra > 0) {
+    if let Some(rank) = whole.ty().rank()
+        && extra > 0
+    {
         let amounts = (0..rank).flat_map(|each| [0, if each == axis { extra } else { 0 }]).collect_vec();
-        let amounts = builder.constant(&Tensor::from_ints(cx, DType::I64, &[rank as i64, 2], &amounts));
+        let amounts = builder.constant(&Tensor::from_ints(builder.cx(), DType::I64, &[rank as i64, 2], &amounts));
         whole =
             marked_value(builder.simple(Kind::Pad, [whole, amounts], resized(whole.ty(), axis, |size| size + extra)));
     }
@@ -98,7 +99,10 @@ fn join_axis<'s>(builder: Builder<'s>, parts: &[Value<'s>], axis: usize, wanted:
     let operands = std::iter::once(builder.scalar(DType::I32, axis as i64)).chain(parts.iter().copied());
     let joined = builder.simple(Kind::Concat, operands, padded);
     let exact = resized(padded, axis, |size| wanted.unwrap_or(size));
-    let Some(shape) = exact.shape().filter(|_| exact != padded) else { return joined };
+    let Some(shape) = exact.shape() else { return joined };
+    if exact == padded {
+        return joined;
+    }
     let begin = builder.vector(DType::I64, &vec![0; shape.len()]);
     builder.simple(Kind::Slice, [joined, begin, builder.vector(DType::I64, shape)], exact)
 }

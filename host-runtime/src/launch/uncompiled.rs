@@ -14,7 +14,7 @@ pub fn call_if_uncompilable(symbols: &SymbolTable, launch: Op) -> Result<()> {
     // What a JAX module calls back runs on the host.
     let funcs = follow_calls(symbols, [entry], Order::NearestFirst, |op, _| !op.is(Kind::XlaCallModule));
     // An op that is not TensorFlow's own may bring its kernels along.
-    let gap_of = |op: Op| kernel_gap(op, backend).filter(|_| op.is_tf() && !op.is(Kind::Unknown));
+    let gap_of = |op: Op| if op.kind().is_of(Dialect::Tf) { kernel_gap(op, backend) } else { None };
     let Some(obstacle) = funcs.iter().find_map(|func| func.find(|op| gap_of(op).is_some())) else { return Ok(()) };
     let cause = match gap_of(obstacle) {
         Some(KernelGap::Type(dtype)) => format!("has no XLA kernel for {} on a {backend} in TensorFlow", dtype.name()),
@@ -32,14 +32,15 @@ pub fn call_if_uncompilable(symbols: &SymbolTable, launch: Op) -> Result<()> {
     obstacle.warn(format_args!("{cause}, so the host program runs its cluster without XLA"));
 
     // TensorFlow would follow any mark that is left, and fail.
-    let call = Builder::before(launch).op(Kind::StatefulPartitionedCall).attr("f", entry.reference());
-    let call = ["config", "config_proto", "executor_type"].into_iter().fold(call, |call, name| call.attr(name, ""));
+    let call = Builder::before(launch).stateful_call(entry);
     let call = call.attrs(tf_transforms::edit::placement_attrs(launch)).without_attr(names::COMPILE_DEVICE_TYPE);
     launch.replace_with(call.operands(launch.operands()).results(launch.result_types()).build().results());
     for func in funcs {
         func.remove_attr(names::FUNCTION_MUST_COMPILE);
         func.walk(|op| {
-            [names::MUST_COMPILE, names::COMPILE_DEVICE_TYPE].into_iter().for_each(|name| _ = op.remove_attr(name))
+            for name in [names::MUST_COMPILE, names::COMPILE_DEVICE_TYPE] {
+                op.remove_attr(name);
+            }
         });
     }
     Ok(())

@@ -72,7 +72,9 @@ fn launch(call: Op, func: Func, groups: &[Group]) {
 fn sort_arguments(func: Func, groups: &[Group]) {
     let (attrs, count) = (func.arg_attrs(), func.args().len());
     let order = func.args().sorted_by_key(|arg| groups[arg.index()]).collect_vec();
-    order.iter().for_each(|arg| arg.replace_all_uses(func.body().add_arg(arg.ty())));
+    for arg in &order {
+        arg.replace_all_uses(func.body().add_arg(arg.ty()));
+    }
     let attrs = order.iter().map(|arg| attrs[arg.index()]).collect();
     _ = func.body().retain_args(|index| index >= count);
     func.sync_type();

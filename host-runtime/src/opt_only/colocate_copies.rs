@@ -15,7 +15,10 @@ fn run(func: Func) -> Result<()> {
         let mut pending = execute.operands().collect_vec();
         let mut seen = Set::default();
         while let Some(value) = pending.pop() {
-            let Some(op) = value.def().filter(|_| seen.insert(value)) else { continue };
+            let Some(op) = value.def() else { continue };
+            if !seen.insert(value) {
+                continue;
+            }
             match op.kind() {
                 Kind::TPUCopyWithDynamicShape => op.set_attr(names::DEVICE, device),
                 Kind::Island | Kind::Launch => pending.extend(op.body().terminator().get_operand(value.index())),

@@ -25,5 +25,7 @@ fn run(func: Func) -> Result<()> {
 fn move_to_front<'s>(block: Block<'s>, wanted: impl Fn(Op<'s>) -> bool) {
     let is_local = |value: Value| value.def().is_some_and(|def| def.block() == block);
     let is_movable = |op: Op<'s>| wanted(op) && !op.operands().chain(op.captured_values()).any(is_local);
-    block.ops().rev().filter(|&op| is_movable(op)).for_each(|op| _ = Builder::at_start(block).insert(op));
+    for op in block.ops().rev().filter(|&op| is_movable(op)) {
+        Builder::at_start(block).insert(op);
+    }
 }

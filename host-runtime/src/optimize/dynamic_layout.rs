@@ -16,6 +16,7 @@ use tpu_metadata::DeviceName;
 
 use crate::launch::{key_of, metadata_of, set_metadata};
 
+/// Runs only if [`Optimizations`](crate::Optimizations) asks for it.
 pub const PASS: Pass =
     Pass::module("tf-tpu-dynamic-layout-pass", "Copies iterator inputs to the TPU in the compiler's layout", run);
 
@@ -58,8 +59,10 @@ fn run(module: Module) -> Result<()> {
 
 /// The launched TPUExecute of each core, if nothing else uses the programs.
 fn executes_of<'s>(compile: Launch<'s>) -> Option<Vec<Op<'s>>> {
-    let only_user =
-        |key: Value<'s>| Some(key.only_use()?.op).filter(|&op| op.is(Kind::TPUExecute) && launch_of(op).is_some());
+    let only_user = |key: Value<'s>| {
+        let user = key.only_use()?.op;
+        if user.is(Kind::TPUExecute) && launch_of(user).is_some() { Some(user) } else { None }
+    };
     compile.results().skip(1).map(only_user).collect()
 }
 
@@ -79,7 +82,7 @@ fn is_host_input<'s>(func: Func<'s>, aliases: &Aliases<'s>, value: Value<'s>) ->
         let device = match handle.def() {
             Some(op) if op.num_operands() > 0 || op.num_results() > 1 => return true,
             Some(op) => op.attr(names::DEVICE),
-            None => func.arg_attr(handle.index(), names::ARG_DEVICE).filter(|_| handle.arg_of() == Some(func.body())),
+            None => tf_transforms::edit::device_of_argument(func, handle),
         };
         device.and_then(|device| DeviceName::parse(device.as_str()?)).is_some_and(|name| name.is("CPU"))
     };
@@ -96,7 +99,6 @@ fn copy_with_layout<'s>(
     operand: usize,
     is_host_input: impl Fn(Value<'s>) -> bool,
 ) -> Option<()> {
-    let cx = compile.cx();
     let (launch, value) = (launch_of(execute)?, execute.operand(operand));
     let replicate = execute.enclosing(Kind::Replicate).and_then(Replicate::of);
     // Each use that gets a copy, with the device to copy to; and the op that the copies go before.
@@ -115,11 +117,16 @@ fn copy_with_layout<'s>(
             }
             Some(_) => return None,
         };
-    targets.iter().all(|(target, _)| is_host_input(target.get())).then_some(())?;
+    if !targets.iter().all(|(target, _)| is_host_input(target.get())) {
+        return None;
+    }
 
     let layout = Builder::after(compile.op()).op(Kind::TPUGetLayoutOp).operand(key_of(execute));
-    let layout =
-        layout.result(DType::I64.tensor(cx, &[DYNAMIC])).attr("index", operand as i64).attr("is_output", false).value();
+    let layout = layout
+        .result(DType::I64.tensor(compile.cx(), &[DYNAMIC]))
+        .attr("index", operand as i64)
+        .attr("is_output", false)
+        .value();
     for (target, device) in targets {
         let copy = Builder::before(position).op(Kind::TPUCopyWithLayout).operands([target.get(), layout]);
         target.set(copy.result(target.get().ty()).attr(names::DEVICE, device).value());

@@ -33,14 +33,15 @@ fn extract(func: Func) -> Result<()> {
         let builder = Builder::after(launch.op());
         let moved = builder.launch_around(&tpu, builder.copy(copy));
         let mut copied = Set::default();
-        for (result, returned) in launch.results().zip(terminator.operands()).filter(|pair| pair.1.def() == Some(copy))
+        for (result, returned) in
+            launch.results().zip(terminator.operands()).filter(|(_, value)| value.def() == Some(copy))
         {
             result.replace_all_uses(moved.result(returned.index()));
             copied.insert(result);
         }
         let host = with_returned(launch.op(), |result| !copied.contains(&result), &extra);
         moved.remap_operands(
-            &terminator.operands().zip(host.results()).filter(|pair| pair.0.is_defined_in(host)).collect(),
+            &terminator.operands().zip(host.results()).filter(|(value, _)| value.is_defined_in(host)).collect(),
         );
         copy.erase();
     }

@@ -19,7 +19,9 @@ pub const PASS: Pass = Pass::per_function(
 
 fn run(func: Func) -> Result<()> {
     for replicate in func.all::<Replicate>().into_iter().rev() {
-        replicate.ops_of(Kind::Shape).into_iter().for_each(|shape| ask_first_replica(replicate, shape));
+        for shape in replicate.ops_of(Kind::Shape) {
+            ask_first_replica(replicate, shape);
+        }
         hoist(replicate);
     }
     Ok(())
@@ -58,7 +60,9 @@ fn hoist(replicate: Replicate) {
         let overtakes =
             |(handle, reads): &(Value, bool)| held.get(handle).is_some_and(|only_read| !(*reads && *only_read));
         if varies || resources.iter().any(overtakes) {
-            resources.into_iter().for_each(|(handle, reads)| *held.entry(handle).or_insert(true) &= reads);
+            for (handle, reads) in resources {
+                *held.entry(handle).or_insert(true) &= reads;
+            }
         } else {
             op.move_before(replicate.op());
         }

@@ -13,6 +13,7 @@ use tf_dialect::prelude::*;
 use tf_dialect::views::Replicate;
 use tf_transforms::calls::CallGraph;
 
+/// Runs only if [`Optimizations`](crate::Optimizations) asks for it, while the clusters are still calls.
 pub const PASS: Pass = Pass::module(
     "tf-tpu-space-to-depth-pass",
     "Folds blocks of pixels into channels for a cluster's first strided convolution",
@@ -51,7 +52,9 @@ fn run(module: Module) -> Result<()> {
         let Some(func) = symbols.callee(call, "func").filter(|&func| graph.users(func).len() == 1) else { continue };
         for (arg, operand) in func.args().zip(call.operands()) {
             // A variable must stay as it is to be updated in place.
-            if let Some(image) = Image::of(arg).filter(|_| operand.def_of(Kind::ReadVariableOp).is_none()) {
+            if let Some(image) = Image::of(arg)
+                && operand.def_of(Kind::ReadVariableOp).is_none()
+            {
                 fold_on_host(call, arg.index(), folded(arg.ty(), image.block, [0, 0]), image.block);
                 image.fold();
                 has_folded = true;
@@ -68,7 +71,7 @@ fn run(module: Module) -> Result<()> {
     Ok(())
 }
 
-impl<'s> Image<'s> {
+impl Image<'_> {
     fn of(arg: Value) -> Option<Image> {
         let &[batch, height, width, channels] = arg.ty().static_shape()? else { return None };
         let (mut chain, mut padding) = (vec![arg], None);
@@ -205,11 +208,13 @@ fn fold_on_host(call: Op, index: usize, ty: Type, block: i64) {
     };
     let operand = call.operand(index);
     let replicate = operand.arg_of().and_then(Block::parent_op).and_then(Replicate::of);
-    match replicate.filter(|_| operand.only_use().is_some()) {
-        Some(replicate) => {
-            replicate.operand_range(operand.index()).for_each(|index| fold(Use { op: replicate.op(), index }));
+    match replicate {
+        Some(replicate) if operand.only_use().is_some() => {
+            for index in replicate.operand_range(operand.index()) {
+                fold(Use { op: replicate.op(), index });
+            }
             operand.set_type(ty);
         }
-        None => fold(Use { op: call, index }),
+        _ => fold(Use { op: call, index }),
     }
 }

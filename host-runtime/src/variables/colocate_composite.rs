@@ -23,7 +23,9 @@ pub fn is_composite(device: &str) -> bool {
 fn run(func: Func) -> Result<()> {
     let first_core = aliases::core(0);
     for replicate in func.all::<Replicate>().into_iter().filter(|op| op.replica_device(&first_core, 0).is_some()) {
-        accesses(replicate.body().args().skip(replicate.num_replicated_args())).for_each(|op| place(op, &first_core));
+        for op in accesses(replicate.body().args().skip(replicate.num_replicated_args())) {
+            place(op, &first_core);
+        }
     }
     // A cluster of one replica has no replicate, and uses the function's packed arguments themselves.
     let is_packed = |attrs: &Attr| attrs.get(names::ARG_DEVICE).and_then(Attr::as_str).is_some_and(is_composite);
@@ -33,7 +35,9 @@ fn run(func: Func) -> Result<()> {
     if !unplaced.is_empty()
         && let Some(first) = func.find(|op| is_execute(op) && alone(&op)).and_then(launch_of)
     {
-        unplaced.into_iter().for_each(|op| place(op, first.device()));
+        for op in unplaced {
+            place(op, first.device());
+        }
     }
     Ok(())
 }

@@ -84,7 +84,9 @@ impl Touched {
     fn add_op<'s>(&mut self, aliases: &Aliases<'s>, op: Op<'s>, with_reads: bool) {
         op.walk(|op| {
             if with_reads || !op.is(Kind::ReadVariableOp) {
-                op.operands().filter(|operand| operand.is_resource()).for_each(|handle| self.add(aliases, handle));
+                for handle in op.operands().filter(|operand| operand.is_resource()) {
+                    self.add(aliases, handle);
+                }
             }
         });
     }
@@ -99,7 +101,9 @@ impl<'s> Merger<'s> {
     /// Merges what it can into a launch, or into all launches of a parallel_execute. Returns what replaces `site`.
     fn merge_at(&self, before: &[Op<'s>], site: Op<'s>, after: &[Op<'s>]) -> Result<Op<'s>> {
         let (mut executions, host_ops) = executions_of(site);
-        executions.iter_mut().for_each(|execution| self.find_reads(site, execution));
+        for execution in &mut executions {
+            self.find_reads(site, execution);
+        }
         let safe_reads = self.movable_reads(&executions, &host_ops, before);
         for execution in &mut executions {
             execution.variables.retain(|_, variable| safe_reads.contains(&variable.read));
@@ -107,7 +111,7 @@ impl<'s> Merger<'s> {
         }
         let safe_assigns = self.movable_assigns(&executions, &host_ops, after);
         for variable in executions.iter_mut().flat_map(|execution| execution.variables.values_mut()) {
-            variable.update.take_if(|update| !safe_assigns.contains(&update.1));
+            variable.update.take_if(|(_, assign)| !safe_assigns.contains(assign));
         }
         executions.retain(|execution| !execution.variables.is_empty());
         executions.iter().try_for_each(check_resources)?;
@@ -152,9 +156,13 @@ impl<'s> Merger<'s> {
     fn movable_reads(&self, executions: &[Execution<'s>], host_ops: &[Op<'s>], before: &[Op<'s>]) -> Set<Op<'s>> {
         let mut pending: Set<Op> = executions.iter().flat_map(|e| e.variables.values().map(|v| v.read)).collect();
         let (mut written, mut movable) = (Touched::default(), Set::default());
-        host_ops.iter().for_each(|&op| written.add_op(&self.aliases, op, false));
+        for &op in host_ops {
+            written.add_op(&self.aliases, op, false);
+        }
         let mut earlier = before.iter().copied().rev().filter(|op| !op.is_erased());
-        while let Some(op) = earlier.next().filter(|_| !pending.is_empty()) {
+        while !pending.is_empty()
+            && let Some(op) = earlier.next()
+        {
             if !pending.remove(&op) {
                 written.add_op(&self.aliases, op, false);
             } else if !written.overlaps(&self.aliases, op.operand(0)) {
@@ -165,12 +173,16 @@ impl<'s> Merger<'s> {
     }
 
     fn movable_assigns(&self, executions: &[Execution<'s>], host_ops: &[Op<'s>], after: &[Op<'s>]) -> Set<Op<'s>> {
-        let mut pending: Set<Op> =
-            executions.iter().flat_map(|e| e.variables.values().filter_map(|v| Some(v.update?.1))).collect();
+        let variables = executions.iter().flat_map(|execution| execution.variables.values());
+        let mut pending: Set<Op> = variables.filter_map(|variable| variable.update).map(|(_, assign)| assign).collect();
         let (mut touched, mut movable) = (Touched::default(), Set::default());
-        host_ops.iter().for_each(|&op| touched.add_op(&self.aliases, op, true));
+        for &op in host_ops {
+            touched.add_op(&self.aliases, op, true);
+        }
         let mut later = after.iter().copied().filter(|op| !op.is_erased());
-        while let Some(op) = later.next().filter(|_| !pending.is_empty()) {
+        while !pending.is_empty()
+            && let Some(op) = later.next()
+        {
             // Merged assignments do not block each other: through a packed handle, each core writes its own part.
             if pending.remove(&op) && !touched.overlaps(&self.aliases, op.operand(0)) {
                 movable.insert(op);
@@ -207,7 +219,9 @@ fn executions_of<'s>(site: Op<'s>) -> (Vec<Execution<'s>>, Vec<Op<'s>>) {
             let terminator = block.terminator();
             let outer =
                 |value: Value| Some(site.result(offset + value.only_use().filter(|at| at.op == terminator)?.index));
-            block.ops_without_terminator().for_each(|op| visit(op, &outer));
+            for op in block.ops_without_terminator() {
+                visit(op, &outer);
+            }
             offset += terminator.num_operands();
         }
     }
@@ -253,9 +267,11 @@ fn rewrite<'s>(mut site: Op<'s>, executions: &[Execution<'s>]) -> Op<'s> {
             site = new_launch;
         }
         let mut operands = execute.operands().collect_vec();
-        variables.iter().for_each(|(&handle, variable)| operands[variable.operand] = handle);
+        for (&handle, variable) in variables {
+            operands[variable.operand] = handle;
+        }
         let reads = variables.values().map(|variable| variable.operand as i64);
-        let updates = variables.values().map(|variable| variable.update.map_or(-1, |update| update.0 as i64));
+        let updates = variables.values().map(|variable| variable.update.map_or(-1, |(index, _)| index as i64));
         let merged_execute = Builder::before(execute)
             .op(Kind::TPUExecuteAndUpdateVariables)
             .operands(operands)
@@ -266,7 +282,9 @@ fn rewrite<'s>(mut site: Op<'s>, executions: &[Execution<'s>]) -> Op<'s> {
             .build();
         new_launch.body().terminator().set_operands(merged_execute.results());
         execute.erase();
-        variables.values().filter(|variable| variable.read.is_unused()).for_each(|variable| variable.read.erase());
+        for variable in variables.values().filter(|variable| variable.read.is_unused()) {
+            variable.read.erase();
+        }
     }
     site
 }

@@ -56,10 +56,12 @@ fn reformat<'s>(host_loop: Op<'s>, replicate: Replicate<'s>, loop_name: &str) ->
     let first_cores = replicate
         .attr("devices")
         .and_then(|devices| Some((devices, devices.get(ir::Name::new(devices.cx(), &aliases::core(0)))?.as_array()?)));
-    let Some((devices, first_cores)) = first_cores.filter(|_| !candidates.is_empty() && compile.num_results() == 2)
-    else {
+    let Some((devices, first_cores)) = first_cores else {
         return Ok(());
     };
+    if candidates.is_empty() || compile.num_results() != 2 {
+        return Ok(());
+    }
     let fingerprint = allow_resharding(compile, execute, &candidates)?;
 
     let state_type = types::resource(DType::String.tensor(cx, &[2]));
@@ -106,7 +108,9 @@ fn candidates<'s>(host_loop: Op<'s>, replicate: Replicate<'s>, execute: Op<'s>) 
     let mirrored: Set<usize> = mirrored.into_iter().map(|index| index as usize).collect();
     let candidate = |(operand, handle): (usize, Value)| {
         // XLA does not reshard 64-bit types.
-        handle.subtype().filter(|held| handle.is_resource() && held.element_bytes().is_some_and(|bytes| bytes < 8))?;
+        if !handle.is_resource() || handle.subtype()?.element_bytes()? >= 8 {
+            return None;
+        }
         let arg = private_source(replicate.op(), handle)?;
         if arg.arg_of() != Some(replicate.body()) || !mirrored.contains(&arg.index()) {
             return None;
@@ -123,7 +127,9 @@ fn candidates<'s>(host_loop: Op<'s>, replicate: Replicate<'s>, execute: Op<'s>) 
 /// What `handle` is an Identity of within `scope`, if no value on the way has a second use there.
 fn private_source<'s>(scope: Op<'s>, mut handle: Value<'s>) -> Option<Value<'s>> {
     loop {
-        handle.users().into_iter().filter(|&user| scope.contains(user)).exactly_one().ok()?;
+        if handle.users().into_iter().filter(|&user| scope.contains(user)).count() != 1 {
+            return None;
+        }
         match handle.def_of(Kind::Identity).filter(|&identity| scope.contains(identity)) {
             Some(identity) => handle = identity.operand(0),
             None => return Some(handle),

@@ -14,7 +14,7 @@ pub const PASS: Pass = Pass::per_function(
 
 fn run(func: Func) -> Result<()> {
     let cx = func.cx();
-    let [mut enqueues, mut receives, mut sends] = [(); 3].map(|()| IndexMap::<&str, Op>::default());
+    let [mut enqueues, mut receives, mut sends]: [IndexMap<&str, Op>; 3] = Default::default();
     func.try_walk(|op| {
         let by_layer = match op.kind() {
             Kind::EnqueueTPUEmbeddingSparseTensorBatch

@@ -124,7 +124,9 @@ impl<'s> Pipeline<'_, 's> {
         let (cond, body) = (self.loop_condition(&types), self.loop_body(&state, &types));
         new.set_attr("cond", cond.reference());
         new.set_attr("body", body.reference());
-        old.results().zip(results).for_each(|(old, new)| old.replace_all_uses(new));
+        for (old, new) in old.results().zip(results) {
+            old.replace_all_uses(new);
+        }
         self.outline_cluster(finish_0, after_loop, "finish_step_nm2");
         self.outline_cluster(finish_1, after_loop, "finish_step_nm1");
         after_loop.erase();
@@ -171,8 +173,7 @@ impl<'s> Pipeline<'_, 's> {
     }
 
     fn goes_on(&self, b: Builder<'s>, args: Vec<Value<'s>>) -> Value<'s> {
-        let call = b.op(Kind::StatefulPartitionedCall).operands(args).attr("f", self.cond.reference());
-        let call = ["config", "config_proto", "executor_type"].into_iter().fold(call, |call, name| call.attr(name, ""));
+        let call = b.stateful_call(self.cond).operands(args);
         call.results(self.cond.output_types().iter().copied()).value()
     }
 
@@ -204,7 +205,9 @@ impl<'s> Pipeline<'_, 's> {
                 input.replace_with([replacement]);
             }
         }
-        ops.iter().filter(|op| op.is(Kind::TPUReplicatedOutput) && op.is_unused()).for_each(|op| op.erase());
+        for op in ops.iter().filter(|op| op.is(Kind::TPUReplicatedOutput) && op.is_unused()) {
+            op.erase();
+        }
         let ops: Vec<Op> = ops.into_iter().filter(|op| !op.is_erased()).collect();
         self.step.as_cluster(&ops, &format!("{name}_{}", self.step.cluster_name()))
     }

@@ -79,9 +79,9 @@ impl<'s> Step<'s> {
         for op in &ops {
             op.walk(|op| {
                 let marks = [names::REPLICATION_INFO, names::COMPILATION_STATUS].into_iter();
-                marks
-                    .filter(|&mark| op.has_attr(mark) && op.attr(mark) == self.cluster)
-                    .for_each(|mark| op.set_attr(mark, name));
+                for mark in marks.filter(|&mark| op.has_attr(mark) && op.attr(mark) == self.cluster) {
+                    op.set_attr(mark, name);
+                }
             });
         }
         ops
@@ -127,7 +127,6 @@ fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
 }
 
 fn take_header<'s>(func: Func<'s>, cluster: Option<Attr<'s>>) -> Result<Few<Op<'s>>> {
-    let cx = func.cx();
     let mut header = Few::new();
     for (kind, mark, fewest) in [
         (Kind::TPUReplicateMetadata, names::REPLICATION_INFO, 1),
@@ -138,7 +137,7 @@ fn take_header<'s>(func: Func<'s>, cluster: Option<Attr<'s>>) -> Result<Few<Op<'
             "run the whole step in one call of strategy.run");
         for op in ops {
             ensure!(op.attr(mark) == cluster, op, "is for another TPU cluster than the embedding ops are"; "run the whole step in one call of strategy.run");
-            let detached = Builder::detached(cx, op.loc());
+            let detached = Builder::detached(func.cx(), op.loc());
             header.push(if op.is_unused() { detached.insert(op) } else { detached.copy(op) });
         }
     }
@@ -282,6 +281,8 @@ fn connect<'s>(
         }
     }
     let mut stages = [const { Vec::new() }; 4];
-    body.ops_without_terminator().for_each(|op| stages[stage_of[&op] as usize].push(op));
+    for op in body.ops_without_terminator() {
+        stages[stage_of[&op] as usize].push(op);
+    }
     stages
 }

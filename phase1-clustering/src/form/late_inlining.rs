@@ -28,7 +28,10 @@ fn postpone<'s>(module: Module<'s>) -> Result<()> {
         let (symbols, attrs) = (SymbolTable::new(module), entry.arg_attrs());
         let graph = CallGraph::new(&symbols);
         // A caller of the entry function might give it one variable twice.
-        for call in calls.into_iter().filter(|_| graph.users(entry).is_empty()) {
+        if !graph.users(entry).is_empty() {
+            continue;
+        }
+        for call in calls {
             let is_own = |step: &Func<'s>| !step.is_public() && graph.users(*step) == [call];
             let takes_as_is = |step: &Func| call.operand_types().eq(step.input_types().iter().copied());
             if let Some(step) = callee(&symbols, call).filter(is_own).filter(takes_as_is) {
@@ -51,13 +54,15 @@ fn hides_nothing(entry: Func, call: Op) -> bool {
 
 fn is_only_returned<'s>(result: Value<'s>) -> bool {
     let user = |value: Value<'s>| value.only_use().map(|only| only.op);
-    let users = std::iter::successors(user(result), |op| op.is(Kind::Identity).then(|| user(op.result(0)))?);
+    let users = std::iter::successors(user(result), |op| if op.is(Kind::Identity) { user(op.result(0)) } else { None });
     users.last().is_some_and(|last| last.is(Kind::Return))
 }
 
 fn finish(module: Module) -> Result<()> {
     let ops = module.funcs().into_iter().filter(|func| func.is_public()).flat_map(|entry| entry.body().ops());
     let waiting: Set<Op> = ops.filter(|op| op.str_attr(NO_INLINE) == Some(UNTIL_CLUSTERED)).collect();
-    waiting.iter().for_each(|call| _ = call.remove_attr(NO_INLINE));
+    for call in &waiting {
+        call.remove_attr(NO_INLINE);
+    }
     if waiting.is_empty() { Ok(()) } else { inline_calls(module, |call| waiting.contains(&call)) }
 }

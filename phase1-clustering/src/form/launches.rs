@@ -7,7 +7,9 @@ pub const PASS: Pass =
 
 fn run(func: Func) -> Result<()> {
     func.walk_post(|op| {
-        if let Some(device) = op.device().filter(|_| op.is_tf()) {
+        if let Some(device) = op.device()
+            && op.is_tf()
+        {
             op.remove_attr(names::DEVICE);
             Builder::before(op).launch_around(device, op);
         }

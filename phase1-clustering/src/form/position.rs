@@ -56,7 +56,9 @@ fn bound_to<'s>(
             accesses.iter().any(|(variable, writes)| written.get(variable).is_some_and(|&earlier| earlier || *writes));
         if members.contains(&op) || conflicts || neighbors(op).iter().any(|other| bound.contains(other)) {
             bound.insert(op);
-            accesses.into_iter().for_each(|(variable, writes)| *written.entry(variable).or_default() |= writes);
+            for (variable, writes) in accesses {
+                *written.entry(variable).or_default() |= writes;
+            }
         }
     }
     bound

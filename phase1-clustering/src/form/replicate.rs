@@ -34,7 +34,9 @@ pub fn replicate<'s>(cluster: Op<'s>, metadata: Op<'s>) -> Result<Op<'s>> {
     }
     let place = b.op(Kind::NoOp).build();
     inside.insert(cluster).remap_operands(&mapping);
-    inputs.partitioned.iter().filter(|op| op.is_unused()).for_each(|op| op.erase());
+    for op in inputs.partitioned.iter().filter(|op| op.is_unused()) {
+        op.erase();
+    }
 
     let uses: Vec<Few<Use>> = cluster.results().map(Value::uses).collect();
     let mut returned = Vec::new();
@@ -125,11 +127,16 @@ impl<'s> Outputs<'s> {
         for replica in result.users().into_iter().filter(|op| op.is(Kind::TPUReplicatedOutput)).flat_map(Op::results) {
             for mut user in replica.users() {
                 let mut identities = Vec::new();
-                while let Some(only) = user.is(Kind::Identity).then(|| user.result(0).only_use()).flatten() {
-                    identities.push(std::mem::replace(&mut user, only.op));
+                while user.is(Kind::Identity)
+                    && let Some(only) = user.result(0).only_use()
+                {
+                    identities.push(user);
+                    user = only.op;
                 }
                 if user.is(Kind::TPUPartitionedOutputV2) {
-                    identities.into_iter().rev().for_each(|identity| identity.replace_with(identity.operands()));
+                    for identity in identities.into_iter().rev() {
+                        identity.replace_with(identity.operands());
+                    }
                     found.push((replica.index(), user));
                 }
             }
@@ -140,7 +147,7 @@ impl<'s> Outputs<'s> {
     /// What the body returns for this result: itself, or each core's part.
     fn returned(&self, inside: Builder<'s>, result: Value<'s>, replicas: i64, cores: i64) -> Result<Vec<Value<'s>>> {
         let Some(&(_, first)) = self.0.first() else { return Ok(vec![result]) };
-        let count = self.0.iter().map(|output| output.0).collect::<Set<_>>().len();
+        let count = self.0.iter().map(|&(replica, _)| replica).collect::<Set<_>>().len();
         ensure!(count as i64 == replicas, first, "partitions the result of {count} of {replicas} replicas"; "partition it for all of them, or for none");
         self.0.iter().try_for_each(|&(_, output)| check_output_count(output, cores, "cores"))?;
         Ok(inside.op_like(first).operand(result).results(first.result_types()).build().results().collect())

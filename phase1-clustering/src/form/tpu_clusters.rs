@@ -27,10 +27,14 @@ fn run(module: Module) -> Result<()> {
             let mut boundaries = Vec::new();
             func.walk(|op| match op.kind() {
                 // Constants are merged and moved without regard to their attributes, so their marks mean nothing.
-                Kind::Const => [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE]
-                    .into_iter()
-                    .for_each(|name| _ = op.remove_attr(name)),
-                Kind::TPUReplicateMetadata => _ = blocks.insert(op.block()),
+                Kind::Const => {
+                    for name in [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE] {
+                        op.remove_attr(name);
+                    }
+                }
+                Kind::TPUReplicateMetadata => {
+                    blocks.insert(op.block());
+                }
                 Kind::TPUReplicatedInput | Kind::TPUReplicatedOutput => boundaries.push(op),
                 _ => {}
             });
@@ -56,9 +60,13 @@ fn form_clusters<'s>(block: Block<'s>, dependencies: &mut Dependencies<'_, 's>) 
         let cluster = tf_transforms::edit::wrap(Builder::after(members[members.len() - 1]), Kind::Cluster, &members);
         move_all_after(cluster, dependents);
         cluster.set_loc(metadata.loc());
-        members.iter().for_each(|member| member.walk(clean_attributes::strip_placement));
+        for member in &members {
+            member.walk(clean_attributes::strip_placement);
+        }
         let stated = metadata.attrs().filter(|(name, _)| !matches!(name.as_str(), "name" | "num_replicas"));
-        stated.for_each(|(name, value)| cluster.set_attr(name, value));
+        for (name, value) in stated {
+            cluster.set_attr(name, value);
+        }
         dependencies.merge(&members, replicate::replicate(cluster, metadata)?);
     }
     Ok(())
@@ -114,8 +122,8 @@ fn members_by_cluster(block: Block) -> Result<IndexMap<Attr, Vec<Op>>> {
 /// Removes a replicated input or output that no `tf_device.replicate` took over.
 fn remove_boundary(op: Op) -> Result<()> {
     let is_marked = |def: &Op| def.is_tf() && def.has_attr(names::REPLICATION_INFO);
-    if let Some(lost) =
-        op.operands().filter_map(Value::def).find(is_marked).filter(|_| op.is(Kind::TPUReplicatedOutput))
+    if let Some(lost) = op.operands().filter_map(Value::def).find(is_marked)
+        && op.is(Kind::TPUReplicatedOutput)
     {
         let cluster = lost.str_attr(names::REPLICATION_INFO).unwrap_or_default();
         bail!(lost, "belongs to the cluster '{cluster}', which has no TPUReplicateMetadata";

@@ -34,7 +34,9 @@ fn wrap(call: Op, callee: Func) {
     let body = Block::new(call.cx(), []);
     let cluster = Builder::before(call).op(Kind::Cluster).results(call.result_types()).attrs(placement_attrs(call));
     let cluster = cluster.attr(names::OUTLINED_NAME, callee.symbol()).attr(SOFT_PLACEMENT, true).region([body]).build();
-    call.results().zip(cluster.results()).for_each(|(inner, outer)| inner.replace_all_uses(outer));
+    for (inner, outer) in call.results().zip(cluster.results()) {
+        inner.replace_all_uses(outer);
+    }
     call.move_to_end(body);
     Builder::after(call).effect(Kind::DeviceReturn, call.results());
 }

@@ -32,7 +32,9 @@ fn group<'s>(block: Block<'s>, dependencies: &mut Dependencies<'_, 's>) {
         }
         run.insert(op);
     }
-    open.into_iter().for_each(|(device, run)| close(device, run, dependencies));
+    for (device, run) in open {
+        close(device, run, dependencies);
+    }
 }
 
 fn close<'s>(device: &str, run: IndexSet<Op<'s>>, dependencies: &mut Dependencies<'_, 's>) {
@@ -40,7 +42,9 @@ fn close<'s>(device: &str, run: IndexSet<Op<'s>>, dependencies: &mut Dependencie
     let (last, after) = (members[members.len() - 1], dependencies.dependents_between(&members));
     let launch = tf_transforms::edit::wrap(Builder::after(last), Kind::Launch, &members);
     launch.set_attr(names::DEVICE, device);
-    members.iter().for_each(|op| _ = op.remove_attr(names::DEVICE));
+    for op in &members {
+        op.remove_attr(names::DEVICE);
+    }
     move_all_after(launch, after);
     dependencies.merge(&members, launch);
 }

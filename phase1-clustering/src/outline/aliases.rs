@@ -15,7 +15,8 @@ fn run<'s>(module: Module<'s>) -> Result<()> {
         let writes =
             seen_outside(cluster).filter_map(|(index, value)| Some((only_assignment(value)?.operand(0), index)));
         let read = |(index, value): (usize, Value<'s>)| {
-            Some((value.def_of(Kind::ReadVariableOp).filter(|_| value.only_use().is_some())?.operand(0), index))
+            let read = value.def_of(Kind::ReadVariableOp)?;
+            if value.only_use().is_some() { Some((read.operand(0), index)) } else { None }
         };
         let (results, arguments) = (unique(writes), unique(cluster.operands().enumerate().filter_map(read)));
         let pairs = arguments.into_iter().filter_map(|(handle, argument)| {
@@ -40,7 +41,8 @@ fn seen_outside(cluster: Op) -> impl Iterator<Item = (usize, Value)> {
 /// The index of each variable; `None` for one that has several.
 fn unique<'s>(indices: impl Iterator<Item = (Value<'s>, usize)>) -> Map<Value<'s>, Option<usize>> {
     let mut found = Map::default();
-    indices
-        .for_each(|(handle, index)| _ = found.entry(handle).and_modify(|known| *known = None).or_insert(Some(index)));
+    for (handle, index) in indices {
+        found.entry(handle).and_modify(|known| *known = None).or_insert(Some(index));
+    }
     found
 }

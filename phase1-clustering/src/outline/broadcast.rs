@@ -15,7 +15,9 @@ fn run(func: Func) -> Result<()> {
     for cluster in func.ops_of(Kind::Cluster) {
         let replicate = cluster.enclosing(Kind::Replicate).and_then(TfOp::view::<Replicate>);
         // The host ops beside a cluster may use the same values, and need them whole in every replica.
-        if let Some(replicate) = replicate.filter(|_| cluster.enclosing(Kind::ParallelExecute).is_none()) {
+        if let Some(replicate) = replicate
+            && cluster.enclosing(Kind::ParallelExecute).is_none()
+        {
             broadcast(cluster, replicate)?;
         }
     }

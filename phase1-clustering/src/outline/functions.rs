@@ -25,7 +25,9 @@ pub fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
 /// Moves `ops` into a function that is in no module yet, and puts a call of a kind, which names nothing yet, at `b`.
 pub fn outline_as_call<'s>(b: Builder<'s>, ops: &[Op<'s>], call_kind: Kind, name: &str) -> (Op<'s>, Func<'s>) {
     let (call, func) = outline(tf_transforms::edit::wrap(b, Kind::Cluster, ops), call_kind);
-    ["config", "config_proto", "executor_type"].into_iter().for_each(|attr| call.set_attr(attr, ""));
+    for attr in ["config", "config_proto", "executor_type"] {
+        call.set_attr(attr, "");
+    }
     func.set_attr("sym_name", name);
     (call, func)
 }
@@ -37,7 +39,9 @@ fn outline(op: Op, call_kind: Kind) -> (Op, Func) {
     // Of two sharding annotations, an argument takes the one whose use was made last. As in TensorFlow, that is one
     // in control flow, or else the earliest.
     let (plain, nesting): (Vec<Op>, Vec<Op>) = body.ops().partition(|inner| inner.num_regions() == 0);
-    plain.into_iter().rev().chain(nesting).for_each(|inner| inner.remap_operands(&arguments));
+    for inner in plain.into_iter().rev().chain(nesting) {
+        inner.remap_operands(&arguments);
+    }
     let returned = body.terminator();
     Builder::before(returned).effect(Kind::Return, returned.operands());
     returned.erase();

@@ -25,6 +25,8 @@ pub fn outlined_clusters(module: Module) -> Vec<(Op, Func)> {
 /// Sets an attribute on some arguments of a function.
 fn annotate_args<'s>(func: Func<'s>, name: &'static str, values: impl IntoIterator<Item = (usize, Attr<'s>)>) {
     let mut attrs = func.arg_attrs();
-    values.into_iter().for_each(|(index, value)| attrs[index] = attrs[index].with(name, value));
+    for (index, value) in values {
+        attrs[index] = attrs[index].with(name, value);
+    }
     func.set_arg_attrs(attrs);
 }

@@ -94,7 +94,9 @@ fn extract_tail<'s>(cluster: Op<'s>, tail: IndexSet<Op<'s>>) -> Result<Op<'s>> {
         returned.extend(op.captured_values().into_iter().chain(op.operands()).filter(|&value| is_on_device(value)));
     }
     returned.retain(|value| value.def().is_none_or(|def| !tail.contains(&def)));
-    cluster.results().zip(terminator.operands()).for_each(|(outer, inner)| outer.replace_all_uses(inner));
+    for (outer, inner) in cluster.results().zip(terminator.operands()) {
+        outer.replace_all_uses(inner);
+    }
     terminator.set_operands(returned.iter().copied());
     let cluster = with_results(cluster, |_| false, returned.iter().map(|value| value.ty()));
     launch_on_host(Builder::after(cluster), cluster, &Vec::from_iter(tail.into_iter().rev()))?;
@@ -116,10 +118,9 @@ fn forward_host_results(cluster: Op) {
     let stays = |&inner: &Value| inner.is_defined_in(cluster) || comes_from_cores(inner) || for_cores.contains(&inner);
     let kept: Vec<bool> = returned.iter().map(stays).collect();
     if kept.len() == cluster.num_results() {
-        cluster
-            .results()
-            .filter(|outer| !kept[outer.index()])
-            .for_each(|outer| outer.replace_all_uses(returned[outer.index()]));
+        for outer in cluster.results().filter(|outer| !kept[outer.index()]) {
+            outer.replace_all_uses(returned[outer.index()]);
+        }
         retain_yielded(cluster, |index| kept[index]);
     }
 }

@@ -10,6 +10,7 @@ use super::open_shapes::counts_data;
 use super::{is_for_host, is_marked};
 use crate::form::SOFT_PLACEMENT;
 
+/// Only marks; a later pass moves the ops. [`host_reason`] tells why an op was marked.
 pub const PASS: Pass = Pass::per_function(
     "tf-mark-ops-for-outside-compilation",
     "Marks the ops of clusters that must run on the host",
@@ -33,8 +34,11 @@ pub const MOVE_TO_HOST: &str = "turn on soft placement with tf.config.set_soft_d
 /// Why an op runs on the host.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum HostReason {
+    /// The user's program asks for outside compilation.
     Requested,
+    /// It works on strings, which XLA has no type for.
     Strings,
+    /// Phase 2 has no rule for it.
     NoLowering,
     /// Phase 2 lowers it, but TensorFlow's runtime, which compiles what the host program holds, does not.
     NotInRuntime,
@@ -42,8 +46,11 @@ pub enum HostReason {
     Type(DType),
     /// It could be compiled, and is where soft placement is off.
     Preferred,
+    /// It shares a variant with a host op, and variants cannot be sent.
     SharesVariant,
+    /// It only prepares an argument for a host op.
     FeedsHost,
+    /// It makes or uses a value whose shape depends on data.
     UnknownShape,
 }
 
@@ -100,17 +107,19 @@ fn mark_uncompilable(func: Func) -> Result<()> {
         }
         mark_variant_neighbors(cluster, &mut marked);
         // An op moves to the host with all that it holds.
-        marked
-            .into_iter()
-            .filter(|op| op.ancestors().any(is_marked))
-            .for_each(|op| _ = op.remove_attr(names::OUTSIDE_COMPILATION));
+        for op in marked.into_iter().filter(|op| op.ancestors().any(is_marked)) {
+            op.remove_attr(names::OUTSIDE_COMPILATION);
+        }
     }
     Ok(())
 }
 
 /// XLA drops an assertion, so one on the device can do without the strings that only the host could give it.
 fn trim_assertion(op: Op) {
-    for index in (1..op.num_operands()).filter(|_| !is_for_host(op)) {
+    if is_for_host(op) {
+        return;
+    }
+    for index in 1..op.num_operands() {
         let data = op.operand(index);
         if data.dtype() == DType::String && data.constant_attr().is_none() {
             op.set_operand(index, op.operand(0));
@@ -126,7 +135,9 @@ fn in_host_calls(module: Module) -> Result<()> {
         let mark = call.required(names::OUTSIDE_COMPILATION, Some)?;
         for func in functions_reached_from(&symbols, call) {
             let stuck = func.find_all(|op| !op.is(Kind::Const) && why_not_compilable(op).is_some());
-            stuck.into_iter().for_each(|op| op.set_attr(names::OUTSIDE_COMPILATION, mark));
+            for op in stuck {
+                op.set_attr(names::OUTSIDE_COMPILATION, mark);
+            }
         }
     }
     Ok(())

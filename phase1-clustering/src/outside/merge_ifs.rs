@@ -18,7 +18,11 @@ fn run(module: Module) -> Result<()> {
     for func in module.funcs() {
         // Merging two ops brings the ops in their branches together, and so can allow more.
         let mut changed = true;
-        while let Some(groups) = Some(groups(func)).filter(|groups| changed && !groups.is_empty()) {
+        while changed {
+            let groups = groups(func);
+            if groups.is_empty() {
+                break;
+            }
             let effects = effects.get_or_insert_with(|| ModuleEffects::new(module)).analyze(func);
             let mut blocks = Map::default();
             changed = false;
@@ -75,12 +79,15 @@ fn merge_group<'s>(mut ifs: &[Op<'s>], dependencies: &mut Dependencies<'_, 's>) 
 }
 
 fn merge<'s>(ifs: &[Op<'s>]) -> Op<'s> {
-    let (branches, last) = ([(); 2].map(|()| Block::new(ifs[0].cx(), [])), ifs[ifs.len() - 1]);
+    let last = ifs[ifs.len() - 1];
+    let branches = [Block::new(last.cx(), []), Block::new(last.cx(), [])];
     let (mut results, mut yielded) = (Vec::new(), [Vec::new(), Vec::new()]);
     for &op in ifs {
-        op.blocks()
-            .zip(branches)
-            .for_each(|(block, branch)| block.ops_without_terminator().for_each(|inner| inner.move_to_end(branch)));
+        for (block, branch) in op.blocks().zip(branches) {
+            for inner in block.ops_without_terminator() {
+                inner.move_to_end(branch);
+            }
+        }
     }
     let terminators: Set<Op> = ifs.iter().flat_map(|op| op.blocks()).map(Block::terminator).collect();
     for (op, result) in ifs.iter().flat_map(|&op| op.results().map(move |result| (op, result))) {
@@ -91,24 +98,29 @@ fn merge<'s>(ifs: &[Op<'s>]) -> Op<'s> {
                     || (terminators.contains(&each.op)
                         && each.op.parent().is_some_and(|parent| parent.region(*side).entry() == each.op.block()))
             };
-            (0..2).find(side).into_iter().for_each(|side| each.set(inner[side]));
+            if let Some(side) = (0..2).find(side) {
+                each.set(inner[side]);
+            }
         }
         if !result.is_unused() {
             results.push(result);
-            yielded.iter_mut().zip(inner).for_each(|(values, value)| values.push(value));
+            for (values, value) in yielded.iter_mut().zip(inner) {
+                values.push(value);
+            }
         }
     }
-    branches
-        .into_iter()
-        .zip(yielded)
-        .for_each(|(branch, values)| _ = Builder::at_end(branch).at(last.loc()).effect(Kind::Yield, values));
+    for (branch, values) in branches.into_iter().zip(yielded) {
+        Builder::at_end(branch).at(last.loc()).effect(Kind::Yield, values);
+    }
     let new = Builder::before(last)
         .op_like(ifs[0])
         .attr("is_stateless", ifs.iter().all(|op| op.flag("is_stateless")))
         .operand(last.operand(0));
     let merged =
         new.results(results.iter().map(|result| result.ty())).region([branches[0]]).region([branches[1]]).build();
-    results.into_iter().zip(merged.results()).for_each(|(old, new)| old.replace_all_uses(new));
+    for (old, new) in results.into_iter().zip(merged.results()) {
+        old.replace_all_uses(new);
+    }
     ifs.iter().copied().for_each(Op::erase);
     merged
 }

@@ -39,7 +39,9 @@ fn needs_only(op: Op, cluster: Op, head: &IndexSet<Op>) -> bool {
 /// Clears an op that has moved to the host of what placed it.
 fn unmark(op: Op) {
     op.walk(|inner| {
-        [names::OUTSIDE_COMPILATION, names::PER_CORE].into_iter().for_each(|name| _ = inner.remove_attr(name))
+        for name in [names::OUTSIDE_COMPILATION, names::PER_CORE] {
+            inner.remove_attr(name);
+        }
     });
     op.remove_attr(names::DEVICE);
 }

@@ -22,7 +22,9 @@ pub fn mark(func: Func) {
         // Where an argument's shape is open, the runtime's compilation finds it, and may so find the others.
         if !sources.is_empty() && !cluster.captured_values().into_iter().any(is_open) {
             let unmarked = with_users(sources).unwrap_or_default().into_iter().filter(|&op| !is_for_host(op));
-            unmarked.for_each(|op| op.set_attr(names::OUTSIDE_COMPILATION, UNKNOWN_SHAPE));
+            for op in unmarked {
+                op.set_attr(names::OUTSIDE_COMPILATION, UNKNOWN_SHAPE);
+            }
         }
     }
 }

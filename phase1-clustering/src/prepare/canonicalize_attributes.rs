@@ -20,7 +20,7 @@ fn run(func: Func) -> Result<()> {
         (Name::new(cx, names::REPLICATION_INFO), (Name::new(cx, names::COMPILE_DEVICE_TYPE), Attr::of(cx, "TPU")));
     func.try_walk(|op| {
         if let Some(cluster) = op.attr(names::TPU_REPLICATE) {
-            let others = op.dictionary().entries().iter().copied().filter(|entry| entry.0 != names::TPU_REPLICATE);
+            let others = op.dictionary().entries().iter().copied().filter(|&(key, _)| key != names::TPU_REPLICATE);
             op.set_dictionary(Attr::dict(cx, others.chain([(info, cluster), on_tpu])));
         }
         if op.remove_attr(names::MUST_COMPILE).and_then(Attr::as_bool) == Some(true)

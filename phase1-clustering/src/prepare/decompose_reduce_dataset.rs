@@ -24,8 +24,8 @@ fn run(module: Module) -> Result<()> {
 fn decompose<'s>(op: Op<'s>, reducer: Func<'s>) -> Result<()> {
     let cx = op.cx();
     let (states, parameters) = (op.num_results(), reducer.input_types());
-    let others = (op.num_operands() - 1).checked_sub(states).filter(|others| states + others <= parameters.len());
-    let Some(others) = others.filter(|_| reducer.output_types().len() == states) else {
+    let fits = |others: &usize| states + others <= parameters.len() && reducer.output_types().len() == states;
+    let Some(others) = (op.num_operands() - 1).checked_sub(states).filter(fits) else {
         bail!(op, "does not fit the signature of @{}", reducer.symbol());
     };
     let elements = &parameters[states..parameters.len() - others];
@@ -40,14 +40,15 @@ fn decompose<'s>(op: Op<'s>, reducer: Func<'s>) -> Result<()> {
     let iterator = of_elements(b.op(Kind::AnonymousIteratorV3), DType::Resource);
     b.effect(Kind::MakeIterator, [op.operand(0), iterator]);
     let carried: Vec<Value> = [b.scalar(DType::Bool, 1)].into_iter().chain(op.operands().skip(1)).collect();
-    let [condition, body] = [(); 2].map(|()| Block::new(cx, carried.iter().map(|value| value.ty())));
+    let new_block = || Block::new(cx, carried.iter().map(|value| value.ty()));
+    let (condition, body) = (new_block(), new_block());
     end_of(condition).effect(Kind::Yield, [condition.arg(0)]);
 
     let args: Vec<Value> = body.args().collect();
     let (state, others) = args[1..].split_at(states);
     let next = of_elements(end_of(body).op(Kind::IteratorGetNextAsOptional).operand(iterator), DType::Variant);
     let more = end_of(body).simple(Kind::OptionalHasValue, [next], DType::Bool.scalar(cx));
-    let [step, stop] = [(); 2].map(|()| Block::new(cx, []));
+    let (step, stop) = (Block::new(cx, []), Block::new(cx, []));
     let element = end_of(step).op(Kind::OptionalGetValue).operand(next).results(elements.iter().copied()).build();
     let passed = state.iter().copied().chain(element.results()).chain(others.iter().copied());
     let passed: Vec<Value> = passed.zip(parameters).map(|(value, &ty)| end_of(step).cast(value, ty)).collect();

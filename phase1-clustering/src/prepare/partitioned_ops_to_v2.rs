@@ -20,7 +20,6 @@ fn run(func: Func) -> Result<()> {
 }
 
 fn convert(op: Op, kind: Kind, parts: usize) -> Result<()> {
-    let cx = op.cx();
     let mut counts = Vec::new();
     if let Ok(dimension) = usize::try_from(op.required("partition_dim", Attr::as_int)?) {
         let Some(ty) = op.get_operand(0).map(|first| first.subtype().unwrap_or(first.ty())) else {
@@ -36,7 +35,7 @@ fn convert(op: Op, kind: Kind, parts: usize) -> Result<()> {
     let new = Builder::before(op).op(kind).operands(op.operands()).results(op.result_types());
     let new = new
         .attrs(tf_transforms::edit::attrs_named(op, &[names::XLA_SHARDING]))
-        .attr("partition_dims", Attr::array(cx, counts));
+        .attr("partition_dims", Attr::array(op.cx(), counts));
     op.replace_with(
         (if kind == Kind::TPUPartitionedInputV2 { new.attr("is_packed", false) } else { new }).build().results(),
     );

@@ -43,9 +43,12 @@ fn reorder(input: Op, replicas: &[Op], stated_cores: Option<i64>) -> Result<()> 
     };
     ensure!((1..=xla_sharding::MAX_DEVICES).contains(&cores), first, "is partitioned over {cores} cores"; "use from 1 to {} cores", xla_sharding::MAX_DEVICES);
     for &replica in replicas {
-        let differing =
+        let mut differing =
             ["partition_dims", names::XLA_SHARDING].into_iter().find(|&name| replica.attr(name) != first.attr(name));
-        if let Some(name) = differing.or((replica.flag("is_packed") != packed).then_some("is_packed")) {
+        if differing.is_none() && replica.flag("is_packed") != packed {
+            differing = Some("is_packed");
+        }
+        if let Some(name) = differing {
             let error = replica.error(format_args!("differs in '{name}' from the same input of another replica"));
             return Err(error.note(first.loc(), "the other is here").help("partition the input alike in all replicas"));
         }

@@ -39,7 +39,7 @@ fn check(metadata: &Metadata, op: Op) -> Result<()> {
     if let Some(metadata) = metadata {
         producers(op).chain(consumers(op)).try_for_each(|neighbor| check_boundary(neighbor, metadata))?;
         check_strings(op, metadata)?;
-        if let Some(core) = op.device().and_then(|device| device.split_once("TPU_REPLICATED_CORE:")?.1.parse().ok()) {
+        if let Some(core) = op.logical_core() {
             check_core(op, core, cores_per_replica(metadata))?;
         }
     }
@@ -76,10 +76,11 @@ fn check_one_cluster_uses<'s>(input: Op<'s>) -> Result<()> {
     let node = |user: Op<'s>| user.parent().filter(|parent| parent.is(Kind::Island)).unwrap_or(user);
     let users: Few<(Op, &str)> =
         consumers(input).filter_map(|user| Some((user, user.str_attr(names::TPU_REPLICATE)?))).collect();
-    let Some(mut pair) = users.windows(2).map(|pair| [pair[0], pair[1]]).find(|[a, b]| a.1 != b.1) else {
+    let Some(mut pair) = users.windows(2).map(|pair| [pair[0], pair[1]]).find(|[(_, a), (_, b)]| a != b) else {
         return Ok(());
     };
-    if node(pair[0].0).block() == node(pair[1].0).block() && node(pair[1].0).is_before(node(pair[0].0)) {
+    let [one, other] = pair.map(|(user, _)| node(user));
+    if one.block() == other.block() && other.is_before(one) {
         pair.reverse();
     }
     let [(first, first_cluster), (second, cluster)] = pair;
@@ -147,7 +148,7 @@ fn check_boundary(op: Op, metadata: Op) -> Result<()> {
 }
 
 fn check_sharding(op: Op, cores: Option<i64>) -> Result<()> {
-    let own = || op.attr("sharding").filter(|_| op.is(Kind::XlaSharding));
+    let own = || if op.is(Kind::XlaSharding) { op.attr("sharding") } else { None };
     let stated = op.attr(names::XLA_SHARDING).or_else(own).and_then(Attr::as_bytes);
     // A sharding that cannot be read is reported by the pass that needs it.
     let Some(Ok(sharding)) = stated.map(xla_sharding::decode_proto) else { return Ok(()) };
@@ -185,7 +186,7 @@ fn is_boundary(kind: Kind) -> bool {
 }
 
 /// The ops whose results `op` uses, be they in islands or not.
-fn producers<'s>(op: Op<'s>) -> impl Iterator<Item = Op<'s>> {
+fn producers(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
     op.operands().filter_map(|operand| match operand.def()?.view::<Island>() {
         Some(island) => island.yielded().get_operand(operand.index())?.def(),
         None => operand.def(),
@@ -193,11 +194,9 @@ fn producers<'s>(op: Op<'s>) -> impl Iterator<Item = Op<'s>> {
 }
 
 /// The ops that use the results of `op`, be they in islands or not.
-fn consumers<'s>(op: Op<'s>) -> impl Iterator<Item = Op<'s>> {
-    op.results().flat_map(Value::uses).flat_map(|each| {
-        match each.op.parent().filter(|_| each.op.is(Kind::IslandYield)) {
-            Some(island) => island.result(each.index).users(),
-            None => Few::from_slice(&[each.op]),
-        }
+fn consumers(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
+    op.results().flat_map(Value::uses).flat_map(|each| match each.op.parent() {
+        Some(island) if each.op.is(Kind::IslandYield) => island.result(each.index).users(),
+        _ => Few::from_slice(&[each.op]),
     })
 }

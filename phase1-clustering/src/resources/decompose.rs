@@ -21,7 +21,11 @@ fn in_clusters(module: Module) -> Result<()> {
     let clusters = module.change_each_func(|func| {
         let mut callers = Vec::new();
         func.ops_of(Kind::Cluster).into_iter().try_for_each(|cluster| {
-            decompose_all(cluster).map(|calls| callers.extend(calls.then(|| cluster.sent())))
+            let has_calls = decompose_all(cluster)?;
+            if has_calls {
+                callers.push(cluster.sent());
+            }
+            Ok(())
         })?;
         Ok(callers)
     })?;
@@ -41,7 +45,6 @@ pub fn decompose_all(root: Op) -> Result<bool> {
 }
 
 fn decompose<'s>(op: Op<'s>, constants: &Constants<'s>) -> Result<()> {
-    let cx = op.cx();
     let kind = op.kind();
     if matches!(kind, Kind::ReadVariableOp | Kind::AssignVariableOp)
         || op.operand_segments().is_none()
@@ -102,7 +105,7 @@ fn decompose<'s>(op: Op<'s>, constants: &Constants<'s>) -> Result<()> {
                     indices.ty().shape().map_or(indices.ty(), |shape| indices.ty().with_shape(&[shape, &[1]].concat()));
                 indices = b.simple(Kind::ExpandDims, [indices, update.scalar(DType::I32, -1.0)], ty);
             }
-            let policy = op.attr("bad_indices_policy").unwrap_or_else(|| Attr::of(cx, ""));
+            let policy = op.attr("bad_indices_policy").unwrap_or_else(|| Attr::of(op.cx(), ""));
             let scatter = b.op(scatter).operands([whole, indices, op.operand(2)]).attr("bad_indices_policy", policy);
             assign(b, handle, scatter.result(whole.ty()).value()).build();
             None

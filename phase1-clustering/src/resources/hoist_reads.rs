@@ -25,8 +25,7 @@ fn run(func: Func) -> Result<()> {
 }
 
 fn is_on_cpu(func: Func, handle: Value) -> bool {
-    let of_argument =
-        || func.arg_attr(handle.index(), names::ARG_DEVICE).filter(|_| handle.arg_of() == Some(func.body()))?.as_str();
+    let of_argument = || tf_transforms::edit::device_of_argument(func, handle)?.as_str();
     handle
         .def()
         .map_or_else(of_argument, TfOp::device)

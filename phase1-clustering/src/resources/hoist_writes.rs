@@ -22,7 +22,9 @@ fn run(module: Module) -> Result<()> {
             func.all::<Replicate>().into_iter().map(|replicate| (replicate, shared_writes(replicate))).collect();
         if candidates.iter().any(|(_, writes)| !writes.is_empty()) {
             let effects = effects.get_or_insert_with(|| ModuleEffects::new(module)).analyze(func);
-            candidates.into_iter().for_each(|(replicate, writes)| hoist(replicate, writes, &effects));
+            for (replicate, writes) in candidates {
+                hoist(replicate, writes, &effects);
+            }
         }
     }
     Ok(())
@@ -48,6 +50,8 @@ fn hoist<'s>(replicate: Replicate<'s>, mut writes: Vec<Op<'s>>, effects: &SideEf
         |_| true,
         writes.iter().flat_map(|write| std::iter::repeat_n(write.operand(1).ty(), n)),
     );
-    writes.iter().zip(new.results().skip(first).step_by(n)).for_each(|(write, value)| write.set_operand(1, value));
+    for (write, value) in writes.iter().zip(new.results().skip(first).step_by(n)) {
+        write.set_operand(1, value);
+    }
     crate::order::move_all_after(new, writes);
 }

@@ -74,7 +74,8 @@ fn partition_write(cluster: Op, write: Op, variable: Op) -> Result<()> {
     match cluster.int_attr(names::NUM_CORES_PER_REPLICA).filter(|cores| (1..=xla_sharding::MAX_DEVICES).contains(cores))
     {
         Some(cores) => {
-            check_input_count(variable, cores, "cores").map(|()| handles.resize(cores as usize, handles[0]))?
+            check_input_count(variable, cores, "cores")?;
+            handles.resize(cores as usize, handles[0]);
         }
         None => ensure!(
             !variable.flag("is_packed"),
@@ -85,7 +86,9 @@ fn partition_write(cluster: Op, write: Op, variable: Op) -> Result<()> {
     let b = Builder::before(write);
     let parts = b.op(Kind::TPUPartitionedOutputV2).operand(write.operand(1)).attrs(attrs_named(variable, &LAYOUT));
     let parts = parts.results(handles.iter().copied().map(part_type)).build();
-    handles.into_iter().zip(parts.results()).for_each(|(handle, part)| _ = assign(b, handle, part).build());
+    for (handle, part) in handles.into_iter().zip(parts.results()) {
+        assign(b, handle, part).build();
+    }
     write.erase();
     Ok(())
 }
@@ -99,7 +102,7 @@ fn partition_read(func: Func, cluster: Op, read: Op, variable: Op) -> Result<()>
         let help = "read the variable inside the cluster, and pass the host op the result";
         ensure!(!is_cut(variable), variable, "cuts {} over the cores, so {} on the host cannot read it", Source::of(value), host_op.name(); "{help}");
         let handle = variable.operand(0);
-        let device = func.arg_attr(handle.index(), names::ARG_DEVICE).filter(|_| handle.arg_of() == Some(func.body()));
+        let device = tf_transforms::edit::device_of_argument(func, handle);
         let is_composite = device.and_then(Attr::as_str).is_some_and(|device| device.contains("COMPOSITE"));
         ensure!(!is_composite, variable, "has {} on a composite device, so {} on the host cannot read it", Source::of(value), host_op.name(); "{help}");
         value.replace_uses_if(parts[0], |each| each.op != cluster);

@@ -14,11 +14,9 @@ fn run<'s>(module: Module<'s>) -> Result<()> {
         let already_read: Set<Value> = cluster.operands().chain(broadcast).filter_map(read).collect();
         let mut writes = IndexMap::<Value, Few<Value>>::default();
         for result in cluster.results() {
-            result
-                .users()
-                .iter()
-                .filter(|user| user.is(Kind::AssignVariableOp))
-                .for_each(|user| writes.entry(user.operand(0)).or_default().push(result));
+            for user in result.users().iter().filter(|user| user.is(Kind::AssignVariableOp)) {
+                writes.entry(user.operand(0)).or_default().push(result);
+            }
         }
         let mut reads = Vec::new();
         for (handle, results) in writes {
@@ -38,7 +36,9 @@ fn run<'s>(module: Module<'s>) -> Result<()> {
                 cluster,
                 reads.iter().map(|&(handle, ty)| Builder::before(cluster).simple(Kind::ReadVariableOp, [handle], ty)),
             );
-            reads.iter().for_each(|&(_, ty)| _ = func.body().add_arg(ty));
+            for &(_, ty) in &reads {
+                func.body().add_arg(ty);
+            }
             func.sync_type();
         }
     }

@@ -27,7 +27,9 @@ fn rotate(repeat: Op, test: Block, body: Block) {
         let b = Builder::before(user);
         let mut mapping: Mapping =
             test.args().zip(user.operands()).map(|(arg, x)| (arg, b.cast(x, arg.ty()))).collect();
-        test.ops_without_terminator().for_each(|op| _ = b.copy_mapped(op, &mut mapping));
+        for op in test.ops_without_terminator() {
+            b.copy_mapped(op, &mut mapping);
+        }
         append_operands(user, [mapping.get(&decision.operand(0)).copied().unwrap_or(decision.operand(0))]);
     }
     decision.set_operand(0, test.add_arg(ty));

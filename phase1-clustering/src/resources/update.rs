@@ -24,6 +24,10 @@ impl<'a, 's> Update<'a, 's> {
         Update { op, b: Builder::before(op), dtype, constants }
     }
 
+    fn term(&'a self, value: Value<'s>) -> Term<'a, 's> {
+        Term { update: self, value }
+    }
+
     /// One copy of each constant serves a whole block.
     pub fn scalar(&self, dtype: DType, value: f64) -> Value<'s> {
         let (block, attr) = (self.op.block(), Tensor::from_floats(self.op.cx(), dtype, &[], &[value]).to_attr());
@@ -43,20 +47,20 @@ impl<'a, 's> Step for &'a Update<'a, 's> {
         let cast = || {
             self.b.op(Kind::Cast).operand(value).result(value.with_dtype(self.dtype)).attr("Truncate", false).value()
         };
-        Term(self, if value.dtype() == self.dtype { value } else { cast() })
+        self.term(if value.dtype() == self.dtype { value } else { cast() })
     }
 
     fn read(&self, index: usize) -> Term<'a, 's> {
         let handle = self.op.operand(index);
-        Term(self, self.b.simple(Kind::ReadVariableOp, [handle], variable_type(handle, self.dtype)))
+        self.term(self.b.simple(Kind::ReadVariableOp, [handle], variable_type(handle, self.dtype)))
     }
 
-    fn write(&self, index: usize, value: Term<'a, '_>) {
-        assign(self.b, self.op.operand(index), value.1).build();
+    fn write(&self, index: usize, term: Term<'a, 's>) {
+        assign(self.b, self.op.operand(index), term.value).build();
     }
 
     fn constant(&self, value: f64) -> Term<'a, 's> {
-        Term(self, self.scalar(self.dtype, value))
+        self.term(self.scalar(self.dtype, value))
     }
 
     fn flag(&self, name: &'static str) -> bool {
@@ -66,33 +70,38 @@ impl<'a, 's> Step for &'a Update<'a, 's> {
 
 /// A value whose arithmetic makes TensorFlow ops.
 #[derive(Clone, Copy)]
-pub struct Term<'a, 's>(&'a Update<'a, 's>, Value<'s>);
+pub struct Term<'a, 's> {
+    update: &'a Update<'a, 's>,
+    value: Value<'s>,
+}
 
 impl<'s> Term<'_, 's> {
     fn apply(self, kind: Kind, dtype: DType, others: &[Self]) -> Self {
-        let operands = || std::iter::once(self.1).chain(others.iter().map(|other| other.1));
+        let operands = || std::iter::once(self.value).chain(others.iter().map(|other| other.value));
         let widen = |known: Option<Type<'s>>, ty: Type<'s>| match (known?.shape()?, ty.shape()?) {
             (_, []) => known,
             (a, b) if a == b || a.is_empty() => Some(ty),
             (a, b) => Some(ty.with_shape(&tf_dialect::semantics::broadcast(a, b).ok()?)),
         };
-        let widest = others.iter().map(|other| other.1.ty()).fold(Some(self.1.ty()), widen);
+        let widest = others.iter().map(|other| other.value.ty()).fold(Some(self.value.ty()), widen);
         let ty = widest.map_or_else(
-            || dtype.unranked(self.1.cx()),
+            || dtype.unranked(self.value.cx()),
             |ty| if ty.dtype() == dtype { ty } else { ty.with_dtype(dtype) },
         );
-        Term(self.0, self.0.b.simple(kind, operands(), ty))
+        self.update.term(self.update.b.simple(kind, operands(), ty))
     }
 }
 
+/// Defines each method as the op after its arrow, with the element type of `self`.
 macro_rules! methods {
     ($($method:ident($($other:ident)?) => $kind:ident),* $(,)?) => {
         $(fn $method(self $(, $other: Self)?) -> Self {
-            self.apply(Kind::$kind, self.1.dtype(), &[$($other)?])
+            self.apply(Kind::$kind, self.value.dtype(), &[$($other)?])
         })*
     };
 }
 
+/// Implements each trait of `std::ops` with one such method.
 macro_rules! operators {
     ($($name:ident::$method:ident($($other:ident)?) => $kind:ident),*) => {
         $(impl $name for Term<'_, '_> {
@@ -102,9 +111,15 @@ macro_rules! operators {
     };
 }
 
-operators!(Add::add(other) => AddV2, Sub::sub(other) => Sub, Mul::mul(other) => Mul, Div::div(other) => Div, Neg::neg() => Neg);
+operators! {
+    Add::add(other) => AddV2,
+    Sub::sub(other) => Sub,
+    Mul::mul(other) => Mul,
+    Div::div(other) => Div,
+    Neg::neg() => Neg
+}
 
-impl<'s> Arithmetic for Term<'_, 's> {
+impl Arithmetic for Term<'_, '_> {
     methods! {
         abs() => Abs, exp() => Exp, rsqrt() => Rsqrt, sign() => Sign, sqrt() => Sqrt, square() => Square,
         max(other) => Maximum, min(other) => Minimum, pow(exponent) => Pow, add_v1(other) => Add,
@@ -115,6 +130,6 @@ impl<'s> Arithmetic for Term<'_, 's> {
     }
 
     fn select(self, then: Self, otherwise: Self) -> Self {
-        self.apply(Kind::SelectV2, then.1.dtype(), &[then, otherwise])
+        self.apply(Kind::SelectV2, then.value.dtype(), &[then, otherwise])
     }
 }

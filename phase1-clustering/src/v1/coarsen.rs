@@ -40,7 +40,7 @@ fn run(module: Module) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn cluster_of<'s>(op: Op<'s>) -> Option<Cluster<'s>> {
+pub(super) fn cluster_of(op: Op<'_>) -> Option<Cluster<'_>> {
     let member = || is_for_tpu(op).then(|| op.str_attr(names::REPLICATION_INFO));
     op.str_attr(names::COMPILATION_STATUS).map(Some).or_else(member)
 }
@@ -153,7 +153,9 @@ fn gather(graph: Op, members: &[Op]) -> Result<()> {
             }
             (true, None) => inputs.extend(sources.into_iter().filter(|source| !is_member.contains(source))),
             (false, None) if !sources.iter().any(|source| is_member.contains(source)) => {}
-            (false, _) => _ = dependents.insert(node),
+            (false, _) => {
+                dependents.insert(node);
+            }
         }
     }
     let last_input = between.iter().rposition(|node| inputs.contains(node)).unwrap_or(0);

@@ -19,7 +19,7 @@ fn run<'s>(module: Module<'s>) -> Result<()> {
     };
     let calls: Vec<(Op, Func)> =
         module.funcs().iter().flat_map(|func| func.find_all(may_name_functions)).filter_map(callee).collect();
-    let inlined: IndexSet<Func> = calls.iter().map(|call| call.1).collect();
+    let inlined: IndexSet<Func> = calls.iter().map(|&(_, callee)| callee).collect();
 
     // A function that both modules needed was copied, and the copy has changed since.
     let (funcs, mut renamed) = (nested.body().ops().filter_map(Func::cast).collect::<Vec<_>>(), Map::default());

@@ -22,7 +22,9 @@ pub fn check_edges(graph: Op, cluster: Cluster, members: &IndexSet<Op>) -> Resul
                 };
                 let is_foreign = |op: &Op| cluster_of(*op).is_some_and(|other| other != cluster);
                 let foreign = inwards(island).into_iter().filter_map(wrapped).find(is_foreign);
-                if let Some(foreign) = foreign.filter(|_| !edge.is(Identity)) {
+                if let Some(foreign) = foreign
+                    && !edge.is(Identity)
+                {
                     return Err(conflict(graph, edge, cluster, foreign));
                 }
                 if cluster_of(edge).is_none() {

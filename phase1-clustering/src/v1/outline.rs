@@ -15,7 +15,9 @@ pub const PASS: Pass =
 /// Passes on the nested module do not see the calls from outside it, and would erase its functions as unused.
 pub const EXPOSE: Pass = Pass::module("expose-outlined-islands", "Makes the outlined islands public", |module| {
     let outlined = module.funcs().into_iter().filter(|func| func.str_attr("sym_visibility") == Some("nested"));
-    outlined.for_each(|func| func.set_public(true));
+    for func in outlined {
+        func.set_public(true);
+    }
     Ok(())
 });
 
@@ -24,7 +26,9 @@ fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
     ensure!(symbols.symbol(OUTLINED).is_none(), module.loc(), "the module's TPU islands are outlined already");
     let nested = Module::new(cx, module.loc());
-    module.attrs().for_each(|(name, value)| nested.set_attr(name, value));
+    for (name, value) in module.attrs() {
+        nested.set_attr(name, value);
+    }
     nested.set_attr("sym_name", OUTLINED);
 
     let is_on_tpu = |op: Op| is_for_tpu(op) || op.is(Kind::TPUReplicateMetadata);

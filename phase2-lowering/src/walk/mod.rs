@@ -182,7 +182,7 @@ impl<'a> Walk<'a> {
     fn max_steps(&self) -> usize {
         *self.max_steps.get_or_init(|| {
             let mut steps = FREE_STEPS;
-            for symbols in &self.symbols {
+            if let Some(symbols) = &self.symbols {
                 symbols.module().walk(|_| steps += STEPS_PER_OP);
             }
             steps

@@ -39,14 +39,16 @@ pub(super) fn multiply_by_inverse<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Appli
             _ => r.replace_as(op, Kind::Mul, [x, inverse]),
         };
     }
-    let inverse =
-        reciprocal(op.cx(), &divisor.def_of(Kind::Const).filter(|_| op.is(Kind::RealDiv))?.result(0).constant()?)?;
+    if !op.is(Kind::RealDiv) {
+        return None;
+    }
+    let inverse = reciprocal(&divisor.def_of(Kind::Const)?.result(0).constant()?)?;
     let inverse = r.constant(op, &inverse);
     r.replace_as(op, Kind::Mul, [x, inverse])
 }
 
 /// The reciprocals, if they are all normal numbers of the tensor's type.
-fn reciprocal<'s>(cx: Context<'s>, tensor: &Tensor<'s>) -> Option<Tensor<'s>> {
+fn reciprocal<'s>(tensor: &Tensor<'s>) -> Option<Tensor<'s>> {
     let least_normal = match tensor.dtype() {
         DType::F16 => 2f64.powi(-14),
         DType::BF16 | DType::F32 => f32::MIN_POSITIVE.into(),
@@ -55,7 +57,7 @@ fn reciprocal<'s>(cx: Context<'s>, tensor: &Tensor<'s>) -> Option<Tensor<'s>> {
     };
     let invert = |index| tensor.float(index).filter(|x| (least_normal..=least_normal.recip()).contains(&x.abs()));
     let inverses: Option<Vec<f64>> = stored_indices(tensor).map(|index| invert(index).map(f64::recip)).collect();
-    Some(Tensor::from_floats(cx, tensor.dtype(), tensor.shape(), &inverses?))
+    Some(Tensor::from_floats(tensor.cx(), tensor.dtype(), tensor.shape(), &inverses?))
 }
 
 fn stored_indices(tensor: &Tensor) -> std::ops::Range<usize> {
@@ -87,7 +89,7 @@ pub(super) fn square_of_difference<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Appl
     let difference = op.operand(0).def_of(Kind::Sub)?;
     // For complex numbers, SquaredDifference gives the square of the modulus.
     let applies = takes(Kind::SquaredDifference, op.operand(0)) && !op.operand(0).dtype().is_complex();
-    applies.then(|| r.replace_as(op, Kind::SquaredDifference, difference.operands()))?
+    if applies { r.replace_as(op, Kind::SquaredDifference, difference.operands()) } else { None }
 }
 
 /// `log(softmax(x))` => `log_softmax(x)`, and `log(x + 1)` => `log1p(x)`.
@@ -127,31 +129,37 @@ const SHAPE_ERROR: &str = "incompatible_shape_error";
 
 /// An equality that tolerates incompatible shapes answers them with a scalar. A result of another rank rules that out.
 pub(super) fn require_compatible_shapes(_: &mut Rewriter, op: Op) -> Applied {
-    let rank = op.result(0).ty().rank().filter(|_| op.attr(SHAPE_ERROR).and_then(Attr::as_bool) == Some(false))?;
-    (rank > 0 || op.operand_types().all(|ty| ty.rank() == Some(0))).then(|| op.set_attr(SHAPE_ERROR, true))
+    let is_tolerant = op.attr(SHAPE_ERROR).and_then(Attr::as_bool) == Some(false);
+    let rank = op.result(0).ty().rank()?;
+    if !is_tolerant || (rank == 0 && op.operand_types().any(|ty| ty.rank() != Some(0))) {
+        return None;
+    }
+    op.set_attr(SHAPE_ERROR, true);
+    Some(())
 }
 
 pub(super) fn maximum_to_relu<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let x = beside_constant(op, 0.0)?;
     let lacks_kernel = || x.dtype() == DType::I32 && op.device().is_some_and(|device| device.contains("GPU"));
     let applies = takes(Kind::Relu, x) && !lacks_kernel();
-    applies.then(|| r.replace_as(op, Kind::Relu, [x]))?
+    if applies { r.replace_as(op, Kind::Relu, [x]) } else { None }
 }
 
 pub(super) fn relu_to_relu6<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let x = beside_constant(op.operand(0).def_of(Kind::Minimum)?, 6.0)?;
-    takes(Kind::Relu6, x).then(|| r.replace_as(op, Kind::Relu6, [x]))?
+    if takes(Kind::Relu6, x) { r.replace_as(op, Kind::Relu6, [x]) } else { None }
 }
 
 /// A scalar is true unless it is zero or empty, and any other tensor unless it has no elements.
 pub(super) fn expand_to_bool<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
-    let cx = op.cx();
     let (input, ty) = (op.operand(0), op.operand(0).ty());
     let shape = ty.shape()?;
     if !shape.is_empty() {
         let is_empty = shape.contains(&0);
-        (is_empty || ty.static_shape().is_some()).then_some(())?;
-        let answer = r.constant(op, &Tensor::from_ints(cx, DType::Bool, &[], &[i64::from(!is_empty)]));
+        if !is_empty && ty.static_shape().is_none() {
+            return None;
+        }
+        let answer = r.constant(op, &Tensor::from_ints(op.cx(), DType::Bool, &[], &[i64::from(!is_empty)]));
         return r.replace(op, [answer]);
     }
     let zero = match ty.dtype() {

@@ -40,7 +40,9 @@ impl<'s> Scope<'s> {
                 ops.push(op);
                 // Nothing is known of an unknown op's regions, not even that they may use outer values.
                 let own_scope = matches!(kind, Kind::Island | Kind::Unknown) || kind.has(Traits::ISOLATED);
-                op.regions().for_each(|inner| if own_scope { visit_scope(inner, ops) } else { self.visit(inner, ops) });
+                for inner in op.regions() {
+                    if own_scope { visit_scope(inner, ops) } else { self.visit(inner, ops) }
+                }
             }
         }
     }

@@ -53,11 +53,15 @@ pub(super) fn drop_results<'s>(
 ) -> Applied {
     let given = op.body().terminator();
     let keep: Vec<bool> = given.operands().enumerate().map(|(index, value)| !is_forwarded(value, index)).collect();
-    keep.contains(&false).then_some(())?;
+    if !keep.contains(&false) {
+        return None;
+    }
     for (result, value) in op.results().zip(given.operands()).filter(|(result, _)| !keep[result.index()]) {
         r.replace_result(op, result, value);
     }
-    op.blocks().map(Block::terminator).for_each(|last| r.set_operands(last, kept(last.operands(), &keep)));
+    for last in op.blocks().map(Block::terminator) {
+        r.set_operands(last, kept(last.operands(), &keep));
+    }
     r.retain_results(op, op.operands(), &keep)
 }
 
@@ -68,7 +72,9 @@ pub(super) fn simplify_loop<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let (decision, yielded) = (cond.terminator(), body.terminator());
     let forwards = decision.num_operands() > 1;
     if forwards {
-        decision.operands().skip(1).eq(cond.args()).then_some(())?;
+        if !decision.operands().skip(1).eq(cond.args()) {
+            return None;
+        }
         decision.set_operands([decision.operand(0)]);
     }
     let mut keep = Vec::new();
@@ -91,7 +97,9 @@ pub(super) fn simplify_loop<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     if forwards {
         decision.set_operands([decision.operand(0)].into_iter().chain(cond.args()));
     }
-    keep.contains(&false).then_some(())?;
+    if !keep.contains(&false) {
+        return None;
+    }
     r.set_operands(yielded, kept(yielded.operands(), &keep));
     r.retain_results(op, kept(op.operands(), &keep), &keep)
 }

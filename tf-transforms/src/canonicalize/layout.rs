@@ -10,7 +10,11 @@ pub(super) fn merge_bitcasts<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let inner = op.operand(0).def_of(Kind::Bitcast)?;
     // Three different widths add or drop two dimensions, where one bitcast can only add or drop one.
     let [from, between, to] = [inner.operand(0), op.operand(0), op.result(0)].map(|value| value.dtype().bytes());
-    (from == between || between == to || from == to).then(|| r.replace_as(op, Kind::Bitcast, inner.operands()))?
+    if from == between || between == to || from == to {
+        r.replace_as(op, Kind::Bitcast, inner.operands())
+    } else {
+        None
+    }
 }
 
 /// Skips a reshape of a reshape, and drops one to the shape that its input has.
@@ -23,9 +27,8 @@ pub(super) fn simplify_reshape<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied 
 }
 
 pub(super) fn pack_to_reshape<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
-    let cx = op.cx();
     let input = op.get_operand(0).filter(|input| op.num_operands() == 1 && input.ty().static_shape().is_some())?;
-    let shape = r.constant(op, &vector(DType::I32.ty(cx), op.result(0).ty().static_shape()?)?);
+    let shape = r.constant(op, &vector(DType::I32.ty(op.cx()), op.result(0).ty().static_shape()?)?);
     r.replace_as(op, Kind::Reshape, [input, shape])
 }
 
@@ -33,7 +36,9 @@ pub(super) fn pack_to_reshape<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
 pub(super) fn hoist_unary_above_unpack<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let users: Vec<Op> = op.results().map(|result| Some(result.only_use()?.op)).collect::<Option<_>>()?;
     let kind = users.first()?.kind();
-    (kind.has(Traits::CWISE_UNARY) && users.iter().all(|user| user.is(kind))).then_some(())?;
+    if !kind.has(Traits::CWISE_UNARY) || !users.iter().all(|user| user.is(kind)) {
+        return None;
+    }
     let applied = r.value(op, kind, op.operands(), op.operand(0).ty());
     op.set_operand(0, applied);
     users.into_iter().try_for_each(|user| r.replace(user, user.operands().collect::<Few<_>>()))
@@ -63,16 +68,19 @@ pub(super) fn sink_binary_below_concat<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> 
         None => (piece, None),
     };
     let parts: Vec<(Value, Option<Value>)> = pieces.iter().map(split).collect();
-    let others = parts.iter().filter(|part| part.1.is_none()).count();
+    let others = parts.iter().filter(|(_, scalar)| scalar.is_none()).count();
 
     let fits = parts.iter().all(|&(column, scalar)| is_column(column) && scalar.is_none_or(is_scalar));
-    (fits && ty.rank().is_some() && 2 * others < parts.len() && (others == 0 || side == 1)).then_some(())?;
+    if !fits || ty.rank().is_none() || 2 * others >= parts.len() || others != 0 && side != 1 {
+        return None;
+    }
     let neutral = filled(ty.with_shape(&[]), i64::from(matches!(kind, Kind::Mul | Kind::RealDiv)))?;
 
-    let scalars: Vec<Value> = parts.iter().map(|part| part.1.unwrap_or_else(|| r.constant(op, &neutral))).collect();
+    let scalars: Vec<Value> =
+        parts.iter().map(|(_, scalar)| scalar.unwrap_or_else(|| r.constant(op, &neutral))).collect();
     let operands = [0, 1].map(|index| {
         if index != side {
-            return r.value(op, Kind::ConcatV2, parts.iter().map(|part| part.0).chain([axis]), ty);
+            return r.value(op, Kind::ConcatV2, parts.iter().map(|&(column, _)| column).chain([axis]), ty);
         }
         let row = placed_like(op, Kind::Pack).operands(scalars.iter().copied()).attr("axis", 0i64);
         r.build(row.result(ty.with_shape(&[parts.len() as i64]))).result(0)
@@ -85,7 +93,9 @@ pub(super) fn broadcast_instead_of_tile<'s>(r: &mut Rewriter<'s>, op: Op<'s>) ->
     op.operand(1).constant_attr()?;
     let (input, tiled) = (op.operand(0), op.result(0));
     let (from, to) = (input.ty().static_shape()?, tiled.ty().static_shape()?);
-    (from.len() == to.len() && from.iter().zip(to).all(|(&from, &to)| from == to || from == 1)).then_some(())?;
+    if from.len() != to.len() || !from.iter().zip(to).all(|(&from, &to)| from == to || from == 1) {
+        return None;
+    }
     let mut applied = None;
     for operand in tiled.uses().into_iter().rev().filter(|operand| operand.op.kind().has(Traits::BROADCASTS)) {
         let mut others = operand.op.operand_types().enumerate().filter(|&(index, _)| index != operand.index);
@@ -107,7 +117,9 @@ pub(super) fn split_shape_n<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
         return r.replace_as(op, Kind::Shape, op.operands());
     }
     let open: Vec<bool> = shapes.iter().map(Option::is_none).collect();
-    open.contains(&false).then_some(())?;
+    if !open.contains(&false) {
+        return None;
+    }
     for (result, shape) in op.results().zip(&shapes) {
         if let Some(shape) = shape {
             let constant = r.constant(op, shape);
@@ -116,7 +128,9 @@ pub(super) fn split_shape_n<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     }
     let rest = placed_like(op, Kind::ShapeN).operands(super::kept(op.operands(), &open));
     let rest = r.build(rest.results(super::kept(op.result_types(), &open)));
-    super::kept(op.results(), &open).into_iter().zip(rest.results()).for_each(|(old, new)| old.replace_all_uses(new));
+    for (old, new) in super::kept(op.results(), &open).into_iter().zip(rest.results()) {
+        old.replace_all_uses(new);
+    }
     r.erase(op);
     Some(())
 }
@@ -124,16 +138,17 @@ pub(super) fn split_shape_n<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
 /// Reads a variable through its own handle, where a cast of the handle serves only reads.
 pub(super) fn read_through_cast<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let serves_reads = op.operand(0).is_resource() && op.users().iter().all(|user| user.is(Kind::ReadVariableOp));
-    serves_reads.then(|| r.replace(op, [op.operand(0)]))?
+    if serves_reads { r.replace(op, [op.operand(0)]) } else { None }
 }
 
 /// The items of a list that is made from a tensor, and only read, are rows of that tensor.
 pub(super) fn gather_instead_of_list<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
-    let cx = op.cx();
     let (rows, reads) = (op.operand(0), op.users());
-    op.result(0).uses().iter().all(|read| read.op.is(Kind::TensorListGetItem) && read.index == 0).then_some(())?;
+    if !op.result(0).uses().iter().all(|read| read.op.is(Kind::TensorListGetItem) && read.index == 0) {
+        return None;
+    }
     reads.into_iter().try_for_each(|read| {
-        let axis = r.constant(read, &Tensor::from_ints(cx, DType::I32, &[], &[0]));
+        let axis = r.constant(read, &Tensor::from_ints(op.cx(), DType::I32, &[], &[0]));
         let gather = placed_like(read, Kind::GatherV2).operands([rows, read.operand(1), axis]).attr("batch_dims", 0i64);
         r.replace_with_new(read, gather.results(read.result_types()))
     })

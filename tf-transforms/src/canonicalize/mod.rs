@@ -204,7 +204,9 @@ impl<'s> Rewriter<'s> {
     }
 
     fn replace(&mut self, op: Op<'s>, values: impl IntoIterator<Item = Value<'s>>) -> Applied {
-        op.results().zip(values).for_each(|(result, value)| self.replace_result(op, result, value));
+        for (result, value) in op.results().zip(values) {
+            self.replace_result(op, result, value);
+        }
         self.erase(op);
         Some(())
     }
@@ -251,7 +253,9 @@ impl<'s> Rewriter<'s> {
         let kept = || op.results().filter(|result| keep[result.index()]);
         let new = Builder::before(op).op_like(op).operands(operands).results(kept().map(Value::ty)).regions_of(op);
         let new = self.build(new);
-        kept().zip(new.results()).for_each(|(old, new)| old.replace_all_uses(new));
+        for (old, new) in kept().zip(new.results()) {
+            old.replace_all_uses(new);
+        }
         self.erase(op);
         Some(())
     }

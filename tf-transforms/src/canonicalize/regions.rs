@@ -13,25 +13,31 @@ fn is_empty(op: Op) -> bool {
 /// A device cannot hold strings or return handles, so those that a cluster only hands back go around it.
 pub(super) fn drop_forwarded_non_numbers<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     // TensorFlow's verifier lets these differ.
-    (op.body().terminator().num_operands() == op.num_results()).then_some(())?;
+    if op.body().terminator().num_operands() != op.num_results() {
+        return None;
+    }
     drop_results(r, op, |value, _| {
         matches!(value.dtype(), DType::String | DType::Resource) && value.block() != Some(op.body())
     })
 }
 
 pub(super) fn drop_empty_launch<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
-    is_empty(op).then(|| r.replace(op, Vec::from_iter(op.body().terminator().operands())))?
+    if is_empty(op) { r.replace(op, Vec::from_iter(op.body().terminator().operands())) } else { None }
 }
 
 /// A graph of one island, or of none, orders nothing.
 pub(super) fn dissolve_simple_graph<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
     let first = op.body().first()?;
     let is_simple = first.next().is_none_or(|second| first.is(Kind::Island) && second.next().is_none());
-    is_simple.then_some(())?;
+    if !is_simple {
+        return None;
+    }
     // The island's constants join those of the function.
     r.outcome.made_constants = true;
     r.touch_all(op.users());
-    op.walk(|inner| _ = r.touched.insert(inner));
+    op.walk(|inner| {
+        r.touched.insert(inner);
+    });
     r.touched.extend(op.parent().filter(|parent| parent.is(Kind::Island)));
     dissolve(op);
     Some(())
@@ -39,7 +45,9 @@ pub(super) fn dissolve_simple_graph<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> App
 
 /// Drops an island without ops, or a control trigger without inputs, where its users can do without it.
 pub(super) fn drop_empty_node<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
-    (op.num_regions() == 0 || is_empty(op)).then_some(())?;
+    if op.num_regions() != 0 && !is_empty(op) {
+        return None;
+    }
     let control = op.results().next_back()?;
     match (op.num_operands(), op.num_results()) {
         (0, 1) => {
@@ -51,7 +59,7 @@ pub(super) fn drop_empty_node<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
         }
         (0, 2) if control.is_unused() => {
             let forwarded = op.body().terminator().operand(0);
-            (forwarded.ty() == op.result(0).ty()).then(|| r.replace(op, [forwarded]))?
+            if forwarded.ty() == op.result(0).ty() { r.replace(op, [forwarded]) } else { None }
         }
         (1, 1) if op.is(Kind::Island) => r.replace(op, [op.operand(0)]),
         _ => None,

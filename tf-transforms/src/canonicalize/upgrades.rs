@@ -23,7 +23,9 @@ pub(super) fn upgrade<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
         BatchMatMul if op.operand_types().all(|ty| ty.static_shape().is_some()) => same_operands(BatchMatMulV2),
         BatchMatMulV2 if (rank(0), rank(1)) == (Some(2), Some(2)) => {
             let conjugates = op.operand(0).dtype().is_complex() && (op.flag("adj_x") || op.flag("adj_y"));
-            (!conjugates).then_some(())?;
+            if conjugates {
+                return None;
+            }
             let renamed =
                 [("transpose_a", "adj_x"), ("transpose_b", "adj_y"), ("grad_a", "grad_x"), ("grad_b", "grad_y")];
             renamed.into_iter().fold(same_operands(MatMul), |new, (to, from)| new.attr(to, op.flag(from)))
@@ -68,16 +70,14 @@ fn successor(op: Op, kind: Kind) -> NewOp {
 }
 
 fn with_inherited_attrs(op: Op, kind: Kind) -> NewOp {
-    let cx = op.cx();
     let inherent = kind.def().attrs.iter().filter(|attr| attr.inherent);
-    let values =
-        inherent.filter_map(|attr| Some((attr.name, op.attr(attr.name).or_else(|| kind.default_attr(cx, attr.name))?)));
+    let values = inherent
+        .filter_map(|attr| Some((attr.name, op.attr(attr.name).or_else(|| kind.default_attr(op.cx(), attr.name))?)));
     values.fold(placed_like(op, kind), |new, (name, value)| new.attr(name, value))
 }
 
 /// Gives a table a resource handle in place of its reference, if all its users have a form that takes one.
 fn upgrade_table<'s>(r: &mut Rewriter<'s>, table: Op<'s>) -> Applied {
-    let cx = table.cx();
     let upgraded = |user: Op<'s>| match user.kind() {
         Kind::InitializeTableFromTextFile => Some((user, Kind::InitializeTableFromTextFileV2)),
         Kind::LookupTableFind => Some((user, Kind::LookupTableFindV2)),
@@ -85,7 +85,8 @@ fn upgrade_table<'s>(r: &mut Rewriter<'s>, table: Op<'s>) -> Applied {
         _ => None,
     };
     let users: Vec<(Op, Kind)> = table.users().into_iter().map(upgraded).collect::<Option<_>>()?;
-    let handle = r.build(with_inherited_attrs(table, Kind::HashTableV2).result(DType::Resource.scalar(cx))).result(0);
+    let handle =
+        r.build(with_inherited_attrs(table, Kind::HashTableV2).result(DType::Resource.scalar(table.cx()))).result(0);
     let replace = |(user, kind): (Op<'s>, Kind)| {
         r.replace_with_new(user, successor(user, kind).operand(handle).operands(user.operands().skip(1)))
     };

@@ -3,6 +3,7 @@
 
 use tf_dialect::prelude::*;
 
+/// Lets shape inference refine what such loops carry. Loops on the host keep the attribute.
 pub const IN_CLUSTERS: Pass = Pass::per_function(
     "tf-drop-while-shape-invariant-in-device-cluster",
     "Drops shape_invariant from the loops in device clusters",

@@ -9,15 +9,21 @@ use tf_dialect::prelude::*;
 use crate::edit::{attrs_named, placement_attrs};
 use tf_dialect::types::compatible;
 
+/// The inverse of [`to_regions::PASS`](super::to_regions::PASS), since a GraphDef has no regions.
 pub const PASS: Pass =
     Pass::module("tf-region-control-flow-to-functional", "Gives If, Case and While functions in place of regions", run);
 
+/// Outlines each region as a function, which takes what the region captured as arguments.
 pub fn run(module: Module) -> Result<()> {
     let mut outliner = Outliner { symbols: SymbolTable::new(module), name_counts: Map::default() };
     let mut ops = Vec::new();
     // Last function first, which gives the new functions the names and the order that TensorFlow gives them.
     for func in module.funcs().into_iter().rev() {
-        func.walk_post(|op| ops.extend((op.num_regions() > 0).then_some(op)));
+        func.walk_post(|op| {
+            if op.num_regions() > 0 {
+                ops.push(op);
+            }
+        });
     }
     for op in ops {
         match op.kind() {
@@ -62,13 +68,12 @@ impl<'s> Outliner<'s> {
     }
 
     fn convert_case(&mut self, op: Op<'s>) {
-        let cx = op.cx();
         let blocks: Vec<Block> = op.blocks().collect();
         let (stem, captured) = (self.stem(op), captures(&blocks));
         let outline = |(index, &block)| self.outline(block, &format!("{stem}_branch{index}"), &captured, false);
         let branches: Vec<Attr> = blocks.iter().enumerate().map(outline).collect();
         let new = functional(op, Kind::Case).operand(op.operand(0)).operands(captured);
-        op.replace_with(new.attr("branches", Attr::array(cx, branches)).build().results());
+        op.replace_with(new.attr("branches", Attr::array(op.cx(), branches)).build().results());
     }
 
     fn convert_while(&mut self, op: Op<'s>) -> Result<()> {
@@ -141,9 +146,12 @@ impl<'s> Outliner<'s> {
     ) -> Attr<'s> {
         let args: Vec<Value> = captured.iter().map(|value| block.add_arg(value.ty())).collect();
         let mapping: Mapping = captured.iter().copied().zip(args.iter().copied()).collect();
-        block.ops().for_each(|op| op.remap_operands(&mapping));
+        for op in block.ops() {
+            op.remap_operands(&mapping);
+        }
         let yielded = block.terminator();
-        let returned = yielded.operands().chain(args.into_iter().filter(|_| returns_captured));
+        let passed_on = if returns_captured { args } else { Vec::new() };
+        let returned = yielded.operands().chain(passed_on);
         Builder::before(yielded).op(Kind::Return).operands(returned).build();
         yielded.erase();
         let func = Func::new(name, block, block.parent_op().map_or(yielded.loc(), Op::loc));

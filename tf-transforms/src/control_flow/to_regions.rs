@@ -12,6 +12,7 @@ use tf_dialect::prelude::*;
 
 use crate::edit::{attrs_named, placement_attrs};
 
+/// Each new region only calls the old function; inlining then fills it.
 pub const PASS: Pass = Pass::module_with_options(
     "tf-functional-control-flow-to-regions",
     "Gives If, Case and While regions in place of functions",
@@ -64,7 +65,11 @@ fn convert<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, forward_args: bool) -> Res
             let yielded = cond.terminator();
             ensure!(yielded.num_operands() == 1, op, "has a condition that does not return exactly one value");
             let predicate = to_predicate(Builder::before(yielded), yielded.operand(0), []);
-            yielded.set_operands([predicate].into_iter().chain(cond.args().filter(|_| forward_args)));
+            let mut operands = vec![predicate];
+            if forward_args {
+                operands.extend(cond.args());
+            }
+            yielded.set_operands(operands);
             start(Kind::WhileRegion)
                 .operands(op.operands())
                 .attr("parallel_iterations", 10i64)
@@ -88,7 +93,8 @@ fn convert<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, forward_args: bool) -> Res
 /// A block that yields what `callee` returns for `args`, or else for the block's own arguments.
 fn calling<'s>(op: Op<'s>, callee: Func<'s>, args: Option<&[Value<'s>]>) -> Result<Block<'s>> {
     let inputs = callee.input_types();
-    let block = Block::new(op.cx(), inputs.iter().copied().filter(|_| args.is_none()));
+    let parameters = if args.is_some() { &[] } else { inputs };
+    let block = Block::new(op.cx(), parameters.iter().copied());
     let args = args.map_or_else(|| block.args().collect(), <[Value]>::to_vec);
     ensure!(
         args.len() == inputs.len(),

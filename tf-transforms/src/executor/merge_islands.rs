@@ -12,7 +12,9 @@ pub fn merge<'s>(islands: &[Op<'s>]) {
     let controls: IndexSet<Value> = controls.filter(|c| c.def().is_none_or(|def| !members.contains(&def))).collect();
     for &island in islands {
         island.set_operands([]);
-        island.body().ops_without_terminator().for_each(|op| _ = inside.insert(op));
+        for op in island.body().ops_without_terminator() {
+            inside.insert(op);
+        }
     }
     let is_inside = |op: Op| op.ancestor_in(body).is_some() || op.parent().is_some_and(|p| members.contains(&p));
     let (mut escaping, mut yielded) = (Vec::new(), Vec::new());
@@ -28,7 +30,9 @@ pub fn merge<'s>(islands: &[Op<'s>]) {
     let types = escaping.iter().map(|result| result.ty()).chain([control_of(islands[0]).ty()]);
     inside.op(Kind::IslandYield).operands(yielded).build();
     let merged = Builder::before(islands[0]).op(Kind::Island).operands(controls).results(types).region([body]).build();
-    escaping.iter().zip(merged.results()).for_each(|(old, new)| old.replace_all_uses(new));
+    for (old, new) in escaping.iter().zip(merged.results()) {
+        old.replace_all_uses(new);
+    }
     for &island in islands {
         control_of(island).replace_all_uses(control_of(merged));
         island.erase();

@@ -5,6 +5,7 @@ use tf_dialect::prelude::*;
 
 use crate::effects::must_execute;
 
+/// Nodes that must execute stay, and so do the kinds that the option `ops-to-preserve` lists.
 pub const PASS: Pass = Pass::per_function_with_options(
     "tf-executor-graph-pruning",
     "Erases graph nodes that no fetch depends on",
@@ -27,13 +28,18 @@ fn run(func: Func, options: Options) -> Result<()> {
 fn prune<'s>(graph: Op<'s>, is_root: impl Fn(Op<'s>) -> bool) {
     let nodes = graph.body().ops();
     if !graph.body().ops().any(|node| node.kind() == Kind::NextIterationSink) {
-        return nodes.rev().filter(|&node| node.is_unused() && !is_root(node)).for_each(Op::erase);
+        nodes.rev().filter(|&node| node.is_unused() && !is_root(node)).for_each(Op::erase);
+        return;
     }
     // A loop's nodes use each other even when nothing else does.
     let mut pending: Vec<Op> = graph.body().ops().filter(|&node| is_root(node)).collect();
     let mut live: Set<Op> = pending.iter().copied().collect();
     while let Some(node) = pending.pop() {
-        let mut reach = |op: Op<'s>| pending.extend(live.insert(op).then_some(op));
+        let mut reach = |op: Op<'s>| {
+            if live.insert(op) {
+                pending.push(op);
+            }
+        };
         node.walk(|op| {
             op.operands().filter_map(Value::def).filter(|def| def.parent() == Some(graph)).for_each(&mut reach)
         });

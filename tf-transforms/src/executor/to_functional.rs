@@ -9,9 +9,11 @@
 
 use tf_dialect::prelude::*;
 
+/// After it, the order of the ops in a block takes the place of control edges.
 pub const PASS: Pass =
     Pass::per_function("tf-executor-to-functional-conversion", "Replaces graphs of islands with their ops", run);
 
+/// Fails on a graph that holds anything but islands, such as V1 control flow.
 pub fn run(func: Func) -> Result<()> {
     for graph in func.ops_of(Kind::Graph) {
         if let Some(node) = graph.body().ops_without_terminator().find(|node| node.kind() != Kind::Island) {
@@ -32,8 +34,14 @@ pub(crate) fn dissolve(graph: Op) {
         while let Some(op) = next {
             next = op.next();
             match next {
-                Some(_) => _ = builder.insert(op),
-                None => island.results().zip(op.operands()).for_each(|(result, value)| result.replace_all_uses(value)),
+                Some(_) => {
+                    builder.insert(op);
+                }
+                None => {
+                    for (result, value) in island.results().zip(op.operands()) {
+                        result.replace_all_uses(value);
+                    }
+                }
             }
         }
     }

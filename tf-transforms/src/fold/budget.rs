@@ -17,7 +17,7 @@ pub struct Budget<'s> {
     left: Cell<Option<usize>>,
 }
 
-impl<'s> Budget<'s> {
+impl Budget<'_> {
     /// The default budget, in contrast, allows only cheap folds.
     pub fn of(func: Func) -> Budget {
         Budget { func: Some(func), left: Cell::new(None) }

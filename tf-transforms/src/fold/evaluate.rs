@@ -30,13 +30,13 @@ pub(super) fn constant_results<'s>(
         return None;
     }
     let operands: Few<Operand> = op.operands().map(|value| known(constants(value)?)).collect::<Option<_>>()?;
-    let operand_bytes = total_bytes(operands.iter().map(|operand| operand.0))?;
+    let operand_bytes = total_bytes(operands.iter().map(|&(ty, _)| ty))?;
     if !may_evaluate(op) || operand_bytes > MOST_OPERAND_BYTES {
         return None;
     }
     let stated = total_bytes(op.result_types());
-    let result_bytes = stated
-        .or_else(|| total_bytes(remembered(op, operands.clone(), Want::Shapes)?.iter().map(|result| result.0)))?;
+    let result_bytes =
+        stated.or_else(|| total_bytes(remembered(op, operands.clone(), Want::Shapes)?.iter().map(|&(ty, _)| ty)))?;
     // A range is no use to a shape rule or to XLA until it is spelled out.
     let allowance = if op.is(Kind::Range) { MOST_OPERAND_BYTES >> 7 } else { SMALL_RESULT_BYTES };
     if result_bytes > allowance.max(2 * operand_bytes) {
@@ -48,21 +48,25 @@ pub(super) fn constant_results<'s>(
         budget.spend(work);
         results = paid_for?;
     }
-    let constant =
-        |(&(ty, value), stated): (&Operand<'s>, Type<'s>)| value.filter(|_| tf_dialect::types::compatible(ty, stated));
+    let constant = |(&(ty, value), stated): (&Operand<'s>, Type<'s>)| {
+        if tf_dialect::types::compatible(ty, stated) { value } else { None }
+    };
     results.iter().zip(op.result_types()).map(|pair| constant(pair).map(Folded::Constant)).collect()
 }
 
 /// The shapes of the results of an op whose operands have static shapes.
 pub(crate) fn result_shapes<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Few<Option<Few<i64>>>> {
     let applies = op.kind() != Kind::Unknown && !op.kind().has(Traits::NAMES_FUNCTIONS);
-    (applies && op.operand_types().all(|ty| ty.static_shape().is_some())).then_some(())?;
+    if !applies || !op.operand_types().all(|ty| ty.static_shape().is_some()) {
+        return None;
+    }
     // Only integers decide shapes; leaving other values out lets more ops share an answer.
     let operand = |value: Value<'s>| {
-        value.dtype().is_integer().then(|| known(constants(value)?)).flatten().unwrap_or((value.ty(), None))
+        let constant = if value.dtype().is_integer() { constants(value) } else { None };
+        constant.and_then(known).unwrap_or((value.ty(), None))
     };
     let results = remembered(op, op.operands().map(operand).collect(), Want::Shapes)?;
-    Some(results.iter().map(|result| result.0.shape().map(Few::from_slice)).collect())
+    Some(results.iter().map(|(ty, _)| ty.shape().map(Few::from_slice)).collect())
 }
 
 /// A static type, with the value if that is known.

@@ -48,7 +48,13 @@ pub(super) fn fold<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Folde
             let stated = ty().static_shape().map(<[i64]>::to_vec);
             repeated(&value, &stated.or_else(|| tensor(input)?.ints())?)
         }
-        Empty => tensor(input).and_then(|_| filled(ty(), 0)).map(Folded::from),
+        Empty => {
+            if tensor(input).is_some() {
+                filled(ty(), 0).map(Folded::from)
+            } else {
+                None
+            }
+        }
         _ if kind.has(Traits::IDEMPOTENT) => input_if(input.def_of(kind).is_some() && keeps_type()),
         _ if kind.has(Traits::INVOLUTION) => Some(Folded::Value(input.def_of(kind)?.operand(0))),
         _ => None,
@@ -94,5 +100,8 @@ fn transposed_back<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Value<'s>>
 
 fn repeated<'s>(value: &Tensor<'s>, shape: &[i64]) -> Option<Folded<'s>> {
     let valid = value.is_splat() && shape.len() <= tf_dialect::limits::RANK && shape.iter().all(|&size| size >= 0);
-    valid.then(|| Tensor::new(value.cx(), value.dtype(), shape, value.data().clone()))?.map(Folded::from)
+    if !valid {
+        return None;
+    }
+    Tensor::new(value.cx(), value.dtype(), shape, value.data().clone()).map(Folded::from)
 }

@@ -73,7 +73,9 @@ fn splat_number(constant: Attr) -> Option<f64> {
 
 /// A tensor of a static type that holds one number throughout.
 pub(crate) fn filled(ty: Type, number: i64) -> Option<Tensor> {
-    let cx = ty.cx();
-    let shape = ty.static_shape().filter(|_| ty.num_elements().is_some() && !ty.is_ref())?;
-    Tensor::can_encode(ty.dtype()).then(|| Tensor::from_ints(cx, ty.dtype(), shape, &[number]))
+    let shape = ty.static_shape()?;
+    if ty.num_elements().is_none() || ty.is_ref() || !Tensor::can_encode(ty.dtype()) {
+        return None;
+    }
+    Some(Tensor::from_ints(ty.cx(), ty.dtype(), shape, &[number]))
 }

@@ -9,7 +9,7 @@ use crate::shapes::known::slice_of_vector;
 pub(super) fn fold<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Folded<'s>> {
     let input = || op.operand(0).ty();
     let result = || op.result(0).ty();
-    let scalar = |number: i64| integers(result(), &[], &[number]).filter(|_| result().rank() == Some(0));
+    let scalar = |number: i64| if result().rank() == Some(0) { integers(result(), &[], &[number]) } else { None };
     match op.kind() {
         Kind::Shape => vector(result(), input().static_shape()?),
         Kind::VariableShape | Kind::TensorListElementShape => vector(result(), input().subtype()?.static_shape()?),
@@ -19,7 +19,10 @@ pub(super) fn fold<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Folded<'s>
             let shape = op.operand(0).def_of(Kind::Shape)?.operand(0).ty().shape()?;
             let (sizes, is_scalar) = slice_of_vector(op, shape, &|value| tensor(value)?.only_int())?;
             let dims = [sizes.len() as i64];
-            integers(result(), if is_scalar { &[] } else { &dims }, &sizes).filter(|_| !sizes.contains(&DYNAMIC))
+            if sizes.contains(&DYNAMIC) {
+                return None;
+            }
+            integers(result(), if is_scalar { &[] } else { &dims }, &sizes)
         }
         Kind::Pack => return repacked_shape(op, tensor).map(Folded::Value),
         _ => None,
@@ -29,10 +32,9 @@ pub(super) fn fold<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Folded<'s>
 
 /// A constant of the element type of `like`, if the numbers fit it.
 fn integers<'s>(like: Type<'s>, shape: &[i64], numbers: &[i64]) -> Option<Tensor<'s>> {
-    let cx = like.cx();
     let fits = |&number: &i64| like.dtype() == DType::I64 || i32::try_from(number).is_ok();
     let valid = matches!(like.dtype(), DType::I32 | DType::I64) && numbers.iter().all(fits);
-    valid.then(|| Tensor::from_ints(cx, like.dtype(), shape, numbers))
+    valid.then(|| Tensor::from_ints(like.cx(), like.dtype(), shape, numbers))
 }
 
 pub(crate) fn vector<'s>(like: Type<'s>, numbers: &[i64]) -> Option<Tensor<'s>> {

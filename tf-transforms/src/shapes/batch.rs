@@ -17,7 +17,7 @@ pub(super) type Batch<'s> = IndexMap<Op<'s>, Func<'s>>;
 pub(super) fn exclusive_functions<'s>(graph: &CallGraph<'s>, callees_first: &[Func<'s>]) -> Set<Func<'s>> {
     let mut exclusive = Set::default();
     for &func in callees_first {
-        if graph.users(func).len() == 1 && graph.calls(func).iter().all(|call| exclusive.contains(&call.1)) {
+        if graph.users(func).len() == 1 && graph.calls(func).iter().all(|(_, callee)| exclusive.contains(callee)) {
             exclusive.insert(func);
         }
     }
@@ -51,7 +51,8 @@ impl<'s> Inference<'_, 's> {
         let batch = Vec::from_iter(std::mem::take(&mut self.batch));
         if batch.len() > 1 {
             // Each group ends with the callee.
-            let groups: Vec<Few<Func>> = batch.iter().map(|call| self.graph.reachable_from([call.1]).into()).collect();
+            let groups: Vec<Few<Func>> =
+                batch.iter().map(|&(_, callee)| self.graph.reachable_from([callee]).into()).collect();
             let types: Vec<Vec<Type>> = batch.iter().map(|&(call, callee)| passed_types(call, &[callee])).collect();
             let walked = self.symbols.module().change_groups(&groups, |index, own| {
                 let (symbols, funcs) = (SymbolTable::new(own), own.funcs());
@@ -62,8 +63,12 @@ impl<'s> Inference<'_, 's> {
                 Ok(())
             });
             walked.expect("inference cannot fail");
-            groups.iter().flatten().for_each(|func| _ = self.queue.swap_remove(func));
+            for func in groups.iter().flatten() {
+                self.queue.swap_remove(func);
+            }
         }
-        batch.into_iter().for_each(|(call, _)| self.visit_functions_of(call));
+        for (call, _) in batch {
+            self.visit_functions_of(call);
+        }
     }
 }

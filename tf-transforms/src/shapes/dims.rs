@@ -19,11 +19,11 @@ pub(super) fn unknown_dims(rank: usize) -> Dims {
 }
 
 pub(super) fn sum(a: i64, b: i64) -> i64 {
-    a.checked_add(b).filter(|_| a >= 0 && b >= 0).unwrap_or(DYNAMIC)
+    if a < 0 || b < 0 { DYNAMIC } else { a.checked_add(b).unwrap_or(DYNAMIC) }
 }
 
 pub(super) fn product(a: i64, b: i64) -> i64 {
-    a.checked_mul(b).filter(|_| a >= 0 && b >= 0).unwrap_or(DYNAMIC)
+    if a < 0 || b < 0 { DYNAMIC } else { a.checked_mul(b).unwrap_or(DYNAMIC) }
 }
 
 /// `a / b`, if that is exact.
@@ -76,7 +76,6 @@ pub(super) fn meet<'s>(current: Type<'s>, other: Type<'s>) -> Type<'s> {
 }
 
 fn meet_elements<'s>(current: Type<'s>, other: Type<'s>) -> Type<'s> {
-    let cx = current.cx();
     if current == other || current.dtype() != other.dtype() || current.is_ref() || other.subtypes().is_empty() {
         return current;
     }
@@ -85,7 +84,7 @@ fn meet_elements<'s>(current: Type<'s>, other: Type<'s>) -> Type<'s> {
         own if own.len() != other.subtypes().len() => current,
         own => {
             let subtypes: Few<Type> = own.iter().zip(other.subtypes()).map(|(&own, &other)| meet(own, other)).collect();
-            tf_dialect::types::handle(cx, current.dtype(), &subtypes)
+            tf_dialect::types::handle(current.cx(), current.dtype(), &subtypes)
         }
     }
 }

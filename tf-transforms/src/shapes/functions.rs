@@ -20,7 +20,11 @@ impl<'s> Inference<'_, 's> {
         match returns[..] {
             [only] => skip_returned_casts(only),
             // Several returns must keep to one signature.
-            _ => returns.iter().for_each(|&op| cast_operands(op, before)),
+            _ => {
+                for &op in &returns {
+                    cast_operands(op, before);
+                }
+            }
         }
         let outputs: Vec<Type> = returns.first().map_or(before.to_vec(), |op| op.operand_types().collect());
         if outputs != before || !func.body().arg_types().eq(func.input_types().iter().copied()) {
@@ -66,7 +70,9 @@ impl<'s> Inference<'_, 's> {
     }
 
     fn take_argument_types(&mut self, func: Func<'s>, types: &[Type<'s>]) {
-        func.args().zip(types).for_each(|(arg, &ty)| self.assign(arg, ty));
+        for (arg, &ty) in func.args().zip(types) {
+            self.assign(arg, ty);
+        }
         func.set_type(types, func.output_types());
     }
 
@@ -74,11 +80,17 @@ impl<'s> Inference<'_, 's> {
         use Kind::*;
         if let Some(funcs) = functions_run_by(self.symbols, op) {
             let types = passed_types(op, &funcs);
-            funcs.iter().for_each(|&func| self.infer_callee(func, &types));
+            for &func in &funcs {
+                self.infer_callee(func, &types);
+            }
             let outputs: Few<&[Type]> = funcs.iter().map(|func| func.output_types()).collect();
             return match op.kind() {
                 While => self.refine_loop_results(op, outputs[1].iter().copied()),
-                Call => op.results().zip(outputs[0]).for_each(|(result, &ty)| self.assign(result, ty)),
+                Call => {
+                    for (result, &ty) in op.results().zip(outputs[0]) {
+                        self.assign(result, ty);
+                    }
+                }
                 _ => self.refine_where_branches_agree(op, &outputs),
             };
         }

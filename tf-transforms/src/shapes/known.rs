@@ -38,7 +38,7 @@ impl<'a, 's> Known<'a, 's> {
         let Some(op) = value.def() else {
             let func = Func::cast(value.arg_of()?.parent_op()?).filter(|func| value.arg_of() == Some(func.body()))?;
             let &[call] = self.graph.users(func) else { return None };
-            return call.get_operand(index).filter(|_| call.kind().has(Traits::CALL));
+            return if call.kind().has(Traits::CALL) { call.get_operand(index) } else { None };
         };
         match op.kind() {
             Kind::Identity | Kind::IdentityN | Kind::StopGradient | Kind::Snapshot => op.get_operand(index),
@@ -111,12 +111,14 @@ impl<'a, 's> Known<'a, 's> {
             return self.trace(source, depth);
         }
         let op = value.def()?;
-        let of_rank =
-            |rank: usize, value: Value<'s>| self.trace(value, depth).filter(|_| value.ty().rank() == Some(rank));
+        let of_rank = |rank: usize, value: Value<'s>| {
+            if value.ty().rank() == Some(rank) { self.trace(value, depth) } else { None }
+        };
         let int = |value: Value<'s>| if let [only] = self.trace(value, depth)?[..] { only } else { None };
         let joined = |rank: usize, count: usize| {
             let pieces: Option<Vec<Entries>> = op.operands().take(count).map(|piece| of_rank(rank, piece)).collect();
-            Some(pieces?.into_iter().flatten().collect::<Entries>()).filter(|all| all.len() <= RANK)
+            let all: Entries = pieces?.into_iter().flatten().collect();
+            if all.len() <= RANK { Some(all) } else { None }
         };
         match op.kind() {
             Kind::Shape | Kind::ShapeN => {

@@ -68,7 +68,9 @@ pub fn run(module: Module) -> Result<()> {
     let exclusive = batch::exclusive_functions(&graph, &callees_first);
     // Taken from the back, so callers come first.
     let mut queue: IndexSet<Func> = callees_first.into_iter().collect();
-    if let Some(main) = symbols.get("main").filter(|main| queue.shift_remove(main)) {
+    if let Some(main) = symbols.get("main")
+        && queue.shift_remove(&main)
+    {
         queue.insert(main);
     }
     Inference::new(&symbols, &graph, &exclusive, queue).drain_queue();
@@ -163,8 +165,10 @@ impl<'a, 's> Inference<'a, 's> {
         }
         if kind == Kind::NextIterationSink {
             self.awaits_later_ops = true;
-            let source = op.operand(0).def().map(|source| source.result(0));
-            return source.into_iter().for_each(|source| self.refine(source, op.operand(1).ty()));
+            if let Some(source) = op.operand(0).def() {
+                self.refine(source.result(0), op.operand(1).ty());
+            }
+            return;
         }
         if kind.has(Traits::SAME_OPERANDS_AND_RESULT_TYPE) && op.num_operands() == 1 && op.num_results() == 1 {
             return self.refine(op.result(0), op.operand(0).ty());
@@ -195,7 +199,9 @@ impl<'a, 's> Inference<'a, 's> {
             let body = op.region(1).entry();
             let types = functions::loop_variable_types(op, body.arg_types());
             for block in op.blocks() {
-                block.args().zip(&types).for_each(|(arg, &ty)| self.assign(arg, ty));
+                for (arg, &ty) in block.args().zip(&types) {
+                    self.assign(arg, ty);
+                }
             }
             self.visit_regions(op);
             return self.refine_loop_results(op, body.terminator().operand_types());
@@ -205,7 +211,9 @@ impl<'a, 's> Inference<'a, 's> {
         match op.kind() {
             Island | Graph | ParallelExecute => {
                 let types = given().flat_map(Op::operand_types).filter(|ty| !ty.is_control());
-                op.results().zip(types).for_each(|(result, ty)| self.assign(result, ty));
+                for (result, ty) in op.results().zip(types) {
+                    self.assign(result, ty);
+                }
             }
             Launch | Cluster | IfRegion | CaseRegion => {
                 let branches: Few<Vec<Type>> = given().map(|last| last.operand_types().collect()).collect();
@@ -225,7 +233,9 @@ impl<'a, 's> Inference<'a, 's> {
     }
 
     fn refine_results(&mut self, op: Op<'s>, types: impl IntoIterator<Item = Type<'s>>) {
-        op.results().zip(types).for_each(|(result, ty)| self.refine(result, ty));
+        for (result, ty) in op.results().zip(types) {
+            self.refine(result, ty);
+        }
     }
 
     /// Adds to the type of `value` what `ty` says.

@@ -19,7 +19,7 @@ pub enum Resource<'s> {
     State(State, Option<Attr<'s>>),
 }
 
-impl<'s> Resource<'s> {
+impl Resource<'_> {
     /// Whether only ops that name this resource touch it, and not those with unknown effects.
     pub fn is_private(self) -> bool {
         matches!(self, Resource::State(State::Send | State::Recv, _))
@@ -56,13 +56,13 @@ impl<'s> Accesses<'s> {
 
     /// Leaves one entry for each resource: the unknown one, then handles by id, then states as first met.
     pub(super) fn normalize(&mut self) {
-        self.0.sort_by_key(|entry| match entry.0 {
+        self.0.sort_by_key(|&(resource, _)| match resource {
             Resource::Unknown => (0, None),
             Resource::Handle(id) => (1, Some(id)),
             Resource::State(..) => (2, None),
         });
         // Equal handles are now neighbours; only states, which are few, need a table.
-        let first_state = self.0.partition_point(|entry| !matches!(entry.0, Resource::State(..)));
+        let first_state = self.0.partition_point(|(resource, _)| !matches!(resource, Resource::State(..)));
         if self.0.len() - first_state > 1 {
             let mut merged = IndexMap::<Resource, Access>::default();
             for (resource, access) in self.0.drain(first_state..) {
@@ -70,10 +70,10 @@ impl<'s> Accesses<'s> {
             }
             self.0.extend(merged);
         }
-        self.0.dedup_by(|later, kept| {
-            let is_same = later.0 == kept.0;
+        self.0.dedup_by(|(resource, access), (kept, kept_access)| {
+            let is_same = resource == kept;
             if is_same {
-                kept.1 = kept.1 | later.1;
+                *kept_access = *kept_access | *access;
             }
             is_same
         });
@@ -85,13 +85,15 @@ impl<'s> Accesses<'s> {
     pub(super) fn ordered(&self) -> Few<(Resource<'s>, bool)> {
         let mut unknown = None;
         let mut ordered = Few::new();
-        for &(resource, access) in self.0.iter().filter(|entry| entry.1 != Access::ALLOCATE) {
+        for &(resource, access) in self.0.iter().filter(|&&(_, access)| access != Access::ALLOCATE) {
             let read_only = access == Access::READ;
             let covered = unknown.is_some_and(|unknown_only_reads: bool| read_only || !unknown_only_reads);
             if !covered || resource.is_private() {
                 ordered.push((resource, read_only));
             }
-            unknown = unknown.or((resource == Resource::Unknown).then_some(read_only));
+            if unknown.is_none() && resource == Resource::Unknown {
+                unknown = Some(read_only);
+            }
         }
         ordered
     }

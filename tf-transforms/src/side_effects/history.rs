@@ -66,7 +66,7 @@ impl<'s> History<'s> {
     pub(super) fn record(&mut self, node: Node, accesses: &[(Resource<'s>, bool)], follows_all: bool) -> Few<Node> {
         let mut predecessors = Few::new();
         for &(resource, read_only) in accesses {
-            let unknown = self.shared.get(&Resource::Unknown).filter(|_| !resource.is_private());
+            let unknown = if resource.is_private() { None } else { self.shared.get(&Resource::Unknown) };
             let mut covered = false;
             let mut follow = |latest: &Latest| {
                 latest.add_predecessors(read_only, &mut predecessors);
@@ -74,15 +74,23 @@ impl<'s> History<'s> {
             };
             match resource {
                 Resource::Unknown => {
-                    self.shared.iter().filter(|entry| *entry.0 != resource).for_each(|entry| follow(entry.1));
+                    for (_, latest) in self.shared.iter().filter(|&(&other, _)| other != resource) {
+                        follow(latest);
+                    }
                     if follows_all {
                         self.private.values().for_each(&mut follow);
                     }
                 }
-                _ if resource.is_private() => self.private.get(&resource).into_iter().for_each(follow),
-                _ => self.shared.get(&resource).into_iter().for_each(follow),
+                _ => {
+                    let accessed = if resource.is_private() { &self.private } else { &self.shared };
+                    if let Some(latest) = accessed.get(&resource) {
+                        follow(latest);
+                    }
+                }
             }
-            if let Some(unknown) = unknown.filter(|_| !covered) {
+            if let Some(unknown) = unknown
+                && !covered
+            {
                 unknown.add_predecessors(read_only, &mut predecessors);
             }
             self.update(node, resource, read_only);
@@ -95,11 +103,17 @@ impl<'s> History<'s> {
 
     fn update(&mut self, node: Node, resource: Resource<'s>, read_only: bool) {
         match (resource, read_only) {
-            (Resource::Unknown, true) => self.shared.values_mut().for_each(|l| l.write_follows_unknown_reads = false),
+            (Resource::Unknown, true) => {
+                for l in self.shared.values_mut() {
+                    l.write_follows_unknown_reads = false;
+                }
+            }
             (Resource::Unknown, false) => match self.forks.last_mut() {
-                Some(fork) => std::mem::take(&mut self.shared).into_iter().for_each(|(resource, latest)| {
-                    fork.undo.entry(resource).or_insert(Some(latest));
-                }),
+                Some(fork) => {
+                    for (resource, latest) in std::mem::take(&mut self.shared) {
+                        fork.undo.entry(resource).or_insert(Some(latest));
+                    }
+                }
                 // A new table, as emptying a large one takes time in proportion to its capacity.
                 None if self.shared.capacity() > 16 => self.shared = Map::default(),
                 None => self.shared.clear(),
@@ -136,18 +150,22 @@ impl<'s> History<'s> {
         }
         let (mut shared_groups, mut switched) = (0, 0);
         for (group, branch) in branches {
-            if let Some((_, previous)) = self.branches.iter().find(|entry| entry.0 == *group) {
+            if let Some((_, previous)) = self.branches.iter().find(|(known, _)| known == group) {
                 shared_groups += 1;
                 switched += usize::from(previous != branch);
             }
         }
         // Where several groups switch branch at once, the outermost does, and those inside it start afresh.
         let restarted = switched.saturating_sub(1);
-        (0..self.branches.len().saturating_sub(shared_groups) + restarted).for_each(|_| self.join());
+        for _ in 0..self.branches.len().saturating_sub(shared_groups) + restarted {
+            self.join();
+        }
         if switched > 0 {
             self.end_branch();
         }
-        (0..restarted + branches.len() - shared_groups).for_each(|_| self.forks.push(Fork::default()));
+        for _ in 0..restarted + branches.len() - shared_groups {
+            self.forks.push(Fork::default());
+        }
         self.branches = branches.into();
     }
 

@@ -44,6 +44,7 @@ pub struct ModuleEffects<'s> {
 }
 
 impl<'s> ModuleEffects<'s> {
+    /// Summarises each function that is called, callees first.
     pub fn new(module: Module) -> ModuleEffects {
         let graph = CallGraph::of(module);
         let mut effects = ModuleEffects { passthroughs: Passthroughs::new(&graph), summaries: Map::default() };
@@ -54,6 +55,7 @@ impl<'s> ModuleEffects<'s> {
         effects
     }
 
+    /// Which results of each function are handles that it was given.
     pub fn passthroughs(&self) -> &Passthroughs<'s> {
         &self.passthroughs
     }
@@ -67,7 +69,9 @@ impl<'s> ModuleEffects<'s> {
     pub fn analyze_with_parallel_ids(&self, func: Func<'s>, parallel_ids: &Branches<'s>) -> SideEffects<'s> {
         let aliases = Aliases::new(&self.passthroughs, func);
         let mut order = SideEffects { nodes: IndexMap::default(), aliases, body: func.body() };
-        func.blocks().for_each(|block| order.visit(self, parallel_ids, block, None));
+        for block in func.blocks() {
+            order.visit(self, parallel_ids, block, None);
+        }
         order
     }
 }
@@ -108,10 +112,12 @@ impl<'s> SideEffects<'s> {
         self.nodes.get(&op).map_or(&[], |node| &node.resources)
     }
 
+    /// Whether the op takes part in the order at all.
     pub fn has_effects(&self, op: Op) -> bool {
         self.nodes.contains_key(&op)
     }
 
+    /// Which resources the function's handles may refer to.
     pub fn aliases(&self) -> &Aliases<'s> {
         &self.aliases
     }
@@ -129,7 +135,7 @@ impl<'s> SideEffects<'s> {
             let mut accesses = Accesses::default();
             let transparent = accesses::has_only_effects_of_regions(op.kind());
             for inner in op.blocks() {
-                self.visit(module, parallel_ids, inner, transparent.then_some(&mut accesses));
+                self.visit(module, parallel_ids, inner, if transparent { Some(&mut accesses) } else { None });
             }
             if !parallel_ids.is_empty() {
                 history.enter_branches(parallel_ids.get(&op.sent()).map_or(&[], |ids| ids));
@@ -145,7 +151,9 @@ impl<'s> SideEffects<'s> {
             }
             accesses.normalize();
             let is_fetch = op.kind() == Kind::Fetch;
-            if let Some(total) = total.as_mut().filter(|_| !is_fetch) {
+            if let Some(total) = total.as_mut()
+                && !is_fetch
+            {
                 total.extend(&accesses);
             }
             let resources = accesses.ordered();

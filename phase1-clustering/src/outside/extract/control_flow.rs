@@ -24,9 +24,8 @@ pub fn make_twins<'s>(channels: &mut Channels<'_, 's>, root: Op<'s>) -> Result<(
 }
 
 fn make_twin<'s>(channels: &mut Channels<'_, 's>, op: Op<'s>) -> Result<()> {
-    let cx = op.cx();
     let end_of = |block: Block<'s>| Builder::at_end(block).at(op.loc());
-    let ends: Vec<Op> = op.regions().map(|_| end_of(Block::new(cx, [])).effect(Kind::Yield, [])).collect();
+    let ends: Vec<Op> = op.regions().map(|_| end_of(Block::new(op.cx(), [])).effect(Kind::Yield, [])).collect();
     let mut twin = Builder::before(op).op(op.kind()).attrs(attrs_named(op, &[names::THEN_NAME, names::ELSE_NAME]));
     let mut positions = ends.clone();
     if op.is(Kind::WhileRegion) {

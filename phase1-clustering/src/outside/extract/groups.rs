@@ -110,7 +110,9 @@ impl<'s> Group<'s> {
         let (host, device_block, dynamic) =
             (Builder::before(position).at(last.loc()), last.block(), self.is_dynamic(channels));
         if sent.is_empty() && sent_back.is_empty() {
-            self.ops.iter().for_each(|&op| _ = host.insert(op));
+            for &op in &self.ops {
+                host.insert(op);
+            }
             return Ok(());
         }
         let number = channels.take_key();
@@ -142,9 +144,14 @@ impl<'s> Group<'s> {
                 .results()
                 .collect(),
         };
-        let received =
-            (!sent.is_empty()).then(|| channels.receive(host, &send_key, sent.iter().map(|value| value.ty())));
-        self.ops.iter().for_each(|&op| _ = host.insert(op));
+        let received = if sent.is_empty() {
+            None
+        } else {
+            Some(channels.receive(host, &send_key, sent.iter().map(|value| value.ty())))
+        };
+        for &op in &self.ops {
+            host.insert(op);
+        }
         if !sent_back.is_empty() {
             channels.send(host, &receive_key, &sent_back);
         }

@@ -43,7 +43,9 @@ fn run(module: Module) -> Result<()> {
                 extract(cluster, infers_shapes, &mut next_key)?;
             }
             // Outside a cluster, a mark asks for what is so already.
-            marked.into_iter().for_each(|op| _ = op.remove_attr(names::OUTSIDE_COMPILATION));
+            for op in marked {
+                op.remove_attr(names::OUTSIDE_COMPILATION);
+            }
             clusters = func.ops_of(Kind::Cluster);
         }
         clusters.into_iter().try_for_each(check_results)?;
@@ -64,13 +66,12 @@ fn check_results(cluster: Op) -> Result<()> {
 }
 
 fn extract(cluster: Op, infers_shapes: bool, next_key: &mut usize) -> Result<()> {
-    let cx = cluster.cx();
     let marked = cluster.find_all(|op| op != cluster && is_marked(op));
     let per_core = marked.iter().any(|op| op.has_attr(names::PER_CORE));
     if let Some(odd) = marked.iter().find(|op| per_core && !op.has_attr(names::PER_CORE)) {
         bail!(odd, "uses plain outside compilation in a cluster that also maps it over the cores"; "use one kind in each cluster");
     }
-    let host = Block::new(cx, []);
+    let host = Block::new(cluster.cx(), []);
     let end = Builder::at_end(host).at(cluster.loc()).effect(Kind::DeviceReturn, []);
     let mut channels = Channels::new(cluster, Builder::before(end), per_core, infers_shapes, next_key)?;
     control_flow::make_twins(&mut channels, cluster)?;
@@ -94,7 +95,9 @@ fn extract(cluster: Op, infers_shapes: bool, next_key: &mut usize) -> Result<()>
         .results(end.operand_types())
         .region([host])
         .build();
-    host_results.iter().zip(launch.results()).for_each(|(old, new)| old.replace_all_uses(new));
+    for (old, new) in host_results.iter().zip(launch.results()) {
+        old.replace_all_uses(new);
+    }
     let mut parts = vec![launch];
     if per_core {
         parts.extend(per_core::launches_for_other_cores(cluster, launch)?);
@@ -133,7 +136,9 @@ fn run_in_parallel(parts: &[Op]) {
     let results = || parts.iter().flat_map(|part| part.results());
     let new = Builder::after(parts[parts.len() - 1]).op(Kind::ParallelExecute).results(results().map(Value::ty));
     let parallel = blocks.iter().fold(new, |new, &block| new.region([block])).build();
-    results().zip(parallel.results()).for_each(|(inner, outer)| inner.replace_all_uses(outer));
+    for (inner, outer) in results().zip(parallel.results()) {
+        inner.replace_all_uses(outer);
+    }
     for (part, block) in parts.iter().zip(blocks) {
         part.move_to_end(block);
         Builder::after(*part).effect(Kind::DeviceReturn, part.results());

@@ -53,7 +53,6 @@ fn part_type<'s>(op: Op<'s>, whole: Type<'s>, cores: i64) -> Result<Type<'s>> {
 }
 
 fn common_sharding<'s>(op: Op<'s>, values: &[Value<'s>]) -> Result<Attr<'s>> {
-    let cx = op.cx();
     let mut common = None;
     for value in values {
         let Some(sharding) = value.def().and_then(|def| def.attr(names::XLA_SHARDING)) else {
@@ -61,7 +60,7 @@ fn common_sharding<'s>(op: Op<'s>, values: &[Value<'s>]) -> Result<Attr<'s>> {
         };
         ensure!(*common.get_or_insert(sharding) == sharding, op, "is mapped over the cores, but its operands are sharded differently"; "split them alike");
     }
-    Ok(common.unwrap_or_else(|| Attr::of(cx, "")))
+    Ok(common.unwrap_or_else(|| Attr::of(op.cx(), "")))
 }
 
 /// Copies the first core's host program for each other core.

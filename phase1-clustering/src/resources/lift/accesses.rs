@@ -30,7 +30,11 @@ pub fn of_block(block: Block) -> AccessesByHandle {
 }
 
 fn for_each_handle<'s>(op: Op<'s>, mut visit: impl FnMut(Op<'s>, Value<'s>)) {
-    op.walk(|inner| inner.operands().filter(|operand| operand.is_resource()).for_each(|handle| visit(inner, handle)));
+    op.walk(|inner| {
+        for handle in inner.operands().filter(|operand| operand.is_resource()) {
+            visit(inner, handle);
+        }
+    });
 }
 
 /// Replaces each read after a write with the written value, and drops each write that another overwrites.
@@ -43,17 +47,25 @@ pub fn forward_writes(block: Block) {
                     op.replace_with([Builder::before(op).cast(write.operand(1), op.result(0).ty())]);
                 }
             }
-            Kind::AssignVariableOp => last_writes.insert(op.operand(0), op).into_iter().for_each(Op::erase),
+            Kind::AssignVariableOp => {
+                if let Some(overwritten) = last_writes.insert(op.operand(0), op) {
+                    overwritten.erase();
+                }
+            }
             _ if last_writes.is_empty() => {}
-            _ => for_each_handle(op, |_, handle| _ = last_writes.remove(&handle)),
+            _ => for_each_handle(op, |_, handle| {
+                last_writes.remove(&handle);
+            }),
         }
     }
 }
 
-impl<'s> Accesses<'s> {
+impl Accesses<'_> {
     /// Erases the reads, given the variable's value at the start of the block.
     pub fn replace_reads(&self, initial: Option<Value>) {
-        self.reads.iter().for_each(|read| read.replace_with(initial));
+        for read in &self.reads {
+            read.replace_with(initial);
+        }
     }
 }
 

@@ -18,7 +18,10 @@ pub fn replace<'s>(branches: &[Block<'s>], first_branch: impl Fn(Op<'s>) -> Opti
         for index in 0..last.num_operands() {
             let value = last.operand(index);
             let is_handle = value.is_resource() || value.is_variant();
-            let Some(fake) = uncast(value).def_of(Kind::FakeParam).filter(|_| is_handle) else { continue };
+            let Some(fake) = uncast(value).def_of(Kind::FakeParam) else { continue };
+            if !is_handle {
+                continue;
+            }
             let stand_in = branches.iter().filter(|&&other| other != block).find_map(|&other| {
                 let real = origin(given(other, index)?, &first_branch);
                 repeat(real, other, Builder::before(last).at(fake.loc()), block)
@@ -26,7 +29,9 @@ pub fn replace<'s>(branches: &[Block<'s>], first_branch: impl Fn(Op<'s>) -> Opti
             if let Some(stand_in) = stand_in {
                 // A handle must stay recognizable, and a function's signature must stay true.
                 last.set_operand(index, stand_in);
-                block.parent_op().and_then(Func::cast).into_iter().for_each(Func::sync_type);
+                if let Some(func) = block.parent_op().and_then(Func::cast) {
+                    func.sync_type();
+                }
                 erase_unused(value);
             }
         }
@@ -69,7 +74,6 @@ fn origin<'s>(mut value: Value<'s>, first_branch: impl Fn(Op<'s>) -> Option<Bloc
 
 /// What stands in `block` for a value of its sibling `other`.
 fn repeat<'s>(real: Value<'s>, other: Block<'s>, b: Builder<'s>, block: Block<'s>) -> Option<Value<'s>> {
-    let cx = real.cx();
     let owner = other.parent_op()?;
     let shared = |value: Value<'s>| match value.arg_of() {
         Some(home) if home == other => block.args().nth(value.index()),
@@ -90,7 +94,7 @@ fn repeat<'s>(real: Value<'s>, other: Block<'s>, b: Builder<'s>, block: Block<'s
         return None;
     }
     let fake = |(tensor, dims): (Value<'s>, &[i64])| {
-        b.op(Kind::FakeParam).attr("shape", tf_dialect::attrs::shape(cx, Some(dims))).result(tensor.ty()).value()
+        b.op(Kind::FakeParam).attr("shape", tf_dialect::attrs::shape(real.cx(), Some(dims))).result(tensor.ty()).value()
     };
     let copied = |size: Value<'s>| shared(size).or_else(|| Some(b.copy(size.def()?).result(0)));
     let sizes: Few<Value> = sizes.map(copied).collect::<Option<_>>()?;

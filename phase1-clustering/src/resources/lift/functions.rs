@@ -41,10 +41,9 @@ impl<'s> Lifter<'s> {
             return Ok(());
         }
         let kept = |index: usize| parameters[index] != Parameter::Unused;
-        op.results()
-            .zip(&handles)
-            .filter(|(result, _)| result.is_resource())
-            .for_each(|(result, &handle)| result.replace_all_uses(handle));
+        for (result, &handle) in op.results().zip(&handles).filter(|(result, _)| result.is_resource()) {
+            result.replace_all_uses(handle);
+        }
         let repeat = with_results(op, kept, []);
         let after = Builder::after(repeat);
         for (result, (&handle, parameter)) in repeat
@@ -72,9 +71,11 @@ impl<'s> Lifter<'s> {
         ensure!(call.num_results() == returned.len(), call, "does not take all results of @{}", callee.symbol());
         call.set_attr("f", func.reference());
         let handles = read_before(call, &parameters);
-        call.results()
-            .zip(&returned)
-            .for_each(|(result, argument)| argument.iter().for_each(|&index| result.replace_all_uses(handles[index])));
+        for (result, argument) in call.results().zip(&returned) {
+            if let Some(index) = *argument {
+                result.replace_all_uses(handles[index]);
+            }
+        }
         write_after(call, |index| returned[index].is_none(), &handles, &parameters);
         Ok(())
     }
@@ -114,12 +115,15 @@ fn pass_values<'s>(op: Op<'s>, funcs: &[Func<'s>]) -> Result<Vec<Parameter<'s>>>
             }
             bail!(user, "uses {} in a way that cannot be lifted out of {}", Source::of(arg), op.name(); "read the variable, and pass the op its value");
         }
-        if let Some(write) = accesses[0].write.filter(|_| is_loop) {
+        if let Some(write) = accesses[0].write
+            && is_loop
+        {
             return Err(regions::write_in_condition(op, write));
         }
         let written = accesses.iter().any(|each| each.write.is_some());
         let used = written || accesses.iter().any(|each| !each.reads.is_empty());
-        let Some(ty) = accesses::value_type(arg, accesses.iter().copied()).filter(|_| used) else {
+        let ty = if used { accesses::value_type(arg, accesses.iter().copied()) } else { None };
+        let Some(ty) = ty else {
             parameters.push(if arg.is_resource() { Parameter::Unused } else { Parameter::Plain });
             continue;
         };
@@ -137,7 +141,9 @@ fn pass_values<'s>(op: Op<'s>, funcs: &[Func<'s>]) -> Result<Vec<Parameter<'s>>>
         let values =
             finals.into_iter().map(|(index, write)| (index, accesses::final_value(write, Some(func.arg(index)))));
         if is_loop {
-            values.for_each(|(index, value)| func.terminator().set_operand(index, value));
+            for (index, value) in values {
+                func.terminator().set_operand(index, value);
+            }
         } else {
             append_operands(func.terminator(), Vec::from_iter(values.map(|(_, value)| value)));
         }
@@ -176,7 +182,7 @@ fn write_after<'s>(op: Op<'s>, keep: impl Fn(usize) -> bool, handles: &[Value<'s
         if let Parameter::Written(ty) = *parameter { Some((handle, ty)) } else { None }
     };
     let written: Vec<(Value, Type)> = handles.iter().zip(parameters).filter_map(written).collect();
-    let new = with_results(op, keep, written.iter().map(|variable| variable.1));
+    let new = with_results(op, keep, written.iter().map(|&(_, ty)| ty));
     let after = Builder::after(new);
     for (&(handle, _), value) in written.iter().zip(new.results().skip(new.num_results() - written.len())) {
         assign(after, handle, value).build();

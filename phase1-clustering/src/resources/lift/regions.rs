@@ -16,8 +16,13 @@ pub fn lift(op: Op) -> Result<()> {
     for handle in handles.into_iter().filter(|handle| !handle.is_defined_in(op)) {
         let accesses: Few<&Accesses> = by_block.iter().map(|found| found.get(&handle).unwrap_or(&untouched)).collect();
         let ty = accesses::value_type(handle, accesses.iter().copied());
-        let Some(ty) = ty.filter(|_| accesses.iter().all(|each| each.other.is_none())) else { continue };
-        if let Some(write) = accesses[0].write.filter(|_| is_loop) {
+        let Some(ty) = ty else { continue };
+        if !accesses.iter().all(|each| each.other.is_none()) {
+            continue;
+        }
+        if let Some(write) = accesses[0].write
+            && is_loop
+        {
             return Err(write_in_condition(op, write));
         }
         let read = accesses.iter().find_map(|each| each.reads.first().copied());
@@ -33,10 +38,16 @@ pub fn lift(op: Op) -> Result<()> {
         for ((block, accesses), finals) in blocks.iter().zip(accesses).zip(&mut finals) {
             let initial = if is_loop && write.is_some() { Some(block.add_arg(ty)) } else { initial };
             accesses.replace_reads(initial);
-            finals.extend(write.map(|_| (accesses.write, initial)));
+            if write.is_some() {
+                finals.push((accesses.write, initial));
+            }
         }
-        written.extend(write.map(|write| (handle, write, ty)));
-        initials.extend(initial.filter(|_| is_loop && write.is_some()));
+        if let Some(write) = write {
+            written.push((handle, write, ty));
+            if is_loop {
+                initials.extend(initial);
+            }
+        }
     }
     if written.is_empty() {
         return Ok(());
@@ -48,7 +59,9 @@ pub fn lift(op: Op) -> Result<()> {
     let finals: Vec<Vec<Value>> = finals.into_iter().map(resolve).collect();
     for (index, (block, finals)) in blocks.iter().zip(&finals).enumerate() {
         let yields_only_predicate = is_loop && index == 0 && block.terminator().num_operands() == 1;
-        append_operands(block.terminator(), finals.iter().copied().filter(|_| !yields_only_predicate));
+        if !yields_only_predicate {
+            append_operands(block.terminator(), finals.iter().copied());
+        }
     }
     append_operands(op, initials);
     let (first, is_cluster) = (op.num_results(), op.is(Kind::Cluster));

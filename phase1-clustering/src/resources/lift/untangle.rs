@@ -55,7 +55,8 @@ impl<'s> Lifter<'s> {
         let returning = &funcs[usize::from(is_loop)..];
         for result in op.results().filter(|result| result.is_resource()) {
             let argument = |func: &Func| {
-                Some(func.terminator().operand(result.index())).filter(|value| value.def().is_none()).map(Value::index)
+                let returned = func.terminator().operand(result.index());
+                if returned.def().is_none() { Some(returned.index()) } else { None }
             };
             let expected = if is_loop { Some(result.index()) } else { argument(&funcs[0]) };
             match (expected, returning.iter().find(|func| argument(func) != expected)) {
@@ -79,11 +80,15 @@ impl<'s> Lifter<'s> {
                 },
             )
             .collect();
-        returning.iter().for_each(|func| func.retain_results(|index| kept[index]));
+        for func in returning {
+            func.retain_results(|index| kept[index]);
+        }
         let used =
             |index: usize| if is_loop { kept[index] } else { funcs.iter().any(|func| !func.arg(index).is_unused()) };
         let used: Vec<bool> = (0..funcs[0].args().len()).map(used).collect();
-        funcs.iter().for_each(|func| func.retain_args(|index| used[index]));
+        for func in &funcs {
+            func.retain_args(|index| used[index]);
+        }
         retain_operands(op, |index| index.checked_sub(usize::from(!is_loop)).is_none_or(|index| used[index]));
         with_results(op, |index| kept[index], []);
         Ok(())
@@ -132,9 +137,9 @@ fn region_loop(op: Op) -> Result<()> {
     let kept: Vec<bool> = op.results().map(|result| !result.is_resource()).collect();
     for index in (0..kept.len()).filter(|&index| !kept[index]) {
         let handle = op.operand(index);
-        [condition.arg(index), body.arg(index), op.result(index)]
-            .into_iter()
-            .for_each(|name| name.replace_all_uses(handle));
+        for name in [condition.arg(index), body.arg(index), op.result(index)] {
+            name.replace_all_uses(handle);
+        }
         let same = body.terminator().operand(index) == handle
             && condition.terminator().get_operand(index + 1).is_none_or(|passed| passed == handle);
         if !same {
@@ -143,8 +148,12 @@ fn region_loop(op: Op) -> Result<()> {
     }
     if kept.contains(&false) {
         retain_operands(condition.terminator(), |index| index == 0 || kept[index - 1]);
-        [body.terminator(), op].into_iter().for_each(|user| retain_operands(user, |index| kept[index]));
-        [condition, body].into_iter().for_each(|block| _ = block.retain_args(|index| kept[index]));
+        for user in [body.terminator(), op] {
+            retain_operands(user, |index| kept[index]);
+        }
+        for block in [condition, body] {
+            _ = block.retain_args(|index| kept[index]);
+        }
         with_results(op, |index| kept[index], []);
     }
     Ok(())

@@ -76,7 +76,11 @@ pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Shapes {
                 (0..count / 2).find_map(|operand| site.dims(count / 2 + operand)?.get(site.dims(operand)?.len()..))?;
             // Indices too many to trace may still be constants that the lowering rule reads.
             let all_static = op.operand_types().all(|ty| ty.static_shape().is_some());
-            let rows = largest.map(|largest| largest.saturating_add(1)).or((!all_static).then_some(DYNAMIC))?;
+            let rows = match largest {
+                Some(largest) => largest.saturating_add(1),
+                None if all_static => return None,
+                None => DYNAMIC,
+            };
             one([rows].iter().chain(rest).copied())
         }
         Diag => one(site.dims(0)?.repeat(2)),
@@ -84,8 +88,13 @@ pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Shapes {
         Bitcast => {
             let (from, to) = (op.operand(0).dtype().storage().bytes()?, op.result(0).dtype().storage().bytes()?);
             let dims = site.dims(0)?;
-            let kept = if from < to { dims.split_last()?.1 } else { dims };
-            one(kept.iter().copied().chain((from > to).then_some((from / to) as i64)))
+            let mut dims = Dims::from_slice(dims);
+            if from < to {
+                dims.pop()?;
+            } else if from > to {
+                dims.push((from / to) as i64);
+            }
+            one(dims)
         }
         TPUPartitionedOutput | TPUPartitionedOutputV2 => site.each(partitioned(site, site.dims(0), false)),
         AllToAll => {
@@ -127,7 +136,10 @@ fn squeeze(site: &Site) -> Shapes {
     let axes: Few<usize> =
         site.ints_attr("squeeze_dims")?.into_iter().map(|axis| axis_index(axis, dims.len())).collect::<Option<_>>()?;
     if axes.is_empty() {
-        return all([(!dims.contains(&DYNAMIC)).then(|| dims.iter().copied().filter(|&size| size != 1).collect())]);
+        if dims.contains(&DYNAMIC) {
+            return all([None]);
+        }
+        return one(dims.iter().copied().filter(|&size| size != 1));
     }
     one((0..dims.len()).filter(|axis| !axes.contains(axis)).map(|axis| dims[axis]))
 }
@@ -149,7 +161,8 @@ fn slice(site: &Site) -> Shapes {
     let Some(sizes) = site.entries(2) else { return one(unknown_dims(site.dims(0)?.len())) };
     let (dims, starts) = (site.of_rank(0, sizes.len())?, site.entries(1).unwrap_or_default());
     let size = |axis: usize| match sizes[axis]? {
-        -1 => dims[axis].checked_sub((*starts.get(axis)?)?).filter(|_| dims[axis] >= 0),
+        -1 if dims[axis] < 0 => None,
+        -1 => dims[axis].checked_sub((*starts.get(axis)?)?),
         size => Some(size),
     };
     one((0..dims.len()).map(|axis| size(axis).unwrap_or(DYNAMIC).max(DYNAMIC)))
@@ -176,7 +189,8 @@ pub(super) fn partitioned(site: &Site, dims: Option<&[i64]>, joining: bool) -> S
     let scale = |size: i64, pieces: i64| if joining { product(size, pieces) } else { quotient(size, pieces) };
     if let Some(counts) = site.op.attr("partition_dims") {
         let counts = counts.as_ints()?;
-        let dims = merged(dims, Some(&unknown_dims(counts.len())[..]).filter(|_| !counts.is_empty()))?;
+        let of_same_rank = if counts.is_empty() { None } else { Some(unknown_dims(counts.len())) };
+        let dims = merged(dims, of_same_rank.as_deref())?;
         return Some(
             dims.iter().enumerate().map(|(axis, &size)| scale(size, *counts.get(axis).unwrap_or(&1))).collect(),
         );

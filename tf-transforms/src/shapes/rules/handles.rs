@@ -70,7 +70,7 @@ pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Option<Few<Type<'s>>> {
     }
 }
 
-fn stated_element<'s>(op: Op<'s>) -> Option<&'s [i64]> {
+fn stated_element(op: Op<'_>) -> Option<&[i64]> {
     op.attr("element_shape")?.as_shape()?
 }
 

@@ -27,7 +27,8 @@ pub(super) fn rule(site: &Site) -> Shapes {
         UnsortedSegmentJoin => joined(&[site.as_size(2)], site.dims(0)?.get(site.dims(1)?.len()..)?),
         EditDistance => {
             let (hypothesis, truth) = (site.ints(2)?, site.ints(5)?);
-            one(hypothesis.split_last()?.1.iter().zip(truth).map(|(&a, b)| a.max(b).max(DYNAMIC)))
+            let (_, batch) = hypothesis.split_last()?;
+            one(batch.iter().zip(truth).map(|(&a, b)| a.max(b).max(DYNAMIC)))
         }
 
         DecodeImage if op.attr_or_default("expand_animations")?.as_bool() == Some(false) => {

@@ -22,7 +22,8 @@ pub(super) fn rule(site: &Site) -> Shapes {
             let (dims, keep) = (site.dims(0)?, op.flag("keep_dims"));
             match site.ints(1) {
                 Some(axes) => reduced(dims, &axes, keep),
-                None => all([(keep || dims.is_empty()).then(|| unknown_dims(dims.len()))]),
+                None if keep || dims.is_empty() => one(unknown_dims(dims.len())),
+                None => all([None]),
             }
         }
         ArgMax | ArgMin => match (site.dims(0)?, site.int(1)) {
@@ -108,7 +109,10 @@ fn range_length(site: &Site) -> Option<i64> {
     let bound = |index: usize| site.known.constant(site.op.get_operand(index)?)?.as_tensor();
     if let (Some(start), Some(limit), Some(step)) = (site.int(0), site.int(1), site.int(2)) {
         let forwards = step != 0 && (limit == start || (limit > start) == (step > 0));
-        return forwards.then(|| limit.abs_diff(start).div_ceil(step.unsigned_abs()).try_into().ok())?;
+        if !forwards {
+            return None;
+        }
+        return limit.abs_diff(start).div_ceil(step.unsigned_abs()).try_into().ok();
     }
     let (start, limit, step) = (bound(0)?.float(0)?, bound(1)?.float(0)?, bound(2)?.float(0)?);
     // The kernel divides in the type of the range, which decides how a count near a whole number rounds.

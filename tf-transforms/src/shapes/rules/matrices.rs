@@ -14,7 +14,10 @@ pub(super) fn rule(site: &Site) -> Shapes {
     };
     let batched = |batch: &[i64], own: &[i64]| Some(Dims::from_vec([batch, own].concat()));
     match op.kind() {
-        MatrixDeterminant | LogMatrixDeterminant => site.each(batched(matrix()?.0, &[])),
+        MatrixDeterminant | LogMatrixDeterminant => {
+            let (batch, ..) = matrix()?;
+            site.each(batched(batch, &[]))
+        }
         MatrixDiagPart => matrix().and_then(|(batch, _, _, least)| all([batched(batch, &[least])])),
         MatrixSolve | MatrixTriangularSolve => {
             let ((batch, rows, columns, _), (other_batch, sizes)) = (matrix()?, site.dims(1)?.split_last_chunk::<2>()?);
@@ -28,14 +31,16 @@ pub(super) fn rule(site: &Site) -> Shapes {
         SelfAdjointEigV2 => {
             let (batch, rows, columns, _) = matrix()?;
             let size = rows.max(columns);
-            let vectors = op.attr_or_default("compute_v")?.as_bool()?.then(|| batched(batch, &[size, size]));
-            all([batched(batch, &[size]), vectors.flatten()])
+            let computed = op.attr_or_default("compute_v")?.as_bool()?;
+            let vectors = if computed { batched(batch, &[size, size]) } else { None };
+            all([batched(batch, &[size]), vectors])
         }
         Svd => {
             let (batch, rows, columns, least) = matrix()?;
             let computed = op.attr_or_default("compute_uv")?.as_bool()?;
             let vectors = |size: i64| {
-                batched(batch, &[size, if op.flag("full_matrices") { size } else { least }]).filter(|_| computed)
+                let count = if op.flag("full_matrices") { size } else { least };
+                if computed { batched(batch, &[size, count]) } else { None }
             };
             all([batched(batch, &[least]), vectors(rows), vectors(columns)])
         }

@@ -380,7 +380,9 @@ fn host_results(op: Op) -> Shapes {
         tf_dialect::read(op.cx(), tf_dialect::Source { text, file: "host_mlir_module", first_line: 1 }).ok()?;
     let host =
         module.func("host_func").filter(|host| !host.is_declaration() && host.args().len() == op.num_operands())?;
-    host.args().zip(op.operand_types()).for_each(|(arg, ty)| super::set_type(arg, ty));
+    for (arg, ty) in host.args().zip(op.operand_types()) {
+        super::set_type(arg, ty);
+    }
     super::run(module).ok()?;
     all(host.output_types().iter().map(|ty| ty.shape().map(Dims::from_slice)))
 }

@@ -30,7 +30,9 @@ pub(super) fn rule(site: &Site) -> Shapes {
             let (deeper, wider): (Scale, Scale) =
                 if site.op.is(SpaceToDepth) { (product, quotient) } else { (quotient, product) };
             dims[channels] = deeper(dims[channels], product(block, block));
-            dims[spatial].iter_mut().for_each(|size| *size = wider(*size, block));
+            for size in &mut dims[spatial] {
+                *size = wider(*size, block);
+            }
             one(dims)
         }
         SpaceToBatchND | BatchToSpaceND => space_and_batch(site, site.as_shape(1)?, site.ints(2)),
@@ -79,7 +81,10 @@ fn convolution(site: &Site, rank: usize) -> Shapes {
 }
 
 fn pool(site: &Site, window: &[i64], strides: &[i64]) -> Shapes {
-    let rank = Some(window.len()).filter(|&rank| rank >= 3)?;
+    let rank = window.len();
+    if rank < 3 {
+        return None;
+    }
     let (mut dims, channels) =
         (slide(site, rank, strides, |axis, _| Some((window[axis], 1)))?, format(site)?.feature_axis(rank));
     dims[channels] = quotient(dims[channels], window[channels]);
@@ -93,7 +98,10 @@ fn reduce_window(site: &Site) -> Shapes {
         let padding =
             site.ints(6)?.get(2 * axis..2 * axis + 2)?.iter().try_fold(0i64, |all, &end| all.checked_add(end))?;
         let spread_out = if dims[axis] == 0 { 0 } else { sum(product(dims[axis] - 1, spread?), 1) };
-        let padded = Some(spread_out).filter(|&size| size >= 0)?.checked_add(padding).filter(|&size| size >= 0)?;
+        let padded = spread_out.checked_add(padding)?;
+        if spread_out < 0 || padded < 0 {
+            return None;
+        }
         Some(Padding::Valid.slide(axis, padded, window?, stride?, dilation?).ok()?.count)
     };
     one((0..dims.len()).map(|axis| size(axis).unwrap_or(DYNAMIC)))
