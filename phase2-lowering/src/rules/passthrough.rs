@@ -2,8 +2,8 @@
 
 use super::prelude::*;
 use crate::types::{as_declared, literal_of, may_have};
-use tf_dialect::TfType;
 use tf_dialect::attrs::TfAttr;
+use tf_dialect::{TfOp, TfType};
 
 family! { "constants and identities":
     Const | HostConst | ArithConstant => One(constant),
@@ -43,9 +43,11 @@ fn ensure_shape(op: Node) -> Result<Value> {
 /// A value that is never looked at.
 fn placeholder(op: Node) -> Result<Vec<Item>> {
     let ty = op.result_type(0)?;
-    // It stands for a value of another branch, whose shape it states only in part.
-    let is_for_another_branch =
-        op.kind() == Kind::FakeParam && op.walk.current_branch().is_some_and(|branch| !branch.is_certain);
+    // It stands for a value of another branch, whose shape it states only in part. One that fills a list is from
+    // phase 1, which states all of it.
+    let is_for_another_branch = op.kind() == Kind::FakeParam
+        && op.walk.current_branch().is_some_and(|branch| !branch.is_certain)
+        && !op.op.users().iter().any(|user| user.kind() == Kind::TensorListFromTensor);
     if ty.is_resource() || ty.is_variant() || is_for_another_branch {
         return Ok(vec![Item::Nothing]);
     }
