@@ -12,10 +12,6 @@ fn is_empty(op: Op) -> bool {
 
 /// A device cannot hold strings or return handles, so those that a cluster only hands back go around it.
 pub(super) fn drop_forwarded_non_numbers<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
-    // TensorFlow's verifier lets these differ.
-    if op.body().terminator().num_operands() != op.num_results() {
-        return None;
-    }
     drop_results(r, op, |value, _| {
         matches!(value.dtype(), DType::String | DType::Resource) && value.block() != Some(op.body())
     })
