@@ -1,5 +1,7 @@
 //! Times each phase on its own, on the examples and on whatever `workloads.py` has written.
 
+#![allow(missing_docs, reason = "criterion generates a public function")]
+
 use std::hint::black_box;
 use std::io::sink;
 use std::path::{Path, PathBuf};

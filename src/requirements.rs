@@ -11,7 +11,8 @@ use crate::TfProgram;
 /// Fails for a function that is valid MLIR, but that no graph could stand for.
 pub(crate) fn require_plain_functions(module: Module) -> Result<()> {
     for func in module.funcs() {
-        ensure!(func.blocks().count() == 1, func, "a function with several blocks cannot be compiled"; "use tf.If and tf.While");
+        ensure!(func.blocks().count() == 1, func, "a function with several blocks cannot be compiled";
+            "use tf.If and tf.While");
         if let Some(ty) = func.body().arg_types().find(|ty| !ty.is_tensor()) {
             bail!(func, "a function takes tensors, not a {ty}"; "write a scalar's type like tensor<f32>");
         }

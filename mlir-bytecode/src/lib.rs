@@ -269,7 +269,10 @@ impl<'m> Module<'m> {
             skip_use_orders(data, op.result_types.len())?;
         }
         if parts & has::REGIONS != 0 {
-            let (count, is_isolated) = data.flagged().filter(|_| depth < DEEPEST)?;
+            if depth >= DEEPEST {
+                return None;
+            }
+            let (count, is_isolated) = data.flagged()?;
             let mut own_section = if is_isolated && self.version >= 2 { Some(data.section(file)?.1) } else { None };
             let (data, first) = (own_section.as_mut().unwrap_or(data), if is_isolated { 0 } else { next_value });
             for _ in 0..count {

@@ -140,7 +140,8 @@ fn parameter_type(ty: Option<Type>, index: usize, options: &Options) -> fault::R
     };
     let open = || if options.is_for_tpu() { None } else { ty.shape().map(<[i64]>::to_vec) };
     let Some(dims) = ty.static_shape().map(<[i64]>::to_vec).or_else(described).or_else(open) else {
-        refuse!("needs a {}", if options.is_for_tpu() { "static shape" } else { "known rank" }; "give its sizes with --input")
+        refuse!("needs a {}", if options.is_for_tpu() { "static shape" } else { "known rank" };
+            "give its sizes with --input")
     };
     require!(compatible_shapes(ty.shape(), Some(&dims)), "cannot have the shape {dims:?}"; OWN_METADATA);
     Ok((element, dims))

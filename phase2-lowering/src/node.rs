@@ -394,7 +394,8 @@ impl<'a> Node<'a> {
     /// The declared type of a result that nothing else determines.
     pub fn result_shape(self, index: usize) -> Result<Shape> {
         let Some(dims) = self.result_type(index)?.static_shape() else {
-            refuse!("needs a static shape for result {index}"; "state it, with tf.ensure_shape or the op's shape attribute")
+            refuse!("needs a static shape for result {index}";
+                "state it, with tf.ensure_shape or the op's shape attribute")
         };
         Ok(Shape::new(self.result_element(index)?, dims))
     }

@@ -26,7 +26,10 @@ fn replicated_variables(cluster: &ClusterReport) -> Option<Finding> {
         value.is_variable && value.bytes >= Some(LARGE_BYTES) && matches!(value.layout, Some((_, Sharding::Replicated)))
     };
     let copied: Vec<_> = cluster.arguments.iter().filter(is_copied).collect();
-    let largest = copied.iter().max_by_key(|value| value.bytes).filter(|_| cluster.cores_per_replica > 1)?;
+    if cluster.cores_per_replica <= 1 {
+        return None;
+    }
+    let largest = copied.iter().max_by_key(|value| value.bytes)?;
     let total = size(Some(copied.iter().filter_map(|value| value.bytes).fold(0, u64::saturating_add)));
     Some(Finding {
         message: format!(

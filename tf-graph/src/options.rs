@@ -79,7 +79,8 @@ impl Feed {
             Type::tensor(self.shape.as_deref(), self.dtype.map_or(declared.element(), |dtype| dtype.ty(declared.cx())));
         // Nothing is known of the result of a custom op.
         if declared.dtype() == DType::Invalid {
-            ensure!(self.dtype.is_some(), ir::Place::node(&self.name), "its type is not known"; "state it, as in f32[1,8]");
+            ensure!(self.dtype.is_some(), ir::Place::node(&self.name), "its type is not known";
+                "state it, as in f32[1,8]");
             return Ok(stated);
         }
         types::refine(declared, stated).ok_or_else(|| {

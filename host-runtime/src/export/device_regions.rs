@@ -54,7 +54,8 @@ fn specialize<'s>(
     if op.is(Kind::_TPUDeviceOrdinalPlaceholder) {
         let core = op.required("logical_core", |core| usize::try_from(core.as_int()?).ok())?;
         let Some(ordinal) = ordinal_of(core) else {
-            bail!(op, "needs the TPU of logical core {core}, which its replicate does not name"; "run -tf-tpu-rewrite first")
+            bail!(op, "needs the TPU of logical core {core}, which its replicate does not name";
+                "run -tf-tpu-rewrite first")
         };
         let ordinal = Builder::before(op).scalar(DType::I64, ordinal.into());
         op.replace_with([ordinal]);

@@ -208,7 +208,8 @@ fn check_partitions(
     let (at, cores, source) = (cluster.call.loc(), cluster.placement.num_cores(), || source_of(cluster, value));
     ensure!(holders == cores, at, "{} is partitioned over all cores, but sharded as {sharding}", source();
         "give it a replicated or tiled sharding, and turn on use_spmd_for_xla_partitioning");
-    ensure!(parts == cores, at, "{} comes in {parts} partitions, but each replica has {cores} cores", source(); "give one for each core");
+    ensure!(parts == cores, at, "{} comes in {parts} partitions, but each replica has {cores} cores", source();
+        "give one for each core");
     Ok(())
 }
 

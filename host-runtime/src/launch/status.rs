@@ -17,7 +17,8 @@ pub fn move_users_after(call: Op, status: Op) -> Result<()> {
     let Some(users) =
         status.users().into_iter().map(|user| user.ancestor_in(anchor.block())).collect::<Option<Set<Op>>>()
     else {
-        bail!(status, "is used where its cluster may not have been compiled"; "use it in the same branch or loop as the cluster");
+        bail!(status, "is used where its cluster may not have been compiled";
+            "use it in the same branch or loop as the cluster");
     };
     let (mut dependents, mut last) = (users, anchor);
     for op in anchor.block().ops().take_while(|&op| op != anchor) {

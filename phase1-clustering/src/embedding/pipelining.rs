@@ -51,7 +51,8 @@ fn loop_of<'s>(symbols: &SymbolTable<'s>, body: Func<'s>) -> Result<Op<'s>> {
         ensure!(count == 0, user, "is the second loop over one step with pipelined embeddings"; "{TURN_OFF}");
     }
     let Some(&found) = graph.users(body).first() else {
-        bail!(body.loc(), "a step has pipelined embeddings, but is not the body of a loop"; "run several steps in a tf.range loop, or {TURN_OFF}")
+        bail!(body.loc(), "a step has pipelined embeddings, but is not the body of a loop";
+            "run several steps in a tf.range loop, or {TURN_OFF}")
     };
     Ok(found)
 }
@@ -74,7 +75,9 @@ fn check_dependencies(step: &Step, cond: Func) -> Result<()> {
             }
             _ => continue,
         };
-        bail!(func.loc(), "the steps of a loop with embeddings cannot overlap: the value that starts as {} {fault}", Source::of(arg); "{TURN_OFF}");
+        bail!(func.loc(),
+            "the steps of a loop with embeddings cannot overlap: the value that starts as {} {fault}", Source::of(arg);
+            "{TURN_OFF}");
     }
     Ok(())
 }

@@ -103,14 +103,16 @@ fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
             "forward" | "forward_sequential" => Stage::Forward,
             "backward" | "backward_sequential" => Stage::Backward,
             other => {
-                bail!(op, "has _embedding_pipelining = '{other}'"; "it must be forward or backward, with or without _sequential")
+                bail!(op, "has _embedding_pipelining = '{other}'";
+                    "it must be forward or backward, with or without _sequential")
             }
         };
         marked.insert(op, stage);
     }
     marked.sort_by_key(|_, stage| *stage);
     let Some((&first, &stage)) = marked.first() else { return Ok(marked) };
-    ensure!(stage == Stage::Forward, first, "applies embedding gradients, but nothing looks embeddings up"; "look them up in the same step");
+    ensure!(stage == Stage::Forward, first, "applies embedding gradients, but nothing looks embeddings up";
+        "look them up in the same step");
     for &op in marked.keys() {
         let apart = |what| {
             Err(op
@@ -136,7 +138,8 @@ fn take_header<'s>(func: Func<'s>, cluster: Option<Attr<'s>>) -> Result<Few<Op<'
         ensure!((fewest..=1).contains(&ops.len()), func.loc(), "a step with embeddings has {} {} ops, but needs one", ops.len(), kind.name();
             "run the whole step in one call of strategy.run");
         for op in ops {
-            ensure!(op.attr(mark) == cluster, op, "is for another TPU cluster than the embedding ops are"; "run the whole step in one call of strategy.run");
+            ensure!(op.attr(mark) == cluster, op, "is for another TPU cluster than the embedding ops are";
+                "run the whole step in one call of strategy.run");
             let detached = Builder::detached(func.cx(), op.loc());
             header.push(if op.is_unused() { detached.insert(op) } else { detached.copy(op) });
         }
@@ -150,7 +153,8 @@ fn check_variables(func: Func) -> Result<()> {
         for (count, input) in handle.users().into_iter().filter(|user| user.is(Kind::TPUReplicatedInput)).enumerate() {
             ensure!(input.flag("is_packed"), input, "takes {} unpacked, which a step with embeddings cannot", Source::of(input.result(0));
                 "create the variable in a TPUStrategy with packed variables on");
-            ensure!(count == 0, input, "takes {}, as another tf.TPUReplicatedInput does", Source::of(input.operand(0)); "pass the variable to the step once");
+            ensure!(count == 0, input, "takes {}, as another tf.TPUReplicatedInput does", Source::of(input.operand(0));
+                "pass the variable to the step once");
         }
     }
     Ok(())

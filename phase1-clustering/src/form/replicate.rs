@@ -18,7 +18,8 @@ pub fn replicate<'s>(cluster: Op<'s>, metadata: Op<'s>) -> Result<Op<'s>> {
         } else {
             metadata
         };
-        bail!(at, "is in a cluster of {replicas} replicas"; "set num_replicas to a number from 1 to {}", limits::REPLICAS);
+        bail!(at, "is in a cluster of {replicas} replicas";
+            "set num_replicas to a number from 1 to {}", limits::REPLICAS);
     }
     let outputs: Vec<Outputs> = cluster.results().map(Outputs::of).collect();
     if replicas == 1 {
@@ -81,7 +82,8 @@ fn check_shapes_agree(input: Op) -> Result<()> {
     let Some(odd) = input.operands().find(|part| !compatible_shapes(part.ty().shape(), whole.shape())) else {
         return Ok(());
     };
-    bail!(input, "gives its replicas a {whole}, but {} is a {}", Source::of(odd), odd.ty(); "pad the inputs of all replicas to one shape");
+    bail!(input, "gives its replicas a {whole}, but {} is a {}", Source::of(odd), odd.ty();
+        "pad the inputs of all replicas to one shape");
 }
 
 /// What a cluster captures that differs between replicas.
@@ -148,7 +150,8 @@ impl<'s> Outputs<'s> {
     fn returned(&self, inside: Builder<'s>, result: Value<'s>, replicas: i64, cores: i64) -> Result<Vec<Value<'s>>> {
         let Some(&(_, first)) = self.0.first() else { return Ok(vec![result]) };
         let count = self.0.iter().map(|&(replica, _)| replica).collect::<Set<_>>().len();
-        ensure!(count as i64 == replicas, first, "partitions the result of {count} of {replicas} replicas"; "partition it for all of them, or for none");
+        ensure!(count as i64 == replicas, first, "partitions the result of {count} of {replicas} replicas";
+            "partition it for all of them, or for none");
         self.0.iter().try_for_each(|&(_, output)| check_output_count(output, cores, "cores"))?;
         Ok(inside.op_like(first).operand(result).results(first.result_types()).build().results().collect())
     }

@@ -106,7 +106,8 @@ fn members_by_cluster(block: Block) -> Result<IndexMap<Attr, Vec<Op>>> {
                 bail!(op, "is compiled for '{other}'"; "the device types are CPU, GPU and TPU")
             }
             (Some(_), None) | (None, Some("TPU")) => {
-                bail!(op, "has only one of '{}' and '{}'", names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE; "give it both, or neither");
+                bail!(op, "has only one of '{}' and '{}'", names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE;
+                    "give it both, or neither");
             }
             (Some(name), Some("TPU")) => clusters.entry(name).or_default().push(op),
             _ => {}
@@ -114,7 +115,8 @@ fn members_by_cluster(block: Block) -> Result<IndexMap<Attr, Vec<Op>>> {
         device_types.extend(device_type.filter(|device_type| !device_type.is_empty()));
     }
     if let (Some(parent), 2..) = (block.parent_op(), device_types.len()) {
-        bail!(parent, "mixes ops compiled for {} and for {}", device_types[0], device_types[1]; "put them in separate functions");
+        bail!(parent, "mixes ops compiled for {} and for {}", device_types[0], device_types[1];
+            "put them in separate functions");
     }
     Ok(clusters)
 }

@@ -14,7 +14,8 @@ fn run(module: Module) -> Result<()> {
         for arg in &marked {
             let Some([bound @ 0..=i64::MAX, rest @ ..]) = arg.ty().shape() else {
                 let source = Source::of(cluster.operand(arg.index()));
-                bail!(cluster.loc(), "{source} has a dynamic size, and its type {} gives no bound", arg.ty(); "give its first dimension its largest size");
+                bail!(cluster.loc(), "{source} has a dynamic size, and its type {} gives no bound", arg.ty();
+                    "give its first dimension its largest size");
             };
             let bounds = std::iter::once(bound.to_string()).chain(rest.iter().map(|_| "?".to_owned())).join(", ");
             let encoding = Attr::opaque(cx, "mhlo", format!("type_extensions<bounds = [{bounds}]>"), None);

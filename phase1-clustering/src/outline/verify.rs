@@ -26,6 +26,8 @@ fn run(func: Func) -> Result<()> {
 }
 
 fn check_unmarked(op: Op) -> Result<()> {
-    ensure!(!op.has_attr(names::OUTSIDE_COMPILATION), op, "is marked for outside compilation, but was not moved to the host"; "use outside compilation only inside a TPU computation");
+    ensure!(!op.has_attr(names::OUTSIDE_COMPILATION), op,
+        "is marked for outside compilation, but was not moved to the host";
+        "use outside compilation only inside a TPU computation");
     Ok(())
 }

@@ -21,9 +21,11 @@ pub fn check_input_count(input: Op, count: i64, units: &str) -> Result<()> {
     let found = input.num_operands();
     let source = || Source::of(input.result(0));
     if input.flag("is_packed") {
-        ensure!(found == 1, input, "is packed, but has {found} parts of {}", source(); "pass one value for all {units}, or set is_packed to false");
+        ensure!(found == 1, input, "is packed, but has {found} parts of {}", source();
+            "pass one value for all {units}, or set is_packed to false");
     } else {
-        ensure!(found as i64 == count, input, "has {found} operands for {count} {units}, starting with {}", source(); "pass one value for each, or correct the TPUReplicateMetadata");
+        ensure!(found as i64 == count, input, "has {found} operands for {count} {units}, starting with {}", source();
+            "pass one value for each, or correct the TPUReplicateMetadata");
     }
     Ok(())
 }
@@ -31,6 +33,7 @@ pub fn check_input_count(input: Op, count: i64, units: &str) -> Result<()> {
 /// Checks that a `TPUReplicatedOutput` or a `TPUPartitionedOutputV2` has one result for each of `count` `units`.
 pub fn check_output_count(output: Op, count: i64, units: &str) -> Result<()> {
     let found = output.num_results();
-    ensure!(found as i64 == count, output, "has {found} results for {count} {units}"; "give it one result for each, or correct the TPUReplicateMetadata");
+    ensure!(found as i64 == count, output, "has {found} results for {count} {units}";
+        "give it one result for each, or correct the TPUReplicateMetadata");
     Ok(())
 }

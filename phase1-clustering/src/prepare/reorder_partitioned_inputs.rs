@@ -27,7 +27,8 @@ fn run(func: Func) -> Result<()> {
         let replicas: Vec<Op> =
             input.operands().filter_map(|operand| operand.def_of(Kind::TPUPartitionedInputV2)).collect();
         if !replicas.is_empty() {
-            ensure!(replicas.len() == input.num_operands(), input, "is partitioned for only some replicas"; "use TPUPartitionedInputV2 for all of them, or for none");
+            ensure!(replicas.len() == input.num_operands(), input, "is partitioned for only some replicas";
+                "use TPUPartitionedInputV2 for all of them, or for none");
             let own = input.users().into_iter().find_map(|user| by_cluster.get(&user.attr(names::REPLICATION_INFO)?));
             reorder(input, &replicas, own.or(declarations.first()).copied().map(cores_per_replica))?;
         }
@@ -39,9 +40,11 @@ fn run(func: Func) -> Result<()> {
 fn reorder(input: Op, replicas: &[Op], stated_cores: Option<i64>) -> Result<()> {
     let (first, packed) = (replicas[0], replicas[0].flag("is_packed"));
     let Some(cores) = (if packed { stated_cores } else { stated_cores.or(Some(first.num_operands() as i64)) }) else {
-        bail!(first, "is packed, but no TPUReplicateMetadata gives the number of cores"; "add the metadata to this function");
+        bail!(first, "is packed, but no TPUReplicateMetadata gives the number of cores";
+            "add the metadata to this function");
     };
-    ensure!((1..=xla_sharding::MAX_DEVICES).contains(&cores), first, "is partitioned over {cores} cores"; "use from 1 to {} cores", xla_sharding::MAX_DEVICES);
+    ensure!((1..=xla_sharding::MAX_DEVICES).contains(&cores), first, "is partitioned over {cores} cores";
+        "use from 1 to {} cores", xla_sharding::MAX_DEVICES);
     for &replica in replicas {
         let mut differing =
             ["partition_dims", names::XLA_SHARDING].into_iter().find(|&name| replica.attr(name) != first.attr(name));

@@ -34,7 +34,8 @@ fn check(metadata: &Metadata, op: Op) -> Result<()> {
         check_host_op(op)?;
         return check_sharding(op, None);
     };
-    ensure!(!cluster.is_empty(), op, "has an empty '{}'", names::TPU_REPLICATE; "name its cluster, or remove the attribute");
+    ensure!(!cluster.is_empty(), op, "has an empty '{}'", names::TPU_REPLICATE;
+        "name its cluster, or remove the attribute");
     let metadata = metadata.get(cluster).map(|metadata| metadata.get());
     if let Some(metadata) = metadata {
         producers(op).chain(consumers(op)).try_for_each(|neighbor| check_boundary(neighbor, metadata))?;
@@ -44,9 +45,18 @@ fn check(metadata: &Metadata, op: Op) -> Result<()> {
         }
     }
     // A constant is free to be shared, and its mark is dropped.
-    for consumer in consumers(op).filter(|_| kind != Kind::Const) {
-        if let Some(other) =
-            consumer.str_attr(names::TPU_REPLICATE).filter(|&other| other != cluster && !is_boundary(consumer.kind()))
+    if kind != Kind::Const {
+        check_consumers(op, cluster)?;
+    }
+    check_sharding(op, metadata.map(cores_per_replica))
+}
+
+/// A value may leave its cluster for another only through the ops at their boundaries.
+fn check_consumers(op: Op, cluster: &str) -> Result<()> {
+    for consumer in consumers(op) {
+        if let Some(other) = consumer.str_attr(names::TPU_REPLICATE)
+            && other != cluster
+            && !is_boundary(consumer.kind())
         {
             let error = consumer
                 .error(format_args!("is in the cluster '{other}', but uses a value of the cluster '{cluster}'"));
@@ -55,7 +65,7 @@ fn check(metadata: &Metadata, op: Op) -> Result<()> {
                 .help("pass it through TPUReplicatedOutput and TPUReplicatedInput"));
         }
     }
-    check_sharding(op, metadata.map(cores_per_replica))
+    Ok(())
 }
 
 /// Refuses the attributes with which older front ends asked for what neither bridge does any more.
@@ -102,7 +112,9 @@ fn check_strings(op: Op, metadata: Op) -> Result<()> {
         return Ok(());
     }
     let reason = HostReason::Strings;
-    ensure!(metadata.flag(SOFT_PLACEMENT) || op.has_attr(names::OUTSIDE_COMPILATION), op, "cannot be compiled: {reason}"; "{MOVE_TO_HOST}");
+    ensure!(metadata.flag(SOFT_PLACEMENT) || op.has_attr(names::OUTSIDE_COMPILATION), op,
+        "cannot be compiled: {reason}";
+        "{MOVE_TO_HOST}");
     if let Some(device) = op.device().filter(|device| device.contains("TPU")) {
         bail!(op, "is placed on {device}, but {reason}"; "take it out of that tf.device scope");
     }
@@ -111,7 +123,8 @@ fn check_strings(op: Op, metadata: Op) -> Result<()> {
 
 fn check_host_op(op: Op) -> Result<()> {
     if op.str_attr(names::COMPILE_DEVICE_TYPE) == Some("TPU") && !op.has_attr(names::REPLICATION_INFO) {
-        bail!(op, "is compiled for a TPU outside any replicated cluster"; "run it through TPUStrategy.run or tpu.rewrite");
+        bail!(op, "is compiled for a TPU outside any replicated cluster";
+            "run it through TPUStrategy.run or tpu.rewrite");
     }
     if op.has_attr(names::REPLICATION_INFO) {
         return Ok(());
@@ -154,13 +167,15 @@ fn check_sharding(op: Op, cores: Option<i64>) -> Result<()> {
     let Some(Ok(sharding)) = stated.map(xla_sharding::decode_proto) else { return Ok(()) };
     if sharding.r#type() == op_sharding::Type::Tuple {
         let (parts, results) = (sharding.tuple_shardings.len(), op.num_results());
-        ensure!(parts == results || results == 0, op, "has {parts} shardings for {results} results"; "give it one sharding for each result");
+        ensure!(parts == results || results == 0, op, "has {parts} shardings for {results} results";
+            "give it one sharding for each result");
     }
     let Some(cores) = cores else { return Ok(()) };
     let parts = std::iter::once(&sharding).chain(&sharding.tuple_shardings);
     for part in parts.filter(|part| part.r#type() == op_sharding::Type::Maximal) {
         let &[core] = &part.tile_assignment_devices[..] else {
-            bail!(op, "has a maximal sharding on {} cores", part.tile_assignment_devices.len(); "name exactly one, or use a tiled sharding");
+            bail!(op, "has a maximal sharding on {} cores", part.tile_assignment_devices.len();
+                "name exactly one, or use a tiled sharding");
         };
         check_core(op, core, cores)?;
     }
@@ -168,7 +183,8 @@ fn check_sharding(op: Op, cores: Option<i64>) -> Result<()> {
 }
 
 fn check_core(op: Op, core: i64, cores: i64) -> Result<()> {
-    ensure!((0..cores).contains(&core), op, "is assigned to core {core}, but each replica has {cores} cores"; "use a lower core, or raise num_cores_per_replica");
+    ensure!((0..cores).contains(&core), op, "is assigned to core {core}, but each replica has {cores} cores";
+        "use a lower core, or raise num_cores_per_replica");
     Ok(())
 }
 

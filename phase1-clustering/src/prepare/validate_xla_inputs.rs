@@ -18,7 +18,8 @@ fn run(module: Module) -> Result<()> {
             return Err(error.note(caller.loc(), "the call is here").help("remove its tf.entry_function attribute"));
         }
         if func.has_attr(names::COMPILE_DEVICE_TYPE) {
-            bail!(func, "the entry function @{} is itself marked for compilation", func.symbol(); "mark a call instead, or use `bridge lower`");
+            bail!(func, "the entry function @{} is itself marked for compilation", func.symbol();
+                "mark a call instead, or use `bridge lower`");
         }
     }
     Ok(())

@@ -120,12 +120,12 @@ fn decompose<'s>(op: Op<'s>, constants: &Constants<'s>) -> Result<()> {
             op.remove_attr("Nordering_token");
             return Ok(());
         }
-        _ => match optimizers::formula::<&Update>(kind).filter(|_| Tensor::can_encode(dtype)) {
-            Some(formula) => {
+        _ => match optimizers::formula::<&Update>(kind) {
+            Some(formula) if Tensor::can_encode(dtype) => {
                 formula(&update);
                 None
             }
-            None => return Ok(()),
+            _ => return Ok(()),
         },
     };
     op.replace_with(results);

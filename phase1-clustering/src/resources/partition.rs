@@ -100,11 +100,15 @@ fn partition_read(func: Func, cluster: Op, read: Op, variable: Op) -> Result<()>
     // The host takes the first core's copy, which must then be the whole value.
     if let Some(host_op) = value.users().into_iter().find(|&user| user != cluster) {
         let help = "read the variable inside the cluster, and pass the host op the result";
-        ensure!(!is_cut(variable), variable, "cuts {} over the cores, so {} on the host cannot read it", Source::of(value), host_op.name(); "{help}");
+        ensure!(!is_cut(variable), variable,
+            "cuts {} over the cores, so {} on the host cannot read it", Source::of(value), host_op.name();
+            "{help}");
         let handle = variable.operand(0);
         let device = tf_transforms::edit::device_of_argument(func, handle);
         let is_composite = device.and_then(Attr::as_str).is_some_and(|device| device.contains("COMPOSITE"));
-        ensure!(!is_composite, variable, "has {} on a composite device, so {} on the host cannot read it", Source::of(value), host_op.name(); "{help}");
+        ensure!(!is_composite, variable,
+            "has {} on a composite device, so {} on the host cannot read it", Source::of(value), host_op.name();
+            "{help}");
         value.replace_uses_if(parts[0], |each| each.op != cluster);
     }
     let whole =

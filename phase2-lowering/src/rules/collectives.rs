@@ -84,7 +84,8 @@ fn permute(op: Node) -> Result<Value> {
         .map(|(source, target)| [source, target].map(|replica| op.b.number(replica)))
         .collect_vec();
     if let (Some(&last), Some(replicas)) = (pairs.iter().flatten().max(), op.walk.options.replicas()) {
-        require!(last < replicas as i64, "names replica {last}, but the program has {replicas}"; "count replicas from 0");
+        require!(last < replicas as i64, "names replica {last}, but the program has {replicas}";
+            "count replicas from 0");
     }
     Ok(op.input(0)?.collective_permute(&pairs))
 }

@@ -228,7 +228,8 @@ fn filter_gradient<'a>(op: Node<'a>, dims: &[Dim]) -> Result<Value<'a>> {
 
 /// Applies the `fused_ops` of a fused convolution or product, whose arguments are the operands from the third on.
 pub fn fused_tail<'a>(op: Node<'a>, mut x: Value<'a>, feature_axis: usize) -> Result<Value<'a>> {
-    require!(op.op.str_attr("filter_format").is_none_or(|format| format == "HWIO"), "needs a filter in HWIO format"; "give the graph as it was before Grappler fused its ops");
+    require!(op.op.str_attr("filter_format").is_none_or(|format| format == "HWIO"), "needs a filter in HWIO format";
+        "give the graph as it was before Grappler fused its ops");
     let (mut arguments, dims) = (2.., x.dims());
     let mut next = |is_per_feature: bool| {
         let argument = op.input(arguments.next().unwrap_or_default())?;

@@ -41,12 +41,12 @@ fn unique(op: Node) -> Result<Vec<Value>> {
         [axis] => (op.input(0)?, semantics::axis(axis, op.input(0)?.rank())?),
         _ => refuse!("needs at most one axis, but gets {listed:?}"),
     };
-    let (firsts, groups) = match op.constant_unless_data(0)?.filter(|_| x.rank() == 1) {
-        Some(values) => {
+    let (firsts, groups) = match op.constant_unless_data(0)? {
+        Some(values) if x.rank() == 1 => {
             let (firsts, groups) = constant_groups(&values);
             (b.vector(S32, &firsts), b.vector(index, &groups))
         }
-        None => {
+        _ => {
             let first = first_occurrences(x, axis);
             let is_first = first.eq(first.indices(0));
             let ranks = is_first.convert(S32).scan(0, false, 0.0, |x, y| x + y) - 1;

@@ -67,7 +67,8 @@ impl<'a> List<'a> {
             || fits(&shape, self.element_type),
             |buffer| buffer.dims()[1..] == *dims && buffer.element() == element,
         );
-        require!(is_same, "puts a {shape} in a list of {}, but XLA needs all elements of one type", self.known_type(); "pad the elements to one shape");
+        require!(is_same, "puts a {shape} in a list of {}, but XLA needs all elements of one type", self.known_type();
+            "pad the elements to one shape");
         Ok(Self { element_type: self.element_type.with_shape(&partial_shape(dims)), element_dims: Some(dims), ..self })
     }
 
@@ -131,7 +132,8 @@ impl<'a> List<'a> {
             Length::Dynamic(length) => length.evaluate(EFFORT).ok().map(|length| Dim::from(length.get(0).int() as i64)),
         };
         let Some(length) = known else {
-            refuse!("needs a list's length at compile time, but it depends on data"; "reserve the list at a fixed length")
+            refuse!("needs a list's length at compile time, but it depends on data";
+                "reserve the list at a fixed length")
         };
         Ok(length)
     }
@@ -396,7 +398,8 @@ pub fn maximum_size(op: Node, index: usize) -> Result<Option<Dim>> {
 /// Cuts `x` along its first axis into pieces of the sizes in an operand, which become the rows of the result.
 pub fn split_evenly<'a>(op: Node<'a>, x: Value<'a>, sizes: usize) -> Result<Value<'a>> {
     let sizes = op.sizes(sizes)?;
-    require!(sizes.iter().all_equal(), "splits into the sizes {sizes:?}, but XLA needs all elements of one shape"; "pad the pieces to one size");
+    require!(sizes.iter().all_equal(), "splits into the sizes {sizes:?}, but XLA needs all elements of one shape";
+        "pad the pieces to one size");
     let Some(rest) = x.dims().get(1..) else { refuse!("cannot split a scalar") };
     Ok(x.reshape(&[&dims![sizes.len() as i64, sizes.first().copied().unwrap_or_default()], rest].concat()))
 }

@@ -178,13 +178,12 @@ impl<'a> Selection<'a> {
             counts.push(count);
         }
         let starts = op.input(1)?;
-        let shift = |(axis, &dim): (&strided_slice::AxisSlice, &Dim)| match axis.entry.filter(|_| axis.start.is_none())
-        {
-            Some(entry) => {
+        let shift = |(axis, &dim): (&strided_slice::AxisSlice, &Dim)| match axis.entry {
+            Some(entry) if axis.start.is_none() => {
                 let start = starts.component(entry as i64);
                 start.unless(start.lt(0), start + dim)
             }
-            None => starts.scalar_like(0),
+            _ => starts.scalar_like(0),
         };
         let is_shifted = slice.axes.iter().any(|axis| axis.start.is_none());
         let shifts = is_shifted.then(|| slice.axes.iter().zip(dims).map(shift).collect());

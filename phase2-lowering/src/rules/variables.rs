@@ -40,10 +40,8 @@ fn assign(op: Node) -> Result<()> {
 fn optimize(op: Node) -> Result<()> {
     let operand = |index| if let Item::Handle(_) = op.item(index)? { op.variable(index) } else { op.input(index) };
     let operands: Vec<_> = (0..op.arity()).map(operand).try_collect()?;
-    let Some(formula) = optimizers::formula(op.kind()).filter(|_| operands.len() == op.kind().def().inputs.len())
-    else {
-        refuse!("has the wrong number of operands")
-    };
+    let formula = if operands.len() == op.kind().def().inputs.len() { optimizers::formula(op.kind()) } else { None };
+    let Some(formula) = formula else { refuse!("has the wrong number of operands") };
     let step = OptimizerStep { op, operands, writes: RefCell::default() };
     formula(&step);
     step.writes.into_inner().into_iter().try_for_each(|(index, value)| op.update(index, value))

@@ -32,7 +32,8 @@ fn axes(listed: &[i64]) -> Vec<usize> {
 
 fn precision(op: Node) -> Result<[Precision; 2]> {
     let listed = op.proto_attr::<xla::PrecisionConfig>("precision_config")?;
-    require!(listed.algorithm == 0, "names a dot algorithm, which is not supported"; "state a precision for each operand instead");
+    require!(listed.algorithm == 0, "names a dot algorithm, which is not supported";
+        "state a precision for each operand instead");
     let mut each = listed.operand_precision().map(|precision| match precision {
         xla::precision_config::Precision::Default => Precision::Default,
         xla::precision_config::Precision::High => Precision::High,

@@ -57,7 +57,8 @@ fn check_shapes(step: &Step) -> Result<()> {
     for index in 1..step.operands.len() {
         message = message.replace(&format!("{{{}}}", index - 1), &step.sizes(index)?.iter().join(","));
     }
-    require!(step.b.at_most(1, step.size(0)?), "was exported for other shapes: {message}"; "give such shapes with --input");
+    require!(step.b.at_most(1, step.size(0)?), "was exported for other shapes: {message}";
+        "give such shapes with --input");
     Ok(())
 }
 

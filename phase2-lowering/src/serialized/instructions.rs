@@ -22,7 +22,8 @@ pub fn build<'a>(step: &Step<'_, '_, 'a>) -> Result<Vec<Value<'a>>> {
     }
     for choice in ["result_accuracy", "lhs_precision_type"] {
         let is_unset = step.optional(choice).is_none_or(Attribute::is_unset);
-        require!(is_unset, "holds a stablehlo.{} that asks for a particular accuracy or algorithm", stem(op); "state a precision instead");
+        require!(is_unset, "holds a stablehlo.{} that asks for a particular accuracy or algorithm", stem(op);
+            "state a precision instead");
     }
     let elements = |values: &[Value]| values.iter().map(|value| value.element()).collect_vec();
     Ok(match stem(op) {

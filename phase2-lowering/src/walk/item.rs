@@ -172,7 +172,8 @@ impl<'a> Item<'a> {
                 Self::Tensor(common_tensor(x, y))
             }
             (Self::Handle(x), Self::Handle(y)) => {
-                require!(x == y, "chooses between resources at run time, which XLA cannot do"; "read the variables first, and choose between their values");
+                require!(x == y, "chooses between resources at run time, which XLA cannot do";
+                    "read the variables first, and choose between their values");
                 self
             }
             (Self::Alternatives(each), Self::List(_) | Self::Alternatives(_))
@@ -209,7 +210,8 @@ impl<'a> Item<'a> {
                 })
             }
             _ => {
-                refuse!("gives either {} or {}, but XLA needs one static shape", self.describe(), other.describe(); ONE_SHAPE)
+                refuse!("gives either {} or {}, but XLA needs one static shape", self.describe(), other.describe();
+                    ONE_SHAPE)
             }
         })
     }

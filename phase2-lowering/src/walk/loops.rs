@@ -262,9 +262,8 @@ impl<'a> Node<'a> {
         for (slot, carried) in slots.iter_mut().zip(carried) {
             let counted = carried.zip(iterations.map(|count| count.max(1) - 1));
             let bounds = counted.and_then(|(counter, count)| counter.after(self.walk, count.number()?));
-            let sizes = counted
-                .and_then(|(counter, count)| counter.sizes_after(count))
-                .filter(|_| bounds.is_some() || self.b.has_open_sizes());
+            let sizes = counted.and_then(|(counter, count)| counter.sizes_after(count));
+            let sizes = if bounds.is_some() || self.b.has_open_sizes() { sizes } else { None };
             changed |= std::mem::replace(&mut slot.sizes, sizes) != sizes;
             changed |= std::mem::replace(&mut slot.bounds, bounds) != bounds;
         }

@@ -120,7 +120,8 @@ impl<'a> Walk<'a> {
         match self.symbols.and_then(|symbols| symbols.get(name)) {
             Some(func) if !func.is_declaration() => Ok(func),
             _ => {
-                refuse!("needs the function @{name}, which the module does not define"; "add it to the module, or export the model again")
+                refuse!("needs the function @{name}, which the module does not define";
+                    "add it to the module, or export the model again")
             }
         }
     }

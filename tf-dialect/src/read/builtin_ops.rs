@@ -177,6 +177,7 @@ impl<'a, 's> Reader<'a, 's> {
             return Ok((block, Few::new()));
         }
         let operands = self.operands_with_types()?;
-        self.expect(")").map(|()| (block, operands))
+        self.expect(")")?;
+        Ok((block, operands))
     }
 }

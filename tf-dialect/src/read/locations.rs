@@ -18,7 +18,8 @@ impl<'s> Reader<'_, 's> {
     fn parenthesized_location(&mut self) -> Result<Loc<'s>> {
         self.expect("(")?;
         let loc = self.location()?;
-        self.expect(")").map(|()| loc)
+        self.expect(")")?;
+        Ok(loc)
     }
 
     fn location(&mut self) -> Result<Loc<'s>> {
@@ -34,7 +35,8 @@ impl<'s> Reader<'_, 's> {
                 let callee = reader.location()?;
                 reader.expect_word("at")?;
                 let caller = reader.location()?;
-                reader.expect(")").map(|()| Loc::call_site(cx, callee, caller))
+                reader.expect(")")?;
+                Ok(Loc::call_site(cx, callee, caller))
             }
             _ if reader.eat_word("fused") => {
                 let metadata = if reader.sees(b'<') { reader.delimited("<", ">", Reader::attr)?.pop() } else { None };

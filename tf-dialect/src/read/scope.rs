@@ -120,7 +120,8 @@ impl<'a, 's> Reader<'a, 's> {
     pub fn parenthesized_operands(&mut self) -> Result<Few<Operand<'s>>> {
         self.expect("(")?;
         let operands = self.operands()?;
-        self.expect(")").map(|()| operands)
+        self.expect(")")?;
+        Ok(operands)
     }
 
     /// The values, once they are seen to have the types that the text states for them.

@@ -61,7 +61,8 @@ fn callee<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, reference: Option<Attr<'s>>
     match reference.map(|reference| (reference, symbols.resolve(reference))) {
         Some((_, Some(func))) => Ok(func),
         Some((reference, None)) => {
-            bail!(op, "refers to {reference}, which is not a function of this module"; "add the function, or correct the name")
+            bail!(op, "refers to {reference}, which is not a function of this module";
+                "add the function, or correct the name")
         }
         None => bail!(op, "names no function"),
     }

@@ -18,10 +18,12 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
         let fits =
             |declared: &[ArgDef], count: usize| declared.len() == count && !declared.iter().any(ArgDef::is_variadic);
         if !fits(def.inputs, op.num_operands()) && op.operand_segments().is_none() {
-            bail!(op, "has {} operands, which do not fit its inputs: {}", op.num_operands(), listed(def.inputs); "give it one operand for each");
+            bail!(op, "has {} operands, which do not fit its inputs: {}", op.num_operands(), listed(def.inputs);
+                "give it one operand for each");
         }
         if !fits(def.outputs, op.num_results()) && op.result_segments().is_none() {
-            bail!(op, "has {} results, which do not fit its outputs: {}", op.num_results(), listed(def.outputs); "give it one result for each");
+            bail!(op, "has {} results, which do not fit its outputs: {}", op.num_results(), listed(def.outputs);
+                "give it one result for each");
         }
         if def.inputs.iter().any(ArgDef::is_variadic) {
             check_lists(op, kind)?;

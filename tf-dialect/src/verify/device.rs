@@ -50,10 +50,12 @@ pub fn check_counts(op: Op) -> Result<()> {
 pub fn check_partitions(op: Op) -> Result<()> {
     let (counts, found) = (op.attr("partition_dims").and_then(Attr::as_ints).unwrap_or_default(), op.num_operands());
     if op.flag("is_packed") {
-        ensure!(found == 1, op, "is packed, but has {found} operands"; "pass one value for all cores, or set is_packed to false");
+        ensure!(found == 1, op, "is packed, but has {found} operands";
+            "pass one value for all cores, or set is_packed to false");
     } else if !counts.is_empty() {
         let parts = counts.iter().fold(1i64, |all, &count| all.saturating_mul(count));
-        ensure!(found as i64 == parts, op, "has {found} operands, but its partition_dims make {parts} parts"; "pass one value for each part");
+        ensure!(found as i64 == parts, op, "has {found} operands, but its partition_dims make {parts} parts";
+            "pass one value for each part");
     }
     Ok(())
 }

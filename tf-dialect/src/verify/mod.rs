@@ -96,7 +96,8 @@ fn func(op: Op) -> Result<()> {
         match block.last() {
             Some(last) if last.kind().has(Traits::TERMINATOR) || last.is(Kind::Unknown) => {}
             last => {
-                bail!(last.map_or(op.loc(), Op::loc), "@{} does not end in a return", func.symbol(); "add a func.return")
+                bail!(last.map_or(op.loc(), Op::loc), "@{} does not end in a return", func.symbol();
+                    "add a func.return")
             }
         }
     }
@@ -117,10 +118,12 @@ fn same_types<'s>(
     wanted: impl ExactSizeIterator<Item = Type<'s>>,
     agree: impl Fn(Type<'s>, Type<'s>) -> bool,
 ) -> Result<()> {
-    ensure!(found.len() == wanted.len(), op, "{verb} {} values where {} are needed", found.len(), wanted.len(); "add or remove values on one side");
+    ensure!(found.len() == wanted.len(), op, "{verb} {} values where {} are needed", found.len(), wanted.len();
+        "add or remove values on one side");
     match found.zip(wanted).enumerate().find(|&(_, (found, wanted))| !agree(found, wanted)) {
         Some((index, (found, wanted))) => {
-            bail!(op, "{verb} a {found} as value {index}, where a {wanted} is needed"; "correct one of the types, or add a tf.Cast")
+            bail!(op, "{verb} a {found} as value {index}, where a {wanted} is needed";
+                "correct one of the types, or add a tf.Cast")
         }
         None => Ok(()),
     }

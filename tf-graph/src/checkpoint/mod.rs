@@ -81,7 +81,8 @@ impl Checkpoint {
         let fault = |fault: &str| self.fault(key, fault);
         let entry = self.entry(key).ok_or_else(|| fault("is missing"))?;
         let dtype = read_dtype(entry.dtype).map_err(|text| fault(&text))?;
-        let width = dtype.bytes().filter(|_| !dtype.is_quantized()).ok_or_else(|| {
+        let width = if dtype.is_quantized() { None } else { dtype.bytes() };
+        let width = width.ok_or_else(|| {
             fault(&format!("is of type {dtype}"))
                 .help("only numbers and strings can be restored; save the model without this state")
         })?;

@@ -101,7 +101,8 @@ fn body<'s>(
     in_function: bool,
 ) -> Result<Body> {
     let Some(graph) = Graph::of_body(func.body()) else {
-        bail!(func.loc(), "@{} is not one tf_executor.graph, so it cannot be a GraphDef", func.symbol(); "leave out --until")
+        bail!(func.loc(), "@{} is not one tf_executor.graph, so it cannot be a GraphDef", func.symbol();
+            "leave out --until")
     };
     let mut tensors: Map<Value, String> = func.args().zip(parameters).collect();
     let mut sources: Map<Value, String> = Map::default();

@@ -41,7 +41,8 @@ impl<'s> Packed<'s> {
             }
             let name = names[arg.index()].clone();
             let Some(held) = arg.subtype() else {
-                bail!(entry.loc(), "the packed variable '{name}' has no type"; "give it one, as in --input '{name}=f32[4,4]'")
+                bail!(entry.loc(), "the packed variable '{name}' has no type";
+                    "give it one, as in --input '{name}=f32[4,4]'")
             };
             packed.variables.push(Variable { name, held, composite_device });
             packed.follow(symbols, arg)?;

@@ -174,7 +174,8 @@ impl Contexts {
         for source in node.inputs.iter().map(|&port| self.of_port(port)).chain(controls) {
             let Some(source) = source else { return Ok(None) };
             if !self.is_within(context, source) {
-                ensure!(self.is_within(source, context), node, "takes inputs from different branches or loops"; "{USE_V2}");
+                ensure!(self.is_within(source, context), node, "takes inputs from different branches or loops";
+                    "{USE_V2}");
                 context = source;
             }
         }

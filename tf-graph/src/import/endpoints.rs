@@ -160,7 +160,8 @@ impl<'a, 's> Finder<'a, '_, 's> {
             }
             Some(&ty) => noted_type(def, name.index, ty),
             None => {
-                bail!(ir::Place::node(&def.name), "there is no output {}", name.index; "its outputs are numbered from 0 to {}", types.len().saturating_sub(1))
+                bail!(ir::Place::node(&def.name), "there is no output {}", name.index;
+                    "its outputs are numbered from 0 to {}", types.len().saturating_sub(1))
             }
         };
         Ok((format!("{}:{}", def.name, name.index), tensor, Some(ty)))

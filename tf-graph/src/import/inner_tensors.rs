@@ -76,7 +76,8 @@ pub fn expose(entry: Func, selection: &mut Selection, options: &ImportOptions, o
     }
     for (position, feed) in options.inputs.iter().enumerate().filter(|(_, feed)| !outer.inputs.contains(feed)) {
         let found = Found::of(&symbols, entry, &feed.name)?;
-        ensure!(!selection.inputs.contains(&found.name), Loc::unknown(), "--input names '{}' twice", found.name; "remove one of them");
+        ensure!(!selection.inputs.contains(&found.name), Loc::unknown(), "--input names '{}' twice", found.name;
+            "remove one of them");
         let is_custom = found.value.def().is_some_and(|op| op.name() == CUSTOM_OP);
         let ty = feed.refine(if is_custom { Type::unranked(Type::none(cx)) } else { found.value.ty() })?;
         let mut attrs = entry.arg_attrs();
@@ -111,20 +112,24 @@ impl<'s> Found<'s> {
         let (mut func, op) = match candidates[..] {
             [only] if !tensor.is_control && tensor.group.is_empty() => only,
             [] | [_] => {
-                bail!(Loc::unknown(), "the chosen signature computes no tensor '{wanted}'"; "`bridge import` shows its nodes")
+                bail!(Loc::unknown(), "the chosen signature computes no tensor '{wanted}'";
+                    "`bridge import` shows its nodes")
             }
             _ => {
                 let names = candidates.iter().map(|(func, _)| format!("{node}@{}", func.symbol())).collect_vec();
-                bail!(Loc::unknown(), "several functions have a node '{node}'"; "name one of: {}", choices(wanted, names.iter().map(String::as_str)))
+                bail!(Loc::unknown(), "several functions have a node '{node}'";
+                    "name one of: {}", choices(wanted, names.iter().map(String::as_str)))
             }
         };
-        ensure!(tensor.index < op.num_results(), op, "has no output {}", tensor.index; "its outputs are numbered from 0 to {}", op.num_results() - 1);
+        ensure!(tensor.index < op.num_results(), op, "has no output {}", tensor.index;
+            "its outputs are numbered from 0 to {}", op.num_results() - 1);
         let (graph, mut calls) = (CallGraph::new(symbols), Vec::new());
         while func != entry {
             let call = graph.users(func)[0];
             let is_plain = matches!(call.kind(), Kind::PartitionedCall | Kind::StatefulPartitionedCall);
             let is_replicated = call.has_attr(names::TPU_REPLICATE) || call.has_attr(names::REPLICATION_INFO);
-            ensure!(is_plain && !is_replicated, op, "is inside a branch, a loop or a TPU cluster"; "name a tensor that goes into it or comes out of it");
+            ensure!(is_plain && !is_replicated, op, "is inside a branch, a loop or a TPU cluster";
+                "name a tensor that goes into it or comes out of it");
             calls.push((call, func));
             func = Func::around(call).expect("a call is in a function");
         }

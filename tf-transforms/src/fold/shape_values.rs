@@ -67,7 +67,10 @@ pub(super) fn concat_offset<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<F
     let mut offset = vec![0i64; first.len()];
     let next = |(shape, result): (&Vec<i64>, Type<'s>)| {
         let fits = shape.len() == first.len() && (0..first.len()).all(|at| at == axis || shape[at] == first[at]);
-        let start = vector(result, &offset).filter(|_| fits)?;
+        if !fits {
+            return None;
+        }
+        let start = vector(result, &offset)?;
         offset[axis] = offset[axis].checked_add(shape[axis])?;
         Some(start)
     };

@@ -169,6 +169,9 @@ pub(crate) fn slice_of_vector<'s, T: Copy>(
     let masks = Masks::read(|name| op.int_attr(name));
     let slice = strided_slice::resolve(&[items.len() as i64], &[begin], &[end], &[stride], masks).ok()?;
     let axis = slice.axes[0];
-    let start = axis.start.filter(|_| axis.count >= 0 && slice.result.len() <= 1)?;
+    if axis.count < 0 || slice.result.len() > 1 {
+        return None;
+    }
+    let start = axis.start?;
     Some(((0..axis.count).map(|step| items[(start + step * axis.stride) as usize]).collect(), slice.result.is_empty()))
 }

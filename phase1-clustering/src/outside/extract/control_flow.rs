@@ -14,7 +14,8 @@ pub fn make_twins<'s>(channels: &mut Channels<'_, 's>, root: Op<'s>) -> Result<(
     for op in root.blocks().flat_map(Block::ops).filter(|&op| op.num_regions() > 0 && !is_for_host(op)) {
         let Some(marked) = op.find(is_marked) else { continue };
         if channels.per_core || !matches!(op.kind(), Kind::IfRegion | Kind::CaseRegion | Kind::WhileRegion) {
-            bail!(marked, "cannot run on the host from inside {}", op.name(); "put that whole op under outside compilation");
+            bail!(marked, "cannot run on the host from inside {}", op.name();
+                "put that whole op under outside compilation");
         }
         let op = if op.is(Kind::CaseRegion) && op.num_regions() > 1 { super::cases::to_ifs(op) } else { op };
         make_twins(channels, op)?;

@@ -69,7 +69,8 @@ fn extract(cluster: Op, infers_shapes: bool, next_key: &mut usize) -> Result<()>
     let marked = cluster.find_all(|op| op != cluster && is_marked(op));
     let per_core = marked.iter().any(|op| op.has_attr(names::PER_CORE));
     if let Some(odd) = marked.iter().find(|op| per_core && !op.has_attr(names::PER_CORE)) {
-        bail!(odd, "uses plain outside compilation in a cluster that also maps it over the cores"; "use one kind in each cluster");
+        bail!(odd, "uses plain outside compilation in a cluster that also maps it over the cores";
+            "use one kind in each cluster");
     }
     let host = Block::new(cluster.cx(), []);
     let end = Builder::at_end(host).at(cluster.loc()).effect(Kind::DeviceReturn, []);

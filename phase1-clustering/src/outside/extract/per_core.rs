@@ -47,7 +47,8 @@ fn part_type<'s>(op: Op<'s>, whole: Type<'s>, cores: i64) -> Result<Type<'s>> {
             Ok(whole.with_shape(&[&[if first == DYNAMIC { first } else { first / cores }], rest].concat()))
         }
         _ => {
-            bail!(op, "is mapped over {cores} cores, which cannot share a {whole} evenly"; "give the value a first dimension that is a multiple of {cores}")
+            bail!(op, "is mapped over {cores} cores, which cannot share a {whole} evenly";
+                "give the value a first dimension that is a multiple of {cores}")
         }
     }
 }
@@ -58,7 +59,9 @@ fn common_sharding<'s>(op: Op<'s>, values: &[Value<'s>]) -> Result<Attr<'s>> {
         let Some(sharding) = value.def().and_then(|def| def.attr(names::XLA_SHARDING)) else {
             bail!(op, "is mapped over the cores, but an operand has no sharding"; "split it with xla_sharding.split");
         };
-        ensure!(*common.get_or_insert(sharding) == sharding, op, "is mapped over the cores, but its operands are sharded differently"; "split them alike");
+        ensure!(*common.get_or_insert(sharding) == sharding, op,
+            "is mapped over the cores, but its operands are sharded differently";
+            "split them alike");
     }
     Ok(common.unwrap_or_else(|| Attr::of(op.cx(), "")))
 }

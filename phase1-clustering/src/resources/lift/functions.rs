@@ -86,7 +86,9 @@ impl<'s> Lifter<'s> {
         self.lift_within(callee.body())?;
         let mut returned = Vec::new();
         for value in callee.terminator().operands() {
-            ensure!(!value.is_resource() || value.def().is_none(), callee, "a compiled function makes {} and returns it", Source::of(value); "create the variable outside the compiled function");
+            ensure!(!value.is_resource() || value.def().is_none(), callee,
+                "a compiled function makes {} and returns it", Source::of(value);
+                "create the variable outside the compiled function");
             returned.push(value.is_resource().then(|| value.index()));
         }
         if !callee.args().any(TfType::is_resource) {
@@ -113,7 +115,8 @@ fn pass_values<'s>(op: Op<'s>, funcs: &[Func<'s>]) -> Result<Vec<Parameter<'s>>>
                 parameters.push(Parameter::Plain);
                 continue;
             }
-            bail!(user, "uses {} in a way that cannot be lifted out of {}", Source::of(arg), op.name(); "read the variable, and pass the op its value");
+            bail!(user, "uses {} in a way that cannot be lifted out of {}", Source::of(arg), op.name();
+                "read the variable, and pass the op its value");
         }
         if let Some(write) = accesses[0].write
             && is_loop

@@ -97,7 +97,10 @@ impl<'s> Site<'_, 's> {
 
     /// An operand that holds a shape. A scalar stands for one of unknown rank.
     fn as_shape(&self, operand: usize) -> Shape {
-        let entries = self.entries(operand).filter(|_| self.dims(operand) != Some(&[]))?;
+        if self.dims(operand) == Some(&[]) {
+            return None;
+        }
+        let entries = self.entries(operand)?;
         Some(entries.into_iter().map(|entry| entry.unwrap_or(DYNAMIC).max(DYNAMIC)).collect())
     }
 
