@@ -40,6 +40,17 @@ impl<'s> DoubleEndedIterator for Ops<'s> {
     }
 }
 
+/// Which ops [`Block::push_ops`] gives.
+#[derive(Clone, Copy)]
+pub(crate) enum Listed<'a> {
+    /// Those directly in the block.
+    Own,
+    /// Each of those, followed by the ops in it.
+    Nested,
+    /// Of all these, the ones with one of some [`Name::of_op`](crate::Name::of_op).
+    NestedOf(&'a [*const std::ffi::c_void]),
+}
+
 impl<'s> Block<'s> {
     /// An empty block that is in no region yet; see [`crate::NewOp::region`].
     pub fn new(cx: Context<'s>, arg_types: impl IntoIterator<Item = Type<'s>>) -> Block<'s> {
@@ -124,19 +135,25 @@ impl<'s> Block<'s> {
     #[inline]
     pub fn ops(self) -> Ops<'s> {
         let mut ops = Vec::new();
-        self.push_ops(&mut ops, false);
+        self.push_ops(&mut ops, Listed::Own);
         Ops(ops.into_iter())
     }
 
-    /// Appends the ops in order. With `nested`, each is followed by those in it.
-    pub(crate) fn push_ops(self, ops: &mut Vec<Op<'s>>, nested: bool) {
+    /// Appends the ops in order.
+    pub(crate) fn push_ops(self, ops: &mut Vec<Op<'s>>, which: Listed) {
         unsafe extern "C" fn append(list: *mut std::ffi::c_void, ops: *const MlirOperation, count: usize) {
             // SAFETY: `list` is the vector that is passed below, and the shim gives that many ops.
             let (list, ops) = unsafe { (&mut *list.cast::<Vec<Op>>(), std::slice::from_raw_parts(ops, count)) };
             list.extend(ops.iter().map(|&op| Op::from_raw(op)));
         }
-        // SAFETY: live handle.
-        unsafe { crate::shim::bridgeBlockListOperations(self.raw(), nested, append, std::ptr::from_mut(ops).cast()) }
+        let (nested, names) = match which {
+            Listed::Own => (false, &[][..]),
+            Listed::Nested => (true, &[][..]),
+            Listed::NestedOf(names) => (true, names),
+        };
+        let list = std::ptr::from_mut(ops).cast();
+        // SAFETY: live handle; the names are only compared.
+        unsafe { crate::shim::bridgeBlockListOperations(self.raw(), nested, names.as_ptr(), names.len(), append, list) }
     }
 
     /// The block after this one in its region.

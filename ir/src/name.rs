@@ -69,9 +69,9 @@ impl<'s> Name<'s> {
         *self.0.of_op.get_or_init(|| unsafe { shim::bridgeOperationName(self.cx().raw(), text.as_ptr(), text.len()) })
     }
 
-    /// Whether this session has ever made an op of this name.
-    pub(crate) fn has_named_an_op(self) -> bool {
-        self.0.of_op.get().is_some()
+    /// [`Name::of_op`], if this session has ever made an op of this name.
+    pub(crate) fn of_made_ops(self) -> Option<*const c_void> {
+        self.0.of_op.get().copied()
     }
 
     /// The text.

@@ -6,6 +6,7 @@ use melior::ir::operation::{OperationLike, OperationMutLike, OperationRefMut};
 use melior::ir::{BlockLike, OperationRef, RegionLike};
 use mlir_sys::*;
 
+use crate::block::Listed;
 use crate::scope::{Access, Loose, Scope};
 use crate::{
     Attr, AttrKey, AttrView, Block, Builder, Few, IndexSet, IntoAttr, Loc, Map, Name, Region, Type, Value, shim,
@@ -413,17 +414,17 @@ impl<'s> Op<'s> {
     fn push_children_reversed(self, ops: &mut Vec<Op<'s>>) {
         if self.num_regions() > 0 {
             let start = ops.len();
-            self.push_inner_ops(ops, false);
+            self.push_inner_ops(ops, Listed::Own);
             ops[start..].reverse();
         }
     }
 
     /// [`Block::push_ops`] for each block.
-    fn push_inner_ops(self, ops: &mut Vec<Op<'s>>, nested: bool) {
+    fn push_inner_ops(self, ops: &mut Vec<Op<'s>>, which: Listed) {
         for region in self.regions() {
             let mut next = region.first();
             while let Some(block) = next {
-                block.push_ops(ops, nested);
+                block.push_ops(ops, which);
                 next = block.next();
             }
         }
@@ -443,16 +444,18 @@ impl<'s> Op<'s> {
     /// Of this op and those nested in it now, the ones that `wanted` accepts, in the order of [`Op::walk`].
     pub fn find_all(self, mut wanted: impl FnMut(Op<'s>) -> bool) -> Vec<Op<'s>> {
         let mut all = vec![self];
-        self.push_inner_ops(&mut all, true);
+        self.push_inner_ops(&mut all, Listed::Nested);
         all.iter().copied().filter(|&op| wanted(op)).collect()
     }
 
     /// [`Op::find_all`] for the ops of some names. Most programs have no op of most names, and then it takes no time.
     pub fn find_named(self, names: &[Name<'s>]) -> Vec<Op<'s>> {
-        if !names.iter().any(|name| name.has_named_an_op()) {
-            return Vec::new();
+        let mut found = if names.contains(&self.name()) { vec![self] } else { Vec::new() };
+        let made: Few<_> = names.iter().filter_map(|name| name.of_made_ops()).collect();
+        if !made.is_empty() {
+            self.push_inner_ops(&mut found, Listed::NestedOf(&made));
         }
-        self.find_all(|op| names.contains(&op.name()))
+        found
     }
 
     /// The first op that [`Op::walk`] would visit and that `wanted` accepts.

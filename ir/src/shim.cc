@@ -42,25 +42,39 @@ struct Links {
   }
 };
 
-// Hands ops to Rust in batches, since a call for each would cost more than finding it.
-struct Listing {
-  void (*append)(void *list, const MlirOperation *ops, size_t count);
-  void *list;
-  size_t count;
-  MlirOperation batch[256];
+using Append = void (*)(void *list, const MlirOperation *ops, size_t count);
 
-  void flush() { append(list, batch, std::exchange(count, 0)); }
+// Hands ops to Rust in batches, since a call for each would cost more than finding it.
+class Listing {
+ public:
+  // With no names, all ops are listed.
+  Listing(ArrayRef<const void *> names, Append append, void *list) : names(names), append(append), list(list) {}
+  ~Listing() { append(list, batch, count); }
 
   void add(Block &block, bool nested) {
     for (Operation &op : block) {
-      batch[count++] = wrap(&op);
-      if (count == std::size(batch)) flush();
+      if (isWanted(op)) batch[count++] = wrap(&op);
+      if (count == std::size(batch)) append(list, batch, std::exchange(count, 0));
       if (!nested || op.getNumRegions() == 0) continue;
       for (Region &region : op.getRegions()) {
         for (Block &inner : region) add(inner, nested);
       }
     }
   }
+
+ private:
+  bool isWanted(Operation &op) const {
+    for (const void *name : names) {
+      if (name == op.getName().getAsOpaquePointer()) return true;
+    }
+    return names.empty();
+  }
+
+  ArrayRef<const void *> names;
+  Append append;
+  void *list;
+  size_t count = 0;
+  MlirOperation batch[256];
 };
 
 }  // namespace
@@ -107,13 +121,9 @@ MlirOperation bridgeBlockGetLastOperation(MlirBlock block) {
 MlirOperation bridgeRegionGetParentOperation(MlirRegion region) { return wrap(unwrap(region)->getParentOp()); }
 
 // Appends a block's ops in order. With `nested`, each is followed by those in it.
-void bridgeBlockListOperations(MlirBlock block, bool nested, decltype(Listing::append) append, void *list) {
-  Listing listing;
-  listing.append = append;
-  listing.list = list;
-  listing.count = 0;
-  listing.add(*unwrap(block), nested);
-  listing.flush();
+void bridgeBlockListOperations(MlirBlock block, bool nested, const void *const *names, size_t numNames, Append append,
+                               void *list) {
+  Listing(ArrayRef(names, numNames), append, list).add(*unwrap(block), nested);
 }
 
 void bridgeOperationDropAllReferences(MlirOperation op) { unwrap(op)->dropAllReferences(); }

@@ -33,6 +33,8 @@ unsafe extern "C" {
     pub fn bridgeBlockListOperations(
         block: MlirBlock,
         nested: bool,
+        names: *const *const c_void,
+        num_names: usize,
         append: unsafe extern "C" fn(list: *mut c_void, ops: *const MlirOperation, count: usize),
         list: *mut c_void,
     );

@@ -1,6 +1,6 @@
 //! Changing ops on one thread.
 
-use ir::{Attr, Block, Builder, Session, SymbolTable};
+use ir::{Attr, Block, Builder, Name, Session, SymbolTable};
 
 use crate::{chains, numbers, steps, symbols};
 
@@ -28,6 +28,18 @@ fn a_walk_skips_what_its_visitor_erases() {
             }
         });
         assert_eq!(visited, [0, 2]);
+    });
+}
+
+#[test]
+fn ops_are_found_by_name_at_any_depth() {
+    Session::new().enter(|cx| {
+        let module = chains(cx, 3, 300);
+        let named = |name| module.find_named(&[Name::new(cx, "test.absent"), Name::new(cx, name)]);
+        assert_eq!(named("test.step"), Vec::from_iter(module.funcs().into_iter().flat_map(steps)));
+        assert_eq!(named("builtin.module"), [module.op()]);
+        assert_eq!(named("test.absent"), []);
+        assert_eq!(module.find_all(|_| true).len(), 1 + 3 * 302);
     });
 }
 

@@ -106,8 +106,11 @@ fn body<'s>(
     };
     let mut tensors: Map<Value, String> = func.args().zip(parameters).collect();
     let mut sources: Map<Value, String> = Map::default();
-    let mut nodes = Nodes { packed, in_function, list: Vec::new(), handles: Map::default() };
-    for outer in graph.body().ops_without_terminator() {
+    let ops: Vec<Op> = graph.body().ops_without_terminator().collect();
+    // Nodes are large, and dear to move.
+    let list = Vec::with_capacity(ops.len() + if in_function { 0 } else { packed.num_copies() });
+    let mut nodes = Nodes { packed, in_function, list, handles: Map::default() };
+    for outer in ops {
         let op = match outer.view::<Island>() {
             Some(island) if island.body().first() == Some(island.yielded()) && island.num_results() == 1 => outer,
             Some(island) => island.wrapped().ok_or_else(|| outer.error("must hold exactly one op to become a node"))?,
@@ -238,7 +241,7 @@ fn shape_check(variable: &str, held: Type, names: &mut Names) -> Result<[NodeDef
 
 fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) -> Result<Vec<NodeDef>> {
     let Interface { inputs: parameters, outputs, targets } = interface;
-    let (mut nodes, mut checks) = (Vec::new(), Vec::new());
+    let (mut nodes, mut checks) = (Vec::with_capacity(parameters.len()), Vec::new());
     for (index, (name, &ty)) in entry::input_names(entry).iter().zip(entry.input_types()).enumerate() {
         let device = match packed.variable_of(entry.arg(index)) {
             Some(variable) => packed.devices(variable)[0],
@@ -264,6 +267,7 @@ fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) 
     }
 
     let Body { nodes: inner, results, mut controls } = body(packed, entry, names, parameters, false)?;
+    nodes.reserve(inner.len() + outputs.len() + targets.len() + 1);
     nodes.extend(inner);
     controls.extend(checks);
     if controls.len() > 1 {

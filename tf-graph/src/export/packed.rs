@@ -92,6 +92,11 @@ impl<'s> Packed<'s> {
         if devices.is_empty() { Few::from_elem("", 1) } else { devices.iter().copied().collect() }
     }
 
+    /// How many copies all variables have.
+    pub fn num_copies(&self) -> usize {
+        (0..self.variables.len()).map(|variable| self.devices(variable).len()).sum()
+    }
+
     /// The operands of an op that it uses as packed variables, each with its position.
     pub fn accessed_by(&self, op: Op) -> Few<(usize, usize)> {
         if self.handles.is_empty() {
