@@ -23,15 +23,11 @@ pub enum Emit {
 impl Emit {
     /// Fails if a program cannot be written in this form.
     pub fn check(self, program: &Program) -> ir::Result<()> {
-        if self != Emit::Hlo || !program.has_symbols() {
+        if self != Emit::Hlo {
             return Ok(());
         }
-        let ports = program.interface().parameters.iter().zip(program.parameter_shapes());
-        let open = ports
-            .filter(|(_, ty)| !ty.is_valid())
-            .map(|(port, ty)| format!("'{}' is a {ty}", port.name.as_deref().unwrap_or_default()));
-        Err(ir::Error::new(format_args!("HLO has no symbolic sizes, but {}", open.collect::<Vec<_>>().join(", and ")))
-            .help("give each size a number with --input, or emit StableHLO"))
+        let help = "give each size a number with --input, or emit StableHLO";
+        program.check_fits_hlo().map_err(|error| ir::Error::new(error).help(help))
     }
 
     /// How the name of a file in this form ends.
@@ -52,7 +48,10 @@ pub fn write_program(out: &mut dyn Write, program: &Program, emit: Emit) -> io::
         Emit::Bytecode => {
             out.write_all(&ir::bytecode_of_generic_text(&program.to_generic_stablehlo()).map_err(io::Error::other)?)
         }
-        Emit::Hlo => out.write_all(&encode(&program.to_hlo()).map_err(io::Error::other)?),
+        Emit::Hlo => {
+            let module = program.to_hlo().map_err(io::Error::other)?;
+            out.write_all(&encode(&module).map_err(io::Error::other)?)
+        }
     }
 }
 

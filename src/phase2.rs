@@ -6,7 +6,6 @@ use itertools::Itertools;
 use phase2_lowering::{LoweringOptions, Options};
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use tf_dialect::prelude::*;
-use tf_dialect::source::Source;
 use tf_graph::SavedVariable;
 
 use crate::{Input, OpMetrics};
@@ -62,9 +61,6 @@ pub fn lower_clusters(driver: &Driver, device: DevicePrograms, chosen: &Lowering
     let symbols = SymbolTable::new(device.module);
     let lower_one = |DeviceProgram { name, func, sources, tpu }: &DeviceProgram| {
         let func = symbols.get(func).expect("a device function is in the device module");
-        if tpu.is_some() {
-            require_static_inputs(func, sources)?;
-        }
         let metadata = tpu.as_ref().map(|tpu| tpu.metadata.clone());
         let options = Options { metadata, chosen: chosen.clone(), sources: sources.clone() };
         let program = driver.time("lower", || phase2_lowering::lower(&symbols, func, &options))?;
@@ -76,18 +72,4 @@ pub fn lower_clusters(driver: &Driver, device: DevicePrograms, chosen: &Lowering
     let (clusters, errors): (Vec<_>, Vec<_>) = lowered.into_iter().partition_result();
     Error::all(errors)?;
     Ok(clusters)
-}
-
-/// TensorFlow's runtime compiles a TPU cluster anew for each shape that it meets; ahead of time there can be only one.
-fn require_static_inputs(func: Func, sources: &[Source]) -> Result<()> {
-    let Some(input) = func.args().find(|arg| !arg.is_resource() && arg.ty().static_shape().is_none()) else {
-        return Ok(());
-    };
-    let (source, ty) = (&sources[input.index()], input.ty());
-    let mut error =
-        func.loc().error(format_args!("a TPU computation takes {source} as a {ty}, whose shape is not static"));
-    if let Some(user) = input.users().first() {
-        error = error.note(user.loc(), "it is used here");
-    }
-    Err(error.help("fix the shape with tf.ensure_shape, or use `bridge cluster`, whose output is compiled at run time"))
 }

@@ -1,6 +1,6 @@
 //! Whatever the arithmetic on sizes simplifies or proves must hold for all numbers.
 
-use hlo::{Builder, Dim, Symbol};
+use hlo::{Builder, Dim, Element, Shape, Symbol};
 
 /// A size, and its value at each of some values of the symbols.
 struct Sample {
@@ -9,7 +9,7 @@ struct Sample {
 }
 
 fn symbol(b: &Builder, index: usize) -> Dim {
-    Dim::of_symbol(b, Symbol { index, name: format!("s{index}"), source: String::new(), remedy: String::new() })
+    Dim::of_symbol(b, Symbol { index, name: format!("s{index}"), source: String::new(), remedy: None })
 }
 
 #[test]
@@ -56,4 +56,12 @@ fn the_sizes_of_common_layers_simplify() {
     assert_eq!(n.min(m).min(n), n.min(m));
     assert!((n.div_ceil(2) * 2).known_ge(n) && !n.known_le(m));
     assert_eq!((n * 2 - m + 1).to_string(), "-s1 + 2*s0 + 1");
+}
+
+#[test]
+fn a_program_with_symbols_has_no_hlo() {
+    let b = Builder::new();
+    let x = b.parameter(&Shape::new(Element::F32, &[symbol(&b, 0)])).id();
+    let error = b.finish(&[x], hlo::Interface::default()).unwrap().to_hlo().unwrap_err();
+    assert_eq!(error.to_string(), "HLO has no symbolic sizes, but parameter 0 is a tensor<?xf32>");
 }

@@ -60,7 +60,7 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func<'a>, sizes: &mut Symbols) -> fault:
             }
             located => located,
         })?;
-        Ok(walk.b.parameter(&Shape::new(element, &sizes.dims(walk.b, index, name, &declared, &options.chosen))))
+        Ok(walk.b.parameter(&Shape::new(element, &sizes.dims(walk.b, index, name, &declared, options))))
     });
     let parameters: Vec<_> = parameters.collect::<fault::Result<_>>()?;
     walk.b.take_error()?;
@@ -112,12 +112,11 @@ fn with_true_shapes<'a>(
         if !result.is_padded() {
             continue;
         }
-        require!(!walk.options.is_for_tpu(), "has a shape that depends on data as result {index}, which a TPU program cannot have";
-            "pad the result to a fixed shape, or compute it outside the cluster");
         results[index] = result.padded_with(result.scalar_like(0));
         results.push(walk.b.sizes(Element::S32, result.dims()));
         let name = interface.results[index].name.as_ref().map(|name| format!("{name}.shape"));
-        interface.results.push(Port { name, shape_of: Some(index), ..Port::default() });
+        let sharding = interface.results[index].sharding.as_ref().map(|_| sharding_of(&Sharding::Replicated));
+        interface.results.push(Port { name, sharding, shape_of: Some(index), ..Port::default() });
     }
     if walk.options.max_size().is_some() {
         results.push(walk.within_bounds());
@@ -138,10 +137,14 @@ fn parameter_type(ty: Option<Type>, index: usize, options: &Options) -> fault::R
         let shape = argument?.shape.as_ref().filter(|shape| !shape.unknown_rank)?;
         Some(shape.dim.iter().map(|dim| dim.size).collect_vec()).filter(|dims| dims.iter().all(|&dim| dim >= 0))
     };
-    let open = || if options.is_for_tpu() { None } else { ty.shape().map(<[i64]>::to_vec) };
-    let Some(dims) = ty.static_shape().map(<[i64]>::to_vec).or_else(described).or_else(open) else {
-        refuse!("needs a {}", if options.is_for_tpu() { "static shape" } else { "known rank" };
-            "give its sizes with --input")
+    let Some(dims) = ty.static_shape().map(<[i64]>::to_vec).or_else(described).or_else(|| Some(ty.shape()?.to_vec()))
+    else {
+        match options.sources.get(index) {
+            Some(source) if source.input_name().is_none() => {
+                refuse!("needs a known rank, which {source} lacks"; "state its shape with tf.ensure_shape")
+            }
+            _ => refuse!("needs a known rank"; "give its sizes with --input"),
+        }
     };
     require!(compatible_shapes(ty.shape(), Some(&dims)), "cannot have the shape {dims:?}"; OWN_METADATA);
     Ok((element, dims))

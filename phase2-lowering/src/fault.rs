@@ -39,9 +39,12 @@ fn needs_number(op: ir::Op, size: hlo::Dim) -> ir::Error {
     }
     let symbols = size.symbols();
     let sources = symbols.iter().map(|symbol| format!("`{}` is {}", symbol.name, symbol.source)).join(", and ");
-    let flags = symbols.iter().map(|symbol| &symbol.remedy).join(" and ");
-    op.error(format_args!("needs a number for the size `{size}`, where {sources}"))
-        .help(format_args!("give a number in place of N in {flags}"))
+    let error = op.error(format_args!("needs a number for the size `{size}`, where {sources}"));
+    let flags: Option<Vec<&str>> = symbols.iter().map(|symbol| symbol.remedy.as_deref()).collect();
+    match flags {
+        Some(flags) => error.help(format_args!("give a number in place of N in {}", flags.join(" and "))),
+        None => error.help("fix the shape with tf.ensure_shape, or batch the dataset with drop_remainder=True"),
+    }
 }
 
 impl From<String> for Fault {

@@ -3,7 +3,7 @@
 //! Lowering finds out which of them the graph forces to be equal, or to be a number. The function is then lowered
 //! again with those sizes made one, so that the program has no more symbols than it needs.
 
-use crate::LoweringOptions;
+use crate::{LoweringOptions, Options};
 use hlo::{Builder, Dim, Symbol};
 use ir::{DYNAMIC, Map};
 use itertools::Itertools;
@@ -13,6 +13,35 @@ enum Binding {
     Number(i64),
     /// An earlier symbol.
     Same(usize),
+}
+
+/// What the user knows a parameter as.
+struct Argument {
+    /// What its symbols are named after.
+    name: String,
+    /// A noun phrase, for messages.
+    description: String,
+    /// Whether `--input` can give its sizes, under `name`.
+    is_input: bool,
+}
+
+impl Argument {
+    /// A TPU program's parameters have no names of the user's, so they go by what the host passes for them.
+    fn new(index: usize, name: &str, options: &Options) -> Self {
+        let Some(source) = options.sources.get(index).filter(|_| options.is_for_tpu()) else {
+            return Self { name: name.to_owned(), description: format!("the input '{name}'"), is_input: true };
+        };
+        let input = source.input_name();
+        Self {
+            is_input: input.is_some(),
+            name: input.unwrap_or_else(|| name.to_owned()),
+            description: source.to_string(),
+        }
+    }
+
+    fn size_name<'a>(&self, axis: usize, options: &'a LoweringOptions) -> Option<&'a str> {
+        if self.is_input { options.size_name(&self.name, axis) } else { None }
+    }
 }
 
 /// What is known of the symbols, from one lowering of a function to the next.
@@ -26,14 +55,7 @@ pub struct Symbols {
 
 impl Symbols {
     /// The sizes of a parameter, with a symbol for each that `declared` leaves open.
-    pub fn dims(
-        &mut self,
-        b: &Builder,
-        parameter: usize,
-        input: &str,
-        declared: &[i64],
-        options: &LoweringOptions,
-    ) -> Vec<Dim> {
+    pub fn dims(&mut self, b: &Builder, parameter: usize, name: &str, declared: &[i64], options: &Options) -> Vec<Dim> {
         let mut dims = vec![];
         for (axis, &size) in declared.iter().enumerate() {
             if size != DYNAMIC {
@@ -41,7 +63,8 @@ impl Symbols {
                 continue;
             }
             if !self.by_place.contains_key(&(parameter, axis)) {
-                let index = self.declare(input, declared, axis, options.size_name(input, axis));
+                let argument = Argument::new(parameter, name, options);
+                let index = self.declare(&argument, declared, axis, argument.size_name(axis, &options.chosen));
                 self.by_place.insert((parameter, axis), index);
             }
             dims.push(match self.resolve(self.by_place[&(parameter, axis)]) {
@@ -52,7 +75,7 @@ impl Symbols {
         dims
     }
 
-    fn declare(&mut self, input: &str, declared: &[i64], axis: usize, name: Option<&str>) -> usize {
+    fn declare(&mut self, argument: &Argument, declared: &[i64], axis: usize, name: Option<&str>) -> usize {
         let index = self.all.len();
         if let Some(name) = name
             && let first = *self.by_name.entry(name.to_owned()).or_insert(index)
@@ -65,11 +88,13 @@ impl Symbols {
             DYNAMIC => "?".to_owned(),
             _ => size.to_string(),
         });
+        let input = &argument.name;
+        let flag = format!("--input '{input}=[{}]'", example.format(","));
         let symbol = Symbol {
             index,
             name: name.map_or_else(|| format!("{input}.shape[{axis}]"), String::from),
-            source: format!("axis {axis} of the input '{input}'"),
-            remedy: format!("--input '{input}=[{}]'", example.format(",")),
+            source: format!("axis {axis} of {}", argument.description),
+            remedy: if argument.is_input { Some(flag) } else { None },
         };
         self.all.push((symbol, None));
         index

@@ -37,12 +37,6 @@ def list_in_a_loop(v, x):
     return loop(2, body, x, tf.TensorArray(tf.float32, 2, element_shape=x.shape))[0]
 
 
-def with_a_dynamic_batch():
-    p = Program("bad")
-    p.trace(lambda x, rows: p.replicate(lambda x: tf.exp(x), [x[:rows]]), p.random(4, 4), np.int32(2))
-    return p.mlir
-
-
 # For each case: its module, and what the first line of the error says.
 CASES = {
     "no metadata": (lambda: edited('"tf.TPUReplicateMetadata"', '"tf.NoOp"'), "which has no TPUReplicateMetadata"),
@@ -68,7 +62,6 @@ CASES = {
         "kernel for it takes no complex128",
     ),
     "variant": (lambda: traced(list_in_a_loop), "tf.TensorListGetItem runs on the host"),
-    "dynamic batch": (with_a_dynamic_batch, "as a tensor<?x4xf32>, whose shape is not static"),
     "unknown shape": (
         lambda: traced(lambda v, x: tf.reduce_sum(on_host(lambda y: tf.unique(y[0])[0], x * 2))),
         "whose shape is not static",

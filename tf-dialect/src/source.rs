@@ -33,6 +33,14 @@ impl Source {
         let op = value.block().and_then(Block::parent_op);
         Sources::new(op.and_then(Module::around)).of(value)
     }
+
+    /// The name by which `--input` knows the value, if it is an input.
+    pub fn input_name(&self) -> Option<String> {
+        match self.role {
+            Role::Input => self.name.clone().or_else(|| Some(format!("arg{}", self.position?))),
+            Role::Variable | Role::ResultOf(_) => None,
+        }
+    }
 }
 
 impl fmt::Display for Source {

@@ -31,8 +31,8 @@ pub struct Symbol {
     pub name: String,
     /// For messages: where the size comes from, and how to give it a number.
     pub source: String,
-    /// The help that goes with `source`.
-    pub remedy: String,
+    /// The flag that gives it a number, if there is one.
+    pub remedy: Option<String>,
 }
 
 /// A [`Dim`], or a number to be used as one.

@@ -5,19 +5,31 @@
 
 use super::hlo_fields::{self, shape_proto, tuple_proto};
 use crate::program::{MAIN, RegionId};
-use crate::{Element, Id, Op, Port, Program, TensorType};
+use crate::{Element, Error, Id, Op, Port, Program, Result, TensorType};
 use itertools::Itertools;
 use proto::xla::{self, HloComputationProto, HloInstructionProto, HloModuleProto, ShapeProto};
 use rustc_hash::FxHashMap;
 
 impl Program {
-    /// The entry computation takes separate parameters and gives one tuple.
-    ///
-    /// # Panics
-    ///
-    /// If the program [has symbols](Self::has_symbols).
-    pub fn to_hlo(&self) -> HloModuleProto {
-        assert!(!self.has_symbols(), "HLO has no symbolic sizes");
+    /// Fails if the program [has symbols](Self::has_symbols), and names the parameters that have them.
+    pub fn check_fits_hlo(&self) -> Result<()> {
+        if !self.has_symbols() {
+            return Ok(());
+        }
+        let mut open = vec![];
+        for (index, ty) in self.parameter_shapes().enumerate().filter(|(_, ty)| !ty.is_valid()) {
+            open.push(match self.interface.parameters.get(index).and_then(|port| port.name.as_ref()) {
+                Some(name) => format!("'{name}' is a {ty}"),
+                None => format!("parameter {index} is a {ty}"),
+            });
+        }
+        Err(Error::Invalid(format!("HLO has no symbolic sizes, but {}", open.join(", and "))))
+    }
+
+    /// The entry computation takes separate parameters and gives one tuple. It fails as
+    /// [`check_fits_hlo`](Self::check_fits_hlo) does.
+    pub fn to_hlo(&self) -> Result<HloModuleProto> {
+        self.check_fits_hlo()?;
         let mut module = Exporter { program: self, computations: vec![], captures: FxHashMap::default(), last_id: 0 };
         let entry_computation_id = module.computation(MAIN, Convention::Entry);
         let entry = &module.computations[module.computations.len() - 1];
@@ -34,7 +46,7 @@ impl Program {
         if self.result_shapes().len() == 1 {
             entries.clear();
         }
-        HloModuleProto {
+        Ok(HloModuleProto {
             name: self.interface.name.clone().unwrap_or_else(|| "main".into()),
             entry_computation_name: entry.name.clone(),
             entry_computation_id,
@@ -42,7 +54,7 @@ impl Program {
             input_output_alias: if entries.is_empty() { None } else { Some(xla::HloInputOutputAliasProto { entries }) },
             computations: module.computations,
             ..Default::default()
-        }
+        })
     }
 }
 

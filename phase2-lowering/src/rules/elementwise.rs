@@ -153,7 +153,12 @@ fn add_n(op: Node) -> Result<Vec<Item>> {
     let lists = lists.into_iter().map(|list| list.with_room(slots)).collect_vec();
     let stored = lists.iter().filter_map(|list| list.buffer).collect_vec();
     let stored = stored.iter().map(|buffer| buffer.conformed(stored[0].dims())).collect_vec();
-    require!(stored.iter().map(|buffer| buffer.dims()).all_equal(), "adds lists of different sizes");
+    let shapes = || stored.iter().map(|buffer| buffer.shape());
+    require!(
+        shapes().map(|shape| &shape.dims).all_equal(),
+        "adds lists of different sizes: {}",
+        shapes().join(" and ")
+    );
     let buffer = stored.into_iter().reduce(|sum, term| sum + term);
     let has_leftovers = lists.iter().any(|list| list.has_leftovers);
     let like = lists.into_iter().find(|list| list.buffer.is_some()).unwrap_or(first);

@@ -8,7 +8,7 @@ family! { "reductions":
     EuclideanNorm => One(|op| reduction(op, euclidean_norm)),
     Mean => One(|op| reduction(op, mean)),
     Prod => One(|op| reduction(op, |x, axes| x.precisely(|x| x.reduce(Binary::Mul, axes)))),
-    Sum => One(|op| reduction(op, sum)),
+    Sum => One(|op| reduction_of(op, super::shapes::summed_where_broadcast(op)?, sum)),
     ArgMax => One(|op| position_of_extreme(op, Binary::Max)),
     ArgMin => One(|op| position_of_extreme(op, Binary::Min)),
     Cumprod => One(|op| scan(op, 1.0, |x, y| x * y)),
@@ -16,8 +16,13 @@ family! { "reductions":
     CumulativeLogsumexp => One(|op| scan(op, f64::NEG_INFINITY, log_add_exp)),
 }
 
-fn reduction<'a>(op: Node<'a>, reduce: fn(Value<'a>, &[usize]) -> Value<'a>) -> Result<Value<'a>> {
-    let x = op.input(0)?;
+type Reduce<'a> = fn(Value<'a>, &[usize]) -> Value<'a>;
+
+fn reduction<'a>(op: Node<'a>, reduce: Reduce<'a>) -> Result<Value<'a>> {
+    reduction_of(op, op.input(0)?, reduce)
+}
+
+fn reduction_of<'a>(op: Node<'a>, x: Value<'a>, reduce: Reduce<'a>) -> Result<Value<'a>> {
     let axes = semantics::axis_set(&op.ints(1)?, x.rank())?;
     let reduced = reduce(x, &axes);
     Ok(if op.flag("keep_dims") { reduced.expand(&axes) } else { reduced })

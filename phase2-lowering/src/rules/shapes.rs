@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::walk::{List, Pushed};
+use tf_dialect::{TfOp, TfValue};
 
 family! { "shapes":
     Rank => Unary(|x| x.builder().scalar(S32, x.rank() as i64)),
@@ -85,6 +86,9 @@ fn broadcast_gradient_args(op: Node) -> Result<Vec<Value>> {
             repeated[side].push(axis as i64);
         }
         if sizes[0] != sizes[1] && !sizes.contains(&Dim::ONE) {
+            if is_decided_by_data(sizes) && is_only_summed_over(op) {
+                continue;
+            }
             // Nothing could assert it of a size that depends on data.
             if let Some(size) = sizes.into_iter().find(|size| size.depends_on_data() && !size.known_ne(1)) {
                 size.as_static()?;
@@ -93,6 +97,42 @@ fn broadcast_gradient_args(op: Node) -> Result<Vec<Value>> {
         }
     }
     Ok(repeated.map(|axes| op.b.vector(element, &axes)).into())
+}
+
+/// Whether only the data can tell which of two sizes is broadcast to the other, if either is.
+fn is_decided_by_data(sizes: [Dim; 2]) -> bool {
+    sizes[0] != sizes[1] && !sizes.contains(&Dim::ONE) && sizes.iter().any(|size| size.depends_on_data())
+}
+
+/// Whether the axes of a `BroadcastGradientArgs` go only to sums whose rank does not depend on them, as in every gradient
+/// that TensorFlow writes. [`summed_where_broadcast`] then sees to the axes that the data decides.
+fn is_only_summed_over(args: Node) -> bool {
+    let is_reshaped =
+        |sum: ir::Op| sum.result(0).uses().iter().all(|usage| usage.op.is(Kind::Reshape) && usage.index == 0);
+    let is_sum = |user: ir::Op| user.is(Kind::Sum) && (user.flag("keep_dims") || is_reshaped(user));
+    args.op.results().flat_map(|axes| axes.uses()).all(|usage| usage.index == 1 && is_sum(usage.op))
+}
+
+/// The operand of a `Sum`. If that undoes a broadcast, it is also summed along each axis that the data makes repeat.
+pub fn summed_where_broadcast(sum: Node) -> Result<Value> {
+    let mut x = sum.input(0)?;
+    if !sum.b.has_open_sizes() {
+        return Ok(x);
+    }
+    let axes = sum.op.operand(1);
+    let Some(args) = axes.def_of(Kind::BroadcastGradientArgs).map(|op| Node { op, ..sum }) else { return Ok(x) };
+    let shapes = [args.dims(0)?, args.dims(1)?];
+    let rank = shapes[0].len().max(shapes[1].len());
+    for axis in 0..rank.min(x.rank()) {
+        let sizes = shapes.each_ref().map(|dims| aligned(dims, rank, axis));
+        if is_decided_by_data(sizes) && is_only_summed_over(args) {
+            let own = sizes[axes.index()];
+            let dims = x.dims_with(axis, own);
+            let total = super::reductions::sum(x, &[axis]).expand(&[axis]).broadcast_in(&dims, &x.axes());
+            x = sum.b.size(S64, own).eq(1).select(total, x.with_sizes(&dims));
+        }
+    }
+    Ok(x)
 }
 
 fn concat_offset(op: Node) -> Result<Vec<Value>> {

@@ -118,12 +118,16 @@ impl<'a, 's> Known<'a, 's> {
         let joined = |rank: usize, count: usize| {
             let pieces: Option<Vec<Entries>> = op.operands().take(count).map(|piece| of_rank(rank, piece)).collect();
             let all: Entries = pieces?.into_iter().flatten().collect();
-            if all.len() <= RANK { Some(all) } else { None }
+            if all.len() <= 2 * RANK { Some(all) } else { None }
         };
         match op.kind() {
             Kind::Shape | Kind::ShapeN => {
                 let sizes = op.operand(value.index()).ty().shape()?;
                 Some(sizes.iter().map(|&size| (size >= 0).then_some(size)).collect())
+            }
+            // Rows make a table of paddings, as where the host pads a partial batch.
+            Kind::Pack if op.operand(0).ty().rank() == Some(1) && op.attr_or_default("axis")?.as_int() == Some(0) => {
+                joined(1, op.num_operands())
             }
             Kind::Pack => joined(0, op.num_operands()),
             Kind::ConcatV2 => joined(1, op.num_operands() - 1),
