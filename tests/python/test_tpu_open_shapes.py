@@ -44,8 +44,10 @@ class Padded:
 
     def check(self, room, x_rows, y_rows):
         x, y = ([self.p.random(count, 4) for count in rows] for rows in (x_rows, y_rows))
+        # A cluster orders its results as it likes, and no two of a step's have one type.
+        by_type = lambda results: sorted(map(np.asarray, results), key=lambda x: (x.shape, x.dtype.name))
         for actual, expected in zip(self.run(room, x, y), self.p.replicate(self.step, x, y), strict=True):
-            assert_close(actual, expected)
+            assert_close(by_type(actual), by_type(expected))
 
 
 def training(p, x, y):

@@ -217,6 +217,10 @@ fn reshape(op: Node) -> Result<Value> {
         let (total, known) = (product(x.dims()), product(&dims));
         require!(ignores_zeros || op.b.equal(total % known, 0), "cannot reshape a {} to {dims:?}", x.shape());
         dims[open] = total / known;
+        // Or a later reshape to this tensor's shape could not tell the size from -1.
+        if dims[open].depends_on_data() {
+            dims[open] = dims[open].max(0);
+        }
     }
     Ok(x.reshape(&dims))
 }

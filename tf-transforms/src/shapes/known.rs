@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use tf_dialect::limits::RANK;
 use tf_dialect::prelude::*;
 
-use crate::calls::{CallGraph, callee};
+use crate::calls::{CallGraph, callee, passed_operands};
 use crate::fold::{Folded, fold, may_evaluate, vector};
 use tf_dialect::semantics::strided_slice::{self, Masks};
 
@@ -53,6 +53,17 @@ impl<'a, 's> Known<'a, 's> {
     /// The value that `value` is a copy of, through any number of copies and calls.
     pub(super) fn origin(&self, value: Value<'s>) -> Value<'s> {
         let copies = std::iter::successors(Some(value), |&copy| self.source(copy));
+        copies.take(tf_dialect::limits::NESTING).last().unwrap_or(value)
+    }
+
+    /// [`origin`](Self::origin), also out of the branches that the value is passed to.
+    pub(super) fn origin_outside_branches(&self, value: Value<'s>) -> Value<'s> {
+        let passed_for = |arg: Value<'s>| {
+            let func = Func::cast(arg.arg_of()?.parent_op()?).filter(|func| arg.arg_of() == Some(func.body()))?;
+            let &[user] = self.graph.users(func) else { return None };
+            if matches!(user.kind(), Kind::If | Kind::Case) { passed_operands(user).nth(arg.index()) } else { None }
+        };
+        let copies = std::iter::successors(Some(value), |&copy| self.source(copy).or_else(|| passed_for(copy)));
         copies.take(tf_dialect::limits::NESTING).last().unwrap_or(value)
     }
 

@@ -38,6 +38,13 @@ pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Option<Few<Type<'s>>> {
                 whole(piece)?
             })
         }
+        // TensorFlow's MLIR dumps keep the shapes of a partial batch only on the op that fetches it.
+        OptionalGetValue => {
+            let fetch = site.known.origin_outside_branches(op.get_operand(0)?).def_of(IteratorGetNextAsOptional)?;
+            let shapes = fetch.attr("output_shapes")?.as_array().filter(|shapes| shapes.len() == op.num_results())?;
+            let typed = |(shape, ty): (&Attr<'s>, Type<'s>)| Some(Type::tensor(shape.as_shape()?, ty.element()));
+            shapes.iter().zip(op.result_types()).map(typed).collect()
+        }
         ReadVariableOp => only(operand(0)?.subtype()?),
         VariableShape | TensorListElementShape => only(result(0)?.with_shape(&[contents()?.len() as i64])),
         ResourceGather => {
