@@ -225,9 +225,15 @@ impl<'a, 's> Inference<'a, 's> {
 
     fn refine_where_branches_agree(&mut self, op: Op<'s>, branches: &[impl AsRef<[Type<'s>]>]) {
         let Some((first, others)) = branches.split_first() else { return };
-        for (result, ty) in op.results().zip(first.as_ref()) {
-            if others.iter().all(|other| other.as_ref().get(result.index()) == Some(ty)) {
-                self.refine(result, *ty);
+        for (result, &ty) in op.results().zip(first.as_ref()) {
+            // Tensors agree size by size, as a partial batch does with the empty one that stands in for it.
+            let agreed = others.iter().try_fold(ty, |agreed, other| match *other.as_ref().get(result.index())? {
+                own if own == agreed => Some(agreed),
+                own if dims::is_handle(own) || own.element() != agreed.element() => None,
+                own => tf_dialect::types::join(agreed, own),
+            });
+            if let Some(agreed) = agreed {
+                self.refine(result, agreed);
             }
         }
     }
