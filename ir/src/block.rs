@@ -144,6 +144,10 @@ impl<'s> Block<'s> {
         unsafe extern "C" fn append(list: *mut std::ffi::c_void, ops: *const MlirOperation, count: usize) {
             // SAFETY: `list` is the vector that is passed below, and the shim gives that many ops.
             let (list, ops) = unsafe { (&mut *list.cast::<Vec<Op>>(), std::slice::from_raw_parts(ops, count)) };
+            if count > list.capacity() - list.len() {
+                // These lists are short-lived, so copying costs more than room.
+                list.reserve(count + 7 * list.len());
+            }
             list.extend(ops.iter().map(|&op| Op::from_raw(op)));
         }
         let (nested, names) = match which {

@@ -32,14 +32,14 @@ impl Names {
 }
 
 fn acceptable(wanted: &str) -> String {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '/' | '-' | '>');
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'/' | b'-' | b'>');
     let wanted = wanted.trim_start_matches(|c: char| !c.is_ascii_alphanumeric() && c != '.');
     if wanted.is_empty() {
         return "node".to_owned();
     }
-    if wanted.bytes().all(|byte| allowed(byte.into())) {
-        wanted.to_owned()
-    } else {
-        wanted.replace(|c| !allowed(c), "_")
+    // Unlike `all`, this has no early exit, so it takes many bytes at a time.
+    if wanted.bytes().fold(true, |all, byte| all & is_allowed(byte)) {
+        return wanted.to_owned();
     }
+    wanted.replace(|c| !u8::try_from(c).is_ok_and(is_allowed), "_")
 }
