@@ -11,6 +11,7 @@ pub const CLUSTERS: Pass = Pass::module("tf-device-cluster-outlining", "Makes ea
 
 /// Outlines each op of `region_kind`, and leaves one of `call_kind` in its place.
 pub fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
+    let earlier_calls = module.ops_of(call_kind);
     let outlined = module.change_each_func(|func| {
         let outlined = func.ops_of(region_kind).into_iter().map(|op| outline(op, call_kind));
         Ok(Vec::from_iter(outlined.map(|(call, func)| (call.sent(), func.sent()))))
@@ -18,6 +19,15 @@ pub fn run(module: Module, region_kind: Kind, call_kind: Kind) -> Result<()> {
     let mut symbols = SymbolTable::new(module);
     for (call, func) in outlined.into_iter().flatten() {
         call.get().set_attr("func", symbols.insert(func.get()).reference());
+    }
+    // Later passes fit a function to its call. Inlining may have copied a call that the input had already.
+    let mut called = Set::default();
+    for call in earlier_calls {
+        if let Some(shared) = symbols.callee(call, "func").filter(|&func| !called.insert(func)) {
+            let copy = symbols.insert(shared.duplicate());
+            copy.set_public(false);
+            call.set_attr("func", copy.reference());
+        }
     }
     Ok(())
 }

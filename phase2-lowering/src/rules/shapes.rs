@@ -136,7 +136,8 @@ pub fn summed_where_broadcast(sum: Node) -> Result<Value> {
 }
 
 fn concat_offset(op: Node) -> Result<Vec<Value>> {
-    let rank = op.ranked(1, 1..=1)?.size().as_static()? as usize;
+    op.ranked(1, 1..=1)?;
+    let rank = op.dims(1)?.len();
     let axis = op.axis(0, rank)?;
     let mut offset = vec![Dim::ZERO; rank];
     let mut offsets = vec![];

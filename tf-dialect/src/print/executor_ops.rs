@@ -1,6 +1,6 @@
 //! The custom forms of `tf_executor` and `tf_device`.
 
-use ir::Op;
+use ir::{Op, Value};
 
 use super::Printer;
 use crate::views::{Island, Replicate, data_operands};
@@ -11,7 +11,7 @@ impl<'s> Printer<'s> {
     pub fn executor_op(&mut self, op: Op<'s>, kind: Kind) -> bool {
         match kind {
             Kind::Island => self.island(Island(op)),
-            Kind::Replicate if has_one_type_per_input(Replicate(op)) => self.replicate(Replicate(op)),
+            Kind::Replicate if has_implied_types(Replicate(op)) => self.replicate(Replicate(op)),
             Kind::Graph => {
                 self.text("tf_executor.graph ");
                 self.region(op.region(0), true);
@@ -140,7 +140,10 @@ impl<'s> Printer<'s> {
     }
 }
 
-/// The custom form cannot show operands whose types differ from their argument's.
-fn has_one_type_per_input(replicate: Replicate) -> bool {
-    replicate.body().args().all(|arg| replicate.operands_of(arg.index()).all(|operand| operand.ty() == arg.ty()))
+/// The custom form shows only the types of the arguments and of what the body returns.
+fn has_implied_types(replicate: Replicate) -> bool {
+    let fits_operands = |arg: Value| replicate.operands_of(arg.index()).all(|operand| operand.ty() == arg.ty());
+    let returned = replicate.body().terminator().operand_types();
+    let implied_results = returned.flat_map(|ty| std::iter::repeat_n(ty, replicate.n()));
+    replicate.body().args().all(fits_operands) && replicate.result_types().eq(implied_results)
 }

@@ -12,7 +12,10 @@ pub fn check(symbols: &SymbolTable, op: Op, kind: Kind) -> Result<()> {
     let same_dtype = |a: Type, b: Type| a.dtype() == b.dtype();
     match kind {
         Kind::Call => signature(op, named("callee")?, 0, |a, b| a == b),
-        Kind::ClusterFunc => signature(op, named("func")?, 0, same_dtype),
+        Kind::ClusterFunc => {
+            super::declared::require_tensors(op)?;
+            signature(op, named("func")?, 0, same_dtype)
+        }
         Kind::PartitionedCall | Kind::StatefulPartitionedCall | Kind::LegacyCall => {
             signature(op, named("f")?, 0, |_, _| true)
         }

@@ -1,11 +1,11 @@
 //! What the op table declares.
 
-use ir::{Attr, AttrView, Few, Op, Result, bail, ensure};
+use ir::{Attr, AttrView, Few, Op, Result, Value, bail, ensure};
 use itertools::Itertools;
 
 use crate::attrs::TfAttr;
 use crate::table::{ArgDef, AttrKind};
-use crate::{Kind, TfOp, names};
+use crate::{DType, Kind, TfOp, TfType, names};
 
 pub fn check(op: Op, kind: Kind) -> Result<()> {
     if kind == Kind::Unknown {
@@ -28,9 +28,8 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
         if def.inputs.iter().any(ArgDef::is_variadic) {
             check_lists(op, kind)?;
         }
-        if let Some(ty) = op.operand_types().chain(op.result_types()).find(|ty| !ty.is_tensor()) {
-            bail!(op, "works on tensors, not on a {ty}"; "write a scalar's type like tensor<f32>");
-        }
+        require_tensors(op)?;
+        require_handles(op, def.inputs)?;
     }
     for attr in def.attrs.iter().filter(|attr| attr.inherent) {
         match op.attr(attr.name) {
@@ -64,6 +63,26 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
             super::same_types(op, "passes", op.operand_types().skip(conditions), wanted.into_iter(), |a, b| a == b)?;
         }
         _ => {}
+    }
+    Ok(())
+}
+
+pub fn require_tensors(op: Op) -> Result<()> {
+    if let Some(ty) = op.operand_types().chain(op.result_types()).find(|ty| !ty.is_tensor()) {
+        bail!(op, "works on tensors, not on a {ty}"; "write a scalar's type like tensor<f32>");
+    }
+    Ok(())
+}
+
+/// Passes follow what an op declares to be a resource, so it must be one.
+fn require_handles(op: Op, inputs: &[ArgDef]) -> Result<()> {
+    for input in inputs.iter().filter(|input| input.dtype == DType::Resource as u8) {
+        // The result of a custom op has no type.
+        let is_other = |value: &Value| !matches!(value.dtype(), DType::Resource | DType::Invalid);
+        if let Some(other) = op.inputs(input.name).into_iter().find(is_other) {
+            bail!(op, "needs a resource as '{}', but gets a {}", input.name, other.ty();
+                "pass the handle, and not the value that is read through it");
+        }
     }
     Ok(())
 }

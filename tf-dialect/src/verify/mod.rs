@@ -92,9 +92,12 @@ fn func(op: Op) -> Result<()> {
     }
     let declared = func.body().arg_types().eq(func.input_types().iter().copied());
     ensure!(declared, op, "the arguments of the body of @{} differ from its signature", func.symbol());
+    // Passes find a function's results among the operands of its last op.
+    let must_return = op.blocks().count() == 1 && !func.output_types().is_empty();
     for block in op.blocks() {
         match block.last() {
-            Some(last) if last.kind().has(Traits::TERMINATOR) || last.is(Kind::Unknown) => {}
+            Some(last) if last.is(Kind::Return) => {}
+            Some(last) if !must_return && (last.kind().has(Traits::TERMINATOR) || last.is(Kind::Unknown)) => {}
             last => {
                 bail!(last.map_or(op.loc(), Op::loc), "@{} does not end in a return", func.symbol();
                     "add a func.return")
