@@ -14,7 +14,7 @@ mod open_shapes;
 use tf_dialect::prelude::*;
 
 fn is_marked(op: Op) -> bool {
-    op.has_attr(names::OUTSIDE_COMPILATION)
+    op.has_attr(names::OUTSIDE_COMPILATION) && !op.kind().has(Traits::TERMINATOR)
 }
 
 /// Whether `op` is marked, or is inside an op that is.

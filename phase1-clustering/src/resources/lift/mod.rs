@@ -91,6 +91,9 @@ impl<'s> Lifter<'s> {
             match op.kind() {
                 // A cluster could not have been given a variable without a value.
                 Kind::VarIsInitializedOp => op.replace_with([Builder::before(op).scalar(DType::Bool, 1)]),
+                Kind::AssignVariableOp if op.operand(1).is_resource() => {
+                    bail!(op, "stores a handle in a variable, which XLA cannot"; "assign the value that the handle holds")
+                }
                 Kind::VariableShape => shape_of_value(op),
                 Kind::IfRegion | Kind::CaseRegion | Kind::WhileRegion => {
                     op.blocks().try_for_each(|inner| self.lift_within(inner))?;
