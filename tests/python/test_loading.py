@@ -313,10 +313,7 @@ def test_a_variable_of_open_shape_is_not_its_saved_shape(tmp_path):
         assert_runs_alike(host, model, {"x": X}, {"x": X})
     for serve in (grow, lambda x: {"y": doubled(grow(x)["y"])}):
         model = save(tmp_path / "m", held, serve, SPEC)
-        if serve is grow:
-            assert "held" in refusal("compile", model, "-o", tmp_path / "out")
-        else:
-            assert_runs_alike(compiled(model), model, {"x": X}, {"x": X}, {"x": X})
+        assert_runs_alike(compiled(model), model, {"x": X}, {"x": X}, {"x": X})
 
 
 def test_variables_without_a_checkpoint(tmp_path):
