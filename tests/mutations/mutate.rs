@@ -74,7 +74,10 @@ pub fn somewhere(rng: &mut Rng, module: Module) {
     }
     let is_whole = |func: &Func| !func.is_declaration() && func.body().last().is_some_and(|last| last.is(Kind::Return));
     for func in module.funcs().into_iter().filter(is_whole) {
-        func.set_type(&Vec::from_iter(func.body().arg_types()), &Vec::from_iter(func.terminator().operand_types()))
+        func.set_type(
+            &Vec::from_iter(func.body().arg_types()),
+            &Vec::from_iter(func.body().terminator().operand_types()),
+        )
     }
 }
 

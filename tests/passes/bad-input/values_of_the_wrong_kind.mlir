@@ -15,3 +15,8 @@ func.func private @same(%x: tensor<i32>) -> tensor<i32> {
 func.func @no_return(%x: tensor<i32>) -> tensor<i32> {
   %y = "tf.Custom"(%x) : (tensor<i32>) -> tensor<i32>
 }
+// -----
+func.func @made_up_handle(%x: tensor<i1>) {
+  %y = "tf.Identity"(%x) : (tensor<i1>) -> tensor<!tf_type.resource>
+  return
+}

@@ -1,6 +1,6 @@
 //! What the op table declares.
 
-use ir::{Attr, AttrView, Few, Op, Result, Value, bail, ensure};
+use ir::{Attr, AttrView, Few, Op, Result, Type, Value, bail, ensure};
 use itertools::Itertools;
 
 use crate::attrs::TfAttr;
@@ -49,6 +49,11 @@ pub fn check(op: Op, kind: Kind) -> Result<()> {
     }
     match kind {
         Kind::Const | Kind::ArithConstant => ensure!(op.num_results() == 1, op, "must have one result"),
+        Kind::Identity | Kind::TPUReplicatedInput | Kind::TPUPartitionedInputV2 if op.result(0).is_resource() => {
+            if let Some(other) = op.operands().find(|&operand| !may_be_handle(operand)) {
+                bail!(op, "cannot make a handle of a {}", other.ty(); "give its result the type of its operands");
+            }
+        }
         Kind::TensorCast => {
             ensure!(op.num_operands() == 1 && op.num_results() == 1, op, "must have one operand and one result")
         }
@@ -74,12 +79,15 @@ pub fn require_tensors(op: Op) -> Result<()> {
     Ok(())
 }
 
+/// The result of a custom op has no type.
+fn may_be_handle(value: Value) -> bool {
+    value.is_resource() || value.ty().element() == Type::none(value.cx())
+}
+
 /// Passes follow what an op declares to be a resource, so it must be one.
 fn require_handles(op: Op, inputs: &[ArgDef]) -> Result<()> {
     for input in inputs.iter().filter(|input| input.dtype == DType::Resource as u8) {
-        // The result of a custom op has no type.
-        let is_other = |value: &Value| !matches!(value.dtype(), DType::Resource | DType::Invalid);
-        if let Some(other) = op.inputs(input.name).into_iter().find(is_other) {
+        if let Some(other) = op.inputs(input.name).into_iter().find(|&operand| !may_be_handle(operand)) {
             bail!(op, "needs a resource as '{}', but gets a {}", input.name, other.ty();
                 "pass the handle, and not the value that is read through it");
         }

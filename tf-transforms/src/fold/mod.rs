@@ -40,7 +40,7 @@ pub fn fold_within<'s>(op: Op<'s>, constants: Constants<'_, 's>, budget: &Budget
     }
     let tensor = |value: Value<'s>| constants(value)?.as_tensor();
     let all = |tensors: Few<Tensor<'s>>| tensors.iter().map(|tensor| Folded::Constant(tensor.to_attr())).collect();
-    match op.kind() {
+    let folded: Few<Folded> = match op.kind() {
         Kind::BroadcastGradientArgs => shape_values::broadcast_gradient_args(op, &tensor).map(all),
         Kind::ConcatOffset => shape_values::concat_offset(op, &tensor).map(all),
         _ => {
@@ -49,7 +49,15 @@ pub fn fold_within<'s>(op: Op<'s>, constants: Constants<'_, 's>, budget: &Budget
                 .map(|folded| Few::from_slice(&[folded]))
                 .or_else(|| evaluate::constant_results(op, constants, budget))
         }
-    }
+    }?;
+    // An op that declares another result than it gives stays, to be refused where it is lowered.
+    let fits = |(folded, ty): (&Folded<'s>, Type<'s>)| match folded {
+        Folded::Constant(value) => {
+            value.as_dense().is_none_or(|dense| tf_dialect::types::compatible_shapes(dense.ty.shape(), ty.shape()))
+        }
+        Folded::Value(_) => true,
+    };
+    folded.iter().zip(op.result_types()).all(fits).then_some(folded)
 }
 
 /// [`Constants`], for those that are numeric.

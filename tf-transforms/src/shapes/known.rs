@@ -137,7 +137,9 @@ impl<'a, 's> Known<'a, 's> {
                 Some(sizes.iter().map(|&size| (size >= 0).then_some(size)).collect())
             }
             // Rows make a table of paddings, as where the host pads a partial batch.
-            Kind::Pack if op.operand(0).ty().rank() == Some(1) && op.attr_or_default("axis")?.as_int() == Some(0) => {
+            Kind::Pack
+                if op.get_operand(0)?.ty().rank() == Some(1) && op.attr_or_default("axis")?.as_int() == Some(0) =>
+            {
                 joined(1, op.num_operands())
             }
             Kind::Pack => joined(0, op.num_operands()),

@@ -18,6 +18,7 @@ mod untangle;
 use std::cell::RefCell;
 
 use tf_dialect::prelude::*;
+use tf_dialect::source::Source;
 use tf_transforms::calls::CallGraph;
 
 pub const PASS: Pass = Pass::module(
@@ -41,6 +42,15 @@ fn run(module: Module) -> Result<()> {
 
 fn runs_functions(op: Op) -> bool {
     matches!(op.kind(), Kind::If | Kind::Case | Kind::While | Kind::PartitionedCall | Kind::StatefulPartitionedCall)
+}
+
+/// What is assigned takes the place of what would have been read, so the two must agree.
+fn require_held_dtype(assign: Op) -> Result<()> {
+    let (handle, value) = (assign.operand(0), assign.operand(1));
+    if let Some(held) = handle.subtype().filter(|held| held.dtype() != value.dtype()) {
+        bail!(assign, "gives a {} to {}, which holds a {held}", value.ty(), Source::of(handle); "add a tf.Cast");
+    }
+    Ok(())
 }
 
 /// Asks the value for its shape, which does not keep the handle in the cluster.
@@ -94,6 +104,7 @@ impl<'s> Lifter<'s> {
                 Kind::AssignVariableOp if op.operand(1).is_resource() => {
                     bail!(op, "stores a handle in a variable, which XLA cannot"; "assign the value that the handle holds")
                 }
+                Kind::AssignVariableOp => require_held_dtype(op)?,
                 Kind::VariableShape => shape_of_value(op),
                 Kind::IfRegion | Kind::CaseRegion | Kind::WhileRegion => {
                     op.blocks().try_for_each(|inner| self.lift_within(inner))?;
