@@ -43,7 +43,9 @@ pub(super) fn constant_results<'s>(
         return None;
     }
     let mut results = remembered(op, operands.clone(), Want::Values)?;
-    if results.iter().any(|(_, value)| value.is_none()) && budget.left() > 0 {
+    // A mask that is made from a splat of ones would only make the program larger.
+    let is_worth_work = || result_bytes <= allowance.max(2 * stored_bytes(&operands));
+    if results.iter().any(|(_, value)| value.is_none()) && is_worth_work() && budget.left() > 0 {
         let (paid_for, work) = evaluated(op, &operands, Want::Values, budget.left());
         budget.spend(work);
         results = paid_for?;
@@ -74,6 +76,11 @@ type Operand<'s> = (Type<'s>, Option<Attr<'s>>);
 
 fn known(constant: Attr) -> Option<Operand> {
     Some((constant.as_tensor()?.ty(), Some(constant)))
+}
+
+/// A splat counts as one element.
+fn stored_bytes(operands: &[Operand]) -> i64 {
+    operands.iter().filter_map(|&(_, value)| value?.as_tensor()).map(|tensor| tensor.data().len() as i64).sum()
 }
 
 fn total_bytes<'s>(mut types: impl Iterator<Item = Type<'s>>) -> Option<i64> {
