@@ -39,6 +39,8 @@ pub fn check(symbols: &SymbolTable, op: Op, kind: Kind) -> Result<()> {
             ensure!(op.num_regions() <= regions, op, "must have two regions");
             (0..regions).try_for_each(|region| {
                 let yielded = terminator(op, region, Kind::Yield)?;
+                ensure!(yielded.block().num_args() == 0, op, "has a branch with arguments";
+                    "remove them, and use the values from around it directly");
                 same_types(op, "has a branch that yields", yielded.operand_types(), op.result_types(), compatible)
             })
         }

@@ -87,9 +87,12 @@ fn may_be_handle(value: Value) -> bool {
 /// Passes follow what an op declares to be a resource, so it must be one.
 fn require_handles(op: Op, inputs: &[ArgDef]) -> Result<()> {
     for input in inputs.iter().filter(|input| input.dtype == DType::Resource as u8) {
-        if let Some(other) = op.inputs(input.name).into_iter().find(|&operand| !may_be_handle(operand)) {
-            bail!(op, "needs a resource as '{}', but gets a {}", input.name, other.ty();
+        for handle in op.inputs(input.name) {
+            ensure!(may_be_handle(handle), op, "needs a resource as '{}', but gets a {}", input.name, handle.ty();
                 "pass the handle, and not the value that is read through it");
+            if let Some(held) = handle.subtype().filter(|held| held.dtype() == DType::Invalid) {
+                bail!(op, "gets a resource that holds a {held}, a type that TensorFlow lacks"; "correct its type");
+            }
         }
     }
     Ok(())

@@ -94,7 +94,9 @@ fn replicate(op: Op) -> Result<()> {
         replicated / n + packed,
         body.num_args()
     );
-    let agree = |a: Type, b: Type| a == b || (a.dtype() == b.dtype() && compatible_shapes(a.shape(), b.shape()));
+    let agree = |a: Type, b: Type| {
+        a == b || (a.is_tensor() && b.is_tensor() && a.dtype() == b.dtype() && compatible_shapes(a.shape(), b.shape()))
+    };
     for arg in body.args() {
         let operands = Replicate(op).operands_of(arg.index());
         same_types(op, "passes its body", operands.clone().map(|value| value.ty()), operands.map(|_| arg.ty()), agree)?;
