@@ -24,6 +24,7 @@ COMMANDS = [
     "import",
     "lower",
     "lower --emit bytecode",
+    "lower --emit portable",
     "lower --emit hlo",
     "lower --variables-as-parameters",
     "compile",

@@ -61,7 +61,7 @@ fn phases(criterion: &mut Criterion) {
             timed(|| tf_graph::export(program.module, program.entry.unwrap()).unwrap())
         });
 
-        for emit in [Emit::Stablehlo, Emit::Bytecode, Emit::Hlo] {
+        for emit in [Emit::Stablehlo, Emit::Bytecode, Emit::Portable, Emit::Hlo] {
             let write = |cluster: &bridge::Cluster| write_program(&mut sink(), &cluster.program, emit).unwrap();
             bench(group, &format!("emit {emit:?}").to_lowercase(), || {
                 let clusters = compile().clusters;

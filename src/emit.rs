@@ -16,6 +16,8 @@ pub enum Emit {
     Stablehlo,
     /// StableHLO as MLIR bytecode
     Bytecode,
+    /// A StableHLO portable artifact, for --target-version
+    Portable,
     /// A serialized HloModuleProto
     Hlo,
 }
@@ -35,6 +37,7 @@ impl Emit {
         match self {
             Emit::Stablehlo => "stablehlo.mlir",
             Emit::Bytecode => "stablehlo.mlirbc",
+            Emit::Portable => "vhlo.mlirbc",
             Emit::Hlo => "hlo.pb",
         }
     }
@@ -45,9 +48,8 @@ pub fn write_program(out: &mut dyn Write, program: &Program, emit: Emit) -> io::
     emit.check(program).map_err(io::Error::other)?;
     match emit {
         Emit::Stablehlo => program.write_stablehlo(out),
-        Emit::Bytecode => {
-            out.write_all(&ir::bytecode_of_generic_text(&program.to_generic_stablehlo()).map_err(io::Error::other)?)
-        }
+        Emit::Bytecode => program.write_bytecode(out),
+        Emit::Portable => program.write_portable(out),
         Emit::Hlo => {
             let module = program.to_hlo().map_err(io::Error::other)?;
             out.write_all(&encode(&module).map_err(io::Error::other)?)

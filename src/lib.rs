@@ -50,6 +50,7 @@ mod requirements;
 
 pub use compile::{Compiled, compile};
 pub use explain::explain;
+pub use hlo::vhlo::Version as StablehloVersion;
 pub use host_runtime::Optimizations;
 pub use input::{Input, ModelOptions, load};
 pub use ir::{Diagnostic, Driver, Error, Module, Result};

@@ -1,4 +1,4 @@
-//! Builds StableHLO programs, evaluates their constant parts, and exports them as text or as HLO.
+//! Builds StableHLO programs, evaluates their constant parts, and exports them as text, bytecode or HLO.
 //!
 //! A [`Builder`] appends typed instructions to a [`Program`]. Its [`Value`]s are `Copy`, broadcast like NumPy arrays
 //! and overload the arithmetic operators. An ill-typed instruction does not interrupt the caller: the builder records

@@ -107,7 +107,21 @@ impl Op {
 
 /// Declares an enum whose variants have a name in StableHLO, a name in HLO and, if it is an attribute, a number in VHLO.
 macro_rules! named {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident $stablehlo:literal $hlo:literal $($vhlo:literal)?,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident $stablehlo:literal $hlo:literal $vhlo:literal,)* }) => {
+        named!($(#[$doc])* $name { $($variant $stablehlo $hlo,)* });
+
+        impl $name {
+            pub(crate) fn vhlo(self) -> usize {
+                match self { $(Self::$variant => $vhlo,)* }
+            }
+
+            /// The variant that a serialized attribute holds.
+            pub fn from_vhlo(attribute: crate::vhlo::Attribute) -> Option<Self> {
+                match attribute.variant()? { $($vhlo => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+    ($(#[$doc:meta])* $name:ident { $($variant:ident $stablehlo:literal $hlo:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum $name { $(#[doc = concat!("StableHLO's `", $stablehlo, "`.")] $variant,)* }
@@ -120,13 +134,6 @@ macro_rules! named {
             /// The variant that StableHLO's text calls so.
             pub fn from_stablehlo(name: &str) -> Option<Self> {
                 match name { $($stablehlo => Some(Self::$variant),)* _ => None }
-            }
-
-            /// The variant that a serialized attribute holds.
-            pub fn from_vhlo(attribute: crate::vhlo::Attribute) -> Option<Self> {
-                let numbered: &[(usize, Self)] = &[$($(($vhlo, Self::$variant),)?)*];
-                let wanted = attribute.variant()?;
-                numbered.iter().find(|(number, _)| *number == wanted).map(|(_, variant)| *variant)
             }
 
             pub(crate) fn hlo(self) -> &'static str {

@@ -3,6 +3,7 @@
 //! Every value is one entry of a flat list. An operand always precedes its user, and everything inside a region
 //! precedes the instruction that owns the region, so one backward sweep finds what is live.
 
+use crate::vhlo::Version;
 use crate::{Op, TensorType};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -185,6 +186,7 @@ pub struct Program {
     pub(crate) graph: Graph,
     pub(crate) shapes: Vec<TensorType>,
     pub(crate) interface: Interface,
+    pub(crate) version: Version,
 }
 
 impl Program {

@@ -33,7 +33,7 @@ pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Pr
     };
     let (mut sizes, mut retries) = (Symbols::default(), 0);
     loop {
-        let b = Builder::new().with_budget(CONSTANTS_BUDGET);
+        let b = Builder::new().with_budget(CONSTANTS_BUDGET).for_version(options.chosen.target_version);
         let walk = Walk::new(&b, Some(symbols), options);
         let traced = trace(&walk, entry, &mut sizes);
         if retries < MOST_RETRIES && sizes.learn(&b) {

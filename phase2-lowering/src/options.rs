@@ -1,6 +1,7 @@
 //! What the user chooses, and what the compile metadata says of the devices.
 
 use hlo::Precision;
+use hlo::vhlo::Version;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use std::collections::BTreeMap;
 
@@ -16,11 +17,19 @@ pub struct LoweringOptions {
     pub size_names: BTreeMap<(String, usize), String>,
     /// The bound for a size that depends on data, and that no shape bounds.
     pub max_size: Option<u32>,
+    /// The oldest version of StableHLO that must be able to read the program.
+    pub target_version: Version,
 }
 
 impl Default for LoweringOptions {
     fn default() -> Self {
-        Self { precision: Precision::Default, platform: None, size_names: BTreeMap::new(), max_size: None }
+        Self {
+            precision: Precision::Default,
+            platform: None,
+            size_names: BTreeMap::new(),
+            max_size: None,
+            target_version: Version::default(),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The flags that say how to lower a program.
 
-use bridge::{Input, LoweringOptions};
+use bridge::{Input, LoweringOptions, StablehloVersion};
 
 #[derive(clap::Args)]
 pub struct LoweringFlags {
@@ -13,6 +13,9 @@ pub struct LoweringFlags {
     /// The bound for a size that depends on data, where no shape gives one; adds the result `within_bounds`
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 24), help_heading = "Lowering")]
     max_size: Option<u32>,
+    /// The oldest version of StableHLO that must be able to read the program, from 1.0.0 to 1.17.0
+    #[arg(long, value_name = "X.Y.Z", default_value_t, help_heading = "Lowering")]
+    target_version: StablehloVersion,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -33,7 +36,7 @@ impl LoweringFlags {
             Precision::High => bridge::Precision::High,
             Precision::Highest => bridge::Precision::Highest,
         };
-        let (platform, max_size) = (self.platform.clone(), self.max_size);
-        Input { lowering: LoweringOptions { precision, platform, max_size, ..input.lowering }, ..input }
+        let (platform, max_size, target_version) = (self.platform.clone(), self.max_size, self.target_version);
+        Input { lowering: LoweringOptions { precision, platform, max_size, target_version, ..input.lowering }, ..input }
     }
 }

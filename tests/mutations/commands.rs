@@ -75,7 +75,7 @@ fn check_module(module: Module) {
 
 /// Bytecode is written by MLIR, which reads our text for that.
 fn check_program(program: &hlo::Program) {
-    for emit in [Emit::Bytecode, Emit::Hlo] {
+    for emit in [Emit::Bytecode, Emit::Portable, Emit::Hlo] {
         if emit.check(program).is_ok() {
             write_program(&mut sink(), program, emit).unwrap();
         }

@@ -9,6 +9,7 @@ import zlib
 import numpy as np
 import pytest
 import tensorflow as tf
+from forms import assert_forms_agree
 from harness import compiled, execute, lowered, piped, traced_module
 from recipes import DEFINITIONS, INDEX, RECIPES
 
@@ -109,6 +110,7 @@ def compare(name, seed):
     }
     for command, program in programs.items():
         assert_agrees(execute(program, *inputs), expected, f"{command}, seed {seed}, inputs {eager.inputs}")
+    assert_forms_agree(lambda *flags: lowered(source, *flags), "1.0.0" if folds else "1.17.0")
     return True
 
 

@@ -4,6 +4,7 @@ import jax.extend
 import numpy as np
 import pytest
 import tensorflow as tf
+from forms import assert_forms_agree
 from harness import ROOT, assert_close, bridge, compiled, execute, lowered, start, traced_module
 from jax.interpreters import mlir
 from jaxlib import _jax, xla_client
@@ -280,6 +281,8 @@ def test_collectives_on_four_replicas():
     sharding = jax.NamedSharding(jax.sharding.Mesh(devices, "replicas"), jax.P())
     argument = jax.make_array_from_single_device_arrays(x.shape[1:], sharding, jax.device_put(list(x), devices))
     source, options = traced_module(exchange, x[0]), jax.extend.backend.get_compile_options(4, 1)
+    for version in "1.4.0", "1.5.0":
+        assert_forms_agree(lambda *flags: lowered(source, *flags), version)
     for program in lowered(source), _jax.mlir.hlo_to_stablehlo(lowered(source, "--emit", "hlo")):
         module = ir.Module.parse(program, mlir.make_ir_context())
         executable = backend.compile_and_load(module, xla_client.DeviceList(tuple(devices)), options)

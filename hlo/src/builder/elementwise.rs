@@ -2,6 +2,7 @@
 
 use super::{Value, check_same_element};
 use crate::error::ensure;
+use crate::vhlo::Version;
 use crate::{Binary, Dim, Dims, Direction, Element, Op, Order, Result, Scalar, Unary};
 use std::ops;
 
@@ -91,6 +92,7 @@ impl<'b> Value<'b> {
                 Imag if !element.is_complex() => return Ok(self.full_like(0)),
                 Abs if element.is_unsigned() => return Ok(self),
                 Sign if element.is_unsigned() => return Ok(self.min(1)),
+                Tan if self.b.version < Version::TANGENT => return Ok(self.unary(Sin) / self.unary(Cos)),
                 Abs | Sign | Neg => inexact || element.is_integer(),
                 Ceil | Floor | IsFinite | RoundAway | RoundEven => element.is_float(),
                 CountLeadingZeros | PopulationCount => element.is_integer(),

@@ -3,6 +3,7 @@
 use super::padded::any_data;
 use super::{Region, Value, check_axes, check_same_element};
 use crate::error::ensure;
+use crate::vhlo::Version;
 use crate::{Dim, Dims, Dynamic, Element, Error, Gather, Indexing, Op, Result, Shape, other_axes};
 use itertools::Itertools;
 
@@ -18,6 +19,33 @@ impl Indexing {
             return indices;
         }
         indices.conformed_at(&self.indices_batch_axes, &operand.dims_at(&self.operand_batch_axes))
+    }
+
+    /// Whether there are batch axes that the target version cannot state.
+    fn is_too_new(&self, indices: Value) -> bool {
+        !self.operand_batch_axes.is_empty() && indices.b.version < Version::BATCHED_INDEXING
+    }
+
+    /// The same access with no batch axes: each index also holds its own position along them.
+    fn unbatched<'b>(self, mut indices: Value<'b>) -> (Value<'b>, Indexing) {
+        if self.index_axis == indices.rank() {
+            indices = indices.expand(&[self.index_axis]);
+        }
+        if indices.element().bits() < 32 {
+            indices = indices.convert(Element::S32);
+        }
+        let dims = indices.dims_with(self.index_axis, 1);
+        let position = |&axis: &usize| indices.b.iota(indices.element(), &dims, axis);
+        let mut components = self.indices_batch_axes.iter().map(position).collect_vec();
+        components.push(indices);
+        let indexing = Indexing {
+            collapsed_axes: self.collapsed_axes.iter().chain(&self.operand_batch_axes).copied().sorted().collect(),
+            indexed_axes: [self.operand_batch_axes, self.indexed_axes].concat(),
+            window_axes: self.window_axes,
+            index_axis: self.index_axis,
+            ..Indexing::default()
+        };
+        (indices.b.concatenate(&components, self.index_axis), indexing)
     }
 
     /// Checks the axes against each other, and gives the windows tensor's dimensions for windows of `window_dims`.
@@ -68,6 +96,10 @@ impl<'b> Value<'b> {
             if indexing.indexed_axes.is_empty() && indexing.operand_batch_axes.is_empty() {
                 let window = self.crop(sizes).squeeze(&indexing.collapsed_axes);
                 return Ok(window.broadcast_in(&dims, &indexing.window_axes));
+            }
+            if indexing.is_too_new(indices) {
+                let (indices, indexing) = indexing.unbatched(indices);
+                return Ok(self.gather(indices, indexing, sizes));
             }
             match Dim::all_static(sizes) {
                 Ok(sizes) => self.b.push(
@@ -144,6 +176,10 @@ impl<'b> Value<'b> {
                 window.iter().zip(&room).find(|(size, room)| size != room && size.depends_on_data())
             {
                 return Err(Error::NeedsNumber(open));
+            }
+            if indexing.is_too_new(indices) {
+                let (indices, indexing) = indexing.unbatched(indices);
+                return Ok(self.scatter(indices, updates, indexing, combine));
             }
             if indices.is_padded() {
                 // A window at a negative position is dropped.

@@ -22,6 +22,7 @@ use crate::dim::table::Lease;
 use crate::error::ensure;
 use crate::evaluate::{Evaluator, Known};
 use crate::program::{Body, Graph, Instruction, MAIN, RegionId};
+use crate::vhlo::Version;
 use crate::{
     Dim, Dynamic, Element, Error, Id, Interface, Literal, NotConstant, Obstacle, Op, Origin, Program, Result, Scalar,
     Shape, Size, TensorType,
@@ -64,6 +65,7 @@ pub struct Builder {
     origin: Cell<Origin>,
     channels: Cell<i64>,
     error: RefCell<Option<Error>>,
+    version: Version,
     /// Whether any shape is not static. If none is, nothing below is touched.
     is_open: Cell<bool>,
     sizes: RefCell<sizes::OpenSizes>,
@@ -99,6 +101,7 @@ impl Builder {
             origin: Cell::default(),
             channels: 0.into(),
             error: None.into(),
+            version: Version::default(),
             is_open: false.into(),
             sizes: RefCell::default(),
             _expressions: Lease::new(),
@@ -110,6 +113,11 @@ impl Builder {
     pub fn with_budget(self, work: usize) -> Self {
         self.known.borrow_mut().budget = work;
         self
+    }
+
+    /// Builds for a version of StableHLO. What that version lacks is expressed in what it has.
+    pub fn for_version(self, version: Version) -> Self {
+        Self { version, ..self }
     }
 
     /// The work that evaluation has done so far.
@@ -127,7 +135,7 @@ impl Builder {
         graph.regions[MAIN].results = results.to_vec();
         graph.drop_dead_instructions();
         let shapes = self.shapes.into_vec().into_iter().map(|interned| interned.ty).collect();
-        let program = Program { graph, shapes, interface };
+        let program = Program { graph, shapes, interface, version: self.version };
         let results = program.result_shapes().collect_vec();
         for (i, (port, shape)) in program.interface.parameters.iter().zip(program.parameter_shapes()).enumerate() {
             if let Some(result) = port.aliased_result {

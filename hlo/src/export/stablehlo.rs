@@ -13,53 +13,38 @@ pub(super) struct Printer<'a> {
     sink: &'a mut dyn Write,
     /// Each shape's text.
     types: Vec<String>,
-    is_fully_generic: bool,
 }
 
 impl Program {
     /// Streams the program, so that large constants are never held as text.
     pub fn write_stablehlo(&self, sink: &mut dyn Write) -> io::Result<()> {
-        self.print(sink, false)
+        Printer::new(self, sink).module()
     }
 
     /// The whole text in memory. [`Program::write_stablehlo`] spares that for large constants.
     pub fn to_stablehlo(&self) -> String {
-        self.text(false)
-    }
-
-    /// With even the function in generic form, for an MLIR that has loaded no dialect.
-    pub fn to_generic_stablehlo(&self) -> String {
-        self.text(true)
-    }
-
-    fn print(&self, sink: &mut dyn Write, is_fully_generic: bool) -> io::Result<()> {
-        let types = self.shapes.iter().map(ToString::to_string).collect();
-        Printer { program: self, text: Vec::with_capacity(2 * CHUNK), sink, types, is_fully_generic }.module()
-    }
-
-    fn text(&self, is_fully_generic: bool) -> String {
         let mut text = vec![];
-        self.print(&mut text, is_fully_generic).expect("writing to memory cannot fail");
+        self.write_stablehlo(&mut text).expect("writing to memory cannot fail");
         String::from_utf8(text).expect("all other bytes are escaped")
     }
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    pub fn new(program: &'a Program, sink: &'a mut dyn Write) -> Self {
+        let types = program.shapes.iter().map(ToString::to_string).collect();
+        Printer { program, text: Vec::with_capacity(2 * CHUNK), sink, types }
+    }
+
     fn module(&mut self) -> io::Result<()> {
-        let interface = &self.program.interface;
         self.put("module");
-        if let Some(name) = &interface.name {
+        if let Some(name) = &self.program.interface.name {
             self.put(" @").string(name.as_bytes());
         }
-        let counts = [("mhlo.num_partitions", interface.partitions), ("mhlo.num_replicas", interface.replicas)];
-        let counts: Vec<_> = counts.into_iter().filter_map(|(name, count)| Some((name, count?))).collect();
-        if !counts.is_empty() {
-            self.put(" attributes {")
-                .list(counts, |p, (name, count)| p.put(name).put(" = ").int(count).put(" : i32"))
-                .put("}");
+        let attributes = self.program.module_attributes();
+        if !attributes.is_empty() {
+            self.put(" attributes ").dictionary(&attributes);
         }
-        self.put(" {\n");
-        if self.is_fully_generic { self.generic_main() } else { self.main() }?;
+        self.put(" {\n").main()?;
         self.put("}\n");
         self.flush()
     }
@@ -77,48 +62,8 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn generic_main(&mut self) -> io::Result<()> {
-        let (interface, main) = (&self.program.interface, &self.program.graph.regions[MAIN]);
-        self.put("  \"func.func\"() ({\n  ^bb0(").list(&main.parameters, |p, &id| p.typed_value(id)).put("):\n");
-        self.body(MAIN, 2, "func")?;
-        self.put("  }) {sym_name = \"main\"")
-            .key("function_type")
-            .put("(")
-            .list(&main.parameters, |p, &id| p.type_of(id));
-        self.put(") -> (").list(&main.results, |p, &id| p.type_of(id)).put(")");
-        for (name, ports, ids) in
-            [("arg_attrs", &interface.parameters, &main.parameters), ("res_attrs", &interface.results, &main.results)]
-        {
-            self.key(name).put("[").list(0..ids.len(), |p, i| {
-                let start = p.text.len();
-                if p.port(ports.get(i)).text.len() == start { p.put("{}") } else { p }
-            });
-            self.put("]");
-        }
-        self.put("} : () -> ()\n");
-        Ok(())
-    }
-
     fn port(&mut self, port: Option<&Port>) -> &mut Self {
-        let Some(port) = port else { return self };
-        self.dictionary(|p| {
-            if let Some(name) = &port.name {
-                p.key("bridge.name").string(name.as_bytes());
-            }
-            if let Some(result) = port.shape_of {
-                p.key("bridge.shape_of").int(result).put(" : i32");
-            }
-            if port.same_across_replicas {
-                p.key("mhlo.is_same_data_across_replicas").put("true");
-            }
-            if let Some(sharding) = &port.sharding {
-                p.key("mhlo.sharding").string(sharding.text.as_bytes());
-            }
-            if let Some(result) = port.aliased_result {
-                p.key("tf.aliasing_output").int(result).put(" : i32");
-            }
-        });
-        self
+        self.optional_dictionary(&port.map(Port::attributes).unwrap_or_default())
     }
 
     fn body(&mut self, region: RegionId, depth: usize, dialect: &str) -> io::Result<()> {
@@ -156,7 +101,9 @@ impl Printer<'_> {
                 self.put(" {value = dense<").literal(shape, data)?;
                 self.put("> : ").type_of(id).put("}");
             }
-            _ => self.dictionary(|p| p.attributes(id)),
+            _ => {
+                self.optional_dictionary(&self.program.attributes(id));
+            }
         }
         self.put(" : (").list(&instruction.operands, |p, &id| p.type_of(id)).put(") -> ");
         match results.len() {
@@ -214,20 +161,6 @@ impl Printer<'_> {
         self
     }
 
-    /// Encloses the entries that `entries` starts with [`key`](Self::key), if there are any.
-    pub fn dictionary(&mut self, entries: impl FnOnce(&mut Self)) {
-        let start = self.text.len();
-        entries(self);
-        if self.text.len() > start {
-            self.text[start..start + 2].copy_from_slice(b" {");
-            self.put("}");
-        }
-    }
-
-    pub fn key(&mut self, name: &str) -> &mut Self {
-        self.put(", ").put(name).put(" = ")
-    }
-
     fn indent(&mut self, depth: usize) -> &mut Self {
         self.text.resize(self.text.len() + 2 * depth, b' ');
         self
@@ -237,7 +170,7 @@ impl Printer<'_> {
         self.put("%").int(id.0)
     }
 
-    fn type_of(&mut self, id: Id) -> &mut Self {
+    pub fn type_of(&mut self, id: Id) -> &mut Self {
         self.text.extend_from_slice(self.types[self.program.graph[id].shape as usize].as_bytes());
         self
     }

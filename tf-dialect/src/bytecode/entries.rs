@@ -5,32 +5,9 @@
 use bytes::Bytes;
 use half::{bf16, f16};
 use ir::{Attr, Context, Float, Loc, Name, Signedness, Type, TypeView};
-use mlir_bytecode::{Cursor, Entry, Module};
+use mlir_bytecode::{Cursor, Entry, Module, builtin};
 
 use crate::limits;
-
-/// The numbers that open the binary form of an attribute or a location.
-mod attr_code {
-    pub const ARRAY: usize = 0;
-    pub const DICTIONARY: usize = 1;
-    pub const STRING: usize = 2;
-    pub const FLAT_SYMBOL: usize = 4;
-    pub const SYMBOL: usize = 5;
-    pub const TYPE: usize = 6;
-    pub const UNIT: usize = 7;
-    pub const INTEGER: usize = 8;
-    pub const FLOAT: usize = 9;
-    pub const CALL_SITE: usize = 10;
-    pub const POSITION: usize = 11;
-    pub const FUSED: usize = 12;
-    pub const FUSED_WITH_METADATA: usize = 13;
-    pub const NAMED: usize = 14;
-    pub const UNKNOWN: usize = 15;
-    pub const DENSE_ARRAY: usize = 17;
-    pub const DENSE: usize = 18;
-    pub const DENSE_STRINGS: usize = 19;
-    pub const RANGE: usize = 22;
-}
 
 /// The numbers that open the binary form of a type.
 mod type_code {
@@ -109,7 +86,7 @@ impl<'m, 's> Entries<'m, 's> {
         self.once(index, |entries| match dialect {
             "" => crate::read_attr(entries.cx, text_of(data)?).ok().map(Meaning::Attr),
             "builtin" => match data.number()? {
-                code @ (attr_code::CALL_SITE..=attr_code::UNKNOWN | attr_code::RANGE) => {
+                code @ (builtin::CALL_SITE..=builtin::UNKNOWN | builtin::RANGE) => {
                     entries.new_location(code, data).map(Meaning::Loc)
                 }
                 code => entries.new_attr(code, data).map(Meaning::Attr),
@@ -183,7 +160,7 @@ impl<'m, 's> Entries<'m, 's> {
 
     fn new_attr(&mut self, code: usize, mut data: Cursor) -> Option<Attr<'s>> {
         let cx = self.cx();
-        use attr_code::*;
+        use builtin::*;
         Some(match code {
             ARRAY => Attr::array(cx, data.list(|data| self.attr(data.number()?))?),
             DICTIONARY => {
@@ -219,7 +196,7 @@ impl<'m, 's> Entries<'m, 's> {
 
     fn new_location(&mut self, code: usize, mut data: Cursor) -> Option<Loc<'s>> {
         let cx = self.cx();
-        use attr_code::*;
+        use builtin::*;
         let small = |data: &mut Cursor| u32::try_from(data.number()?).ok();
         Some(match code {
             CALL_SITE => Loc::call_site(cx, self.location(data.number()?)?, self.location(data.number()?)?),

@@ -1,96 +1,15 @@
-//! Reads serialized StableHLO, which is MLIR bytecode of VHLO, the versioned copy of that dialect. `mlir-bytecode`
-//! reads the container; here its types and attributes are decoded, as they are asked for.
+//! Reads a portable artifact. `mlir-bytecode` reads the container; here its types and attributes are decoded, as they
+//! are asked for.
 
+use super::{ELEMENTS, code, declared};
 use crate::Element::{self, *};
 use crate::{Literal, TensorType};
 use bytes::Bytes;
-use mlir_bytecode::{Cursor, Entry, Op};
+use mlir_bytecode::{Cursor, Entry, Op, builtin};
 
 /// A serialized module.
 pub struct Module<'m> {
     file: mlir_bytecode::Module<'m>,
-}
-
-/// The numbers that open an attribute's encoding.
-mod code {
-    pub const BUILTIN_DICTIONARY: usize = 1;
-    pub const BUILTIN_STRING: usize = 2;
-    pub const ARRAY: usize = 1;
-    pub const BOOLEAN: usize = 2;
-    pub const DICTIONARY: usize = 6;
-    pub const INTEGER: usize = 9;
-    pub const STRING: usize = 14;
-    pub const TENSOR: usize = 15;
-    pub const TYPE: usize = 17;
-    pub const ACCURACY: usize = 20;
-    /// Comparison direction and type, FFT type, precision, generator, distribution, transposition, and mode of accuracy.
-    pub const ENUMS: [usize; 8] = [3, 4, 7, 11, 12, 13, 16, 19];
-
-    pub const COMPLEX_TYPE: usize = 1;
-    pub const TENSOR_TYPE: usize = 20;
-    pub const NONE_TYPE: usize = 33;
-}
-
-/// The element types by their codes. An index counts as 64 bits.
-#[rustfmt::skip]
-const ELEMENTS: [(usize, Element); 18] = [
-    (0, Pred), (2, BF16), (3, F16), (4, F32), (5, F64), (6, F8E4M3FN), (7, F8E5M2), (9, S64), (10, S4), (11, S8),
-    (12, S16), (13, S32), (14, S64), (15, U4), (16, U8), (17, U16), (18, U32), (19, U64),
-];
-
-/// The attributes of an op, in the order in which its properties hold them. A name in parentheses is one that only
-/// later versions of the op have.
-fn declared(op: &str) -> &'static str {
-    match op {
-        "broadcast_in_dim" => "broadcast_dimensions",
-        "dynamic_broadcast_in_dim" => "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions",
-        "call" => "callee",
-        "cholesky" => "lower",
-        "compare" => "compare_type comparison_direction",
-        "composite" => "composite_attributes decomposition name version",
-        "concatenate" | "get_dimension_size" => "dimension",
-        "constant" => "value",
-        "convolution" | "dynamic_conv" => {
-            "batch_group_count feature_group_count input_batch_dimension input_feature_dimension \
-             input_spatial_dimensions kernel_input_feature_dimension kernel_output_feature_dimension \
-             kernel_spatial_dimensions lhs_dilation output_batch_dimension output_feature_dimension \
-             output_spatial_dimensions [padding] precision_config rhs_dilation window_reversal window_strides"
-        }
-        "custom_call" => "api_version backend_config call_target_name called_computations",
-        "dot_general" => {
-            "(accumulation_type) (allow_imprecise_accumulation) lhs_batching_dimensions (lhs_component_count) \
-             lhs_contracting_dimensions (lhs_precision_type) (num_primitive_operations) precision_config \
-             rhs_batching_dimensions (rhs_component_count) rhs_contracting_dimensions"
-        }
-        "dynamic_gather" => {
-            "collapsed_slice_dims index_vector_dim indices_are_sorted offset_dims (operand_batching_dims) \
-             start_index_map (start_indices_batching_dims)"
-        }
-        "gather" => {
-            "collapsed_slice_dims index_vector_dim indices_are_sorted offset_dims (operand_batching_dims) slice_sizes \
-             start_index_map (start_indices_batching_dims)"
-        }
-        "scatter" => {
-            "index_vector_dim indices_are_sorted (input_batching_dims) inserted_window_dims \
-             scatter_dims_to_operand_dims (scatter_indices_batching_dims) unique_indices update_window_dims"
-        }
-        "dynamic_slice" => "slice_sizes",
-        "fft" => "fft_length fft_type",
-        "func" => "arg_attrs function_type res_attrs sym_name",
-        "iota" | "dynamic_iota" => "iota_dimension",
-        "pad" => "edge_padding_high edge_padding_low interior_padding",
-        "reduce" | "reverse" => "dimensions",
-        "reduce_precision" => "exponent_bits mantissa_bits",
-        "reduce_window" => "base_dilations padding window_dilations window_dimensions window_strides",
-        "rng" => "rng_distribution",
-        "rng_bit_generator" => "rng_algorithm",
-        "select_and_scatter" => "padding window_dimensions window_strides",
-        "slice" => "limit_indices start_indices strides",
-        "sort" => "dimension is_stable",
-        "transpose" => "permutation",
-        "triangular_solve" => "left_side lower transpose_a unit_diagonal",
-        _ => "(result_accuracy)",
-    }
 }
 
 /// An attribute. Each getter gives `None` for one of another kind.
@@ -129,15 +48,7 @@ impl<'m> Module<'m> {
         if op.dialect != "vhlo" {
             return stated();
         }
-        let is_first_version = op.name.ends_with("_v1");
-        let present = |word: &&str| match word.as_bytes()[0] {
-            b'(' => !is_first_version,
-            // A dynamic convolution lost its padding attribute.
-            b'[' => is_first_version || stem(op) == "convolution",
-            _ => true,
-        };
-        let mut names = declared(stem(op)).split_whitespace().filter(present);
-        match names.position(|word| word.trim_matches(['(', ')', '[', ']']) == name) {
+        match declared(stem(op), op.name.ends_with("_v1")).position(|own| own == name) {
             Some(position) => {
                 for _ in 0..position {
                     properties.number()?;
@@ -158,6 +69,9 @@ impl<'m> Module<'m> {
     fn element(&self, index: usize) -> Option<Element> {
         let real = |index: usize| {
             let entry = *self.file.types.get(index)?;
+            if after_code(entry, "vhlo", code::INDEX_TYPE).is_some() {
+                return Some(S64);
+            }
             ELEMENTS
                 .into_iter()
                 .find(|&(code, _)| after_code(entry, "vhlo", code).is_some())
@@ -185,7 +99,7 @@ impl<'m> Attribute<'m> {
 
     /// The contents of a string attribute, VHLO's or builtin.
     pub fn text(self) -> Option<&'m str> {
-        let mut data = self.data(code::STRING).or(after_code(self.entry, "builtin", code::BUILTIN_STRING))?;
+        let mut data = self.data(code::STRING).or(after_code(self.entry, "builtin", builtin::STRING))?;
         self.module.file.text(data.number()?)
     }
 
@@ -220,7 +134,7 @@ impl<'m> Attribute<'m> {
 
     /// The keys and values of a dictionary.
     pub fn entries(self) -> Option<Vec<[Attribute<'m>; 2]>> {
-        let mut data = self.data(code::DICTIONARY).or(after_code(self.entry, "builtin", code::BUILTIN_DICTIONARY))?;
+        let mut data = self.data(code::DICTIONARY).or(after_code(self.entry, "builtin", builtin::DICTIONARY))?;
         data.list(|data| Some([self.module.attribute(data.number()?)?, self.module.attribute(data.number()?)?]))
     }
 
