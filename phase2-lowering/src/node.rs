@@ -126,7 +126,10 @@ impl<'a> Node<'a> {
 
     fn evaluated(self, index: usize) -> Result<std::result::Result<Literal, NotConstant>> {
         let value = self.input(index)?;
-        value.static_dims()?;
+        if value.static_dims()?.contains(&0) {
+            // With no elements, even an input of the program has only one value.
+            return Ok(self.b.zeros(value.element(), value.dims()).evaluate(MAX_CONSTANT_ELEMENTS));
+        }
         let is_readable = value.size().known_le(MAX_CONSTANT_ELEMENTS as i64) && value.element().has_scalars();
         require!(is_readable, "cannot use a {} as the constant {}", value.shape(), self.operand_name(index));
         Ok(value.evaluate(MAX_CONSTANT_ELEMENTS))
@@ -189,6 +192,20 @@ impl<'a> Node<'a> {
                 "needs {name} at compile time, or a bound for it, but it depends on run-time data"
             ));
             self.with_chain(error.help(BOUND_THE_SIZE), &reason)
+        })
+    }
+
+    /// The size in an integer scalar that the rule has computed. It is a number if the scalar is constant, and
+    /// otherwise at most `most`, or else has whatever bound the scalar's instructions show.
+    pub fn computed_size(self, scalar: Value<'a>, most: Option<Dim>) -> Result<Dim> {
+        if let Ok(literal) = scalar.evaluate(MAX_CONSTANT_ELEMENTS) {
+            return Ok(literal.ints()[0].into());
+        }
+        require!(self.walk.is_whole_program(), "has a shape that is not static");
+        self.walk.defer_size();
+        Ok(match most {
+            Some(most) => scalar.clamp(0, most).as_size_up_to(most),
+            None => scalar.as_untraced_size(),
         })
     }
 

@@ -50,6 +50,18 @@ impl Value<'_> {
         Some(self.elements(Unknown::TakeAsData, 0)?.to_vec())
     }
 
+    /// An integer scalar as one size that depends on data, however few elements it is computed from.
+    pub fn as_untraced_size(self) -> Dim {
+        self.b.is_open.set(true);
+        self.data_size(0)
+    }
+
+    fn data_size(self, position: i64) -> Dim {
+        let Limits { is_never_negative, most } = self.limits(0);
+        let least = if is_never_negative { 0 } else { i64::MIN };
+        Expression::Data { value: self.id, position, least, most }.intern()
+    }
+
     /// The integers that this tensor was converted from, or else itself.
     pub fn unconverted(self) -> Self {
         match self.instruction() {
@@ -98,13 +110,7 @@ impl Value<'_> {
         };
         found = found.filter(|dims| meaning.is_some() || dims.iter().all(|&dim| is_manageable(dim)));
         if found.is_none() && unknown == Unknown::TakeAsData {
-            let Limits { is_never_negative, most } = self.limits(0);
-            let least = if is_never_negative { 0 } else { i64::MIN };
-            found = Some(
-                (0..count)
-                    .map(|position| Expression::Data { value: self.id, position, least, most }.intern())
-                    .collect(),
-            );
+            found = Some((0..count).map(|position| self.data_size(position)).collect());
         }
         let found: Option<Rc<[Dim]>> = found.map(Rc::from);
         self.b.sizes.borrow_mut().elements.elements.insert((self.id, unknown), found.clone());

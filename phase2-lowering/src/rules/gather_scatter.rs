@@ -5,7 +5,6 @@
 
 use super::prelude::*;
 use hlo::Indexing;
-use tf_dialect::TfValue;
 
 family! { "gather and scatter":
     Gather => One(|op| gather(op.input(0)?, op.input(1)?, 0, 0)),
@@ -36,15 +35,6 @@ family! { "gather and scatter":
     ResourceScatterNdMin => Effect(|op| into_variable(op, scatter_nd, Some(Binary::Min))),
     ResourceScatterNdSub => Effect(|op| into_variable(op, scatter_nd, Some(Binary::Sub))),
     ResourceScatterNdUpdate => Effect(|op| into_variable(op, scatter_nd, None)),
-
-    UnsortedSegmentMax | SegmentMaxV2 => One(|op| segments(op, Binary::Max)),
-    UnsortedSegmentMin | SegmentMinV2 => One(|op| segments(op, Binary::Min)),
-    UnsortedSegmentProd | SegmentProdV2 => One(|op| segments(op, Binary::Mul)),
-    UnsortedSegmentSum | SegmentSumV2 => One(|op| segments(op, Binary::Add)),
-    Bincount => One(|op| bincount(op, op.input(0)?.flatten())),
-    DenseBincount => One(|op| bincount(op, op.ranked(0, ..=2)?)),
-
-    SparseToDense => One(sparse_to_dense),
 }
 
 /// A negative number of batch dimensions counts from the rank of the indices.
@@ -172,57 +162,4 @@ pub fn labelled<'a>(data: Value<'a>, labels: Value<'a>) -> Result<(Value<'a>, &'
     let data = data.conformed(&[labels.dims(), row].concat());
     require!(data.dims().starts_with(labels.dims()), "cannot label a {} by a {}", data.shape(), labels.shape());
     Ok((data, row))
-}
-
-/// An empty segment has the op's identity, or for `max` and `min` the most extreme finite value.
-fn segments(op: Node, merge: Binary) -> Result<Value> {
-    let [data, ids] = op.inputs()?;
-    let (data, row) = labelled(data, ids)?;
-    let wide = if merge == Binary::Add { data.widened() } else { data };
-    let empty = match merge {
-        Binary::Max => data.element().finite_range().0,
-        Binary::Min => data.element().finite_range().1,
-        _ => merge.identity(data.element()),
-    };
-    let initial = op.b.full(wide.element(), &[&[op.count(2)?], row].concat(), empty);
-    Ok(scatter_rows(initial, ids, wide, Some(merge))?.convert(data.element()))
-}
-
-/// With equal `minlength` and `maxlength`, `tf.math.bincount` clamps a size that depends on the data to that length.
-fn number_of_bins(op: Node) -> Result<Dim> {
-    let constant_operand = |bound: ir::Op| {
-        let Item::Tensor(value) = op.walk.item(bound.operand(0)) else { return None };
-        op.try_constant(value).filter(|literal| literal.size() == 1).map(|literal| literal.ints()[0])
-    };
-    let clamped = || {
-        let upper = op.op.operand(1).def_of(Kind::Minimum)?;
-        let (most, least) = (constant_operand(upper)?, constant_operand(upper.operand(1).def_of(Kind::Maximum)?)?);
-        (0..=least).contains(&most).then_some(Dim::from(most))
-    };
-    clamped().map_or_else(|| op.count(1), Ok)
-}
-
-/// Counts within each row, if `values` is a matrix.
-fn bincount<'a>(op: Node<'a>, values: Value<'a>) -> Result<Value<'a>> {
-    let (bins, weights) = (number_of_bins(op)?, op.input(2)?);
-    let is_binary = op.flag("binary_output");
-    let weights =
-        if weights.size() == 0 || is_binary { weights.scalar_like(1) } else { weights.reshape(values.dims()) };
-    let merge = if is_binary { None } else { Some(Binary::Add) };
-    if values.rank() < 2 {
-        return scatter_rows(op.b.zeros(weights.element(), &[bins]), values, weights, merge);
-    }
-    let indices = op.b.stack(&[op.b.iota(values.element(), values.dims(), 0), values], 2);
-    scatter_nd(op.b.zeros(weights.element(), &[values.dim(0), bins]), indices, weights, merge)
-}
-
-fn sparse_to_dense(op: Node) -> Result<Value> {
-    let (indices, dims, values) = (op.ranked(0, ..=2)?, op.dims(1)?, op.ranked(2, ..=1)?);
-    let indices = if indices.rank() == 2 { indices } else { indices.reshape(&dims![indices.size(), 1]) };
-    require!(
-        indices.dim(1).as_static()? == dims.len() as i64,
-        "has indices of {} components for the shape {dims:?}",
-        indices.dim(1)
-    );
-    scatter_nd(op.scalar(3)?.broadcast_to(&dims), indices, values, None)
 }

@@ -70,15 +70,20 @@ mod optionals;
 mod passthrough;
 mod pooling;
 mod quantization;
+mod ragged;
 mod random;
 mod reductions;
 pub mod run_time_checks;
+mod runs;
+mod segments;
 mod selections;
 mod sequences;
+mod sets;
 mod shapes;
 pub mod sharding;
 mod slicing;
 mod sorting;
+mod sparse;
 mod special;
 mod tensor_arrays;
 mod tensor_lists;
@@ -91,6 +96,7 @@ families! {
     activations call_module collectives control_flow convolution diagonals elementwise fourier gather_scatter image layout
     linear_algebra matmul normalization optionals passthrough pooling quantization random reductions selections shapes sharding slicing
     sorting special tensor_arrays tensor_lists tpu_top_k transfers variables xla
+    ragged segments sets sparse
 }
 
 pub fn rule(kind: Kind) -> Option<Rule> {

@@ -47,6 +47,16 @@ pub fn check(op: Node) -> Result<()> {
             outside(op, 1, "segment", i64::MIN..result_dims(op).first().map_or(0, |&count| below(count).end))
         }
         Bincount | DenseBincount => outside(op, 0, "value", 0..i64::MAX),
+        RaggedBincount | SparseBincount => outside(op, 1, "value", 0..i64::MAX),
+        SegmentMax | SegmentMean | SegmentMin | SegmentProd | SegmentSum => unsorted_segments(op, 1),
+        SparseSegmentMean
+        | SparseSegmentMeanWithNumSegments
+        | SparseSegmentSqrtN
+        | SparseSegmentSqrtNWithNumSegments
+        | SparseSegmentSum
+        | SparseSegmentSumWithNumSegments => {
+            outside(op, 1, "index", below(op.input(0)?.dim(0))).or_else(|| unsorted_segments(op, 2))
+        }
         SparseSoftmaxCrossEntropyWithLogits => outside(op, 1, "label", below(op.input(0)?.dim(1))),
         ReverseSequence => {
             let x = op.input(0)?;
@@ -102,6 +112,14 @@ fn outside(op: Node, index: usize, noun: &str, valid: Range<i64>) -> Option<Stri
         true => format!("the {noun} {invalid} is negative"),
         false => format!("the {noun} {invalid} is not below {}", valid.end),
     })
+}
+
+fn unsorted_segments(op: Node, index: usize) -> Option<String> {
+    let descent = constant(op, index)?.ints().into_iter().tuple_windows().find(|(earlier, later)| earlier > later);
+    match descent {
+        Some((earlier, later)) => Some(format!("the segment {later} follows {earlier}, but they must be sorted")),
+        None => outside(op, index, "segment", below(*result_dims(op).first()?)),
+    }
 }
 
 /// The last axis of the operand lists positions along the first axes of `dims`; a vector may also list rows.

@@ -202,6 +202,13 @@ fn unravel_index(op: Node) -> Result<Value> {
 
 fn reshape(op: Node) -> Result<Value> {
     let (x, mut dims) = (op.input(0)?, op.sizes(1)?);
+    if let Ok(only) = dims.iter().positions(|dim| !dim.known_ge(1)).exactly_one()
+        && dims[only].depends_on_data()
+        && !dims[only].known_ge(0)
+    {
+        // The other sizes leave it one valid value, whether it states that or is -1.
+        dims[only] = Dim::from(-1);
+    }
     for dim in dims.iter_mut().filter(|dim| dim.depends_on_data()) {
         if !dim.known_ge(0) {
             // It might be -1, so this fails, with the chain back to the data.

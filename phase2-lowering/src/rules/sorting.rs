@@ -81,19 +81,29 @@ fn variadic_sort(op: Node) -> Result<Vec<Value>> {
     Ok(op.b.sort(&values, axis, less))
 }
 
-/// How many elements of each sorted row come before each value. The bisection probes where TensorFlow's does, which
-/// decides the result if a row holds NaN.
 fn search_sorted<'a>(op: Node<'a>, is_before: fn(Value<'a>, Value<'a>) -> Value<'a>) -> Result<Value<'a>> {
-    let ((sorted, [_, size]), values) = (op.with_dims(0)?, op.ranked(1, 2..=2)?);
+    Ok(bisect(op.ranked(0, 2..=2)?, op.ranked(1, 2..=2)?, op.result_element(0)?, is_before))
+}
+
+/// For each value, how many elements along the last axis of `sorted` come before it. Other axes are a batch.
+/// The bisection probes where TensorFlow's does, which decides the result if a row holds NaN.
+pub fn bisect<'a>(
+    sorted: Value<'a>,
+    values: Value<'a>,
+    index: Element,
+    is_before: fn(Value<'a>, Value<'a>) -> Value<'a>,
+) -> Value<'a> {
+    let (b, axis) = (sorted.builder(), sorted.rank() - 1);
+    let size = sorted.dim(axis);
     let longest = size.bound().and_then(Dim::number).unwrap_or(i32::MAX.into());
     let steps = i64::from(i64::BITS - longest.leading_zeros());
-    let start = op.b.zeros(op.result_element(0)?, values.dims());
-    let [count, _] = op.b.for_loop(steps, [start, size.beside(start)], |_, [low, high]| {
+    let start = b.zeros(index, values.dims());
+    let [count, _] = b.for_loop(steps, [start, size.beside(start)], |_, [low, high]| {
         let middle = low + ((high - low) >> 1);
-        let goes_up = low.lt(high) & is_before(sorted.take(middle, 1, 1), values);
+        let goes_up = low.lt(high) & is_before(sorted.take(middle, axis, axis), values);
         [goes_up.select(middle + 1, low), goes_up.select(high, middle)]
     });
-    Ok(count)
+    count
 }
 
 fn bucketize(op: Node) -> Result<Value> {

@@ -28,6 +28,14 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// For a size whose bound from shapes is far above what it usually is: `--max-size` bounds it too.
+    pub fn tightened(&self, size: Dim) -> Dim {
+        match self.options.max_size() {
+            Some(limit) if size.depends_on_data() => self.cut(size, limit.into()),
+            _ => size,
+        }
+    }
+
     /// The size, but at most `limit`.
     pub fn cut(&self, size: Dim, limit: Dim) -> Dim {
         if !size.known_le(limit) {

@@ -39,6 +39,15 @@ impl<'a> Carried<'a> {
         let values = walk.interval(self.initial).plus(added);
         if values.fits(self.initial.element()) { Some(values) } else { None }
     }
+
+    /// The values that an integer has in the body, wherever it starts, if the condition keeps it below a constant.
+    pub fn admitted_by(self, predicate: Value<'a>) -> Option<Interval> {
+        let limit = |Below { low, high, gap }: Below<'a>| {
+            if is_integer_scalar(low) && low.id() == self.tested.id() { Some(known_integer(high)? - gap) } else { None }
+        };
+        let most = requirements(predicate).into_iter().filter_map(limit).min()?;
+        Some(Interval { most, ..Interval::of_type(self.tested.element()) })
+    }
 }
 
 /// The most iterations of a loop that goes on while `predicate` holds.

@@ -175,7 +175,8 @@ impl<'a> Node<'a> {
             if (wants_facts && walk.needs_bounds.get())
                 || slots.iter().any(|slot| slot.bounds.is_some() || slot.sizes.is_some())
             {
-                revised |= self.revise_counters(&mut slots, &carried, if is_patient { iterations } else { None });
+                let (count, predicate) = if is_patient { (iterations, test.results[0].tensor()) } else { (None, None) };
+                revised |= self.revise_counters(&mut slots, &carried, count, predicate);
             }
             if revised {
                 self.forget_steps(&mut slots);
@@ -257,13 +258,20 @@ impl<'a> Node<'a> {
     }
 
     /// Updates the bounds of the counters inside the body, and says whether any changed.
-    fn revise_counters(self, slots: &mut [Slot<'a>], carried: &[Option<Carried<'a>>], iterations: Option<Dim>) -> bool {
+    fn revise_counters(
+        self,
+        slots: &mut [Slot<'a>],
+        carried: &[Option<Carried<'a>>],
+        iterations: Option<Dim>,
+        predicate: Option<Value<'a>>,
+    ) -> bool {
         let mut changed = false;
         for (slot, carried) in slots.iter_mut().zip(carried) {
             let counted = carried.zip(iterations.map(|count| count.max(1) - 1));
             let bounds = counted.and_then(|(counter, count)| counter.after(self.walk, count.number()?));
             let sizes = counted.and_then(|(counter, count)| counter.sizes_after(count));
             let sizes = if bounds.is_some() || self.b.has_open_sizes() { sizes } else { None };
+            let bounds = bounds.or_else(|| (*carried)?.admitted_by(predicate?));
             changed |= std::mem::replace(&mut slot.sizes, sizes) != sizes;
             changed |= std::mem::replace(&mut slot.bounds, bounds) != bounds;
         }

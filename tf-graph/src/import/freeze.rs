@@ -119,7 +119,7 @@ fn on_value(kind: Kind) -> Option<Kind> {
 
 /// A union-find over handles.
 #[derive(Default)]
-struct Classes<'s> {
+pub(super) struct Classes<'s> {
     /// Each handle, with the index of its parent.
     handles: IndexMap<Value<'s>, usize>,
     /// Once all classes are joined: the ops of each that do more than pass its handles on and read them.
@@ -127,7 +127,7 @@ struct Classes<'s> {
 }
 
 impl<'s> Classes<'s> {
-    fn of(&mut self, handle: Value<'s>) -> usize {
+    pub fn of(&mut self, handle: Value<'s>) -> usize {
         let fresh = self.handles.len();
         let mut at = *self.handles.entry(handle).or_insert(fresh);
         while self.handles[at] != at {
@@ -137,7 +137,7 @@ impl<'s> Classes<'s> {
         at
     }
 
-    fn join(&mut self, a: Value<'s>, b: Value<'s>) {
+    pub fn join(&mut self, a: Value<'s>, b: Value<'s>) {
         if a.is_resource() && b.is_resource() {
             let (a, b) = (self.of(a), self.of(b));
             self.handles[a.max(b)] = a.min(b);
@@ -176,7 +176,7 @@ impl<'s> Classes<'s> {
     }
 
     /// Joins the handles that an op passes on. False if it may do more than pass them on and read them.
-    fn follow(&mut self, symbols: &SymbolTable<'s>, op: Op<'s>) -> bool {
+    pub fn follow(&mut self, symbols: &SymbolTable<'s>, op: Op<'s>) -> bool {
         if matches!(op.kind(), Kind::Identity | Kind::IdentityN | Kind::While) {
             self.join_all(op.operands(), op.results());
         }

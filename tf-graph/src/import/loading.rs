@@ -3,7 +3,8 @@
 //!
 //! Most variables are simply a tensor of the checkpoint. For all other state, the two ops are imported as one function
 //! with the checkpoint's tensors as constants. What it leaves in numeric variables is computed now, and becomes their
-//! saved values. The rest of it, such as filling tables, stays in a host program as its initializer.
+//! saved values. The rest of it, such as filling tables, stays in a host program as its initializer. A device
+//! program has no initializer, so its tables of numbers are computed now too.
 
 use bytes::Bytes;
 use tf_dialect::prelude::*;
@@ -13,7 +14,7 @@ use tf_transforms::{calls, control_flow, edit, inline, one_use, symbol_dce};
 use super::link::{Body, TensorName};
 use super::state::{self, State};
 use super::variables::Variable;
-use super::{Library, function, node};
+use super::{Library, function, node, tables};
 use crate::checkpoint::Checkpoint;
 use crate::files::ModelFile;
 use crate::{Form, Model};
@@ -43,7 +44,8 @@ pub fn run<'s>(
     }
     state::name_after_nodes(entry);
     let mut wanted = State::all_in(module.op());
-    wanted.retain(|state| state.is_variable || form != Form::Device);
+    let tables = if form == Form::Device { tables::of_numbers_in(module) } else { IndexMap::default() };
+    wanted.retain(|state| state.is_variable || form != Form::Device || tables.contains_key(state));
     if wanted.is_empty() {
         return Ok(Vec::new());
     }
@@ -68,6 +70,7 @@ pub fn run<'s>(
     }
     compute_variables(loader, variables);
     if form == Form::Device {
+        tables::freeze(model, library, module, &tables, loader)?;
         return Ok(Vec::new());
     }
     for variable in variables.iter().filter(|variable| variable.saved.is_some()) {
@@ -77,7 +80,7 @@ pub fn run<'s>(
     importer.install(loader, module, &wanted)
 }
 
-fn module_of(func: Func) -> Module {
+pub(super) fn module_of(func: Func) -> Module {
     Module::around(func.op()).expect("the function is in a module")
 }
 
@@ -259,13 +262,22 @@ fn final_values<'s>(loader: Func<'s>, variables: &[&mut Variable<'s>]) -> Result
         let b = Builder::before(func.terminator()).at(variable.ops[0].loc());
         values.push(b.simple(Kind::ReadVariableOp, [handle], variable.declared().dtype().unranked(loader.cx())));
     }
+    computed_ahead(func, values, module_of(loader))
+}
+
+/// Computes some values of a copy of the loader, which this uses up.
+pub(super) fn computed_ahead<'s>(
+    func: Func<'s>,
+    values: Vec<Value<'s>>,
+    module: Module<'s>,
+) -> Result<Vec<Tensor<'s>>> {
     func.terminator().set_operands(values);
     state::keep_effects_on(func, &Set::default());
     if let Some(user) = func.args().find_map(|path| path.users().first().copied()) {
         bail!(user, "takes the path of a file");
     }
     drop_unused_parameters(func);
-    phase2_lowering::constant_results(&SymbolTable::new(module_of(loader)), func)
+    phase2_lowering::constant_results(&SymbolTable::new(module), func)
 }
 
 /// Moves a function and all that it runs into another module, where they may get other names.

@@ -4,7 +4,7 @@
 //! as it is ([`session`]), or as a plain function: [`references`] turns reference variables into resources,
 //! [`contexts`] finds the branches and loops of V1 control flow, and [`structure`] writes them as regions. Then
 //! [`dead_code`] drops what the outputs do not need across calls, [`loading`] finds what the checkpoint and the init op
-//! leave in the model's state, and [`variables`] makes constants and parameters of it.
+//! leave in the model's state, and [`variables`] and [`tables`] make constants and parameters of it.
 
 mod contexts;
 mod dead_code;
@@ -20,6 +20,7 @@ mod references;
 mod session;
 mod state;
 mod structure;
+mod tables;
 mod variables;
 
 use endpoints::Selection;
@@ -27,6 +28,7 @@ use graph::Graph;
 pub(crate) use library::Library;
 pub(crate) use link::TensorName;
 pub use loading::Asset;
+pub(crate) use state::State;
 use tf_dialect::entry;
 use tf_dialect::prelude::*;
 use tf_transforms::{control_flow, one_use, symbol_dce};

@@ -149,8 +149,12 @@ fn report_writers(cx: Context, model: &Model, library: &Library, frozen: &[Strin
     if frozen.is_empty() || !has_several_signatures {
         return;
     }
-    for (key, written) in model.written_variables(cx, library) {
-        let shared = frozen.iter().filter(|&name| written.contains(name)).map(|name| format!("'{name}'")).collect_vec();
+    for (key, written) in model.written_state(cx, library) {
+        let shared = frozen
+            .iter()
+            .filter(|&name| written.contains(&state::State::variable(name)))
+            .map(|name| format!("'{name}'"))
+            .collect_vec();
         if !shared.is_empty() {
             Loc::unknown().warn(format_args!(
                 "the signature '{key}' writes {}, which this program holds as saved; --variables-as-parameters lets it follow",

@@ -8,7 +8,7 @@ use proto::tensorflow::attr_value::Value as Proto;
 use tf_dialect::prelude::*;
 
 use super::Model;
-use crate::import::{Library, TensorName};
+use crate::import::{Library, State, TensorName};
 use crate::values::{stated, stated_text};
 
 /// The arguments of `RestoreV2` for one tensor.
@@ -25,7 +25,7 @@ pub fn variable_name(container: &str, shared_name: &str, node: &str) -> String {
 }
 
 /// [`variable_name`] for the node of a variable.
-pub fn name_of(variable: &NodeDef) -> String {
+fn name_of(variable: &NodeDef) -> String {
     variable_name(stated_text(variable, "container"), stated_text(variable, "shared_name"), &variable.name)
 }
 
@@ -102,7 +102,12 @@ impl<'a> Scope<'a> {
         Some((self.0.get(name.node)?, name.index))
     }
 
-    pub fn variable(&self, input: &'a str) -> Option<&'a NodeDef> {
+    /// The variable or other resource that an input is the handle of.
+    pub fn state(&self, input: &'a str) -> Option<State> {
+        Some(State { is_variable: self.variable(input).is_some(), name: name_of(self.origin(input)?.0) })
+    }
+
+    fn variable(&self, input: &'a str) -> Option<&'a NodeDef> {
         let (node, ..) = self.origin(input)?;
         match &*node.op {
             "VarHandleOp" | "VariableV2" | "Variable" => Some(node),

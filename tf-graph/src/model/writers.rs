@@ -1,4 +1,4 @@
-//! Which variables a signature writes, found without importing it.
+//! Which variables and tables a signature writes, found without importing it.
 
 use proto::tensorflow::NodeDef;
 use proto::tensorflow::attr_value::Value as Proto;
@@ -7,26 +7,20 @@ use tf_dialect::prelude::*;
 use tf_dialect::table::Access;
 
 use super::Model;
-use super::restore::{Scope, name_of};
-use crate::import::{Library, TensorName};
+use super::restore::Scope;
+use crate::import::{Library, State, TensorName};
 use crate::values::stated;
 
 impl Model {
-    /// The keys of the signatures, each with the names of the variables that it writes.
-    pub(crate) fn written_variables<'a>(
-        &'a self,
-        cx: Context,
-        library: &Library<'a, '_>,
-    ) -> Vec<(String, Set<String>)> {
+    /// The keys of the signatures, each with the variables and tables that it writes.
+    pub(crate) fn written_state<'a>(&'a self, cx: Context, library: &Library<'a, '_>) -> Vec<(String, Set<State>)> {
         let graph = Scope::new(&self.graph.node, Map::default());
         let mut search = Search { library, written_args: Map::default(), depth: 0 };
         let mut found = Vec::new();
         for signature in self.signatures(cx).unwrap_or_default() {
             let mut written = Set::default();
             for node in graph.needed_by(signature.outputs.iter().map(|output| &*output.tensor)) {
-                written.extend(
-                    search.written_inputs(node).into_iter().filter_map(|input| graph.variable(input)).map(name_of),
-                );
+                written.extend(search.written_inputs(node).into_iter().filter_map(|input| graph.state(input)));
             }
             found.push((signature.key.unwrap_or_default(), written));
         }
