@@ -7,13 +7,16 @@
 //! * `entry` sets up the parameters and results, and `symbols` their open sizes;
 //! * `walk` visits ops, and traces branches and loops;
 //! * `node` is what a rule sees of its op;
-//! * `rules` has one file per family of ops, and `math` the numerical methods that they use.
+//! * `rules` has one file per family of ops, `math` the numerical methods that they use, and `notation` the readers of
+//!   einsum equations and of slices;
+//! * `evaluate` applies one rule to what phase 1 knows of an op's operands.
 
 mod entry;
 mod evaluate;
 mod fault;
 mod math;
 mod node;
+mod notation;
 mod options;
 mod rules;
 mod serialized;
@@ -23,7 +26,7 @@ mod types;
 mod walk;
 
 pub use entry::lower;
-pub use evaluate::{Evaluation, Want, constant_results, evaluate};
+pub use evaluate::{Description, Evaluation, Want, constant_results, evaluate, has_shape_rule};
 pub use hlo::Precision;
 pub use options::{LoweringOptions, Options};
 pub use support::{SupportedOp, has_rule, supported_ops};

@@ -139,7 +139,6 @@ impl<'a> Node<'a> {
     pub fn constant_unless_data(self, index: usize) -> Result<Option<Literal>> {
         match self.evaluated(index) {
             Ok(Ok(literal)) => Ok(Some(literal)),
-            _ if !self.walk.is_whole_program() => refuse!("has a shape that is not static"),
             _ => {
                 self.input(index)?;
                 self.walk.defer_size();
@@ -155,10 +154,7 @@ impl<'a> Node<'a> {
             Err(reason) => reason,
         };
         let may_be_open = matches!(reason.obstacle, Obstacle::RunTimeData | Obstacle::OpenSize(_));
-        if may_be_open
-            && self.walk.is_whole_program()
-            && let Some(sizes) = self.input(index)?.as_sizes()
-        {
+        if may_be_open && let Some(sizes) = self.input(index)?.as_sizes() {
             if sizes.iter().any(|size| size.depends_on_data()) {
                 self.walk.defer_size();
             }
@@ -207,6 +203,15 @@ impl<'a> Node<'a> {
             Some(most) => scalar.clamp(0, most).as_size_up_to(most),
             None => scalar.as_untraced_size(),
         })
+    }
+
+    /// Says that the rule assumes more of these sizes than TensorFlow does, unless they are numbers. A program asserts
+    /// what it assumes. Shape inference cannot, so for it the rule ends here.
+    pub fn assumes_more_of(self, sizes: &[Dim]) -> Result<()> {
+        if !self.walk.is_whole_program() {
+            Dim::all_static(sizes)?;
+        }
+        Ok(())
     }
 
     pub fn ints(self, index: usize) -> Result<Vec<i64>> {
@@ -373,6 +378,10 @@ impl<'a> Node<'a> {
 
     /// A function of scalars, as the region of a reduction or the like.
     pub fn computation(self, name: &'static str, parameters: &[Element]) -> Result<Region<'a>> {
+        if !self.walk.is_whole_program() {
+            // Only shapes are wanted, and any reducer gives the same.
+            return Ok(self.b.computation(parameters, |parameters| parameters[..parameters.len() / 2].to_vec()));
+        }
         let func = self.function_attr(name)?;
         let mut outcome = Ok(vec![]);
         self.b.take_error()?;

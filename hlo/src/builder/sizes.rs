@@ -186,6 +186,16 @@ impl Builder {
         })
     }
 
+    /// An integer from `least` up, of which nothing else is known. Unlike a program's symbols it may be 0 or less, so it
+    /// serves only to find shapes, in a program that is never finished.
+    pub fn unknown(&self, least: i64) -> Dim {
+        let index = self.sizes.borrow().homes.len();
+        let dim = Dim::of_symbol(self, Symbol { index, name: "?".into(), source: String::new(), remedy: None });
+        self.parameter(&Shape::new(Element::Pred, &[dim]));
+        table::entry(dim).range.set((least, i64::MAX));
+        dim
+    }
+
     /// A size as a scalar.
     pub fn size(&self, element: Element, dim: impl Size) -> Value<'_> {
         let dim = dim.dim();

@@ -73,7 +73,7 @@ impl Geometry {
         );
         let axes =
             ConvAxes { batch: 0, feature: format.feature_axis(rank), spatial: format.spatial_axes(rank).collect() };
-        let features = input[axes.feature];
+        let mut features = input[axes.feature];
         let is_depthwise = matches!(
             op.kind(),
             Kind::DepthwiseConv2dNative
@@ -86,7 +86,9 @@ impl Geometry {
                 "has a filter for {} features, but an input with {features}",
                 filter[rank - 2]
             );
-            let features = if filter[rank - 2].is_static() { filter[rank - 2] } else { features };
+            if filter[rank - 2].is_static() {
+                features = filter[rank - 2];
+            }
             (filter[rank - 2], filter[rank - 1]) = (features.min(1), features * filter[rank - 1]);
         }
         let groups = match (features / filter[rank - 2]).number() {
@@ -178,6 +180,7 @@ fn input_gradient(op: Node, mut dims: Vec<Dim>) -> Result<Value> {
         dims = vec![batch, height, width];
         dims.insert(data_format(op)?.feature_axis(4), filter.dim(2));
     }
+    op.assumes_more_of(dims.get(1..).unwrap_or_default())?;
     let geometry = Geometry::of(op, &dims, filter.dims())?;
     let (gradient, spatial, groups) = (geometry.output_gradient(op)?, geometry.window.len(), geometry.groups);
     if gradient.size() == 0 || filter.size() == 0 {
@@ -205,6 +208,7 @@ fn input_gradient(op: Node, mut dims: Vec<Dim>) -> Result<Value> {
 /// Slides the spread-out gradient over the input, contracting the batch.
 fn filter_gradient<'a>(op: Node<'a>, dims: &[Dim]) -> Result<Value<'a>> {
     let x = op.input(0)?;
+    op.assumes_more_of(dims)?;
     let geometry = Geometry::of(op, x.dims(), dims)?;
     let gradient = geometry.output_gradient(op)?;
     if gradient.size() == 0 || x.size() == 0 {

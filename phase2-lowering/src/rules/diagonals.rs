@@ -118,6 +118,7 @@ fn matrix_diag_part(op: Node) -> Result<Value> {
 /// The number of rows or columns, unless it is -1.
 fn side(op: Node, index: usize) -> Result<Option<Dim>> {
     let size = op.size(index)?;
+    op.assumes_more_of(&[size])?;
     if size.depends_on_data() && !size.known_ge(0) {
         op.constant(index)?;
     }

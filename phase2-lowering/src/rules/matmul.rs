@@ -1,8 +1,8 @@
 //! Matrix products and einsum.
 
 use super::prelude::*;
+use crate::notation::einsum::{Equation, Label};
 use hlo::{Dot, Precision};
-use semantics::einsum::{Equation, Label};
 
 family! { "linear algebra":
     MatMul | SparseMatMul => One(mat_mul),

@@ -78,6 +78,7 @@ fn broadcast_operands(op: Node) -> Result<Vec<Dim>> {
 fn broadcast_gradient_args(op: Node) -> Result<Vec<Value>> {
     let (element, shapes) = (op.result_element(0)?, [op.dims(0)?, op.dims(1)?]);
     let rank = broadcast(&shapes[0], &shapes[1])?.len();
+    op.assumes_more_of(&shapes.concat())?;
     let mut repeated = [vec![], vec![]];
     let compared = if shapes[0] == shapes[1] { 0 } else { rank };
     for axis in 0..compared {
@@ -116,7 +117,7 @@ fn is_only_summed_over(args: Node) -> bool {
 /// The operand of a `Sum`. If that undoes a broadcast, it is also summed along each axis that the data makes repeat.
 pub fn summed_where_broadcast(sum: Node) -> Result<Value> {
     let mut x = sum.input(0)?;
-    if !sum.b.has_open_sizes() {
+    if !sum.b.has_open_sizes() || !sum.walk.is_whole_program() {
         return Ok(x);
     }
     let axes = sum.op.operand(1);
@@ -137,13 +138,16 @@ pub fn summed_where_broadcast(sum: Node) -> Result<Value> {
 
 fn concat_offset(op: Node) -> Result<Vec<Value>> {
     op.ranked(1, 1..=1)?;
-    let rank = op.dims(1)?.len();
+    let first = op.dims(1)?;
+    let rank = first.len();
     let axis = op.axis(0, rank)?;
     let mut offset = vec![Dim::ZERO; rank];
     let mut offsets = vec![];
     for index in 1..op.arity() {
         let dims = op.dims(index)?;
-        require!(dims.len() == rank, "has shapes of different ranks");
+        let differs = |other: usize| other != axis && dims[other].known_ne(first[other]);
+        let fits = dims.len() == rank && !(0..rank).any(differs);
+        require!(fits, "has the shapes {first:?} and {dims:?}, which cannot be joined along axis {axis}");
         offsets.push(op.b.sizes(op.result_element(0)?, &offset));
         offset[axis] += dims[axis];
     }
@@ -223,6 +227,10 @@ fn reshape(op: Node) -> Result<Value> {
             dims.iter().filter(|&&dim| !dim.known_le(-1) && (dim != 0 || !ignores_zeros)).product()
         };
         let (total, known) = (product(x.dims()), product(&dims));
+        if total == 0 {
+            // That none of them is zero.
+            op.assumes_more_of(&dims)?;
+        }
         require!(ignores_zeros || op.b.equal(total % known, 0), "cannot reshape a {} to {dims:?}", x.shape());
         dims[open] = total / known;
         // Or a later reshape to this tensor's shape could not tell the size from -1.

@@ -1,9 +1,9 @@
 //! Slicing, splitting and joining.
 
 use super::prelude::*;
+use crate::notation::strided_slice::{self, Masks};
 use crate::types::partial_shape;
 use hlo::Padding;
-use semantics::strided_slice::{self, Masks};
 
 family! { "slicing":
     Concat => One(|op| concat(op, 1..op.arity(), 0)),

@@ -20,6 +20,8 @@ impl<'a> Walk<'a> {
             return Some(size);
         }
         match size.bound() {
+            // Where only shapes are wanted, nothing is stored.
+            _ if !self.is_whole_program() => Some(self.b.unknown(0)),
             Some(bound) if !bound.known_ge(UNLIMITED) => Some(size.max(0)),
             _ => {
                 self.needs_bounds.set(true);

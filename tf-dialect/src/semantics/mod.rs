@@ -3,9 +3,7 @@
 //! Sizes are `i64`, with [`ir::DYNAMIC`] for one that is not known. An error is the end of a sentence that begins
 //! with the op's name.
 
-pub mod einsum;
 pub mod optimizers;
-pub mod strided_slice;
 pub mod window;
 
 use ir::DYNAMIC;
@@ -44,14 +42,6 @@ pub fn broadcast(a: &[i64], b: &[i64]) -> Result<Vec<i64>> {
     (0..rank).map(size).collect()
 }
 
-/// For each of two static shapes, the axes of their broadcast over which its gradient is summed.
-pub fn broadcast_gradient_axes(a: &[i64], b: &[i64]) -> Result<[Vec<i64>; 2]> {
-    let rank = broadcast(a, b)?.len();
-    let repeated =
-        |dims| (0..rank).filter(|&axis| a != b && aligned(dims, rank, axis) == 1).map(|axis| axis as i64).collect();
-    Ok([repeated(a), repeated(b)])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -60,6 +50,5 @@ mod tests {
     fn unknown_sizes_broadcast_to_what_is_known() {
         assert_eq!(broadcast(&[-1, 1, -1], &[4, -1, 1]), Ok(vec![4, -1, -1]));
         assert!(broadcast(&[2], &[3]).is_err());
-        assert_eq!(broadcast_gradient_axes(&[2, 1, 3], &[1, 1]), Ok([vec![1], vec![0, 1, 2]]));
     }
 }

@@ -2,13 +2,15 @@
 
 mod budget;
 mod evaluate;
+mod facts;
 mod identities;
 mod shape_values;
 
 use tf_dialect::prelude::*;
 
 pub use budget::Budget;
-pub(crate) use evaluate::{may_evaluate, result_shapes};
+pub(crate) use evaluate::may_evaluate;
+pub(crate) use facts::{Entries, Fact, remembered};
 pub(crate) use shape_values::vector;
 
 /// What one result of an op is.
@@ -38,23 +40,13 @@ pub fn fold_within<'s>(op: Op<'s>, constants: Constants<'_, 's>, budget: &Budget
     if !may_fold(op.kind()) || op.num_operands() == 0 || op.num_results() == 0 {
         return None;
     }
-    let tensor = |value: Value<'s>| constants(value)?.as_tensor();
-    let all = |tensors: Few<Tensor<'s>>| tensors.iter().map(|tensor| Folded::Constant(tensor.to_attr())).collect();
-    let folded: Few<Folded> = match op.kind() {
-        Kind::BroadcastGradientArgs => shape_values::broadcast_gradient_args(op, &tensor).map(all),
-        Kind::ConcatOffset => shape_values::concat_offset(op, &tensor).map(all),
-        _ => {
-            let single = identities::fold(op, constants).or_else(|| shape_values::fold(op, &tensor));
-            single
-                .map(|folded| Few::from_slice(&[folded]))
-                .or_else(|| evaluate::constant_results(op, constants, budget))
-        }
-    }?;
+    let folded = match identities::fold(op, constants).or_else(|| shape_values::fold(op, constants)) {
+        Some(single) => Few::from_slice(&[single]),
+        None => evaluate::constant_results(op, constants, budget)?,
+    };
     // An op that declares another result than it gives stays, to be refused where it is lowered.
     let fits = |(folded, ty): (&Folded<'s>, Type<'s>)| match folded {
-        Folded::Constant(value) => {
-            value.as_dense().is_none_or(|dense| tf_dialect::types::compatible_shapes(dense.ty.shape(), ty.shape()))
-        }
+        Folded::Constant(value) => value.as_dense().is_none_or(|dense| tf_dialect::types::compatible(dense.ty, ty)),
         Folded::Value(_) => true,
     };
     folded.iter().zip(op.result_types()).all(fits).then_some(folded)

@@ -1,12 +1,11 @@
 //! Ops that compute with shapes, whose results follow from types.
 
+use phase2_lowering::Want;
 use tf_dialect::prelude::*;
-use tf_dialect::semantics::broadcast_gradient_axes;
 
-use super::{Folded, Tensors};
-use crate::shapes::known::slice_of_vector;
+use super::{Constants, Fact, Folded, remembered};
 
-pub(super) fn fold<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Folded<'s>> {
+pub(super) fn fold<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Folded<'s>> {
     let input = || op.operand(0).ty();
     let result = || op.result(0).ty();
     let scalar = |number: i64| if result().rank() == Some(0) { integers(result(), &[], &[number]) } else { None };
@@ -17,14 +16,9 @@ pub(super) fn fold<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Folded<'s>
         Kind::Size => scalar(input().num_elements()?),
         Kind::StridedSlice => {
             let shape = op.operand(0).def_of(Kind::Shape)?.operand(0).ty().shape()?;
-            let (sizes, is_scalar) = slice_of_vector(op, shape, &|value| tensor(value)?.only_int())?;
-            let dims = [sizes.len() as i64];
-            if sizes.contains(&DYNAMIC) {
-                return None;
-            }
-            integers(result(), if is_scalar { &[] } else { &dims }, &sizes)
+            return sliced(op, shape, constants).map(Folded::Constant);
         }
-        Kind::Pack => return repacked_shape(op, tensor).map(Folded::Value),
+        Kind::Pack => return repacked_shape(op, constants).map(Folded::Value),
         _ => None,
     }
     .map(Folded::from)
@@ -41,43 +35,25 @@ pub(crate) fn vector<'s>(like: Type<'s>, numbers: &[i64]) -> Option<Tensor<'s>> 
     integers(like, &[numbers.len() as i64], numbers)
 }
 
+/// What a StridedSlice picks from a vector of sizes, if none of those is unknown.
+fn sliced<'s>(op: Op<'s>, sizes: &[i64], constants: Constants<'_, 's>) -> Option<Attr<'s>> {
+    let mut operands = Few::from_elem(Fact::of_shape(op.operand(0).ty(), sizes)?, 1);
+    for bound in op.operands().skip(1) {
+        operands.push(constants(bound).and_then(Fact::of_constant).unwrap_or(Fact::Type(bound.ty())));
+    }
+    remembered(op, &operands, Want::Values)?.first()?.constant()
+}
+
 /// `Shape(x)`, for a Pack of `Shape(x)[0]` and of the other sizes of `x`, which are static.
-fn repacked_shape<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Value<'s>> {
+fn repacked_shape<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Value<'s>> {
     let slice = op.operand(0).def_of(Kind::StridedSlice)?;
     let shape = slice.operand(0);
-    let sizes = shape.def_of(Kind::Shape)?.operand(0).ty().shape()?;
-    let positions: Few<usize> = (0..sizes.len()).collect();
-    let (picked, is_scalar) = slice_of_vector(slice, &positions, &|value| tensor(value)?.only_int())?;
-    let others = op.operands().skip(1).map(|value| tensor(value)?.only_int().filter(|&size| size >= 0));
-    let same = is_scalar && picked[..] == [0] && others.eq(sizes[1..].iter().copied().map(Some));
-    (same && sizes.len() > 1 && shape.ty() == op.result(0).ty()).then_some(shape)
-}
-
-/// The axes over which each operand's gradient is summed.
-pub(super) fn broadcast_gradient_args<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Few<Tensor<'s>>> {
-    let axes = broadcast_gradient_axes(&tensor(op.operand(0))?.ints()?, &tensor(op.operand(1))?.ints()?).ok()?;
-    op.result_types().zip(axes).map(|(ty, axes)| vector(ty, &axes)).collect()
-}
-
-/// Where each piece of a concatenation starts.
-pub(super) fn concat_offset<'s>(op: Op<'s>, tensor: Tensors<'_, 's>) -> Option<Few<Tensor<'s>>> {
-    let shapes: Vec<Vec<i64>> = op.operands().skip(1).map(|shape| tensor(shape)?.ints()).collect::<Option<_>>()?;
-    let first = shapes.first()?;
-    let axis = crate::shapes::axis_index(tensor(op.operand(0))?.only_int()?, first.len())?;
-    let mut offset = vec![0i64; first.len()];
-    let next = |(shape, result): (&Vec<i64>, Type<'s>)| {
-        let fits = shape.len() == first.len() && (0..first.len()).all(|at| at == axis || shape[at] == first[at]);
-        if !fits {
-            return None;
-        }
-        let start = vector(result, &offset)?;
-        offset[axis] = offset[axis].checked_add(shape[axis])?;
-        Some(start)
-    };
-    shapes
-        .iter()
-        .zip(op.result_types())
-        .map(next)
-        .collect::<Option<Few<_>>>()
-        .filter(|all| all.len() == op.num_results())
+    let sizes = shape.def_of(Kind::Shape)?.operand(0).ty().shape().filter(|sizes| sizes.len() > 1)?;
+    let others = op.operands().skip(1).map(|value| constants(value)?.as_tensor()?.only_int().filter(|&size| size >= 0));
+    if shape.ty() != op.result(0).ty() || !others.eq(sizes[1..].iter().copied().map(Some)) {
+        return None;
+    }
+    let positions: Few<i64> = (0..sizes.len() as i64).collect();
+    let picked = sliced(slice, &positions, constants)?.as_tensor()?;
+    (picked.shape().is_empty() && picked.only_int() == Some(0)).then_some(shape)
 }

@@ -10,16 +10,12 @@ pub(crate) type Dims = Few<i64>;
 pub(super) type Shape = Option<Dims>;
 
 /// A position from an axis that may count from the end.
-pub(crate) fn axis_index(axis: i64, rank: usize) -> Option<usize> {
+pub(super) fn axis_index(axis: i64, rank: usize) -> Option<usize> {
     semantics::axis(axis, rank).ok()
 }
 
 pub(super) fn unknown_dims(rank: usize) -> Dims {
     Dims::from_elem(DYNAMIC, rank)
-}
-
-pub(super) fn sum(a: i64, b: i64) -> i64 {
-    if a < 0 || b < 0 { DYNAMIC } else { a.checked_add(b).unwrap_or(DYNAMIC) }
 }
 
 pub(super) fn product(a: i64, b: i64) -> i64 {
@@ -29,10 +25,6 @@ pub(super) fn product(a: i64, b: i64) -> i64 {
 /// `a / b`, if that is exact.
 pub(super) fn quotient(a: i64, b: i64) -> i64 {
     if a >= 0 && b > 0 && a % b == 0 { a / b } else { DYNAMIC }
-}
-
-pub(super) fn element_count(dims: &[i64]) -> i64 {
-    dims.iter().copied().fold(1, product)
 }
 
 /// `None` if the shapes cannot be broadcast.

@@ -7,14 +7,14 @@
 mod batch;
 mod dims;
 mod functions;
-pub(crate) mod known;
+mod known;
 mod lookahead;
 mod rules;
 
 use ir::Options;
 use tf_dialect::prelude::*;
 
-pub(crate) use dims::{axis_index, broadcast_dims};
+pub(crate) use dims::broadcast_dims;
 use dims::{can_refine, meet};
 use known::Known;
 

@@ -3,7 +3,7 @@
 use tf_dialect::prelude::*;
 
 use super::Site;
-use crate::shapes::dims::{Dims, is_handle, meet, merged};
+use crate::shapes::dims::{Dims, Shape, axis_index, is_handle, meet, merged, product, quotient, unknown_dims};
 
 pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Option<Few<Type<'s>>> {
     use Kind::*;
@@ -29,14 +29,15 @@ pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Option<Few<Type<'s>>> {
         TPUReplicatedOutput => Some(Few::from_elem(operand(0)?, op.num_results())),
         TPUPartitionedInput | TPUPartitionedInputV2 => {
             let piece = op.operand_types().reduce(meet)?;
-            let whole = |piece: Type<'s>| {
-                super::arrays::partitioned(site, piece.shape(), true).map(|dims| piece.with_shape(&dims))
-            };
+            let whole = |piece: Type<'s>| partitioned(site, piece.shape(), true).map(|dims| piece.with_shape(&dims));
             only(if piece.is_resource() {
                 piece.with_subtypes(piece.subtype().and_then(whole).as_slice())
             } else {
                 whole(piece)?
             })
+        }
+        TPUPartitionedOutput | TPUPartitionedOutputV2 => {
+            Some(Few::from_elem(shaped(0, partitioned(site, site.dims(0), false))?, op.num_results()))
         }
         // TensorFlow's MLIR dumps keep the shapes of a partial batch only on the op that fetches it.
         OptionalGetValue => {
@@ -47,11 +48,6 @@ pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Option<Few<Type<'s>>> {
         }
         ReadVariableOp => only(operand(0)?.subtype()?),
         VariableShape | TensorListElementShape => only(result(0)?.with_shape(&[contents()?.len() as i64])),
-        ResourceGather => {
-            let batch = usize::try_from(site.int_attr("batch_dims")?).ok()?;
-            only(shaped(0, super::arrays::gathered(contents()?, site.dims(1)?, batch, batch))?)
-        }
-        ResourceGatherNd => only(shaped(0, super::arrays::gathered_nd(contents()?, site.dims(1)?))?),
 
         EmptyTensorList | TensorListReserve => list_of(site.as_shape(0), None),
         TensorListFromTensor => list_of(merged(site.as_shape(1).as_deref(), row_shape()), operand(0)),
@@ -75,6 +71,26 @@ pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Option<Few<Type<'s>>> {
         TensorArrayGatherV3 => only(rows(site.size(1, 0), merged(array_element(op).as_deref(), stated_element(op)))?),
         _ => None,
     }
+}
+
+/// The shape of the whole from that of a piece if `joining`, and otherwise the other way round.
+fn partitioned(site: &Site, dims: Option<&[i64]>, joining: bool) -> Shape {
+    let scale = |size: i64, pieces: i64| if joining { product(size, pieces) } else { quotient(size, pieces) };
+    if let Some(counts) = site.op.attr("partition_dims") {
+        let counts = counts.as_ints()?;
+        let of_same_rank = if counts.is_empty() { None } else { Some(unknown_dims(counts.len())) };
+        let dims = merged(dims, of_same_rank.as_deref())?;
+        return Some(
+            dims.iter().enumerate().map(|(axis, &size)| scale(size, *counts.get(axis).unwrap_or(&1))).collect(),
+        );
+    }
+    let pieces = if joining { site.op.num_operands() } else { site.op.num_results() };
+    let (mut dims, axis) = (Dims::from_slice(dims?), site.int_attr("partition_dim")?);
+    if axis != -1 {
+        let axis = axis_index(axis, dims.len())?;
+        dims[axis] = scale(dims[axis], pieces as i64);
+    }
+    Some(dims)
 }
 
 fn stated_element(op: Op<'_>) -> Option<&[i64]> {

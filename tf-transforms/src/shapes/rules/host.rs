@@ -2,6 +2,7 @@
 //! can receive their results only if it knows the shapes.
 
 use tf_dialect::prelude::*;
+use tf_dialect::semantics::window::Padding;
 
 use super::{Shapes, Site, all, one, stated};
 use crate::shapes::dims::{Dims, Shape, merged, product, quotient, unknown_dims};
@@ -22,7 +23,7 @@ pub(super) fn rule(site: &Site) -> Shapes {
         | ParseSequenceExampleV2
         | ParseSingleSequenceExample => parsed_examples(site),
         DecodePaddedRaw => joined(site.dims(0)?, &[quotient(site.as_size(1), op.result(0).dtype().bytes()? as i64)]),
-        Substr => site.broadcast(),
+        StringJoin | Substr => site.broadcast(),
         Fingerprint => one([site.size(0, 0), 8]),
         UnsortedSegmentJoin => joined(&[site.as_size(2)], site.dims(0)?.get(site.dims(1)?.len()..)?),
         EditDistance => {
@@ -41,6 +42,7 @@ pub(super) fn rule(site: &Site) -> Shapes {
         AdjustContrast | DrawBoundingBoxes | MatrixExponential | RandomIndexShuffle | RandomShuffle => {
             site.each(site.shape(0))
         }
+        Dilation2D => dilated(site),
         FractionalAvgPool | FractionalMaxPool => {
             let ratios = op.attr("pooling_ratio")?.as_array()?;
             let pooled = |(size, ratio): (i64, &Attr)| match ratio.as_float() {
@@ -58,7 +60,7 @@ pub(super) fn rule(site: &Site) -> Shapes {
         }
         CombinedNonMaxSuppression => combined_suppression(site),
         AudioSpectrogram => spectrogram(site),
-        AudioSummary | ImageSummary | ResourceCountUpTo => one([]),
+        AudioSummary | ImageSummary | ResourceCountUpTo | StringFormat => one([]),
 
         BandedTriangularSolve => site.each(site.shape(1)),
         MatrixSolveLs => joined(site.dims(0)?.split_last_chunk::<2>()?.0, &[site.size(0, -1), site.size(1, -1)]),
@@ -79,6 +81,8 @@ pub(super) fn rule(site: &Site) -> Shapes {
             let is_adjoint = |name: &'static str| op.flag(name);
             one([sparse[usize::from(is_adjoint("adjoint_a"))], site.size(3, i64::from(!is_adjoint("adjoint_b")))])
         }
+        SegmentSum | SegmentMean | SegmentMax | SegmentMin | SegmentProd | SparseSegmentSum | SparseSegmentMean
+        | SparseSegmentSqrtN => joined(&[DYNAMIC], site.dims(0)?.get(1..)?),
         SparseSegmentSumWithNumSegments
         | SparseSegmentMeanWithNumSegments
         | SparseSegmentSqrtNWithNumSegments
@@ -161,6 +165,16 @@ fn parsed_examples(site: &Site) -> Shapes {
         shapes.extend((0..results.len()).map(|position| shape(output.name, position)));
     }
     Some(shapes)
+}
+
+fn dilated(site: &Site) -> Shapes {
+    let (strides, rates) = (site.op.attr("strides")?.as_ints()?, site.op.attr("rates")?.as_ints()?);
+    let (padding, mut dims) = (Padding::parse(site.str_attr("padding")?, vec![], 4).ok()?, site.of_rank(0, 4)?);
+    for axis in 1..3 {
+        let window = site.size(1, axis as i64 - 1);
+        dims[axis] = padding.slide(axis, dims[axis], window, *strides.get(axis)?, *rates.get(axis)?).ok()?.count;
+    }
+    one(dims)
 }
 
 fn combined_suppression(site: &Site) -> Shapes {

@@ -1,7 +1,7 @@
 //! `tf.StridedSlice`'s indexing, which is Python's: `x[1:, ..., None, -1]`.
 
-use super::Result;
 use ir::DYNAMIC;
+use tf_dialect::semantics::Result;
 
 /// Bit `i` of each mask is about entry `i` of `begin`, `end` and `strides`.
 #[derive(Clone, Copy, Debug, Default)]

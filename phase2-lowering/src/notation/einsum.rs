@@ -1,7 +1,6 @@
 //! Einsum equations, such as `...ij,...jk->...ik`.
 
-use super::{Result, broadcast};
-use itertools::Itertools;
+use tf_dialect::semantics::Result;
 
 /// The name of an axis: a letter's code, or -1, -2, ... for the axes of the ellipsis from its last.
 pub type Label = i32;
@@ -48,24 +47,5 @@ impl Equation {
             return Err(invalid("has no ellipsis in its output for the axes that broadcast"));
         }
         Ok(Self { inputs, output })
-    }
-
-    /// The size of a label's axes. Only those of the ellipsis broadcast.
-    pub fn size(&self, label: Label, shapes: &[&[i64]]) -> Result<i64> {
-        let axes = self.inputs.iter().flatten().zip(shapes.iter().copied().flatten());
-        let mut sizes = axes.filter(|(own, _)| **own == label).map(|(_, &size)| size);
-        if label < 0 {
-            return sizes.try_fold(1, |size, other| Ok(broadcast(&[size], &[other])?[0]));
-        }
-        match sizes.filter(|&size| size >= 0).all_equal_value() {
-            Ok(size) => Ok(size),
-            Err(None) => Ok(ir::DYNAMIC),
-            Err(Some((a, b))) => Err(format!("has one label on dimensions of sizes {a} and {b}")),
-        }
-    }
-
-    /// The shape of the result, for operands of these shapes.
-    pub fn result(&self, shapes: &[&[i64]]) -> Result<Vec<i64>> {
-        self.output.iter().map(|&label| self.size(label, shapes)).collect()
     }
 }
