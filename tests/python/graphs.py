@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import re
 
 import numpy as np
 import tensorflow as tf
+from harness import piped
 
 v1 = tf.compat.v1
 TYPES = {"float32": "f32", "float64": "f64", "int32": "i32", "int64": "i64", "bool": "i1"}
@@ -60,3 +62,16 @@ def read_safetensors(path):
         name: np.frombuffer(data[start:][slice(*entry["data_offsets"])], types[entry["dtype"]]).reshape(entry["shape"])
         for name, entry in json.loads(data[8:start]).items()
     }
+
+
+def inferred_shapes(graph, results):
+    """The shapes that phase 1 finds for tensors of a graph, once the graph notes none."""
+    noted = graph.as_graph_def()
+    for node in noted.node:
+        node.attr.pop("_output_shapes", None)
+    module = piped(noted.SerializeToString(), "import", *(f"--output={result.name}" for result in results))
+    types = re.search(r"return .* : (.*)", piped(module, "opt", "-tf-shape-inference").decode())[1]
+    return [
+        tf.TensorShape(None if "*" in sizes else [None if n == "?" else int(n) for n in sizes.split("x")[:-1]])
+        for sizes in re.findall(r"tensor<((?:[\d?*]+x)*)", types)
+    ]

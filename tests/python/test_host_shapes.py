@@ -1,11 +1,8 @@
 """Phase 1 knows as much of the results of host ops as TensorFlow does, from a graph that notes no shapes."""
 
-import re
-
 import pytest
 import tensorflow as tf
-from graphs import v1
-from harness import piped
+from graphs import inferred_shapes, v1
 from tensorflow.core.protobuf.tpu.tpu_embedding_configuration_pb2 import TPUEmbeddingConfiguration
 from tensorflow.python.tpu.ops import gen_xla_ops as sparse_core
 
@@ -97,13 +94,5 @@ CASES = {
 def test_shapes(case):
     with tf.Graph().as_default() as graph:
         results = [tf.identity(x) for x in tf.nest.flatten(CASES[case](), expand_composites=True)]
-    noted = graph.as_graph_def()
-    for node in noted.node:
-        node.attr.pop("_output_shapes", None)
-    module = piped(noted.SerializeToString(), "import", *(f"--output={result.name}" for result in results))
-    types = re.search(r"return .* : (.*)", piped(module, "opt", "-tf-shape-inference").decode())[1]
-    found = re.findall(r"tensor<((?:[\d?*]+x)*)", types)
-    assert len(found) == len(results)
-    for sizes, result in zip(found, results):
-        ours = tf.TensorShape(None if "*" in sizes else [None if n == "?" else int(n) for n in sizes.split("x")[:-1]])
+    for ours, result in zip(inferred_shapes(graph, results), results, strict=True):
         assert result.shape.rank is not None and ours.is_subtype_of(result.shape), f"{result} is {ours}"

@@ -105,6 +105,13 @@ pub(crate) fn remembered<'s>(op: Op<'s>, operands: &[Fact<'s>], want: Want) -> O
     question.extend([op.name().id(), op.dictionary().id(), want as usize, operands.len()]);
     question.extend(operands.iter().map(|operand| operand.id()));
     question.extend(op.result_types().map(Type::id));
+    // Unknown sizes and integers are equal where an operand recurs: `n - n` is 0, and `n - m` is not.
+    let mut first_positions = Map::default();
+    for (position, operand) in op.operands().enumerate() {
+        if operand.dtype().is_integer() || operand.ty().static_shape().is_none() {
+            question.push(*first_positions.entry(operand).or_insert(position));
+        }
+    }
     let answer = cx.remembered(&question, || {
         let results = evaluated(op, operands, want, 0).0?;
         Some(Attr::array(cx, results.into_iter().map(Fact::to_attr)))
