@@ -69,10 +69,10 @@ pub fn evaluate<'s>(op: Op<'s>, operands: &[Description<'s>], want: Want, budget
     };
     let (b, options) = (Builder::new().with_budget(budget), Options::default());
     let walk = Walk::new(&b, None, &options);
-    for (operand, description) in op.operands().zip(operands) {
+    for (index, (operand, description)) in op.operands().zip(operands).enumerate() {
         // One value may be two operands, of which only one decides a shape, and so has its elements given.
         if matches!(walk.item(operand), Item::Nothing) || !matches!(description, Description::Type(_)) {
-            walk.bind(operand, stand_in(&walk, op, description).unwrap_or(Item::Nothing));
+            walk.bind(operand, stand_in(&walk, op, index, description, want).unwrap_or(Item::Nothing));
         }
     }
     let results = match want {
@@ -86,8 +86,9 @@ pub fn evaluate<'s>(op: Op<'s>, operands: &[Description<'s>], want: Want, budget
 }
 
 /// `None` for an operand of unknown rank, which fails only a rule that reads it.
-fn stand_in<'a>(walk: &Walk<'a>, op: Op, description: &Description) -> Option<Item<'a>> {
+fn stand_in<'a>(walk: &Walk<'a>, op: Op, index: usize, description: &Description, want: Want) -> Option<Item<'a>> {
     let b = walk.b;
+    let elements_matter = || want == Want::Values || must_be_constant(op, index);
     Some(match *description {
         Description::Constant(ref tensor) => Item::Tensor(b.constant(&literal_of(tensor).ok()?)),
         Description::Partial(ty, ref entries) => Item::Tensor(integers(b, ty, entries)?),
@@ -95,10 +96,17 @@ fn stand_in<'a>(walk: &Walk<'a>, op: Op, description: &Description) -> Option<It
             Item::Handle(walk.new_cell(Item::Tensor(any_tensor(b, ty.subtype()?)?)))
         }
         Description::Type(ty) => Item::Tensor(match ty.num_elements() {
-            Some(count @ 1..=MAX_UNKNOWN_SIZES) if holds_sizes(ty) => integers(b, ty, &vec![None; count as usize])?,
+            Some(count @ 1..=MAX_UNKNOWN_SIZES) if holds_sizes(ty) && elements_matter() => {
+                integers(b, ty, &vec![None; count as usize])?
+            }
             _ => any_tensor(b, ty)?,
         }),
     })
+}
+
+fn must_be_constant(op: Op, operand: usize) -> bool {
+    let mut inputs = op.kind().def().inputs.iter().zip(op.operand_segments().unwrap_or_default());
+    inputs.any(|(input, indices)| input.is_constant && indices.contains(&operand))
 }
 
 fn holds_sizes(ty: Type) -> bool {
@@ -139,9 +147,11 @@ fn shapes<'a, 's: 'a>(walk: &'a Walk<'a>, op: Op<'s>, rule: Rule) -> Option<Vec<
         let number = dim.number().or_else(|| equal.find_map(Dim::number));
         number.filter(|&number| number >= 0).unwrap_or(DYNAMIC)
     };
-    let describe = |(result, value): (ir::Value<'s>, Value)| match is_unspecified(op, result.index()) {
-        true => Description::Type(result.ty()),
-        false => Description::Type(Type::ranked(&value.dims().iter().map(size).collect_vec(), result.ty().element())),
+    let describe = |(result, value): (ir::Value<'s>, Value)| {
+        if is_unspecified(op, result.index()) {
+            return Description::Type(result.ty());
+        }
+        Description::Type(result.ty().with_shape(&value.dims().iter().map(size).collect_vec()))
     };
     Some(op.results().zip(values).map(describe).collect())
 }

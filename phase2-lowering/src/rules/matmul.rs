@@ -111,6 +111,9 @@ fn label_sizes(op: Node, equation: &Equation, shapes: &[&[Dim]]) -> Result<ir::M
             *size = super::shapes::broadcast(&[*size], &[dim])?[0];
         } else {
             require!(op.b.equal(*size, dim), "has one label on dimensions of sizes {size} and {dim}");
+            if dim.is_static() {
+                *size = dim;
+            }
         }
     }
     Ok(sizes)

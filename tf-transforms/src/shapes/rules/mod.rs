@@ -19,6 +19,9 @@ use crate::fold::Entries;
 
 /// Types to be combined with those that the results have; there may be fewer than results.
 pub(super) fn result_types<'s>(op: Op<'s>, known: &Known<'_, 's>) -> Option<Few<Type<'s>>> {
+    if let Some(ty) = unstretched_operand(op) {
+        return Some(Few::from_elem(ty, 1));
+    }
     let site = Site { op, known };
     if let Some(types) = handles::rule(&site) {
         return Some(types);
@@ -39,6 +42,21 @@ pub(super) fn result_types<'s>(op: Op<'s>, known: &Known<'_, 's>) -> Option<Few<
         *ty = Type::tensor(merged(ty.shape(), shape.as_deref()).as_deref(), ty.element());
     }
     Some(types)
+}
+
+/// Most ops of a training step combine a tensor with its like or with a scalar, and then have that tensor's shape.
+fn unstretched_operand(op: Op<'_>) -> Option<Type<'_>> {
+    if !op.kind().has(Traits::BROADCASTS) || op.num_operands() != 2 {
+        return None;
+    }
+    let (first, second) = (op.operand(0).ty(), op.operand(1).ty());
+    if first == second || second.rank() == Some(0) {
+        Some(first)
+    } else if first.rank() == Some(0) {
+        Some(second)
+    } else {
+        None
+    }
 }
 
 fn typed<'s>(op: Op<'s>, shapes: Few<Shape>) -> Few<Type<'s>> {

@@ -6,7 +6,7 @@ use tf_dialect::prelude::*;
 use super::{Shapes, Site, all};
 use crate::shapes::dims::unknown_dims;
 
-/// The operands that carry the op's data, and the rank that they must have.
+/// Some of the op's operands, and the rank that they must have.
 pub(super) fn of_operands(site: &Site) -> Option<(std::ops::Range<usize>, usize)> {
     use Kind::*;
     let count = site.op.num_operands();
@@ -36,6 +36,7 @@ pub(super) fn of_operands(site: &Site) -> Option<(std::ops::Range<usize>, usize)
         ConcatV2 => alike(0..count.checked_sub(1)?),
         Pack | AccumulateNV2 | MatrixSolve => alike(0..count),
         Select => alike(1..3),
+        OneHot => Some((2..4, 0)),
         _ => None,
     }
 }
@@ -69,7 +70,13 @@ pub(super) fn of_results(site: &Site) -> Shapes {
         }
         OneHot => rank(0)? + 1,
         Pack => of_operands(site)?.1 + 1,
-        _ => of_operands(site)?.1,
+        _ => {
+            let (operands, implied) = of_operands(site)?;
+            if operands.filter_map(rank).any(|own| own != implied) {
+                return None;
+            }
+            implied
+        }
     };
     site.each(Some(unknown_dims(rank)))
 }
