@@ -46,6 +46,7 @@ FILES = [
         "FunctionDef": "A function. Inside it, an input reads `node:output_name:index`.",
         "OpDef": "The signature of an op or function.",
         "OpList": "A set of op signatures.",
+        "UniformQuantizedConvolutionDimensionNumbersAttr": "The role of each dimension of a quantized convolution.",
     }),
     File("checkpoint", "tensorflow", "The index of a checkpoint and its object graph.", {
         "BundleHeaderProto": "The index entry under the empty key.",
@@ -95,6 +96,7 @@ SOURCES = [
     "tensorflow/core/protobuf/tensor_bundle.proto",
     "tensorflow/core/protobuf/tpu/topology.proto",
     "tensorflow/core/protobuf/tpu/compile_metadata.proto",
+    "tensorflow/core/util/quantization/uniform_quant_ops_attr.proto",
     "xla/service/hlo.proto",
 ]
 FOLDER = Path(__file__).with_name("protos")

@@ -120,6 +120,11 @@ impl<'a> Node<'a> {
             .filter(|literal| literal.size() <= MAX_OPTIONAL_ELEMENTS && literal.element().has_scalars())
     }
 
+    /// A constant in place of a value that has one, so that a device need not have the types it is computed in.
+    pub fn precomputed(self, value: Value<'a>) -> Value<'a> {
+        self.try_constant(value).map_or(value, |literal| self.b.constant(&literal))
+    }
+
     pub fn constant(self, index: usize) -> Result<Literal> {
         self.evaluated(index)?.map_err(|reason| self.not_constant(index, &reason))
     }

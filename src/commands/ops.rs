@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use ir::Error;
-use phase2_lowering::{SupportedOp, supported_ops};
+use itertools::Itertools;
+use phase2_lowering::{REFUSALS, SupportedOp, supported_ops};
 
 use super::{Failure, files};
 
@@ -37,12 +38,30 @@ fn page(out: &mut dyn Write, mut ops: Vec<SupportedOp>) -> io::Result<()> {
     writeln!(out, "# Supported ops\n")?;
     writeln!(out, "Phase 2 lowers these {} ops. `bridge ops --markdown` writes this page from the rules.", ops.len())?;
     writeln!(out, "The types are those of an op's data; \"any\" is every numeric and boolean type.")?;
-    writeln!(out, "[Lowering](lowering.md) lists the limits, and the ops that are refused.")?;
+    writeln!(
+        out,
+        "The page ends with [what is refused](#what-is-refused), and [Lowering](lowering.md) lists the limits."
+    )?;
     ops.sort_by_key(|op| op.family);
     for family in ops.chunk_by(|a, b| a.family == b.family) {
         let (initial, rest) = family[0].family.split_at(1);
         writeln!(out, "\n## {}{rest}\n\n| Op | Types |\n|---|---|", initial.to_uppercase())?;
         family.iter().try_for_each(|op| writeln!(out, "| `{}` | {} |", op.name, op.types_text()))?;
+    }
+    refusals(out)
+}
+
+fn refusals(out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "\n## What is refused\n")?;
+    writeln!(
+        out,
+        "Every op that is not listed above. TensorFlow compiles none of them for XLA either, except these:\n"
+    )?;
+    writeln!(out, "| Ops | Why each is refused |\n|---|---|")?;
+    for refusal in REFUSALS {
+        let names =
+            refusal.kinds.iter().filter_map(|kind| kind.graph_name()).map(|name| format!("`{name}`")).join(", ");
+        writeln!(out, "| {names} | {} |", refusal.reason)?;
     }
     Ok(())
 }

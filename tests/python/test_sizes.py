@@ -57,8 +57,33 @@ def test_what_cannot_be_proved_is_asserted():
         refined(program, floats(0))
 
 
+def test_a_squeeze_with_no_axes_keeps_a_symbol():
+    program = lowered(traced(lambda x: tf.squeeze(x[:, None]), VECTOR))
+    assert_close(run(program, floats(3)), [floats(3)])
+    with pytest.raises(Exception, match="Squeeze"):
+        refined(program, floats(1))
+
+
+def test_sizes_that_are_computed_in_floats():
+    def function(x):
+        shape = tf.cast(tf.shape(x), tf.float32)
+        scaled = [shape * 1.5, tf.math.ceil(shape / 3), tf.stack([shape[1] / 7, shape[0] + 0.75]), tf.shape(x) / 2]
+        return [tf.ones(tf.cast(sizes, tf.int32)) for sizes in scaled]
+
+    program = lowered(traced(function, MATRIX))
+    for x in (floats(3, 21), floats(7, 20)):
+        assert_close(run(program, x), eager(function, x))
+    with pytest.raises(Exception, match="16777216"):
+        refined(program, np.broadcast_to(np.float32(0), [1, 2**24 + 1]))
+    assert "needs a number" in refusal(
+        "lower",
+        "-",
+        input=traced(lambda x: tf.ones([tf.cast(tf.cast(tf.size(x), tf.float32) * 0.1, tf.int32)]), VECTOR),
+    )
+
+
 def test_what_needs_a_number_names_the_flag():
-    source = traced(lambda x: tf.signal.fft(tf.complex(x, x)[:, 1:]), MATRIX)
+    source = traced(lambda x: tf.linalg.svd(x[:, 1:, None], compute_uv=False), MATRIX)
     message = refusal("lower", "-", "--input", "x=[b,s]", input=source)
     assert "needs a number for the size `s - 1`, where `s` is axis 1 of the input 'x'" in message
     assert "--input 'x=[?,N]'" in message

@@ -4,6 +4,7 @@ mod annotations;
 mod communication;
 mod contraction;
 mod elementwise;
+mod float_sizes;
 mod indexing;
 mod inspection;
 mod movement;

@@ -117,7 +117,7 @@ impl Value<'_> {
         found
     }
 
-    fn instruction(self) -> (Op, Vec<Self>) {
+    pub(super) fn instruction(self) -> (Op, Vec<Self>) {
         let source = self.b.graph.borrow();
         let (op, operands) = (source[self.id].op.clone(), source[self.id].operands.clone());
         drop(source);
@@ -131,6 +131,10 @@ impl Value<'_> {
             return None;
         }
         let merge = match op {
+            // This adds assertions, so it waits until the elements are wanted as sizes.
+            Op::Convert if operands[0].element().is_float() && self.element() != Element::Pred => {
+                return if unknown == Unknown::TakeAsData { operands[0].truncated_sizes() } else { None };
+            }
             Op::Reduce(_, region) => Some(self.b.combiner_of(region)?),
             Op::Convert | Op::Reshape | Op::Unary(_) | Op::Binary(_) | Op::Compare(..) | Op::Select => None,
             Op::Broadcast(_) | Op::Transpose(_) | Op::Reverse(_) | Op::Slice(_) | Op::Pad(_) | Op::Concatenate(_) => {

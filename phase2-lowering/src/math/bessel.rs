@@ -1,6 +1,6 @@
 //! Modified Bessel functions of the first kind, scaled by `exp(-|x|)`, for `f32` and `f64`.
 
-use super::polynomial::Fit;
+use super::polynomial::{Fit, series};
 use super::with_sign_of;
 use hlo::Value;
 use std::f64::consts::TAU;
@@ -9,11 +9,10 @@ const SPLIT: f64 = 8.0;
 
 /// `exp(-x) I(order, x)` for `x > 0`: by the power series, or for large `x` by the asymptotic one.
 fn scaled(order: f64, x: f64) -> f64 {
-    let series = |terms: u32, ratio: &dyn Fn(f64) -> f64| (1..terms).rfold(1.0, |tail, k| 1.0 + tail * ratio(k.into()));
     if x < 25.0 {
-        return (-x).exp() * (x / 2.0).powf(order) * series(70, &|k| x * x / (4.0 * k * (k + order)));
+        return (-x).exp() * (x / 2.0).powf(order) * series(70, |k| x * x / (4.0 * k * (k + order)));
     }
-    series(30, &|k| ((2.0 * k - 1.0).powi(2) - 4.0 * order * order) / (8.0 * k * x)) / (TAU * x).sqrt()
+    series(30, |k| ((2.0 * k - 1.0).powi(2) - 4.0 * order * order) / (8.0 * k * x)) / (TAU * x).sqrt()
 }
 
 pub fn i0e(x: Value) -> Value {

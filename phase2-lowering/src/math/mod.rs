@@ -1,18 +1,26 @@
 //! Numerical methods that XLA has no primitive for, written in its primitives. They know nothing of TensorFlow.
 
 pub mod bessel;
+pub mod blocked_lu;
 pub mod cpu_streams;
 pub mod distributions;
 pub mod error_function;
 pub mod factorization;
 pub mod gamma;
 pub mod generators;
+pub mod hankel;
 pub mod incomplete;
+pub mod indexed;
+pub mod integrals;
 pub mod jacobi;
+pub mod open_fourier;
 mod polynomial;
+pub mod ranking;
+pub mod rounding;
+pub mod suppression;
 pub mod trigonometry;
 
-use hlo::{Binary, Direction, Element, Value};
+use hlo::{Binary, Dim, Direction, Dot, Element, Precision, Value};
 
 /// Computes in at least 32 bits, where rounding after every step in a narrower float would add up.
 pub trait Precise<'a>: Sized {
@@ -53,6 +61,26 @@ pub fn with_sign_of<'a>(magnitude: Value<'a>, sign: Value<'a>) -> Value<'a> {
 pub fn broadcast_all<const N: usize>(values: [Value; N]) -> [Value; N] {
     let together = values.into_iter().reduce(|all, value| all + value);
     values.map(|value| value.broadcast_to(together.unwrap_or(value).dims()))
+}
+
+/// Multiplies an axis of `x` with the rows of a matrix, at full precision. The matrix's columns become the last axis.
+pub fn times_matrix<'a>(x: Value<'a>, axis: usize, matrix: Value<'a>) -> Value<'a> {
+    let precision = [Precision::Highest; 2];
+    x.dot(matrix, Dot { batch: Default::default(), contracting: [vec![axis], vec![0]], precision }, x.element())
+}
+
+/// A counted loop, written out if it is short, so that XLA fuses its steps.
+pub fn repeat<'a, const N: usize>(
+    count: Dim,
+    start: [Value<'a>; N],
+    step: impl Fn(Value<'a>, [Value<'a>; N]) -> [Value<'a>; N],
+) -> [Value<'a>; N] {
+    const MOST_UNROLLED: i64 = 25;
+    let b = start[0].builder();
+    match count.number() {
+        Some(count @ ..=MOST_UNROLLED) => (0..count).fold(start, |state, i| step(b.scalar(Element::S32, i), state)),
+        _ => b.for_loop(count, start, step),
+    }
 }
 
 /// The first position of the maximum or minimum along an axis. NaN counts as the worst value.

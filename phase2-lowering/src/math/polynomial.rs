@@ -65,3 +65,14 @@ pub fn horner<'a>(x: Value<'a>, coefficients: &[f64]) -> Value<'a> {
     let Some((&highest, lower)) = coefficients.split_last() else { return x.full_like(0) };
     lower.iter().rfold(x.full_like(highest), |sum, &coefficient| sum * x + coefficient)
 }
+
+/// The first of `fits`, which ascend, whose domain reaches `x`; or else the last.
+pub fn piecewise<'a>(fits: &[Fit], x: Value<'a>) -> Value<'a> {
+    let Some((last, lower)) = fits.split_last() else { return x.full_like(f64::NAN) };
+    lower.iter().rfold(last.at(x), |beyond, fit| x.le(fit.domain.end).select(fit.at(x), beyond))
+}
+
+/// A sum whose term 0 is 1, and whose term `k` is `ratio(k)` times the one before.
+pub fn series(terms: u32, ratio: impl Fn(f64) -> f64) -> f64 {
+    (1..terms).rfold(1.0, |tail, k| 1.0 + tail * ratio(k.into()))
+}

@@ -15,7 +15,7 @@ family! { "gather and scatter":
     OneHot => One(one_hot),
 
     ScatterNd => One(|op| scatter_nd(op.b.zeros(op.input(1)?.element(), &op.dims(2)?), op.input(0)?, op.input(1)?, Some(Binary::Add))),
-    TensorScatterAdd => One(|op| tensor_scatter(op, Some(Binary::Add))),
+    TensorScatterAdd | ScatterNdNonAliasingAdd => One(|op| tensor_scatter(op, Some(Binary::Add))),
     TensorScatterMax => One(|op| tensor_scatter(op, Some(Binary::Max))),
     TensorScatterMin => One(|op| tensor_scatter(op, Some(Binary::Min))),
     TensorScatterSub => One(|op| tensor_scatter(op, Some(Binary::Sub))),
@@ -61,15 +61,7 @@ fn leading_axes(x: Value, indices: Value) -> Result<Indexing> {
     let Some(depth) = depth.map(|depth| depth as usize).filter(|&depth| depth <= x.rank()) else {
         refuse!("cannot index a {} by a {}", x.shape(), indices.shape())
     };
-    let (index_axis, indexed) = (indices.rank() - 1, (0..depth).collect_vec());
-    let window_axes = (index_axis..index_axis + x.rank() - depth).collect();
-    Ok(Indexing {
-        window_axes,
-        collapsed_axes: indexed.clone(),
-        indexed_axes: indexed,
-        index_axis,
-        ..Indexing::default()
-    })
+    Ok(crate::math::indexed::leading(x, indices, depth))
 }
 
 fn gather_nd<'a>(op: Node<'a>, params: Value<'a>) -> Result<Value<'a>> {

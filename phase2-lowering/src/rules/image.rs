@@ -1,8 +1,10 @@
-//! Colour, resizing and box suppression.
+//! Colour and resizing.
 
 use super::elementwise::floor_mod;
 use super::gather_scatter::scatter_rows;
 use super::prelude::*;
+use crate::math::rounding::{product, quotient};
+use crate::math::{repeat, times_matrix};
 
 family! { "images":
     RGBToHSV => One(|op| per_pixel(op, rgb_to_hsv)),
@@ -10,13 +12,15 @@ family! { "images":
     AdjustHue => One(adjust_hue),
     AdjustSaturation => One(adjust_saturation),
     AdjustContrastv2 => One(adjust_contrast),
-    ResizeBicubic => One(resize_bicubic),
+    ResizeArea => One(|op| resize_by(op, area_taps)),
+    ResizeBicubic => One(|op| resize_by(op, cubic_taps)),
+    ResizeBicubicGrad => One(resize_bicubic_gradient),
     ScaleAndTranslate => One(scale_and_translate),
+    ScaleAndTranslateGrad => One(scale_and_translate_gradient),
     ResizeBilinear => One(resize_bilinear),
     ResizeBilinearGrad => One(resize_bilinear_gradient),
     ResizeNearestNeighbor => One(resize_nearest),
     ResizeNearestNeighborGrad => One(resize_nearest_gradient),
-    NonMaxSuppressionV2 | NonMaxSuppressionV3 | NonMaxSuppressionV4 => Many(non_max_suppression),
 }
 
 type Channels<'a> = [Value<'a>; 3];
@@ -73,22 +77,29 @@ fn adjust_contrast(op: Node) -> Result<Value> {
 }
 
 /// The height and the width of a batch of images.
-const PLANE: [usize; 2] = [1, 2];
+pub const PLANE: [usize; 2] = [1, 2];
+
+/// The lengths that resizing maps to each other. With aligned corners they are the distances between the outer pixels.
+fn extents(op: Node, old: Dim, new: Dim) -> Result<[Dim; 2]> {
+    require!(op.b.at_most(1, old) && op.b.at_most(1, new), "cannot resize from {old} to {new} pixels");
+    let outer = if op.flag("align_corners") { (new - 1).min(1) } else { Dim::ZERO };
+    Ok([old - outer, new - outer])
+}
+
+/// The width of a new pixel, in old ones.
+fn pixel_width(op: Node, old: Dim, new: Dim) -> Result<Value> {
+    let [from, to] = extents(op, old, new)?;
+    Ok(match from.number().zip(to.number()) {
+        Some((from, to)) => op.b.scalar(F32, f64::from(from as f32 / to as f32)),
+        None => quotient(op.b.size(F32, from), to),
+    })
+}
 
 /// For each of `new` pixels, its coordinate in the `old` ones; with half-pixel centres, counted from their edge.
 fn coordinates(op: Node, old: Dim, new: Dim) -> Result<Value> {
     let (corners, centres) = (op.flag("align_corners"), op.flag("half_pixel_centers"));
     require!(!(corners && centres), "cannot have both `align_corners` and `half_pixel_centers`");
-    require!(op.b.at_most(1, old) && op.b.at_most(1, new), "cannot resize from {old} to {new} pixels");
-    let pixels = op.b.iota(F32, &[new], 0) + if centres { 0.5 } else { 0.0 };
-    // With aligned corners, what is scaled is the distance between the outer pixels.
-    let outer = if corners { (new - 1).min(1) } else { Dim::ZERO };
-    let (from, to) = (old - outer, new - outer);
-    Ok(match from.number().zip(to.number()) {
-        Some((from, to)) => pixels * f64::from(from as f32 / to as f32),
-        // XLA may divide by multiplying with a reciprocal, which in 32 bits would round differently.
-        None => pixels * (op.b.size(F64, from) / to).convert(F32),
-    })
+    Ok((op.b.iota(F32, &[new], 0) + if centres { 0.5 } else { 0.0 }) * pixel_width(op, old, new)?)
 }
 
 fn nearest_pixels(op: Node, old: Dim, new: Dim) -> Result<Value> {
@@ -103,17 +114,18 @@ fn surrounding_pixels(op: Node, old: Dim, new: Dim) -> Result<[Value; 3]> {
     Ok([before, after, at - at.floor()])
 }
 
-fn new_size(op: Node) -> Result<[Dim; 2]> {
-    op.dims(1)?.try_into().or_else(|size| refuse!("needs a height and a width, but gets {size:?}"))
+/// An operand that is a height and a width.
+pub fn size_in(op: Node, index: usize) -> Result<[Dim; 2]> {
+    op.dims(index)?.try_into().or_else(|size| refuse!("needs a height and a width, but gets {size:?}"))
 }
 
 fn resize_nearest(op: Node) -> Result<Value> {
-    let mut axes = PLANE.into_iter().zip(new_size(op)?);
+    let mut axes = PLANE.into_iter().zip(size_in(op, 1)?);
     axes.try_fold(op.ranked(0, 4..=4)?, |x, (axis, new)| Ok(x.take(nearest_pixels(op, x.dim(axis), new)?, axis, 0)))
 }
 
 fn resize_bilinear(op: Node) -> Result<Value> {
-    PLANE.into_iter().zip(new_size(op)?).rev().try_fold(op.ranked(0, 4..=4)?.convert(F32), |x, (axis, new)| {
+    PLANE.into_iter().zip(size_in(op, 1)?).rev().try_fold(op.ranked(0, 4..=4)?.convert(F32), |x, (axis, new)| {
         let [before, after, weight] = surrounding_pixels(op, x.dim(axis), new)?;
         let (before, after) = (x.take(before, axis, 0), x.take(after, axis, 0));
         Ok(before + (after - before) * weight.broadcast_in(before.dims(), &[axis]))
@@ -126,23 +138,45 @@ fn keys_cubic(distance: Value, a: f64) -> Value {
     distance.le(1).select(near, a * (((distance - 5.0) * distance + 8.0) * distance - 4.0))
 }
 
-fn resize_bicubic(op: Node) -> Result<Value> {
+/// For each new pixel, a row of old pixels and a row of their weights.
+type Taps<'a> = [Value<'a>; 2];
+
+fn resize_by<'a>(op: Node<'a>, taps: fn(Node<'a>, Dim, Dim) -> Result<Taps<'a>>) -> Result<Value<'a>> {
+    PLANE.into_iter().zip(size_in(op, 1)?).try_fold(op.ranked(0, 4..=4)?.convert(F32), |x, (axis, new)| {
+        let [pixels, weights] = taps(op, x.dim(axis), new)?;
+        let dims = x.dims_with(axis, new);
+        let [total] = repeat(pixels.dim(1), [op.b.zeros(F32, &dims)], |tap, [total]| {
+            let [pixel, weight] = [pixels, weights].map(|rows| rows.dynamic_slice_axis(1, tap, 1).squeeze(&[1]));
+            [total + x.take(pixel, axis, 0) * weight.broadcast_in(&dims, &[axis])]
+        });
+        Ok(total)
+    })
+}
+
+fn cubic_taps(op: Node, old: Dim, new: Dim) -> Result<Taps> {
     // TensorFlow looks its weights up in a table with this many steps between pixels.
     const STEPS: f64 = 1024.0;
     let centres = op.flag("half_pixel_centers");
-    PLANE.into_iter().zip(new_size(op)?).try_fold(op.ranked(0, 4..=4)?.convert(F32), |x, (axis, new)| {
-        let old = x.dim(axis);
-        let at = (coordinates(op, old, new)? - if centres { 0.5 } else { 0.0 }).expand(&[1]);
-        let offsets = op.b.vector(F32, &[-1, 0, 1, 2]);
-        let (pixels, fraction) = (at.floor() + offsets, ((at - at.floor()) * STEPS).round_even() / STEPS);
-        let mut weights = keys_cubic((offsets - fraction).abs(), if centres { -0.5 } else { -0.75 });
-        if centres {
-            weights = (pixels.ge(0) & pixels.lt(old)).select(weights, 0);
-            weights = weights / weights.sum(&[1]).expand(&[1]);
-        }
-        let samples = x.take(pixels.convert(S32).clamp(0, old - 1), axis, 0);
-        Ok((samples * weights.broadcast_in(samples.dims(), &[axis, axis + 1])).sum(&[axis + 1]))
-    })
+    let at = (coordinates(op, old, new)? - if centres { 0.5 } else { 0.0 }).expand(&[1]);
+    let offsets = op.b.vector(F32, &[-1, 0, 1, 2]);
+    let (pixels, fraction) = (at.floor() + offsets, ((at - at.floor()) * STEPS).round_even() / STEPS);
+    let mut weights = keys_cubic((offsets - fraction).abs(), if centres { -0.5 } else { -0.75 });
+    if centres {
+        weights = (pixels.ge(0) & pixels.lt(old)).select(weights, 0);
+        weights = weights / weights.sum(&[1]).expand(&[1]);
+    }
+    Ok([pixels.convert(S32).clamp(0, old - 1), weights])
+}
+
+/// Each old pixel counts by how much of the new one it covers.
+fn area_taps(op: Node, old: Dim, new: Dim) -> Result<Taps> {
+    let ([from, to], width) = (extents(op, old, new)?, pixel_width(op, old, new)?);
+    let position = op.b.iota(F32, &dims![new, 1], 0);
+    let (start, end) = (product(position, width), product(position + 1.0, width));
+    let pixels = start.floor() + op.b.iota(F32, &[from.div_ceil(to.max(1)) + 1], 0);
+    let covered = (end.min(pixels + 1.0) - start.max(pixels)).max(0);
+    // A spare tap repeats a pixel that counts, so that it brings in no NaN from outside.
+    Ok([pixels.min(end.ceil() - 1.0).convert(S32).clamp(0, old - 1), covered / width])
 }
 
 /// The weight of a pixel at a distance from the point that is sampled.
@@ -168,21 +202,35 @@ fn sampling_kernel<'a>(name: &str, x: Value<'a>) -> Result<Value<'a>> {
     })
 }
 
+/// The weight of each old pixel in each new one, along an axis.
+fn sampling_matrix(op: Node, axis: usize, old: Dim, new: Dim) -> Result<Value> {
+    let (scales, shifts) = (op.ranked(2, 1..=1)?, op.ranked(3, 1..=1)?);
+    let step = 1.0 / scales.at(0, axis as i64 - 1);
+    let at = (op.b.iota(F32, &[old, new], 1) + 0.5) * step - step * shifts.at(0, axis as i64 - 1);
+    let width = if op.flag("antialias") { step.max(1) } else { step.scalar_like(1) };
+    let distance = ((op.b.iota(F32, &[old, new], 0) + 0.5 - at) * (1.0 / width)).abs();
+    let weights = sampling_kernel(op.str_attr("kernel_type")?, distance)?;
+    let total = weights.sum(&[0]);
+    Ok((at.ge(0) & at.le(old) & total.ne(0)).select(weights / total, 0))
+}
+
+fn times_along<'a>(x: Value<'a>, axis: usize, matrix: Value<'a>) -> Value<'a> {
+    times_matrix(x, axis, matrix).move_axis(3, axis)
+}
+
 /// What `tf.image.resize` uses to antialias: along each axis, a product with a matrix of weights.
 fn scale_and_translate(op: Node) -> Result<Value> {
-    let (scales, shifts) = (op.ranked(2, 1..=1)?, op.ranked(3, 1..=1)?);
-    PLANE.into_iter().zip(new_size(op)?).try_fold(op.ranked(0, 4..=4)?.convert(F32), |x, (axis, new)| {
-        let (old, step) = (x.dim(axis), 1.0 / scales.at(0, axis as i64 - 1));
-        let at = (op.b.iota(F32, &[old, new], 1) + 0.5) * step - step * shifts.at(0, axis as i64 - 1);
-        let width = if op.flag("antialias") { step.max(1) } else { step.scalar_like(1) };
-        let distance = ((op.b.iota(F32, &[old, new], 0) + 0.5 - at) * (1.0 / width)).abs();
-        let weights = sampling_kernel(op.str_attr("kernel_type")?, distance)?;
-        let total = weights.sum(&[0]);
-        let weights = (at.ge(0) & at.le(old) & total.ne(0)).select(weights / total, 0);
-        let precision = [hlo::Precision::Highest; 2];
-        let dot = hlo::Dot { batch: Default::default(), contracting: [vec![axis], vec![0]], precision };
-        Ok(x.dot(weights, dot, F32).move_axis(3, axis))
+    PLANE.into_iter().zip(size_in(op, 1)?).try_fold(op.ranked(0, 4..=4)?.convert(F32), |x, (axis, new)| {
+        Ok(times_along(x, axis, sampling_matrix(op, axis, x.dim(axis), new)?))
     })
+}
+
+fn scale_and_translate_gradient(op: Node) -> Result<Value> {
+    let (mut dy, original) = (op.ranked(0, 4..=4)?, op.ranked(1, 4..=4)?);
+    for axis in PLANE {
+        dy = times_along(dy, axis, sampling_matrix(op, axis, original.dim(axis), dy.dim(axis))?.matrix_transpose());
+    }
+    Ok(dy)
 }
 
 /// Adds each slice of `x` along an axis to the slice of the result that `targets` names.
@@ -193,7 +241,7 @@ fn accumulate<'a>(x: Value<'a>, axis: usize, targets: Value<'a>, size: Dim) -> R
 }
 
 fn resize_nearest_gradient(op: Node) -> Result<Value> {
-    let mut axes = PLANE.into_iter().zip(new_size(op)?);
+    let mut axes = PLANE.into_iter().zip(size_in(op, 1)?);
     axes.try_fold(op.ranked(0, 4..=4)?, |dy, (axis, old)| {
         accumulate(dy, axis, nearest_pixels(op, old, dy.dim(axis))?, old)
     })
@@ -210,28 +258,14 @@ fn resize_bilinear_gradient(op: Node) -> Result<Value> {
     Ok(dy.convert(original.element()))
 }
 
-/// Repeatedly picks the best box that is left, and discards those that overlap it too much.
-fn non_max_suppression<'a>(op: Node<'a>) -> Result<Vec<Value<'a>>> {
-    let ((boxes, [count, corners]), is_padded) = (op.with_dims(0)?, op.flag("pad_to_max_output_size"));
-    let (boxes, scores) = (boxes.conformed(&dims![count, 4]), op.input(1)?.widened().conformed(&[count]));
-    require!(op.b.equal(corners, 4) && scores.dims() == [count], "needs four coordinates and one score for each box");
-    let wanted = if is_padded { op.count(2)? } else { op.size(2)?.clamp(0, count) };
-    let min_score = if op.arity() > 4 { op.scalar(4)? } else { scores.scalar_like(f64::NEG_INFINITY) };
-    let [max_overlap, min_score] = [op.scalar(3)?, min_score].map(|threshold| threshold.convert(scores.element()));
-    let [one, other] = [0..2, 2..4].map(|corner| boxes.widened().slice_axis(1, corner));
-    let (low, high) = (one.min(other), one.max(other));
-    let area = |low: Value<'a>, high: Value<'a>| (high - low).max(0).reduce(Binary::Mul, &[1]);
-
-    let start = [op.b.zeros(S32, &[wanted]), op.b.scalar(S32, 0), scores.gt(min_score)];
-    let [picked, found, _] = op.b.for_loop(wanted.min(count), start, |slot, [picked, found, is_left]| {
-        let (any_left, best) =
-            (is_left.reduce_max(&[0]), first_extreme(is_left.select(scores, f64::NEG_INFINITY), 0, Binary::Max));
-        let [best_low, best_high] = [low, high].map(|corner| corner.dynamic_slice_axis(0, best, 1));
-        let shared = area(low.max(best_low), high.min(best_high));
-        let overlap = (shared / (area(low, high) + area(best_low, best_high) - shared)).unless(shared.eq(0), 0);
-        let picked = picked.dynamic_update_axis(0, slot, any_left.select(best, 0).flatten());
-        [picked, found + any_left.convert(S32), is_left & !overlap.gt(max_overlap) & scores.indices(0).ne(best)]
-    });
-    let picked = if is_padded { picked } else { picked.with_sizes(&[found.as_size_up_to(wanted)]) };
-    Ok(if op.kind() == Kind::NonMaxSuppressionV4 { vec![picked, found] } else { vec![picked] })
+fn resize_bicubic_gradient(op: Node) -> Result<Value> {
+    let (mut dy, original) = (op.ranked(0, 4..=4)?, op.ranked(1, 4..=4)?);
+    for axis in PLANE {
+        let (old, rows) = (original.dim(axis), dy.move_axis(axis, 0));
+        let [pixels, weights] = cubic_taps(op, old, rows.dim(0))?;
+        let shares = rows.expand(&[1]) * weights.expand(&[2, 3, 4]);
+        dy = scatter_rows(op.b.zeros(F32, &rows.dims_with(0, old)), pixels, shares, Some(Binary::Add))?
+            .move_axis(0, axis);
+    }
+    Ok(dy.convert(original.element()))
 }

@@ -2,13 +2,14 @@
 
 use super::prelude::*;
 use crate::math::factorization::{self, adjoint, batch_dims, diagonal, diagonal_offsets, matrix_axes};
-use crate::math::jacobi;
+use crate::math::{blocked_lu, jacobi};
 use hlo::TriangularSolve;
 
 family! { "linear algebra":
     Cholesky => One(|op| Ok(square(op)?.precisely(|a| diagonal_offsets(a).le(0).select(a.cholesky(), 0)))),
     MatrixDeterminant => One(|op| Ok(square(op)?.precisely(determinant))),
     LogMatrixDeterminant => Many(|op| narrowed(op, log_determinant(square(op)?.widened()))),
+    Lu => Many(lu),
     MatrixInverse => One(|op| solve(op, factorization::identity(op.b, square(op)?.shape()))),
     MatrixSolve => One(|op| solve(op, op.input(1)?)),
     MatrixTriangularSolve => One(triangular_solve),
@@ -42,6 +43,11 @@ fn with_optional_vectors<'a, const N: usize>(
         results[1..].fill(op.b.zeros(F32, &[0]));
     }
     narrowed(op, results)
+}
+
+fn lu(op: Node) -> Result<Vec<Value>> {
+    let [factors, order] = blocked_lu::factorize(square(op)?.widened());
+    Ok(vec![factors.convert(op.result_element(0)?), order.convert(op.result_element(1)?)])
 }
 
 /// A matrix whose diagonal has the determinant of `a`, but for the sign that comes with it.

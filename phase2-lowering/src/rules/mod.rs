@@ -53,6 +53,7 @@ macro_rules! families {
 }
 
 mod activations;
+mod audio;
 mod call_module;
 mod collectives;
 mod control_flow;
@@ -62,6 +63,7 @@ mod elementwise;
 mod fourier;
 mod gather_scatter;
 mod image;
+mod isotonic;
 mod layout;
 mod linear_algebra;
 mod matmul;
@@ -75,6 +77,7 @@ mod random;
 mod reductions;
 pub mod run_time_checks;
 mod runs;
+mod sampling;
 mod segments;
 mod selections;
 mod sequences;
@@ -85,14 +88,18 @@ mod slicing;
 mod sorting;
 mod sparse;
 mod special;
+mod suppression;
 mod tensor_arrays;
 mod tensor_lists;
 mod tpu_top_k;
 mod transfers;
+mod uniform_quantization;
 mod variables;
+mod window_maxima;
 mod xla;
 
 families! {
+    audio isotonic sampling suppression uniform_quantization window_maxima
     activations call_module collectives control_flow convolution diagonals elementwise fourier gather_scatter image layout
     linear_algebra matmul normalization optionals passthrough pooling quantization random reductions selections shapes sharding slicing
     sorting special tensor_arrays tensor_lists tpu_top_k transfers variables xla

@@ -11,7 +11,7 @@ family! { "constants and identities":
         | GuaranteeConst | DeepCopy | _EagerConst | _ArrayToList | _ListToArray | TensorCast | UnrealizedCast
         => Structure(|op| Ok(op.items())),
     // An XLA program has no way to fail, so only `run_time_checks` looks at these.
-    CheckNumerics | CheckNumericsV2 | XlaSetBound => Structure(|op| Ok(vec![op.item(0)?])),
+    CheckNumerics | CheckNumericsV2 | SetStaticDimensionBounds | XlaSetBound => Structure(|op| Ok(vec![op.item(0)?])),
     Assert | NoOp | ControlTrigger | TPUReplicateMetadata => Structure(|_| Ok(vec![])),
     EnsureShape => One(ensure_shape),
     FakeParam | TPUDummyInput => Structure(placeholder),

@@ -23,11 +23,18 @@ struct Sliding {
 impl Sliding {
     /// The sizes and strides are attributes, or in the V2 ops the last two operands.
     fn of_pool(op: Node, dims: &[Dim]) -> Result<Self> {
-        super::convolution::data_format(op)?;
-        let (sizes, strides) = match op.kind().def().attr("ksize").is_none() {
+        let (mut sizes, mut strides) = match op.kind().def().attr("ksize").is_none() {
             true => (op.ints(op.arity().saturating_sub(2))?, op.ints(op.arity().saturating_sub(1))?),
             false => (op.ints_attr("ksize")?, op.ints_attr("strides")?),
         };
+        if op.op.str_attr("data_format") == Some("NCHW_VECT_C") {
+            // The channels are split between the second axis and a fifth, which the window does not mention.
+            require!(sizes.get(1) == Some(&1) && strides.get(1) == Some(&1), "cannot pool channels in NCHW_VECT_C");
+            sizes.push(1);
+            strides.push(1);
+        } else {
+            super::convolution::data_format(op)?;
+        }
         Self::new(op, dims, &sizes, &strides, &vec![1; dims.len()])
     }
 

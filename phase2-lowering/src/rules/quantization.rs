@@ -7,7 +7,9 @@ family! { "quantization":
     FakeQuantWithMinMaxArgs | FakeQuantWithMinMaxVars | FakeQuantWithMinMaxVarsPerChannel => One(fake_quant),
     FakeQuantWithMinMaxArgsGradient | FakeQuantWithMinMaxVarsGradient | FakeQuantWithMinMaxVarsPerChannelGradient
         => Many(fake_quant_gradient),
-    QuantizeAndDequantizeV2 | QuantizeAndDequantizeV4 => One(|op| round_trip(op, op.b.scalar(S32, bit_count(op, 1..=62)?))),
+    QuantizeAndDequantize | QuantizeAndDequantizeV2 | QuantizeAndDequantizeV4
+        => One(|op| round_trip(op, op.b.scalar(S32, bit_count(op, 1..=62)?))),
+    QuantizeAndDequantizeV4Grad => Many(round_trip_gradient),
     QuantizeAndDequantizeV3 => One(|op| round_trip(op, op.scalar(3)?)),
     Dequantize => One(dequantize),
     XlaDequantize => One(xla_dequantize),
@@ -56,7 +58,7 @@ fn fake_quant_gradient<'a>(op: Node<'a>) -> Result<Vec<Value<'a>>> {
 
 /// The axis that has a range of its own for each slice, if there is one.
 fn channel_axis(op: Node, rank: usize) -> Result<Option<usize>> {
-    (op.int_attr("axis")? != -1).then(|| op.axis_attr("axis", rank)).transpose()
+    (op.int_attr_or("axis", -1)? != -1).then(|| op.axis_attr("axis", rank)).transpose()
 }
 
 fn per_channel<'a>(bound: Value<'a>, dims: &[Dim], axis: Option<usize>) -> Value<'a> {
@@ -72,8 +74,13 @@ fn round_trip<'a>(op: Node<'a>, bits: Value<'a>) -> Result<Value<'a>> {
     let x = op.input(0)?;
     let (axis, is_given) = (channel_axis(op, x.rank())?, op.flag("range_given"));
     let within_channel = other_axes(x.rank(), axis.as_slice());
-    let range =
-        if is_given { op.inputs_from(1)? } else { [x.reduce_min(&within_channel), x.reduce_max(&within_channel)] };
+    let range = match op.kind() {
+        _ if !is_given => [x.reduce_min(&within_channel), x.reduce_max(&within_channel)],
+        Kind::QuantizeAndDequantize => {
+            [op.float_attr("input_min")?, op.float_attr("input_max")?].map(|end| x.scalar_like(end))
+        }
+        _ => op.inputs_from(1)?,
+    };
     let [min, max] = range.map(|bound| per_channel(bound, x.dims(), axis));
 
     let count = 1 << bits.convert(S64);
@@ -95,6 +102,14 @@ fn round_trip<'a>(op: Node<'a>, bits: Value<'a>) -> Result<Value<'a>> {
             "HALF_UP" => (x * scale + 0.5).floor(),
             other => refuse!("has the unknown rounding '{other}'"),
         })
+}
+
+/// The gradient passes within the range, and the bounds get none.
+fn round_trip_gradient(op: Node) -> Result<Vec<Value>> {
+    let [dy, x, min, max] = op.inputs()?;
+    let axis = channel_axis(op, x.rank())?;
+    let [low, high] = [min, max].map(|bound| per_channel(bound, x.dims(), axis));
+    Ok(vec![masked(dy, x.ge(low) & x.le(high)), min.full_like(0), max.full_like(0)])
 }
 
 fn dequantize(op: Node) -> Result<Value> {

@@ -32,9 +32,13 @@ pub fn check(op: Node) -> Result<()> {
         | ResourceScatterMul
         | ResourceScatterSub
         | ResourceScatterUpdate => outside(op, 1, "index", below(op.variable(0)?.dim(0))),
-        GatherNd | TensorScatterAdd | TensorScatterMax | TensorScatterMin | TensorScatterSub | TensorScatterUpdate => {
-            outside_shape(op, 1, op.input(0)?.dims())
-        }
+        GatherNd
+        | ScatterNdNonAliasingAdd
+        | TensorScatterAdd
+        | TensorScatterMax
+        | TensorScatterMin
+        | TensorScatterSub
+        | TensorScatterUpdate => outside_shape(op, 1, op.input(0)?.dims()),
         ResourceGatherNd
         | ResourceScatterNdAdd
         | ResourceScatterNdMax
@@ -46,6 +50,8 @@ pub fn check(op: Node) -> Result<()> {
         UnsortedSegmentMax | UnsortedSegmentMin | UnsortedSegmentProd | UnsortedSegmentSum => {
             outside(op, 1, "segment", i64::MIN..result_dims(op).first().map_or(0, |&count| below(count).end))
         }
+        CropAndResize => outside(op, 2, "image", below(op.input(0)?.dim(0))),
+        NthElement => outside(op, 1, "position", below(op.input(0)?.dim(op.input(0)?.rank() - 1))),
         Bincount | DenseBincount => outside(op, 0, "value", 0..i64::MAX),
         RaggedBincount | SparseBincount => outside(op, 1, "value", 0..i64::MAX),
         SegmentMax | SegmentMean | SegmentMin | SegmentProd | SegmentSum => unsorted_segments(op, 1),

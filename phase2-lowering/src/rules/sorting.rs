@@ -8,6 +8,7 @@ family! { "sorting and searching":
     TopK => Many(|op| top_k(op, op.int_attr("k")?.into(), -1, Direction::Gt)),
     TopKV2 => Many(|op| top_k(op, op.size(1)?, -1, Direction::Gt)),
     ApproxTopK => Many(approx_top_k),
+    NthElement => One(nth_element),
     InTopK => One(|op| in_top_k(op, op.b.scalar(S64, op.int_attr("k")?))),
     InTopKV2 => One(|op| in_top_k(op, op.scalar(2)?)),
     XlaSort | XlaKeyValueSort => Many(|op| Ok(sort_by_first(&op.all_inputs()?, op.ranked(0, 1..)?.rank() - 1, Direction::Lt))),
@@ -15,7 +16,6 @@ family! { "sorting and searching":
     LowerBound => One(|op| search_sorted(op, |element, value| element.lt(value))),
     UpperBound => One(|op| search_sorted(op, |element, value| !value.lt(element))),
     Bucketize => One(bucketize),
-
 }
 
 /// `values` must not be empty.
@@ -33,6 +33,11 @@ fn top_k(op: Node, k: Dim, axis: i64, direction: Direction) -> Result<Vec<Value>
         sorted[0].slice_axis(axis, Span::new(0, k)),
         sorted[1].slice_axis(axis, Span::new(0, k)).convert(op.result_element(1)?),
     ])
+}
+
+fn nth_element(op: Node) -> Result<Value> {
+    let (x, n) = (op.ranked(0, 1..)?, op.scalar(1)?);
+    Ok(crate::math::ranking::nth_least(x, if op.flag("reverse") { x.dim(x.rank() - 1) - 1 - n } else { n }))
 }
 
 /// The exact answer meets any recall target.

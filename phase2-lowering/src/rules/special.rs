@@ -1,7 +1,8 @@
 //! Transcendental functions that XLA has no primitive for.
 
 use super::prelude::*;
-use crate::math::{bessel, error_function, gamma, incomplete, trigonometry};
+use crate::math::hankel::{self, Order};
+use crate::math::{bessel, error_function, gamma, incomplete, integrals, trigonometry};
 
 family! { "special functions":
     Acos => Unary(|x| x.precisely(trigonometry::acos)),
@@ -16,6 +17,19 @@ family! { "special functions":
     BesselI0e => Unary(|x| x.precisely(bessel::i0e)),
     BesselI1 => Unary(|x| x.precisely(|x| bessel::unscaled(bessel::i1e(x), x))),
     BesselI1e => Unary(|x| x.precisely(bessel::i1e)),
+    BesselJ0 => Unary(|x| x.precisely(|x| hankel::j(Order::Zero, x))),
+    BesselJ1 => Unary(|x| x.precisely(|x| hankel::j(Order::One, x))),
+    BesselK0 => Unary(|x| x.precisely(|x| hankel::k(Order::Zero, x, false))),
+    BesselK0e => Unary(|x| x.precisely(|x| hankel::k(Order::Zero, x, true))),
+    BesselK1 => Unary(|x| x.precisely(|x| hankel::k(Order::One, x, false))),
+    BesselK1e => Unary(|x| x.precisely(|x| hankel::k(Order::One, x, true))),
+    BesselY0 => Unary(|x| x.precisely(|x| hankel::y(Order::Zero, x))),
+    BesselY1 => Unary(|x| x.precisely(|x| hankel::y(Order::One, x))),
+    Dawsn => Unary(|x| x.precisely(integrals::dawson)),
+    Expint => Unary(|x| x.precisely(integrals::exponential)),
+    FresnelCos => Unary(|x| x.precisely(|x| integrals::fresnel(x)[0])),
+    FresnelSin => Unary(|x| x.precisely(|x| integrals::fresnel(x)[1])),
+    Spence => Unary(|x| x.precisely(integrals::spence)),
     Erf => Unary(|x| x.precisely(error_function::erf)),
     Erfc => Unary(|x| x.precisely(error_function::erfc)),
     Erfinv => Unary(|x| x.precisely(error_function::erfinv)),
