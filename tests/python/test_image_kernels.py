@@ -61,6 +61,15 @@ def resize(size, method, **options):
     return Case(with_gradients(lambda x: tf.image.resize(x, size, method, **options)), "bhwc", IMAGES, atol=1e-4)
 
 
+def fused_convolutions(x):
+    options = {"paddings": [[0, 0], [1, 2], [2, 0], [0, 0]], "filter": normal(2, 3, 3, 2), "strides": [1, 2, 1, 1]}
+    resized = {"size": [5, 12], "mode": "SYMMETRIC", "padding": "VALID"}
+    return [
+        ops.FusedPadConv2D(input=x, mode="REFLECT", padding="SAME", **options),
+        *(ops.FusedResizeAndPadConv2D(input=x, resize_align_corners=flag, **resized, **options) for flag in (False, True)),
+    ]
+
+
 def glimpses(x, offsets):
     flags = [
         {"centered": centered, "normalized": normalized} for centered in (False, True) for normalized in (False, True)
@@ -105,6 +114,7 @@ CASES = {
     "dilation_same": dilation([3, 2], [1, 2], [2, 1], "SAME"),
     "area": Case(lambda x: [tf.image.resize(x, size, "area") for size in ([3, 4], [10, 9])], "bhwc", IMAGES),
     "area_aligned": Case(lambda x: ops.ResizeArea(images=x, size=[4, 1], align_corners=True), "bhwc", IMAGES),
+    "fused_convolutions": Case(fused_convolutions, "bhw.", IMAGES[:1]),
     "bicubic": resize([4, 12], "bicubic"),
     "lanczos": resize([4, 12], "lanczos3", antialias=True),
     "suppression_v1": suppression(lambda **x: ops.NonMaxSuppression(**x, max_output_size=9, iou_threshold=0.1)),

@@ -21,6 +21,31 @@ def decoded(logits, lengths):
     return [ops.CTCGreedyDecoder(inputs=logits, sequence_length=lengths, **some) for some in options]
 
 
+def ctc_loss(logits, indices, labels, lengths):
+    """The second sequence is too short for its repeats, and the third for its labels."""
+    operands = {"inputs": logits, "labels_indices": indices, "labels_values": labels, "sequence_length": lengths}
+    options = [{}, {"ctc_merge_repeated": False}, {"preprocess_collapse_repeated": True}]
+    return [ops.CTCLoss(**operands, **some, ignore_longer_outputs_than_inputs=True) for some in options]
+
+
+LABELS = tf.ragged.constant([[0, 1, 1, 2, 0], [2, 2, 2], [0, 1, 0], [2, 1], [1]]).to_sparse()
+
+
+def least_squares(a, rhs):
+    deficient = tf.concat([a[..., :2], 2 * a[..., :1]], -1)
+    methods = [(a, True), (a, False), (deficient, False)]
+    return [ops.MatrixSolveLs(matrix=matrix, rhs=rhs, l2_regularizer=0.3, fast=fast) for matrix, fast in methods]
+
+
+def banded(bands, rhs):
+    flags = [{"lower": lower, "adjoint": adjoint} for lower in (False, True) for adjoint in (False, True)]
+    return [ops.BandedTriangularSolve(matrix=bands, rhs=rhs, **some) for some in flags]
+
+
+def histograms(x):
+    return tf.histogram_fixed_width(x, [-1.0, 2.0], 30), tf.histogram_fixed_width(tf.cast(x * 30, tf.int32), [-49, 49], 2)
+
+
 def levels(*shape):
     return uniform(-128, 127, *shape, dtype=np.int8)
 
@@ -116,6 +141,12 @@ CASES = {
         atol=1e-4,
     ),
     "greedy_decoding": Case(decoded, "tbc b", np.round(normal(9, 3, 4)), np.int32([9, 0, 6])),
+    "ctc_loss": Case(
+        ctc_loss, "tbc n. n b", normal(8, 5, 4), LABELS.indices.numpy(), LABELS.values.numpy(), np.int32([8, 4, 2, 3, 1])
+    ),
+    "histogram": Case(histograms, "bn", np.round(normal(9, 30), 1)),
+    "least_squares_tall": Case(least_squares, "b.. b.n", np.float64(normal(2, 5, 3)), np.float64(normal(2, 5, 2))),
+    "least_squares_wide": Case(least_squares, "b.. b.n", np.float64(normal(2, 4, 6)), np.float64(normal(2, 4, 2))),
     "nth_element": Case(nth_elements, "bn -", np.round(normal(9, 7), 1), np.int32(3)),
     "isotonic": Case(lambda x: tf.nn.isotonic_regression(x), "bn", normal(3, 20)),
     "lu": Case(lambda x: tf.linalg.lu(x, tf.int64), "bnn", normal(2, 5, 5)),
@@ -149,6 +180,11 @@ def test_values_are_those_of_the_cpu_kernel(name, check):
 @pytest.mark.parametrize("name", ["cepstrum", "lu_in_panels", "convolution"])
 def test_hlo(name):
     as_hlo(CASES[name])
+
+
+@pytest.mark.parametrize("check", [static, symbolic])
+def test_banded_triangular_matrices(check):
+    check(Case(banded, "bkn nm", uniform(1, 2, 2, 3, 5), normal(5, 2)))
 
 
 def test_a_convolution_in_groups_of_the_batch():

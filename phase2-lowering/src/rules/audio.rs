@@ -1,4 +1,4 @@
-//! Spectrograms, cepstral coefficients, and the greedy decoding of speech.
+//! Spectrograms and cepstral coefficients.
 
 use super::prelude::*;
 use crate::math::times_matrix;
@@ -8,7 +8,6 @@ use std::f64::consts::{PI, TAU};
 family! { "audio":
     AudioSpectrogram => One(spectrogram),
     Mfcc => One(cepstral_coefficients),
-    CTCGreedyDecoder => Many(decode_greedily),
 }
 
 /// From `[samples, channels]` to `[channels, frames, frequencies]`, under a periodic Hann window.
@@ -52,32 +51,4 @@ fn cepstral_coefficients<'a>(op: Node<'a>) -> Result<Value<'a>> {
     let energies = times(is_used.select(power, 0).sqrt(), triangles).max(LEAST_ENERGY);
     // TensorFlow gives zeros if the upper limit is beyond the spectrum.
     Ok(op.precomputed(last.lt(bins)).select(times(energies.log(), cosines), 0))
-}
-
-/// The likeliest class at each step, without blanks, as a sparse tensor; and minus the sum of those classes' scores.
-fn decode_greedily(op: Node) -> Result<Vec<Value>> {
-    let (b, (logits, [steps, batch, classes])) = (op.b, op.with_dims(0)?);
-    let lengths = op.input(1)?.conformed(&[batch]);
-    require!(lengths.dims() == [batch], "needs one length for each of {batch} sequences");
-    let stated = op.int_attr("blank_index")?;
-    let blank = if stated < 0 { classes + stated } else { stated.into() };
-    require!(b.at_most(0, blank) && b.at_most(blank + 1, classes), "has no class {stated} to take as 'blank_index'");
-
-    let labels = first_extreme(logits, 2, Binary::Max).matrix_transpose();
-    let is_step = labels.indices(1).lt(lengths.expand(&[1]));
-    let mut is_emitted = is_step & labels.ne(blank);
-    if op.flag("merge_repeated") {
-        is_emitted = is_emitted & labels.ne(labels.pad_axis(b.scalar(S32, -1), 1, 1, -1));
-    }
-    let emitted_so_far = is_emitted.convert(S32).scan(1, false, 0.0, |x, y| x + y);
-    let chosen = is_emitted.flatten().true_positions();
-    let indices = b.stack(&[chosen / steps.max(1), emitted_so_far.flatten().take(chosen, 0, 0) - 1], 1);
-    // The minimum changes nothing, but bounds the size of a dense tensor that is made from this one.
-    let longest = emitted_so_far.reduce_max(&[0, 1]).max(0).min(steps);
-    Ok(vec![
-        indices.convert(S64),
-        labels.flatten().take(chosen, 0, 0).convert(S64),
-        b.stack(&[b.size(S32, batch), longest], 0).convert(S64),
-        is_step.select(-logits.reduce_max(&[2]).matrix_transpose(), 0).sum(&[1]).expand(&[1]),
-    ])
 }

@@ -3,14 +3,18 @@
 //! A filter is `[spatial..., input features / groups, output features]`. A depthwise filter,
 //! `[spatial..., input features, multiplier]`, is the same data with one group for each input feature.
 
+use super::image::resize_bilinear;
+use super::layout::mirror_pad;
 use super::prelude::*;
 use hlo::{ConvAxes, Convolution, Precision, Window};
 use semantics::window::{DataFormat, Padding};
 
 family! { "convolution":
-    Conv2D | Conv3D | DepthwiseConv2dNative => One(|op| forward(op, op.input(0)?)),
+    Conv2D | Conv3D | DepthwiseConv2dNative => One(|op| forward(op, op.input(0)?, op.input(1)?)),
+    FusedPadConv2D => One(|op| forward(op, mirror_pad(op, op.input(0)?, 1)?, op.input(2)?)),
+    FusedResizeAndPadConv2D => One(|op| forward(op, mirror_pad(op, resize_bilinear(op)?.convert(op.result_element(0)?), 2)?, op.input(3)?)),
     Conv => One(with_any_batch),
-    _FusedConv2D => One(|op| fused_tail(op, forward(op, op.input(0)?)?, data_format(op)?.feature_axis(4))),
+    _FusedConv2D => One(|op| fused_tail(op, forward(op, op.input(0)?, op.input(1)?)?, data_format(op)?.feature_axis(4))),
     Conv2DBackpropInput | Conv3DBackpropInputV2 | DepthwiseConv2dNativeBackpropInput => One(|op| input_gradient(op, op.dims(0)?)),
     Conv2DBackpropInputV2 | Conv3DBackpropInput => One(|op| input_gradient(op, op.input(0)?.dims().to_vec())),
     Conv2DBackpropFilter | Conv3DBackpropFilterV2 | DepthwiseConv2dNativeBackpropFilter => One(|op| filter_gradient(op, &op.dims(1)?)),
@@ -148,8 +152,7 @@ impl Geometry {
     }
 }
 
-fn forward<'a>(op: Node<'a>, x: Value<'a>) -> Result<Value<'a>> {
-    let filter = op.input(1)?;
+fn forward<'a>(op: Node<'a>, x: Value<'a>, filter: Value<'a>) -> Result<Value<'a>> {
     let geometry = Geometry::of(op, x.dims(), filter.dims())?;
     if geometry.output.contains(&Dim::ZERO) {
         return Ok(op.b.zeros(x.element(), &geometry.output));
@@ -163,7 +166,7 @@ fn with_any_batch(op: Node) -> Result<Value> {
     let Some((batch, image)) = x.dims().split_at_checked(op.int_attr("batch_dims")? as usize) else {
         refuse!("has too many batch dimensions")
     };
-    let y = forward(op, x.reshape(&[&[batch.iter().product()], image].concat()))?;
+    let y = forward(op, x.reshape(&[&[batch.iter().product()], image].concat()), op.input(1)?)?;
     Ok(y.reshape(&[batch, y.dims().get(1..).unwrap_or_default()].concat()))
 }
 

@@ -79,10 +79,14 @@ fn adjust_contrast(op: Node) -> Result<Value> {
 /// The height and the width of a batch of images.
 pub const PLANE: [usize; 2] = [1, 2];
 
+fn aligns_corners(op: Node) -> bool {
+    op.flag("align_corners") || op.flag("resize_align_corners")
+}
+
 /// The lengths that resizing maps to each other. With aligned corners they are the distances between the outer pixels.
 fn extents(op: Node, old: Dim, new: Dim) -> Result<[Dim; 2]> {
     require!(op.b.at_most(1, old) && op.b.at_most(1, new), "cannot resize from {old} to {new} pixels");
-    let outer = if op.flag("align_corners") { (new - 1).min(1) } else { Dim::ZERO };
+    let outer = if aligns_corners(op) { (new - 1).min(1) } else { Dim::ZERO };
     Ok([old - outer, new - outer])
 }
 
@@ -97,14 +101,14 @@ fn pixel_width(op: Node, old: Dim, new: Dim) -> Result<Value> {
 
 /// For each of `new` pixels, its coordinate in the `old` ones; with half-pixel centres, counted from their edge.
 fn coordinates(op: Node, old: Dim, new: Dim) -> Result<Value> {
-    let (corners, centres) = (op.flag("align_corners"), op.flag("half_pixel_centers"));
+    let (corners, centres) = (aligns_corners(op), op.flag("half_pixel_centers"));
     require!(!(corners && centres), "cannot have both `align_corners` and `half_pixel_centers`");
     Ok((op.b.iota(F32, &[new], 0) + if centres { 0.5 } else { 0.0 }) * pixel_width(op, old, new)?)
 }
 
 fn nearest_pixels(op: Node, old: Dim, new: Dim) -> Result<Value> {
     let at = coordinates(op, old, new)?;
-    Ok(if op.flag("align_corners") { at.round_away() } else { at.floor() }.convert(S32).min(old - 1))
+    Ok(if aligns_corners(op) { at.round_away() } else { at.floor() }.convert(S32).min(old - 1))
 }
 
 /// The two pixels around each new one, and the weight of the second.
@@ -124,7 +128,7 @@ fn resize_nearest(op: Node) -> Result<Value> {
     axes.try_fold(op.ranked(0, 4..=4)?, |x, (axis, new)| Ok(x.take(nearest_pixels(op, x.dim(axis), new)?, axis, 0)))
 }
 
-fn resize_bilinear(op: Node) -> Result<Value> {
+pub fn resize_bilinear(op: Node) -> Result<Value> {
     PLANE.into_iter().zip(size_in(op, 1)?).rev().try_fold(op.ranked(0, 4..=4)?.convert(F32), |x, (axis, new)| {
         let [before, after, weight] = surrounding_pixels(op, x.dim(axis), new)?;
         let (before, after) = (x.take(before, axis, 0), x.take(after, axis, 0));

@@ -16,7 +16,7 @@ family! { "layout":
     Tile => One(tile),
     Pad => One(|op| pad(op, op.input(0)?.scalar_like(0))),
     PadV2 => One(|op| pad(op, op.scalar(2)?)),
-    MirrorPad => One(mirror_pad),
+    MirrorPad => One(|op| mirror_pad(op, op.input(0)?, 1)),
     MirrorPadGrad => One(mirror_pad_grad),
     SpaceToBatch => One(|op| space_to_batch(op, &[op.int_attr("block_size")?; 2], 1)),
     SpaceToBatchND => One(|op| space_to_batch(op, &op.ints(1)?, 2)),
@@ -122,10 +122,11 @@ fn mirror_skip(op: Node) -> Result<i64> {
     }
 }
 
-fn mirror_pad(op: Node) -> Result<Value> {
-    let (mut x, skip) = (op.input(0)?, mirror_skip(op)?);
+/// Pads by the margins in the operand `paddings`.
+pub fn mirror_pad<'a>(op: Node<'a>, mut x: Value<'a>, paddings: usize) -> Result<Value<'a>> {
+    let skip = mirror_skip(op)?;
     for (axis, (low, high)) in
-        margins(op, 1, x.rank())?.into_iter().enumerate().filter(|(_, pair)| *pair != (Dim::ZERO, Dim::ZERO))
+        margins(op, paddings, x.rank())?.into_iter().enumerate().filter(|(_, pair)| *pair != (Dim::ZERO, Dim::ZERO))
     {
         let size = x.dim(axis);
         require!(

@@ -12,7 +12,9 @@ family! { "linear algebra":
     Lu => Many(lu),
     MatrixInverse => One(|op| solve(op, factorization::identity(op.b, square(op)?.shape()))),
     MatrixSolve => One(|op| solve(op, op.input(1)?)),
-    MatrixTriangularSolve => One(triangular_solve),
+    MatrixSolveLs => One(least_squares),
+    MatrixTriangularSolve => One(|op| triangular_solve(op, square(op)?)),
+    BandedTriangularSolve => One(|op| triangular_solve(op, from_bands(op)?)),
     Qr => Many(|op| narrowed(op, factorization::qr(op.ranked(0, 2..)?.widened(), op.flag("full_matrices")))),
     SelfAdjointEigV2 => Many(|op| with_optional_vectors(op, jacobi::eigh(square(op)?.widened()), op.flag("compute_v"))),
     XlaSelfAdjointEig => Many(xla_eigh),
@@ -74,8 +76,45 @@ fn solve<'a>(op: Node<'a>, rhs: Value<'a>) -> Result<Value<'a>> {
     Ok([a, rhs].precisely(|[a, rhs]| factorization::solve(a, rhs)))
 }
 
-fn triangular_solve(op: Node) -> Result<Value> {
-    let operands = [square(op)?, op.ranked(1, 2..)?];
+/// The solution of least norm. The fast method solves the regularized normal equations; the other has no regularizer.
+fn least_squares(op: Node) -> Result<Value> {
+    let [a, rhs] = [op.ranked(0, 2..)?, op.ranked(1, 2..)?];
+    let (rows, columns) = matrix_axes(a);
+    let (height, width) = (a.dim(rows).as_static()?, a.dim(columns).as_static()?);
+    if !op.flag("fast") {
+        return Ok([a, rhs].precisely(|[a, rhs]| {
+            let [values, u, v] = jacobi::svd(a, false);
+            let least =
+                values.reduce_max(&[rows]).expand(&[rows]) * (a.element().real().epsilon() * height.min(width) as f64);
+            let inverses = values.gt(least).select(1.0 / values, 0).convert(a.element()).expand(&[columns]);
+            v.matmul(inverses * adjoint(u).matmul(rhs))
+        }));
+    }
+    let regularizer = op.scalar(2)?;
+    Ok([a, rhs].precisely(|[a, rhs]| {
+        let gram = if height >= width { adjoint(a).matmul(a) } else { a.matmul(adjoint(a)) };
+        let gram = gram.unless(diagonal_offsets(gram).eq(0), gram + regularizer.convert(a.element()));
+        if height >= width {
+            factorization::solve(gram, adjoint(a).matmul(rhs))
+        } else {
+            adjoint(a).matmul(factorization::solve(gram, rhs))
+        }
+    }))
+}
+
+/// Triangular matrices from their diagonals, the highest first, with each element stored at the position of its row.
+fn from_bands(op: Node) -> Result<Value> {
+    let bands = op.ranked(0, 2..)?;
+    let (rows, columns) = matrix_axes(bands);
+    let (count, size) = (bands.dim(rows), bands.dim(columns));
+    let [row, column] = [0, 1].map(|axis| op.b.iota(S32, &[size, size], axis));
+    let band = if op.flag("lower") { row - column } else { row - column + (count - 1) };
+    let flat = bands.reshape(&[batch_dims(bands), &[count * size]].concat());
+    Ok((band.ge(0) & band.lt(count)).select(flat.take(band * size + row, rows, 0), 0))
+}
+
+fn triangular_solve<'a>(op: Node<'a>, a: Value<'a>) -> Result<Value<'a>> {
+    let operands = [a, op.ranked(1, 2..)?];
     let batch = super::shapes::broadcast(batch_dims(operands[0]), batch_dims(operands[1]))?;
     let options = TriangularSolve { lower: op.flag("lower"), unit_diagonal: false, adjoint: op.flag("adjoint") };
     let [a, rhs] = operands.map(|x| x.broadcast_to(&[&batch, &x.dims()[x.rank() - 2..]].concat()));

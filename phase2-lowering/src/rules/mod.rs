@@ -58,6 +58,7 @@ mod call_module;
 mod collectives;
 mod control_flow;
 mod convolution;
+mod ctc;
 mod diagonals;
 mod elementwise;
 mod fourier;
@@ -99,11 +100,10 @@ mod window_maxima;
 mod xla;
 
 families! {
-    audio isotonic sampling suppression uniform_quantization window_maxima
-    activations call_module collectives control_flow convolution diagonals elementwise fourier gather_scatter image layout
-    linear_algebra matmul normalization optionals passthrough pooling quantization random reductions selections shapes sharding slicing
-    sorting special tensor_arrays tensor_lists tpu_top_k transfers variables xla
-    ragged segments sets sparse
+    activations audio call_module collectives control_flow convolution ctc diagonals elementwise fourier gather_scatter
+    image isotonic layout linear_algebra matmul normalization optionals passthrough pooling quantization ragged random
+    reductions sampling segments selections sets shapes sharding slicing sorting sparse special suppression
+    tensor_arrays tensor_lists tpu_top_k transfers uniform_quantization variables window_maxima xla
 }
 
 pub fn rule(kind: Kind) -> Option<Rule> {

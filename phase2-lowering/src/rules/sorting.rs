@@ -1,6 +1,8 @@
 //! Sorting and searching.
 
 use super::prelude::*;
+use crate::math::indexed::added_at;
+use crate::math::ranking::nth_least;
 use hlo::{Direction, Operand, Order};
 use ir::Attr;
 
@@ -16,6 +18,7 @@ family! { "sorting and searching":
     LowerBound => One(|op| search_sorted(op, |element, value| element.lt(value))),
     UpperBound => One(|op| search_sorted(op, |element, value| !value.lt(element))),
     Bucketize => One(bucketize),
+    HistogramFixedWidth => One(histogram),
 }
 
 /// `values` must not be empty.
@@ -37,7 +40,21 @@ fn top_k(op: Node, k: Dim, axis: i64, direction: Direction) -> Result<Vec<Value>
 
 fn nth_element(op: Node) -> Result<Value> {
     let (x, n) = (op.ranked(0, 1..)?, op.scalar(1)?);
-    Ok(crate::math::ranking::nth_least(x, if op.flag("reverse") { x.dim(x.rank() - 1) - 1 - n } else { n }))
+    Ok(nth_least(x, if op.flag("reverse") { x.dim(x.rank() - 1) - 1 - n } else { n }))
+}
+
+/// Values outside the range count for the first bin or the last.
+fn histogram(op: Node) -> Result<Value> {
+    let (x, (range, [ends]), bins) = (op.input(0)?.flatten(), op.with_dims(1)?, op.count(2)?);
+    require!(op.b.equal(ends, 2) && op.b.at_most(1, bins), "needs a range of two numbers and at least one bin");
+    let [low, high] = [0, 1].map(|end| range.at(0, end));
+    let count = op.b.size(F64, bins);
+    let step = high.convert(F64) / count - low.convert(F64) / count;
+    // A division by a constant would become a product, which moves values on the edges of bins.
+    let step = op.b.optimization_barrier(&[step.broadcast_to(x.dims())])[0];
+    let bin = ((x.max(low).convert(F64) - low.convert(F64)) / step).min(bins - 1);
+    let element = op.result_element(0)?;
+    Ok(added_at(op.b.zeros(element, &[bins]), [bin], op.b.full(element, x.dims(), 1)))
 }
 
 /// The exact answer meets any recall target.
