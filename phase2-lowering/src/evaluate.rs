@@ -54,9 +54,8 @@ fn shape_rule(kind: Kind) -> Option<Rule> {
     match kind {
         // These also take lists, but are given tensors here.
         Kind::AddN | Kind::AccumulateNV2 | Kind::ZerosLike => rules::rule(kind),
-        // Each result of these has the shape of another op's.
+        // This has the shape of a reduction of numbers.
         Kind::ReduceJoin => rules::rule(Kind::Max),
-        Kind::MaxPoolWithArgmax => rules::rule(Kind::MaxPool),
         _ => rules::rule(kind).filter(|rule| rule.takes_only_tensors()),
     }
 }

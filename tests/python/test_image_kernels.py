@@ -66,7 +66,10 @@ def fused_convolutions(x):
     resized = {"size": [5, 12], "mode": "SYMMETRIC", "padding": "VALID"}
     return [
         ops.FusedPadConv2D(input=x, mode="REFLECT", padding="SAME", **options),
-        *(ops.FusedResizeAndPadConv2D(input=x, resize_align_corners=flag, **resized, **options) for flag in (False, True)),
+        *(
+            ops.FusedResizeAndPadConv2D(input=x, resize_align_corners=flag, **resized, **options)
+            for flag in (False, True)
+        ),
     ]
 
 

@@ -43,7 +43,9 @@ def banded(bands, rhs):
 
 
 def histograms(x):
-    return tf.histogram_fixed_width(x, [-1.0, 2.0], 30), tf.histogram_fixed_width(tf.cast(x * 30, tf.int32), [-49, 49], 2)
+    return tf.histogram_fixed_width(x, [-1.0, 2.0], 30), tf.histogram_fixed_width(
+        tf.cast(x * 30, tf.int32), [-49, 49], 2
+    )
 
 
 def levels(*shape):
@@ -142,7 +144,12 @@ CASES = {
     ),
     "greedy_decoding": Case(decoded, "tbc b", np.round(normal(9, 3, 4)), np.int32([9, 0, 6])),
     "ctc_loss": Case(
-        ctc_loss, "tbc n. n b", normal(8, 5, 4), LABELS.indices.numpy(), LABELS.values.numpy(), np.int32([8, 4, 2, 3, 1])
+        ctc_loss,
+        "tbc n. n b",
+        normal(8, 5, 4),
+        LABELS.indices.numpy(),
+        LABELS.values.numpy(),
+        np.int32([8, 4, 2, 3, 1]),
     ),
     "histogram": Case(histograms, "bn", np.round(normal(9, 30), 1)),
     "least_squares_tall": Case(least_squares, "b.. b.n", np.float64(normal(2, 5, 3)), np.float64(normal(2, 5, 2))),

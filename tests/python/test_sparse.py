@@ -56,7 +56,12 @@ def lookups(lookup, ids, weights, **options):
 def set_operations(a, b):
     return [
         parts(result)
-        for result in (tf.sets.union(a, b), tf.sets.intersection(a, b), tf.sets.difference(a, b), tf.sets.difference(a, b, False))
+        for result in (
+            tf.sets.union(a, b),
+            tf.sets.intersection(a, b),
+            tf.sets.difference(a, b),
+            tf.sets.difference(a, b, False),
+        )
     ]
 
 
@@ -90,7 +95,8 @@ BOUNDED = {
         with_gradient(lambda x: tf.sparse.fill_empty_rows(sparse(shuffled, x), tf.reduce_sum(x))[0].values, x),
     ],
     "reshape": lambda indices, shape: [
-        ops.SparseReshape(input_indices=indices, input_shape=shape, new_shape=new) for new in ([3, -1, 2], shape[::-1], [-1])
+        ops.SparseReshape(input_indices=indices, input_shape=shape, new_shape=new)
+        for new in ([3, -1, 2], shape[::-1], [-1])
     ],
     "rearrange": lambda indices, shuffled, x: [
         parts(tf.sparse.reorder(sparse(shuffled, x))),
@@ -108,7 +114,9 @@ BOUNDED = {
         (sparse(indices, x) / TABLE[:COLUMNS, 0]).values,
     ],
     "reduce": lambda indices, x: [
-        op(sparse(indices, x), axis, keep) for op in (tf.sparse.reduce_sum, tf.sparse.reduce_max) for axis, keep in ((-1, False), (0, True), (None, False))
+        op(sparse(indices, x), axis, keep)
+        for op in (tf.sparse.reduce_sum, tf.sparse.reduce_max)
+        for axis, keep in ((-1, False), (0, True), (None, False))
     ],
     "bincounts": lambda indices, splits, ids, x: [
         ops.SparseBincount(indices=indices, values=ids, dense_shape=[ROWS, COLUMNS], size=np.int64(8), weights=x),
@@ -129,7 +137,10 @@ BOUNDED = {
         nested(data, splits).to_tensor(),
         tf.RaggedTensor.from_value_rowids(ragged(data, splits), np.int64([0, 0, 0, 2, 2, 3]), 5).to_tensor(),
     ],
-    "to_sparse": lambda splits, x, data: [parts(ragged(x, splits).to_sparse()), parts(nested(data, splits).to_sparse())],
+    "to_sparse": lambda splits, x, data: [
+        parts(ragged(x, splits).to_sparse()),
+        parts(nested(data, splits).to_sparse()),
+    ],
     "ragged_gather": lambda splits, ids, data: [
         parts(tf.gather(ragged(data, splits), ids % ROWS)),
         parts(tf.gather(nested(data, splits), tf.stack([ids[:2] % 3, ids[:2] // 4]))),
@@ -141,8 +152,12 @@ UNBOUNDED = {
     "segments": lambda data, rows: [with_gradient(lambda x: op(x, rows), data) for op in SEGMENTS],  # noqa: B023
     "integer_segments": lambda ids, rows: [op(ids - 5, rows) for op in [*SEGMENTS, tf.math.segment_prod]],
     "sparse_segments": lambda ids, rows: [op(TABLE, ids, rows) for op in SPARSE_SEGMENTS],
-    "lookup": lambda indices, ids, x: lookups(tf.nn.embedding_lookup_sparse, sparse(indices, ids), sparse(indices, x * x + 1)),
-    "ragged_lookup": lambda splits, ids: tf.nn.embedding_lookup_sparse(TABLE, ragged(ids, splits), None, allow_fast_lookup=True),
+    "lookup": lambda indices, ids, x: lookups(
+        tf.nn.embedding_lookup_sparse, sparse(indices, ids), sparse(indices, x * x + 1)
+    ),
+    "ragged_lookup": lambda splits, ids: tf.nn.embedding_lookup_sparse(
+        TABLE, ragged(ids, splits), None, allow_fast_lookup=True
+    ),
     "safe_lookup_of_any_shape": lambda indices, ids, shape: tf.nn.safe_embedding_lookup_sparse(
         TABLE, tf.SparseTensor(indices, ids, shape)
     ),
@@ -206,7 +221,9 @@ def test_values_are_those_of_the_kernels(name, sizes):
         assert_same(program, function, inputs_for(function, 2, 12) if sizes == "symbolic" else inputs, flags)
 
 
-@pytest.mark.parametrize("name", ["sparse_segments", "fill_empty_rows", "rearrange", "to_tensor", "to_sparse", "sets", "reduce"])
+@pytest.mark.parametrize(
+    "name", ["sparse_segments", "fill_empty_rows", "rearrange", "to_tensor", "to_sparse", "sets", "reduce"]
+)
 def test_tensors_with_no_elements(name):
     function, inputs = CASES[name], inputs_for(CASES[name], 0, 0)
     assert_same(lowered(source_of(function, inputs), *MAX_SIZE), function, inputs, MAX_SIZE)

@@ -46,9 +46,17 @@ PAIRS = b"12,7,0.5\r\n -7 ,+8,1e3\r\n3,-9,-2"
 TABLES = {
     "constants": lambda _: StaticHashTable(KeyValueTensorInitializer(KEYS, np.arange(6.0)), -1),
     "one_value": lambda _: StaticHashTable(KeyValueTensorInitializer(KEYS, np.ones(6, np.int64)), 0),
-    "anonymous": lambda _: StaticHashTable(KeyValueTensorInitializer(KEYS, KEYS[::-1]), 0, experimental_is_anonymous=True),
+    "anonymous": lambda _: StaticHashTable(
+        KeyValueTensorInitializer(KEYS, KEYS[::-1]), 0, experimental_is_anonymous=True
+    ),
     "lines": lambda folder: from_file(
-        folder, b"3\n12\n5\n", tf.int64, TextFileIndex.WHOLE_LINE, tf.int64, TextFileIndex.LINE_NUMBER, value_index_offset=4
+        folder,
+        b"3\n12\n5\n",
+        tf.int64,
+        TextFileIndex.WHOLE_LINE,
+        tf.int64,
+        TextFileIndex.LINE_NUMBER,
+        value_index_offset=4,
     ),
     "columns": lambda folder: from_file(folder, PAIRS, tf.int64, 0, tf.float32, 2, delimiter=","),
     "first_lines": lambda folder: from_file(folder, PAIRS, tf.int64, 0, tf.int32, 1, 2, ",", value_index_offset=4),
@@ -62,7 +70,9 @@ TABLES = {
 @pytest.mark.parametrize("kind", TABLES)
 def test_tables_of_tf2(tmp_path, kind):
     table = TABLES[kind](tmp_path)
-    assert_serves_alike(saved(tmp_path, table, lambda ids: (table.lookup(ids[:, 0] if kind == "dense" else ids), table.size())))
+    assert_serves_alike(
+        saved(tmp_path, table, lambda ids: (table.lookup(ids[:, 0] if kind == "dense" else ids), table.size()))
+    )
 
 
 def test_many_keys_in_a_loop_and_a_branch(tmp_path):
@@ -78,7 +88,13 @@ def test_many_keys_in_a_loop_and_a_branch(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"num_oov_indices": 3, "mask_token": 0}, {"invert": True}, {"output_mode": "multi_hot"}, {"output_mode": "count"}],
+    [
+        {},
+        {"num_oov_indices": 3, "mask_token": 0},
+        {"invert": True},
+        {"output_mode": "multi_hot"},
+        {"output_mode": "count"},
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("source", ["list", "file", "adapted"])
@@ -124,7 +140,11 @@ def test_a_table_that_is_written_is_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(b"3\nx\n", "in line 2 of the asset 'pairs.txt'"), (b"3\n\n4", "in line 2"), (b"3\n3\n", "the key 3 two different values")],
+    [
+        (b"3\nx\n", "in line 2 of the asset 'pairs.txt'"),
+        (b"3\n\n4", "in line 2"),
+        (b"3\n3\n", "the key 3 two different values"),
+    ],
 )
 def test_a_file_that_tensorflow_rejects(tmp_path, text, cause):
     table = TABLES["lines"](tmp_path)

@@ -245,9 +245,10 @@ fn squeeze(op: Node) -> Result<Value> {
     let x = op.input(0)?;
     let axes = match semantics::axis_set(&op.ints_attr("squeeze_dims")?, x.rank())? {
         listed if listed.is_empty() => {
-            // The result's rank would change with a size of 1, so a symbol is asserted to be more. A size that may
-            // even be 0 is one of which nothing may be assumed.
+            // The result's rank would change with a size of 1, so a symbol is asserted to be more. Not so a size that
+            // may even be 0: it stands for whatever TensorFlow takes.
             for &open in x.dims().iter().filter(|dim| !dim.is_static() && !dim.known_ne(1)) {
+                op.assumes_more_of(&[open])?;
                 if open.depends_on_data() || !open.known_ge(1) || !op.b.at_most(2, open) {
                     open.as_static()?;
                 }
