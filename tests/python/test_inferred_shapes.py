@@ -6,8 +6,10 @@
 import contextlib
 import itertools
 
+import numpy as np
 import pytest
 import tensorflow as tf
+import test_sparse
 from graphs import inferred_shapes, v1
 from recipes import RECIPES
 from test_differential import REJECTIONS, SEEDS, Draw
@@ -19,6 +21,12 @@ def hidden(x, rng):
     opened = tf.identity(v1.placeholder(x.dtype, shape))
     opened.set_shape(x.shape)
     return opened
+
+
+def assert_possible(graph, results, real, seed):
+    assert results, "TensorFlow rejects every graph"
+    for result, ours, shape in zip(results, inferred_shapes(graph, results), real, strict=True):
+        assert ours.is_compatible_with(shape), f"seed {seed}: {result.op.inputs[0]} is {shape}, and not {ours}"
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -36,9 +44,23 @@ def test_a_recipe_with_hidden_sizes(name):
                 results += map(tf.identity, tf.nest.flatten(RECIPES[name](Draw(name, attempt, parameters))))
             if len(results) >= 3:
                 break
-        assert results, "TensorFlow rejects every graph"
-        for result, ours, shape in zip(results, inferred_shapes(graph, results), real, strict=True):
-            assert ours.is_compatible_with(shape), f"seed {seed}: {result.op.inputs[0]} is {shape}, and not {ours}"
+        assert_possible(graph, results, real, seed)
+
+
+@pytest.mark.parametrize("name", test_sparse.CASES)
+def test_sparse_and_ragged_tensors_with_hidden_sizes(name):
+    function = test_sparse.CASES[name]
+    for seed in SEEDS:
+        graph, results, real, rng = tf.Graph(), [], [], np.random.default_rng(seed)
+        for count in 0, 1, 9:
+            inputs = test_sparse.inputs_for(function, seed, count)
+            try:
+                real += [x.shape for x in test_sparse.parts(function(*map(tf.constant, inputs)))]
+            except REJECTIONS:
+                continue
+            with graph.as_default():
+                results += map(tf.identity, test_sparse.parts(function(*(hidden(x, rng) for x in inputs))))
+        assert_possible(graph, results, real, seed)
 
 
 def size(x, axis=0):

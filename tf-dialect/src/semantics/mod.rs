@@ -1,4 +1,4 @@
-//! What ops mean, apart from any IR: shared by shape inference, resource decomposition and lowering.
+//! What ops mean, apart from any IR: shared by phase 1 and lowering.
 //!
 //! Sizes are `i64`, with [`ir::DYNAMIC`] for one that is not known. An error is the end of a sentence that begins
 //! with the op's name.

@@ -76,7 +76,8 @@ fn meet_elements<'s>(current: Type<'s>, other: Type<'s>) -> Type<'s> {
         own if own.len() != other.subtypes().len() => current,
         own => {
             let subtypes: Few<Type> = own.iter().zip(other.subtypes()).map(|(&own, &other)| meet(own, other)).collect();
-            tf_dialect::types::handle(current.cx(), current.dtype(), &subtypes)
+            let at_hand = [other, current].into_iter().find(|ty| ty.subtypes() == &subtypes[..] && !ty.is_ref());
+            at_hand.unwrap_or_else(|| tf_dialect::types::handle(current.cx(), current.dtype(), &subtypes))
         }
     }
 }

@@ -30,11 +30,11 @@ pub(super) fn rule<'s>(site: &Site<'_, 's>) -> Option<Few<Type<'s>>> {
         TPUPartitionedInput | TPUPartitionedInputV2 => {
             let piece = op.operand_types().reduce(meet)?;
             let whole = |piece: Type<'s>| partitioned(site, piece.shape(), true).map(|dims| piece.with_shape(&dims));
-            only(if piece.is_resource() {
-                piece.with_subtypes(piece.subtype().and_then(whole).as_slice())
-            } else {
-                whole(piece)?
-            })
+            if !piece.is_resource() {
+                return only(whole(piece)?);
+            }
+            let held = piece.subtype().and_then(whole);
+            only(if held == piece.subtype() { piece } else { piece.with_subtypes(held.as_slice()) })
         }
         TPUPartitionedOutput | TPUPartitionedOutputV2 => {
             Some(Few::from_elem(shaped(0, partitioned(site, site.dims(0), false))?, op.num_results()))
