@@ -1,5 +1,7 @@
 //! What a program must state before it can be compiled, with errors that give the flags to add.
 
+use std::cell::LazyCell;
+
 use itertools::Itertools;
 use tf_dialect::entry;
 use tf_dialect::prelude::*;
@@ -37,7 +39,7 @@ impl TfProgram<'_> {
     /// Fails, with the flags to add, if the file does not say what shape a variable has.
     pub fn require_variable_shapes(self) -> Result<()> {
         let Some(func) = self.entry else { return Ok(()) };
-        let names = entry::input_names(func);
+        let names = LazyCell::new(|| entry::input_names(func));
         let feed = |(handle, dtype): (Value, DType)| {
             let name = match handle.def() {
                 Some(placeholder) => placeholder.loc().node_name().unwrap_or("Placeholder"),

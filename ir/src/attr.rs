@@ -1,21 +1,21 @@
 //! Attributes: the constant data of ops.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::sync::OnceLock;
 
 use bytes::Bytes;
 use melior::ir::attribute::{
-    ArrayAttribute, BoolAttribute, DenseI32ArrayAttribute, DenseI64ArrayAttribute, DictionaryAttribute,
-    FlatSymbolRefAttribute, FloatAttribute, IntegerAttribute, TypeAttribute,
+    ArrayAttribute, BoolAttribute, DenseI32ArrayAttribute, DenseI64ArrayAttribute, FlatSymbolRefAttribute,
+    FloatAttribute, IntegerAttribute, TypeAttribute,
 };
 use melior::ir::{Attribute, AttributeLike};
 use mlir_sys::*;
 use rustc_hash::FxBuildHasher;
-use smallvec::SmallVec;
 
 use crate::cache::Entry;
+use crate::dictionary::name_bit;
 use crate::handle::{bytes_of, string_ref};
-use crate::{AttrKey, Context, Few, Float, IntoName, Name, Signedness, Type, TypeView};
+use crate::{Context, Few, Float, Name, Signedness, Type, TypeView};
 
 interned! {
     /// An interned attribute.
@@ -27,6 +27,8 @@ pub(crate) struct AttrData {
     view: AttrView<'static>,
     cx: Context<'static>,
     pub contents: Contents,
+    /// For a dictionary, the [`name_bit`] of each entry.
+    pub name_bits: u64,
     derived: OnceLock<Option<Attr<'static>>>,
     pub printed: OnceLock<&'static [u8]>,
 }
@@ -46,12 +48,6 @@ impl Entry for AttrData {
     fn address(&self) -> usize {
         self.raw.ptr.addr()
     }
-}
-
-/// A dictionary, with the entries that it was asked for, in their order.
-pub(crate) struct KnownDictionary {
-    entries: &'static [(Name<'static>, Attr<'static>)],
-    dictionary: Attr<'static>,
 }
 
 /// The parts of an attribute.
@@ -100,6 +96,11 @@ impl<'s> Attr<'s> {
 
     /// An integer of the given integer or index type, cut to its width.
     pub fn int(value: i64, ty: Type<'s>) -> Attr<'s> {
+        let is_same = |view| matches!(view, AttrView::Int(known, of) if (known, of) == (value, ty));
+        Attr::recalled(ty.cx(), (value, ty), is_same, || Attr::new_int(value, ty))
+    }
+
+    fn new_int(value: i64, ty: Type<'s>) -> Attr<'s> {
         let signedness = match ty.view() {
             TypeView::Integer { signedness, .. } => signedness,
             TypeView::Index => Signedness::Signless,
@@ -123,8 +124,14 @@ impl<'s> Attr<'s> {
 
     /// A string, which need not be UTF-8.
     pub fn string(cx: Context<'s>, bytes: impl AsRef<[u8]>) -> Attr<'s> {
+        let bytes = bytes.as_ref();
+        let is_same = |view| matches!(view, AttrView::String(known) if known == bytes);
+        Attr::recalled(cx, bytes, is_same, || Attr::new_string(cx, bytes))
+    }
+
+    fn new_string(cx: Context<'s>, bytes: &[u8]) -> Attr<'s> {
         // SAFETY: live context; MLIR copies the bytes.
-        let raw = unsafe { mlirStringAttrGet(cx.raw(), string_ref(&bytes)) };
+        let raw = unsafe { mlirStringAttrGet(cx.raw(), string_ref(bytes)) };
         Attr::with_contents(cx, raw, || {
             // SAFETY: the context owns its copy.
             let bytes = unsafe { bytes_of(mlirStringAttrGetValue(raw)) };
@@ -137,42 +144,6 @@ impl<'s> Attr<'s> {
         let items: Few<Attr> = items.into_iter().map(|item| item.into_attr(cx).stored_in(cx)).collect();
         let for_mlir: Few<Attribute> = items.iter().map(|item| item.melior()).collect();
         Attr::described(cx, ArrayAttribute::new(cx.mlir(), &for_mlir).to_raw(), || AttrView::Array(cx.hold_all(&items)))
-    }
-
-    /// `{a = 1}`. Of entries with the same name, the last counts.
-    pub fn dict(cx: Context<'s>, entries: impl IntoIterator<Item = (impl IntoName<'s>, Attr<'s>)>) -> Attr<'s> {
-        let entries: SmallVec<[(Name, Attr); 12]> =
-            entries.into_iter().map(|(name, value)| (name.into_name(cx), value)).collect();
-        Attr::dict_of(cx, &entries)
-    }
-
-    /// Ops repeat a few dictionaries, and finding one here is much faster than having MLIR sort and intern it.
-    #[inline]
-    pub(crate) fn dict_of(cx: Context<'s>, entries: &[(Name<'s>, Attr<'s>)]) -> Attr<'s> {
-        let make = || {
-            let stored = |&(name, value): &(Name, Attr)| (name.stored_in(cx), value.stored_in(cx));
-            let entries: SmallVec<[_; 12]> = entries.iter().map(stored).collect();
-            cx.hold(KnownDictionary {
-                entries: cx.hold_all(&entries),
-                dictionary: Attr::new_dict(cx.stored(), &entries),
-            })
-        };
-        cx.0.dictionaries.get(FxBuildHasher.hash_one(entries), |known| known.entries == entries, make).dictionary
-    }
-
-    fn new_dict(cx: Context<'static>, entries: &[(Name<'static>, Attr<'static>)]) -> Attr<'static> {
-        let mut sorted: SmallVec<[_; 12]> = entries.iter().rev().copied().collect();
-        sorted.sort_by_key(|entry| entry.0.as_str());
-        sorted.dedup_by_key(|entry| entry.0);
-        let for_mlir: SmallVec<[_; 12]> = sorted.iter().map(|(name, value)| (name.melior(), value.melior())).collect();
-        let raw = DictionaryAttribute::new(cx.mlir(), &for_mlir).to_raw();
-        Attr::described(cx, raw, || AttrView::Dict(cx.hold_all(&sorted)))
-    }
-
-    /// `{}`
-    #[inline]
-    pub fn empty_dict(cx: Context<'s>) -> Attr<'s> {
-        Attr::dict_of(cx, &[])
     }
 
     /// `@name`
@@ -219,9 +190,24 @@ impl<'s> Attr<'s> {
         unsafe { mlirOpaqueAttrGet(ty.cx().raw(), string_ref(dialect), length, data, ty.raw()) }
     }
 
+    /// The attribute that was lately made of the same parts, which is ten times as fast as asking MLIR.
+    #[inline]
+    fn recalled(
+        cx: Context<'s>,
+        parts: impl Hash,
+        is_same: impl FnOnce(AttrView<'s>) -> bool,
+        make: impl FnOnce() -> Attr<'s>,
+    ) -> Attr<'s> {
+        Attr(cx.0.attrs_by_parts.get(
+            FxBuildHasher.hash_one(parts),
+            |known| is_same(known.view),
+            || make().stored_in(cx).0,
+        ))
+    }
+
     /// `view` is called if MLIR's attribute is new.
     #[inline]
-    fn described(cx: Context<'s>, raw: MlirAttribute, view: impl FnOnce() -> AttrView<'static>) -> Attr<'s> {
+    pub(crate) fn described(cx: Context<'s>, raw: MlirAttribute, view: impl FnOnce() -> AttrView<'static>) -> Attr<'s> {
         Attr::with_contents(cx, raw, || (view(), Contents::None))
     }
 
@@ -233,23 +219,18 @@ impl<'s> Attr<'s> {
     ) -> Attr<'s> {
         Attr(cx.0.attrs.get(cx, raw.ptr.addr(), move || {
             let (view, contents) = parts();
-            AttrData { raw, view, cx: cx.stored(), contents, derived: OnceLock::new(), printed: OnceLock::new() }
+            let entries = if let AttrView::Dict(entries) = view { entries } else { &[] };
+            let name_bits = entries.iter().fold(0, |bits, (name, _)| bits | name_bit(name.as_str()));
+            AttrData {
+                raw,
+                view,
+                cx: cx.stored(),
+                contents,
+                name_bits,
+                derived: OnceLock::new(),
+                printed: OnceLock::new(),
+            }
         }))
-    }
-
-    /// An op's dictionary. MLIR makes one itself when it copies a module, and leaves the module's name out of it.
-    #[inline]
-    pub(crate) fn dictionary_from_raw(cx: Context<'s>, raw: MlirAttribute) -> Attr<'s> {
-        Attr::described(cx, raw, move || {
-            // SAFETY: live handle.
-            let dictionary = DictionaryAttribute::try_from(unsafe { Attribute::from_raw(raw) }).expect("a dictionary");
-            let entry = |(name, value): (melior::ir::Identifier, Attribute)| {
-                let value = Attr::described(cx.stored(), value.to_raw(), || unreachable!("every value is made here"));
-                (Name::from_melior(cx.stored(), name), value)
-            };
-            let entries = (0..dictionary.len()).flat_map(|index| dictionary.element(index)).map(entry);
-            AttrView::Dict(cx.hold_all(&entries.collect::<Vec<_>>()))
-        })
     }
 
     #[inline]
@@ -325,34 +306,6 @@ impl<'s> Attr<'s> {
     /// The name in `@name`, which has no nested part.
     pub fn as_symbol(self) -> Option<&'s str> {
         if let AttrView::Symbol { root, nested: [] } = self.0.view { Some(root) } else { None }
-    }
-
-    /// A dictionary's entries; none for any other attribute.
-    #[inline]
-    pub fn entries(self) -> &'s [(Name<'s>, Attr<'s>)] {
-        if let AttrView::Dict(entries) = self.0.view { entries } else { &[] }
-    }
-
-    /// A dictionary's entry.
-    #[inline]
-    pub fn get(self, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
-        name.check(self.cx());
-        self.entries().iter().find(|entry| entry.0 == name.text()).map(|entry| entry.1)
-    }
-
-    /// This dictionary with one entry set.
-    pub fn with(self, name: impl AttrKey<'s>, value: impl IntoAttr<'s>) -> Attr<'s> {
-        let cx = self.cx();
-        name.check(cx);
-        Attr::dict(cx, self.entries().iter().copied().chain([(name.into_name(cx), value.into_attr(cx))]))
-    }
-
-    /// This dictionary less one entry.
-    pub fn without(self, name: impl AttrKey<'s>) -> Attr<'s> {
-        if self.get(name).is_none() {
-            return self;
-        }
-        Attr::dict(self.cx(), self.entries().iter().copied().filter(|entry| entry.0 != name.text()))
     }
 }
 

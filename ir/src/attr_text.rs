@@ -119,18 +119,9 @@ fn write_booleans(out: &mut Vec<u8>, shape: &[i64], flags: &[u8]) {
 
 /// Appends a string literal.
 pub fn write_quoted(out: &mut Vec<u8>, mut bytes: &[u8]) {
-    /// A table, because a cluster's whole module is printed as one string.
-    const IS_ESCAPED: [bool; 256] = {
-        let (mut table, mut byte) = ([true; 256], b' ');
-        while byte <= b'~' {
-            table[byte as usize] = byte == b'"' || byte == b'\\';
-            byte += 1;
-        }
-        table
-    };
     out.reserve(bytes.len() + bytes.len() / 4 + 2);
     out.push(b'"');
-    while let Some(plain) = bytes.iter().position(|&byte| IS_ESCAPED[usize::from(byte)]) {
+    while let Some(plain) = first_to_escape(bytes) {
         out.extend_from_slice(&bytes[..plain]);
         match bytes[plain] {
             b'\\' => out.extend_from_slice(b"\\\\"),
@@ -144,6 +135,15 @@ pub fn write_quoted(out: &mut Vec<u8>, mut bytes: &[u8]) {
     }
     out.extend_from_slice(bytes);
     out.push(b'"');
+}
+
+fn first_to_escape(bytes: &[u8]) -> Option<usize> {
+    const BLOCK: usize = 16;
+    let is_escaped = |byte: u8| !(b' '..=b'~').contains(&byte) | (byte == b'"') | (byte == b'\\');
+    // A cluster's whole module is printed as one string. With no early exit, a block takes a few vector instructions.
+    let is_plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, &byte| any | is_escaped(byte));
+    let plain = BLOCK * bytes.as_chunks().0.iter().take_while(is_plain).count();
+    Some(plain + bytes[plain..].iter().position(|&byte| is_escaped(byte))?)
 }
 
 /// Appends the name of an attribute or symbol, in quotes if it needs them.

@@ -5,6 +5,7 @@ use std::fmt;
 use melior::ir::{BlockLike, BlockRef, Location, RegionLike, RegionRef, ValueLike};
 use mlir_sys::*;
 
+use crate::indexed::indexed;
 use crate::scope::{Loose, Scope};
 use crate::{Builder, Context, Few, Op, Type, Value, shim};
 
@@ -47,7 +48,7 @@ pub(crate) enum Listed<'a> {
     Own,
     /// Each of those, followed by the ops in it.
     Nested,
-    /// Of all these, the ones with one of some [`Name::of_op`](crate::Name::of_op).
+    /// Of all these, the ones with one of some [`Name::of_op`](crate::Name::of_op), which are sorted.
     NestedOf(&'a [*const std::ffi::c_void]),
 }
 
@@ -89,12 +90,12 @@ impl<'s> Block<'s> {
 
     /// The arguments, in order.
     pub fn args(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
-        (0..self.num_args()).map(move |index| self.arg(index))
+        indexed(self.num_args(), move |index| self.arg(index))
     }
 
     /// The type of each argument.
     pub fn arg_types(self) -> impl DoubleEndedIterator<Item = Type<'s>> + ExactSizeIterator + Clone {
-        self.args().map(Value::ty)
+        indexed(self.num_args(), move |index| self.arg(index).ty())
     }
 
     /// Adds an argument after the others.
@@ -142,13 +143,14 @@ impl<'s> Block<'s> {
     /// Appends the ops in order.
     pub(crate) fn push_ops(self, ops: &mut Vec<Op<'s>>, which: Listed) {
         unsafe extern "C" fn append(list: *mut std::ffi::c_void, ops: *const MlirOperation, count: usize) {
-            // SAFETY: `list` is the vector that is passed below, and the shim gives that many ops.
-            let (list, ops) = unsafe { (&mut *list.cast::<Vec<Op>>(), std::slice::from_raw_parts(ops, count)) };
+            // SAFETY: `list` is the vector that is passed below. The shim gives that many ops, each a pointer that is
+            // not null, as a handle is.
+            let (list, ops) = unsafe { (&mut *list.cast::<Vec<Op>>(), std::slice::from_raw_parts(ops.cast(), count)) };
             if count > list.capacity() - list.len() {
                 // These lists are short-lived, so copying costs more than room.
                 list.reserve(count + 7 * list.len());
             }
-            list.extend(ops.iter().map(|&op| Op::from_raw(op)));
+            list.extend_from_slice(ops);
         }
         let (nested, names) = match which {
             Listed::Own => (false, &[][..]),

@@ -8,16 +8,16 @@ use melior::ir::BlockLike;
 use smallvec::SmallVec;
 
 use crate::scope::Scope;
-use crate::{Attr, AttrKey, Block, Context, Few, IntoAttr, Loc, Mapping, Name, Op, Type, Value, shim};
+use crate::{Attr, AttrKey, AttrView, Block, Context, Few, IntoAttr, Loc, Mapping, Name, Op, Type, Value, shim};
 
 /// What names an op to be made.
 pub trait OpName<'s> {
     /// The name with its dialect.
     fn op_name(&self, cx: Context<'s>) -> Name<'s>;
 
-    /// The attributes that the op has unless it is given others.
-    fn default_attrs(&self, _: Context<'s>) -> &'s [(Name<'s>, Attr<'s>)] {
-        &[]
+    /// A dictionary of the attributes that the op has unless it is given others.
+    fn default_attrs(&self, cx: Context<'s>) -> Attr<'s> {
+        Attr::empty_dict(cx)
     }
 }
 
@@ -101,15 +101,16 @@ impl<'s> Builder<'s> {
             name: name.op_name(self.cx()),
             operands: Few::new(),
             results: Few::new(),
-            attrs: SmallVec::from_slice(name.default_attrs(self.cx())),
-            regions: SmallVec::new(),
+            dictionary: name.default_attrs(self.cx()),
+            attrs: Few::new(),
+            regions: Vec::new(),
             successors: Vec::new(),
         }
     }
 
     /// Starts an op with the name, location and attributes of another.
     pub fn op_like(self, op: Op<'s>) -> NewOp<'s> {
-        self.at(op.loc()).op(op.name()).attrs(op.attrs())
+        self.at(op.loc()).op(op.name()).dictionary(op.dictionary())
     }
 
     /// Moves an existing op here.
@@ -153,8 +154,10 @@ pub struct NewOp<'s> {
     name: Name<'s>,
     operands: Few<Value<'s>>,
     results: Few<Type<'s>>,
-    attrs: SmallVec<[(Name<'s>, Attr<'s>); 8]>,
-    regions: SmallVec<[SmallVec<[Block<'s>; 1]>; 1]>,
+    dictionary: Attr<'s>,
+    /// What is set on top of the dictionary.
+    attrs: Few<(Name<'s>, Attr<'s>)>,
+    regions: Vec<SmallVec<[Block<'s>; 1]>>,
     successors: Vec<Block<'s>>,
 }
 
@@ -200,9 +203,18 @@ impl<'s> NewOp<'s> {
         self
     }
 
+    /// Replaces all attributes, the default ones too.
+    #[inline]
+    pub fn dictionary(mut self, dictionary: Attr<'s>) -> NewOp<'s> {
+        assert!(matches!(dictionary.view(), AttrView::Dict(_)), "not a dictionary");
+        self.dictionary = dictionary;
+        self.attrs.clear();
+        self
+    }
+
     /// Leaves out an attribute that was set so far.
     pub fn without_attr(mut self, name: impl AttrKey<'s>) -> NewOp<'s> {
-        name.check(self.builder.cx());
+        self.dictionary = self.dictionary.without(name);
         self.attrs.retain(|entry| entry.0 != name.text());
         self
     }
@@ -235,29 +247,29 @@ impl<'s> NewOp<'s> {
     #[track_caller]
     pub fn build(self) -> Op<'s> {
         let cx = Scope::of(self.builder.cx()).will_link().cx;
-        let operands: Few<_> = self.operands.iter().map(|value| value.raw()).collect();
         let results: Few<_> = self.results.iter().map(|ty| ty.stored_in(cx).raw()).collect();
-        let successors: Few<_> = self.successors.iter().map(|block| block.raw()).collect();
-        let dictionary = Attr::dict_of(cx, &self.attrs);
-        // SAFETY: live handles of this session; MLIR copies each list.
+        let dictionary = match self.attrs.is_empty() {
+            true => self.dictionary,
+            false => Attr::dict(cx, self.dictionary.entries().iter().chain(&self.attrs).copied()),
+        };
+        // SAFETY: live handles of this session, which are the C API's own pointers; MLIR copies each list.
         let op = Op::from_raw(unsafe {
             shim::bridgeOperationCreate(
                 self.name.stored_in(cx).of_op(),
-                self.builder.loc.for_mlir(cx).to_raw(),
-                Attr::empty_dict(cx).raw(),
-                operands.as_ptr(),
-                operands.len(),
+                dictionary.stored_in(cx).raw(),
+                self.operands.as_ptr().cast(),
+                self.operands.len(),
                 results.as_ptr(),
                 results.len(),
-                successors.as_ptr(),
-                successors.len(),
+                self.successors.as_ptr().cast(),
+                self.successors.len(),
                 self.regions.len() as u32,
             )
         });
+        op.set_loc(self.builder.loc);
         for (index, blocks) in self.regions.iter().enumerate() {
             blocks.iter().for_each(|&block| op.region(index).push(block));
         }
-        op.set_dictionary(dictionary);
         self.builder.insert(op)
     }
 }

@@ -7,7 +7,7 @@ use crate::attr::AttrData;
 use crate::session::locked;
 use crate::{Attr, Context, Map, Type};
 
-const SLOT_BITS: u32 = 13;
+const SLOT_BITS: u32 = 12;
 const SLOTS: usize = 1 << SLOT_BITS;
 
 /// Remembers one entry for each of a fixed number of hashes.

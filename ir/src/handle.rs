@@ -7,6 +7,7 @@ macro_rules! handle {
     ($(#[$doc:meta])* $name:ident($raw:ident, $melior:ty)) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        #[repr(transparent)]
         pub struct $name<'s>(std::ptr::NonNull<std::ffi::c_void>, std::marker::PhantomData<crate::Context<'s>>);
 
         impl<'s> $name<'s> {

@@ -1,17 +1,14 @@
 //! Where an op came from: a position in a text, the name of a graph node, or both.
 //!
-//! Locations are plain Rust values that the session holds. MLIR knows each by its address, as an opaque location.
+//! Locations are plain Rust values that the session holds, in a table beside the ops. They hardly ever repeat, and MLIR
+//! would take longer to intern one than to make its op.
 
-use std::ffi::c_void;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, Mutex};
 
-use melior::ir::Location;
-use mlir_sys::MlirLocation;
-
-use crate::{Attr, Context, Name, shim, write_quoted};
+use crate::session::locked;
+use crate::{Attr, Context, Map, Name, Op, write_quoted};
 
 /// A location. Unlike other handles, it compares by value.
 #[derive(Clone, Copy)]
@@ -21,8 +18,30 @@ struct Storage {
     /// `None` for the unknown location, which serves every session.
     cx: Option<Context<'static>>,
     form: Form,
-    /// MLIR's location for this one, once an op has had it.
-    raw: AtomicPtr<c_void>,
+}
+
+const SHARDS: usize = 64;
+
+/// The location of each op, by its address, which no other op of the session ever has.
+pub(crate) struct Locations([Mutex<Map<usize, Loc<'static>>>; SHARDS]);
+
+impl Locations {
+    pub fn new() -> Locations {
+        Locations(std::array::from_fn(|_| Mutex::default()))
+    }
+
+    pub fn of(&self, op: Op) -> Loc<'static> {
+        locked(self.shard(op))[&op.id()]
+    }
+
+    pub fn set(&self, op: Op, loc: Loc) {
+        locked(self.shard(op)).insert(op.id(), loc.stored_in(op.cx()));
+    }
+
+    /// Allocators give each thread pages of its own, so threads seldom meet at a lock.
+    fn shard(&self, op: Op) -> &Mutex<Map<usize, Loc<'static>>> {
+        &self.0[(op.id() >> 16) % SHARDS]
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -57,12 +76,12 @@ pub struct Position {
     pub column: u32,
 }
 
-static UNKNOWN: Storage = Storage { cx: None, form: Form::Unknown, raw: AtomicPtr::new(std::ptr::null_mut()) };
+static UNKNOWN: Storage = Storage { cx: None, form: Form::Unknown };
 
 impl<'s> Loc<'s> {
     #[inline]
     fn new(cx: Context<'s>, form: Form) -> Loc<'s> {
-        Loc(cx.hold(Storage { cx: Some(cx.stored()), form, raw: AtomicPtr::default() }))
+        Loc(cx.hold(Storage { cx: Some(cx.stored()), form }))
     }
 
     /// This location, for storing in something that `cx` owns.
@@ -72,35 +91,6 @@ impl<'s> Loc<'s> {
         assert!(self.0.cx.is_none_or(|own| own == cx), "this location belongs to another session");
         // SAFETY: the session that stores the location also owns it, or else it is a static.
         Loc(unsafe { &*std::ptr::from_ref(self.0) })
-    }
-
-    #[inline]
-    pub(crate) fn for_mlir(self, cx: Context<'s>) -> Location<'s> {
-        let storage = self.stored_in(cx).0;
-        // SAFETY: MLIR only keeps the address, and both locations are of this context.
-        let opaque =
-            |of: &Storage, unknown| unsafe { shim::bridgeOpaqueLocationGet(std::ptr::from_ref(of).cast(), unknown) };
-        let &(unknown, for_unknown) = cx.0.unknown.get_or_init(|| {
-            let unknown = Location::unknown(cx.mlir()).to_raw();
-            (unknown, opaque(&UNKNOWN, unknown))
-        });
-        let mut raw = MlirLocation { ptr: storage.raw.load(Ordering::Acquire) };
-        if storage.cx.is_none() {
-            raw = for_unknown;
-        } else if raw.ptr.is_null() {
-            raw = opaque(storage, unknown);
-            storage.raw.store(raw.ptr.cast_mut(), Ordering::Release);
-        }
-        // SAFETY: the location is of this context.
-        unsafe { Location::from_raw(raw) }
-    }
-
-    /// # Safety
-    /// The address must be that of an opaque location from [`Loc::for_mlir`], in a session that lives for `'s`.
-    #[inline]
-    pub(crate) unsafe fn from_address(address: *const c_void) -> Loc<'s> {
-        // SAFETY: the caller vouches for it.
-        Loc(unsafe { &*address.cast() })
     }
 
     /// The location of an op whose origin is not known.

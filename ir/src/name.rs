@@ -65,8 +65,11 @@ impl<'s> Name<'s> {
     #[inline]
     pub(crate) fn of_op(self) -> *const c_void {
         let text = self.0.text;
-        // SAFETY: live context; MLIR copies the text.
-        *self.0.of_op.get_or_init(|| unsafe { shim::bridgeOperationName(self.cx().raw(), text.as_ptr(), text.len()) })
+        *self.0.of_op.get_or_init(|| {
+            self.cx().0.op_names.push(self.stored_in(self.cx()));
+            // SAFETY: live context; MLIR copies the text.
+            unsafe { shim::bridgeOperationName(self.cx().raw(), text.as_ptr(), text.len()) }
+        })
     }
 
     /// [`Name::of_op`], if this session has ever made an op of this name.

@@ -7,6 +7,7 @@ use melior::ir::{BlockLike, OperationRef, RegionLike};
 use mlir_sys::*;
 
 use crate::block::Listed;
+use crate::indexed::indexed;
 use crate::scope::{Access, Loose, Scope};
 use crate::{
     Attr, AttrKey, AttrView, Block, Builder, Few, IndexSet, IntoAttr, Loc, Map, Name, Region, Type, Value, shim,
@@ -59,13 +60,12 @@ impl<'s> Op<'s> {
     /// Where the op came from.
     #[inline]
     pub fn loc(self) -> Loc<'s> {
-        // SAFETY: every op has a location that `Loc::for_mlir` gave.
-        unsafe { Loc::from_address(shim::bridgeOperationGetOpaqueLocation(self.raw())) }
+        self.cx().0.locations.of(self)
     }
 
     /// Replaces the location.
     pub fn set_loc(self, loc: Loc<'s>) {
-        self.changed().set_location(loc.for_mlir(self.cx()));
+        self.scope().will_change().cx.0.locations.set(self, loc);
     }
 
     /// The number of operands.
@@ -77,9 +77,8 @@ impl<'s> Op<'s> {
     /// An operand, if there is one at that position.
     #[inline]
     pub fn get_operand(self, index: usize) -> Option<Value<'s>> {
-        // SAFETY: the index is in range.
-        (index < self.num_operands())
-            .then(|| Value::from_raw(unsafe { mlirOperationGetOperand(self.raw(), index as isize) }))
+        // SAFETY: live handle; the shim checks the index.
+        Value::from_nullable(unsafe { shim::bridgeOperationGetOperand(self.raw(), index) })
     }
 
     /// The number of results.
@@ -92,9 +91,8 @@ impl<'s> Op<'s> {
     #[inline]
     #[track_caller]
     pub fn result(self, index: usize) -> Value<'s> {
-        assert!(index < self.num_results(), "no such result");
-        // SAFETY: the index is in range.
-        Value::from_raw(unsafe { mlirOperationGetResult(self.raw(), index as isize) })
+        // SAFETY: live handle; the shim checks the index.
+        Value::from_nullable(unsafe { shim::bridgeOperationGetResult(self.raw(), index) }).expect("no such result")
     }
 
     /// The number of regions.
@@ -113,13 +111,13 @@ impl<'s> Op<'s> {
     /// The operands, in order.
     #[inline]
     pub fn operands(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
-        (0..self.num_operands()).map(move |index| self.operand(index))
+        indexed(self.num_operands(), move |index| self.operand(index))
     }
 
     /// The type of each operand.
     #[inline]
     pub fn operand_types(self) -> impl DoubleEndedIterator<Item = Type<'s>> + ExactSizeIterator + Clone {
-        self.operands().map(Value::ty)
+        indexed(self.num_operands(), move |index| self.operand(index).ty())
     }
 
     /// Replaces an operand that the op has.
@@ -138,21 +136,20 @@ impl<'s> Op<'s> {
     /// The results, in order.
     #[inline]
     pub fn results(self) -> impl DoubleEndedIterator<Item = Value<'s>> + ExactSizeIterator + Clone {
-        // SAFETY: the number of an op's results never changes.
-        (0..self.num_results())
-            .map(move |index| Value::from_raw(unsafe { mlirOperationGetResult(self.raw(), index as isize) }))
+        indexed(self.num_results(), move |index| self.result(index))
     }
 
     /// The type of each result.
     #[inline]
     pub fn result_types(self) -> impl DoubleEndedIterator<Item = Type<'s>> + ExactSizeIterator + Clone {
-        self.results().map(Value::ty)
+        indexed(self.num_results(), move |index| self.result(index).ty())
     }
 
     /// Whether no result has a use.
     #[inline]
     pub fn is_unused(self) -> bool {
-        self.results().all(Value::is_unused)
+        // SAFETY: live handle.
+        unsafe { shim::bridgeOperationIsUnused(self.raw()) }
     }
 
     /// The op of each use of each result.
@@ -192,7 +189,7 @@ impl<'s> Op<'s> {
     }
 }
 
-/// Attributes.
+/// Attributes. The getters are always inlined, which turns the search for a literal name into a few instructions.
 impl<'s> Op<'s> {
     /// All attributes as one interned value, which ops with the same attributes share.
     #[inline]
@@ -212,7 +209,7 @@ impl<'s> Op<'s> {
     }
 
     /// An attribute, if the op has it.
-    #[inline]
+    #[inline(always)]
     pub fn attr(self, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
         self.dictionary().get(name)
     }
@@ -229,29 +226,34 @@ impl<'s> Op<'s> {
     }
 
     /// Removes an attribute, and returns it if the op had it.
-    #[inline]
+    #[inline(always)]
     pub fn remove_attr(self, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
-        self.attr(name).inspect(|_| self.set_dictionary(self.dictionary().without(name)))
+        let dictionary = self.dictionary();
+        let removed = dictionary.get(name)?;
+        self.set_dictionary(dictionary.without(name));
+        Some(removed)
     }
 
     /// Whether the op carries the attribute, whatever its value.
-    #[inline]
+    #[inline(always)]
     pub fn has_attr(self, name: impl AttrKey<'s>) -> bool {
         self.attr(name).is_some()
     }
 
     /// An attribute, if it is there and is text.
-    #[inline]
+    #[inline(always)]
     pub fn str_attr(self, name: impl AttrKey<'s>) -> Option<&'s str> {
         self.attr(name)?.as_str()
     }
 
     /// An attribute, if it is there and is an integer.
+    #[inline(always)]
     pub fn int_attr(self, name: impl AttrKey<'s>) -> Option<i64> {
         self.attr(name)?.as_int()
     }
 
     /// Whether the attribute is there and `true`.
+    #[inline(always)]
     pub fn flag(self, name: impl AttrKey<'s>) -> bool {
         self.attr(name).and_then(Attr::as_bool) == Some(true)
     }
@@ -381,6 +383,9 @@ impl<'s> Op<'s> {
         // The copy uses the values that this op does.
         let copy = Op::from_raw(melior::ir::Operation::clone(&self.relinked()).into_raw());
         copy.let_loose();
+        for (original, copied) in self.with_nested().into_iter().zip(copy.with_nested()) {
+            copied.set_loc(original.loc());
+        }
         copy
     }
 }
@@ -388,6 +393,7 @@ impl<'s> Op<'s> {
 /// Walks. The visitor may erase, move and add ops: erased ones are skipped, and added ones may not be visited.
 impl<'s> Op<'s> {
     /// Visits this op, then those nested in it.
+    #[inline]
     pub fn walk(self, mut visit: impl FnMut(Op<'s>)) {
         let Ok(()) = self.try_walk::<std::convert::Infallible>(|op| {
             visit(op);
@@ -396,8 +402,12 @@ impl<'s> Op<'s> {
     }
 
     /// [`Op::walk`], stopping at the first error.
+    #[inline]
     pub fn try_walk<E>(self, mut visit: impl FnMut(Op<'s>) -> Result<(), E>) -> Result<(), E> {
         visit(self)?;
+        if self.num_regions() == 0 {
+            return Ok(());
+        }
         // The ops still to visit, the next one last.
         let mut pending = Vec::new();
         self.push_children_reversed(&mut pending);
@@ -443,19 +453,33 @@ impl<'s> Op<'s> {
 
     /// Of this op and those nested in it now, the ones that `wanted` accepts, in the order of [`Op::walk`].
     pub fn find_all(self, mut wanted: impl FnMut(Op<'s>) -> bool) -> Vec<Op<'s>> {
+        let mut all = self.with_nested();
+        all.retain(|&op| wanted(op));
+        all
+    }
+
+    fn with_nested(self) -> Vec<Op<'s>> {
         let mut all = vec![self];
         self.push_inner_ops(&mut all, Listed::Nested);
-        all.iter().copied().filter(|&op| wanted(op)).collect()
+        all
     }
 
     /// [`Op::find_all`] for the ops of some names. Most programs have no op of most names, and then it takes no time.
     pub fn find_named(self, names: &[Name<'s>]) -> Vec<Op<'s>> {
         let mut found = if names.contains(&self.name()) { vec![self] } else { Vec::new() };
-        let made: Few<_> = names.iter().filter_map(|name| name.of_made_ops()).collect();
+        let mut made: Few<_> = names.iter().filter_map(|name| name.of_made_ops()).collect();
+        made.sort_unstable();
         if !made.is_empty() {
             self.push_inner_ops(&mut found, Listed::NestedOf(&made));
         }
         found
+    }
+
+    /// [`Op::find_named`] for the names that `is_wanted` accepts.
+    pub fn find_by_name(self, is_wanted: impl Fn(Name<'s>) -> bool) -> Vec<Op<'s>> {
+        let names: Few<Name> =
+            self.cx().0.op_names.iter().map(|(_, &name)| name).filter(|&name| is_wanted(name)).collect();
+        self.find_named(&names)
     }
 
     /// The first op that [`Op::walk`] would visit and that `wanted` accepts.
@@ -468,7 +492,8 @@ impl<'s> Op<'s> {
         let mut captured = IndexSet::default();
         self.walk_post(|op| {
             if op != self {
-                captured.extend(op.operands().filter(|value| !value.is_defined_in(self)));
+                let block = op.parent_block();
+                captured.extend(op.operands().filter(|value| value.block() != block && !value.is_defined_in(self)));
             }
         });
         captured

@@ -5,18 +5,20 @@
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bumpalo::Bump;
 use bytes::Bytes;
 use mlir_sys::*;
 
-use crate::attr::{AttrData, KnownDictionary};
+use crate::attr::AttrData;
 use crate::cache::{Cache, Interned, Slots};
+use crate::dictionary::Dictionaries;
+use crate::location::Locations;
 use crate::name::NameData;
 use crate::scope::{Access, Lineage, Loose, Scope};
 use crate::types::TypeData;
-use crate::{Attr, Diagnostic, Error, IndexMap, Map, Module, Op, shim};
+use crate::{Attr, Diagnostic, Error, IndexMap, Map, Module, Name, Op, shim};
 
 /// An MLIR context with everything that is made in it, and the warnings about that. Dropping it frees all of them.
 pub struct Session(Arc<Shared>);
@@ -39,13 +41,16 @@ pub(crate) struct Shared {
     arena: Mutex<Bump>,
     pub names: Interned<NameData>,
     pub names_by_text: Cache<NameData>,
+    /// The name of each op that was ever made.
+    pub op_names: boxcar::Vec<Name<'static>>,
     pub types: Interned<TypeData>,
+    pub types_by_parts: Cache<TypeData>,
     pub attrs: Interned<AttrData>,
-    pub dictionaries: Cache<KnownDictionary>,
+    pub attrs_by_parts: Cache<AttrData>,
+    pub dictionaries: Dictionaries,
     pub slots: Slots,
     answers: Mutex<Map<Box<[usize]>, Option<Attr<'static>>>>,
-    /// MLIR's unknown location, and its location for [`crate::Loc::unknown`].
-    pub unknown: OnceLock<(MlirLocation, MlirLocation)>,
+    pub locations: Locations,
     /// The elements of constants. Each is boxed so that it stays where it is.
     #[expect(clippy::vec_box)]
     buffers: Mutex<Vec<Box<Bytes>>>,
@@ -80,12 +85,15 @@ impl Session {
             arena: Mutex::default(),
             names: Interned::new(),
             names_by_text: Cache::new(),
+            op_names: boxcar::Vec::new(),
             types: Interned::new(),
+            types_by_parts: Cache::new(),
             attrs: Interned::new(),
-            dictionaries: Cache::new(),
+            attrs_by_parts: Cache::new(),
+            dictionaries: Dictionaries::new(),
             slots: Slots::new(),
             answers: Mutex::default(),
-            unknown: OnceLock::new(),
+            locations: Locations::new(),
             buffers: Mutex::default(),
             loose: Mutex::default(),
             warnings: Mutex::default(),

@@ -47,7 +47,7 @@ using Append = void (*)(void *list, const MlirOperation *ops, size_t count);
 // Hands ops to Rust in batches, since a call for each would cost more than finding it.
 class Listing {
  public:
-  // With no names, all ops are listed.
+  // The names are sorted. With none, all ops are listed.
   Listing(ArrayRef<const void *> names, Append append, void *list) : names(names), append(append), list(list) {}
   ~Listing() { append(list, batch, count); }
 
@@ -64,10 +64,9 @@ class Listing {
 
  private:
   bool isWanted(Operation &op) const {
-    for (const void *name : names) {
-      if (name == op.getName().getAsOpaquePointer()) return true;
-    }
-    return names.empty();
+    if (names.empty()) return true;
+    const void *name = op.getName().getAsOpaquePointer();
+    return name >= names.front() && name <= names.back() && llvm::binary_search(names, name);
   }
 
   ArrayRef<const void *> names;
@@ -85,31 +84,44 @@ const void *bridgeOperationName(MlirContext context, const char *text, size_t le
   return OperationName(StringRef(text, length), unwrap(context)).getAsOpaquePointer();
 }
 
-MlirOperation bridgeOperationCreate(const void *name, MlirLocation location, MlirAttribute noAttributes,
+MlirOperation bridgeOperationCreate(const void *name, MlirAttribute attributes,
                                     const MlirValue *operands, size_t numOperands, const MlirType *results,
                                     size_t numResults, const MlirBlock *successors, size_t numSuccessors,
                                     unsigned numRegions) {
   SmallVector<Value, 8> values;
   SmallVector<Type, 4> types;
   SmallVector<Block *, 2> blocks;
-  return wrap(Operation::create(unwrap(location), OperationName::getFromOpaquePointer(name),
-                                unwrapList(numResults, results, types), unwrapList(numOperands, operands, values),
-                                cast<DictionaryAttr>(unwrap(noAttributes)), /*properties=*/nullptr,
-                                unwrapList(numSuccessors, successors, blocks), numRegions));
+  MLIRContext *context = unwrap(attributes).getContext();
+  // Given the attributes here, MLIR would search them for those that the op declares.
+  Operation *op = Operation::create(UnknownLoc::get(context), OperationName::getFromOpaquePointer(name),
+                                    unwrapList(numResults, results, types), unwrapList(numOperands, operands, values),
+                                    DictionaryAttr::get(context), /*properties=*/nullptr,
+                                    unwrapList(numSuccessors, successors, blocks), numRegions);
+  op->setDiscardableAttrs(cast<DictionaryAttr>(unwrap(attributes)));
+  return wrap(op);
+}
+
+// Null if there is none at that position.
+MlirValue bridgeOperationGetOperand(MlirOperation op, size_t index) {
+  return wrap(index < unwrap(op)->getNumOperands() ? unwrap(op)->getOperand(index) : Value());
+}
+
+// Null if there is none at that position.
+MlirValue bridgeOperationGetResult(MlirOperation op, size_t index) {
+  return wrap(index < unwrap(op)->getNumResults() ? unwrap(op)->getResult(index) : Value());
+}
+
+bool bridgeOperationIsUnused(MlirOperation op) {
+  for (unsigned index = 0; index < unwrap(op)->getNumResults(); ++index) {
+    if (!unwrap(op)->getResult(index).use_empty()) return false;
+  }
+  return true;
 }
 
 MlirAttribute bridgeOperationGetDictionary(MlirOperation op) { return wrap(unwrap(op)->getRawDictionaryAttrs()); }
 
 void bridgeOperationSetDictionary(MlirOperation op, MlirAttribute dictionary) {
   unwrap(op)->setDiscardableAttrs(cast<DictionaryAttr>(unwrap(dictionary)));
-}
-
-const void *bridgeOperationGetOpaqueLocation(MlirOperation op) {
-  return reinterpret_cast<const void *>(cast<OpaqueLoc>(unwrap(op)->getLoc()).getUnderlyingLocation());
-}
-
-MlirLocation bridgeOpaqueLocationGet(const void *address, MlirLocation unknown) {
-  return wrap(Location(OpaqueLoc::get(reinterpret_cast<uintptr_t>(address), TypeID::get<void>(), unwrap(unknown))));
 }
 
 MlirOperation bridgeValueGetDefiningOperation(MlirValue value) { return wrap(unwrap(value).getDefiningOp()); }

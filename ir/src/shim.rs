@@ -13,8 +13,7 @@ unsafe extern "C" {
     pub fn bridgeOperationName(context: MlirContext, text: *const u8, length: usize) -> *const c_void;
     pub fn bridgeOperationCreate(
         name: *const c_void,
-        location: MlirLocation,
-        no_attributes: MlirAttribute,
+        attributes: MlirAttribute,
         operands: *const MlirValue,
         num_operands: usize,
         results: *const MlirType,
@@ -23,10 +22,11 @@ unsafe extern "C" {
         num_successors: usize,
         num_regions: u32,
     ) -> MlirOperation;
+    pub fn bridgeOperationGetOperand(op: MlirOperation, index: usize) -> MlirValue;
+    pub fn bridgeOperationGetResult(op: MlirOperation, index: usize) -> MlirValue;
+    pub fn bridgeOperationIsUnused(op: MlirOperation) -> bool;
     pub fn bridgeOperationGetDictionary(op: MlirOperation) -> MlirAttribute;
     pub fn bridgeOperationSetDictionary(op: MlirOperation, dictionary: MlirAttribute);
-    pub fn bridgeOperationGetOpaqueLocation(op: MlirOperation) -> *const c_void;
-    pub fn bridgeOpaqueLocationGet(address: *const c_void, unknown: MlirLocation) -> MlirLocation;
     pub fn bridgeValueGetDefiningOperation(value: MlirValue) -> MlirOperation;
     pub fn bridgeBlockGetLastOperation(block: MlirBlock) -> MlirOperation;
     pub fn bridgeRegionGetParentOperation(region: MlirRegion) -> MlirOperation;

@@ -43,11 +43,17 @@ pub fn render<'a>(severity: &str, diagnostics: &'a [Diagnostic], source: Option<
 
 fn entry(severity: &str, place: &Place, message: &str, source: Option<&(String, Bytes)>) -> String {
     let Some(position) = place.first() else { return format!("{severity}: {message}\n") };
-    let line = source
-        .filter(|(file, _)| *file == *position.file)
-        .and_then(|(_, text)| text.split(|&byte| byte == b'\n').nth((position.line as usize).checked_sub(1)?));
+    let line =
+        source.filter(|(file, _)| *file == *position.file).and_then(|(_, text)| line_of(text, position.line as usize));
     let quote = line.map(|line| quote(line, position.line as usize, position.column.saturating_sub(1) as usize));
     format!("{position}: {severity}: {message}\n{}", quote.unwrap_or_default())
+}
+
+/// Lines count from 1.
+fn line_of(text: &[u8], number: usize) -> Option<&[u8]> {
+    let after_breaks = memchr::memchr_iter(b'\n', text).map(|newline| newline + 1);
+    let start = std::iter::once(0).chain(after_breaks).nth(number.checked_sub(1)?)?;
+    text[start..].split(|&byte| byte == b'\n').next()
 }
 
 fn quote(line: &[u8], number: usize, column: usize) -> String {

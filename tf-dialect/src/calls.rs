@@ -96,7 +96,11 @@ fn map_references<'s>(attr: Attr<'s>, replace: &mut dyn FnMut(Attr<'s>) -> Attr<
 /// Whether `op` may run a function that it names. Cheaper than a look at its attributes.
 #[inline]
 pub fn may_name_functions(op: Op) -> bool {
-    let kind = op.kind();
+    kind_may_name_functions(op.kind())
+}
+
+#[inline]
+fn kind_may_name_functions(kind: Kind) -> bool {
     kind == Kind::Unknown || kind.has(Traits::NAMES_FUNCTIONS)
 }
 
@@ -222,13 +226,8 @@ impl<'s> CallGraph<'s> {
 
 /// The ops that refer to a function, among `root` and those in it, each with that function.
 pub fn calls_in<'s>(symbols: &SymbolTable<'s>, root: Op<'s>) -> Vec<(Op<'s>, Func<'s>)> {
-    let mut calls = Vec::new();
-    root.walk(|op| {
-        if may_name_functions(op) {
-            calls.extend(referenced_functions(symbols, op).into_iter().map(|callee| (op, callee)))
-        }
-    });
-    calls
+    let calls_of = |op| referenced_functions(symbols, op).into_iter().map(move |callee| (op, callee));
+    root.ops_whose_kind(kind_may_name_functions).into_iter().flat_map(calls_of).collect()
 }
 
 /// The order in which [`follow_calls`] lists functions.

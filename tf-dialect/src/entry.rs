@@ -34,8 +34,13 @@ pub fn set_names(func: Func, inputs: &[String], outputs: &[String]) {
 
 fn listed(func: Func, list: &'static str, stem: &str, count: usize) -> Vec<String> {
     let stated = func.attr(ENTRY_FUNCTION).and_then(|entry| entry.get(list)?.as_str());
-    let mut stated = stated.unwrap_or_default().split(',');
-    let name = |index| stated.next().filter(|name| !name.is_empty()).map_or(format!("{stem}{index}"), str::to_owned);
+    let stated = stated.unwrap_or_default();
+    let mut start = 0;
+    let mut ends = memchr::memchr_iter(b',', stated.as_bytes()).chain([stated.len()]);
+    let name = |index| match ends.next().map(|end| &stated[std::mem::replace(&mut start, end + 1)..end]) {
+        None | Some("") => format!("{stem}{index}"),
+        Some(name) => name.to_owned(),
+    };
     (0..count).map(name).collect()
 }
 

@@ -35,9 +35,9 @@ impl<'s> OpName<'s> for Kind {
     }
 
     #[inline]
-    fn default_attrs(&self, cx: Context<'s>) -> &'s [(Name<'s>, Attr<'s>)] {
+    fn default_attrs(&self, cx: Context<'s>) -> Attr<'s> {
         static POPULATED: [Slot; Kind::COUNT] = [const { Slot::new() }; Kind::COUNT];
-        POPULATED[*self as usize].attr(cx, || self.defaults(cx, |def| def.populated)).entries()
+        POPULATED[*self as usize].attr(cx, || self.defaults(cx, |def| def.populated))
     }
 }
 
@@ -114,6 +114,11 @@ pub trait TfOp<'s>: Copy {
         op.find_named(&kinds.map(|kind| kind.op_name(op.cx())))
     }
 
+    /// [`TfOp::ops_of`] for the kinds that `is_wanted` accepts.
+    fn ops_whose_kind(self, is_wanted: impl Fn(Kind) -> bool) -> Vec<Op<'s>> {
+        self.as_op().find_by_name(|name| is_wanted(kind_of(name)))
+    }
+
     /// [`TfOp::ops_of`], as typed views.
     fn all<V: View<'s>>(self) -> Vec<V> {
         self.ops_of(V::KIND).into_iter().filter_map(V::of).collect()
@@ -125,13 +130,15 @@ pub trait TfOp<'s>: Copy {
     }
 
     /// The device that the op is placed on, unless that is empty.
+    #[inline]
     fn device(self) -> Option<&'s str> {
         self.as_op().str_attr(names::DEVICE).filter(|device| !device.is_empty())
     }
 
     /// The logical core that the op is placed on, as in `/device:TPU_REPLICATED_CORE:1`.
     fn logical_core(self) -> Option<i64> {
-        self.device()?.split_once("TPU_REPLICATED_CORE:")?.1.parse().ok()
+        let (device, core) = self.device()?.rsplit_once(':')?;
+        if device.ends_with("TPU_REPLICATED_CORE") { core.parse().ok() } else { None }
     }
 
     /// An attribute, or else its default.

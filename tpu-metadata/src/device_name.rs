@@ -52,6 +52,12 @@ impl<'a> DeviceName<'a> {
         self.kind == Some(kind)
     }
 
+    /// Whether a text is the name of a device of that kind. It is faster than parsing, where most are not.
+    pub fn is_of_kind(text: &str, kind: &str) -> bool {
+        let may_be = matches!(kind, "CPU" | "GPU") || text.contains(kind);
+        may_be && DeviceName::parse(text).is_some_and(|device| device.is(kind))
+    }
+
     /// The first CPU of the same task.
     pub fn host(self) -> Self {
         Self { kind: Some("CPU"), id: Some(0), ..self }

@@ -17,7 +17,7 @@ pub const PASS: Pass = Pass::per_function(
 );
 
 pub fn is_composite(device: &str) -> bool {
-    DeviceName::parse(device).is_some_and(|device| device.is("COMPOSITE"))
+    DeviceName::is_of_kind(device, "COMPOSITE")
 }
 
 fn run(func: Func) -> Result<()> {

@@ -32,8 +32,25 @@ impl Lines {
     }
 }
 
+/// A table of the bytes that match a pattern, which is faster than matching.
+macro_rules! bytes_like {
+    ($pattern:pat) => {{
+        let (mut table, mut byte) = ([false; 256], 0);
+        while byte < table.len() {
+            table[byte] = matches!(byte as u8, $pattern);
+            byte += 1;
+        }
+        table
+    }};
+}
+
+static IN_WORDS: [bool; 256] = bytes_like!(b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' | b'.');
+static SPACES: [bool; 256] = bytes_like!(b' ' | b'\n' | b'\t' | b'\r');
+static BRACKETS_AND_QUOTES: [bool; 256] = bytes_like!(b'<' | b'{' | b'(' | b'[' | b'>' | b'}' | b')' | b']' | b'"');
+
+#[inline]
 pub fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'.')
+    IN_WORDS[usize::from(byte)]
 }
 
 impl<'a, 's> Reader<'a, 's> {
@@ -43,14 +60,23 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// Skips space and comments, and returns the next byte.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
+        let mut next = *self.source.text.get(self.at)?;
+        if next == b' ' {
+            self.at += 1;
+            next = *self.source.text.get(self.at)?;
+        }
+        if next > b' ' && next != b'/' { Some(next) } else { self.peek_past_space() }
+    }
+
+    fn peek_past_space(&mut self) -> Option<u8> {
         loop {
-            match *self.rest() {
-                [b' ' | b'\n' | b'\t' | b'\r', ..] => self.at += 1,
-                [b'/', b'/', ..] => self.at += memchr::memchr2(b'\n', b'\r', self.rest()).unwrap_or(self.rest().len()),
-                ref rest => return rest.first().copied(),
+            self.take_while(|byte| SPACES[usize::from(byte)]);
+            if !self.rest().starts_with(b"//") {
+                return self.rest().first().copied();
             }
+            self.at += memchr::memchr2(b'\n', b'\r', self.rest()).unwrap_or(self.rest().len());
         }
     }
 
@@ -60,33 +86,36 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// The offset of the next token.
+    #[inline]
     pub fn offset(&mut self) -> usize {
         self.peek();
         self.at
     }
 
-    #[inline]
+    /// This and its like are always inlined, so that a token is compared as a number or two.
+    #[inline(always)]
     pub fn eat(&mut self, token: &str) -> bool {
-        self.peek();
-        let found = self.rest().starts_with(token.as_bytes());
+        let found =
+            self.peek() == token.bytes().next() && (token.len() == 1 || self.rest().starts_with(token.as_bytes()));
         self.at += if found { token.len() } else { 0 };
         found
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect(&mut self, token: &str) -> Result<()> {
-        if self.eat(token) { Ok(()) } else { Err(self.expected(format_args!("'{token}'"))) }
+        if self.eat(token) { Ok(()) } else { Err(self.expected_token(token)) }
     }
 
     /// Like [`Reader::eat`], for a token that must not be the start of a longer word.
-    #[inline]
+    #[inline(always)]
     pub fn eat_word(&mut self, word: &str) -> bool {
         self.peek();
         !self.rest().get(word.len()).copied().is_some_and(is_word_byte) && self.eat(word)
     }
 
+    #[inline(always)]
     pub fn expect_word(&mut self, word: &str) -> Result<()> {
-        if self.eat_word(word) { Ok(()) } else { Err(self.expected(format_args!("'{word}'"))) }
+        if self.eat_word(word) { Ok(()) } else { Err(self.expected_token(word)) }
     }
 
     #[inline]
@@ -104,13 +133,21 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// The name after a `%`, `^`, `#` or `!`.
-    #[inline]
+    #[inline(always)]
     pub fn name_after(&mut self, sigil: &str, what: &str) -> Result<&'a [u8]> {
-        let name = if self.eat(sigil) { self.take_while(|byte| is_word_byte(byte) || byte == b'-') } else { &[] };
-        // The dash of `->` is not part of a name.
-        let arrow = usize::from(name.ends_with(b"-") && self.rest().starts_with(b">"));
-        self.at -= arrow;
-        if name.len() > arrow { Ok(&name[..name.len() - arrow]) } else { Err(self.expected(what)) }
+        let name = if self.eat(sigil) { self.name() } else { &[] };
+        if name.is_empty() { Err(self.expected(what)) } else { Ok(name) }
+    }
+
+    fn name(&mut self) -> &'a [u8] {
+        let start = self.at;
+        self.take_while(is_word_byte);
+        // A name may have dashes, but that of `->` is not a part of it.
+        while self.rest().starts_with(b"-") && !self.rest().starts_with(b"->") {
+            self.at += 1;
+            self.take_while(is_word_byte);
+        }
+        &self.source.text[start..self.at]
     }
 
     /// A decimal number without a sign.
@@ -194,6 +231,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// Any number of items with commas between them, in brackets.
+    #[inline]
     pub fn delimited<T>(
         &mut self,
         open: &str,
@@ -213,19 +251,19 @@ impl<'a, 's> Reader<'a, 's> {
         let text = &self.source.text[start..];
         let (text, mut at, mut open) = (&text[..most.min(text.len())], 0, 0usize);
         loop {
-            match *text.get(at)? {
+            at += text.get(at..)?.iter().position(|&byte| BRACKETS_AND_QUOTES[usize::from(byte)])?;
+            match text[at] {
                 b'<' | b'{' | b'(' | b'[' => open += 1,
                 b'>' if at > 0 && text[at - 1] == b'-' => {}
                 b'>' | b'}' | b')' | b']' if open <= 1 => return Some(at + 1),
                 b'>' | b'}' | b')' | b']' => open -= 1,
-                b'"' => loop {
+                _ => loop {
                     at += 1 + memchr::memchr2(b'"', b'\\', text.get(at + 1..)?)?;
                     if text[at] == b'"' {
                         break;
                     }
                     at += 1;
                 },
-                _ => {}
             }
             at += 1;
         }
@@ -258,6 +296,11 @@ impl<'a, 's> Reader<'a, 's> {
     #[cold]
     pub fn error_at(&mut self, offset: usize, message: impl Display) -> Error {
         self.loc_at(offset).error(message)
+    }
+
+    #[cold]
+    fn expected_token(&mut self, token: &str) -> Error {
+        self.expected(format_args!("'{token}'"))
     }
 
     #[cold]

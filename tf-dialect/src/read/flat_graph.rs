@@ -43,7 +43,7 @@ impl<'a, 's> Reader<'a, 's> {
             if op.num_regions() > 0 || op.result_types().any(TfType::is_ref) {
                 return Err(self.expected("a plain op"));
             }
-            self.define_node(names, op, nodes.len())?;
+            self.define_node(&names, op, nodes.len())?;
             nodes.push(Node { op, controls: first_edge..edges.len() });
         }
 
@@ -79,13 +79,13 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// An island has its op's results and then a control.
-    fn define_node(&mut self, names: ResultNames<'a>, op: Op<'s>, node: usize) -> Result<()> {
-        self.define_groups(&names, op.loc(), op.num_results() + 1, |first, count| Named::Node {
-            op,
-            first,
-            count,
-            node: node as u32,
-        })
+    fn define_node(&mut self, names: &ResultNames<'a>, op: Op<'s>, node: usize) -> Result<()> {
+        self.define_groups(
+            names,
+            || op.loc(),
+            op.num_results() + 1,
+            |first, count| Named::Node { op, first, count, node: node as u32 },
+        )
     }
 }
 

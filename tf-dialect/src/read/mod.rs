@@ -122,7 +122,7 @@ struct Reader<'a, 's> {
     scope: Scope<'a, 's>,
     known_types: Map<&'a [u8], Type<'s>>,
     known_dictionaries: Map<&'a [u8], Attr<'s>>,
-    known_tails: Map<&'a [u8], Rc<Tail<'s>>>,
+    known_tails: Map<(Name<'s>, &'a [u8]), Rc<Tail<'s>>>,
     /// Functions that were read ahead, by their offset, with the offset of their end.
     read_ahead: Map<usize, (Op<'s>, usize)>,
 }

@@ -13,7 +13,8 @@ const HOW_OPS_LOOK: &str = "the input must be TF-dialect MLIR, where ops are wri
 
 /// What follows the operands of an op without regions. Most ops of a large graph repeat an earlier one's.
 pub struct Tail<'s> {
-    attrs: Vec<(Name<'s>, Attr<'s>)>,
+    /// With the op's default attributes.
+    dictionary: Attr<'s>,
     inputs: Vec<Type<'s>>,
     results: Vec<Type<'s>>,
 }
@@ -32,10 +33,12 @@ impl<'a, 's> Reader<'a, 's> {
             if self.eat_word("tf_executor.graph") {
                 let (fetched, before) = (self.flat_graph(position, is_root)?, self.scope.fetched.len() as u32);
                 self.scope.fetched.extend(&fetched);
-                return self.define_groups(&names, position.loc(), fetched.len(), |first, count| Named::Fetched {
-                    first: before + first,
-                    count,
-                });
+                return self.define_groups(
+                    &names,
+                    || position.loc(),
+                    fetched.len(),
+                    |first, count| Named::Fetched { first: before + first, count },
+                );
             }
             self.at = start;
         }
@@ -56,7 +59,7 @@ impl<'a, 's> Reader<'a, 's> {
         let b = position.at(self.loc_at(name_offset));
         let op = if self.sees(b'"') { self.generic_op(b)? } else { self.custom_op(b)? };
         self.apply_stated_location(op)?;
-        self.define_groups(&groups, op.loc(), op.num_results(), |first, count| Named::Results { op, first, count })?;
+        self.define_groups(&groups, || op.loc(), op.num_results(), |first, count| Named::Results { op, first, count })?;
         Ok(op)
     }
 
@@ -65,13 +68,13 @@ impl<'a, 's> Reader<'a, 's> {
     pub fn define_groups(
         &mut self,
         names: &ResultNames<'a>,
-        loc: Loc<'s>,
+        loc: impl FnOnce() -> Loc<'s>,
         total: usize,
         group: impl Fn(u32, u32) -> Named<'s>,
     ) -> Result<()> {
         let named: u64 = names.iter().map(|&(_, _, count)| u64::from(count)).sum();
         if !names.is_empty() && named != total as u64 {
-            return Err(loc.error(format_args!("this op has {total} results, but {named} are named")));
+            return Err(loc().error(format_args!("this op has {total} results, but {named} are named")));
         }
         let mut first = 0;
         for &(name, offset, count) in names {
@@ -81,6 +84,7 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(())
     }
 
+    #[inline]
     pub fn apply_stated_location(&mut self, op: Op<'s>) -> Result<()> {
         if let Some(stated) = self.stated_location()? {
             op.set_loc(stated.read_at(op.cx(), op.loc()));
@@ -89,6 +93,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// `%a, %b:2 =`
+    #[inline]
     pub fn result_names(&mut self) -> Result<ResultNames<'a>> {
         let mut groups = Few::new();
         if self.sees(b'%') {
@@ -104,23 +109,25 @@ impl<'a, 's> Reader<'a, 's> {
     /// `"name"(operands) [successors] <{properties}> (regions) {attributes} : type`
     pub fn generic_op(&mut self, b: Builder<'s>) -> Result<Op<'s>> {
         let (kind, name) = self.op_name()?;
-        let mut op = if kind == Kind::Unknown { b.op(name) } else { b.op(kind) };
         let operands = self.parenthesized_operands()?;
+        let values = operands.iter().map(|&(value, _)| value);
         let (tail_start, line) = (self.offset(), self.rest_of_line());
-        let tail = if let Some(known) = self.known_tails.get(line) {
+        if let Some(tail) = self.known_tails.get(&(name, line)).cloned() {
             self.at += line.len();
-            Rc::clone(known)
-        } else {
-            let (tail, self_contained);
-            let aliased = self.aliases.used_bytes;
-            (op, tail, self_contained) = self.new_tail(op, kind)?;
-            if self_contained && self.at == tail_start + line.len() && aliased == self.aliases.used_bytes {
-                self.known_tails.insert(line, Rc::clone(&tail));
-            }
-            tail
-        };
-        let operands = self.typed(&operands, &tail.inputs)?;
-        Ok(op.operands(operands).attrs(tail.attrs.iter().copied()).results(tail.results.iter().copied()).build())
+            self.check_types(&operands, &tail.inputs)?;
+            let op = b.op(name).dictionary(tail.dictionary);
+            return Ok(op.operands(values).results(tail.results.iter().copied()).build());
+        }
+        let aliased = self.aliases.used_bytes;
+        let op = self.parts_after_operands(if kind == Kind::Unknown { b.op(name) } else { b.op(kind) }, kind)?;
+        let (inputs, results) = self.function_type()?;
+        self.check_types(&operands, &inputs)?;
+        let op = op.operands(values).results(results.iter().copied()).build();
+        let is_self_contained = op.num_regions() == 0 && op.successors().len() == 0;
+        if is_self_contained && self.at == tail_start + line.len() && aliased == self.aliases.used_bytes {
+            self.known_tails.insert((name, line), Rc::new(Tail { dictionary: op.dictionary(), inputs, results }));
+        }
+        Ok(op)
     }
 
     fn op_name(&mut self) -> Result<(Kind, Name<'s>)> {
@@ -153,18 +160,18 @@ impl<'a, 's> Reader<'a, 's> {
         if !line.ends_with(b")") {
             return line;
         }
-        let location = line.windows(5).rposition(|five| five == b" loc(");
+        let location =
+            memchr::memrchr_iter(b'(', line).find_map(|at| line[..at].strip_suffix(b" loc")).map(<[u8]>::len);
         &line[..location.unwrap_or(line.len())]
     }
 
-    /// Also says whether the tail is all there was, with no successors or regions.
-    fn new_tail(&mut self, mut op: NewOp<'s>, kind: Kind) -> Result<(NewOp<'s>, Rc<Tail<'s>>, bool)> {
-        let (mut attrs, mut self_contained) = (Vec::new(), true);
+    /// `[successors] <{properties}> (regions) {attributes} :`
+    fn parts_after_operands(&mut self, mut op: NewOp<'s>, kind: Kind) -> Result<NewOp<'s>> {
         if self.sees(b'[') {
-            (op, self_contained) = (op.successors(self.delimited("[", "]", Reader::successor)?), false);
+            op = op.successors(self.delimited("[", "]", Reader::successor)?);
         }
         if self.eat("<") {
-            attrs.extend(self.dictionary()?.entries());
+            op = op.attrs(self.dictionary()?.entries().iter().copied());
             self.expect(">")?;
         }
         if self.sees(b'(') {
@@ -175,12 +182,10 @@ impl<'a, 's> Reader<'a, 's> {
             for region in regions {
                 op = op.region(region);
             }
-            self_contained = false;
         }
-        attrs.extend(self.optional_attrs()?);
+        op = self.with_attrs(op)?;
         self.expect(":")?;
-        let (inputs, results) = self.function_type()?;
-        Ok((op, Rc::new(Tail { attrs, inputs, results }), self_contained))
+        Ok(op)
     }
 
     fn custom_op(&mut self, b: Builder<'s>) -> Result<Op<'s>> {

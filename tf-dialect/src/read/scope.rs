@@ -1,6 +1,6 @@
 //! The names of values and blocks, and the regions that bound them.
 
-use ir::{Block, Builder, Few, IndexMap, Map, Op, Result, Type, Value};
+use ir::{Block, Builder, Few, IndexMap, Op, Result, Type, Value};
 
 use super::Reader;
 
@@ -29,9 +29,8 @@ pub enum Named<'s> {
 /// The names in one function.
 #[derive(Default)]
 pub struct Scope<'a, 's> {
-    values: Map<&'a [u8], Named<'s>>,
-    /// The names in `values`, in the order of their definition, to forget those of a region at its end.
-    order: Vec<&'a [u8]>,
+    /// In the order of their definition, to forget those of a region at its end.
+    values: IndexMap<&'a [u8], Named<'s>>,
     /// The blocks of the innermost region; one that is not defined yet has the offset of its first use.
     blocks: IndexMap<&'a [u8], (Block<'s>, Option<usize>)>,
     /// The results of flat graphs.
@@ -42,13 +41,11 @@ pub struct Scope<'a, 's> {
 
 impl Scope<'_, '_> {
     pub fn mark(&self) -> usize {
-        self.order.len()
+        self.values.len()
     }
 
     pub fn forget_since(&mut self, mark: usize) {
-        for name in self.order.drain(mark..) {
-            self.values.remove(name);
-        }
+        self.values.truncate(mark);
     }
 }
 
@@ -65,7 +62,6 @@ pub struct Parameter<'a, 's> {
 impl<'a, 's> Reader<'a, 's> {
     #[inline]
     pub fn define(&mut self, name: &'a [u8], offset: usize, named: Named<'s>) -> Result<()> {
-        self.scope.order.push(name);
         match self.scope.values.insert(name, named) {
             None => Ok(()),
             Some(_) => Err(self
@@ -117,6 +113,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// `(%a, %b)`
+    #[inline]
     pub fn parenthesized_operands(&mut self) -> Result<Few<Operand<'s>>> {
         self.expect("(")?;
         let operands = self.operands()?;
@@ -126,6 +123,11 @@ impl<'a, 's> Reader<'a, 's> {
 
     /// The values, once they are seen to have the types that the text states for them.
     pub fn typed(&mut self, operands: &[Operand<'s>], types: &[Type<'s>]) -> Result<Few<Value<'s>>> {
+        self.check_types(operands, types)?;
+        Ok(operands.iter().map(|&(value, _)| value).collect())
+    }
+
+    pub fn check_types(&mut self, operands: &[Operand<'s>], types: &[Type<'s>]) -> Result<()> {
         if operands.len() != types.len() {
             let at = operands.first().map_or(self.at, |&(_, offset)| offset);
             return Err(
@@ -138,7 +140,7 @@ impl<'a, 's> Reader<'a, 's> {
                 self.error_at(offset, format_args!("this value is a {}, but is used as a {stated}", value.ty()));
             return Err(if value.def().is_some() { error.note(value.loc(), "it is defined here") } else { error });
         }
-        Ok(operands.iter().map(|&(value, _)| value).collect())
+        Ok(())
     }
 
     /// `%a, %b : A, B`, or nothing.

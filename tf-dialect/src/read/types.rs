@@ -82,7 +82,10 @@ impl<'a, 's> Reader<'a, 's> {
                 })?;
                 let encoding = if shape.is_some() && self.eat(",") { Some(self.attr()?) } else { None };
                 self.expect(">")?;
-                Ok(shape.map_or_else(|| Type::unranked(element), |shape| Type::encoded(&shape, element, encoding)))
+                Ok(match (shape, encoding) {
+                    (Some(shape), Some(_)) => Type::encoded(&shape, element, encoding),
+                    (shape, _) => Type::tensor(shape.as_deref(), element),
+                })
             }
             "complex" => {
                 self.expect("<")?;

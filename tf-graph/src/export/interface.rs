@@ -21,6 +21,9 @@ pub struct NodeNames {
 
 /// The nodes for one function's parameters, results and targets.
 pub struct Interface {
+    /// What the function calls its parameters.
+    pub input_names: Vec<String>,
+    output_names: Vec<String>,
     pub inputs: Vec<String>,
     /// Each node, with the position of the result that each of its outputs gives.
     pub outputs: Vec<(String, Vec<Option<usize>>)>,
@@ -46,22 +49,22 @@ impl Interface {
         let targets = given.by_ref().take(targets.len()).collect();
         let inputs = given.by_ref().take(input_names.len()).collect();
         outputs.extend(given.zip(passed_on).map(|(name, (_, ports))| (name, ports)));
-        Interface { inputs, outputs, targets }
+        Interface { input_names, output_names, inputs, outputs, targets }
     }
 
     /// Lists what did not get its own name, and warns of the names that lead to something else.
     pub fn renamed(&self, func: Func) -> NodeNames {
-        let (input_names, output_names) = (entry::input_names(func), entry::output_names(func));
-        let is_same =
-            |name: &str, node: &str, index| TensorName::parse(name) == TensorName { index, ..TensorName::parse(node) };
+        let is_same = |name: &str, node: &str, index| {
+            (name == node && index == 0) || TensorName::parse(name) == TensorName { index, ..TensorName::parse(node) }
+        };
         let mut found = NodeNames::default();
-        for (name, node) in input_names.into_iter().zip(&self.inputs).filter(|(name, node)| !is_same(name, node, 0)) {
-            found.renamed_inputs.insert(name, format!("{node}:0"));
+        for (name, node) in self.input_names.iter().zip(&self.inputs).filter(|(name, node)| !is_same(name, node, 0)) {
+            found.renamed_inputs.insert(name.clone(), format!("{node}:0"));
         }
         for (node, ports) in &self.outputs {
             for (index, &port) in ports.iter().enumerate() {
                 let Some(position) = port else { continue };
-                let name = &output_names[position];
+                let name = &self.output_names[position];
                 if !is_same(name, node, index) {
                     found.renamed_outputs.insert(name.clone(), format!("{node}:{index}"));
                 }

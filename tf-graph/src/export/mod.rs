@@ -11,15 +11,15 @@ mod names;
 mod node;
 mod packed;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::op_def::ArgDef;
 use proto::tensorflow::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, VersionDef};
-use tf_dialect::entry;
 use tf_dialect::names::{ASSET_PATH, DECLARED_SHAPE, INITIALIZER};
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Island, control_operands, data_operands};
 use tf_transforms::{calls, effects};
+use tpu_metadata::DeviceName;
 
 use self::interface::Interface;
 pub use self::interface::NodeNames;
@@ -39,15 +39,15 @@ pub struct Exported {
 /// Exports the entry function, the module's initializer if it has one, and the functions that they run.
 pub fn export(module: Module, entry: Func) -> Result<Exported> {
     let symbols = SymbolTable::new(module);
-    let packed = Packed::find(&symbols, entry, &entry::input_names(entry))?;
+    let mut names = Names::default();
+    let interface = Interface::of(entry, &mut names);
+    let packed = Packed::find(&symbols, entry, &interface.input_names)?;
     let initializer = module.funcs().into_iter().find(|&func| func != entry && func.has_attr(INITIALIZER));
     let roots = [entry].into_iter().chain(initializer);
     let funcs: Vec<Func> = roots.flat_map(|root| calls::functions_reached_from(&symbols, root.op())).unique().collect();
     let function = ir::parallel::read_ops(&funcs, |func| function(&packed, func))?;
 
     let versions = versions(module);
-    let mut names = Names::default();
-    let interface = Interface::of(entry, &mut names);
     let initializer = initializer.map(|func| (func, Interface::of(func, &mut names)));
     let mut node_names = interface.renamed(entry);
     let mut node = graph(&packed, entry, interface, &mut names)?;
@@ -163,7 +163,7 @@ impl<'s> Nodes<'_, 's> {
     /// Adds the node of an op. If it has to run on several devices, returns the name of a node that waits for all.
     fn push(&mut self, names: &mut Names, op: Op<'s>, mut node: NodeDef) -> Option<String> {
         let copies_packed = op.is(Kind::Identity) && self.packed.variable_of(op.operand(0)).is_some();
-        if copies_packed || (node.device.contains("COMPOSITE") && packed::is_of(&node.device, "COMPOSITE")) {
+        if copies_packed || DeviceName::is_of_kind(&node.device, "COMPOSITE") {
             node.device.clear();
         }
         let accessed = self.packed.accessed_by(op);
@@ -240,15 +240,15 @@ fn shape_check(variable: &str, held: Type, names: &mut Names) -> Result<[NodeDef
 }
 
 fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) -> Result<Vec<NodeDef>> {
-    let Interface { inputs: parameters, outputs, targets } = interface;
+    let Interface { input_names, inputs: parameters, outputs, targets, .. } = interface;
     let (mut nodes, mut checks) = (Vec::with_capacity(parameters.len()), Vec::new());
-    for (index, (name, &ty)) in entry::input_names(entry).iter().zip(entry.input_types()).enumerate() {
-        let device = match packed.variable_of(entry.arg(index)) {
+    for (name, arg, attrs, node_name) in izip!(&input_names, entry.args(), entry.arg_attrs(), parameters.clone()) {
+        let ty = arg.ty();
+        let device = match packed.variable_of(arg) {
             Some(variable) => packed.devices(variable)[0],
-            None => entry.arg_attr(index, tf_dialect::names::ARG_DEVICE).and_then(Attr::as_str).unwrap_or_default(),
+            None => attrs.get(tf_dialect::names::ARG_DEVICE).and_then(Attr::as_str).unwrap_or_default(),
         };
-        let node_name = parameters[index].clone();
-        if let Some(path) = entry.arg_attr(index, ASSET_PATH).and_then(Attr::as_bytes) {
+        if let Some(path) = attrs.get(ASSET_PATH).and_then(Attr::as_bytes) {
             nodes.extend(initializer::asset_nodes(node_name, path, names));
             continue;
         }
@@ -257,7 +257,7 @@ fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) 
             nodes.push(placeholder_node(node_name, ty, device));
             continue;
         };
-        let declared = entry.arg_attr(index, DECLARED_SHAPE).and_then(Attr::as_shape);
+        let declared = attrs.get(DECLARED_SHAPE).and_then(Attr::as_shape);
         let declared = declared.map_or(held, |shape| Type::tensor(shape, held.element()));
         if declared != held {
             nodes.extend(shape_check(&node_name, held, names).map_err(Error::new)?);

@@ -1,5 +1,7 @@
 //! Names for the nodes of one graph or function.
 
+use std::borrow::Cow;
+
 use ir::Map;
 
 /// Each name that is taken, with the last suffix that was tried for it.
@@ -10,11 +12,12 @@ impl Names {
     /// A new name that TensorFlow accepts, as close to the wanted one as can be.
     pub fn unique(&mut self, wanted: &str) -> String {
         let stem = acceptable(wanted);
-        let mut name = stem.clone();
+        let mut name = stem.to_string();
         while self.0.contains_key(&name) {
-            let suffix = self.0.get_mut(&stem).expect("the stem is taken");
+            let suffix = self.0.get_mut(&*stem).expect("the stem is taken");
             *suffix += 1;
-            name = [&stem, itoa::Buffer::new().format(*suffix)].join("_");
+            name.truncate(stem.len());
+            name.extend(["_", itoa::Buffer::new().format(*suffix)]);
         }
         self.0.insert(name.clone(), 0);
         name
@@ -22,24 +25,29 @@ impl Names {
 
     /// [`Names::unique`] for several, where none that has to change takes a name that another wants.
     pub fn unique_all(&mut self, wanted: Vec<&str>) -> Vec<String> {
-        let mut exact = Vec::new();
-        for &name in &wanted {
-            let is_free = !self.0.contains_key(name) && acceptable(name) == name;
-            exact.push(if is_free { Some(self.unique(name)) } else { None });
-        }
+        self.0.reserve(wanted.len());
+        let exact: Vec<Option<String>> = wanted.iter().map(|&name| self.take_exactly(name)).collect();
         wanted.into_iter().zip(exact).map(|(name, exact)| exact.unwrap_or_else(|| self.unique(name))).collect()
+    }
+
+    fn take_exactly(&mut self, name: &str) -> Option<String> {
+        if self.0.contains_key(name) || acceptable(name) != name {
+            return None;
+        }
+        self.0.insert(name.to_owned(), 0);
+        Some(name.to_owned())
     }
 }
 
-fn acceptable(wanted: &str) -> String {
+fn acceptable(wanted: &str) -> Cow<'_, str> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'/' | b'-' | b'>');
     let wanted = wanted.trim_start_matches(|c: char| !c.is_ascii_alphanumeric() && c != '.');
     if wanted.is_empty() {
-        return "node".to_owned();
+        return "node".into();
     }
     // Unlike `all`, this has no early exit, so it takes many bytes at a time.
     if wanted.bytes().fold(true, |all, byte| all & is_allowed(byte)) {
-        return wanted.to_owned();
+        return wanted.into();
     }
-    wanted.replace(|c| !u8::try_from(c).is_ok_and(is_allowed), "_")
+    wanted.replace(|c| !u8::try_from(c).is_ok_and(is_allowed), "_").into()
 }

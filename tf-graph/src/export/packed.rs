@@ -33,8 +33,10 @@ impl<'s> Packed<'s> {
     pub fn find(symbols: &SymbolTable<'s>, entry: Func<'s>, names: &[String]) -> Result<Packed<'s>> {
         let mut packed = Packed::default();
         for (arg, attrs) in entry.args().zip(entry.arg_attrs()) {
-            let device =
-                attrs.get(names::ARG_DEVICE).and_then(Attr::as_str).filter(|device| is_of(device, "COMPOSITE"));
+            let device = attrs
+                .get(names::ARG_DEVICE)
+                .and_then(Attr::as_str)
+                .filter(|device| DeviceName::is_of_kind(device, "COMPOSITE"));
             let Some(composite_device) = device else { continue };
             if !arg.is_resource() {
                 continue;
@@ -66,8 +68,12 @@ impl<'s> Packed<'s> {
             for operand in handle.uses() {
                 let copies = copies(symbols, operand.op, operand.index);
                 if copies.is_empty() {
-                    devices
-                        .extend(operand.op.device().filter(|device| !devices.contains(device) && is_of(device, "TPU")));
+                    devices.extend(
+                        operand
+                            .op
+                            .device()
+                            .filter(|device| !devices.contains(device) && DeviceName::is_of_kind(device, "TPU")),
+                    );
                 } else {
                     self.passed_on.insert((operand.op.sent(), operand.index));
                 }
@@ -109,9 +115,5 @@ impl<'s> Packed<'s> {
 
 /// The TPU core that an op is placed on.
 pub fn tpu_of(op: Op<'_>) -> Option<&str> {
-    op.device().filter(|device| is_of(device, "TPU"))
-}
-
-pub fn is_of(device: &str, kind: &str) -> bool {
-    DeviceName::parse(device).is_some_and(|device| device.is(kind))
+    op.device().filter(|device| DeviceName::is_of_kind(device, "TPU"))
 }

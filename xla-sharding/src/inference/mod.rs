@@ -222,11 +222,7 @@ fn conflict(call: Op, arg: usize, read: Choice, written: Choice) -> Error {
 
 fn record_on_function<'s>(func: Func<'s>, shardings: &ClusterShardings<'s>) {
     let annotate = |attrs: Vec<Attr<'s>>, choices: &[Choice<'s>]| {
-        let mut made = Map::default();
-        let with = |(attrs, choice): (Attr<'s>, &Choice<'s>)| {
-            *made.entry((attrs, choice.attr)).or_insert_with(|| attrs.with(names::ARG_SHARDING, choice.attr))
-        };
-        attrs.into_iter().zip(choices).map(with).collect()
+        attrs.into_iter().zip(choices).map(|(attrs, choice)| attrs.with(names::ARG_SHARDING, choice.attr)).collect()
     };
     func.set_arg_attrs(annotate(func.arg_attrs(), &shardings.inputs));
     func.set_result_attrs(annotate(func.result_attrs(), &shardings.outputs));
