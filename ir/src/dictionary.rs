@@ -2,6 +2,7 @@
 //! remembered: that is much faster than having MLIR sort and intern the entries.
 
 use std::hash::BuildHasher;
+use std::sync::atomic::Ordering;
 
 use melior::ir::attribute::DictionaryAttribute;
 use melior::ir::{Attribute, AttributeLike};
@@ -63,6 +64,9 @@ impl<'s> Attr<'s> {
         let mut sorted: SmallVec<[_; 12]> = entries.iter().rev().copied().collect();
         sorted.sort_by_key(|entry| entry.0.as_str());
         sorted.dedup_by_key(|entry| entry.0);
+        for (name, _) in &sorted {
+            name.0.is_in_dictionary.store(true, Ordering::Relaxed);
+        }
         let for_mlir: SmallVec<[_; 12]> = sorted.iter().map(|(name, value)| (name.melior(), value.melior())).collect();
         let raw = DictionaryAttribute::new(cx.mlir(), &for_mlir).to_raw();
         Attr::described(cx, raw, || AttrView::Dict(cx.hold_all(&sorted)))
@@ -118,6 +122,15 @@ impl<'s> Attr<'s> {
     pub fn without(self, name: impl AttrKey<'s>) -> Attr<'s> {
         name.check(self.cx());
         self.entries().iter().find(|entry| entry.0 == name.text()).map_or(self, |&(name, _)| self.edited(name, None))
+    }
+
+    /// This dictionary less several entries.
+    #[inline]
+    pub fn without_all<const N: usize>(self, names: [&'static str; N]) -> Attr<'s> {
+        if names.iter().all(|&name| self.get(name).is_none()) {
+            return self;
+        }
+        Attr::dict(self.cx(), self.entries().iter().copied().filter(|entry| !names.contains(&entry.0.as_str())))
     }
 
     fn edited(self, name: Name<'s>, value: Option<Attr<'s>>) -> Attr<'s> {

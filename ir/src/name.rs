@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 use melior::ir::Identifier;
 use mlir_sys::MlirIdentifier;
@@ -24,6 +25,8 @@ pub(crate) struct NameData {
     tag: Tag,
     /// MLIR's description of the ops of this name.
     of_op: OnceLock<*const c_void>,
+    /// Whether any dictionary has an entry of this name.
+    pub is_in_dictionary: AtomicBool,
 }
 
 impl Entry for NameData {
@@ -54,6 +57,7 @@ impl<'s> Name<'s> {
             cx: cx.stored(),
             tag: Tag::default(),
             of_op: OnceLock::new(),
+            is_in_dictionary: AtomicBool::new(false),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Operations: reading, changing, moving and walking them.
 
 use std::fmt;
+use std::sync::atomic::Ordering;
 
 use melior::ir::operation::{OperationLike, OperationMutLike, OperationRefMut};
 use melior::ir::{BlockLike, OperationRef, RegionLike};
@@ -480,6 +481,13 @@ impl<'s> Op<'s> {
         let names: Few<Name> =
             self.cx().0.op_names.iter().map(|(_, &name)| name).filter(|&name| is_wanted(name)).collect();
         self.find_named(&names)
+    }
+
+    /// [`Op::find_all`] for the ops with an attribute. It takes no time for one that the session has never seen.
+    #[inline]
+    pub fn find_with_attr(self, name: impl AttrKey<'s>) -> Vec<Op<'s>> {
+        let is_seen = name.into_name(self.cx()).0.is_in_dictionary.load(Ordering::Relaxed);
+        if is_seen { self.find_all(|op| op.has_attr(name)) } else { Vec::new() }
     }
 
     /// The first op that [`Op::walk`] would visit and that `wanted` accepts.

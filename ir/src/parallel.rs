@@ -5,7 +5,7 @@
 //! | [`Module::change_each_func`], [`Module::change_groups`] | change the functions that it is lent, and see no others |
 //! | [`change_both`] | change one of two modules |
 //! | [`build_each`] | make new IR, and see no other |
-//! | [`read_each`], [`read_ops`], [`read_both`] | read all that the caller can, and change nothing |
+//! | [`read_each`], [`read_ops`], [`check_ops`], [`read_both`] | read all that the caller can, and change nothing |
 //!
 //! Lent functions are moved into a module of their own, which has the attributes of theirs, so no path of parents and
 //! siblings leads from one task to another. Operands and uses could. Those are checked first, and if any does, the
@@ -139,6 +139,14 @@ pub fn read_ops<'s, H: Handle<'s>, R: Send>(items: &[H], work: impl Fn(H) -> Res
     read_each(first.into_op().cx(), &items, |item| work(item.get()))
 }
 
+/// [`read_ops`] for a quick check of each of many ops.
+pub fn check_ops<'s>(ops: &[Op<'s>], check: impl Fn(Op<'s>) -> Result<()> + Sync) -> Result<()> {
+    let Some(first) = ops.first() else { return Ok(()) };
+    let ops: Vec<Sent<Op>> = ops.iter().map(|op| op.sent()).collect();
+    let shares: Vec<&[Sent<Op>]> = ops.chunks(WORTHWHILE_OPS as usize).collect();
+    read_each(first.cx(), &shares, |share| share.iter().try_for_each(|op| check(op.get()))).map(drop)
+}
+
 /// Runs two tasks that read a module.
 pub fn read_both<'s, A: Send, B: Send>(
     module: Module<'s>,
@@ -180,13 +188,6 @@ impl<'s> Module<'s> {
     pub fn whole_size(self) -> usize {
         let lenders = self.attr(Name::new(self.cx(), WHOLE_SIZE)).and_then(Attr::as_int);
         lenders.map_or_else(|| self.body().ops().count(), |size| size as usize)
-    }
-
-    /// For each function with a body, the ops that [`Op::find_all`] gives.
-    pub fn find_in_each_func(self, wanted: impl Fn(Op<'s>) -> bool + Sync) -> Vec<Vec<Op<'s>>> {
-        let find = |func: Func<'s>| Ok(Vec::from_iter(func.find_all(&wanted).into_iter().map(Handle::sent)));
-        let found = read_ops(&self.funcs(), find).expect("finding cannot fail");
-        found.into_iter().map(|ops| ops.into_iter().map(Sent::get).collect()).collect()
     }
 
     /// Runs a task for each function with a body. A function that a task adds to its module follows the task's own.

@@ -5,7 +5,8 @@ use tf_transforms::side_effects::SideEffects;
 
 pub struct Dependencies<'a, 's> {
     block: Block<'s>,
-    effects: &'a SideEffects<'s>,
+    /// `None` where no op that might move has any.
+    effects: Option<&'a SideEffects<'s>>,
     /// The op that now holds an op that the analysis knows.
     holder: Map<Op<'s>, Op<'s>>,
     /// The predecessors, through side effects, of each new op.
@@ -13,7 +14,7 @@ pub struct Dependencies<'a, 's> {
 }
 
 impl<'a, 's> Dependencies<'a, 's> {
-    pub fn new(block: Block<'s>, effects: &'a SideEffects<'s>) -> Dependencies<'a, 's> {
+    pub fn new(block: Block<'s>, effects: Option<&'a SideEffects<'s>>) -> Dependencies<'a, 's> {
         Dependencies { block, effects, holder: Map::default(), inherited: Map::default() }
     }
 
@@ -39,6 +40,9 @@ impl<'a, 's> Dependencies<'a, 's> {
 
     /// Records that `holder` has taken the place of `members`.
     pub fn merge(&mut self, members: &[Op<'s>], holder: Op<'s>) {
+        if self.effects.is_none() {
+            return;
+        }
         let earlier: Vec<Op> = members.iter().flat_map(|&member| self.by_effects(member)).copied().collect();
         self.holder.extend(members.iter().map(|&member| (member, holder)));
         let earlier = earlier.into_iter().filter(|&op| self.current(op) != holder).collect();
@@ -46,7 +50,8 @@ impl<'a, 's> Dependencies<'a, 's> {
     }
 
     fn by_effects(&self, op: Op<'s>) -> &[Op<'s>] {
-        self.inherited.get(&op).map_or_else(|| self.effects.predecessors(op), Vec::as_slice)
+        let Some(effects) = self.effects else { return &[] };
+        self.inherited.get(&op).map_or_else(|| effects.predecessors(op), Vec::as_slice)
     }
 
     fn current(&self, mut op: Op<'s>) -> Op<'s> {

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use ir::{Error, Result};
 use itertools::Itertools;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use tempfile::NamedTempFile;
 
 use super::destination::{Destination, inherit_access};
 use super::inputs;
@@ -95,9 +97,18 @@ pub fn write_all(outputs: Vec<Output>) -> Result<()> {
     inputs::require_unchanged()?;
     let _turn = if let [(_, first, _), _, ..] = &staged[..] { first.parent().and_then(take_turn) } else { None };
     for (file, path, name) in staged {
-        file.persist(path).map_err(|failure| cannot("write", name, &failure.error))?;
+        put_in_place(file, &path).map_err(|error| cannot("write", name, &error))?;
     }
     Ok(())
+}
+
+fn put_in_place(file: NamedTempFile, path: &Path) -> io::Result<()> {
+    // A rename onto a file makes ext4 start writing to the disk, which takes a tenth of a small run. An exchange is as
+    // atomic, and leaves the old file to be removed in the place of the temporary one.
+    if path.is_file() && renameat_with(CWD, file.path(), CWD, path, RenameFlags::EXCHANGE).is_ok() {
+        return Ok(());
+    }
+    file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
 /// Waits until no other `bridge` is moving files into a folder, and keeps them out while the result lives. Some

@@ -59,8 +59,11 @@ impl DType {
     }
 
     /// From a value of `DataType`; a reference type, numbered 100 higher, gives the type it refers to.
+    #[inline]
     pub fn from_number(number: i32) -> Option<DType> {
-        DType::all().find(|&dtype| [0, 100].contains(&(i64::from(number) - dtype as i64)))
+        const REFERENCE_OFFSET: i32 = 100;
+        let row = if number > REFERENCE_OFFSET { number - REFERENCE_OFFSET } else { number };
+        ROWS.get(usize::try_from(row).ok()?).map(|row| row.0).filter(|&dtype| dtype != DType::Invalid)
     }
 
     /// As TensorFlow's users know it: `float32`.

@@ -58,9 +58,9 @@ pub fn run(module: Module, options: Options) -> Result<Vec<Rewritten>> {
     let text_metadata = options.flag(TEXT_METADATA, false)?;
     let tiler = if options.flag(ND_OPS, false)? { Tiler::AllAxesAtOnce } else { Tiler::AxisByAxis };
     let (devices, symbols) = (Devices::of(module)?, SymbolTable::new(module));
-    let is_relevant = |op: Op| matches!(op.kind(), Kind::ClusterFunc | Kind::TPUCompilationResult);
     let (mut hosts, finder) = (Vec::new(), Sources::new(Some(module)));
-    for ops in module.find_in_each_func(is_relevant) {
+    for func in module.funcs() {
+        let ops = func.ops_of_any([Kind::ClusterFunc, Kind::TPUCompilationResult]);
         let (calls, statuses): (Vec<Op>, Vec<Op>) = ops.into_iter().partition(|op| op.is(Kind::ClusterFunc));
         let mut clusters = Vec::new();
         for call in calls {

@@ -13,9 +13,8 @@ pub const PASS: Pass =
 
 fn run(func: Func) -> Result<()> {
     let cx = func.cx();
-    let is_exchange = |op: Op| matches!(op.kind(), Kind::RecvTPUEmbeddingActivations | Kind::SendTPUEmbeddingGradients);
     let mut by_region: IndexMap<Option<Region>, Few<Op>> = IndexMap::default();
-    for op in func.find_all(is_exchange) {
+    for op in func.ops_of_any([Kind::RecvTPUEmbeddingActivations, Kind::SendTPUEmbeddingGradients]) {
         let ops = by_region.entry(op.block().region()).or_default();
         if let Some(earlier) = ops.iter().find(|earlier| earlier.kind() == op.kind()) {
             let error = op.error("is the second of its kind in one region").note(earlier.loc(), "the first is here");

@@ -15,7 +15,7 @@ pub const PASS: Pass = Pass::per_function(
 fn run(func: Func) -> Result<()> {
     let cx = func.cx();
     let [mut enqueues, mut receives, mut sends]: [IndexMap<&str, Op>; 3] = Default::default();
-    func.try_walk(|op| {
+    func.find_with_attr(names::EMBEDDING_LAYER).into_iter().try_for_each(|op| {
         let by_layer = match op.kind() {
             Kind::EnqueueTPUEmbeddingSparseTensorBatch
             | Kind::EnqueueTPUEmbeddingRaggedTensorBatch

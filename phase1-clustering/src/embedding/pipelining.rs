@@ -28,7 +28,7 @@ fn run(module: Module) -> Result<()> {
         op.is(Kind::WriteSummary)
             || op.str_attr(names::EMBEDDING_PIPELINING).is_some_and(|mark| mark.ends_with("_sequential"))
     };
-    if module.find(|op| op.has_attr(names::EMBEDDING_PIPELINING)).is_none() || module.find(forbids).is_some() {
+    if module.find_with_attr(names::EMBEDDING_PIPELINING).is_empty() || module.find(forbids).is_some() {
         return Ok(());
     }
     let Some(mut step) = Step::split(module)? else { return Ok(()) };

@@ -98,7 +98,9 @@ pub fn outline<'s>(symbols: &mut SymbolTable<'s>, b: Builder<'s>, ops: &[Op<'s>]
 /// The marked ops with their stages, the lookups first. They are all in one block and one cluster.
 fn take_marks(module: Module) -> Result<IndexMap<Op, Stage>> {
     let mut marked = IndexMap::default();
-    for op in module.find_all(|op| op.has_attr(names::EMBEDDING_PIPELINING) && !op.kind().has(Traits::ISOLATED)) {
+    for op in
+        module.find_with_attr(names::EMBEDDING_PIPELINING).into_iter().filter(|op| !op.kind().has(Traits::ISOLATED))
+    {
         let stage = match op.remove_attr(names::EMBEDDING_PIPELINING).and_then(Attr::as_str).unwrap_or_default() {
             "forward" | "forward_sequential" => Stage::Forward,
             "backward" | "backward_sequential" => Stage::Backward,

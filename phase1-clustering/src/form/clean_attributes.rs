@@ -23,10 +23,13 @@ fn run(func: Func) -> Result<()> {
 
 /// A logical core stays, since sharding needs it.
 pub fn strip_placement(op: Op) {
-    op.remove_attr(names::REPLICATION_INFO);
-    op.remove_attr(names::COMPILE_DEVICE_TYPE);
-    if op.str_attr(names::DEVICE).is_some_and(|device| !device.contains("TPU_REPLICATED_CORE")) && !op.is(Kind::Launch)
-    {
-        op.remove_attr(names::DEVICE);
+    let is_placed = |device: &str| !device.contains("TPU_REPLICATED_CORE") && !op.is(Kind::Launch);
+    let stated = op.dictionary();
+    let stripped = match op.str_attr(names::DEVICE).is_some_and(is_placed) {
+        true => stated.without_all([names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE, names::DEVICE]),
+        false => stated.without_all([names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE]),
+    };
+    if stripped != stated {
+        op.set_dictionary(stripped);
     }
 }

@@ -27,10 +27,12 @@ pub fn ops_to_move_after<'s>(members: &[Op<'s>], dependencies: &Dependencies<'_,
     }
 
     let block = members[0].block();
+    let accesses: Vec<Accesses> = span.iter().map(|&op| variable_accesses(op)).collect();
+    let in_order = span.iter().copied().zip(&accesses);
     let makers = |op: Op<'s>| op.find_all(|_| true).into_iter().flat_map(Op::operands).filter_map(Value::def).collect();
     let users = |op: Op<'s>| op.users().into_iter().filter_map(|user| user.ancestor_in(block)).collect();
-    let must_follow = bound_to(&is_member, span.iter().copied(), makers);
-    let must_precede = bound_to(&is_member, span.iter().rev().copied(), users);
+    let must_follow = bound_to(&is_member, in_order.clone(), makers);
+    let must_precede = bound_to(&is_member, in_order.rev(), users);
     let others = span.into_iter().filter(|op| !is_member.contains(op));
     if let Some(op) = others.clone().find(|op| must_follow.contains(op) && must_precede.contains(op)) {
         bail!(op, "is outside a cluster, but must run both after a part of it and before another";
@@ -42,33 +44,39 @@ pub fn ops_to_move_after<'s>(members: &[Op<'s>], dependencies: &Dependencies<'_,
     Ok(others.filter(moves).collect())
 }
 
-/// The members, and the ops that a value or a variable ties to one of them that comes earlier in `order`.
+/// Variables, each with whether it may be written.
+type Accesses<'s> = Few<(Value<'s>, bool)>;
+
+/// The other ops that a value or a variable ties to a member that comes earlier in `order`.
 /// `neighbors` are the earlier ops that an op shares a value with.
-fn bound_to<'s>(
+fn bound_to<'a, 's: 'a>(
     members: &Set<Op<'s>>,
-    order: impl Iterator<Item = Op<'s>>,
-    neighbors: impl Fn(Op<'s>) -> Vec<Op<'s>>,
+    order: impl Iterator<Item = (Op<'s>, &'a Accesses<'s>)>,
+    neighbors: impl Fn(Op<'s>) -> Few<Op<'s>>,
 ) -> Set<Op<'s>> {
     let (mut bound, mut written) = (Set::default(), Map::<Value, bool>::default());
-    for op in order {
-        let accesses = variable_accesses(op);
-        let conflicts =
-            accesses.iter().any(|(variable, writes)| written.get(variable).is_some_and(|&earlier| earlier || *writes));
-        if members.contains(&op) || conflicts || neighbors(op).iter().any(|other| bound.contains(other)) {
-            bound.insert(op);
-            for (variable, writes) in accesses {
-                *written.entry(variable).or_default() |= writes;
+    for (op, accesses) in order {
+        if !members.contains(&op) {
+            let conflicts =
+                |(variable, writes): &(Value, bool)| written.get(variable).is_some_and(|&was| was || *writes);
+            let is_tied = |other: &Op| members.contains(other) || bound.contains(other);
+            if !accesses.iter().any(conflicts) && !neighbors(op).iter().any(is_tied) {
+                continue;
             }
+            bound.insert(op);
+        }
+        for &(variable, writes) in accesses {
+            *written.entry(variable).or_default() |= writes;
         }
     }
     bound
 }
 
-/// The variables that `op` and the ops in it use, each with whether it may be written.
-fn variable_accesses(op: Op) -> Vec<(Value, bool)> {
-    let mut found = Vec::new();
+/// What `op` and the ops in it use.
+fn variable_accesses(op: Op) -> Accesses {
+    let mut found = Few::new();
     op.walk(|inner| {
-        if inner.is_tf() && effects::may_have_effects(inner) {
+        if effects::may_have_effects(inner) && inner.is_tf() {
             let read_only = inner.attr(names::READ_ONLY_INPUTS).and_then(Attr::as_ints).unwrap_or_default();
             for (index, handle) in (0..).zip(inner.operands()).filter(|(_, operand)| operand.is_resource()) {
                 let writes = !effects::only_reads(inner) && !read_only.contains(&index);
@@ -80,8 +88,8 @@ fn variable_accesses(op: Op) -> Vec<(Value, bool)> {
 }
 
 /// The handles that `handle` stands for, in any replica and on any core.
-fn variables_behind(handle: Value) -> Vec<Value> {
-    let (mut found, mut pending) = (Vec::new(), vec![handle]);
+fn variables_behind(handle: Value) -> Few<Value> {
+    let (mut found, mut pending) = (Few::new(), Few::from_slice(&[handle]));
     while let Some(handle) = pending.pop() {
         let passes_on =
             |def: &Op| matches!(def.kind(), Kind::Identity | Kind::TPUReplicatedInput | Kind::TPUPartitionedInputV2);

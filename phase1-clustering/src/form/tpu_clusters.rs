@@ -10,6 +10,7 @@
 //! variable stay in program order.
 
 use tf_dialect::prelude::*;
+use tf_transforms::effects::may_have_effects;
 use tf_transforms::side_effects::ModuleEffects;
 
 use super::position::ops_to_move_after;
@@ -28,9 +29,9 @@ fn run(module: Module) -> Result<()> {
             func.walk(|op| match op.kind() {
                 // Constants are merged and moved without regard to their attributes, so their marks mean nothing.
                 Kind::Const => {
-                    for name in [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE] {
-                        op.remove_attr(name);
-                    }
+                    op.set_dictionary(
+                        op.dictionary().without_all([names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE]),
+                    );
                 }
                 Kind::TPUReplicateMetadata => {
                     blocks.insert(op.block());
@@ -38,15 +39,31 @@ fn run(module: Module) -> Result<()> {
                 Kind::TPUReplicatedInput | Kind::TPUReplicatedOutput => boundaries.push(op),
                 _ => {}
             });
-            if !blocks.is_empty() {
-                let effects = effects.analyze(func);
-                blocks
-                    .into_iter()
-                    .try_for_each(|block| form_clusters(block, &mut Dependencies::new(block, &effects)))?;
+            let order = blocks.iter().any(|&block| has_effect_amid_cluster(block)).then(|| effects.analyze(func));
+            for block in blocks {
+                form_clusters(block, &mut Dependencies::new(block, order.as_ref()))?;
             }
             boundaries.into_iter().rev().filter(|op| !op.is_erased()).try_for_each(remove_boundary)
         })
         .map(drop)
+}
+
+/// Whether an op with effects, or one of another cluster, lies between two ops of a cluster. If not, values alone
+/// decide what moves.
+fn has_effect_amid_cluster(block: Block) -> bool {
+    let (mut begun, mut uninterrupted) = (Set::default(), None);
+    for op in block.ops().filter(|op| !op.is(Kind::TPUReplicateMetadata)) {
+        let cluster =
+            op.attr(names::REPLICATION_INFO).filter(|_| op.str_attr(names::COMPILE_DEVICE_TYPE) == Some("TPU"));
+        match cluster {
+            Some(_) if cluster == uninterrupted => {}
+            Some(cluster) if begun.insert(cluster) => uninterrupted = Some(cluster),
+            Some(_) => return true,
+            None if op.num_regions() > 0 || may_have_effects(op) => uninterrupted = None,
+            None => {}
+        }
+    }
+    false
 }
 
 fn form_clusters<'s>(block: Block<'s>, dependencies: &mut Dependencies<'_, 's>) -> Result<()> {

@@ -13,7 +13,7 @@ fn run(module: Module) -> Result<()> {
     for func in module.funcs() {
         let effects = effects.analyze(func);
         for block in func.blocks().chain(func.ops_of(Kind::Island).into_iter().map(Op::body)) {
-            group(block, &mut Dependencies::new(block, &effects));
+            group(block, &mut Dependencies::new(block, Some(&effects)));
         }
     }
     Ok(())

@@ -129,9 +129,10 @@ fn trim_assertion(op: Op) {
 }
 
 fn in_host_calls(module: Module) -> Result<()> {
-    let calls = module.find_in_each_func(|op| op.kind().has(Traits::CALL) && is_marked(op));
+    let marked = module.funcs().into_iter().flat_map(|func| super::marked_in(func.op()));
+    let calls: Vec<Op> = marked.filter(|op| op.kind().has(Traits::CALL)).collect();
     let symbols = SymbolTable::new(module);
-    for call in calls.into_iter().flatten() {
+    for call in calls {
         let mark = call.required(names::OUTSIDE_COMPILATION, Some)?;
         for func in functions_reached_from(&symbols, call) {
             let stuck = func.find_all(|op| !op.is(Kind::Const) && why_not_compilable(op).is_some());

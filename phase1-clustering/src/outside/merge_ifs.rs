@@ -28,7 +28,8 @@ fn run(module: Module) -> Result<()> {
             changed = false;
             for ifs in groups {
                 let block = ifs[0].block();
-                changed |= merge_group(&ifs, blocks.entry(block).or_insert_with(|| Dependencies::new(block, &effects)));
+                changed |=
+                    merge_group(&ifs, blocks.entry(block).or_insert_with(|| Dependencies::new(block, Some(&effects))));
             }
         }
     }

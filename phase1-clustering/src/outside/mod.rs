@@ -24,7 +24,15 @@ fn is_for_host(op: Op) -> bool {
 
 /// Each cluster that has a marked op.
 fn clusters_with_marks(func: Func) -> Vec<Op> {
+    if marked_in(func.op()).is_empty() {
+        return Vec::new();
+    }
     func.ops_of(Kind::Cluster).into_iter().filter(|cluster| cluster.find(is_marked).is_some()).collect()
+}
+
+/// The marked ops, of `root` and those in it.
+fn marked_in(root: Op) -> Vec<Op> {
+    root.find_with_attr(names::OUTSIDE_COMPILATION).into_iter().filter(|&op| is_marked(op)).collect()
 }
 
 /// Whether all that `op` uses is made by the host program, by `op` itself, or by one of `head`.

@@ -18,10 +18,12 @@ fn run(func: Func) -> Result<()> {
     let cx = func.cx();
     let (info, on_tpu) =
         (Name::new(cx, names::REPLICATION_INFO), (Name::new(cx, names::COMPILE_DEVICE_TYPE), Attr::of(cx, "TPU")));
+    let mut rewritten = Map::default();
     func.try_walk(|op| {
         if let Some(cluster) = op.attr(names::TPU_REPLICATE) {
-            let others = op.dictionary().entries().iter().copied().filter(|&(key, _)| key != names::TPU_REPLICATE);
-            op.set_dictionary(Attr::dict(cx, others.chain([(info, cluster), on_tpu])));
+            let others = op.attrs().filter(|&(key, _)| key != names::TPU_REPLICATE);
+            let rewrite = || Attr::dict(cx, others.chain([(info, cluster), on_tpu]));
+            op.set_dictionary(*rewritten.entry(op.dictionary()).or_insert_with(rewrite));
         }
         if op.remove_attr(names::MUST_COMPILE).and_then(Attr::as_bool) == Some(true)
             && !op.has_attr(names::COMPILE_DEVICE_TYPE)

@@ -12,11 +12,13 @@ pub const PASS: Pass = Pass::per_function(
 );
 
 fn run(func: Func) -> Result<()> {
-    func.try_walk(|op| match op.kind() {
-        Kind::TPUPartitionedInput => convert(op, Kind::TPUPartitionedInputV2, op.num_operands()),
-        Kind::TPUPartitionedOutput => convert(op, Kind::TPUPartitionedOutputV2, op.num_results()),
-        _ => Ok(()),
-    })
+    for op in func.ops_of_any([Kind::TPUPartitionedInput, Kind::TPUPartitionedOutput]) {
+        match op.kind() {
+            Kind::TPUPartitionedInput => convert(op, Kind::TPUPartitionedInputV2, op.num_operands())?,
+            _ => convert(op, Kind::TPUPartitionedOutputV2, op.num_results())?,
+        }
+    }
+    Ok(())
 }
 
 fn convert(op: Op, kind: Kind, parts: usize) -> Result<()> {

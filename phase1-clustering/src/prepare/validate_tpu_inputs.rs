@@ -12,17 +12,16 @@ use crate::outside::mark::{HostReason, MOVE_TO_HOST};
 pub const PASS: Pass =
     Pass::module("tf-tpu-validate-inputs", "Checks a TPU graph against its replication metadata", run);
 
-type Metadata<'s> = Map<&'s str, Sent<'s, Op<'s>>>;
+type Metadata<'s> = Map<Attr<'s>, Sent<'s, Op<'s>>>;
 
 fn run(module: Module) -> Result<()> {
-    let declarations = module.find_in_each_func(|op| op.is(Kind::TPUReplicateMetadata)).into_iter().flatten();
-    let metadata: Metadata =
-        declarations.filter_map(|op| Some((op.str_attr(names::TPU_REPLICATE)?, op.sent()))).collect();
-    let check_all = |func: Func| func.try_walk(|op| if op.is_tf() { check(&metadata, op) } else { Ok(()) });
-    ir::parallel::read_ops(&module.funcs(), check_all).map(drop)
+    let declarations = module.funcs().into_iter().flat_map(|func| func.ops_of(Kind::TPUReplicateMetadata));
+    let metadata: Metadata = declarations.filter_map(|op| Some((op.attr(names::TPU_REPLICATE)?, op.sent()))).collect();
+    let ops: Vec<Op> = module.funcs().into_iter().flat_map(|func| func.find_all(TfOp::is_tf)).collect();
+    ir::parallel::check_ops(&ops, |op| check(&metadata, op))
 }
 
-fn check(metadata: &Metadata, op: Op) -> Result<()> {
+fn check<'s>(metadata: &Metadata<'s>, op: Op<'s>) -> Result<()> {
     let kind = op.kind();
     match kind {
         Kind::TPUReplicateMetadata => return check_metadata(op),
@@ -36,9 +35,10 @@ fn check(metadata: &Metadata, op: Op) -> Result<()> {
     };
     ensure!(!cluster.is_empty(), op, "has an empty '{}'", names::TPU_REPLICATE;
         "name its cluster, or remove the attribute");
-    let metadata = metadata.get(cluster).map(|metadata| metadata.get());
+    let metadata = op.attr(names::TPU_REPLICATE).and_then(|mark| metadata.get(&mark)).map(|metadata| metadata.get());
+    let consumers = consumers(op);
     if let Some(metadata) = metadata {
-        producers(op).chain(consumers(op)).try_for_each(|neighbor| check_boundary(neighbor, metadata))?;
+        producers(op).chain(consumers.iter().copied()).try_for_each(|neighbor| check_boundary(neighbor, metadata))?;
         check_strings(op, metadata)?;
         if let Some(core) = op.logical_core() {
             check_core(op, core, cores_per_replica(metadata))?;
@@ -46,16 +46,17 @@ fn check(metadata: &Metadata, op: Op) -> Result<()> {
     }
     // A constant is free to be shared, and its mark is dropped.
     if kind != Kind::Const {
-        check_consumers(op, cluster)?;
+        check_consumers(op, &consumers, cluster)?;
     }
-    check_sharding(op, metadata.map(cores_per_replica))
+    check_sharding(op, metadata)
 }
 
 /// A value may leave its cluster for another only through the ops at their boundaries.
-fn check_consumers(op: Op, cluster: &str) -> Result<()> {
-    for consumer in consumers(op) {
-        if let Some(other) = consumer.str_attr(names::TPU_REPLICATE)
-            && other != cluster
+fn check_consumers<'s>(op: Op<'s>, consumers: &[Op<'s>], cluster: &str) -> Result<()> {
+    let mark = op.attr(names::TPU_REPLICATE);
+    for consumer in consumers {
+        if let Some(other) =
+            consumer.attr(names::TPU_REPLICATE).filter(|&other| Some(other) != mark).and_then(Attr::as_str)
             && !is_boundary(consumer.kind())
         {
             let error = consumer
@@ -85,7 +86,7 @@ fn check_metadata(op: Op) -> Result<()> {
 fn check_one_cluster_uses<'s>(input: Op<'s>) -> Result<()> {
     let node = |user: Op<'s>| user.parent().filter(|parent| parent.is(Kind::Island)).unwrap_or(user);
     let users: Few<(Op, &str)> =
-        consumers(input).filter_map(|user| Some((user, user.str_attr(names::TPU_REPLICATE)?))).collect();
+        consumers(input).into_iter().filter_map(|user| Some((user, user.str_attr(names::TPU_REPLICATE)?))).collect();
     let Some(mut pair) = users.windows(2).map(|pair| [pair[0], pair[1]]).find(|[(_, a), (_, b)]| a != b) else {
         return Ok(());
     };
@@ -136,7 +137,7 @@ fn check_host_op(op: Op) -> Result<()> {
             .note(op.loc(), "that op is here")
             .help(help));
     }
-    if let Some(output) = consumers(op).find(|consumer| consumer.is(Kind::TPUReplicatedOutput)) {
+    if let Some(output) = consumers(op).into_iter().find(|consumer| consumer.is(Kind::TPUReplicatedOutput)) {
         return Err(output
             .error(format_args!("is fed by {}, which is in no cluster", op.name()))
             .note(op.loc(), "that op is here")
@@ -160,7 +161,7 @@ fn check_boundary(op: Op, metadata: Op) -> Result<()> {
     }
 }
 
-fn check_sharding(op: Op, cores: Option<i64>) -> Result<()> {
+fn check_sharding(op: Op, metadata: Option<Op>) -> Result<()> {
     let own = || if op.is(Kind::XlaSharding) { op.attr("sharding") } else { None };
     let stated = op.attr(names::XLA_SHARDING).or_else(own).and_then(Attr::as_bytes);
     // A sharding that cannot be read is reported by the pass that needs it.
@@ -170,7 +171,7 @@ fn check_sharding(op: Op, cores: Option<i64>) -> Result<()> {
         ensure!(parts == results || results == 0, op, "has {parts} shardings for {results} results";
             "give it one sharding for each result");
     }
-    let Some(cores) = cores else { return Ok(()) };
+    let Some(cores) = metadata.map(cores_per_replica) else { return Ok(()) };
     let parts = std::iter::once(&sharding).chain(&sharding.tuple_shardings);
     for part in parts.filter(|part| part.r#type() == op_sharding::Type::Maximal) {
         let &[core] = &part.tile_assignment_devices[..] else {
@@ -210,9 +211,17 @@ fn producers(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
 }
 
 /// The ops that use the results of `op`, be they in islands or not.
-fn consumers(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
-    op.results().flat_map(Value::uses).flat_map(|each| match each.op.parent() {
-        Some(island) if each.op.is(Kind::IslandYield) => island.result(each.index).users(),
-        _ => Few::from_slice(&[each.op]),
-    })
+fn consumers(op: Op) -> Few<Op> {
+    let mut consumers = Few::new();
+    for result in op.results() {
+        for Use { op: user, index } in result.uses() {
+            match user.kind() {
+                Kind::IslandYield => {
+                    consumers.extend(user.parent().iter().flat_map(|island| island.result(index).users()))
+                }
+                _ => consumers.push(user),
+            }
+        }
+    }
+    consumers
 }

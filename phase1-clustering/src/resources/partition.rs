@@ -17,7 +17,7 @@ pub const PASS: Pass =
 const LAYOUT: [&str; 2] = [names::XLA_SHARDING, "partition_dims"];
 
 fn run(func: Func) -> Result<()> {
-    let clusters = func.find_all(|op| op.is(Kind::ClusterFunc) && op.flag(names::USE_SPMD));
+    let clusters = Vec::from_iter(func.ops_of(Kind::ClusterFunc).into_iter().filter(|op| op.flag(names::USE_SPMD)));
     for &cluster in &clusters {
         let outer = cluster.parent().filter(|parent| parent.is(Kind::ParallelExecute)).unwrap_or(cluster);
         let mut variables = Vec::new();

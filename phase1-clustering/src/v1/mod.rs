@@ -20,8 +20,10 @@ pub fn is_session_graph(module: Module) -> bool {
     if module.func("main").is_some_and(tf_dialect::entry::is_whole_graph) {
         return true;
     }
-    let has_references = |op: Op| op.result_types().any(TfType::is_ref);
-    module.find(|op| is_v1_control_flow(op) || (op.is(Kind::Island) && has_references(op))).is_some()
+    let has_references = |island: Op| island.result_types().any(TfType::is_ref);
+    // Only the ops of a graph can be V1's.
+    let nodes = module.ops_whose_kind(|kind| kind.is_of(Dialect::Executor));
+    nodes.into_iter().any(|op| is_v1_control_flow(op) || (op.is(Kind::Island) && has_references(op)))
 }
 
 fn is_v1_control_flow(op: Op) -> bool {

@@ -109,15 +109,15 @@ impl<'s> Printer<'s> {
     }
 
     fn func_signature(&mut self, func: Func<'s>) {
-        let entries = |dictionary: Attr<'s>| dictionary.entries().iter().copied();
+        let body = func.region(0).first();
         self.text("(");
         self.list(func.arg_attrs().into_iter().enumerate(), |printer, (index, attrs)| {
-            if func.is_declaration() {
-                printer.ty(func.input_types()[index])
-            } else {
-                printer.parameter(func.arg(index))
+            printer.keep_piece_small();
+            match body {
+                Some(body) => printer.parameter(body.arg(index)),
+                None => printer.ty(func.input_types()[index]),
             }
-            printer.attrs(entries(attrs));
+            printer.port_attrs(attrs);
         });
         self.text(")");
         let (results, attrs) = (func.output_types(), func.result_attrs());
@@ -128,7 +128,7 @@ impl<'s> Printer<'s> {
             self.text(if bare { " -> " } else { " -> (" });
             self.list(results.iter().zip(attrs), |printer, (&ty, attrs)| {
                 printer.ty(ty);
-                printer.attrs(entries(attrs));
+                printer.port_attrs(attrs);
             });
             self.text(if bare { "" } else { ")" });
         }
@@ -136,6 +136,17 @@ impl<'s> Printer<'s> {
             func.op(),
             &["sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs"],
         ));
+    }
+
+    /// The attributes of an argument or a result, which are often those of the one before.
+    fn port_attrs(&mut self, attrs: Attr<'s>) {
+        if self.last_port.0 == Some(attrs) {
+            return self.out.extend_from_slice(&self.last_port.1);
+        }
+        let start = self.out.len();
+        self.attrs(attrs.entries().iter().copied());
+        self.last_port.0 = Some(attrs);
+        self.out[start..].clone_into(&mut self.last_port.1);
     }
 
     fn branch(&mut self, op: Op<'s>) {

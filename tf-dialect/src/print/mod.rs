@@ -85,6 +85,8 @@ struct Printer<'s> {
     aliases: Arc<IndexSet<Loc<'s>>>,
     /// The text of the attributes of an op in generic form: that before its regions, and that after.
     known_attrs: Map<(Kind, Attr<'s>), [Box<[u8]>; 2]>,
+    /// The attributes of the latest argument or result of a function, with their text.
+    last_port: (Option<Attr<'s>>, Vec<u8>),
 }
 
 impl<'s> Printer<'s> {
@@ -98,15 +100,20 @@ impl<'s> Printer<'s> {
             names,
             aliases: Arc::default(),
             known_attrs: Map::default(),
+            last_port: Default::default(),
+        }
+    }
+
+    /// Growing one huge buffer would copy it again and again.
+    fn keep_piece_small(&mut self) {
+        const PIECE_BYTES: usize = 64 << 10;
+        if self.out.len() > PIECE_BYTES - PIECE_BYTES / 16 {
+            self.pieces.push(std::mem::replace(&mut self.out, Vec::with_capacity(PIECE_BYTES)));
         }
     }
 
     fn line(&mut self, op: Op<'s>) {
-        // Growing one huge buffer would copy it again and again.
-        const PIECE_BYTES: usize = 256 << 10;
-        if self.out.len() > PIECE_BYTES - PIECE_BYTES / 16 {
-            self.pieces.push(std::mem::replace(&mut self.out, Vec::with_capacity(PIECE_BYTES)));
-        }
+        self.keep_piece_small();
         self.start_line();
         self.names.write_results(&mut self.out, op);
         if self.options.generic || !self.custom_op(op) {

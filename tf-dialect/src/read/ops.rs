@@ -25,24 +25,17 @@ pub type ResultNames<'a> = Few<(&'a [u8], usize, u32)>;
 impl<'a, 's> Reader<'a, 's> {
     /// Reads an op of a block, or a graph that is to become many.
     pub fn statement(&mut self, position: Builder<'s>) -> Result<()> {
-        let start = self.offset();
-        if let Some(is_root) = self.flat
-            && self.depth == self.function_depth
-        {
-            let names = self.result_names()?;
-            if self.eat_word("tf_executor.graph") {
-                let (fetched, before) = (self.flat_graph(position, is_root)?, self.scope.fetched.len() as u32);
-                self.scope.fetched.extend(&fetched);
-                return self.define_groups(
-                    &names,
-                    || position.loc(),
-                    fetched.len(),
-                    |first, count| Named::Fetched { first: before + first, count },
-                );
-            }
-            self.at = start;
+        let Some(is_root) = self.flat.filter(|_| self.depth == self.function_depth) else {
+            return self.op(position).map(drop);
+        };
+        let names = self.result_names()?;
+        if !self.eat_word("tf_executor.graph") {
+            return self.op_with_results(position, &names).map(drop);
         }
-        self.op(position).map(drop)
+        let (fetched, before) = (self.flat_graph(position, is_root)?, self.scope.fetched.len() as u32);
+        self.scope.fetched.extend(&fetched);
+        let group = |first, count| Named::Fetched { first: before + first, count };
+        self.define_groups(&names, || position.loc(), fetched.len(), group)
     }
 
     /// Reads an op, and adds it at the builder's position.
@@ -54,12 +47,16 @@ impl<'a, 's> Reader<'a, 's> {
             self.at = end;
             return Ok(position.insert(op));
         }
-        let groups = self.result_names()?;
+        let names = self.result_names()?;
+        self.op_with_results(position, &names)
+    }
+
+    fn op_with_results(&mut self, position: Builder<'s>, names: &ResultNames<'a>) -> Result<Op<'s>> {
         let name_offset = self.offset();
         let b = position.at(self.loc_at(name_offset));
         let op = if self.sees(b'"') { self.generic_op(b)? } else { self.custom_op(b)? };
         self.apply_stated_location(op)?;
-        self.define_groups(&groups, || op.loc(), op.num_results(), |first, count| Named::Results { op, first, count })?;
+        self.define_groups(names, || op.loc(), op.num_results(), |first, count| Named::Results { op, first, count })?;
         Ok(op)
     }
 

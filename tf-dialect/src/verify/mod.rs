@@ -15,6 +15,7 @@ mod dominance;
 mod executor;
 
 use ir::{Attr, AttrView, Block, Func, Module, Op, Result, Set, SymbolTable, Type, bail, ensure};
+use smallvec::SmallVec;
 
 use crate::types::compatible;
 use crate::{Dialect, Kind, TfOp, Traits};
@@ -31,7 +32,7 @@ pub fn verify(module: Module) -> Result<()> {
         }
     }
     let symbols = SymbolTable::new(module);
-    ir::parallel::read_ops(&ops, |op| verify_op(&symbols, op)).map(drop)
+    ir::parallel::read_ops(&ops, |op| verify_op(&symbols, &mut Valid::default(), op)).map(drop)
 }
 
 /// [`verify`], and what the readers ensure by themselves: that each value is defined before its uses.
@@ -40,14 +41,29 @@ pub fn verify_after_passes(module: Module) -> Result<()> {
     dominance::check(module.op())
 }
 
-fn verify_op(symbols: &SymbolTable, op: Op) -> Result<()> {
+/// The name, the attributes and the types of each `tf` op that was found to agree with its declaration.
+type Valid = Set<SmallVec<[usize; 8]>>;
+
+fn is_like_valid_op(valid: &mut Valid, op: Op) -> bool {
+    if !op.is_tf() || op.successors().len() > 0 {
+        return false;
+    }
+    let mut parts = SmallVec::from_slice(&[op.name().id(), op.dictionary().id(), op.num_operands()]);
+    op.operand_types().chain(op.result_types()).for_each(|ty| parts.push(ty.id()));
+    // If this one is not valid, no other is looked at.
+    !valid.insert(parts)
+}
+
+fn verify_op(symbols: &SymbolTable, valid: &mut Valid, op: Op) -> Result<()> {
     let kind = op.kind();
     if kind == Kind::Module
         && let Some(module) = Module::cast(op)
     {
         return verify(module);
     }
-    declared::check(op, kind)?;
+    if !is_like_valid_op(valid, op) {
+        declared::check(op, kind)?;
+    }
     ensure!(!kind.has(Traits::TERMINATOR) || op.next().is_none(), op, "must be the last op of its block");
     match kind {
         Kind::Func => func(op)?,
@@ -64,7 +80,7 @@ fn verify_op(symbols: &SymbolTable, op: Op) -> Result<()> {
     }
     calls::check(symbols, op, kind)?;
     if op.num_regions() > 0 {
-        op.blocks().flat_map(Block::ops).try_for_each(|inner| verify_op(symbols, inner))?;
+        op.blocks().flat_map(Block::ops).try_for_each(|inner| verify_op(symbols, valid, inner))?;
     }
     Ok(())
 }

@@ -11,11 +11,11 @@ pub const IN_CLUSTERS: Pass = Pass::per_function(
 );
 
 fn in_clusters(func: Func) -> Result<()> {
-    func.walk(|op| {
-        if is_loop(op) && op.ancestors().any(|outer| outer.kind() == Kind::Cluster) {
+    for op in func.ops_of_any([Kind::While, Kind::WhileRegion]) {
+        if op.enclosing(Kind::Cluster).is_some() {
             op.remove_attr("shape_invariant");
         }
-    });
+    }
     Ok(())
 }
 

@@ -24,16 +24,15 @@ fn run(module: Module, options: Options) -> Result<()> {
     let forward_args = options.flag("allow-passthrough-args", false)?;
     let symbols = SymbolTable::new(module);
     for func in module.funcs() {
-        func.try_walk(|op| convert(&symbols, op, forward_args))?;
+        for op in func.ops_of_any([Kind::If, Kind::Case, Kind::While, Kind::GeneratorDataset]) {
+            convert(&symbols, op, forward_args)?;
+        }
     }
     module.modules().into_iter().try_for_each(|inner| run(inner, options))
 }
 
 fn convert<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, forward_args: bool) -> Result<()> {
     let kind = op.kind();
-    if !matches!(kind, Kind::If | Kind::Case | Kind::While | Kind::GeneratorDataset) {
-        return Ok(());
-    }
     let resolve = |reference: Option<Attr<'s>>| {
         let missing = || op.error("names a function that the module does not have");
         reference.and_then(|reference| symbols.resolve(reference)).ok_or_else(missing)

@@ -89,7 +89,7 @@ pub struct ClusterShardings<'s> {
 
 fn run(module: Module) -> Result<()> {
     let symbols = SymbolTable::new(module);
-    let calls = module.find_in_each_func(|op| op.is(Kind::ClusterFunc)).concat();
+    let calls = Vec::from_iter(module.funcs().into_iter().flat_map(|func| func.ops_of(Kind::ClusterFunc)));
     let found = read_ops(&calls, |call| identify(&symbols, call))?;
     // Of two calls of one function, the last counts.
     for (call, shardings) in calls.into_iter().zip(&found) {

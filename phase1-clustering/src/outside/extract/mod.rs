@@ -31,8 +31,8 @@ fn run(module: Module) -> Result<()> {
     // Keys must differ throughout the module.
     let mut next_key = 0;
     for func in module.funcs() {
-        let found = func.find_all(|op| is_marked(op) || op.is(Kind::Cluster));
-        let (marked, mut clusters): (Vec<Op>, Vec<Op>) = found.into_iter().partition(|&op| is_marked(op));
+        let marked = super::marked_in(func.op());
+        let mut clusters: Vec<Op> = func.ops_of(Kind::Cluster).into_iter().filter(|&op| !is_marked(op)).collect();
         if let Some(&inner) = marked.iter().find(|op| op.ancestors().any(is_marked)) {
             bail!(inner, "is marked for outside compilation inside an op that is marked too"; "mark only the outer op");
         }
