@@ -60,14 +60,19 @@ pub fn write_program(out: &mut dyn Write, program: &Program, emit: Emit) -> io::
 /// Serializes a program, unless it is too large to be read back.
 pub fn encode(message: &impl Message) -> ir::Result<Vec<u8>> {
     let size = message.encoded_len();
-    if size > MAX_PROTO_BYTES {
-        return Err(ir::Error::new("the program is larger than the 2 GiB that a protocol buffer can hold")
-            .help("keep the weights out of it, with --variables-as-parameters"));
-    }
+    require_readable(size, "keep the weights out of it, with --variables-as-parameters")?;
     // Unlike `encode_to_vec`, this does not measure the message again.
     let mut bytes = Vec::with_capacity(size);
     message.encode_raw(&mut bytes);
     Ok(bytes)
+}
+
+/// Fails for a protocol buffer of a size that cannot be read back.
+pub(crate) fn require_readable(size: usize, help: &str) -> ir::Result<()> {
+    if size > MAX_PROTO_BYTES {
+        return Err(ir::Error::new("the program is larger than the 2 GiB that a protocol buffer can hold").help(help));
+    }
+    Ok(())
 }
 
 #[cfg(test)]

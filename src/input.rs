@@ -7,7 +7,7 @@ mod mlir;
 mod saved_values;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use host_runtime::partitioned_calls;
@@ -19,6 +19,7 @@ use tf_transforms::{captured_variables, resized_variables};
 
 use crate::requirements::require_plain_functions;
 use crate::{OwnedProgram, TfProgram};
+pub(crate) use format::of_contents as format_of;
 pub use format::{files_beside, main_file, require_mlir};
 pub(crate) use mlir::no_function;
 pub use saved_values::{safetensors_header, write_safetensors};
@@ -51,9 +52,16 @@ pub struct Input {
 
 /// Loads a file, or the folder of a SavedModel.
 pub fn load(path: &Path, options: &ModelOptions) -> Result<Input> {
+    let (path, contents) = read_main_file(path)?;
+    load_bytes(&path, contents, options)
+}
+
+/// The [`main_file`] of an input, and its contents.
+pub(crate) fn read_main_file(path: &Path) -> Result<(PathBuf, Bytes)> {
     let path = main_file(path)?;
     let cannot_read = |error| Error::new(format_args!("cannot read {}: {error}", path.display()));
-    load_bytes(&path, tf_graph::files::read(&path).map_err(cannot_read)?, options)
+    let contents = tf_graph::files::read(&path).map_err(cannot_read)?;
+    Ok((path, contents))
 }
 
 /// Loads the contents of the file at `path`, beside which a model's checkpoint is looked for.

@@ -18,6 +18,7 @@
 //! * The methods of [`Pipeline`] are the stages of phase 1, and [`lower_clusters`] is phase 2. `examples/phases.rs`
 //!   runs them one by one.
 //! * [`lower`] is phase 2 alone, for a whole function or signature.
+//! * [`saved_model::compile`] makes a SavedModel that TensorFlow serves in the place of the original.
 //! * [`Input::lowering`] chooses the precision of products, and the platform of a JAX export.
 //! * [`Input::optimizations`] turns on the rewrites of the host program that are off by default.
 //! * [`explain()`] reports what the phases decide.
@@ -35,6 +36,7 @@
 //! });
 //! ```
 
+mod automatic;
 mod compile;
 pub mod emit;
 pub mod explain;
@@ -47,6 +49,7 @@ mod phase2;
 mod port_names;
 mod program;
 mod requirements;
+pub mod saved_model;
 
 pub use compile::{Compiled, compile};
 pub use explain::explain;

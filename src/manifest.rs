@@ -13,6 +13,7 @@ use crate::{Cluster, Compiled, OpMetrics, Pipeline};
 pub const FILE_NAME: &str = "manifest.json";
 /// Tells our manifest from any other file of that name.
 const FORMAT: &str = "bridge-manifest";
+const SAVED_MODEL_FORMAT: &str = "bridge-savedmodel";
 const VERSION: u32 = 1;
 
 /// The index of an output folder. Its paths are relative to that folder.
@@ -27,6 +28,21 @@ pub struct Manifest<'a> {
     pub clusters: Vec<ClusterEntry<'a>>,
     /// Every file above.
     files: Vec<String>,
+}
+
+/// The index of a folder that holds a SavedModel. It tells a later run which files it may replace.
+#[derive(Serialize)]
+pub struct SavedModelManifest<'a> {
+    format: &'static str,
+    version: u32,
+    files: Vec<&'a str>,
+}
+
+impl<'a> SavedModelManifest<'a> {
+    /// `files` are the paths within the folder.
+    pub fn new(files: Vec<&'a str>) -> SavedModelManifest<'a> {
+        SavedModelManifest { format: SAVED_MODEL_FORMAT, version: VERSION, files }
+    }
 }
 
 /// The files of the host program, and how to run its GraphDef.
@@ -144,5 +160,6 @@ pub fn listed_files(text: &[u8]) -> Option<Vec<String>> {
         format: String,
         files: Vec<String>,
     }
-    serde_json::from_slice(text).ok().filter(|listing: &Listing| listing.format == FORMAT).map(|listing| listing.files)
+    let listing: Listing = serde_json::from_slice(text).ok()?;
+    [FORMAT, SAVED_MODEL_FORMAT].contains(&&*listing.format).then_some(listing.files)
 }

@@ -9,7 +9,7 @@ struct Sample {
 }
 
 fn symbol(b: &Builder, index: usize) -> Dim {
-    Dim::of_symbol(b, Symbol { index, name: format!("s{index}"), source: String::new(), remedy: None })
+    Dim::of_symbol(b, Symbol { index, name: format!("s{index}"), source: String::new(), remedy: None, least: 1 })
 }
 
 #[test]

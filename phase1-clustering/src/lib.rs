@@ -3,7 +3,7 @@
 //! `prepare` checks and normalizes the graph, `form` gathers ops into clusters, `resources` moves variables out of
 //! them, `outside` moves host ops out, and `outline` makes each a function. `pipelines` has the order.
 //! `embedding` has the passes for TPU embeddings, and `v1` those that fit TF1 session graphs to the rest.
-//! `opt_only` has the passes that no pipeline runs.
+//! [`split`] finds the clusters of a graph that has no marks. `opt_only` has the passes that no pipeline runs.
 
 mod embedding;
 mod form;
@@ -15,6 +15,7 @@ mod outside;
 mod pipelines;
 mod prepare;
 mod resources;
+pub mod split;
 mod v1;
 
 pub use form::SOFT_PLACEMENT;

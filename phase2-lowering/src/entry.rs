@@ -15,10 +15,10 @@ use tf_dialect::{TfType, entry, names, types::compatible_shapes};
 use xla_sharding::Sharding;
 
 /// The work that finding constants may take for one program, in elements computed.
-const CONSTANTS_BUDGET: usize = 1 << 29;
+pub(crate) const CONSTANTS_BUDGET: usize = 1 << 29;
 
 /// How often a function is lowered again for symbols that turn out to be equal. What is left then is asserted.
-const MOST_RETRIES: usize = 4;
+pub(crate) const MOST_RETRIES: usize = 4;
 const OWN_METADATA: &str = "pass the metadata that `bridge compile` wrote for this function";
 
 /// Lowers `entry` and all that it calls. The error lists every op that stands in the way.

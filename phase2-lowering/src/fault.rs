@@ -9,6 +9,14 @@ pub type Result<T> = std::result::Result<T, Fault>;
 const CHECK_THE_OP: &str = "check the shapes given with --input, and the op's operands and attributes; \
     if TensorFlow runs it as it is, keep it outside the compiled function";
 
+/// The way out of an op that fails on every input.
+pub const CORRECT_THE_GRAPH: &str = "correct the graph, or the shapes given with --input";
+
+/// Whether an error blames the graph, so that TensorFlow's own kernels would most likely fail as well.
+pub fn blames_the_graph(error: &ir::Diagnostic) -> bool {
+    matches!(error.help.as_deref(), Some(CHECK_THE_OP | CORRECT_THE_GRAPH))
+}
+
 /// The way out of a size that nothing bounds.
 pub const BOUND_THE_SIZE: &str = "compute it from constants and shapes alone, clamp it with tf.minimum, or off the TPU give the most that it can be with --max-size";
 

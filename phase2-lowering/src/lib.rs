@@ -22,13 +22,16 @@ mod refused;
 mod rules;
 mod serialized;
 mod support;
+mod survey;
 mod symbols;
 mod types;
 mod walk;
 
 pub use entry::lower;
 pub use evaluate::{Description, Evaluation, Want, constant_results, evaluate, has_shape_rule};
+pub use fault::blames_the_graph;
 pub use hlo::Precision;
 pub use options::{LoweringOptions, Options};
 pub use refused::{REFUSALS, Refusal};
-pub use support::{SupportedOp, has_rule, supported_ops};
+pub use support::{SupportedOp, has_rule, is_random, supported_ops};
+pub use survey::refusals;

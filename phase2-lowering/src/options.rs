@@ -15,6 +15,8 @@ pub struct LoweringOptions {
     pub platform: Option<String>,
     /// For an input's name and an axis that is open, the name of its size. Axes with one name have one size.
     pub size_names: BTreeMap<(String, usize), String>,
+    /// Whether an open size may be 0. Otherwise it is at least 1, which can give a simpler program.
+    pub allows_empty: bool,
     /// The bound for a size that depends on data, and that no shape bounds.
     pub max_size: Option<u32>,
     /// The oldest version of StableHLO that must be able to read the program.
@@ -27,6 +29,7 @@ impl Default for LoweringOptions {
             precision: Precision::Default,
             platform: None,
             size_names: BTreeMap::new(),
+            allows_empty: false,
             max_size: None,
             target_version: Version::default(),
         }

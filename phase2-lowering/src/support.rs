@@ -30,6 +30,11 @@ pub fn has_rule(kind: Kind) -> bool {
     rules::rule(kind).is_some()
 }
 
+/// Whether the op draws random numbers, which a program may draw differently from TensorFlow's own kernels.
+pub fn is_random(kind: Kind) -> bool {
+    rules::random::FAMILY.rules.iter().any(|(kinds, _)| kinds.contains(&kind))
+}
+
 /// TensorFlow's ops that have a rule, in order of name.
 pub fn supported_ops() -> Vec<SupportedOp> {
     let kinds = FAMILIES

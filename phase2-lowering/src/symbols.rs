@@ -64,7 +64,7 @@ impl Symbols {
             }
             if !self.by_place.contains_key(&(parameter, axis)) {
                 let argument = Argument::new(parameter, name, options);
-                let index = self.declare(&argument, declared, axis, argument.size_name(axis, &options.chosen));
+                let index = self.declare(&argument, declared, axis, &options.chosen);
                 self.by_place.insert((parameter, axis), index);
             }
             dims.push(match self.resolve(self.by_place[&(parameter, axis)]) {
@@ -75,8 +75,8 @@ impl Symbols {
         dims
     }
 
-    fn declare(&mut self, argument: &Argument, declared: &[i64], axis: usize, name: Option<&str>) -> usize {
-        let index = self.all.len();
+    fn declare(&mut self, argument: &Argument, declared: &[i64], axis: usize, options: &LoweringOptions) -> usize {
+        let (index, name) = (self.all.len(), argument.size_name(axis, options));
         if let Some(name) = name
             && let first = *self.by_name.entry(name.to_owned()).or_insert(index)
             && first != index
@@ -95,6 +95,7 @@ impl Symbols {
             name: name.map_or_else(|| format!("{input}.shape[{axis}]"), String::from),
             source: format!("axis {axis} of {}", argument.description),
             remedy: if argument.is_input { Some(flag) } else { None },
+            least: if options.allows_empty { 0 } else { 1 },
         };
         self.all.push((symbol, None));
         index

@@ -1,46 +1,77 @@
 //! `bridge compile`: both phases, into a folder.
 
-use std::io::{Error, Write};
-use std::path::PathBuf;
+use std::io::Error;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use bridge::Pipeline;
 use bridge::emit::{Emit, encode, write_program};
 use bridge::input;
 use bridge::manifest::{self, Manifest};
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
 use ir::parallel::Handle as _;
 use ir::{Func, Module};
 use prost::Message;
 use tf_dialect::PrintOptions;
 
 use super::folder::{self, Fill};
-use super::{Failure, InputFlags, LoweringFlags, OptimizationFlags, Session};
+use super::{CompileFlags, Failure, Session, files, saved_model};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    input: InputFlags,
-    #[command(flatten)]
-    optimizations: OptimizationFlags,
-    #[command(flatten)]
-    lowering: LoweringFlags,
-    /// The folder for the host program, the manifest and each cluster's files
+    flags: CompileFlags,
+    /// The folder for the host program, the manifest and each cluster's files, or for the SavedModel
     #[arg(short, value_name = "DIR", help_heading = None)]
     o: PathBuf,
-    /// The form of each cluster's program
+    /// The form of each cluster's program, or of the whole
     #[arg(long, value_name = "FORMAT", default_value = "stablehlo", help_heading = None)]
-    emit: Emit,
-    /// The bridge to use [default: the one that the graph calls for]
-    #[arg(long, help_heading = None)]
-    pipeline: Option<Pipeline>,
+    emit: Output,
+}
+
+/// What `compile` writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    /// A host program, and each cluster's program in this form.
+    Programs(Emit),
+    SavedModel,
+}
+
+impl ValueEnum for Output {
+    fn value_variants<'a>() -> &'a [Output] {
+        static ALL: LazyLock<Vec<Output>> = LazyLock::new(|| {
+            Emit::value_variants().iter().copied().map(Output::Programs).chain([Output::SavedModel]).collect()
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Output::Programs(emit) => emit.to_possible_value(),
+            Output::SavedModel => Some(PossibleValue::new("savedmodel").help("A SavedModel to serve in place of the input")),
+        }
+    }
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
+    match args.emit {
+        Output::Programs(emit) => write_programs(session, &args.flags, emit, &args.o),
+        Output::SavedModel => {
+            let mut model = saved_model::compile(session, &args.flags)?;
+            session.warnings.append(&mut model.warnings);
+            Ok(session.driver.time("write", || saved_model::write(&args.o, &model))?)
+        }
+    }
+}
+
+fn write_programs(session: &mut Session, args: &CompileFlags, emit: Emit, folder: &Path) -> Result<(), Failure> {
     let mut input = args.lowering.applied_to(session.load(&args.input, Pipeline::form(args.pipeline))?);
     input.optimizations = args.optimizations.chosen();
     let driver = &session.driver;
     let mut compiled = bridge::compile(driver, input, args.pipeline)?;
     session.warnings.append(&mut compiled.warnings);
-    compiled.clusters.iter().try_for_each(|cluster| args.emit.check(&cluster.program))?;
+    compiled.clusters.iter().try_for_each(|cluster| emit.check(&cluster.program))?;
     let (text, graph) = compiled.host.enter(|host| {
         let entry = host.entry.map(Func::sent);
         let print =
@@ -50,7 +81,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     });
     let graph = graph.transpose()?;
 
-    let manifest = Manifest::new(&compiled, args.emit, graph.as_ref().map(|exported| &exported.names));
+    let manifest = Manifest::new(&compiled, emit, graph.as_ref().map(|exported| &exported.names));
     let mut contents: Vec<(&str, Fill)> =
         vec![(manifest.host.mlir, Box::new(|out| text.iter().try_for_each(|piece| out.write_all(piece))))];
     if let Some((name, exported)) = manifest.host.graphdef.zip(graph.as_ref()) {
@@ -63,17 +94,13 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
         contents.push((&entry.file, Box::new(|out| out.write_all(&asset.contents))));
     }
     for (cluster, entry) in compiled.clusters.iter().zip(&manifest.clusters) {
-        contents.push((&entry.program, Box::new(|out| write_program(out, &cluster.program, args.emit))));
+        contents.push((&entry.program, Box::new(|out| write_program(out, &cluster.program, emit))));
         if let Some((name, tpu)) = entry.metadata.as_ref().zip(cluster.tpu.as_ref()) {
             contents.push((name, Box::new(|out| out.write_all(&tpu.metadata.encode_to_vec()))));
         }
     }
-    let write_manifest = |out: &mut dyn Write| {
-        serde_json::to_writer_pretty(&mut *out, &manifest)?;
-        writeln!(out)
-    };
-    contents.push((manifest::FILE_NAME, Box::new(write_manifest)));
-    let written = driver.time("write", || folder::write(&args.o, &contents));
+    contents.push((manifest::FILE_NAME, Box::new(|out| files::write_json(out, &manifest))));
+    let written = driver.time("write", || folder::write(folder, &contents));
     drop(contents);
     // The process is about to end, which frees these faster than their destructors would.
     std::mem::forget(graph);

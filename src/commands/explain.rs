@@ -2,19 +2,17 @@
 
 use std::path::PathBuf;
 
+use bridge::explain::Report;
 use bridge::{Input, Pipeline};
 use ir::Error;
 
-use super::{Failure, InputFlags, LoweringFlags, OptimizationFlags, Session, files};
+use super::compile::Output;
+use super::{CompileFlags, Failure, Session, files, saved_model};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    input: InputFlags,
-    #[command(flatten)]
-    optimizations: OptimizationFlags,
-    #[command(flatten)]
-    lowering: LoweringFlags,
+    flags: CompileFlags,
     /// Write to FILE instead of standard output
     #[arg(short, value_name = "FILE", help_heading = None)]
     o: Option<PathBuf>,
@@ -24,26 +22,35 @@ pub struct Args {
     /// Write the report as one self-contained web page
     #[arg(long, help_heading = None)]
     html: bool,
-    /// The bridge to use [default: the one that the graph calls for]
-    #[arg(long, help_heading = None)]
-    pipeline: Option<Pipeline>,
+    /// Report on `compile` with this --emit, of which only savedmodel makes other clusters
+    #[arg(long, value_name = "FORMAT", default_value = "stablehlo", help_heading = None)]
+    emit: Output,
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
-    let input = match session.load(&args.input, Pipeline::form(args.pipeline)) {
-        Ok(input) => Ok(Input { optimizations: args.optimizations.chosen(), ..args.lowering.applied_to(input) }),
-        // With no file there is nothing to report on.
-        Err(Failure::Input(error)) if session.quoted.is_some() => Err(error),
-        Err(failure) => return Err(failure),
-    };
-    let report = bridge::explain(&session.driver, &args.input.path.display().to_string(), input, args.pipeline);
+    let report = report(session, &args.flags, args.emit)?;
     files::write(args.o.as_deref(), |out| match (args.json, args.html) {
-        (true, _) => {
-            serde_json::to_writer_pretty(&mut *out, &report)?;
-            writeln!(out)
-        }
+        (true, _) => files::write_json(out, &report),
         (_, true) => out.write_all(report.to_html().as_bytes()),
         _ => report.write_text(out),
     })?;
     Ok(Error::all(report.errors)?)
+}
+
+fn report(session: &mut Session, flags: &CompileFlags, emit: Output) -> Result<Report, Failure> {
+    let name = flags.input.path.display().to_string();
+    let loaded = match emit {
+        Output::Programs(_) => session.load(&flags.input, Pipeline::form(flags.pipeline)),
+        Output::SavedModel => match saved_model::compile(session, flags) {
+            Ok(model) => return Ok(Report { input: name, ..model.report }),
+            Err(failure) => Err(failure),
+        },
+    };
+    let input = match loaded {
+        Ok(input) => Ok(Input { optimizations: flags.optimizations.chosen(), ..flags.lowering.applied_to(input) }),
+        // With no file there is nothing to report on.
+        Err(Failure::Input(error)) if session.quoted.is_some() => Err(error),
+        Err(failure) => return Err(failure),
+    };
+    Ok(bridge::explain(&session.driver, &name, input, flags.pipeline))
 }

@@ -125,6 +125,11 @@ pub fn buffered(out: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result
     out.flush()
 }
 
+pub fn write_json(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
+
 pub fn cannot(verb: &str, path: &Path, cause: &io::Error) -> Error {
     if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
         return own.clone();

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Component, Path};
 
 use bridge::manifest;
 use ir::{Error, Result, Set};
@@ -18,7 +18,7 @@ use super::interrupt::Deferred;
 /// Writes one file's contents.
 pub type Fill<'a> = Box<dyn Fn(&mut dyn Write) -> io::Result<()> + Sync + 'a>;
 
-/// `contents` has each file's name, and ends with the manifest.
+/// `contents` has each file's path within the folder, and ends with the manifest.
 pub fn write(name: &Path, contents: &[(&str, Fill)]) -> Result<()> {
     let cannot_create = |error| cannot("create", name, &error);
     let is_dangling_link = name.is_symlink() && !name.exists();
@@ -34,6 +34,7 @@ pub fn write(name: &Path, contents: &[(&str, Fill)]) -> Result<()> {
     fs::create_dir(&staged).map_err(cannot_create)?;
     let write_one = |(name, fill): &(&str, Fill)| {
         let write = || {
+            make_folder_for(&staged.join(name))?;
             let file = fs::File::create_new(staged.join(name))?;
             if let Some(old) = folder.join(name).metadata().ok().filter(|old| old.is_file()) {
                 inherit_access(&file, &old)?;
@@ -69,10 +70,24 @@ fn move_in(staged: &Path, folder: &Path, contents: &[(&str, Fill)]) -> Result<()
     // Removing first spares the file system from flushing each new file before it replaces the old.
     for old in &earlier {
         fs::remove_file(old).map_err(|error| cannot("replace", old, &error))?;
+        // A folder that still holds anything stays.
+        _ = old.ancestors().skip(1).take_while(|&inner| inner != folder).try_for_each(fs::remove_dir);
     }
     contents.iter().try_for_each(|(name, _)| {
-        fs::rename(staged.join(name), folder.join(name)).map_err(|error| cannot("write", &folder.join(name), &error))
+        let path = folder.join(name);
+        let moved = make_folder_for(&path).and_then(|()| fs::rename(staged.join(name), &path));
+        moved.map_err(|error| cannot("write", &path, &error))
     })
+}
+
+fn make_folder_for(file: &Path) -> io::Result<()> {
+    file.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+/// The first link or file on the way from `folder` to the file `name` in it, where there should be a folder.
+fn obstacle_on_the_way<'a>(folder: &Path, name: &'a str) -> Option<&'a Path> {
+    let mut folders = Path::new(name).ancestors().skip(1).filter(|inner| !inner.as_os_str().is_empty());
+    folders.find(|inner| folder.join(inner).symlink_metadata().is_ok_and(|found| !found.is_dir()))
 }
 
 /// The innermost folder that exists, of `path` and those around it.
@@ -83,17 +98,18 @@ fn nearest_folder(path: &Path) -> &Path {
 /// The files of an earlier run. Fails if any other file is in the way.
 fn earlier_output(folder: &Path, contents: &[(&str, Fill)]) -> Result<Set<String>> {
     let listed = fs::read(folder.join(manifest::FILE_NAME)).ok().and_then(|text| manifest::listed_files(&text));
-    let is_plain_name = |name: &String| Path::new(name).file_name().is_some_and(|last| last == name.as_str());
+    let lies_within = |name: &String| {
+        let is_plain = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+        is_plain && !name.is_empty() && obstacle_on_the_way(folder, name).is_none()
+    };
     let ours: Set<String> = listed
         .into_iter()
         .flat_map(|names| names.into_iter().chain([manifest::FILE_NAME.to_owned()]))
-        .filter(is_plain_name)
+        .filter(lies_within)
         .collect();
-    match contents
-        .iter()
-        .map(|&(name, _)| name)
-        .find(|&name| !ours.contains(name) && folder.join(name).symlink_metadata().is_ok())
-    {
+    let is_foreign = |name: &str| !ours.contains(name) && folder.join(name).symlink_metadata().is_ok();
+    let mut names = contents.iter().map(|&(name, _)| name);
+    match names.find_map(|name| obstacle_on_the_way(folder, name).or(is_foreign(name).then_some(Path::new(name)))) {
         Some(name) => Err(Error::new(format_args!(
             "{} is in the way, and is not earlier output of `bridge compile`",
             folder.join(name).display()

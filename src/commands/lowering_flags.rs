@@ -31,12 +31,17 @@ enum Precision {
 impl LoweringFlags {
     /// The input, to be lowered as the flags say.
     pub fn applied_to(&self, input: Input) -> Input {
+        Input { lowering: self.applied(input.lowering), ..input }
+    }
+
+    /// The options, with what the flags say.
+    pub fn applied(&self, options: LoweringOptions) -> LoweringOptions {
         let precision = match self.precision {
             Precision::Default => bridge::Precision::Default,
             Precision::High => bridge::Precision::High,
             Precision::Highest => bridge::Precision::Highest,
         };
         let (platform, max_size, target_version) = (self.platform.clone(), self.max_size, self.target_version);
-        Input { lowering: LoweringOptions { precision, platform, max_size, target_version, ..input.lowering }, ..input }
+        LoweringOptions { precision, platform, max_size, target_version, ..options }
     }
 }

@@ -18,6 +18,7 @@ mod opt;
 mod optimization_flags;
 mod progress;
 mod report;
+mod saved_model;
 mod saved_values;
 mod session;
 mod threads;
@@ -27,6 +28,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use lowering_flags::LoweringFlags;
 use model_flags::InputFlags;
 use optimization_flags::OptimizationFlags;
+use saved_model::CompileFlags;
 use saved_values::SavedValuesFlag;
 use session::{Session, SessionFlags};
 

@@ -15,7 +15,7 @@ pub struct InputFlags {
     pub path: PathBuf,
     /// The signature of a SavedModel, or the function of an MLIR module [default: serving_default, main or the only one]
     #[arg(long, value_name = "KEY", help_heading = "Model")]
-    signature: Option<String>,
+    pub signature: Option<String>,
     /// The tags of the graph, in a SavedModel with several [default: serve]
     #[arg(long, value_name = "TAG,...", value_delimiter = ',', help_heading = "Model")]
     pub tags: Vec<String>,
@@ -34,7 +34,17 @@ pub struct InputFlags {
 }
 
 impl InputFlags {
-    fn options(&self, form: Form) -> ModelOptions {
+    /// The flags that give a program other inputs, outputs or devices than its file does, each with whether it is given.
+    pub fn that_change_the_interface(&self) -> [(&'static str, bool); 4] {
+        [
+            ("--input", !self.inputs.is_empty()),
+            ("--output", !self.outputs.is_empty()),
+            ("--variables-as-parameters", self.variables_as_parameters),
+            ("--devices", !self.devices.is_empty()),
+        ]
+    }
+
+    pub fn options(&self, form: Form) -> ModelOptions {
         let import = ImportOptions {
             signature: self.signature.clone(),
             tags: self.tags.clone(),

@@ -1,6 +1,6 @@
 //! Runs the phases one step at a time, and goes on past errors where it can, to find every blocker.
 
-use ir::{Diagnostic, Driver};
+use ir::Driver;
 use phase1_clustering::{EXTRACT_AND_OUTLINE, FORM, HostReason, MARK_HOST_OPS, SOFT_PLACEMENT, host_reason};
 use tf_dialect::prelude::*;
 use tpu_metadata::{Devices, TpuCluster};
@@ -24,21 +24,9 @@ pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Opti
             (Some(pipeline), clusters, errors, program.take_warnings())
         }
     };
-    let blockers: IndexSet<Finding> = errors.iter().flat_map(Error::diagnostics).map(finding).collect();
-    let warnings = warnings.iter().map(finding).chain(clusters.iter().flat_map(advice::warnings)).collect();
-    Report {
-        version: 1,
-        input: name.to_owned(),
-        pipeline,
-        blockers: Vec::from_iter(blockers),
-        warnings,
-        clusters,
-        errors,
-    }
-}
-
-fn finding(diagnostic: &Diagnostic) -> Finding {
-    Finding { message: diagnostic.sentence(), place: Place::of(&diagnostic.place), help: diagnostic.help.clone() }
+    let blockers: IndexSet<Finding> = errors.iter().flat_map(Error::diagnostics).map(Finding::of).collect();
+    let warnings = warnings.iter().map(Finding::of).chain(clusters.iter().flat_map(advice::warnings)).collect();
+    Report { blockers: Vec::from_iter(blockers), warnings, clusters, errors, ..Report::new(name, pipeline) }
 }
 
 struct Run<'a, 's> {

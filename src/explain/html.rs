@@ -27,6 +27,12 @@ impl Report {
                     (findings("Blockers", "blocker", &self.blockers))
                     (findings("Warnings", "warning", &self.warnings))
                     @if !self.clusters.is_empty() { (pictures::host_and_clusters(&self.clusters)) }
+                    @if !self.host_ops.is_empty() {
+                        h2 { "Ops that stay on the host" }
+                        (table(&["Op", "Signatures", "Why"], self.host_ops.iter().map(|left| html! {
+                            td { code { (left.op) } } td { (left.signatures.join(", ")) } td { (left.reason) }
+                        })))
+                    }
                     @for (index, each) in self.clusters.iter().enumerate() { (cluster(index, each)) }
                 }
             }

@@ -6,6 +6,7 @@ mod advice;
 mod gather;
 mod html;
 mod pictures;
+mod split;
 mod text;
 mod values;
 
@@ -30,9 +31,23 @@ pub struct Report {
     pub warnings: Vec<Finding>,
     /// Those that could be formed, even if there are blockers.
     pub clusters: Vec<ClusterReport>,
+    /// What the automatic split has left to the host.
+    pub host_ops: Vec<LeftOp>,
     /// The same blockers, for a terminal.
     #[serde(skip)]
     pub errors: Vec<Error>,
+}
+
+/// An op of a graph with no marks that is in no cluster.
+#[derive(Serialize)]
+pub struct LeftOp {
+    /// Which op it is.
+    #[serde(flatten)]
+    pub op: OpReference,
+    /// Why it stays on the host.
+    pub reason: String,
+    /// The signatures that run it, if a SavedModel is being made.
+    pub signatures: Vec<String>,
 }
 
 /// A blocker or a warning.
@@ -162,6 +177,24 @@ pub struct Transfer {
     /// Of the op on the device.
     #[serde(flatten)]
     pub place: Place,
+}
+
+impl Report {
+    /// A report with nothing in it yet.
+    pub(crate) fn new(input: &str, pipeline: Option<Pipeline>) -> Report {
+        let (blockers, warnings, clusters, host_ops, errors) = Default::default();
+        Report { version: 1, input: input.to_owned(), pipeline, blockers, warnings, clusters, host_ops, errors }
+    }
+
+    pub(crate) fn add_warnings(&mut self, warnings: &[ir::Diagnostic]) {
+        self.warnings.extend(warnings.iter().map(Finding::of));
+    }
+}
+
+impl Finding {
+    fn of(diagnostic: &ir::Diagnostic) -> Finding {
+        Finding { message: diagnostic.sentence(), place: Place::of(&diagnostic.place), help: diagnostic.help.clone() }
+    }
 }
 
 impl OpReference {

@@ -14,6 +14,11 @@ impl Report {
         writeln!(out, "{}: {}", self.input, self.verdict())?;
         findings(out, "Blockers", &self.blockers)?;
         findings(out, "Warnings", &self.warnings)?;
+        heading(out, "Ops that stay on the host", self.host_ops.len())?;
+        for left in &self.host_ops {
+            let signatures: String = left.signatures.iter().map(|key| plain(key) + " ").collect();
+            writeln!(out, "    {signatures}{}\t{}", plain(&left.op.to_string()), plain(&left.reason))?;
+        }
         self.clusters.iter().try_for_each(|each| cluster(out, each))?;
         out.flush()
     }

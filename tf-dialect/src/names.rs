@@ -153,6 +153,10 @@ attributes! {
     EMBEDDING_LAYER = "_tpu_embedding_layer";
     /// On the op that stands for a custom op: the name of that.
     CUSTOM_OP_NAME = "op";
+    /// On a custom op that a host program keeps: its serialized node, without its name and inputs.
+    CUSTOM_NODE = "custom_node";
+    /// On the same: how a function refers to each of its results, as in `output:0`.
+    CUSTOM_OUTPUTS = "custom_outputs";
     /// On a function whose TPU islands are to stay in it.
     SKIP_OUTLINING = "_skip_island_outlining";
     /// On an outlined cluster: the sharding of each operand.

@@ -138,10 +138,10 @@ impl Builder {
             for (axis, &dim) in parameter.dims().iter().enumerate().filter(|(_, dim)| !dim.is_static()) {
                 let (actual, expected) = (self.checked(|| parameter.read_size(axis)), self.size(Element::S64, dim));
                 let place = format!("axis {axis} of parameter {index} has size");
-                if self.sizes.borrow().homes.get(&dim) == Some(&(parameter.id, axis)) {
-                    self.assert(actual.ge(1), &[actual], &format!("{place} #0, but `{dim}` must be at least 1"));
-                } else {
+                if self.sizes.borrow().homes.get(&dim) != Some(&(parameter.id, axis)) {
                     self.assert(actual.eq(expected), &[actual, expected], &format!("{place} #0, but `{dim}` is #1"));
+                } else if dim.known_ge(1) {
+                    self.assert(actual.ge(1), &[actual], &format!("{place} #0, but `{dim}` must be at least 1"));
                 }
             }
         }
@@ -190,7 +190,7 @@ impl Builder {
     /// serves only to find shapes, in a program that is never finished.
     pub fn unknown(&self, least: i64) -> Dim {
         let index = self.sizes.borrow().homes.len();
-        let dim = Dim::of_symbol(self, Symbol { index, name: "?".into(), source: String::new(), remedy: None });
+        let dim = Dim::of_symbol(self, Symbol { index, name: "?".into(), source: String::new(), remedy: None, least });
         self.parameter(&Shape::new(Element::Pred, &[dim]));
         table::entry(dim).range.set((least, i64::MAX));
         dim

@@ -9,7 +9,7 @@ const LARGEST_SYMBOL: i64 = i32::MAX as i64;
 
 pub fn range_of(expression: &Expression) -> (i64, i64) {
     match *expression {
-        Expression::Symbol(_) => (1, LARGEST_SYMBOL),
+        Expression::Symbol(ref symbol) => (symbol.least, LARGEST_SYMBOL),
         Expression::Data { least, most, .. } => (least, most.map_or(i64::MAX, |most| range(most).1.max(least))),
         Expression::Pending(most) => (0, range(most).1),
         Expression::Quotient(a, b) => {

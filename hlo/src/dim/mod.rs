@@ -22,7 +22,7 @@ const LEAST_NUMBER: i64 = i64::MIN + (1 << 32);
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Dim(i64);
 
-/// A size of a parameter that is any number from 1 up.
+/// A size of a parameter that is any number from 1 up, or from 0.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Symbol {
     /// Tells it from the program's other symbols.
@@ -33,6 +33,8 @@ pub struct Symbol {
     pub source: String,
     /// The flag that gives it a number, if there is one.
     pub remedy: Option<String>,
+    /// The least that it can be.
+    pub least: i64,
 }
 
 /// A [`Dim`], or a number to be used as one.

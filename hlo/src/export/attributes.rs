@@ -177,7 +177,10 @@ impl Program {
     pub(super) fn module_attributes(&self) -> Attributes<'_> {
         let counts =
             [("mhlo.num_partitions", self.interface.partitions), ("mhlo.num_replicas", self.interface.replicas)];
-        counts.into_iter().filter_map(|(name, count)| Some((name, I32(count? as i32)))).collect()
+        let counts = counts.into_iter().filter_map(|(name, count)| Some((name, I32(count? as i32))));
+        // Without this mark, TensorFlow's XlaCallModule does not make the sizes static.
+        let mark = self.has_symbols().then_some(("jax.uses_shape_polymorphism", Attribute::Flag(true)));
+        mark.into_iter().chain(counts).collect()
     }
 
     pub(super) fn main_attributes(&self) -> Attributes<'_> {

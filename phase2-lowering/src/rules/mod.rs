@@ -74,7 +74,7 @@ mod passthrough;
 mod pooling;
 mod quantization;
 mod ragged;
-mod random;
+pub mod random;
 mod reductions;
 pub mod run_time_checks;
 mod runs;

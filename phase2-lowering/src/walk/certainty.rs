@@ -29,7 +29,7 @@ impl<'a> Node<'a> {
     /// Says that TensorFlow's kernel for this op fails, whatever the program's inputs are.
     pub fn always_fails(self, cause: impl std::fmt::Display) -> Result<()> {
         let error = self.op.error(format_args!("fails on every input: {cause}"));
-        self.walk.fail_if_run(error.help("correct the graph, or the shapes given with --input"))
+        self.walk.fail_if_run(error.help(crate::fault::CORRECT_THE_GRAPH))
     }
 
     /// Whether a loop's condition holds at the start, if that is known.

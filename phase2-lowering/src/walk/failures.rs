@@ -69,7 +69,17 @@ pub fn failures_in<'a>(items: impl IntoIterator<Item = Item<'a>>) -> Vec<Failure
     items.into_iter().filter_map(|item| if let Item::Failed(id) = item { Some(id) } else { None }).collect()
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    /// Visits an op, and fails with what stands behind its side effects and those of its results that are used.
+    pub fn try_visit(&'a self, op: Op<'a>) -> ir::Result<()> {
+        let mark = self.failures.borrow().mark();
+        self.visit(op);
+        let failures = self.failures.borrow();
+        let mut found = failures_in(op.results().filter(|result| !result.is_unused()).map(|result| self.item(result)));
+        found.extend(&failures.fatal[mark.fatal..]);
+        failures.errors(found)
+    }
+
     /// Fails with what stands behind any of `items`.
     pub fn require_lowered(&self, items: &[Item]) -> ir::Result<()> {
         self.failures.borrow().errors(failures_in(items.iter().copied()))

@@ -155,13 +155,25 @@ impl Checkpoint {
         Ok(data)
     }
 
-    fn stored_bytes(&self, key: &[u8], entry: &BundleEntryProto) -> Result<(Arc<ModelFile>, Bytes)> {
+    /// Fails if a shard is missing or cut short. No tensor is read.
+    pub fn require_whole(&self) -> Result<()> {
+        let stored = self.entries.keys().filter(|key| !key.is_empty()).filter_map(|key| Some((key, self.entry(key)?)));
+        let mut stored: Vec<_> = stored.filter(|(_, entry)| entry.slices.is_empty()).collect();
+        stored.sort_by_key(|&(key, ref entry)| (entry.shard_id, entry.offset, key));
+        stored.iter().try_for_each(|(key, entry)| self.shard_with(key, entry).map(drop))
+    }
+
+    fn shard_with(&self, key: &[u8], entry: &BundleEntryProto) -> Result<Arc<ModelFile>> {
         let shard = self.shard(entry.shard_id)?;
-        let (offset, size) = (entry.offset as u64, entry.size as u64);
-        if offset.saturating_add(size) > shard.size {
+        if (entry.offset as u64).saturating_add(entry.size as u64) > shard.size {
             return Err(self.fault(key, &format!("lies past the end of {}, which is cut short", shard.path.display())));
         }
-        let data = shard.read(offset, size as usize)?;
+        Ok(shard)
+    }
+
+    fn stored_bytes(&self, key: &[u8], entry: &BundleEntryProto) -> Result<(Arc<ModelFile>, Bytes)> {
+        let shard = self.shard_with(key, entry)?;
+        let data = shard.read(entry.offset as u64, entry.size as usize)?;
         Ok((shard, data))
     }
 

@@ -23,7 +23,7 @@ use tpu_metadata::DeviceName;
 
 use self::interface::Interface;
 pub use self::interface::NodeNames;
-use self::names::Names;
+pub(crate) use self::names::Names;
 use self::packed::Packed;
 use crate::values::{self, Fault, stated, wrap, write_list, write_shape};
 use crate::versions::LAST_WITHOUT_SCALAR_PLACEHOLDERS;
@@ -72,6 +72,22 @@ pub fn export(module: Module, entry: Func) -> Result<Exported> {
         graph: GraphDef { node, library, versions: Some(versions), ..GraphDef::default() },
         names: node_names,
     })
+}
+
+/// Exports `entry` and all that it runs as functions, that one first. They are renamed to start with `prefix`.
+pub fn export_functions(module: Module, entry: Func, prefix: &str) -> Result<Vec<FunctionDef>> {
+    let funcs = Vec::from_iter(calls::with_callees(&SymbolTable::new(module), [entry]));
+    let mut renamed = Map::default();
+    for (index, &func) in funcs.iter().enumerate() {
+        let (old, name) = (func.reference(), format!("{prefix}_{index}"));
+        func.set_attr("sym_name", name);
+        renamed.insert(old, func.reference());
+    }
+    for op in funcs.iter().flat_map(|func| func.find_all(calls::may_name_functions)) {
+        calls::replace_references(op, |reference| renamed.get(&reference).copied().unwrap_or(reference));
+    }
+    let packed = Packed::default();
+    ir::parallel::read_ops(&funcs, |func| function(&packed, func))
 }
 
 /// Those of the input. TensorFlow refuses an op in a graph whose producer is from after the op was deprecated.
@@ -338,7 +354,7 @@ fn function(packed: &Packed, func: Func) -> Result<FunctionDef> {
     })
 }
 
-fn new_node(name: String, op: &str, input: Vec<String>, attrs: Vec<(&str, Proto)>) -> NodeDef {
+pub(crate) fn new_node(name: String, op: &str, input: Vec<String>, attrs: Vec<(&str, Proto)>) -> NodeDef {
     let attr = attrs.into_iter().map(|(name, value)| (name.to_owned(), wrap(value))).collect();
     NodeDef { name, op: op.to_owned(), input, attr, ..NodeDef::default() }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use proto::Message;
 use proto::tensorflow::NodeDef;
 use proto::tensorflow::attr_value::Value as Proto;
 use tf_dialect::prelude::*;
@@ -86,6 +87,9 @@ fn outputs(op: Op, kind: Kind) -> Groups {
 
 /// How a function's nodes refer to each result: `output:0`.
 pub fn output_names(op: Op) -> Vec<String> {
+    if let Some(stated) = op.attr(names::CUSTOM_OUTPUTS).and_then(Attr::as_array) {
+        return stated.iter().filter_map(|name| name.as_str()).map(String::from).collect();
+    }
     let groups = outputs(op, registered_kind(op));
     let declared = groups.iter().flat_map(|(arg, types)| (0..types.len()).map(|index| format!("{}:{index}", arg.name)));
     let undeclared = (0..op.num_results()).map(|index| format!("output:{index}"));
@@ -102,6 +106,12 @@ pub fn convert(op: Op) -> Result<NodeDef> {
         device: op.device().unwrap_or_default().to_owned(),
         ..NodeDef::default()
     };
+    if kind == Kind::Unknown
+        && let Some(bytes) = op.attr(names::CUSTOM_NODE).and_then(Attr::as_bytes)
+    {
+        let own = NodeDef::decode(bytes).map_err(|_| op.error("holds a malformed node"))?;
+        return Ok(NodeDef { device: node.device, ..own });
+    }
     let mut set = |name: &str, value: Result<Proto, Fault>| -> Result<()> {
         let value = value.map_err(|fault| op.error(format_args!("has an attribute '{name}' that {fault}")))?;
         if !name.is_empty() {

@@ -90,7 +90,13 @@ impl<'s> Node<'s> {
     /// Makes the node's op.
     pub fn build(&self, b: Builder<'s>, operands: impl IntoIterator<Item = Value<'s>>) -> Op<'s> {
         let b = b.at(self.loc);
-        let op = if self.kind == Kind::Unknown { b.op(super::node::CUSTOM_OP) } else { b.op(self.kind) };
+        let op = match self.kind {
+            Kind::Unknown => match self.attr(names::CUSTOM_OP_NAME).and_then(Attr::as_str) {
+                Some(name) if self.attr(names::CUSTOM_NODE).is_some() => b.op(&*format!("tf.{name}")),
+                _ => b.op(super::node::CUSTOM_OP),
+            },
+            kind => b.op(kind),
+        };
         op.operands(operands).results(self.outputs.iter().copied()).attrs(self.attrs.iter().copied()).build()
     }
 }

@@ -17,6 +17,10 @@ pub struct Library<'a, 's> {
     model: &'a Model,
     /// Whether the graph takes handles from outside, so that only notes can tell what they hold.
     pub captures_variables: bool,
+    /// Whether each tensor gets the rank that the front end noted, as a cluster needs for what it takes from the host.
+    pub takes_noted_ranks: bool,
+    /// The declarations of the custom ops that are to be kept.
+    pub custom_ops: Map<&'a str, &'a OpDef>,
 }
 
 struct Function<'a> {
@@ -37,7 +41,14 @@ impl<'a, 's> Library<'a, 's> {
         let mut inputs = model.graph.node.iter().filter(|node| holds_place(node));
         let captures_variables =
             inputs.any(|node| placeholder_type(cx, node, model.producer()).is_some_and(TfType::is_resource));
-        Library { cx, functions, model, captures_variables }
+        Library { cx, functions, model, captures_variables, takes_noted_ranks: false, custom_ops: Map::default() }
+    }
+
+    /// For a host program, which can run custom ops.
+    pub fn keeping_custom_ops(self) -> Library<'a, 's> {
+        let lists = self.model.meta.meta_info_def.iter().flat_map(|info| &info.stripped_op_list);
+        let kept = lists.flat_map(|list| &list.op).filter(|declared| super::custom::can_be_kept(declared));
+        Library { custom_ops: kept.map(|declared| (&*declared.name, declared)).collect(), ..self }
     }
 
     pub fn get(&self, name: &str) -> Option<&'a FunctionDef> {

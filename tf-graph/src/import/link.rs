@@ -8,7 +8,7 @@ use super::Library;
 use super::graph::{Graph, Node, NodeId, Port};
 use super::node::{Converted, convert};
 use crate::choices;
-use crate::model::{holds_place, noted_type};
+use crate::model::{holds_place, noted_type, with_noted_rank};
 use crate::values::stated_text;
 
 /// `node`, `node:1`, `^node`, or in a function `node:output:1`.
@@ -129,6 +129,10 @@ impl<'a, 's> Body<'a, 's> {
             if runs_on_host || (node.kind == Kind::ReadVariableOp && library.captures_variables) {
                 for (port, ty) in node.outputs.iter_mut().enumerate() {
                     *ty = noted_type(def, port, *ty);
+                }
+            } else if library.takes_noted_ranks {
+                for (port, ty) in node.outputs.iter_mut().enumerate() {
+                    *ty = with_noted_rank(def, port, *ty);
                 }
             }
             let given = self.defs[index].input.iter().filter(|input| !input.starts_with('^')).count();
@@ -265,7 +269,8 @@ fn mark_custom_ops_without_effects<'s>(cx: Context<'s>, graph: &mut Graph<'s>) {
     if graph.nodes.iter().any(|node| node.kind == Kind::Unknown) {
         let awaited: Set<NodeId> =
             graph.nodes.iter().flat_map(|node| &node.controls).chain(&graph.targets).copied().collect();
-        for (id, node) in graph.nodes.iter_mut().enumerate().filter(|(_, node)| node.kind == Kind::Unknown) {
+        let is_open = |node: &Node| node.kind == Kind::Unknown && node.attr("is_stateless").is_none();
+        for (id, node) in graph.nodes.iter_mut().enumerate().filter(|(_, node)| is_open(node)) {
             node.attrs.push((ir::Name::new(cx, "is_stateless"), Attr::of(cx, !awaited.contains(&id))));
         }
     }

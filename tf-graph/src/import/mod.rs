@@ -7,6 +7,7 @@
 //! leave in the model's state, and [`variables`] and [`tables`] make constants and parameters of it.
 
 mod contexts;
+mod custom;
 mod dead_code;
 mod endpoints;
 mod freeze;
@@ -16,6 +17,7 @@ mod library;
 mod link;
 mod loading;
 mod node;
+mod piece;
 mod references;
 mod session;
 mod state;
@@ -26,9 +28,10 @@ mod variables;
 use endpoints::Selection;
 use graph::Graph;
 pub(crate) use library::Library;
-pub(crate) use link::TensorName;
+pub(crate) use link::{Body, TensorName};
 pub use loading::Asset;
 pub(crate) use state::State;
+pub use piece::import_piece;
 use tf_dialect::entry;
 use tf_dialect::prelude::*;
 use tf_transforms::{control_flow, one_use, symbol_dce};
@@ -52,7 +55,10 @@ pub struct Imported<'s> {
 
 /// Imports what the chosen outputs need.
 pub fn import<'s>(cx: Context<'s>, model: &Model, options: &ImportOptions) -> Result<Imported<'s>> {
-    let library = Library::new(cx, model);
+    let mut library = Library::new(cx, model);
+    if options.form == Form::Host {
+        library = library.keeping_custom_ops();
+    }
     let outer = inner_tensors::outer_options(cx, model, options)?;
     let (graph, mut selection) = endpoints::select(cx, model, &library, outer.as_ref().unwrap_or(options))?;
     let as_it_is = options.form == Form::Session || (options.form == Form::Host && graph.needs_session_bridge());

@@ -47,11 +47,14 @@ pub fn convert<'a, 's>(
     let mut converted = Converted { node: Node::new(kind, loc, &[], &[]), num_inputs: None, output_groups: Few::new() };
     let outcome = match library.get(&def.op) {
         Some(_) => read_call(cx, def, library, callees, &mut converted),
-        None if kind == Kind::Unknown => {
-            converted.node.outputs.push(DType::F32.unranked(cx));
-            converted.node.attrs = vec![(Name::new(cx, names::CUSTOM_OP_NAME), Attr::of(cx, &def.op))];
-            Ok(())
-        }
+        None if kind == Kind::Unknown => match library.custom_ops.get(&*def.op) {
+            Some(declared) => super::custom::read(cx, def, declared, &mut converted),
+            None => {
+                converted.node.outputs.push(DType::F32.unranked(cx));
+                converted.node.attrs = vec![(Name::new(cx, names::CUSTOM_OP_NAME), Attr::of(cx, &def.op))];
+                Ok(())
+            }
+        },
         None => read_op(cx, def, library, callees, &mut converted),
     };
     outcome.map_err(|fault| converted.node.error(fault))?;

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use itertools::Itertools;
-pub(crate) use notes::{argument_type, holds_place, is_placeholder, noted_type, placeholder_type};
+pub(crate) use notes::{argument_type, holds_place, is_placeholder, noted_type, placeholder_type, with_noted_rank};
 use proto::tensorflow::{GraphDef, MetaGraphDef, SavedModel};
 use python_lines::PythonLines;
 pub(crate) use restore::variable_name;
@@ -51,6 +51,8 @@ pub struct Model {
     pub(crate) graph: GraphDef,
     /// The rest of the meta graph.
     pub(crate) meta: MetaGraphDef,
+    /// Which of a SavedModel's meta graphs this is.
+    pub(crate) position: usize,
     /// The prefix of the checkpoint's files, if there are any.
     pub(crate) checkpoint: Option<PathBuf>,
     /// The folder of its assets.
@@ -94,7 +96,7 @@ impl Model {
             layout::checkpoint_prefix(path, schema).filter(|prefix| !checkpoint::files_of(prefix).is_empty());
         let python_lines = PythonLines::read(&graph, path, schema)?;
         let assets = path.with_file_name(layout::ASSETS);
-        Ok(Model { graph, meta, checkpoint, assets, python_lines, positions })
+        Ok(Model { graph, meta, position: chosen, checkpoint, assets, python_lines, positions })
     }
 
     /// The version of the graph format that the model was written in.

@@ -44,6 +44,14 @@ pub fn noted_type<'s>(node: &NodeDef, index: usize, ty: Type<'s>) -> Type<'s> {
     types::refine(ty, noted).unwrap_or(ty)
 }
 
+/// [`noted_type`] without the sizes, which go stale when a tool opens the batch of a graph's input.
+pub fn with_noted_rank<'s>(node: &NodeDef, index: usize, ty: Type<'s>) -> Type<'s> {
+    match (ty.rank(), noted_type(node, index, ty).rank()) {
+        (None, Some(rank)) => ty.with_shape(&vec![DYNAMIC; rank]),
+        _ => ty,
+    }
+}
+
 /// The type of a function's argument, with what its handle is noted to hold.
 pub fn argument_type<'s>(ty: Type<'s>, arg: &op_def::ArgDef, attrs: Option<&BTreeMap<String, AttrValue>>) -> Type<'s> {
     let held = arg.handle_data.iter().map(|held| (held.dtype, held.shape.as_ref()));

@@ -70,7 +70,7 @@ impl Model {
         }))
     }
 
-    fn keys(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         self.meta.signature_def.keys().map(String::as_str).filter(|key| !key.starts_with("__saved_model_"))
     }
 }
