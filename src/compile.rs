@@ -4,9 +4,11 @@ use host_runtime::{DevicePrograms, Optimizations};
 use ir::parallel::change_both;
 use ir::{Diagnostic, Driver};
 use tf_dialect::prelude::*;
-use tf_graph::{Asset, SavedVariable, Variable};
+use tf_graph::{Asset, SavedVariable};
 
-use crate::{Cluster, Input, LoweringOptions, OwnedProgram, Pipeline, TfProgram, lower_clusters, port_names};
+use crate::{
+    Cluster, Input, LoweringOptions, OwnedProgram, Pipeline, TfProgram, automatic, lower_clusters, port_names,
+};
 
 /// What [`compile`] makes.
 pub struct Compiled {
@@ -24,7 +26,7 @@ pub struct Compiled {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// Runs both phases. A graph with no marks for compilation is one cluster.
+/// Runs both phases. A graph with no marks for compilation is one cluster, or is split if it needs a host.
 pub fn compile(driver: &Driver, input: Input, pipeline: Option<Pipeline>) -> Result<Compiled> {
     let Input { program: mut host, variables, assets, lowering, optimizations, .. } = input;
     let (pipeline, clusters) = host.try_enter(|program| {
@@ -42,7 +44,7 @@ fn run_phases(
     options: &LoweringOptions,
 ) -> Result<Vec<Cluster>> {
     program.require_variable_shapes()?;
-    mark_whole_if_unmarked(program, pipeline)?;
+    automatic::mark_if_unmarked(driver, program, pipeline, options)?;
     pipeline.cluster(driver, program, optimizations)?;
     if let (Pipeline::NonReplicated, Some(entry)) = (pipeline, program.entry) {
         port_names::assign(program.module, entry);
@@ -57,47 +59,4 @@ fn run_phases(
     let clusters = clusters?;
     exported?;
     Ok(clusters)
-}
-
-/// If nothing is marked for compilation, moves the entry function's body into a function that is.
-pub(crate) fn mark_whole_if_unmarked(program: TfProgram, pipeline: Pipeline) -> Result<()> {
-    let is_marked = |op: Op| {
-        (op.flag(names::MUST_COMPILE) || op.has_attr(names::COMPILE_DEVICE_TYPE)) && !op.is(Kind::Func)
-            || matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc)
-    };
-    if pipeline != Pipeline::NonReplicated || program.module.find(is_marked).is_some() {
-        return Ok(());
-    }
-    if let Some(op) = program.module.find(|op| matches!(op.kind(), Kind::_TPUCompileMlir | Kind::TPUCompile)) {
-        bail!(op, "is part of a host program, so this graph has been through a bridge already";
-            "give a dump from before the bridge, or the folder of dumps");
-    }
-    program.require_outputs()?;
-    program.require_ranks()?;
-    let entry = program.entry()?;
-    let whole = SymbolTable::new(program.module).insert(Func::new(
-        &format!("{}_cluster", entry.symbol()),
-        entry.body(),
-        entry.loc(),
-    ));
-    // Inlining would put the cluster's parameters in the order of their first uses.
-    whole.set_attr(names::NO_INLINE, true);
-    let body = Block::new(entry.cx(), entry.input_types().iter().copied());
-    entry.region(0).push(body);
-    entry.remove_attr(names::MUST_COMPILE);
-    let b = Builder::at_end(body);
-    // A variable that is found by name outlasts a run, so it stays on the host.
-    let mut operands: Vec<Value> = body.args().collect();
-    for variable in Variable::all_in(whole).into_iter().filter(|variable| variable.ops[0].is(Kind::VarHandleOp)) {
-        let handle = b.copy(variable.ops[0]).result(0);
-        let parameter = whole.body().add_arg(handle.ty());
-        for op in &variable.ops {
-            op.replace_with([parameter]);
-        }
-        operands.push(handle);
-    }
-    whole.sync_type();
-    let call = b.stateful_call(whole).attr(names::MUST_COMPILE, true);
-    b.effect(Kind::Return, call.operands(operands).results(entry.output_types().iter().copied()).build().results());
-    Ok(())
 }

@@ -17,7 +17,7 @@
 //!
 //! * The methods of [`Pipeline`] are the stages of phase 1, and [`lower_clusters`] is phase 2. `examples/phases.rs`
 //!   runs them one by one.
-//! * [`lower`] is phase 2 alone, for a whole function or signature.
+//! * [`lower`] is phase 2 alone, for a whole function or signature. If that needs a host, [`numeric_part`] finds a cut.
 //! * [`saved_model::compile`] makes a SavedModel that TensorFlow serves in the place of the original.
 //! * [`Input::lowering`] chooses the precision of products, and the platform of a JAX export.
 //! * [`Input::optimizations`] turns on the rewrites of the host program that are off by default.
@@ -38,6 +38,7 @@
 
 mod automatic;
 mod compile;
+mod cut;
 pub mod emit;
 pub mod explain;
 pub mod input;
@@ -52,6 +53,7 @@ mod requirements;
 pub mod saved_model;
 
 pub use compile::{Compiled, compile};
+pub use cut::{Cut, numeric_part};
 pub use explain::explain;
 pub use hlo::vhlo::Version as StablehloVersion;
 pub use host_runtime::Optimizations;

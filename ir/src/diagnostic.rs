@@ -157,6 +157,15 @@ impl Error {
         if diagnostics.is_empty() { Ok(()) } else { Err(Error::of(diagnostics)) }
     }
 
+    /// Adds `advice`, which makes needless each way out that `is_superseded`.
+    pub fn with_advice(mut self, advice: Error, is_superseded: impl Fn(&str) -> bool) -> Error {
+        for error in &mut self.0.errors {
+            error.help.take_if(|help| is_superseded(help));
+        }
+        self.0.errors.extend(advice.0.errors);
+        self
+    }
+
     /// Says what the user can do.
     pub fn help(mut self, help: impl fmt::Display) -> Error {
         self.last().help = Some(help.to_string());

@@ -49,7 +49,9 @@ impl ValueEnum for Output {
     fn to_possible_value(&self) -> Option<PossibleValue> {
         match self {
             Output::Programs(emit) => emit.to_possible_value(),
-            Output::SavedModel => Some(PossibleValue::new("savedmodel").help("A SavedModel to serve in place of the input")),
+            Output::SavedModel => {
+                Some(PossibleValue::new("savedmodel").help("A SavedModel to serve in place of the input"))
+            }
         }
     }
 }

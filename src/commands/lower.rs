@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bridge::Lowered;
 use bridge::emit::{Emit, write_program};
-use bridge::input::Form;
+use bridge::input::{self, Form};
 use ir::{Error, Result};
 use proto::Message;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
@@ -31,9 +31,10 @@ pub struct Args {
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
-    let input = args.lowering.applied_to(session.load(&args.input, Form::Device)?);
-    let metadata = args.metadata.as_deref().map(read_metadata).transpose()?;
-    let Lowered { program, variables, warnings } = bridge::lower(&session.driver, input, metadata)?;
+    let Lowered { program, variables, warnings } = match lower(session, &args) {
+        Err(Failure::Input(error)) => return Err(with_cut(session, &args, error).into()),
+        outcome => outcome?,
+    };
     session.warnings.extend(warnings);
     args.emit.check(&program)?;
     let output = files::Output::new(args.out.as_deref(), |out| write_program(out, &program, args.emit));
@@ -41,6 +42,23 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     // Freeing it would only delay the exit.
     std::mem::forget(program);
     Ok(())
+}
+
+fn lower(session: &mut Session, args: &Args) -> Result<Lowered, Failure> {
+    let input = args.lowering.applied_to(session.load(&args.input, Form::Device)?);
+    let metadata = args.metadata.as_deref().map(read_metadata).transpose()?;
+    Ok(bridge::lower(&session.driver, input, metadata)?)
+}
+
+/// Adds to the error of a model that needs a host the flags for the part that does not.
+fn with_cut(session: &Session, args: &Args, error: Error) -> Error {
+    let (Some((name, contents)), None) = (&session.quoted, &args.metadata) else { return error };
+    let path = input::main_file(&args.input.path).unwrap_or_else(|_| name.into());
+    let (options, lowering) = (args.input.options(Form::Device), args.lowering.applied(Default::default()));
+    let Some(cut) = bridge::numeric_part(&path, contents.clone(), &options, &lowering) else { return error };
+    let advice = Error::new("this model needs a host, which `bridge compile` gives it")
+        .help(format_args!("to lower its numeric part alone, pass {cut}"));
+    error.with_advice(advice, |help| help.contains("--input") && !help.contains("--input '"))
 }
 
 fn read_metadata(path: &Path) -> Result<TpuCompileMetadataProto> {

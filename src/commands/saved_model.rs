@@ -35,9 +35,13 @@ pub fn compile(session: &mut Session, flags: &CompileFlags) -> Result<SavedModel
         ("--dynamic-layout", optimizations.dynamic_layout),
         ("--loop-chains", optimizations.loop_chains),
     ];
-    if let Some((flag, _)) = flags.input.that_change_the_interface().into_iter().chain(others).find(|&(_, is_given)| is_given) {
+    if let Some((flag, _)) =
+        flags.input.that_change_the_interface().into_iter().chain(others).find(|&(_, is_given)| is_given)
+    {
         let error = Error::new(format_args!("{flag} does not go with --emit savedmodel"));
-        return Err(Failure::Usage(error.help("leave it out: the result takes the place of the original, as that was saved")));
+        return Err(Failure::Usage(
+            error.help("leave it out: the result takes the place of the original, as that was saved"),
+        ));
     }
     let (path, contents) = session.read_input(&flags.input.path)?;
     let options = Options { signature: flags.input.signature.clone(), tags: flags.input.tags.clone(), lowering };
@@ -50,7 +54,8 @@ pub fn write(folder: &Path, model: &SavedModel) -> ir::Result<()> {
         if let Contents::CopyOf(path) = file {
             inputs::watch(path);
         }
-        let invalid = || Error::new(format_args!("the name of {} is not UTF-8", name.display())).help("rename the file");
+        let invalid =
+            || Error::new(format_args!("the name of {} is not UTF-8", name.display())).help("rename the file");
         contents.push((name.to_str().ok_or_else(invalid)?, Box::new(|out| file.write(out))));
     }
     let manifest = SavedModelManifest::new(contents.iter().map(|&(name, _)| name).collect());

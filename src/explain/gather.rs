@@ -5,28 +5,32 @@ use phase1_clustering::{EXTRACT_AND_OUTLINE, FORM, HostReason, MARK_HOST_OPS, SO
 use tf_dialect::prelude::*;
 use tpu_metadata::{Devices, TpuCluster};
 
-use super::{ClusterReport, Finding, HostOp, HostTiming, OpReference, Place, Report, Transfer, advice, values};
+use super::{ClusterReport, Finding, HostOp, HostTiming, LeftOp, OpReference, Place, Report, Transfer, advice, values};
 use crate::{Input, LoweringOptions, OpMetrics, Optimizations, Pipeline, TfProgram};
 
 /// Explains an input, or why it could not be loaded.
 pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Option<Pipeline>) -> Report {
-    let (pipeline, clusters, errors, warnings) = match input {
+    let (mut report, warnings) = match input {
         Err(error) => {
             let warnings = error.warnings().to_vec();
-            (None, Vec::new(), vec![error], warnings)
+            (Report { errors: vec![error], ..Report::new(name, None) }, warnings)
         }
         Ok(Input { mut program, lowering, optimizations, .. }) => {
-            let (pipeline, clusters, errors) = program.enter(|program| {
+            let report = program.enter(|program| {
                 let pipeline = pipeline.unwrap_or_else(|| Pipeline::of(program.module));
-                let mut run = Run { driver, errors: Vec::new(), host_ops: Map::default(), lowering, optimizations };
-                (pipeline, run.all_phases(program, pipeline), run.errors)
+                let (errors, host_ops, left_ops) = Default::default();
+                let mut run = Run { driver, errors, host_ops, left_ops, lowering, optimizations };
+                let clusters = run.all_phases(program, pipeline);
+                Report { clusters, host_ops: run.left_ops, errors: run.errors, ..Report::new(name, Some(pipeline)) }
             });
-            (Some(pipeline), clusters, errors, program.take_warnings())
+            (report, program.take_warnings())
         }
     };
-    let blockers: IndexSet<Finding> = errors.iter().flat_map(Error::diagnostics).map(Finding::of).collect();
-    let warnings = warnings.iter().map(Finding::of).chain(clusters.iter().flat_map(advice::warnings)).collect();
-    Report { blockers: Vec::from_iter(blockers), warnings, clusters, errors, ..Report::new(name, pipeline) }
+    let blockers: IndexSet<Finding> = report.errors.iter().flat_map(Error::diagnostics).map(Finding::of).collect();
+    report.blockers = Vec::from_iter(blockers);
+    report.add_warnings(&warnings);
+    report.warnings.extend(report.clusters.iter().flat_map(advice::warnings));
+    report
 }
 
 struct Run<'a, 's> {
@@ -36,6 +40,7 @@ struct Run<'a, 's> {
     optimizations: Optimizations,
     /// The marked ops of each cluster.
     host_ops: Map<Identity<'s>, Vec<(Op<'s>, HostReason)>>,
+    left_ops: Vec<LeftOp>,
 }
 
 /// The location and the name of a cluster, which outlast its op.
@@ -77,10 +82,9 @@ impl<'s> Run<'_, 's> {
         let (driver, module) = (self.driver, program.module);
         self.check(program.require_variable_shapes())?;
         if pipeline != Pipeline::Replicated {
-            return self.check(
-                crate::compile::mark_whole_if_unmarked(program, pipeline)
-                    .and_then(|()| pipeline.cluster(driver, program, self.optimizations)),
-            );
+            let parts = self.check(crate::automatic::mark_if_unmarked(driver, program, pipeline, &self.lowering))?;
+            self.left_ops = super::split::left_ops(&parts, &[]);
+            return self.check(pipeline.cluster(driver, program, self.optimizations));
         }
         self.check(program.require_outputs())?;
         self.check(driver.run(module, &[FORM]))?;

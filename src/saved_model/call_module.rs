@@ -29,7 +29,8 @@ pub fn embed(Cluster { call, func, program }: &Cluster) -> Result<()> {
     let extra = ports[call.num_results()..].iter().take_while(|port| port.shape_of.is_none());
     let written: Vec<Value> = extra.filter_map(|port| by_name.get(port.name.as_ref()?).copied()).collect();
     let dtypes = call.results().chain(written.iter().copied()).map(held).chain(std::iter::repeat(DType::I32));
-    let types: Vec<Type> = program.result_shapes().zip(dtypes).map(|(shape, dtype)| dtype.tensor(cx, &sizes(shape))).collect();
+    let types: Vec<Type> =
+        program.result_shapes().zip(dtypes).map(|(shape, dtype)| dtype.tensor(cx, &sizes(shape))).collect();
 
     let mut module = Vec::new();
     program.write_portable(&mut module).map_err(|error| call.error(error))?;
@@ -48,7 +49,8 @@ pub fn embed(Cluster { call, func, program }: &Cluster) -> Result<()> {
             let padded = results[index];
             let rank = padded.ty().rank().unwrap_or_default();
             let start = b.vector(DType::I32, &vec![0; rank]);
-            results[index] = b.simple(Kind::Slice, [padded, start, shape], padded.ty().with_shape(&vec![DYNAMIC; rank]));
+            results[index] =
+                b.simple(Kind::Slice, [padded, start, shape], padded.ty().with_shape(&vec![DYNAMIC; rank]));
         }
     }
     for (&variable, &value) in written.iter().zip(&results[call.num_results()..]) {

@@ -124,7 +124,8 @@ impl Job<'_> {
         report.add_split(module, &parts, &self.piece.signatures);
         crate::automatic::warn_of_heavy_ops(&parts);
         if parts.clusters.is_empty() {
-            Loc::unknown().warn(format_args!("nothing in the signature '{key}' is left to compile, so it stays as it is"));
+            Loc::unknown()
+                .warn(format_args!("nothing in the signature '{key}' is left to compile, so it stays as it is"));
             return Ok(None);
         }
         driver.time("embed", || parts.clusters.iter().try_for_each(call_module::embed))?;
@@ -138,7 +139,9 @@ impl Contents {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Contents::Parts(parts) => parts.iter().try_for_each(|part| out.write_all(part)),
-            Contents::CopyOf(path) => io::copy(&mut io::BufReader::with_capacity(1 << 20, File::open(path)?), out).map(drop),
+            Contents::CopyOf(path) => {
+                io::copy(&mut io::BufReader::with_capacity(1 << 20, File::open(path)?), out).map(drop)
+            }
         }
     }
 }

@@ -17,7 +17,7 @@ mod stages;
 
 use hlo::Program;
 use ir::Driver;
-pub use obstacles::{Reason, is_check};
+pub use obstacles::{Reason, is_check, is_only_for_hosts};
 use order::Order;
 use outline::{Outlined, Sizes};
 use phase2_lowering::{LoweringOptions, Options};

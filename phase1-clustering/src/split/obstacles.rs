@@ -43,6 +43,16 @@ pub enum Reason {
     TooLittleWork,
 }
 
+impl Reason {
+    /// The error, if the op is refused because it would most likely fail on the host too.
+    pub fn as_fault_of_the_graph(&self) -> Option<&Error> {
+        match self {
+            Reason::Refused(error) if error.diagnostics().iter().all(phase2_lowering::blames_the_graph) => Some(error),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -68,6 +78,11 @@ impl fmt::Display for Reason {
 /// Whether the op is there to fail on bad values, which its lowering leaves out.
 pub fn is_check(op: Op) -> bool {
     matches!(op.kind(), Kind::Assert | Kind::CheckNumerics | Kind::CheckNumericsV2)
+}
+
+/// Whether no program can hold the op. The message of an assertion does not count, since lowering drops it.
+pub fn is_only_for_hosts(op: Op) -> bool {
+    op.is_tf() && !op.is(Kind::Const) && !is_check(op) && own_reason(op, Runner::User).is_some()
 }
 
 /// A call of a `jit_compile` function. TensorFlow runs all of that on XLA, so it is kept in one piece.

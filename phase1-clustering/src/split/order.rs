@@ -76,7 +76,9 @@ fn accesses<'s>(op: Op<'s>, aliases: &Aliases<'s>) -> IndexMap<Touched, bool> {
         let has_shared_state = inner.kind().def().state.iter().any(|&(state, _)| state != State::RandomGenerator);
         let writes = effects::may_write(inner);
         let handles: Few<Value> = inner.operands().filter(|operand| operand.is_resource()).collect();
-        if has_shared_state || handles.is_empty() && !effects::has_known_effects(inner) && effects::may_have_effects(inner) {
+        if has_shared_state
+            || handles.is_empty() && !effects::has_known_effects(inner) && effects::may_have_effects(inner)
+        {
             add(Touched::World, true);
         }
         for handle in handles {

@@ -48,7 +48,8 @@ impl<'s> Sizes<'s> {
                 if !is_plain || !op.result_types().all(is_size) || super::obstacles::own_reason(op, runner).is_some() {
                     return None;
                 }
-                let longest = op.operands().try_fold(0, |longest, operand| Some(longest.max(*self.0.get(&operand.def()?)?)));
+                let longest =
+                    op.operands().try_fold(0, |longest, operand| Some(longest.max(*self.0.get(&operand.def()?)?)));
                 longest.filter(|&length| length < LONGEST_SIZE_CHAIN).map(|length| length + 1)
             }
         }

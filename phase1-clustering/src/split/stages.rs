@@ -31,7 +31,9 @@ impl Work {
             | ReadVariableOp | AssignVariableOp => Work::None,
             kind if kind.has(Traits::TERMINATOR) || !phase2_lowering::has_rule(kind) => Work::None,
             kind if kind.has(Traits::NAMES_FUNCTIONS) => Work::Arithmetic,
-            _ if op.results().any(|result| result.dtype().is_float() || result.dtype().is_complex()) => Work::Arithmetic,
+            _ if op.results().any(|result| result.dtype().is_float() || result.dtype().is_complex()) => {
+                Work::Arithmetic
+            }
             _ => Work::Counting,
         }
     }

@@ -37,6 +37,8 @@ pub fn import_piece<'s>(cx: Context<'s>, model: &Model, piece: &Piece) -> Result
     node::refuse_custom_ops(module)?;
     control_flow::to_functional::run(module)?;
     one_use::run(module)?;
+    let sources: Vec<String> = piece.inputs.iter().map(|input| input.source.clone()).collect();
+    tf_dialect::entry::set_names(entry, &sources, &[]);
     Ok((module, entry))
 }
 

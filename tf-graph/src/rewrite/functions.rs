@@ -2,6 +2,7 @@
 //! finds the functions by name, so each keeps its name and its arguments and gets a new body.
 
 use ir::{IndexMap, Map, Set};
+use itertools::Itertools;
 use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::{AttrValue, FunctionDef, NodeDef, OpDef, TensorShapeProto, saved_object};
 
@@ -35,7 +36,8 @@ pub fn pieces(model: &Model, graph: &Body, signatures: &[Signature]) -> Vec<Piec
     for signature in signatures {
         let maker = |tensor: &str| Some(&graph.defs[graph.find(TensorName::parse(tensor).node)?]);
         let makers = signature.outputs.iter().filter_map(|output| maker(&output.tensor));
-        let users = signature.inputs.iter().filter_map(|input| user_of_input.get(TensorName::parse(&input.tensor).node));
+        let users =
+            signature.inputs.iter().filter_map(|input| user_of_input.get(TensorName::parse(&input.tensor).node));
         let call = |node| Some(Call { node, callee: callee(node)?, sources: data_inputs(node).collect() });
         let Some(mut call) = makers.chain(users.copied()).find_map(call) else { continue };
         // Signatures that wrap one function share its piece, and Python code that calls it gains too.
@@ -72,7 +74,9 @@ fn piece(functions: &Functions, call: &Call) -> Piece {
 
 fn callee(node: &NodeDef) -> Option<&str> {
     match stated(node, "f") {
-        Some(Proto::Func(func)) if matches!(&*node.op, "PartitionedCall" | "StatefulPartitionedCall") => Some(&func.name),
+        Some(Proto::Func(func)) if matches!(&*node.op, "PartitionedCall" | "StatefulPartitionedCall") => {
+            Some(&func.name)
+        }
         _ => None,
     }
 }
@@ -88,7 +92,8 @@ fn wrapped_call<'a>(functions: &Functions<'a>, outer: &Call<'a>) -> Option<Call<
     let (Some(node), None) = (work.next(), work.next()) else { return None };
     let callee = callee(node)?;
     let (own_shapes, wanted_shapes) = (traced_shapes(wrapper)?, traced_shapes(functions.get(callee)?)?);
-    let positions: Map<&str, usize> = wrapper.signature.as_ref()?.input_arg.iter().map(|arg| &*arg.name).zip(0..).collect();
+    let positions: Map<&str, usize> =
+        wrapper.signature.as_ref()?.input_arg.iter().map(|arg| &*arg.name).zip(0..).collect();
     let source = |(index, input): (usize, &str)| {
         let position = *positions.get(input)?;
         (own_shapes.get(position)? == wanted_shapes.get(index)?).then_some(*outer.sources.get(position)?)
@@ -138,41 +143,40 @@ pub fn replace<'a>(model: &'a Model, replacements: &'a [Replacement], changes: &
     }
 }
 
-/// Drops the functions that only replaced code has named.
+/// Drops the functions that nothing can run any more.
 pub fn drop_unused<'a>(model: &'a Model, changes: &mut Changes<'a>) {
     let functions: Functions = all(model).collect();
-    let (dropped, kept): (Vec<&NodeDef>, _) =
-        model.graph.node.iter().partition(|node| changes.dropped_nodes.contains(&*node.name));
-    let old_bodies = changes.functions.keys().flat_map(|name| &functions[name].node_def);
-    let candidates = reached(&functions, dropped.into_iter().chain(old_bodies).flat_map(named_by).collect(), |_| true);
-
+    let nodes = model.graph.node.iter().filter(|node| !changes.dropped_nodes.contains(&*node.name));
     let library = model.graph.library.iter();
     let gradients = library.clone().flat_map(|library| &library.gradient);
     let registered = library.flat_map(|library| &library.registered_gradients).map(|def| &*def.gradient_func);
     let objects = model.meta.object_graph_def.iter().flat_map(|objects| objects.concrete_functions.keys());
-    let roots = (functions.keys().copied().filter(|name| !candidates.contains(name)))
-        .chain(kept.into_iter().flat_map(named_by))
+    let mut pending: Vec<&str> = (nodes.flat_map(named_by))
         .chain(gradients.flat_map(|def| [&*def.function_name, &*def.gradient_func]))
         .chain(registered)
         .chain(objects.map(String::as_str))
-        .chain(captured_from(model));
-    let needed = reached(&functions, roots.collect(), |name| !changes.functions.contains_key(name));
-    changes.functions.extend(candidates.difference(&needed).map(|&name| (name, None)));
-}
+        .chain(captured_from(model))
+        .collect();
 
-/// The named functions, and those that their bodies lead to. Only the bodies that `is_followed` count.
-fn reached<'a>(functions: &Functions<'a>, mut pending: Vec<&'a str>, is_followed: impl Fn(&str) -> bool) -> Set<&'a str> {
-    let mut found = Set::default();
+    let mut alternatives = all(model).filter_map(|(name, def)| Some((interface(def)?, name))).into_group_map();
+    let mut needed = Set::default();
     while let Some(name) = pending.pop() {
-        if let Some(def) = functions.get(name)
-            && found.insert(name)
-            && is_followed(name)
-        {
+        let Some(def) = functions.get(name).filter(|_| needed.insert(name)) else { continue };
+        pending.extend(def.attr.values().flat_map(named_in));
+        pending.extend(interface(def).and_then(|interface| alternatives.remove(interface)).unwrap_or_default());
+        if !changes.functions.contains_key(name) {
             pending.extend(def.node_def.iter().flat_map(named_by));
-            pending.extend(def.attr.values().flat_map(named_in));
         }
     }
-    found
+    changes.functions.extend(functions.keys().filter(|name| !needed.contains(*name)).map(|&name| (name, None)));
+}
+
+/// TensorFlow may call any function with the same interface in this one's place, such as a cuDNN LSTM.
+fn interface(def: &FunctionDef) -> Option<&[u8]> {
+    match &def.attr.get("api_implements")?.value {
+        Some(Proto::S(name)) => Some(name),
+        _ => None,
+    }
 }
 
 /// The names in a node that may be those of functions.
@@ -184,6 +188,7 @@ fn named_in(value: &AttrValue) -> Vec<&str> {
     let funcs = match &value.value {
         Some(Proto::Func(func)) => std::slice::from_ref(func),
         Some(Proto::List(list)) => &list.func[..],
+        Some(Proto::S(text)) => return std::str::from_utf8(text).into_iter().collect(),
         _ => &[],
     };
     funcs.iter().flat_map(|func| func.attr.values().flat_map(named_in).chain([&*func.name])).collect()

@@ -130,7 +130,8 @@ pub fn replace<'a>(model: &'a Model, replacements: &'a [Replacement], changes: &
         let mut moved = Map::default();
         for output in piece.outputs.iter().map(|output| TensorName::parse(output)) {
             // Clients may fetch by a tensor's own name, so the first signature that gives it keeps that.
-            let wanted = if output.index == 0 { output.node.to_owned() } else { format!("{}/{}", output.node, output.index) };
+            let wanted =
+                if output.index == 0 { output.node.to_owned() } else { format!("{}/{}", output.node, output.index) };
             let name = taken.unique(&wanted);
             let (node, text) = match tensors.next() {
                 Some((index, (dtype, shape))) => {
@@ -161,7 +162,9 @@ fn tensors_of(info: &mut TensorInfo) -> Vec<&mut String> {
         Some(tensor_info::Encoding::CooSparse(parts)) => {
             vec![&mut parts.values_tensor_name, &mut parts.indices_tensor_name, &mut parts.dense_shape_tensor_name]
         }
-        Some(tensor_info::Encoding::CompositeTensor(parts)) => parts.components.iter_mut().flat_map(tensors_of).collect(),
+        Some(tensor_info::Encoding::CompositeTensor(parts)) => {
+            parts.components.iter_mut().flat_map(tensors_of).collect()
+        }
         None => Vec::new(),
     }
 }
