@@ -15,7 +15,7 @@ use tf_dialect::{TfType, entry, names, types::compatible_shapes};
 use xla_sharding::Sharding;
 
 /// The work that finding constants may take for one program, in elements computed.
-pub(crate) const CONSTANTS_BUDGET: usize = 1 << 29;
+const CONSTANTS_BUDGET: usize = 1 << 29;
 
 /// How often a function is lowered again for symbols that turn out to be equal. What is left then is asserted.
 pub(crate) const MOST_RETRIES: usize = 4;
@@ -33,7 +33,7 @@ pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Pr
     };
     let (mut sizes, mut retries) = (Symbols::default(), 0);
     loop {
-        let b = Builder::new().with_budget(CONSTANTS_BUDGET).for_version(options.chosen.target_version);
+        let b = new_builder(&options.chosen);
         let walk = Walk::new(&b, Some(symbols), options);
         let traced = trace(&walk, entry, &mut sizes);
         if retries < MOST_RETRIES && sizes.learn(&b) {
@@ -46,6 +46,10 @@ pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Pr
             .finish(&results, interface)
             .map_err(|error| of_function(Fault::Cause(format!("is invalid: {error}"), None)));
     }
+}
+
+pub(crate) fn new_builder(options: &crate::LoweringOptions) -> Builder {
+    Builder::new().with_budget(CONSTANTS_BUDGET).for_version(options.target_version).guarding_nan(options.guards_nan)
 }
 
 fn trace<'a>(walk: &'a Walk<'a>, entry: Func<'a>, sizes: &mut Symbols) -> fault::Result<(Vec<Id>, Interface)> {

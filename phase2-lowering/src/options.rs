@@ -17,6 +17,8 @@ pub struct LoweringOptions {
     pub size_names: BTreeMap<(String, usize), String>,
     /// Whether an open size may be 0. Otherwise it is at least 1, which can give a simpler program.
     pub allows_empty: bool,
+    /// Whether a maximum or a minimum keeps a NaN even where XLA's CPU backend runs with its default flags.
+    pub guards_nan: bool,
     /// The bound for a size that depends on data, and that no shape bounds.
     pub max_size: Option<u32>,
     /// The oldest version of StableHLO that must be able to read the program.
@@ -30,6 +32,7 @@ impl Default for LoweringOptions {
             platform: None,
             size_names: BTreeMap::new(),
             allows_empty: false,
+            guards_nan: false,
             max_size: None,
             target_version: Version::default(),
         }

@@ -3,12 +3,12 @@
 //! Lowering sees nothing past an op that it refuses. Here the results of such an op become parameters, as they would
 //! if a host ran it, and the walk goes on.
 
-use hlo::{Builder, Shape};
+use hlo::Shape;
 use ir::{Error, Func, Located, Map, Op, Set, SymbolTable, Value};
 use tf_dialect::TfType;
 
 use crate::Options;
-use crate::entry::{CONSTANTS_BUDGET, MOST_RETRIES};
+use crate::entry::{MOST_RETRIES, new_builder};
 use crate::symbols::Symbols;
 use crate::types::element_of;
 use crate::walk::{Item, Walk};
@@ -17,7 +17,7 @@ use crate::walk::{Item, Walk};
 pub fn refusals(symbols: &SymbolTable, func: Func, options: &Options) -> Vec<(usize, Error)> {
     let (mut sizes, mut places, mut retries) = (Symbols::default(), Map::default(), 0);
     loop {
-        let b = Builder::new().with_budget(CONSTANTS_BUDGET).for_version(options.chosen.target_version);
+        let b = new_builder(&options.chosen);
         let walk = Walk::new(&b, Some(symbols), options);
         let mut survey = Survey { walk: &walk, sizes: &mut sizes, places: &mut places, missing: Set::default() };
         let found = survey.run(func);

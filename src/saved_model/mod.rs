@@ -76,7 +76,7 @@ pub fn compile_bytes(driver: &Driver, path: &Path, contents: Bytes, options: &Op
     let decode = || Model::decode(path, contents.clone(), Schema::SavedModel, encoding, &options.tags);
     let model = driver.time("read", decode)?;
     let kept = model.files_to_keep(path)?;
-    let lowering = LoweringOptions { allows_empty: true, max_size: None, ..options.lowering.clone() };
+    let lowering = LoweringOptions { allows_empty: true, guards_nan: true, max_size: None, ..options.lowering.clone() };
 
     let mut report = Report::new(&path.display().to_string(), Some(Pipeline::NonReplicated));
     let mut session = tf_dialect::new_session();

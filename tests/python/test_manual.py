@@ -71,3 +71,13 @@ def test_the_snippet_runs_a_model_on_jaxlib():
     maximum = lowered(traced_module(lambda x: tf.maximum(x, tf.reduce_sum(x)), x))
     program = names["backend"].compile_and_load(maximum.decode(), names["devices"], names["options"])
     assert np.isnan(program.execute([jax.device_put(x)])[0]).all()
+
+
+def test_the_snippet_serves_a_compiled_model():
+    page = ROOT / "docs/serving.md"
+    follow(page)
+    names = {}
+    exec(blocks(page, "python")[0][1], names)
+    model = tf.saved_model.load("examples/classifier")
+    expected = model.signatures["serving_default"](features=tf.constant([[5.1, 3.5, 1.4, 0.2]]))
+    assert_close([names["result"]["probabilities"]], [expected["probabilities"]])

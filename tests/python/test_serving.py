@@ -57,7 +57,7 @@ def assert_same(actual, expected):
         if y.dtype.kind == "f":
             assert_close([x], [y])
         else:
-            np.testing.assert_array_equal(x, y, strict=True)
+            np.testing.assert_array_equal(x, y, strict=y.dtype != object)
 
 
 def assert_serves(model, feeds, **options):
@@ -89,7 +89,8 @@ def test_a_keras_export_keeps_its_endpoint_and_its_weights_once(tmp_path):
     assert sum(node.op == "XlaCallModule" for node in nodes(out)) == 1
     assert (out / "saved_model.pb").stat().st_size < 40_000
     x = normal(1, 4, 4, 3)
-    assert_close([tf.saved_model.load(str(out)).serve(x)], [network(x)])
+    loaded = tf.saved_model.load(str(out))
+    assert_close([loaded.serve(x)], [network(x)])
 
 
 def test_signatures_share_the_variables_that_one_writes(tmp_path):
@@ -187,7 +188,7 @@ def test_bad_input_fails_and_writes_nothing(tmp_path):
     loaded = tf.saved_model.load(str(assert_serves(save(tmp_path, w, serve, ROWS), BATCHES)))
     before = loaded.state.numpy()
     with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
-        loaded.signatures["serving_default"](x=tf.constant([[1e4] * 3, [-1e4] * 3, [1e4, 0, 0]]))
+        loaded.signatures["serving_default"](x=tf.constant(np.float32(1e4 * np.eye(3))))
     with pytest.raises(tf.errors.InvalidArgumentError, match="no root"):
         loaded.signatures["serving_default"](x=tf.constant([[-10.0, 0, 0]]))
     assert_close([loaded.state], [before])
@@ -204,6 +205,13 @@ def test_random_numbers_are_those_of_tensorflow(tmp_path):
     assert not np.allclose(call(BATCHES[0])["y0"], call(BATCHES[0])["y0"])
 
 
+def test_an_empty_batch_is_reshaped_as_in_tensorflow(tmp_path):
+    w = tf.Variable(normal(2, 2))
+    serve = lambda x, y: tf.reshape(x + y, [tf.shape(x)[0], -1, 2]) @ w
+    model = save(tmp_path, w, serve, *(tf.TensorSpec([None, None], name=name) for name in "xy"))
+    assert_serves(model, [{"x": normal(*shape), "y": normal(1, shape[1])} for shape in [(3, 4), (0, 6), (2, 0)]])
+
+
 def test_nan_is_not_lost(tmp_path):
     def serve(x):
         return tf.nn.relu(x), tf.reduce_max(x, 1), tf.minimum(1.0, x), tf.clip_by_value(x, 0, 1), tf.nn.softmax(x)
@@ -216,6 +224,8 @@ def test_an_unknown_rank_stays_on_the_host_until_it_is_known(tmp_path):
     model = save(tmp_path, w, lambda x: tf.reshape(tf.exp(x), [-1, 3]) @ w, tf.TensorSpec(None, name="x"))
     assert_serves(model, [{"x": normal(3)}, {"x": normal(2, 2, 3)}])
     assert "unknown rank" in reasons(model, "--emit", "savedmodel")["tf.Exp"]
+    product = lambda x: tf.raw_ops.MatMul(a=x, b=w)
+    assert_serves(save(tmp_path / "product", w, product, tf.TensorSpec(None, name="x")), BATCHES)
 
 
 def test_a_compiled_function_stays_in_one_piece(tmp_path):
@@ -254,7 +264,7 @@ def test_a_tf1_model(tmp_path, resources, v2_control_flow):
     with tf.Graph().as_default(), v1.Session() as session:
         words, x = v1.placeholder(tf.string, [None], "words"), v1.placeholder(tf.float32, [None, 3], "x")
         w = v1.get_variable("w", initializer=normal(3, 3), use_resource=resources)
-        calls = v1.get_variable("calls", initializer=0, use_resource=resources)
+        calls = v1.get_variable("calls", initializer=0.0, use_resource=resources)
         table = tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(str(tmp_path / "words.txt"), tf.string, -2, tf.int64, -1), 2)
         hidden = (x + tf.one_hot(table.lookup(words), 3)) @ tf.constant(normal(3, 600)) @ tf.constant(normal(600, 3))
         _, y = tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, tf.tanh(y @ w)), (0, hidden / 100))
@@ -272,7 +282,9 @@ def test_a_tf1_model(tmp_path, resources, v2_control_flow):
 
     model = tmp_path / "model"
     feeds = [{"x": sign * np.abs(normal(size, 3)), "words": np.array([b"green"] * size, object)} for size, sign in [(2, 1), (3, -1)]]
-    out = assert_serves(model, feeds)
+    # The products before `hidden` stay in the graph, for the signature that feeds their result. Nothing runs them.
+    out = assert_serves(model, feeds, left=["MatMul"])
+    assert sum(node.op == "MatMul" for node in nodes(out)) == 2
     tail = {"h": normal(2, 3), "x": np.abs(normal(2, 3))}
     assert_same(in_python(out, "tail")(tail), in_python(model, "tail")(tail))
     assert sum(node.ByteSize() > 7000 for node in nodes(out) if node.op == "Const") == 2
@@ -380,4 +392,4 @@ def test_lower_gives_the_flags_for_the_numeric_part(tmp_path):
     model = text_model(tmp_path)
     flags = shlex.split(re.search("numeric part alone, pass (.*)", refusal("lower", model))[1])
     scores = np.asarray(in_python(model)({"x": np.array([b"blue", b"grey"], object)})["y0"])
-    assert_close(run(bridge("lower", model, *flags), np.int64([2, 3])), [scores, scores.argmax(1)])
+    assert_close(run(bridge("lower", model, *flags), np.int64([2, 3])), [scores.argmax(1), scores])

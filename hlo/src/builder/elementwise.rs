@@ -77,8 +77,8 @@ impl<'b> Value<'b> {
         is_finite IsFinite, log Log, log1p Log1p, logistic Logistic, count_ones PopulationCount, real Real,
         round_away RoundAway, round_even RoundEven, rsqrt Rsqrt, sign Sign, sin Sin, sqrt Sqrt, tan Tan, tanh Tanh,
     );
-    binary_methods!(binary Binary: atan2 Atan2, complex Complex, max Max, min Min, pow Pow,
-        shift_right_arithmetic ShiftRightArithmetic);
+    binary_methods!(binary Binary: atan2 Atan2, complex Complex, pow Pow, shift_right_arithmetic ShiftRightArithmetic);
+    binary_methods!(extreme Binary: max Max, min Min);
     binary_methods!(compare Direction: eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge);
 
     /// Applies `op` to each element. Where it is trivial for the type, as `Real` of a float is, nothing is emitted.
@@ -106,6 +106,15 @@ impl<'b> Value<'b> {
                 _ => self.b.push_interned(Op::Unary(op), &[self], self.shape_id()),
             }
         })
+    }
+
+    fn extreme(self, op: Binary, other: Self) -> Self {
+        let extreme = self.binary(op, other);
+        if self.needs_nan_guard() { extreme.unless(self.is_nan() | other.is_nan(), f64::NAN) } else { extreme }
+    }
+
+    pub(super) fn needs_nan_guard(self) -> bool {
+        self.b.guards_nan && self.element().is_float()
     }
 
     /// Applies `op` to each pair of elements, after broadcasting. The element types must agree.

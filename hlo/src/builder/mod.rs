@@ -67,6 +67,7 @@ pub struct Builder {
     channels: Cell<i64>,
     error: RefCell<Option<Error>>,
     version: Version,
+    guards_nan: bool,
     /// Whether any shape is not static. If none is, nothing below is touched.
     is_open: Cell<bool>,
     sizes: RefCell<sizes::OpenSizes>,
@@ -103,6 +104,7 @@ impl Builder {
             channels: 0.into(),
             error: None.into(),
             version: Version::default(),
+            guards_nan: false,
             is_open: false.into(),
             sizes: RefCell::default(),
             _expressions: Lease::new(),
@@ -119,6 +121,12 @@ impl Builder {
     /// Builds for a version of StableHLO. What that version lacks is expressed in what it has.
     pub fn for_version(self, version: Version) -> Self {
         Self { version, ..self }
+    }
+
+    /// Has [`Value::max`], [`Value::min`] and [`Value::reduce_extreme`] look for NaN themselves. XLA's CPU backend
+    /// loses it there, unless whoever runs the program turns off `xla_cpu_enable_fast_min_max`.
+    pub fn guarding_nan(self, guards_nan: bool) -> Self {
+        Self { guards_nan, ..self }
     }
 
     /// The work that evaluation has done so far.

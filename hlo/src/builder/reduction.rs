@@ -127,6 +127,12 @@ impl<'b> Value<'b> {
         self.b.reduce(&[self], &[identity], axes, self.b.combiner(op, self.element()))[0]
     }
 
+    /// [`Value::reduce`] by `Max` or `Min`, where a NaN must reach the result by this path.
+    pub fn reduce_extreme(self, op: Binary, axes: &[usize]) -> Self {
+        let extreme = self.reduce(op, axes);
+        if self.needs_nan_guard() { extreme.unless(self.is_nan().reduce_max(axes), f64::NAN) } else { extreme }
+    }
+
     /// Adds along `axes`, and drops them.
     pub fn sum(self, axes: &[usize]) -> Self {
         self.reduce(Binary::Add, axes)

@@ -68,7 +68,23 @@ pub fn prepare(driver: &Driver, module: Module) -> Result<()> {
     for call in module.find_all(|op| obstacles::is_compiled_call(&symbols, op)) {
         call.set_attr(inline::NO_INLINE, true);
     }
-    driver.run(module, &[to_regions::PASS, inline::PASS, shapes::PASS, canonicalize::PASS])
+    driver.run(module, &[to_regions::PASS, inline::PASS])?;
+    module.walk(state_implied_ranks);
+    driver.run(module, &[shapes::PASS, canonicalize::PASS])
+}
+
+/// A cluster cannot take a tensor of unknown rank, but these ops would fail for any rank but one.
+fn state_implied_ranks(op: Op) {
+    let rank = match op.kind() {
+        Kind::MatMul => 2,
+        Kind::Conv2D | Kind::DepthwiseConv2dNative => 4,
+        _ => return,
+    };
+    for (index, operand) in op.operands().enumerate().filter(|(_, operand)| operand.ty().rank().is_none()) {
+        let shape = vec![DYNAMIC; rank];
+        let stated = Builder::before(op).op(Kind::EnsureShape).operand(operand).result(operand.ty().with_shape(&shape));
+        op.set_operand(index, stated.attr("shape", tf_dialect::attrs::shape(op.cx(), Some(&shape))).value());
+    }
 }
 
 /// Splits `entry`. The clusters are named after `name`.

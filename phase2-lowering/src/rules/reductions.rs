@@ -3,8 +3,8 @@
 use super::prelude::*;
 
 family! { "reductions":
-    All | Min => One(|op| reduction(op, |x, axes| x.reduce_min(axes))),
-    Any | Max => One(|op| reduction(op, |x, axes| x.reduce_max(axes))),
+    All | Min => One(|op| reduction(op, |x, axes| x.reduce_extreme(Binary::Min, axes))),
+    Any | Max => One(|op| reduction(op, |x, axes| x.reduce_extreme(Binary::Max, axes))),
     EuclideanNorm => One(|op| reduction(op, euclidean_norm)),
     Mean => One(|op| reduction(op, mean)),
     Prod => One(|op| reduction(op, |x, axes| x.precisely(|x| x.reduce(Binary::Mul, axes)))),

@@ -232,7 +232,14 @@ fn reshape(op: Node) -> Result<Value> {
             op.assumes_more_of(&dims)?;
         }
         require!(ignores_zeros || op.b.equal(total % known, 0), "cannot reshape a {} to {dims:?}", x.shape());
-        dims[open] = total / known;
+        let may_divide_by_zero = op.walk.options.chosen.allows_empty && !known.known_ge(1) && total % known != 0;
+        dims[open] = if may_divide_by_zero && !total.depends_on_data() {
+            let without_zeros = |dims: &[Dim]| dims.iter().map(|dim| dim.max(1)).product::<Dim>();
+            // The last factor is 0 just if the tensor is empty and no stated size is.
+            without_zeros(x.dims()) / without_zeros(&dims) * total.max(-known + 1).min(1)
+        } else {
+            total / known
+        };
         // Or a later reshape to this tensor's shape could not tell the size from -1.
         if dims[open].depends_on_data() {
             dims[open] = dims[open].max(0);
