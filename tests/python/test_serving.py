@@ -212,6 +212,12 @@ def test_an_empty_batch_is_reshaped_as_in_tensorflow(tmp_path):
     assert_serves(model, [{"x": normal(*shape), "y": normal(1, shape[1])} for shape in [(3, 4), (0, 6), (2, 0)]])
 
 
+def test_a_branch_need_not_suit_the_sizes_that_it_is_not_taken_for(tmp_path):
+    w = tf.Variable(normal(6, 3))
+    serve = lambda x: tf.cond(tf.shape(x)[0] % 2 == 0, lambda: tf.reshape(x, [-1, 6]) @ w, lambda: x @ w[:3])
+    assert_serves(save(tmp_path, w, serve, ROWS), BATCHES)
+
+
 def test_nan_is_not_lost(tmp_path):
     def serve(x):
         return tf.nn.relu(x), tf.reduce_max(x, 1), tf.minimum(1.0, x), tf.clip_by_value(x, 0, 1), tf.nn.softmax(x)

@@ -156,7 +156,7 @@ impl<'s> Splitter<'s> {
         let order = Order::of(block, aliases);
         order.ops.iter().for_each(|&op| self.sizes.note(op, self.runner));
         let mut reasons: Vec<Option<Reason>> =
-            order.ops.iter().map(|&op| obstacles::of(&self.symbols, op, self.runner)).collect();
+            order.ops.iter().map(|&op| obstacles::of(&self.symbols, &self.sizes, op, self.runner)).collect();
         let mut round = 0;
         let (stages, lowered) = loop {
             round += 1;

@@ -7,6 +7,7 @@ use tf_dialect::prelude::*;
 use tf_dialect::table::{Backend, kernel_gap};
 
 use super::Runner;
+use super::outline::Sizes;
 
 /// Why an op is in no cluster.
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ pub enum Reason {
     SharedState,
     /// It updates a variable in one step, where a cluster would read it and write it back.
     Accumulates,
+    /// It chooses a branch by the sizes, and a program asserts of those what any of its branches needs.
+    BranchesOnSizes,
     /// It holds StableHLO already.
     Compiled,
     /// TensorFlow's runtime could not compile it.
@@ -64,6 +67,7 @@ impl fmt::Display for Reason {
             Reason::Random => f.write_str("XLA would draw other random numbers"),
             Reason::SharedState => f.write_str("it uses state that TensorFlow's runtime holds"),
             Reason::Accumulates => f.write_str("in a cluster, concurrent calls could lose its update"),
+            Reason::BranchesOnSizes => f.write_str("it branches on sizes, which need not suit every branch"),
             Reason::Compiled => f.write_str("it is StableHLO already"),
             Reason::NoKernel => f.write_str("TensorFlow has no XLA kernel for it, which XlaLaunch needs"),
             Reason::Contains(op, reason) => write!(f, "it holds a {op}: {reason}"),
@@ -97,12 +101,16 @@ pub fn plain_callee<'s>(symbols: &SymbolTable<'s>, op: Op<'s>) -> Option<Func<'s
 }
 
 /// What keeps an op on the host, whatever its operands are.
-pub fn of<'s>(symbols: &SymbolTable<'s>, op: Op<'s>, runner: Runner) -> Option<Reason> {
+pub fn of<'s>(symbols: &SymbolTable<'s>, sizes: &Sizes<'s>, op: Op<'s>, runner: Runner) -> Option<Reason> {
     if op.is(Kind::Const) {
         return Some(Reason::Constant);
     }
     if runner == Runner::XlaCallModule && accumulates(op.kind()) {
         return Some(Reason::Accumulates);
+    }
+    let is_branch = matches!(op.kind(), Kind::IfRegion | Kind::CaseRegion);
+    if runner == Runner::XlaCallModule && is_branch && sizes.include(op.operand(0)) && op.find(is_check).is_none() {
+        return Some(Reason::BranchesOnSizes);
     }
     own_reason(op, runner).or_else(|| inner_reason(symbols, op, runner))
 }

@@ -28,6 +28,10 @@ impl<'s> Sizes<'s> {
         self.0.extend(self.chain_length(op, runner).map(|length| (op, length)));
     }
 
+    pub fn include(&self, value: Value<'s>) -> bool {
+        value.def().is_some_and(|op| self.0.contains_key(&op))
+    }
+
     pub fn forget(&mut self, op: Op<'s>) {
         self.0.remove(&op);
     }
@@ -114,7 +118,7 @@ impl<'s> Outlined<'s> {
         if self.copies.contains_key(&value) {
             return;
         }
-        if let Some(op) = value.def().filter(|op| sizes.0.contains_key(op)) {
+        if let Some(op) = value.def().filter(|_| sizes.include(value)) {
             op.operands().for_each(|operand| self.bring_in(operand, sizes));
             self.copy(op, Original::Size(op));
         } else {

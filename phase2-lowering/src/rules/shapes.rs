@@ -234,7 +234,7 @@ fn reshape(op: Node) -> Result<Value> {
         require!(ignores_zeros || op.b.equal(total % known, 0), "cannot reshape a {} to {dims:?}", x.shape());
         let may_divide_by_zero = op.walk.options.chosen.allows_empty && !known.known_ge(1) && total % known != 0;
         dims[open] = if may_divide_by_zero && !total.depends_on_data() {
-            let without_zeros = |dims: &[Dim]| dims.iter().map(|dim| dim.max(1)).product::<Dim>();
+            let without_zeros = |dims: &[Dim]| dims.iter().fold(Dim::ONE, |product, dim| product * dim.max(1));
             // The last factor is 0 just if the tensor is empty and no stated size is.
             without_zeros(x.dims()) / without_zeros(&dims) * total.max(-known + 1).min(1)
         } else {
