@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 from forms import assert_forms_agree
+from graphs import inferred_shapes, v1
 from harness import execute, lowered
 from jaxlib import _jax
 from open_sizes import run, traced
@@ -17,6 +18,10 @@ class Case:
 
     def static_source(self):
         return traced(self.function, *(tf.TensorSpec(x.shape, x.dtype) for x in self.inputs))
+
+    def open_specs(self):
+        shape = lambda x, word: [size if letter == "." else None for size, letter in zip(x.shape, word, strict=True)]
+        return [tf.TensorSpec(shape(x, word), x.dtype) for x, word in zip(self.inputs, self.axes, strict=True)]
 
     def expected(self):
         return [x.numpy() for x in tf.nest.flatten(self.function(*map(tf.constant, self.inputs)))]
@@ -43,11 +48,16 @@ def as_hlo(case):
 
 
 def symbolic(case):
-    specs = [
-        tf.TensorSpec([size if letter == "." else None for size, letter in zip(x.shape, word, strict=True)], x.dtype)
-        for x, word in zip(case.inputs, case.axes, strict=True)
-    ]
-    case.compare(run(lowered(traced(case.function, *specs)), *case.inputs))
+    case.compare(run(lowered(traced(case.function, *case.open_specs())), *case.inputs))
+
+
+def inferred(case):
+    """What phase 1 says of the results' shapes must hold."""
+    with tf.Graph().as_default() as graph:
+        parameters = [v1.placeholder(spec.dtype, spec.shape) for spec in case.open_specs()]
+        results = [tf.identity(x) for x in tf.nest.flatten(case.function(*parameters))]
+    for shape, real in zip(inferred_shapes(graph, results), case.expected(), strict=True):
+        assert shape.is_compatible_with(real.shape)
 
 
 def data_dependent(case):
@@ -68,7 +78,7 @@ def data_dependent(case):
     case.compare(run(lowered(traced(function, *(tf.TensorSpec(x.shape, x.dtype) for x in inputs))), *inputs))
 
 
-ALL_SIZES = [static, symbolic, data_dependent]
+ALL_SIZES = [static, symbolic, data_dependent, inferred]
 
 
 def uniform(low, high, *shape, dtype=np.float32):

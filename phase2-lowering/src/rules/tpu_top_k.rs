@@ -19,11 +19,9 @@ fn count(op: Node) -> Result<i64> {
 
 /// Counts from 1. A row with no such element gives NaN.
 fn kth_greatest(op: Node) -> Result<Value> {
-    let ((x, [rows, width]), k) = (op.with_dims(0)?, count(op)?);
-    if k == 0 || k > width.as_static()? {
-        return Ok(op.b.full(x.element(), &[rows], f64::NAN));
-    }
-    Ok(sort_by_first(&[x], 1, Direction::Gt)[0].at(1, k - 1))
+    let ((x, [rows, _]), k) = (op.with_dims(0)?, count(op)?);
+    let sorted = sort_by_first(&[x], 1, Direction::Gt)[0].resize(x.scalar_like(f64::NAN), &dims![rows, k]);
+    Ok(if k == 0 { op.b.full(x.element(), &[rows], f64::NAN) } else { sorted.at(1, k - 1) })
 }
 
 /// The low bits of an element that it takes to hold any column.

@@ -2,7 +2,6 @@
 //! can receive their results only if it knows the shapes.
 
 use tf_dialect::prelude::*;
-use tf_dialect::semantics::window::Padding;
 
 use super::{Shapes, Site, all, one, stated};
 use crate::shapes::dims::{Dims, Shape, merged, product, quotient, unknown_dims};
@@ -35,14 +34,9 @@ pub(super) fn rule(site: &Site) -> Shapes {
         DecodeImage if op.attr_or_default("expand_animations")?.as_bool() == Some(false) => {
             one([DYNAMIC, DYNAMIC, site.positive_attr("channels").unwrap_or(DYNAMIC)])
         }
-        ExtractGlimpse | ExtractGlimpseV2 => {
-            let size = site.as_shape(1).filter(|size| size.len() == 2)?;
-            one([site.size(0, 0), size[0], size[1], site.size(0, 3)])
-        }
         AdjustContrast | DrawBoundingBoxes | MatrixExponential | RandomIndexShuffle | RandomShuffle => {
             site.each(site.shape(0))
         }
-        Dilation2D => dilated(site),
         FractionalAvgPool | FractionalMaxPool => {
             let ratios = op.attr("pooling_ratio")?.as_array()?;
             let pooled = |(size, ratio): (i64, &Attr)| match ratio.as_float() {
@@ -59,10 +53,8 @@ pub(super) fn rule(site: &Site) -> Shapes {
             all([padded.clone(), padded, Some(Dims::new())])
         }
         CombinedNonMaxSuppression => combined_suppression(site),
-        AudioSpectrogram => spectrogram(site),
         AudioSummary | ImageSummary | ResourceCountUpTo | StringFormat => one([]),
 
-        BandedTriangularSolve => site.each(site.shape(1)),
         MatrixSolveLs => joined(site.dims(0)?.split_last_chunk::<2>()?.0, &[site.size(0, -1), site.size(1, -1)]),
         Eig if op.attr_or_default("compute_v")?.as_bool()? => {
             all([Some(Dims::from_slice(site.dims(0)?.split_last()?.1)), site.shape(0)])
@@ -167,16 +159,6 @@ fn parsed_examples(site: &Site) -> Shapes {
     Some(shapes)
 }
 
-fn dilated(site: &Site) -> Shapes {
-    let (strides, rates) = (site.op.attr("strides")?.as_ints()?, site.op.attr("rates")?.as_ints()?);
-    let (padding, mut dims) = (Padding::parse(site.str_attr("padding")?, vec![], 4).ok()?, site.of_rank(0, 4)?);
-    for axis in 1..3 {
-        let window = site.size(1, axis as i64 - 1);
-        dims[axis] = padding.slide(axis, dims[axis], window, *strides.get(axis)?, *rates.get(axis)?).ok()?.count;
-    }
-    one(dims)
-}
-
 fn combined_suppression(site: &Site) -> Shapes {
     let mut shapes = stated::rule(site)?;
     let mut kept = site.as_size(3);
@@ -187,18 +169,6 @@ fn combined_suppression(site: &Site) -> Shapes {
         dims[1] = kept;
     }
     Some(shapes)
-}
-
-/// Channels, windows, and the frequencies of a transform whose length is a power of two.
-fn spectrogram(site: &Site) -> Shapes {
-    let (window, stride) = (site.positive_attr("window_size")?, site.positive_attr("stride")?);
-    let windows = match site.size(0, 0) {
-        DYNAMIC => DYNAMIC,
-        samples if samples < window => 0,
-        samples => 1 + (samples - window) / stride,
-    };
-    let length = (window as u64).checked_next_power_of_two()?;
-    one([site.size(0, 1), windows, (1 + length / 2) as i64])
 }
 
 /// The stated shape of a ragged tensor made dense, with the sizes of its values' own axes.

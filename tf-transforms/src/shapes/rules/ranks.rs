@@ -23,6 +23,8 @@ pub(super) fn of_operands(site: &Site) -> Option<(std::ops::Range<usize>, usize)
         | MaxPoolWithArgmax
         | SpaceToDepth
         | DepthToSpace => Some((0..1, if site.str_attr("data_format") == Some("NCHW_VECT_C") { 5 } else { 4 })),
+        Dilation2D | ExtractGlimpse | ExtractGlimpseV2 => Some((0..1, 4)),
+        AudioSpectrogram => Some((0..1, 2)),
         Conv3D | AvgPool3D | MaxPool3D => Some((0..1, 5)),
         FusedBatchNormV3 | FusedBatchNormGradV3 => Some((0..1, site.str_attr("data_format")?.len())),
         // The second operand has an entry for each axis.
@@ -69,6 +71,7 @@ pub(super) fn of_results(site: &Site) -> Shapes {
             return all([None, vectors.clone(), vectors]);
         }
         OneHot => rank(0)? + 1,
+        AudioSpectrogram => 3,
         Pack => of_operands(site)?.1 + 1,
         _ => {
             let (operands, implied) = of_operands(site)?;
