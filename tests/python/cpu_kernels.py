@@ -35,14 +35,13 @@ class Case:
 
 
 def static(case):
+    case.compare(run(lowered(case.static_source()), *case.inputs))
+
+
+def in_other_forms(case):
     source = case.static_source()
-    case.compare(run(lowered(source), *case.inputs))
     assert_forms_agree(lambda *flags: lowered(source, *flags), "1.0.0")
-
-
-def as_hlo(case):
-    """HLO does not mark the results that are shapes, so only the corner that counts is compared."""
-    source = case.static_source()
+    # HLO does not mark the results that are shapes, so only the corner that counts is compared.
     results = execute(_jax.mlir.hlo_to_stablehlo(lowered(source, "--emit", "hlo")), *case.inputs)
     case.compare([x[tuple(map(slice, like.shape))] for x, like in zip(results, case.expected())])
 

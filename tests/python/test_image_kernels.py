@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from cpu_kernels import ALL_SIZES, Case, as_hlo, static, symbolic, uniform
+from cpu_kernels import ALL_SIZES, Case, in_other_forms, static, symbolic, uniform
 from graphs import normal
 from harness import assert_close, lowered, refusal
 from open_sizes import run, traced
@@ -158,8 +158,8 @@ def test_values_are_those_of_the_cpu_kernel(name, check):
 
 
 @pytest.mark.parametrize("name", ["crop", "pool_large_window", "suppression_of_many_blocks", "combined"])
-def test_hlo(name):
-    as_hlo(CASES[name])
+def test_every_form(name):
+    in_other_forms(CASES[name])
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from cpu_kernels import ALL_SIZES, Case, as_hlo, static, symbolic, uniform
+from cpu_kernels import ALL_SIZES, Case, in_other_forms, static, symbolic, uniform
 from graphs import normal
 from tensorflow import raw_ops as ops
 from tensorflow.core.util.quantization.uniform_quant_ops_attr_pb2 import (
@@ -185,8 +185,8 @@ def test_values_are_those_of_the_cpu_kernel(name, check):
 
 
 @pytest.mark.parametrize("name", ["cepstrum", "lu_in_panels", "convolution"])
-def test_hlo(name):
-    as_hlo(CASES[name])
+def test_every_form(name):
+    in_other_forms(CASES[name])
 
 
 @pytest.mark.parametrize("check", [static, symbolic])
