@@ -104,6 +104,12 @@ BOUNDED = {
         parts(tf.sparse.slice(sparse(indices, x), [2, 1], [9, 4])),
         [parts(tf.sparse.concat(axis, [sparse(indices, x), sparse(indices, -x)])) for axis in (0, -1)],
     ],
+    "sparse_arithmetic": lambda indices, shuffled, x, data: [
+        parts(tf.sparse.add(sparse(indices, x), tf.sparse.reorder(sparse(shuffled, data[:, 0])), 0.8)),
+        parts(tf.sparse.add(sparse(indices[:4], x[:4]), sparse(indices[2:], data[2:, 0]))),
+        tf.sparse.softmax(sparse(shuffled, x)).values,
+        [parts(part) for part in tf.sparse.split(sparse(indices, x), 3, 1)],
+    ],
     "matmul": lambda shuffled, x: [
         with_gradient(lambda x: tf.sparse.sparse_dense_matmul(sparse(shuffled, x), TABLE[:COLUMNS]), x),
         tf.sparse.sparse_dense_matmul(sparse(shuffled, tf.complex(x, x * x)), TABLE[:ROWS].T * (1 + 2j), True, True),
@@ -243,6 +249,33 @@ def test_the_number_of_segments_needs_a_bound_and_reports_passing_it():
     message = refusal("lower", "-", input=source)
     assert "'segment_ids'" in message and "--max-size" in message
     assert not run(lowered(source, "--max-size", "2"), *inputs)[-1]
+
+
+def test_a_lookup_takes_its_rows_without_sorting_the_ids():
+    def lookup(ids, rows):
+        distinct, places = tf.unique(ids)
+        embeddings = tf.identity(tf.gather(TABLE, distinct))
+        return tf.gather(embeddings, places), tf.sparse.segment_sum(embeddings, places, rows, num_segments=ROWS)
+
+    inputs = inputs_for(lookup, 1, 9)
+    program = lowered(source_of(lookup, inputs))
+    assert b"stablehlo.sort" not in program
+    assert_same(program, lookup, inputs, ())
+
+
+def test_a_condition_bounds_a_list_wherever_its_counter_starts():
+    def squares(first):
+        step = lambda i, squares: (i + 1, squares.write(i, i * i))
+        return tf.while_loop(lambda i, _: i < 5, step, (first, tf.TensorArray(tf.int32, 0, True, element_shape=[])))[1].stack()
+
+    program = lowered(traced(squares, tf.TensorSpec([], tf.int32)))
+    assert [run(program, np.int32(first))[0].tolist() for first in (0, 3, 5)] == [[0, 1, 4, 9, 16], [0, 0, 0, 9, 16], []]
+
+
+def test_an_empty_input_is_a_constant():
+    x, axes = np.float32([1, 2]), np.int32([])
+    program = lowered(traced(lambda x, axes: ops.Sum(input=x, axis=axes), tf.TensorSpec([2]), tf.TensorSpec([0], tf.int32)))
+    assert_close(run(program, x, axes), [x])
 
 
 def test_constant_segments_must_be_sorted():

@@ -138,6 +138,16 @@ def test_a_table_that_is_written_is_refused_by_name(tmp_path):
     assert "writes the table '" in message
 
 
+def test_a_choice_between_tables_is_refused(tmp_path):
+    tables = [StaticHashTable(KeyValueTensorInitializer(KEYS, KEYS // by), 0) for by in (2, 3)]
+
+    def serve(ids):
+        handle = tf.cond(ids[0, 0] > 0, lambda: tables[0].resource_handle, lambda: tables[1].resource_handle)
+        return tf.raw_ops.LookupTableFindV2(table_handle=handle, keys=ids, default_value=np.int64(0))
+
+    assert "chooses at run time" in refusal("lower", saved(tmp_path, tables, serve))
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

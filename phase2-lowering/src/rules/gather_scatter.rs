@@ -5,10 +5,11 @@
 
 use super::prelude::*;
 use hlo::Indexing;
+use tf_dialect::TfValue;
 
 family! { "gather and scatter":
     Gather => One(|op| gather(op.input(0)?, op.input(1)?, 0, 0)),
-    GatherV2 => One(|op| gather(op.input(0)?, op.input(1)?, op.int(2)?, op.int_attr("batch_dims")?)),
+    GatherV2 => One(gather_along_axis),
     GatherNd => One(|op| gather_nd(op, op.input(0)?)),
     ResourceGather => One(resource_gather),
     ResourceGatherNd => One(|op| gather_nd(op, op.variable(0)?)),
@@ -48,6 +49,36 @@ fn gather<'a>(params: Value<'a>, indices: Value<'a>, axis: i64, batch_dims: i64)
     let fits = (0..=axis.min(indices.rank()) as i64).contains(&batch);
     require!(fits, "cannot have {batch_dims} batch dimensions with axis {axis} and indices of rank {}", indices.rank());
     Ok(params.take(indices, axis, batch as usize))
+}
+
+fn gather_along_axis(op: Node) -> Result<Value> {
+    let [params, indices] = if takes_rows(op) { rows_and_indices(op)? } else { op.inputs()? };
+    gather(params, indices, op.int(2)?, op.int_attr("batch_dims")?)
+}
+
+/// Whether a `GatherV2` is along the first axis, with no batch.
+fn takes_rows(op: Node) -> bool {
+    matches!((op.int(2), op.int_attr("batch_dims")), (Ok(0), Ok(0)))
+}
+
+/// The first two operands of an op that takes rows at indices, or a cheaper pair that gives the same rows.
+///
+/// An embedding lookup gathers the rows of the distinct ids, and then takes one of those for each id. Taking them
+/// straight from the table saves the sort in `Unique`.
+pub fn rows_and_indices(op: Node<'_>) -> Result<[Value<'_>; 2]> {
+    let operands = op.inputs()?;
+    let direct = || {
+        let mut rows = op.op.operand(0);
+        while let Some(copy) = rows.def_of(Kind::Identity) {
+            rows = copy.operand(0);
+        }
+        let (gather, unique) = (rows.def_of(Kind::GatherV2)?, op.op.operand(1).def_of(Kind::Unique)?);
+        let is_lookup =
+            takes_rows(Node { op: gather, ..op }) && unique.results().eq([gather.operand(1), op.op.operand(1)]);
+        let [table, ids] = [gather, unique].map(|source| op.walk.item(source.operand(0)).tensor());
+        if is_lookup { Some([table?, ids?]) } else { None }
+    };
+    Ok(direct().unwrap_or(operands))
 }
 
 fn resource_gather(op: Node) -> Result<Value> {

@@ -18,6 +18,12 @@ pub fn starts_run<'a>(keys: &[Value<'a>]) -> Value<'a> {
     keys.iter().fold(keys[0].indices(0).eq(0), |starts, &key| starts | key.ne(previous(key)))
 }
 
+/// Where the next element starts a run, and at the end.
+pub fn ends_run(starts_run: Value) -> Value {
+    let next = starts_run.indices(0) + 1;
+    next.ge(starts_run.dim(0)) | starts_run.take(next, 0, 0)
+}
+
 /// How far each element is from the start of its run.
 pub fn place_in_run(starts_run: Value) -> Value {
     let positions = starts_run.indices(0);
@@ -60,5 +66,12 @@ pub fn ascending_order(ids: Value) -> Value {
 /// The positions at which a vector holds. If it is constant, their count is a number.
 pub fn selected<'a>(op: Node<'a>, mask: Value<'a>) -> Result<Value<'a>> {
     let count = op.computed_size(mask.convert(S32).sum(&[0]), Some(mask.dim(0)))?;
-    Ok(mask.true_positions().with_sizes(&[count]))
+    // A scatter is many times as fast as a sort on a CPU. A TPU does its updates one by one.
+    if op.walk.options.is_for_tpu() {
+        return Ok(mask.true_positions().with_sizes(&[count]));
+    }
+    let places = mask.select(running_total(mask.convert(S32)) - 1, -1);
+    let positions = scatter_rows(op.b.zeros(S32, &[count]), places, mask.indices(0), None)?;
+    // This changes nothing, but bounds a size that is computed from the positions.
+    Ok(positions.clamp(0, (mask.dim(0) - 1).max(0)))
 }

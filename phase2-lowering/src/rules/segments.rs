@@ -1,6 +1,6 @@
 //! Reductions of the rows that have the same label, and counts of labels.
 
-use super::gather_scatter::{labelled, scatter_nd, scatter_rows};
+use super::gather_scatter::{labelled, rows_and_indices, scatter_nd, scatter_rows};
 use super::prelude::*;
 use super::runs::{ascending_order, occurrences, running_total, selected, starts_run};
 use super::{ragged, sparse};
@@ -117,7 +117,8 @@ fn is_first_column(slice: Node) -> bool {
 }
 
 fn of_chosen_rows(op: Node, divisor: Divisor) -> Result<Value> {
-    let (data, indices, ids) = (op.ranked(0, 1..)?, op.ranked(1, 1..=1)?, op.ranked(2, 1..=1)?);
+    let ([data, indices], ids) = (rows_and_indices(op)?, op.ranked(2, 1..=1)?);
+    require!(data.rank() > 0 && indices.rank() == 1, "cannot take rows of a {} at a {}", data.shape(), indices.shape());
     let count = if op.arity() > 3 { op.count(3)? } else { number_of_segments(op, 2)? };
     let totals = summed(data.take(indices, 0, 0), ids, count)?;
     Ok(divided(totals, ids, divisor)?.convert(data.element()))

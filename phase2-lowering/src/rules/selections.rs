@@ -3,6 +3,7 @@
 
 use super::gather_scatter::scatter_rows;
 use super::prelude::*;
+use super::runs::{place_in_run, running_total, selected, starts_run};
 use super::sorting::sort_by_first;
 use hlo::{Direction, Literal, Scalar};
 
@@ -28,7 +29,7 @@ fn list_diff(op: Node) -> Result<Vec<Value>> {
             let kept = x.scalars().positions(|x| key(x).is_none_or(|key| !removed.contains(&key)));
             op.b.vector(index, &kept.map(|i| i as i64).collect_vec())
         }
-        _ => (!x.expand(&[1]).eq(op.ranked(1, 1..=1)?).reduce_max(&[1])).true_positions().convert(index),
+        _ => selected(op, !x.expand(&[1]).eq(op.ranked(1, 1..=1)?).reduce_max(&[1]))?.convert(index),
     };
     Ok(vec![x.take(positions, 0, 0), positions])
 }
@@ -47,11 +48,11 @@ fn unique(op: Node) -> Result<Vec<Value>> {
             (b.vector(S32, &firsts), b.vector(index, &groups))
         }
         _ => {
-            let first = first_occurrences(x, axis);
+            let first = first_occurrences(op, x, axis)?;
             let is_first = first.eq(first.indices(0));
-            let ranks = is_first.convert(S32).scan(0, false, 0.0, |x, y| x + y) - 1;
+            let ranks = running_total(is_first.convert(S32)) - 1;
             // The minimum changes nothing, but bounds a size that is computed from the groups.
-            (is_first.true_positions(), ranks.take(first, 0, 0).min(x.dim(axis) - 1).convert(index))
+            (selected(op, is_first)?, ranks.take(first, 0, 0).min(x.dim(axis) - 1).convert(index))
         }
     };
     let mut results = vec![x.take(firsts, axis, 0), groups];
@@ -75,21 +76,22 @@ fn constant_groups(values: &Literal) -> (Vec<i64>, Vec<i64>) {
 }
 
 /// For each slice along an axis, the position of the first that equals it. One that holds NaN equals only itself.
-fn first_occurrences(x: Value, axis: usize) -> Value {
-    let b = x.builder();
-    let positions = b.iota(S32, &[x.dim(axis)], 0);
+fn first_occurrences<'a>(op: Node<'a>, x: Value<'a>, axis: usize) -> Result<Value<'a>> {
+    let positions = op.b.iota(S32, &[x.dim(axis)], 0);
     if x.rank() > 1 || x.element().is_complex() {
         let slices = x.move_axis(axis, 0);
         let are_equal = slices.expand(&[1]).eq(slices.expand(&[0])).reduce_min(&(2..=x.rank()).collect_vec());
-        return are_equal.select(are_equal.indices(1), positions.expand(&[1])).reduce_min(&[1]).min(positions);
+        return Ok(are_equal.select(are_equal.indices(1), positions.expand(&[1])).reduce_min(&[1]).min(positions));
     }
     // A stable sort puts each value's first occurrence at the start of its run.
     let keys = if x.element().is_float() { x.unless(x.eq(0), 0) } else { x };
     let sorted = sort_by_first(&[keys, positions], 0, Direction::Lt);
     let (values, sources) = (sorted[0], sorted[1]);
-    let starts_run = values.ne(values.take((positions - 1).max(0), 0, 0));
-    let run_starts = starts_run.select(positions, 0).scan(0, false, 0.0, |x, y| x.max(y));
-    sort_by_first(&[sources, sources.take(run_starts, 0, 0)], 0, Direction::Lt)[1]
+    let firsts = sources.take(positions - place_in_run(starts_run(&[values])), 0, 0);
+    if op.walk.options.is_for_tpu() {
+        return Ok(sort_by_first(&[sources, firsts], 0, Direction::Lt)[1]);
+    }
+    scatter_rows(positions, sources, firsts, None)
 }
 
 fn true_coordinates(op: Node) -> Result<Value> {
@@ -99,7 +101,7 @@ fn true_coordinates(op: Node) -> Result<Value> {
             let positions = known.scalars().positions(|x| x.complex() != 0.0.into());
             op.b.vector(S64, &positions.map(|i| i as i64).collect_vec())
         }
-        None => op.walk.true_positions(mask).convert(S64),
+        None => op.walk.selected_by(mask, || selected(op, mask.convert(Pred).flatten()))?.convert(S64),
     };
     let strides = (0..mask.rank()).map(|axis| mask.dims()[axis + 1..].iter().product()).collect_vec();
     Ok(flat.expand(&[1]) / op.b.sizes(S64, &strides) % op.b.sizes(S64, mask.dims()))
@@ -115,8 +117,8 @@ fn dynamic_partition(op: Node) -> Result<Vec<Value>> {
     let ([data, partitions], count) = (op.inputs()?, op.op.num_results());
     let rows = rows_for(data, partitions)?;
     let Some(known) = op.constant_unless_data(1)? else {
-        let members = |partition: i64| partitions.flatten().eq(partition).true_positions();
-        return Ok((0..count as i64).map(|partition| rows.take(members(partition), 0, 0)).collect());
+        let members = |partition: i64| selected(op, partitions.flatten().eq(partition));
+        return (0..count as i64).map(|partition| Ok(rows.take(members(partition)?, 0, 0))).collect();
     };
     let mut members = vec![vec![]; count];
     for (position, partition) in (0i64..).zip(known.ints()) {

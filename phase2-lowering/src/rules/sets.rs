@@ -3,7 +3,7 @@
 
 use super::gather_scatter::scatter_nd;
 use super::prelude::*;
-use super::runs::{greatest, place_in_run, previous, selected, sort_by_keys, starts_run};
+use super::runs::{ends_run, greatest, place_in_run, previous, selected, sort_by_keys, starts_run};
 use super::sparse::Sparse;
 
 family! { "sparse and ragged tensors":
@@ -45,10 +45,8 @@ fn combine<'a>(op: Node<'a>, first: Sets<'a>, second: Sets<'a>) -> Result<Vec<Va
     // The sort is stable, so in a run of equal members those of the first set lead.
     let (keys, is_second) = (&sorted[..rank], sorted[rank]);
     let starts = starts_run(keys);
-    let next = starts.indices(0) + 1;
-    let ends = next.ge(starts.dim(0)) | starts.take(next, 0, 0);
     let is_kept = match op.str_attr("set_operation")?.to_ascii_lowercase().as_str() {
-        "a-b" => ends & !is_second,
+        "a-b" => ends_run(starts) & !is_second,
         "b-a" => starts & is_second,
         "intersection" => !starts & is_second & !previous(is_second),
         "union" => starts,

@@ -2,13 +2,16 @@
 
 use super::gather_scatter::{scatter_nd, scatter_rows};
 use super::prelude::*;
-use super::runs::{ascending_order, occurrences, running_total, selected, sort_by_keys};
+use super::runs::{
+    ascending_order, ends_run, occurrences, previous, running_total, selected, sort_by_keys, starts_run,
+};
 
 family! { "sparse and ragged tensors":
     SparseToDense => One(to_dense),
     SparseReshape => Many(reshape),
-    SparseReorder => Many(|op| Ok(Sparse::at(op, 0)?.in_order())),
+    SparseReorder => Many(|op| Ok(Sparse::at(op, 0)?.in_order().into())),
     SparseSlice => Many(slice),
+    SparseSplit => Many(split),
     SparseConcat => Many(concatenate),
     SparseFillEmptyRows => Many(|op| {
         let x = Sparse::at(op, 0)?;
@@ -16,6 +19,8 @@ family! { "sparse and ragged tensors":
     }),
     SparseFillEmptyRowsGrad | RaggedFillEmptyRowsGrad => Many(fill_empty_rows_gradient),
     SparseTensorDenseMatMul => One(matmul),
+    SparseAdd => Many(add),
+    SparseSoftmax => One(softmax),
     SparseTensorDenseAdd => One(add_to_dense),
     SparseDenseCwiseAdd => One(|op| with_dense(op, Binary::Add)),
     SparseDenseCwiseDiv => One(|op| with_dense(op, Binary::Div)),
@@ -66,9 +71,9 @@ impl<'a> Sparse<'a> {
     }
 
     /// The indices and the values, in row-major order.
-    fn in_order(self) -> Vec<Value<'a>> {
+    fn in_order(self) -> [Value<'a>; 2] {
         let sorted = sort_by_keys(&[self.coordinates(), vec![self.values]].concat(), self.rank);
-        vec![self.values.builder().stack(&sorted[..self.rank], 1), sorted[self.rank]]
+        [self.values.builder().stack(&sorted[..self.rank], 1), sorted[self.rank]]
     }
 }
 
@@ -128,6 +133,24 @@ fn slice(op: Node) -> Result<Vec<Value>> {
     let x = Sparse::at(op, 0)?;
     let [start, size] = op.inputs_from(3)?.map(|vector| vector.conformed(x.shape.dims()));
     require!(start.dims() == x.shape.dims() && size.dims() == x.shape.dims(), "needs a start and a size for each axis");
+    block(op, x, start, size)
+}
+
+/// The first parts are one longer than the others, if the axis does not divide evenly.
+fn split(op: Node) -> Result<Vec<Value>> {
+    let (x, count) = (Sparse::at(op, 1)?, op.op.num_results() as i64 / 3);
+    let is_split_axis = x.shape.indices(0).eq(op.axis(0, x.rank)? as i64);
+    let start_of = |part: i64| x.shape / count * part + (x.shape % count).min(part);
+    let part = |part: i64| {
+        let (start, end) = (start_of(part), start_of(part + 1));
+        block(op, x, is_split_axis.select(start, 0), is_split_axis.select(end - start, x.shape))
+    };
+    let parts: Vec<Vec<Value>> = (0..count).map(part).try_collect()?;
+    Ok((0..3).flat_map(|result| parts.iter().map(move |part| part[result])).collect())
+}
+
+/// The indices, the values and the shape of what lies within a block.
+fn block<'a>(op: Node<'a>, x: Sparse<'a>, start: Value<'a>, size: Value<'a>) -> Result<Vec<Value<'a>>> {
     let moved = x.indices - start;
     let kept = selected(op, (moved.ge(0) & moved.lt(size)).reduce_min(&[1]))?;
     Ok(vec![moved.take(kept, 0, 0), x.values.take(kept, 0, 0), (x.shape - start).max(0).min(size)])
@@ -145,9 +168,8 @@ fn concatenate(op: Node) -> Result<Vec<Value>> {
         offset = offset + is_joined_axis.select(part.shape, 0);
     }
     let values = b.concatenate(&parts.iter().map(|part| part.values).collect_vec(), 0);
-    let mut results = Sparse { indices: b.concatenate(&indices, 0), values, ..first }.in_order();
-    results.push(is_joined_axis.select(offset, first.shape));
-    Ok(results)
+    let [indices, values] = Sparse { indices: b.concatenate(&indices, 0), values, ..first }.in_order();
+    Ok(vec![indices, values, is_joined_axis.select(offset, first.shape)])
 }
 
 /// Orders the elements by row, and puts the fourth operand at the start of each row that has none. Gives the indices,
@@ -190,6 +212,34 @@ fn matmul(op: Node) -> Result<Value> {
     let terms = scales.widened().expand(&[1]) * dense.take(a.coordinate(inner), 0, 0).widened();
     let zeros = op.b.zeros(terms.element(), &[a.dim(op, outer)?, dense.dim(1)]);
     Ok(scatter_rows(zeros, a.coordinate(outer), terms, Some(Binary::Add))?.convert(dense.element()))
+}
+
+/// Where both tensors have an element, a sum of less than the threshold in magnitude is dropped.
+fn add(op: Node) -> Result<Vec<Value>> {
+    let (b, x, y) = (op.b, Sparse::at(op, 0)?, Sparse::at(op, 3)?);
+    require!(x.rank == y.rank, "adds sparse tensors of the ranks {} and {}", x.rank, y.rank);
+    let [indices, values] = [[x.indices, y.indices], [x.values, y.values]].map(|parts| b.concatenate(&parts, 0));
+    let [indices, values] = Sparse { indices, values, ..x }.in_order();
+    let starts = starts_run(&Sparse { indices, ..x }.coordinates());
+    let sums = starts.select(values, previous(values) + values);
+    let kept = selected(op, ends_run(starts) & (starts | sums.abs().ge(op.scalar(6)?)))?;
+    Ok(vec![indices.take(kept, 0, 0), sums.take(kept, 0, 0), x.shape])
+}
+
+/// Along the last axis, of the elements that are stored. As in TensorFlow, the results are in row-major order.
+fn softmax(op: Node) -> Result<Value> {
+    let x = Sparse::at(op, 0)?;
+    require!(x.rank >= 2, "needs a sparse tensor of rank 2 or more, but gets rank {}", x.rank);
+    let [indices, values] = x.in_order();
+    let starts = starts_run(&Sparse { indices, ..x }.coordinates()[..x.rank - 1]);
+    let rows = running_total(starts.convert(S32)) - 1;
+    let over_row = |merge: Binary, terms| -> Result<Value> {
+        let initial = Value::full_like(terms, merge.identity(terms.element()));
+        Ok(scatter_rows(initial, rows, terms, Some(merge))?.take(rows, 0, 0))
+    };
+    let logits = values.widened();
+    let weights = (logits - over_row(Binary::Max, logits)?).exp();
+    Ok((weights / over_row(Binary::Add, weights)?).convert(values.element()))
 }
 
 fn add_to_dense(op: Node) -> Result<Value> {

@@ -3,6 +3,7 @@
 
 use super::state::WITHIN_BOUNDS;
 use super::{Item, Walk};
+use crate::fault::Result;
 use hlo::{Dim, Element, Value};
 
 /// A bound this large comes from the range of an integer type, and not from a shape.
@@ -56,16 +57,16 @@ impl<'a> Walk<'a> {
         self.read(WITHIN_BOUNDS).tensor().unwrap_or_else(|| self.b.scalar(Element::Pred, true))
     }
 
-    /// Where the flattened mask is not zero. Tensors that are selected by one mask thus have one size.
-    pub fn true_positions(&self, mask: Value<'a>) -> Value<'a> {
+    /// The positions that a mask selects, found only once. Tensors that are selected by one mask thus have one size.
+    pub fn selected_by(&self, mask: Value<'a>, find: impl FnOnce() -> Result<Value<'a>>) -> Result<Value<'a>> {
         let known = self.selections.borrow().get(&mask.id()).copied();
         if let Some((_, positions)) = known.filter(|(own, positions)| own.is(mask) && self.b.can_read(positions.dim(0)))
         {
-            return positions;
+            return Ok(positions);
         }
-        let positions = mask.convert(Element::Pred).flatten().true_positions();
+        let positions = find()?;
         self.selections.borrow_mut().insert(mask.id(), (mask, positions));
-        positions
+        Ok(positions)
     }
 
     /// Starts to keep track, in the outermost region.

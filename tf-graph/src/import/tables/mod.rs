@@ -95,13 +95,16 @@ fn users_of<'s>(module: Module<'s>, tables: &Tables<'s>) -> Result<Vec<Vec<Op<'s
     let handles = |op: Op<'s>| op.operands().filter(|value| value.is_resource());
     let takes_or_gives = |op: Op<'s>| op.operands().chain(op.results()).any(|value| value.is_resource());
     let ends = module.find_all(|op| takes_or_gives(op) && !classes.follow(&symbols, op));
-    let mut table_of_class: Map<usize, usize> = Map::default();
-    for (index, (state, ops)) in tables.iter().enumerate() {
-        for &op in ops {
-            let first = *table_of_class.entry(classes.of(op.result(0))).or_insert(index);
-            ensure!(first == index, op, "is the table '{}', and the program chooses between it and another at run time", state.name;
-                "look the keys up in both, and choose between the values");
-        }
+    let table_of_op: Map<Op, usize> =
+        tables.values().enumerate().flat_map(|(index, ops)| ops.iter().map(move |&op| (op, index))).collect();
+    let table_of_class: Map<usize, usize> =
+        tables.values().flatten().map(|op| (classes.of(op.result(0)), table_of_op[op])).collect();
+    let parameters = module.funcs().into_iter().filter(|func| func.is_public()).flat_map(|func| func.args());
+    for source in ends.iter().flat_map(|op| op.results()).chain(parameters).filter(|value| value.is_resource()) {
+        let Some(&index) = table_of_class.get(&classes.of(source)) else { continue };
+        ensure!(source.def().and_then(|op| table_of_op.get(&op)) == Some(&index), tables[index][0],
+            "is a table that the program chooses at run time, in place of another resource";
+            "look the keys up in both, and choose between the values");
     }
     let mut users = vec![Vec::new(); tables.len()];
     for op in ends {
