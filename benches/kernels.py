@@ -6,6 +6,7 @@ The two run in turns, and must agree. The time is the least CPU time of one call
 """
 
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,8 @@ from xla_runtime import load
 Workload = tuple[Callable[..., Any], list[np.ndarray]]
 RNG = np.random.default_rng(0)
 RUNS = 7
+# The tables that the current workload reads.
+TABLES: list[tf.lookup.StaticHashTable] = []
 
 
 def uniform(*shape: int) -> np.ndarray:
@@ -78,6 +81,46 @@ def dilation(images: tf.Tensor, kernel: tf.Tensor) -> Any:
     return tf.nn.dilation2d(images, kernel, [1] * 4, "SAME", "NHWC", [1] * 4)
 
 
+def table_lookup() -> Workload:
+    keys = RNG.integers(0, 2**62, 1_000_000)
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, np.arange(len(keys))), -1)
+    TABLES.append(table)
+    return lambda ids: table.lookup(ids), [RNG.choice(keys, (4096, 26)) + RNG.integers(0, 2, (4096, 26))]
+
+
+BATCH, BAG = 4096, 40
+
+
+def bags() -> list[np.ndarray]:
+    """The indices, ids and weights of a batch with about 20 ids in each row, and a table of embeddings."""
+    indices = np.argwhere(uniform(BATCH, BAG) < 0.5)
+    return [indices, RNG.zipf(1.1, len(indices)) % 100_000, uniform(len(indices)), uniform(100_000, 64)]
+
+
+def embedding_lookup(lookup: Callable[..., Any], is_weighted: bool) -> Workload:
+    def function(indices: tf.Tensor, ids: tf.Tensor, weights: tf.Tensor, table: tf.Tensor) -> Any:
+        sparse_ids, sparse_weights = (tf.SparseTensor(indices, values, [BATCH, BAG]) for values in (ids, weights))
+        return lookup(table, sparse_ids, sparse_weights if is_weighted else None, combiner="mean")
+
+    return function, bags()
+
+
+def sparse_product() -> Workload:
+    def function(indices: tf.Tensor, weights: tf.Tensor, table: tf.Tensor) -> Any:
+        return tf.sparse.sparse_dense_matmul(tf.SparseTensor(indices, weights, [BATCH, 100_000]), table)
+
+    indices, ids, weights, table = bags()
+    return function, [np.stack([indices[:, 0], ids], 1), weights, table]
+
+
+def ragged_to_tensor() -> Workload:
+    def function(splits: tf.Tensor, values: tf.Tensor) -> Any:
+        return tf.RaggedTensor.from_row_splits(values, splits, validate=False).to_tensor(shape=[None, BAG, None])
+
+    rows = bags()[0][:, 0]
+    return function, [np.searchsorted(rows, np.arange(BATCH + 1)), uniform(len(rows), 16)]
+
+
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "suppression_100": lambda: suppression(100),
     "suppression_2000": lambda: suppression(2000),
@@ -93,6 +136,12 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "cepstrum": lambda: (cepstrum, [uniform(160_000, 1)]),
     "nth_element": lambda: (lambda x: tf.raw_ops.NthElement(input=x, n=5000), [uniform(100, 10_000)]),
     "lu": lambda: (lambda x: tf.linalg.lu(x), [RNG.normal(size=(512, 512))]),
+    "table_lookup": table_lookup,
+    "embedding_lookup": lambda: embedding_lookup(tf.nn.embedding_lookup_sparse, is_weighted=False),
+    "weighted_lookup": lambda: embedding_lookup(tf.nn.embedding_lookup_sparse, is_weighted=True),
+    "safe_lookup": lambda: embedding_lookup(tf.nn.safe_embedding_lookup_sparse, is_weighted=False),
+    "sparse_product": sparse_product,
+    "ragged_to_tensor": ragged_to_tensor,
 }
 
 
@@ -102,15 +151,23 @@ def cpu_seconds(action: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
+def lowered(bridge: str, function: Any) -> bytes:
+    """The program for a traced function, by way of a SavedModel, which takes its tables along."""
+    root = tf.Module()
+    root.tables = TABLES
+    inputs = [f"--input={spec.name}" for spec in function.structured_input_signature[0]]
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.save(root, folder, function)
+        command = [bridge, "lower", folder, *inputs, "--max-size", str(BATCH)]
+        return subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+
+
 def measure(bridge: str, workload: Workload) -> list[float]:
     """The seconds that TensorFlow's kernels take, and XLA on the bridge's program."""
     function, inputs = workload
     tensors = [tf.constant(x) for x in inputs]
     theirs = tf.function(function, autograph=False).get_concrete_function(*tensors)
-    source = tf.mlir.experimental.convert_function(theirs, "").replace(f"@{theirs.name.decode()}(", "@main(", 1)
-    ours = load(
-        subprocess.run([bridge, "lower", "-"], input=source.encode(), stdout=subprocess.PIPE, check=True).stdout
-    )
+    ours = load(lowered(bridge, theirs))
     on_device = jax.device_put(inputs)
     for expected, padded in zip(tf.nest.flatten(theirs(*tensors)), ours.execute(on_device)):
         np.testing.assert_allclose(np.asarray(padded)[tuple(map(slice, expected.shape))], expected, 1e-3, 1e-3)
@@ -125,6 +182,7 @@ def main() -> None:
     options = timing.parser(__doc__).parse_args()
     print(f"{'workload':24}{'TensorFlow':>13}{'XLA':>13}{'ratio':>8}")
     for name in options.names or WORKLOADS:
+        TABLES.clear()
         theirs, ours = measure(options.bridge, WORKLOADS[name]())
         print(f"{name:24}{theirs * 1e3:10.1f} ms{ours * 1e3:10.1f} ms{ours / theirs:8.2f}", flush=True)
 

@@ -266,15 +266,23 @@ def test_a_lookup_takes_its_rows_without_sorting_the_ids():
 def test_a_condition_bounds_a_list_wherever_its_counter_starts():
     def squares(first):
         step = lambda i, squares: (i + 1, squares.write(i, i * i))
-        return tf.while_loop(lambda i, _: i < 5, step, (first, tf.TensorArray(tf.int32, 0, True, element_shape=[])))[1].stack()
+        return tf.while_loop(lambda i, _: i < 5, step, (first, tf.TensorArray(tf.int32, 0, True, element_shape=[])))[
+            1
+        ].stack()
 
     program = lowered(traced(squares, tf.TensorSpec([], tf.int32)))
-    assert [run(program, np.int32(first))[0].tolist() for first in (0, 3, 5)] == [[0, 1, 4, 9, 16], [0, 0, 0, 9, 16], []]
+    assert [run(program, np.int32(first))[0].tolist() for first in (0, 3, 5)] == [
+        [0, 1, 4, 9, 16],
+        [0, 0, 0, 9, 16],
+        [],
+    ]
 
 
 def test_an_empty_input_is_a_constant():
     x, axes = np.float32([1, 2]), np.int32([])
-    program = lowered(traced(lambda x, axes: ops.Sum(input=x, axis=axes), tf.TensorSpec([2]), tf.TensorSpec([0], tf.int32)))
+    program = lowered(
+        traced(lambda x, axes: ops.Sum(input=x, axis=axes), tf.TensorSpec([2]), tf.TensorSpec([0], tf.int32))
+    )
     assert_close(run(program, x, axes), [x])
 
 
