@@ -29,17 +29,21 @@ fn column<'s>(op: Op<'s>, name: &str, lines: &[&str], attr: &'static str, dtype:
         };
         let field = field.trim_ascii();
         // As in TensorFlow, the offset is added to line numbers and to 32-bit integers alone.
-        let appended = match dtype {
+        let element = match dtype {
             _ if line.is_empty() => None,
-            DType::I64 if index == LINE_NUMBER => Some(data.extend(number.wrapping_add(offset).to_le_bytes())),
-            DType::I64 => field.parse().ok().map(|x: i64| data.extend(x.to_le_bytes())),
-            DType::I32 => field.parse().ok().map(|x: i32| data.extend(x.wrapping_add(offset as i32).to_le_bytes())),
-            DType::F32 => field.parse().ok().map(|x: f32| data.extend(x.to_le_bytes())),
-            DType::F64 => field.parse().ok().map(|x: f64| data.extend(x.to_le_bytes())),
+            DType::I64 if index == LINE_NUMBER => Some(number.wrapping_add(offset).to_le_bytes().to_vec()),
+            DType::I64 => field.parse().ok().map(|x: i64| x.to_le_bytes().to_vec()),
+            DType::I32 => field.parse().ok().map(|x: i32| x.wrapping_add(offset as i32).to_le_bytes().to_vec()),
+            DType::F32 => field.parse().ok().map(|x: f32| x.to_le_bytes().to_vec()),
+            DType::F64 => field.parse().ok().map(|x: f64| x.to_le_bytes().to_vec()),
             _ => None,
         };
-        ensure!(appended.is_some(), op, "finds no {} for its {attr} {index} in line {} of the asset '{name}': {line:.80?}", dtype.name(), number + 1;
-            "correct the file; TensorFlow cannot load this model either");
+        let Some(element) = element else {
+            let (kind, place) = (dtype.name(), number + 1);
+            bail!(op, "finds no {kind} for its {attr} {index} in line {place} of the asset '{name}': {line:.80?}";
+                "correct the file; TensorFlow cannot load this model either")
+        };
+        data.extend(element);
     }
     Ok(Tensor::new(op.cx(), dtype, &[lines.len() as i64], data.into()).expect("each line gave one element"))
 }
