@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import assert_close, compiled, execute, lowered, refusal, traced_module
+from harness import assert_close, compiled, execute, lowered, piped, refusal, traced_module
 from tensorflow import raw_ops as ops
 
 X = np.float32([1, 2, 3])
@@ -40,6 +40,8 @@ FAILURES = {
         element_dtype=x.dtype,
     ),
 }
+# A host program keeps these ops, so `compile` splits the graph around them.
+CHECKS = "assertion", "shape_assertion", "numerics"
 
 
 def repeated(count, step, x):
@@ -59,8 +61,11 @@ def test_an_error_where_it_runs_and_none_where_it_may_not(name, tmp_path):
         return tf.cond(x[0] > 5, lambda: failing(x), lambda: x[1]), repeated(integers(x[0]) - 1, failing, x)
 
     source = traced_module(guarded, X)
-    for program in lowered(source), compiled(source):
-        assert_close(execute(program, X), [X[1], X])
+    assert_close(execute(lowered(source), X), [X[1], X])
+    if name in CHECKS:
+        assert b"makes bad input fail" in piped(source, "explain")
+    else:
+        assert_close(execute(compiled(source), X), [X[1], X])
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,9 @@ def served(model, *flags, left=()):
 
 def in_python(model, key="serving_default"):
     loaded = tf.saved_model.load(str(model))
-    return lambda feeds: loaded.signatures[key](**{name: tf.constant(x) for name, x in feeds.items()})
+    call = lambda feeds: loaded.signatures[key](**{name: tf.constant(x) for name, x in feeds.items()})
+    # A result may share its memory with a reference variable.
+    return lambda feeds: {name: np.array(y) for name, y in call(feeds).items()}
 
 
 def assert_same(actual, expected):
@@ -111,6 +113,20 @@ def test_signatures_share_the_variables_that_one_writes(tmp_path):
     tf.saved_model.save(models[0], str(tmp_path / "again"), models[0].signatures)
     assert_same(in_python(tmp_path / "again")({"x": x}), models[1].signatures["serving_default"](x=x))
     served(model, "--signature", "train", left=["MatMul"])
+
+
+def test_a_signature_with_no_inputs_or_outputs_is_compiled(tmp_path):
+    w = tf.Variable(normal(3, 3))
+
+    @tf.function
+    def square():
+        w.assign(w @ w)
+        return {}
+
+    model = save(tmp_path, w, lambda x: x @ w, ROWS, square=square.get_concrete_function())
+    loaded = tf.saved_model.load(str(served(model)))
+    loaded.signatures["square"]()
+    assert_close([loaded.state], [w @ w])
 
 
 def text_model(path):
@@ -298,6 +314,18 @@ def test_a_tf1_model(tmp_path, resources, v2_control_flow):
         v1.saved_model.load(session, ["serve"], str(out))
         scores = session.run("scores:0", {f"{name}:0": x for name, x in feeds[0].items()})
     assert_close([scores], [in_python(model)(feeds[0])["y"]])
+
+
+def test_a_tf1_model_keeps_its_training_op(tmp_path):
+    v1.disable_control_flow_v2()
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, w = v1.placeholder(tf.float32, [None, 3]), v1.get_variable("w", initializer=normal(3, 3))
+        y = tf.cond(v1.placeholder_with_default(False, []), lambda: tf.nn.dropout(x, 0.5), lambda: x) @ w
+        v1.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(y), name="train")
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"x": x}, {"y": y})
+    v1.enable_control_flow_v2()
+    assert "train" in {node.name for node in nodes(assert_serves(tmp_path / "model", BATCHES, left=["MatMul"]))}
 
 
 @pytest.fixture

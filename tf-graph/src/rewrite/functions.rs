@@ -1,10 +1,10 @@
 //! The pieces of a TF2 model, whose graph only calls functions. Python's loader does not run the graph at all, but
 //! finds the functions by name, so each keeps its name and its arguments and gets a new body.
 
-use ir::{IndexMap, Map, Set};
+use ir::{IndexMap, Loc, Located, Map, Set};
 use itertools::Itertools;
 use proto::tensorflow::attr_value::Value as Proto;
-use proto::tensorflow::{AttrValue, FunctionDef, NodeDef, OpDef, TensorShapeProto, saved_object};
+use proto::tensorflow::{AttrValue, FunctionDef, NodeDef, OpDef, SavedObject, TensorShapeProto, saved_object};
 
 use super::{Changes, Input, Piece, Replacement, Site, call_node, noted_shape};
 use crate::export::Names;
@@ -28,18 +28,19 @@ struct Call<'a> {
 
 pub fn pieces(model: &Model, graph: &Body, signatures: &[Signature]) -> Vec<Piece> {
     let (functions, captured): (Functions, Set<&str>) = (all(model).collect(), captured_from(model).collect());
-    let mut user_of_input = Map::default();
-    for node in graph.defs.iter().filter(|node| callee(node).is_some()) {
-        user_of_input.extend(data_inputs(node).map(|input| (TensorName::parse(input).node, node)));
-    }
+    let callers: Map<&str, &NodeDef> = graph.defs.iter().filter_map(|node| Some((callee(node)?, node))).collect();
     let mut pieces = IndexMap::<&str, Piece>::default();
     for signature in signatures {
         let maker = |tensor: &str| Some(&graph.defs[graph.find(TensorName::parse(tensor).node)?]);
         let makers = signature.outputs.iter().filter_map(|output| maker(&output.tensor));
-        let users =
-            signature.inputs.iter().filter_map(|input| user_of_input.get(TensorName::parse(&input.tensor).node));
+        // Only the objects tell what a signature with no outputs runs.
+        let saved = signature.key.as_deref().and_then(|key| callers.get(saved_function(model, key)?));
         let call = |node| Some(Call { node, callee: callee(node)?, sources: data_inputs(node).collect() });
-        let Some(mut call) = makers.chain(users.copied()).find_map(call) else { continue };
+        let Some(mut call) = makers.chain(saved.copied()).find_map(call) else {
+            let key = signature.key.as_deref().unwrap_or_default();
+            Loc::unknown().warn(format_args!("the signature '{key}' calls no function, so it stays as it is"));
+            continue;
+        };
         // Signatures that wrap one function share its piece, and Python code that calls it gains too.
         for _ in 0..functions.len() {
             match wrapped_call(&functions, &call) {
@@ -51,6 +52,19 @@ pub fn pieces(model: &Model, graph: &Body, signatures: &[Signature]) -> Vec<Piec
         piece.signatures.extend(signature.key.clone());
     }
     pieces.into_values().collect()
+}
+
+/// The function that Python's loader gives for a signature.
+fn saved_function<'a>(model: &'a Model, key: &str) -> Option<&'a str> {
+    let objects = &model.meta.object_graph_def.as_ref()?.nodes;
+    let child = |parent: &SavedObject, name: &str| {
+        let found = parent.children.iter().find(|child| child.local_name == name)?;
+        objects.get(usize::try_from(found.node_id).ok()?)
+    };
+    match &child(child(objects.first()?, "signatures")?, key)?.kind {
+        Some(saved_object::Kind::BareConcreteFunction(function)) => Some(&function.concrete_function_name),
+        _ => None,
+    }
 }
 
 fn piece(functions: &Functions, call: &Call) -> Piece {

@@ -111,13 +111,10 @@ pub fn replace<'a>(model: &'a Model, replacements: &'a [Replacement], changes: &
         return;
     }
     changes.dropped_nodes = unused_nodes(model, in_graph().map(|(piece, _)| piece));
-    let (gone, kept): (Vec<_>, Vec<_>) =
-        model.graph.node.iter().partition(|node| changes.dropped_nodes.contains(&*node.name));
-    if gone.into_iter().any(enters_control_flow) {
-        changes.dropped_collections = &CONTROL_FLOW_COLLECTIONS;
-    }
+    changes.dropped_collections = &CONTROL_FLOW_COLLECTIONS;
+    let kept = model.graph.node.iter().filter(|node| !changes.dropped_nodes.contains(&*node.name));
     let mut taken = Names::default();
-    taken.unique_all(kept.iter().map(|node| &*node.name).collect());
+    taken.unique_all(kept.map(|node| &*node.name).collect());
     for replacement in in_graph() {
         let (piece, functions) = replacement;
         let Site::Graph(awaited) = &piece.site else { continue };
