@@ -39,8 +39,7 @@ pub(crate) fn mark_if_unmarked<'s>(
     }
 
     let (call, whole) = mark_whole(module, entry);
-    let options = Options { chosen: lowering.clone(), ..Options::default() };
-    let trial = driver.time("try-whole", || phase2_lowering::lower(&SymbolTable::new(module), whole, &options));
+    let trial = driver.time("try-whole", || try_to_lower(module, entry, whole, lowering));
     let needs_host = match &trial {
         Ok(_) => has_checks,
         // Phase 1 may yet clear that up, and otherwise the error comes again.
@@ -64,6 +63,15 @@ pub(crate) fn mark_if_unmarked<'s>(
     }
     warn_of_heavy_ops(&parts);
     Ok(parts)
+}
+
+/// Lowers `whole` under the names of the entry function's inputs, which sizes and errors go by.
+fn try_to_lower<'s>(module: Module<'s>, entry: Func<'s>, whole: Func<'s>, lowering: &LoweringOptions) -> Result<()> {
+    tf_dialect::entry::set_names(whole, &tf_dialect::entry::input_names(entry), &[]);
+    let options = Options { chosen: lowering.clone(), ..Options::default() };
+    let outcome = phase2_lowering::lower(&SymbolTable::new(module), whole, &options);
+    whole.remove_attr(names::ENTRY_FUNCTION);
+    outcome.map(drop)
 }
 
 /// Moves the entry function's body into a new function, and returns the marked call of that with it.

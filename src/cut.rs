@@ -68,10 +68,23 @@ fn largest_cluster(driver: &Driver, program: TfProgram, lowering: &LoweringOptio
     };
     let returned: Map<Value, &String> = entry.terminator().operands().zip(&output_names).collect();
     let output = |value| returned.get(&value).map(|&name| name.clone()).or_else(|| tensor_name(&parts, value));
+    let varying = varying_values(entry);
     Some(Cut {
-        inputs: call.operands().filter(|value| !value.is_resource()).map(feed).collect::<Option<_>>()?,
+        inputs: call.operands().filter(|value| varying.contains(value)).map(feed).collect::<Option<_>>()?,
         outputs: call.results().map(output).collect::<Option<_>>()?,
     })
+}
+
+/// The values that a program cannot compute from constants and variables alone.
+fn varying_values(entry: Func<'_>) -> Set<Value<'_>> {
+    let mut varying: Set<Value> = entry.args().filter(|arg| !arg.is_resource()).collect();
+    for op in entry.body().ops() {
+        let mut inputs = op.operands().chain(op.captured_values());
+        if op.find(split::is_only_for_hosts).is_some() || inputs.any(|input| varying.contains(&input)) {
+            varying.extend(op.results());
+        }
+    }
+    varying
 }
 
 /// Calls a node `node@function` where its name alone could mean another, before inlining mixes them.

@@ -131,7 +131,9 @@ def test_a_signature_with_no_inputs_or_outputs_is_compiled(tmp_path):
 
 def text_model(path):
     (path / "words.txt").write_text("red\ngreen\nblue\n")
-    ids = tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(str(path / "words.txt"), tf.string, -2, tf.int64, -1), 3)
+    ids = tf.lookup.StaticHashTable(
+        tf.lookup.TextFileInitializer(str(path / "words.txt"), tf.string, -2, tf.int64, -1), 3
+    )
     table, w = tf.Variable(normal(4, 5)), tf.Variable(normal(5, 3))
 
     def serve(x):
@@ -154,7 +156,9 @@ def test_examples_are_parsed_on_the_host(tmp_path):
     table, w = tf.Variable(normal(9, 2)), tf.Variable(normal(4, 2))
 
     def serve(x):
-        parsed = tf.io.parse_example(x, {"ids": tf.io.VarLenFeature(tf.int64), "at": tf.io.FixedLenFeature([2], tf.float32)})
+        parsed = tf.io.parse_example(
+            x, {"ids": tf.io.VarLenFeature(tf.int64), "at": tf.io.FixedLenFeature([2], tf.float32)}
+        )
         return tf.concat([tf.nn.safe_embedding_lookup_sparse(table, parsed["ids"]), parsed["at"]], 1) @ w
 
     def example(*ids):
@@ -287,14 +291,19 @@ def test_a_tf1_model(tmp_path, resources, v2_control_flow):
         words, x = v1.placeholder(tf.string, [None], "words"), v1.placeholder(tf.float32, [None, 3], "x")
         w = v1.get_variable("w", initializer=normal(3, 3), use_resource=resources)
         calls = v1.get_variable("calls", initializer=0.0, use_resource=resources)
-        table = tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(str(tmp_path / "words.txt"), tf.string, -2, tf.int64, -1), 2)
+        table = tf.lookup.StaticHashTable(
+            tf.lookup.TextFileInitializer(str(tmp_path / "words.txt"), tf.string, -2, tf.int64, -1), 2
+        )
         hidden = (x + tf.one_hot(table.lookup(words), 3)) @ tf.constant(normal(3, 600)) @ tf.constant(normal(600, 3))
         _, y = tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, tf.tanh(y @ w)), (0, hidden / 100))
         y = tf.identity(tf.cond(tf.reduce_sum(x) > 0, lambda: y @ w, lambda: -y), "scores")
         best, positions = tf.math.top_k(y, 2)
         outputs = {"y": y, "best": best, "positions": positions, "calls": tf.identity(calls.assign_add(1))}
         describe = v1.saved_model.predict_signature_def
-        signatures = {"serving_default": describe({"x": x, "words": words}, outputs), "tail": describe({"h": hidden, "x": x}, {"y": y})}
+        signatures = {
+            "serving_default": describe({"x": x, "words": words}, outputs),
+            "tail": describe({"h": hidden, "x": x}, {"y": y}),
+        }
         session.run(v1.global_variables_initializer())
         builder = v1.saved_model.Builder(str(tmp_path / "model"))
         assets = v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS)
@@ -303,7 +312,10 @@ def test_a_tf1_model(tmp_path, resources, v2_control_flow):
     v1.enable_control_flow_v2()
 
     model = tmp_path / "model"
-    feeds = [{"x": sign * np.abs(normal(size, 3)), "words": np.array([b"green"] * size, object)} for size, sign in [(2, 1), (3, -1)]]
+    feeds = [
+        {"x": sign * np.abs(normal(size, 3)), "words": np.array([b"green"] * size, object)}
+        for size, sign in [(2, 1), (3, -1)]
+    ]
     # The products before `hidden` stay in the graph, for the signature that feeds their result. Nothing runs them.
     out = assert_serves(model, feeds, left=["MatMul"])
     assert sum(node.op == "MatMul" for node in nodes(out)) == 2
@@ -374,7 +386,12 @@ def test_only_earlier_output_is_replaced(classifier, tmp_path):
     assert "part of the input" in refusal(*compile_to(out, out)) and contents(out) == first
     (classifier / "assets/old").unlink()
     (out / "notes").write_text("mine")
-    assert sorted(path.name for path in served(classifier).iterdir()) == ["manifest.json", "notes", "saved_model.pb", "variables"]
+    assert sorted(path.name for path in served(classifier).iterdir()) == [
+        "manifest.json",
+        "notes",
+        "saved_model.pb",
+        "variables",
+    ]
 
     shutil.rmtree(out / "variables")
     (out / "variables").symlink_to(other / "variables")
@@ -427,3 +444,22 @@ def test_lower_gives_the_flags_for_the_numeric_part(tmp_path):
     flags = shlex.split(re.search("numeric part alone, pass (.*)", refusal("lower", model))[1])
     scores = np.asarray(in_python(model)({"x": np.array([b"blue", b"grey"], object)})["y0"])
     assert_close(run(bridge("lower", model, *flags), np.int64([2, 3])), [scores.argmax(1), scores])
+
+
+def test_the_cut_leaves_weights_inside(tmp_path):
+    w = tf.Variable(normal(3, 3))
+
+    def serve(x):
+        scaled = w * 2
+        return tf.strings.to_number(tf.strings.as_string(x @ scaled)) @ scaled @ w
+
+    flags = shlex.split(re.search("alone, pass (.*)", refusal("lower", save(tmp_path, w, serve, ROWS)))[1])
+    assert flags == ["--input", "StringToNumber:0=f32[?,3]", "--output", "y0"]
+
+
+def test_a_graph_with_nothing_for_a_cluster_names_its_input(tmp_path):
+    model = save(tmp_path, [], tf.squeeze, ROWS)
+    assert "--input 'x=[N,3]'" in refusal("compile", model, "-o", tmp_path / "out")
+    done = start("compile", model, "--emit", "savedmodel", "-o", tmp_path / "out")
+    assert done.returncode == 0 and b"stays as it is" in done.stderr
+    assert_same(in_python(tmp_path / "out")(BATCHES[0]), in_python(model)(BATCHES[0]))
