@@ -28,7 +28,7 @@ use tf_transforms::control_flow::to_regions;
 use tf_transforms::executor::{prune_graph, to_functional};
 use tf_transforms::{calls, canonicalize, effects, inline, one_use, shapes};
 
-/// After this many refusals in one block, a cluster that is refused again stays on the host as a whole.
+/// Once a block has been staged this often, a cluster that is refused again stays on the host as a whole.
 const MOST_ROUNDS: usize = 8;
 
 /// What is going to run the clusters.

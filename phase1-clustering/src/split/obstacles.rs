@@ -148,7 +148,10 @@ pub fn own_reason(op: Op, runner: Runner) -> Option<Reason> {
         None
     } else if phase2_lowering::is_random(kind) {
         Some(Reason::Random)
-    } else if kind.def().attr("shared_name").is_some() || !kind.def().state.is_empty() {
+    } else if kind.def().attr("shared_name").is_some()
+        || !kind.def().state.is_empty()
+        || kind == Kind::VarIsInitializedOp
+    {
         Some(Reason::SharedState)
     } else if runner == Runner::XlaCallModule && kind == Kind::XlaCallModule {
         Some(Reason::Compiled)

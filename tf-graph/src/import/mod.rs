@@ -64,17 +64,8 @@ pub fn import<'s>(cx: Context<'s>, model: &Model, options: &ImportOptions) -> Re
     let as_it_is = options.form == Form::Session || (options.form == Form::Host && graph.needs_session_bridge());
     ensure!(outer.is_none() || !as_it_is, Loc::unknown(), "a session graph cannot be cut inside its functions";
         "name tensors of the graph itself");
-    let module = Module::new(cx, Loc::unknown());
-    module.set_attr(names::VERSIONS, versions(cx, model));
-    let called = graph.callees.clone();
-    let entry = SymbolTable::new(module).insert(function(cx, ENTRY_NAME, graph, as_it_is)?);
-    entry.set_public(true);
-    library.import_into(module, called, as_it_is)?;
-    tf_dialect::verify(module)?;
-    library.refuse_overridden_gradients(module)?;
+    let (module, entry) = assemble(model, &library, graph, as_it_is)?;
     if !as_it_is {
-        control_flow::to_functional::run(module)?;
-        one_use::run(module)?;
         if let Some(outer) = &outer {
             inner_tensors::expose(entry, &mut selection, options, outer)?;
         }
@@ -90,6 +81,30 @@ pub fn import<'s>(cx: Context<'s>, model: &Model, options: &ImportOptions) -> Re
     entry.set_attr(names::ENTRY_FUNCTION, Attr::dict(cx, [(names::ENTRY_TARGETS, Attr::of(cx, targets.join(",")))]));
     entry::set_names(entry, &inputs, &outputs);
     Ok(Imported { module, entry, variables, assets })
+}
+
+/// A module of the graph, as its entry function, and of all that it calls. Unless it is to stay as it is, each function
+/// then has one user.
+fn assemble<'s>(
+    model: &Model,
+    library: &Library<'_, 's>,
+    graph: Graph<'s>,
+    as_it_is: bool,
+) -> Result<(Module<'s>, Func<'s>)> {
+    let cx = library.cx;
+    let module = Module::new(cx, Loc::unknown());
+    module.set_attr(names::VERSIONS, versions(cx, model));
+    let called = graph.callees.clone();
+    let entry = SymbolTable::new(module).insert(function(cx, ENTRY_NAME, graph, as_it_is)?);
+    entry.set_public(true);
+    library.import_into(module, called, as_it_is)?;
+    tf_dialect::verify(module)?;
+    library.refuse_overridden_gradients(module)?;
+    if !as_it_is {
+        control_flow::to_functional::run(module)?;
+        one_use::run(module)?;
+    }
+    Ok((module, entry))
 }
 
 fn function<'s>(cx: Context<'s>, name: &str, mut graph: Graph<'s>, as_it_is: bool) -> Result<Func<'s>> {

@@ -2,9 +2,8 @@
 
 use proto::tensorflow::NodeDef;
 use tf_dialect::prelude::*;
-use tf_transforms::{control_flow, one_use};
 
-use super::{Body, ENTRY_NAME, Library, TensorName, function, node, versions};
+use super::{Body, Library, TensorName, assemble, node};
 use crate::Model;
 use crate::model::{holds_place, noted_type, placeholder_type};
 use crate::rewrite::Piece;
@@ -24,19 +23,8 @@ pub fn import_piece<'s>(cx: Context<'s>, model: &Model, piece: &Piece) -> Result
         body.fed.insert(TensorName::parse(&input.name), ty.ok_or_else(|| missing().help("export the model again"))?);
     }
     let roots: Vec<TensorName> = piece.outputs.iter().map(|name| TensorName::parse(name)).collect();
-    let graph = body.link(&library, &roots)?;
-
-    let module = Module::new(cx, Loc::unknown());
-    module.set_attr(names::VERSIONS, versions(cx, model));
-    let called = graph.callees.clone();
-    let entry = SymbolTable::new(module).insert(function(cx, ENTRY_NAME, graph, false)?);
-    entry.set_public(true);
-    library.import_into(module, called, false)?;
-    tf_dialect::verify(module)?;
-    library.refuse_overridden_gradients(module)?;
+    let (module, entry) = assemble(model, &library, body.link(&library, &roots)?, false)?;
     node::refuse_custom_ops(module)?;
-    control_flow::to_functional::run(module)?;
-    one_use::run(module)?;
     let sources: Vec<String> = piece.inputs.iter().map(|input| input.source.clone()).collect();
     tf_dialect::entry::set_names(entry, &sources, &[]);
     Ok((module, entry))
