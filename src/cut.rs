@@ -68,23 +68,33 @@ fn largest_cluster(driver: &Driver, program: TfProgram, lowering: &LoweringOptio
     };
     let returned: Map<Value, &String> = entry.terminator().operands().zip(&output_names).collect();
     let output = |value| returned.get(&value).map(|&name| name.clone()).or_else(|| tensor_name(&parts, value));
-    let varying = varying_values(entry);
+    let mut varying = entry.args().filter(|arg| !arg.is_resource()).collect();
+    spread(&parts.clusters.iter().map(|cluster| (cluster.call, cluster.func)).collect(), entry, &mut varying);
     Some(Cut {
         inputs: call.operands().filter(|value| varying.contains(value)).map(feed).collect::<Option<_>>()?,
         outputs: call.results().map(output).collect::<Option<_>>()?,
     })
 }
 
-/// The values that a program cannot compute from constants and variables alone.
-fn varying_values(entry: Func<'_>) -> Set<Value<'_>> {
-    let mut varying: Set<Value> = entry.args().filter(|arg| !arg.is_resource()).collect();
-    for op in entry.body().ops() {
+/// Adds to `varying` the values of `func` that a program cannot compute from constants and variables alone.
+fn spread<'s>(callees: &Map<Op<'s>, Func<'s>>, func: Func<'s>, varying: &mut Set<Value<'s>>) {
+    let pass_on = |varying: &mut Set<Value<'s>>, pairs: Vec<(Value<'s>, Value<'s>)>| {
+        for (from, to) in pairs {
+            if varying.contains(&from) {
+                varying.insert(to);
+            }
+        }
+    };
+    for op in func.body().ops() {
         let mut inputs = op.operands().chain(op.captured_values());
-        if op.find(split::is_only_for_hosts).is_some() || inputs.any(|input| varying.contains(&input)) {
+        if let Some(&callee) = callees.get(&op) {
+            pass_on(varying, op.operands().zip(callee.args()).collect());
+            spread(callees, callee, varying);
+            pass_on(varying, callee.terminator().operands().zip(op.results()).collect());
+        } else if op.find(split::is_only_for_hosts).is_some() || inputs.any(|input| varying.contains(&input)) {
             varying.extend(op.results());
         }
     }
-    varying
 }
 
 /// Calls a node `node@function` where its name alone could mean another, before inlining mixes them.

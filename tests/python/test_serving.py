@@ -171,6 +171,15 @@ def test_examples_are_parsed_on_the_host(tmp_path):
     assert_serves(save(tmp_path, [table, w], serve, WORDS), [{"x": np.array(x, object)} for x in feeds])
 
 
+def test_text_becomes_dense_before_its_cluster(tmp_path):
+    table, w = tf.Variable(normal(9, 2)), tf.Variable(normal(2, 2))
+    serve = lambda x: tf.gather(table, tf.strings.to_hash_bucket_fast(tf.strings.split(x), 9).to_tensor()) @ w
+    model = save(tmp_path, [table, w], serve, WORDS)
+    assert_serves(model, [{"x": np.array(x, object)} for x in ([b"a b c", b"d"], [b"", b""])])
+    (cluster,) = report(model, "--emit", "savedmodel")["clusters"]
+    assert [value["type"] for value in cluster["arguments"] if not value["is_variable"]] == ["i64[?,?]"]
+
+
 def test_branches_and_loops_with_strings_hold_clusters(tmp_path):
     w = tf.Variable(normal(3, 3))
 
@@ -458,8 +467,8 @@ def test_the_cut_leaves_weights_inside(tmp_path):
 
 
 def test_a_graph_with_nothing_for_a_cluster_names_its_input(tmp_path):
-    model = save(tmp_path, [], tf.squeeze, ROWS)
-    assert "--input 'x=[N,3]'" in refusal("compile", model, "-o", tmp_path / "out")
+    model = save(tmp_path, [], tf.linalg.eigvalsh, tf.TensorSpec([None, None], name="x"))
+    assert "--input 'x=[N,?]'" in refusal("compile", model, "-o", tmp_path / "out")
     done = start("compile", model, "--emit", "savedmodel", "-o", tmp_path / "out")
     assert done.returncode == 0 and b"stays as it is" in done.stderr
-    assert_same(in_python(tmp_path / "out")(BATCHES[0]), in_python(model)(BATCHES[0]))
+    assert_same(*(in_python(path)({"x": normal(3, 3)}) for path in (tmp_path / "out", model)))

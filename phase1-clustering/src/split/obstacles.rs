@@ -30,6 +30,8 @@ pub enum Reason {
     Accumulates,
     /// It chooses a branch by the sizes, and a program asserts of those what any of its branches needs.
     BranchesOnSizes,
+    /// Its result, and all that follows, would be stored as if one row held every value of a ragged tensor.
+    LooseBound,
     /// It holds StableHLO already.
     Compiled,
     /// TensorFlow's runtime could not compile it.
@@ -68,6 +70,7 @@ impl fmt::Display for Reason {
             Reason::SharedState => f.write_str("it uses state that TensorFlow's runtime holds"),
             Reason::Accumulates => f.write_str("in a cluster, concurrent calls could lose its update"),
             Reason::BranchesOnSizes => f.write_str("it branches on sizes, which need not suit every branch"),
+            Reason::LooseBound => f.write_str("a cluster would have to make room for far more than it gives"),
             Reason::Compiled => f.write_str("it is StableHLO already"),
             Reason::NoKernel => f.write_str("TensorFlow has no XLA kernel for it, which XlaLaunch needs"),
             Reason::Contains(op, reason) => write!(f, "it holds a {op}: {reason}"),
@@ -107,6 +110,9 @@ pub fn of<'s>(symbols: &SymbolTable<'s>, sizes: &Sizes<'s>, op: Op<'s>, runner: 
     }
     if runner == Runner::XlaCallModule && accumulates(op.kind()) {
         return Some(Reason::Accumulates);
+    }
+    if runner == Runner::XlaCallModule && matches!(op.kind(), Kind::RaggedTensorToTensor | Kind::RaggedGather) {
+        return Some(Reason::LooseBound);
     }
     let is_branch = matches!(op.kind(), Kind::IfRegion | Kind::CaseRegion);
     if runner == Runner::XlaCallModule && is_branch && sizes.include(op.operand(0)) && op.find(is_check).is_none() {
