@@ -42,6 +42,7 @@ mod cut;
 pub mod emit;
 pub mod explain;
 pub mod input;
+pub mod interface;
 pub mod manifest;
 mod metrics;
 pub mod passes;

@@ -33,12 +33,12 @@ mod shape;
 pub mod vhlo;
 
 pub use builder::{Builder, Definition, Mark, Operand, Region, Value};
-pub use dim::{Dim, Size, Symbol};
+pub use dim::{Dim, Formula, Size, Symbol};
 pub use element::{Element, Scalar};
 pub use error::{Error, Result};
 pub use evaluate::{FREE_WORK, NotConstant, Obstacle};
 pub use literal::Literal;
 pub use op::*;
-pub use program::{Annotation, Id, Interface, Origin, Port, Program, Sharding};
+pub use program::{Annotation, Id, Interface, Origin, Port, Program, Role, Sharding};
 pub(crate) use shape::Extents;
 pub use shape::{Dims, Shape, TensorType, other_axes};

@@ -4,7 +4,7 @@
 //! precedes the instruction that owns the region, so one backward sweep finds what is live.
 
 use crate::vhlo::Version;
-use crate::{Op, TensorType};
+use crate::{Formula, Op, TensorType};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -81,6 +81,22 @@ pub struct Port {
     pub same_across_replicas: bool,
     /// For a result: the padded result whose true shape this is.
     pub shape_of: Option<usize>,
+    /// What it stands for.
+    pub role: Role,
+    /// If any size that it is stored in is not a number: the formula for each, where there is one.
+    pub symbolic_sizes: Vec<Option<Formula>>,
+}
+
+/// What a parameter or a result stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// An input, an output, or an output's true shape.
+    #[default]
+    Value,
+    /// What a variable holds before the program runs, or after it.
+    Variable,
+    /// Whether every size that depends on data stayed within its bound.
+    WithinBounds,
 }
 
 /// What a program tells its callers besides its types.

@@ -5,7 +5,7 @@ use crate::fault::{self, Fault, refuse, require};
 use crate::symbols::Symbols;
 use crate::types::{element_of, sharding_of};
 use crate::walk::{Item, Walk};
-use hlo::{Builder, Element, Id, Interface, Port, Program, Shape, Value};
+use hlo::{Builder, Element, Id, Interface, Port, Program, Role, Shape, Value};
 use ir::{Attr, Func, Located, Map, Result, Set, SymbolTable, Type};
 use itertools::Itertools;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
@@ -87,7 +87,8 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func<'a>, sizes: &mut Symbols) -> fault:
     let returned: Set<Id> = results.iter().filter_map(|result| result.tensor()).map(Value::id).collect();
     for (result, (index, last)) in (first_variable..).zip(written) {
         let (port, parameter) = (&mut interface.parameters[index], parameters[index]);
-        interface.results.push(Port { name: port.name.clone(), sharding: port.sharding.clone(), ..Port::default() });
+        let (name, sharding) = (port.name.clone(), port.sharding.clone());
+        interface.results.push(Port { name, sharding, role: Role::Variable, ..Port::default() });
         let fits = last.tensor().is_some_and(|value| value.shape() == parameter.shape());
         // HLO cannot have an alias on its only result, and IREE overwrites a buffer even if it is a result itself.
         if fits && results.len() > 1 && !returned.contains(&parameter.id()) {
@@ -102,7 +103,15 @@ fn trace<'a>(walk: &'a Walk<'a>, entry: Func<'a>, sizes: &mut Symbols) -> fault:
     };
     let results = results.iter().enumerate().map(tensor).collect::<fault::Result<_>>()?;
     let results = with_true_shapes(walk, results, &mut interface)?;
+    note_symbolic_sizes(&mut interface.parameters, &parameters);
+    note_symbolic_sizes(&mut interface.results, &results);
     Ok((results.into_iter().map(Value::id).collect(), interface))
+}
+
+fn note_symbolic_sizes(ports: &mut [Port], values: &[Value]) {
+    for (port, value) in ports.iter_mut().zip(values).filter(|(_, value)| !value.shape().is_static()) {
+        port.symbolic_sizes = value.dims().iter().map(|size| size.bound()?.formula()).collect();
+    }
 }
 
 /// Pads with zeros each result whose shape depends on data, and adds the results that tell of such shapes.
@@ -124,7 +133,11 @@ fn with_true_shapes<'a>(
     }
     if walk.options.max_size().is_some() {
         results.push(walk.within_bounds());
-        interface.results.push(Port { name: Some("within_bounds".into()), ..Port::default() });
+        interface.results.push(Port {
+            name: Some("within_bounds".into()),
+            role: Role::WithinBounds,
+            ..Port::default()
+        });
     }
     walk.b.take_error()?;
     Ok(results)
@@ -195,6 +208,7 @@ impl<'a> Ports<'a> {
             let ty = entry.input_types()[index];
             let mut port =
                 self.port(attrs, name, ty.subtype().unwrap_or(ty), described.and_then(|arg| arg.sharding.as_ref()))?;
+            port.role = if entry.body().arg(index).is_resource() { Role::Variable } else { Role::Value };
             port.aliased_result =
                 attrs.get(names::ALIASING_OUTPUT).and_then(Attr::as_int).map(|result| result as usize);
             port.same_across_replicas = described.is_some_and(|arg| arg.is_same_data_across_replicas)

@@ -55,7 +55,8 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let mut input = session.load(&args.input, Pipeline::form(args.pipeline))?;
     let pieces = input.program.try_enter(|program| host_program(&session.driver, program, &args))?;
     session.warnings.extend(input.program.take_warnings());
-    Ok(args.saved_values.write_with(session, &input.variables, files::Output::of_pieces(args.o.as_deref(), &pieces))?)
+    let output = files::Output::of_pieces(args.o.as_deref(), &pieces);
+    Ok(args.saved_values.write_with(session, &input.variables, output, None)?)
 }
 
 fn host_program(driver: &Driver, program: TfProgram, args: &Args) -> Result<Vec<Vec<u8>>> {

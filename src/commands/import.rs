@@ -37,7 +37,8 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let print = |program: TfProgram| tf_dialect::print_pieces(program.module.op(), options);
     let pieces = session.driver.time("print", || input.program.enter(print));
     session.warnings.extend(input.program.take_warnings());
-    Ok(args.saved_values.write_with(session, &input.variables, files::Output::of_pieces(args.o.as_deref(), &pieces))?)
+    let output = files::Output::of_pieces(args.o.as_deref(), &pieces);
+    Ok(args.saved_values.write_with(session, &input.variables, output, None)?)
 }
 
 fn list(session: &mut Session, flags: &InputFlags) -> Result<String> {

@@ -1,10 +1,12 @@
 //! `bridge lower`: phase 2.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use bridge::Lowered;
 use bridge::emit::{Emit, write_program};
 use bridge::input::{self, Form};
+use bridge::interface::Interface;
 use ir::{Error, Result};
 use proto::Message;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
@@ -22,6 +24,9 @@ pub struct Args {
     /// A serialized TPUCompileMetadataProto, for the numbers of replicas and cores and for shardings
     #[arg(long, value_name = "FILE")]
     metadata: Option<PathBuf>,
+    /// Also write the names, types and symbolic shapes of the parameters and results, as JSON
+    #[arg(long, value_name = "FILE")]
+    interface: Option<PathBuf>,
     #[command(flatten)]
     input: InputFlags,
     #[command(flatten)]
@@ -38,7 +43,9 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     session.warnings.extend(warnings);
     args.emit.check(&program)?;
     let output = files::Output::new(args.out.as_deref(), |out| write_program(out, &program, args.emit));
-    args.saved_values.write_with(session, &variables, output)?;
+    let write_interface = |out: &mut dyn Write| files::write_json(out, &Interface::of(&program));
+    let interface = args.interface.as_deref().map(|path| files::Output::new(Some(path), write_interface));
+    args.saved_values.write_with(session, &variables, output, interface)?;
     // Freeing it would only delay the exit.
     std::mem::forget(program);
     Ok(())

@@ -13,6 +13,9 @@ pub struct LoweringFlags {
     /// The bound for a size that depends on data, where no shape gives one; adds the result `within_bounds`
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 24), help_heading = "Lowering")]
     max_size: Option<u32>,
+    /// Keep a NaN in maxima and minima even where XLA's CPU backend runs with its default flags
+    #[arg(long, help_heading = "Lowering")]
+    keep_nan: bool,
     /// The oldest version of StableHLO that must be able to read the program, from 1.0.0 to 1.17.0
     #[arg(long, value_name = "X.Y.Z", default_value_t, help_heading = "Lowering")]
     target_version: StablehloVersion,
@@ -42,6 +45,6 @@ impl LoweringFlags {
             Precision::Highest => bridge::Precision::Highest,
         };
         let (platform, max_size, target_version) = (self.platform.clone(), self.max_size, self.target_version);
-        LoweringOptions { precision, platform, max_size, target_version, ..options }
+        LoweringOptions { precision, platform, max_size, target_version, guards_nan: self.keep_nan, ..options }
     }
 }

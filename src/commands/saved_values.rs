@@ -24,14 +24,21 @@ pub struct SavedValuesFlag {
 }
 
 impl SavedValuesFlag {
-    /// Writes a program, and with it the saved values if there are any or the flag asks for them.
-    pub fn write_with(&self, session: &mut Session, variables: &[SavedVariable], program: Output) -> Result<()> {
+    /// Writes a program, and with it its interface, and the saved values if there are any or the flag asks for them.
+    pub fn write_with(
+        &self,
+        session: &mut Session,
+        variables: &[SavedVariable],
+        program: Output,
+        interface: Option<Output>,
+    ) -> Result<()> {
         let path = match &self.saved_values {
             Some(path) => Some(path.clone()),
             None if variables.is_empty() => None,
             None => default_path(session, variables, program.path())?,
         };
         let mut outputs = vec![program];
+        outputs.extend(interface);
         if let Some(path) = &path {
             outputs.push(Output::new(Some(path), |out| input::write_safetensors(out, variables)));
         }

@@ -6,7 +6,10 @@
 
 mod algebra;
 mod bounds;
+mod formula;
 pub(crate) mod table;
+
+pub use formula::Formula;
 
 use crate::{Error, Result};
 use itertools::Itertools;
