@@ -16,6 +16,7 @@ from jaxlib.mlir import ir
 
 ROOT = Path(__file__).resolve().parents[2]
 BRIDGE = Path(os.environ.get("BRIDGE", ROOT / "target/release/bridge")).resolve()
+os.environ["BRIDGE_COMMAND"] = str(BRIDGE)
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)

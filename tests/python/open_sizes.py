@@ -5,11 +5,10 @@ import re
 
 import numpy as np
 import tensorflow as tf
+from bridge._xla import refined_code as refined
 from harness import execute
 from jax.interpreters import mlir
-from jaxlib import _jax
 from jaxlib.mlir import ir
-from jaxlib.mlir.dialects import func, stablehlo
 
 
 def traced(function, *specs):
@@ -20,22 +19,6 @@ def traced(function, *specs):
     concrete = tf.function(flattened, autograph=False).get_concrete_function(*specs)
     text = tf.mlir.experimental.convert_function(concrete, "")
     return re.sub(r"func.func @\S+?\(", "func.func @main(", text, count=1).encode()
-
-
-def refined(program, *inputs):
-    """The static program for these inputs. Raises if a shape assertion fails."""
-    with mlir.make_ir_context(), ir.Location.unknown():
-        module = ir.Module.parse(program)
-        main = ir.SymbolTable(module.operation)["main"]
-        main.attributes["sym_name"] = ir.StringAttr.get("symbolic")
-        main.attributes["sym_visibility"] = ir.StringAttr.get("private")
-        types = [ir.RankedTensorType.get(x.shape, mlir.dtype_to_ir_type(x.dtype)) for x in inputs]
-        with ir.InsertionPoint(module.body):
-            caller = func.FuncOp("main", (types, main.type.results))
-        with ir.InsertionPoint(caller.add_entry_block()):
-            operands = [stablehlo.convert(to, x) for x, to in zip(caller.arguments, main.type.inputs, strict=True)]
-            func.ReturnOp(func.CallOp(main, operands).results)
-        return _jax.mlir.refine_polymorphic_shapes(mlir.module_to_bytecode(module), True, True)
 
 
 def run(program, *inputs):

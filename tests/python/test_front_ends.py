@@ -86,6 +86,21 @@ def test_values_of_a_step(traced, form, tmp_path):
     assert_close([variable.storage.numpy() for variable in copies.values()], [updated] * 4)
 
 
+@pytest.mark.parametrize("name", ["custom_step", "spmd_step"])
+def test_the_package_explains_a_step(traced, name):
+    (cluster,) = json.loads((traced / name / "report.json").read_text())["clusters"]
+    (variable,) = [value for value in cluster["arguments"] if value["is_variable"]]
+    assert (variable["name"].removesuffix(":0"), variable["type"]) == ("w", "f32[4,3]")
+
+
+def test_the_package_finds_the_collectives_of_partitioning(traced):
+    report = json.loads((traced / "spmd_step/report.json").read_text())
+    assert report["clusters"][0]["arguments"][0]["sharding_op"]["python_line"].startswith(str(SCRIPT))
+    # The split axis is summed over in `x @ w`, and is the first of the gradient. The sum over replicas is not listed.
+    expected = {"all-reduce": {"count": 1, "bytes": 2 * 3 * 4}, "all-gather": {"count": 1, "bytes": 4 * 3 * 4}}
+    assert report["xla"][0]["collectives"] == expected
+
+
 def test_tensorflow_places_the_host_programs(traced, tmp_path):
     sources = [*FORMS, ("partitioned_call", "graph.pb")]
     for name, form in sources:

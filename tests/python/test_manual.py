@@ -6,13 +6,13 @@ output. Blocks without a language, which build or install, are not run.
 
 import os
 import re
+import runpy
 import subprocess
+from pathlib import Path
 
-import jax
-import numpy as np
 import pytest
 import tensorflow as tf
-from harness import BRIDGE, ROOT, assert_close, lowered, traced_module
+from harness import BRIDGE, ROOT, assert_close
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -58,19 +58,14 @@ def test_links_lead_to_files_and_headings():
             assert anchor in ["", *anchors], f"{page.name} links to {target}#{anchor}"
 
 
-def test_the_snippet_runs_a_model_on_jaxlib():
-    page = ROOT / "docs/models.md"
-    follow(page)
-    names = {}
-    exec(blocks(page, "python")[0][1], names)
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_snippets_of_the_package(page):
+    # TensorFlow reads the source of the functions that it traces.
+    Path("snippets.py").write_text("\n".join(text for _, text in blocks(ROOT / page, "python")))
+    names = runpy.run_path("snippets.py")
     model = tf.saved_model.load("examples/classifier")
-    expected = model.signatures["serving_default"](features=names["features"])
-    assert_close([names["label"], names["probabilities"]], [expected["label"], expected["probabilities"]])
-
-    x = np.float16([[[1, np.nan, 3]], [[4, 5, 6]]])
-    maximum = lowered(traced_module(lambda x: tf.maximum(x, tf.reduce_sum(x)), x))
-    program = names["backend"].compile_and_load(maximum.decode(), names["devices"], names["options"])
-    assert np.isnan(program.execute([jax.device_put(x)])[0]).all()
+    expected = model.signatures["serving_default"](features=tf.constant(names["features"]))
+    assert_close([names["model"](names["features"])["probabilities"]], [expected["probabilities"]])
 
 
 def test_the_snippet_serves_a_compiled_model():

@@ -7,6 +7,7 @@ The devices must exist before TensorFlow starts, so this runs in a process of it
 """
 
 import ctypes
+import json
 import os
 import re
 import subprocess
@@ -14,6 +15,7 @@ import sys
 import traceback
 from pathlib import Path
 
+import bridge
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager.polymorphic_function import concrete_function
@@ -66,6 +68,8 @@ def run_step(strategy, step):
     batch = tf.ones([2, 4])
     (snippet,) = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
     exec(snippet, {"tf": tf, "train_step": train_step, "batch": batch})
+    report = bridge.explain(train_step, batch, xla=strategy.num_replicas_in_sync < CORES)
+    Path("report.json").write_text(json.dumps(report.data | {"xla": report.xla}))
     train_step(batch)
 
 
