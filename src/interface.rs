@@ -1,40 +1,56 @@
-//! What a caller needs to know of a lowered program, as JSON. `docs/lowering.md` describes the format.
+//! What a caller needs to know of a program, as JSON. `docs/lowering.md` describes the format.
 
 use hlo::{Formula, Port, Program, Role, TensorType};
 use serde::Serialize;
 use serde_json::Value;
+use tf_dialect::entry;
+use tf_dialect::prelude::{Attr, DYNAMIC, Func, TfType, Type};
+
+const VERSION: u32 = 1;
 
 /// A program's parameters and results, in order.
 #[derive(Serialize)]
-pub struct Interface<'a> {
+pub struct Interface {
     version: u32,
-    parameters: Vec<Entry<'a>>,
-    results: Vec<Entry<'a>>,
+    parameters: Vec<Entry>,
+    results: Vec<Entry>,
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
-    name: Option<&'a str>,
+struct Entry {
+    name: Option<String>,
     role: &'static str,
     element: &'static str,
-    shape: Vec<Value>,
+    shape: Option<Vec<Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     shape_of: Option<usize>,
 }
 
-impl<'a> Interface<'a> {
+impl Interface {
     /// Describes a program that phase 2 made.
-    pub fn of(program: &'a Program) -> Self {
+    pub fn of_program(program: &Program) -> Self {
         let hlo::Interface { parameters, results, .. } = program.interface();
         Interface {
-            version: 1,
-            parameters: parameters.iter().zip(program.parameter_shapes()).map(entry).collect(),
-            results: results.iter().zip(program.result_shapes()).map(entry).collect(),
+            version: VERSION,
+            parameters: parameters.iter().zip(program.parameter_shapes()).map(lowered_entry).collect(),
+            results: results.iter().zip(program.result_shapes()).map(lowered_entry).collect(),
+        }
+    }
+
+    /// Describes a function of TensorFlow ops. Each open size of a parameter is a symbol of its own.
+    pub fn of_function(func: Func) -> Self {
+        let symbol = |name: &str, axis: usize| format!("{name}.shape[{axis}]").into();
+        Interface {
+            version: VERSION,
+            parameters: declared_entries(func.arg_attrs(), entry::input_names(func), func.input_types(), symbol),
+            results: declared_entries(func.result_attrs(), entry::output_names(func), func.output_types(), |_, _| {
+                Value::Null
+            }),
         }
     }
 }
 
-fn entry<'a>((port, ty): (&'a Port, &TensorType)) -> Entry<'a> {
+fn lowered_entry((port, ty): (&Port, &TensorType)) -> Entry {
     let role = match port.role {
         Role::Value if port.shape_of.is_some() => "shape",
         Role::Value => "value",
@@ -46,7 +62,23 @@ fn entry<'a>((port, ty): (&'a Port, &TensorType)) -> Entry<'a> {
     } else {
         port.symbolic_sizes.iter().map(|size| size.as_ref().map_or(Value::Null, as_json)).collect()
     };
-    Entry { name: port.name.as_deref(), role, element: ty.element.name(), shape, shape_of: port.shape_of }
+    Entry { name: port.name.clone(), role, element: ty.element.name(), shape: Some(shape), shape_of: port.shape_of }
+}
+
+fn declared_entries(
+    attrs: Vec<Attr>,
+    listed: Vec<String>,
+    types: &[Type],
+    open_size: fn(&str, usize) -> Value,
+) -> Vec<Entry> {
+    let entry = |(attrs, listed, &ty): (Attr, String, &Type)| {
+        let name = entry::port_name(attrs, listed);
+        let (role, ty) = if ty.is_resource() { ("variable", ty.subtype().unwrap_or(ty)) } else { ("value", ty) };
+        let size = |(axis, &size): (usize, &i64)| if size == DYNAMIC { open_size(&name, axis) } else { size.into() };
+        let shape = ty.shape().map(|shape| shape.iter().enumerate().map(size).collect());
+        Entry { name: Some(name), role, element: ty.dtype().text(), shape, shape_of: None }
+    };
+    itertools::izip!(attrs, listed, types).map(entry).collect()
 }
 
 fn as_json(formula: &Formula) -> Value {

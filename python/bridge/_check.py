@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # By the bytes of a float. Any wider one may have been computed from float32.
 TOLERANCES = {1: 0.25, 2: 2e-2}
 TOLERANCE = 1e-4
+# A tensor may be all rounding noise, as is the gradient of a bias before a batch normalization.
+LEAST_MAGNITUDE = 1e-3
 # For each random run, the open size of a first axis, and of any other.
 RANDOM_SIZES = [(2, 32), (3, 64)]
 # The search for the first node fetches no more tensors than this at a time, to limit its memory.
@@ -135,7 +137,7 @@ def difference(name: str, run: int, actual: np.ndarray, expected: np.ndarray, to
         tolerance = TOLERANCES.get(expected.itemsize, TOLERANCE) if tolerance is None else tolerance
         # An element near 0 is usually what is left of larger ones, and has their error.
         magnitudes = np.where(np.isfinite(theirs), np.abs(theirs), 0)
-        same |= errors <= tolerance * (magnitudes + magnitudes.sum() / max(magnitudes.size, 1))
+        same |= errors <= tolerance * (magnitudes + magnitudes.sum() / max(magnitudes.size, 1) + LEAST_MAGNITUDE)
     error = float(errors.max(initial=0))
     detail = f"{type}, largest error {error:.2g}"
     if not same.all():

@@ -31,7 +31,10 @@ class Options(TypedDict, total=False):
     platform: Literal["cpu", "cuda", "rocm", "tpu"]
 
 
-def flags(options: Options) -> list[str]:
+LOWERING_OPTIONS = ("max_size", "precision", "platform")
+
+
+def flags(options: Options, leaving_out: Sequence[str] = ()) -> list[str]:
     found = []
     for key, value in options.items():
         if key not in Options.__annotations__:
@@ -39,7 +42,7 @@ def flags(options: Options) -> list[str]:
         if key == "input_types":
             types = options["input_types"] or {}
             found += [f"--input={name}={type}" if type else f"--input={name}" for name, type in types.items()]
-        elif value is not None:
+        elif value is not None and key not in leaving_out:
             flag = "output" if key == "outputs" else key.replace("_", "-")
             found += [f"--{flag}={each}" for each in (value if isinstance(value, list | tuple) else [value])]
     return found
@@ -47,7 +50,7 @@ def flags(options: Options) -> list[str]:
 
 def start(*arguments: str | Path, folder: Path | None = None) -> subprocess.CompletedProcess[str]:
     """Runs the command to its end, whatever its exit code."""
-    command = [os.environ.get("BRIDGE_COMMAND") or installed_command(), *arguments]
+    command = [os.path.abspath(os.environ.get("BRIDGE_COMMAND") or installed_command()), *arguments]
     return subprocess.run(
         command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
     )

@@ -45,26 +45,23 @@ def explain(
     The path of a model, or a Keras model with no arguments, may stand for the step. With JAX installed XLA compiles
     each cluster too, unless `xla` is false.
     """
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        if is_path(function) or (is_keras_model(function) and not arguments and not named):
-            if arguments or named:
-                raise TypeError("a path takes no arguments; give the command's flags as `options`")
-            source = Source(function, None, options or {})
-            return report_on(source.path, None, source.options, folder if xla else None)
-        from ._tracing import traced
+    if is_path(function) or (is_keras_model(function) and not arguments and not named):
+        if arguments or named:
+            raise TypeError("a path takes no arguments; give the command's flags as `options`")
+        source = Source(function, None, options or {})
+        return report_on(source.path, source.options, xla)
+    from ._tracing import traced
 
-        name, graph = traced(function, arguments, named)
-        # The report is titled with its input's name.
-        path = folder / "graph" / name.replace(os.sep, "_")
-        path.parent.mkdir()
+    name, graph = traced(function, arguments, named)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, name.replace(os.sep, "_"))
         path.write_bytes(graph)
-        return report_on(Path(path.name), path.parent, options or {}, folder if xla else None)
+        return report_on(path, options or {}, xla)
 
 
-def report_on(path: Path, folder: Path | None, options: Options, xla_folder: Path | None) -> Report:
-    """`path` is relative to `folder`. XLA's figures are wanted if there is a folder for the programs."""
-    arguments = [*_command.flags(options), "--", str(path)]
+def report_on(path: Path, options: Options, with_xla: bool) -> Report:
+    # The report is titled with its input as given, and a temporary folder would tell the reader nothing.
+    folder, arguments = path.parent, [*_command.flags(options), "--", path.name]
     as_json = _command.start("explain", "--json", *arguments, folder=folder)
     if not as_json.stdout or (data := json.loads(as_json.stdout))["pipeline"] is None:
         raise _command.failure(as_json)
@@ -73,15 +70,15 @@ def report_on(path: Path, folder: Path | None, options: Options, xla_folder: Pat
         _command.warn(f"this does not compile:\n{as_json.stderr.strip()}")
     for warning in data["warnings"]:
         _command.warn("; ".join(filter(None, [warning["message"], warning["help"]])))
-    if data["blockers"] or not data["clusters"] or xla_folder is None or not importlib.util.find_spec("jax"):
+    if data["blockers"] or not data["clusters"] or not with_xla or not importlib.util.find_spec("jax"):
         return Report(text, page, data, [])
 
-    programs = xla_folder / "programs"
-    compiled = _command.start("compile", f"-o={programs}", *arguments, folder=folder)
-    if compiled.returncode != 0:
-        raise _command.failure(compiled)
-    clusters = json.loads((programs / "manifest.json").read_bytes())["clusters"]
-    figures = [{"name": cluster["name"]} | xla_figures(programs, cluster) for cluster in clusters]
+    with tempfile.TemporaryDirectory() as programs:
+        compiled = _command.start("compile", f"-o={programs}", *arguments, folder=folder)
+        if compiled.returncode != 0:
+            raise _command.failure(compiled)
+        clusters = json.loads(Path(programs, "manifest.json").read_bytes())["clusters"]
+        figures = [{"name": cluster["name"]} | xla_figures(Path(programs), cluster) for cluster in clusters]
     return Report(text_with(figures, text), page_with(figures, page), data, figures)
 
 

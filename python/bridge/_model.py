@@ -7,7 +7,8 @@ import numpy as np
 
 from . import _command
 from ._command import BridgeError, Options
-from ._program import Port, Program, by_name, lower
+from ._lowering import Lowering, Shapes
+from ._program import Port, Program, by_name
 from ._source import Source
 from ._values import Array, Variables, fitted, is_tracer
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     import jax
 
 Arrays = dict[str, Array]
-Shapes = tuple[tuple[Any, ...], ...]
 
 
 def load(model: Any, *, input_signature: Sequence[Any] | None = None, **options: Unpack[Options]) -> "Model":
@@ -37,28 +37,18 @@ class Model:
     """The variables that a call changes."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
-        try:
-            lowered = lower(source, source.options, as_parameters=True, with_values=True)
-        except BridgeError:
-            lowered = None
-        self._as_parameters = lowered is not None
-        # A variable may give an axis or a size, which must be a constant. If that is not the cause, this raises.
-        lowered = lowered or lower(source, source.options, as_parameters=False, with_values=True)
-        if lowered.warnings:
-            _command.warn(lowered.warnings)
-        self._program = program = lowered.program
+        self._lowering = lowering = Lowering(source)
         self._functions: dict[Shapes, tuple[Program, Callable[[Sequence[Array]], list[Array]]]] = {}
-        self.inputs = by_name(program.parameters, "value")
-        self.outputs = by_name(program.results, "value")
-        self.variables = Variables(by_name(program.parameters, "variable"), lowered.saved_values)
-        self.written = self._really_written()
+        self._variable_ports = by_name(lowering.parameters, "variable")
+        self.inputs = by_name(lowering.parameters, "value")
+        self.outputs = by_name(lowering.results, "value")
+        self.variables = Variables(self._variable_ports, lowering.saved_values)
+        self.written = lowering.written_variables()
 
     @property
     def stablehlo(self) -> str:
         """The program as text. Its parameters are the inputs and the variables, each with its `bridge.name`."""
-        assert isinstance(self._program.code, str)
-        return self._program.code
+        return str(self._lowering.symbolic().code)
 
     def __repr__(self) -> str:
         return f"<bridge.Model {self.inputs} -> {self.outputs}, with {len(self.variables)} variables>"
@@ -73,7 +63,7 @@ class Model:
 
     def apply(self, variables: Mapping[str, Any], /, *positional: Any, **named: Any) -> tuple[Arrays, Arrays]:
         """A call that changes nothing: it takes the variables, and returns the outputs and the variables after it."""
-        ports = by_name(self._program.parameters, "variable")
+        ports = self._variable_ports
         if unknown := variables.keys() - ports.keys():
             raise TypeError(f"there are no variables {sorted(unknown)}; the variables are {list(ports)}")
         before = {name: fitted(ports[name], value) for name, value in variables.items()}
@@ -95,17 +85,6 @@ class Model:
 
         with jax.enable_x64(True):
             return jax.export.export(jax.jit(model), platforms=platforms)(**_xla.symbolic_specs(self.inputs))
-
-    def _really_written(self) -> frozenset[str]:
-        """Keras advances seeds that it never draws from. The command leaves those alone if they may be constants."""
-        written = frozenset(by_name(self._program.results, "variable"))
-        if not written or not self._as_parameters:
-            return written
-        try:
-            program = lower(self._source, self._source.options, as_parameters=False).program
-        except BridgeError:
-            return written
-        return written.intersection(by_name(program.results, "variable"))
 
     def _fitted_inputs(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Arrays:
         if len(positional) == 1 and isinstance(positional[0], Mapping) and not named:
@@ -142,37 +121,14 @@ class Model:
     def _results(self, values: Arrays) -> tuple[Program, list[Array]]:
         from . import _xla
 
-        if missing := [port.name for port in self._program.parameters if port.name not in values]:
+        if missing := [port.name for port in self._lowering.parameters if port.name not in values]:
             raise BridgeError(f"the variables {missing} have no value; assign them in `variables`")
-        shapes = tuple(values[port.name].shape for port in self._program.parameters)
+        shapes = tuple(values[port.name].shape for port in self._lowering.parameters)
         if shapes not in self._functions:
-            program = self._program_for(shapes)
+            program = self._lowering.for_shapes(shapes)
             self._functions[shapes] = program, _xla.function_of(program)
         program, function = self._functions[shapes]
         return program, function([values[port.name] for port in program.parameters])
-
-    def _program_for(self, shapes: Shapes) -> Program:
-        import jax
-
-        from . import _xla
-
-        sizes = [size for shape in shapes for size in shape]
-        if not self._program.has_symbols or any(map(jax.export.is_symbolic_dim, sizes)):
-            return self._program
-        try:
-            return _xla.refined(self._program, shapes)
-        except jax.errors.JaxRuntimeError:
-            pass
-        # Symbols assume more than TensorFlow does, such as that no size is 0. With numbers, the command either gives a
-        # program or names the node that cannot take them.
-        self._source.require_unchanged()
-        stated = self._source.options.get("input_types", {})
-        types = {
-            port.name: stated.get(port.name, "").partition("[")[0] + f"[{','.join(map(str, shape))}]"
-            for port, shape in zip(self._program.parameters, shapes)
-            if port.role == "value"
-        }
-        return lower(self._source, self._source.options | {"input_types": types}, self._as_parameters).program
 
 
 def trimmed(program: Program, results: list[Array]) -> list[Array]:

@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -86,16 +86,17 @@ def with_shapes(ports: Iterable[Port], shapes: Iterable[Iterable[int]]) -> tuple
     return tuple(replace(port, shape=tuple(shape)) for port, shape in zip(ports, shapes, strict=True))
 
 
-def with_node_names(program: Program, stated: Collection[str]) -> Program:
+def with_node_names(ports: Sequence[Port], source: Source) -> tuple[Port, ...]:
     """Calls the tensor `x:0` of a graph `x`, which can be a keyword, unless the user has stated it in full."""
+    stated = {*(source.options.get("input_types") or []), *(source.options.get("outputs") or [])}
+    taken = {port.name for port in ports}
 
-    def renamed(ports: tuple[Port, ...]) -> tuple[Port, ...]:
-        taken = {port.name for port in ports}
-        free = {port.name for port in ports if port.role == "value"} - set(stated)
-        names = {name: name.removesuffix(":0") for name in free if name.removesuffix(":0") not in taken}
-        return tuple(replace(port, name=names.get(port.name, port.name)) for port in ports)
+    def renamed(port: Port) -> Port:
+        node = port.name.removesuffix(":0")
+        is_free = source.is_graph and port.role == "value" and port.name not in stated and node not in taken
+        return replace(port, name=node) if is_free else port
 
-    return Program(program.code, renamed(program.parameters), renamed(program.results))
+    return tuple(map(renamed, ports))
 
 
 def lower(source: Source, options: Options, as_parameters: bool, with_values: bool = False) -> Lowered:
@@ -107,12 +108,24 @@ def lower(source: Source, options: Options, as_parameters: bool, with_values: bo
         # The program may become part of one that JAX compiles, with flags that are not ours to set.
         warnings = _command.run("lower", "--keep-nan", *flags, *files, "--", source.path)
         described = json.loads(interface.read_bytes())
-        parameters, results = (tuple(map(read_port, described[key])) for key in ("parameters", "results"))
-        program = Program(code.read_text("utf-8"), parameters, results)
+        parameters, results = (
+            with_node_names(list(map(read_port, described[key])), source) for key in ("parameters", "results")
+        )
         saved_values = read_values(values, by_name(parameters, "variable")) if with_values else {}
-    if source.is_graph:
-        program = with_node_names(program, [*options.get("input_types", []), *options.get("outputs", [])])
-    return Lowered(program, saved_values, warnings)
+        return Lowered(Program(code.read_text("utf-8"), parameters, results), saved_values, warnings)
+
+
+def declared_inputs(source: Source) -> dict[str, Port]:
+    """As the model states them, whether or not it can be lowered. Each open size is a symbol of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        interface = Path(folder, "interface.json")
+        files = [f"-o={os.devnull}", f"--saved-values={os.devnull}", f"--interface={interface}"]
+        flags = _command.flags(source.options, leaving_out=_command.LOWERING_OPTIONS)
+        _command.run("import", "--variables-as-parameters", *flags, *files, "--", source.path)
+        entries = [entry for entry in json.loads(interface.read_bytes())["parameters"] if entry["role"] == "value"]
+    if any(entry["shape"] is None or entry["element"] not in DTYPES for entry in entries):
+        raise _command.BridgeError("an input has no rank, or a type that XLA lacks")
+    return by_name(with_node_names(list(map(read_port, entries)), source), "value")
 
 
 def read_port(entry: dict[str, Any]) -> Port:

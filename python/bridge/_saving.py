@@ -1,7 +1,10 @@
 """Writes Keras models, modules and functions as SavedModels, by the means that their own libraries give."""
 
 import contextlib
+import importlib
 import io
+import json
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +16,9 @@ from ._source import is_keras_model, is_path
 def save(model: Any, folder: Path, input_signature: Any, method: str | None) -> None:
     """`method` names a signature or a function of the model. It becomes the only signature."""
     if is_path(model):
-        import keras
-
-        model = keras.saving.load_model(model, compile=False)
+        model = read_keras_file(model)
+    if isinstance(input_signature, tf.TypeSpec | dict):
+        input_signature = [input_signature]
     if not is_keras_model(model) or method is not None:
         function = concrete_function(chosen_function(model, method), input_signature)
     elif hasattr(model, "serving") and hasattr(model, "input_signature"):
@@ -33,6 +36,16 @@ def save(model: Any, folder: Path, input_signature: Any, method: str | None) -> 
     holder.state = [owner for owner in map(owner_of, function.captured_inputs) if owner is not None]
     holder.weights = list(function.variables)
     tf.saved_model.save(holder, str(folder), function, tf.saved_model.SaveOptions(save_debug_info=True))
+
+
+def read_keras_file(path: Path) -> Any:
+    """Keras 3 reads the `.h5` files of Keras 2, but not its `.keras` files."""
+    library = "keras"
+    if zipfile.is_zipfile(path):
+        metadata = zipfile.Path(path, "metadata.json")
+        if metadata.exists() and json.loads(metadata.read_bytes()).get("keras_version", "").startswith("2."):
+            library = "tf_keras"
+    return importlib.import_module(library).models.load_model(str(path), compile=False)
 
 
 def chosen_function(model: Any, method: str | None) -> Any:
@@ -64,12 +77,25 @@ def concrete_function(function: Any, input_signature: Any) -> Any:
     if not is_traced(function):
         function = tf.function(function)
     if input_signature is not None:
-        return function.get_concrete_function(*input_signature)
+        return function.get_concrete_function(*with_keys_as_names(input_signature))
+    if function.input_signature is None and len(traces := function._list_all_concrete_functions()) == 1:
+        return traces[0]
     try:
         return function.get_concrete_function()
     except TypeError as error:
         error.add_note("if the function takes arguments, pass their tf.TensorSpecs as `input_signature`")
         raise
+
+
+def with_keys_as_names(specs: Any, key: str | None = None) -> Any:
+    """TensorFlow would number the tensors of a dictionary."""
+    if type(specs) is dict:
+        return {name: with_keys_as_names(spec, name) for name, spec in specs.items()}
+    if type(specs) in (list, tuple):
+        return type(specs)(map(with_keys_as_names, specs))
+    if isinstance(specs, tf.TensorSpec) and specs.name is None and isinstance(key, str):
+        return tf.TensorSpec.from_spec(specs, key)
+    return specs
 
 
 def is_traced(function: Any) -> bool:

@@ -24,8 +24,9 @@ class Source:
         else:
             from . import _saving
 
-            self.path = Path(tempfile.mkdtemp(prefix="bridge-"))
-            weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+            folder = tempfile.mkdtemp(prefix="bridge-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self.path = Path(folder, Path(model).stem if is_path(model) else type(model).__name__)
             _saving.save(model, self.path, input_signature, self.options.pop("signature", None))
         self._versions = self._current_versions()
 

@@ -1,6 +1,7 @@
 """Traces a step to a GraphDef that has what `as_graph_def` leaves out: its variables' names, and its Python lines."""
 
 import gc
+import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -27,6 +28,8 @@ def traced(function: Callable[..., Any], arguments: Sequence[Any], keywords: Map
         def step(*inputs: Any, **named: Any) -> Any:
             return function(*inputs, **named)
 
+        if inspect.isfunction(function):
+            step.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
         concrete = tf.function(step).get_concrete_function(*arguments, **keywords)
     graph = concrete.graph.as_graph_def(add_shapes=True)
     describe_variables(graph, concrete.graph.captures)

@@ -31,6 +31,10 @@ impl<'a> Output<'a> {
         Output::new(path, |out| pieces.iter().try_for_each(|piece| out.write_all(piece)))
     }
 
+    pub fn of_json(path: &'a Path, value: impl serde::Serialize + 'a) -> Output<'a> {
+        Output::new(Some(path), move |out| write_json(out, &value))
+    }
+
     pub fn path(&self) -> Option<&'a Path> {
         self.path.filter(|path| *path != "-")
     }

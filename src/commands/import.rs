@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use bridge::TfProgram;
 use bridge::input::{self, Feed, Form, Model};
+use bridge::interface::Interface;
 use tf_dialect::prelude::*;
 use tf_dialect::{PrintOptions, entry};
 
@@ -20,6 +21,9 @@ pub struct Args {
     /// Keep V1 control flow and variables as they are, in the tf_executor dialect
     #[arg(long, conflicts_with = "list")]
     session_graph: bool,
+    /// Also write the names, types and shapes of the parameters and results, as JSON
+    #[arg(long, value_name = "FILE", conflicts_with = "list")]
+    interface: Option<PathBuf>,
     #[command(flatten)]
     input: InputFlags,
     #[command(flatten)]
@@ -36,9 +40,14 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let options = PrintOptions { locations, ..PrintOptions::default() };
     let print = |program: TfProgram| tf_dialect::print_pieces(program.module.op(), options);
     let pieces = session.driver.time("print", || input.program.enter(print));
+    let mut interface = None;
+    if let Some(path) = &args.interface {
+        let described = input.program.enter(|program| program.entry().map(Interface::of_function))?;
+        interface = Some(files::Output::of_json(path, described));
+    }
     session.warnings.extend(input.program.take_warnings());
     let output = files::Output::of_pieces(args.o.as_deref(), &pieces);
-    Ok(args.saved_values.write_with(session, &input.variables, output, None)?)
+    Ok(args.saved_values.write_with(session, &input.variables, output, interface)?)
 }
 
 fn list(session: &mut Session, flags: &InputFlags) -> Result<String> {

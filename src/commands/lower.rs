@@ -1,6 +1,5 @@
 //! `bridge lower`: phase 2.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use bridge::Lowered;
@@ -43,8 +42,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     session.warnings.extend(warnings);
     args.emit.check(&program)?;
     let output = files::Output::new(args.out.as_deref(), |out| write_program(out, &program, args.emit));
-    let write_interface = |out: &mut dyn Write| files::write_json(out, &Interface::of(&program));
-    let interface = args.interface.as_deref().map(|path| files::Output::new(Some(path), write_interface));
+    let interface = args.interface.as_deref().map(|path| files::Output::of_json(path, Interface::of_program(&program)));
     args.saved_values.write_with(session, &variables, output, interface)?;
     // Freeing it would only delay the exit.
     std::mem::forget(program);

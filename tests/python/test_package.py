@@ -185,6 +185,16 @@ def test_sizes_that_symbols_do_not_admit(tmp_path):
         model(normal(0, 4))
 
 
+def test_an_op_that_needs_a_number():
+    model = loaded(lambda x: tf.linalg.eigvalsh(x), spec(None, None))
+    for size in 2, 3:
+        values = np.arange(size, dtype=np.float32)
+        assert_same(jax.jit(model)(np.diag(values)), {"output_0": values})
+    for symbolic in lambda: model.stablehlo, model.export:
+        with pytest.raises(bridge.BridgeError, match="(?s)no one program.*needs a number"):
+            symbolic()
+
+
 @pytest.mark.parametrize(
     ("inputs", "error", "message"),
     [
@@ -267,8 +277,12 @@ def test_modules_and_functions():
         assert (model(x=[1])["output_0"], model.variables["factor"]) == (2, 2)
     assert bridge.load(module, signature="look_up", input_signature=[spec(None)])(x=[1])["output_0"] == 6
     assert bridge.load(tf.saved_model.load(CLASSIFIER), signature="count")(normal(2, 4))["seen"] == 2
+
+    subtract = tf.function(lambda pair: pair["b"] - pair["a"])
     with pytest.raises(TypeError, match="input_signature"):
-        bridge.load(lambda x: x)
+        bridge.load(subtract)
+    model = bridge.load(subtract, input_signature=[{"b": tf.TensorSpec([]), "a": tf.TensorSpec([])}])
+    assert model(a=1, b=3)["output_0"] == bridge.load(subtract)(a=1, b=3)["output_0"] == 2
 
 
 def test_check_agrees():

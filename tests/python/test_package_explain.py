@@ -39,6 +39,7 @@ def test_a_blocker_has_its_line():
 
     with pytest.warns(bridge.BridgeWarning, match="does not compile"):
         report = bridge.explain(lambda x: as_text(x), tf.ones([2]))
+    assert report.text.startswith("step: ")
     line = as_text.python_function.__code__.co_firstlineno + 2
     assert report.data["blockers"][0]["python_line"] == f"{__file__}:{line}"
 
