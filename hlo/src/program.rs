@@ -4,7 +4,7 @@
 //! precedes the instruction that owns the region, so one backward sweep finds what is live.
 
 use crate::vhlo::Version;
-use crate::{Formula, Op, TensorType};
+use crate::{Dim, Formula, Op, TensorType};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -48,6 +48,8 @@ pub(crate) struct Body {
     /// Whether the region may read nothing from outside but constants.
     pub isolated: bool,
     pub outer: RegionId,
+    /// For the body of a loop: the most that it runs, if that is known. It means nothing once the builder is gone.
+    pub iterations: Option<Dim>,
 }
 
 /// A sharding in both of XLA's forms.
@@ -166,6 +168,14 @@ impl Graph {
 
     /// Unlists the instructions that neither a result nor a side effect depends on.
     pub fn drop_dead_instructions(&mut self) {
+        let live = self.live_instructions();
+        for body in &mut self.regions {
+            body.instructions.retain(|id| live[id.index()]);
+        }
+    }
+
+    /// For each instruction, whether a result or a side effect depends on it.
+    pub fn live_instructions(&self) -> Vec<bool> {
         let mut live = vec![false; self.instructions.len()];
         let mut live_regions = vec![false; self.regions.len()];
         let mut revive = |region: RegionId, live: &mut [bool]| {
@@ -190,9 +200,10 @@ impl Graph {
                 }
             }
         }
-        for (body, is_live) in self.regions.iter_mut().zip(live_regions) {
-            body.instructions.retain(|id| is_live && live[id.index()]);
+        for (is_live, instruction) in live.iter_mut().zip(&self.instructions) {
+            *is_live &= live_regions[instruction.region as usize];
         }
+        live
     }
 }
 

@@ -23,6 +23,16 @@ const OWN_METADATA: &str = "pass the metadata that `bridge compile` wrote for th
 
 /// Lowers `entry` and all that it calls. The error lists every op that stands in the way.
 pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Program> {
+    lower_and(symbols, entry, options, |_, _| ()).map(|(program, ())| program)
+}
+
+/// Also gives what `inspect` makes of the finished walk and its results.
+pub(crate) fn lower_and<T>(
+    symbols: &SymbolTable,
+    entry: Func,
+    options: &Options,
+    inspect: impl FnOnce(&Walk, &[Id]) -> T,
+) -> Result<(Program, T)> {
     ir::ensure!(!entry.is_declaration(), entry.op(), "has no body to lower"; "choose another function with --signature");
     let of_function = |fault| match fault {
         Fault::Cause(cause, help) => {
@@ -42,8 +52,10 @@ pub fn lower(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<Pr
         }
         let (results, interface) =
             traced.map_err(|fault| walk.exceeded_limit().unwrap_or_else(|| of_function(fault)))?;
+        let found = inspect(&walk, &results);
         return b
             .finish(&results, interface)
+            .map(|program| (program, found))
             .map_err(|error| of_function(Fault::Cause(format!("is invalid: {error}"), None)));
     }
 }

@@ -9,12 +9,14 @@
 //! * `node` is what a rule sees of its op;
 //! * `rules` has one file per family of ops, `math` the numerical methods that they use, and `notation` the readers of
 //!   einsum equations and of slices;
+//! * `measure` finds what a function costs;
 //! * `evaluate` applies one rule to what phase 1 knows of an op's operands.
 
 mod entry;
 mod evaluate;
 mod fault;
 mod math;
+mod measure;
 mod node;
 mod notation;
 mod options;
@@ -31,6 +33,7 @@ pub use entry::lower;
 pub use evaluate::{Description, Evaluation, Want, constant_results, evaluate, has_shape_rule};
 pub use fault::blames_the_graph;
 pub use hlo::Precision;
+pub use measure::{Measured, measure};
 pub use options::{LoweringOptions, Options};
 pub use refused::{REFUSALS, Refusal};
 pub use support::{SupportedOp, has_rule, is_random, supported_ops};

@@ -3,6 +3,7 @@
 mod annotations;
 mod communication;
 mod contraction;
+mod costs;
 mod elementwise;
 mod float_sizes;
 mod indexing;
@@ -15,6 +16,7 @@ mod size_values;
 mod sizes;
 
 pub use annotations::Mark;
+pub use costs::{Charge, Costs, Loop, Sharded, Work};
 pub use elementwise::Operand;
 pub use inspection::Definition;
 pub use regions::Region;

@@ -9,7 +9,7 @@ use itertools::Itertools;
 /// The body of a loop, a branch or a reduction.
 #[derive(Clone, Copy)]
 pub struct Region<'b> {
-    b: &'b Builder,
+    pub(super) b: &'b Builder,
     pub(super) id: RegionId,
 }
 
@@ -53,11 +53,21 @@ impl Builder {
         condition: impl FnOnce(&[Value<'b>]) -> Value<'b>,
         body: impl FnOnce(&[Value<'b>]) -> Vec<Value<'b>>,
     ) -> Vec<Value<'b>> {
+        let [condition, body] = self.loop_regions(initial, condition, body);
+        self.while_regions(initial, condition, body)
+    }
+
+    fn loop_regions<'b>(
+        &'b self,
+        initial: &[Value<'b>],
+        condition: impl FnOnce(&[Value<'b>]) -> Value<'b>,
+        body: impl FnOnce(&[Value<'b>]) -> Vec<Value<'b>>,
+    ) -> [Region<'b>; 2] {
         let state = || initial.iter().map(|value| self.parameter(value.shape())).collect_vec();
         let regions = [self.region(), self.region()];
         regions[0].set_results(&[regions[0].build(|| condition(&state()))]);
         regions[1].set_results(&regions[1].build(|| Self::conformed_to(&body(&state()), initial)));
-        self.while_regions(initial, regions[0], regions[1])
+        regions
     }
 
     /// Each value in the shape of its counterpart, which the program assumes that it has.
@@ -82,7 +92,9 @@ impl Builder {
         }
         let all = [&initial[..], &[self.scalar(Element::S32, 0)]].concat();
         let step = |state: &[Value<'b>]| [&body(state[N], leading(state))[..], &[state[N] + 1]].concat();
-        leading(&self.while_loop_of(&all, |state| state[N].lt(count), step))
+        let [condition, body] = self.loop_regions(&all, |state| state[N].lt(count), step);
+        body.runs_at_most(count);
+        leading(&self.while_regions(&all, condition, body))
     }
 
     /// A loop from regions that are already built. Both take the carried values, which the body also gives.

@@ -7,6 +7,7 @@
 mod algebra;
 mod bounds;
 mod formula;
+mod sample;
 pub(crate) mod table;
 
 pub use formula::Formula;
@@ -15,6 +16,7 @@ use crate::{Error, Result};
 use itertools::Itertools;
 use std::borrow::Cow;
 use std::{fmt, iter, ops};
+pub(crate) use sample::Sample;
 use table::Expression;
 
 /// The words below this stand for expressions. Arithmetic on numbers saturates here.
@@ -129,6 +131,12 @@ impl Dim {
     /// The symbols that the size is computed from, in order.
     pub fn symbols(self) -> Vec<Symbol> {
         self.leaves().into_iter().filter_map(Self::as_symbol).sorted_by_key(|symbol| symbol.index).collect()
+    }
+
+    /// Whether the size is printed in full. A longer expression would tell a reader nothing.
+    pub(crate) fn is_short(self) -> bool {
+        const LONGEST: usize = 24;
+        table::lookup(self).is_none_or(|entry| entry.weight <= LONGEST)
     }
 
     /// The distinct symbols and run-time integers in the expression.
@@ -305,12 +313,10 @@ impl<'d> iter::Product<&'d Dim> for Dim {
 
 impl fmt::Display for Dim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        /// A longer expression would tell a reader nothing.
-        const LONGEST: usize = 24;
         let Some(entry) = table::lookup(*self) else { return self.0.fmt(f) };
         match &entry.expression {
             Expression::Symbol(symbol) => f.write_str(&symbol.name),
-            _ if entry.weight > LONGEST => f.write_str("?"),
+            _ if !self.is_short() => f.write_str("?"),
             Expression::Data { .. } | Expression::Pending(_) => f.write_str("?"),
             Expression::Quotient(a, b) => write!(f, "floordiv({a}, {b})"),
             Expression::Remainder(a, b) => write!(f, "mod({a}, {b})"),

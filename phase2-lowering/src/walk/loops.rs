@@ -186,6 +186,9 @@ impl<'a> Node<'a> {
                 let invariant = slots[..initial.len()].iter().positions(|slot| slot.form.is_none()).collect();
                 let written = slots.iter().filter_map(|slot| slot.cell).collect();
                 walk.loop_guesses.borrow_mut().insert(self.op, Guess { invariant, written });
+                if let Some(count) = iterations {
+                    step.region.runs_at_most(count);
+                }
                 let results = self.emit(&slots, &test, &step, &leaving)?;
                 // A counter may be the limit of a later loop, as it is of this one's gradient.
                 for (result, counter) in results.iter().zip(carried) {
