@@ -60,7 +60,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     match args.emit {
         Output::Programs(emit) => write_programs(session, &args.flags, emit, &args.o),
         Output::SavedModel => {
-            let mut model = saved_model::compile(session, &args.flags)?;
+            let mut model = saved_model::compile(session, &args.flags, Default::default())?;
             session.warnings.append(&mut model.warnings);
             Ok(session.driver.time("write", || saved_model::write(&args.o, &model))?)
         }

@@ -1,8 +1,9 @@
-//! `bridge explain`: what the bridge decided, and why.
+//! `bridge explain`: what a program costs, what the bridge decided, and why.
 
 use std::path::PathBuf;
 
 use bridge::explain::Report;
+use bridge::saved_model::Options;
 use bridge::{Input, Pipeline};
 use ir::Error;
 
@@ -16,6 +17,9 @@ pub struct Args {
     /// Write to FILE instead of standard output
     #[arg(short, value_name = "FILE", help_heading = None)]
     o: Option<PathBuf>,
+    /// List every cluster, layer, value and op, and not only the summary
+    #[arg(long, conflicts_with_all = ["json", "html"], help_heading = None)]
+    all: bool,
     /// Write the report as JSON
     #[arg(long, conflicts_with = "html", help_heading = None)]
     json: bool,
@@ -32,6 +36,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     files::write(args.o.as_deref(), |out| match (args.json, args.html) {
         (true, _) => files::write_json(out, &report),
         (_, true) => out.write_all(report.to_html().as_bytes()),
+        _ if args.all => report.write_full_text(out),
         _ => report.write_text(out),
     })?;
     Ok(Error::all(report.errors)?)
@@ -41,10 +46,12 @@ fn report(session: &mut Session, flags: &CompileFlags, emit: Output) -> Result<R
     let name = flags.input.path.display().to_string();
     let loaded = match emit {
         Output::Programs(_) => session.load(&flags.input, Pipeline::form(flags.pipeline)),
-        Output::SavedModel => match saved_model::compile(session, flags) {
-            Ok(model) => return Ok(Report { input: name, ..model.report }),
-            Err(failure) => Err(failure),
-        },
+        Output::SavedModel => {
+            match saved_model::compile(session, flags, Options { reports_costs: true, ..Options::default() }) {
+                Ok(model) => return Ok(Report { input: name, ..model.report }),
+                Err(failure) => Err(failure),
+            }
+        }
     };
     let input = match loaded {
         Ok(input) => Ok(Input { optimizations: flags.optimizations.chosen(), ..flags.lowering.applied_to(input) }),

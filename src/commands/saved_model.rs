@@ -24,7 +24,8 @@ pub struct CompileFlags {
     pub pipeline: Option<Pipeline>,
 }
 
-pub fn compile(session: &mut Session, flags: &CompileFlags) -> Result<SavedModel, Failure> {
+/// `options` has all that the flags do not say.
+pub fn compile(session: &mut Session, flags: &CompileFlags, options: Options) -> Result<SavedModel, Failure> {
     let lowering = flags.lowering.applied(LoweringOptions::default());
     let optimizations = flags.optimizations.chosen();
     let others = [
@@ -44,7 +45,8 @@ pub fn compile(session: &mut Session, flags: &CompileFlags) -> Result<SavedModel
         ));
     }
     let (path, contents) = session.read_input(&flags.input.path)?;
-    let options = Options { signature: flags.input.signature.clone(), tags: flags.input.tags.clone(), lowering };
+    let options =
+        Options { signature: flags.input.signature.clone(), tags: flags.input.tags.clone(), lowering, ..options };
     Ok(saved_model::compile_bytes(&session.driver, &path, contents, &options)?)
 }
 

@@ -2,7 +2,7 @@
 
 use xla_sharding::Sharding;
 
-use super::{ClusterReport, Finding, Place, ValueReport, counted, size};
+use super::{ClusterReport, Finding, Place, ValueReport, counted, size, sum};
 
 /// Smaller variables are not worth splitting.
 const LARGE_BYTES: u64 = 8 << 20;
@@ -14,11 +14,7 @@ pub fn warnings(cluster: &ClusterReport) -> Vec<Finding> {
 /// `'name' (f32[8,128])`, and how many more there are.
 fn example(values: &[&ValueReport], worst: &ValueReport) -> String {
     let others = if values.len() > 1 { format!(" and {}", counted(values.len() - 1, "other")) } else { String::new() };
-    format!(
-        "{} ({}){others}",
-        worst.name.as_ref().map_or_else(|| "a value".to_owned(), |name| format!("'{name}'")),
-        worst.ty
-    )
+    format!("'{}' ({}){others}", worst.label, worst.ty)
 }
 
 fn replicated_variables(cluster: &ClusterReport) -> Option<Finding> {
@@ -29,8 +25,8 @@ fn replicated_variables(cluster: &ClusterReport) -> Option<Finding> {
     if cluster.cores_per_replica <= 1 {
         return None;
     }
-    let largest = copied.iter().max_by_key(|value| value.bytes)?;
-    let total = size(Some(copied.iter().filter_map(|value| value.bytes).fold(0, u64::saturating_add)));
+    let largest = copied.iter().rev().max_by_key(|value| value.bytes)?;
+    let total = size(Some(sum(copied.iter().filter_map(|value| value.bytes))));
     Some(Finding {
         message: format!(
             "{}: each of the {} cores holds all of {}, {total} a core",
@@ -39,6 +35,7 @@ fn replicated_variables(cluster: &ClusterReport) -> Option<Finding> {
             example(&copied, largest)
         ),
         place: Place::default(),
+        notes: Vec::new(),
         help: Some("split large variables over the cores, with xla_sharding.split or TPUPartitionedInput".to_owned()),
     })
 }
@@ -47,7 +44,7 @@ fn padding(cluster: &ClusterReport) -> Option<Finding> {
     let padded: Vec<_> =
         cluster.arguments.iter().chain(&cluster.results).filter(|value| value.padding_bytes > 0).collect();
     let worst = padded.iter().max_by_key(|value| value.padding_bytes)?;
-    let total = size(Some(padded.iter().map(|value| value.padding_bytes).fold(0, u64::saturating_add)));
+    let total = size(Some(sum(padded.iter().map(|value| value.padding_bytes))));
     Some(Finding {
         message: format!(
             "{}: the split of {} is uneven, which adds {total} of padding and a copy on the host",
@@ -55,6 +52,7 @@ fn padding(cluster: &ClusterReport) -> Option<Finding> {
             example(&padded, worst)
         ),
         place: worst.sharding_op.as_ref().map(|op| op.place.clone()).unwrap_or_default(),
+        notes: Vec::new(),
         help: Some("make each split dimension a multiple of its number of tiles".to_owned()),
     })
 }
@@ -69,6 +67,7 @@ fn transfers_in_loops(cluster: &ClusterReport) -> Option<Finding> {
             counted(looped.len(), "transfer")
         ),
         place: first.place.clone(),
+        notes: Vec::new(),
         help: Some("collect the values in the loop, and use them on the host after it".to_owned()),
     })
 }

@@ -2,10 +2,14 @@
 
 use ir::Driver;
 use phase1_clustering::{EXTRACT_AND_OUTLINE, FORM, HostReason, MARK_HOST_OPS, SOFT_PLACEMENT, host_reason};
+use phase2_lowering::Options;
+use tf_dialect::calls::CallGraph;
 use tf_dialect::prelude::*;
+use tf_dialect::source::Sources;
 use tpu_metadata::{Devices, TpuCluster};
 
-use super::{ClusterReport, Finding, HostOp, HostTiming, LeftOp, OpReference, Place, Report, Transfer, advice, values};
+use super::{ClusterReport, Cost, Finding, HostOp, HostTiming, LeftOp, OpReference, Place, Report, Transfer};
+use super::{advice, host_loop, values};
 use crate::{Input, LoweringOptions, OpMetrics, Optimizations, Pipeline, TfProgram};
 
 /// Explains an input, or why it could not be loaded.
@@ -18,8 +22,8 @@ pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Opti
         Ok(Input { mut program, lowering, optimizations, .. }) => {
             let report = program.enter(|program| {
                 let pipeline = pipeline.unwrap_or_else(|| Pipeline::of(program.module));
-                let (errors, host_ops, left_ops) = Default::default();
-                let mut run = Run { driver, errors, host_ops, left_ops, lowering, optimizations };
+                let (errors, said, moved_to_host, host_ops, left_ops) = Default::default();
+                let mut run = Run { driver, errors, said, moved_to_host, host_ops, left_ops, lowering, optimizations };
                 let clusters = run.all_phases(program, pipeline);
                 Report { clusters, host_ops: run.left_ops, errors: run.errors, ..Report::new(name, Some(pipeline)) }
             });
@@ -36,12 +40,27 @@ pub fn explain(driver: &Driver, name: &str, input: Result<Input>, pipeline: Opti
 struct Run<'a, 's> {
     driver: &'a Driver,
     errors: Vec<Error>,
+    /// The text of each of `errors`.
+    said: Set<String>,
+    /// The ops that were moved to the host only to go on. What follows from that is no fault of the program.
+    moved_to_host: Set<ir::Place>,
     lowering: LoweringOptions,
     optimizations: Optimizations,
     /// The marked ops of each cluster.
     host_ops: Map<Identity<'s>, Vec<(Op<'s>, HostReason)>>,
     left_ops: Vec<LeftOp>,
 }
+
+/// What the clusters of one module share.
+struct Host<'s> {
+    symbols: SymbolTable<'s>,
+    calls: CallGraph<'s>,
+    sources: Sources<'s>,
+    names: values::Names<'s>,
+}
+
+/// The name of a cluster's function, and how to lower it.
+type Job = (String, Options);
 
 /// The location and the name of a cluster, which outlast its op.
 type Identity<'s> = (Loc<'s>, Option<Attr<'s>>);
@@ -52,22 +71,27 @@ fn identity(cluster: Op) -> Identity {
 
 impl<'s> Run<'_, 's> {
     fn check<T>(&mut self, result: Result<T>) -> Option<T> {
-        let same = |a: &Error, b: &Error| a.to_string() == b.to_string();
-        result
-            .map_err(|error| {
-                if !self.errors.iter().any(|known| same(known, &error)) {
-                    self.errors.push(error)
-                }
-            })
-            .ok()
+        let error = match result {
+            Ok(value) => return Some(value),
+            Err(error) => error,
+        };
+        let is_our_doing = error.diagnostics().iter().all(|each| self.moved_to_host.contains(&each.place));
+        if !is_our_doing && self.said.insert(error.to_string()) {
+            self.errors.push(error);
+        }
+        None
     }
 
     fn all_phases(&mut self, program: TfProgram<'s>, pipeline: Pipeline) -> Vec<ClusterReport> {
         let (driver, module) = (self.driver, program.module);
         let clustered = self.cluster(program, pipeline);
         let symbols = SymbolTable::new(module);
+        let mut host =
+            Host { calls: CallGraph::new(&symbols), symbols, sources: Sources::new(None), names: <_>::default() };
         let found = module.find_all(|op| matches!(op.kind(), Kind::Cluster | Kind::ClusterFunc));
-        let clusters = found.into_iter().map(|cluster| self.describe(&symbols, cluster)).collect();
+        let (mut clusters, jobs): (Vec<_>, Vec<_>) =
+            found.into_iter().map(|cluster| self.describe(&mut host, cluster)).unzip();
+        self.add_costs(&host.symbols, &mut clusters, &jobs);
         if clustered.is_some() && self.errors.is_empty() {
             self.check(
                 pipeline
@@ -90,7 +114,10 @@ impl<'s> Run<'_, 's> {
         self.check(driver.run(module, &[FORM]))?;
         // With these ops on the host, whatever else is wrong can show.
         for func in module.funcs() {
-            if self.check(MARK_HOST_OPS.run_on(func)).is_none() {
+            if let Err(error) = MARK_HOST_OPS.run_on(func) {
+                let places = error.diagnostics().iter().map(|each| each.place.clone());
+                self.moved_to_host.extend(places.filter(|place| *place != ir::Place::default()));
+                self.errors.push(error);
                 for cluster in func.ops_of(Kind::Cluster) {
                     cluster.set_attr(SOFT_PLACEMENT, true);
                 }
@@ -108,8 +135,22 @@ impl<'s> Run<'_, 's> {
         Some(())
     }
 
+    /// Lowers the clusters, in parallel.
+    fn add_costs(&mut self, symbols: &SymbolTable<'s>, clusters: &mut [ClusterReport], jobs: &[Option<Job>]) {
+        let driver = self.driver;
+        let measure = |(func, options): &Job| {
+            let func = symbols.get(func).expect("the cluster's function was found in this table");
+            driver.time("lower", || phase2_lowering::measure(symbols, func, options))
+        };
+        let measured = ir::parallel::read_each(symbols.module().cx(), jobs, |job| Ok(job.as_ref().map(measure)));
+        for (cluster, measured) in clusters.iter_mut().zip(self.check(measured).unwrap_or_default()) {
+            cluster.cost = measured.and_then(|result| self.check(result)).map(|measured| Cost::of(cluster, &measured));
+        }
+    }
+
     /// `cluster` is not outlined yet if clustering failed, and then has no arguments to report.
-    fn describe(&mut self, symbols: &SymbolTable<'s>, cluster: Op<'s>) -> ClusterReport {
+    fn describe(&mut self, host: &mut Host<'s>, cluster: Op<'s>) -> (ClusterReport, Option<Job>) {
+        let symbols = &host.symbols;
         let func = symbols.callee(cluster, "func");
         let body = func.map_or(cluster, Func::op);
         let is_tpu = cluster.has_attr(names::REPLICATION_INFO);
@@ -127,6 +168,7 @@ impl<'s> Run<'_, 's> {
                 .flatten()
                 .map(|&(op, reason)| host_op(cluster, op, reason))
                 .collect(),
+            host_loops: host_loop::around(symbols, &host.calls, cluster),
             transfers: body.find_all(|op| op.is_tf()).into_iter().flat_map(transfers).collect(),
             metrics: OpMetrics::of(symbols, body),
             ..ClusterReport::default()
@@ -139,22 +181,15 @@ impl<'s> Run<'_, 's> {
         if let Some(placement) = &placement {
             report.devices = placement.device_names();
         }
-        if let Some(func) = func {
-            let shardings = if is_tpu { self.check(xla_sharding::inference::explain(symbols, cluster)) } else { None };
-            (report.arguments, report.results) = values::describe(cluster, func, shardings.as_ref());
-            let tpu = match devices {
-                Some(devices) if placement.is_some() => self.check(TpuCluster::read(&devices, symbols, cluster)),
-                _ => None,
-            };
-            let sources = tf_dialect::source::Sources::new(None).of_operands(cluster);
-            let options = phase2_lowering::Options {
-                metadata: tpu.map(|tpu| tpu.metadata),
-                chosen: self.lowering.clone(),
-                sources,
-            };
-            self.check(phase2_lowering::lower(symbols, func, &options));
-        }
-        report
+        let Some(func) = func else { return (report, None) };
+        let shardings = if is_tpu { self.check(xla_sharding::inference::explain(symbols, cluster)) } else { None };
+        values::describe(&mut report, &mut host.names, (cluster, func), shardings.as_ref());
+        let tpu = match devices {
+            Some(devices) if placement.is_some() => self.check(TpuCluster::read(&devices, symbols, cluster)),
+            _ => None,
+        };
+        let (metadata, sources) = (tpu.map(|tpu| tpu.metadata), host.sources.of_operands(cluster));
+        (report, Some((func.symbol().to_owned(), Options { metadata, chosen: self.lowering.clone(), sources })))
     }
 }
 
@@ -179,7 +214,7 @@ fn transfers(op: Op) -> Vec<Transfer> {
         to_host,
         bytes: types
             .iter()
-            .map(|&ty| values::bytes_of(ty.dtype(), ty.static_shape()?))
+            .map(|&ty| values::bytes_of(ty.dtype().bytes()?, ty.static_shape()?))
             .try_fold(0u64, |sum, bytes| sum.checked_add(bytes?)),
         types: types.into_iter().map(values::type_text).collect(),
         in_loop: op.enclosing(Kind::WhileRegion).is_some(),

@@ -1,16 +1,19 @@
 //! A report as one page, with no script and nothing to fetch. `maud` escapes all text from the graph.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tf_dialect::prelude::IndexMap;
 
-use super::{ClusterReport, Finding, Report, ValueReport, counted, pictures, size};
+use super::summary::{self, Alike, flops, percent, share};
+use super::{ClusterReport, Cost, Finding, Report, ValueReport, counted, layers, pictures, size};
 
-/// More kinds of values than this are left to the full table.
-const MOST_GROUPS: usize = 24;
+/// More rows than this are left to a table that starts closed.
+const MOST_ROWS: usize = 6;
+/// The picture shows the costliest clusters.
+const MOST_PICTURED: usize = 4;
 
 impl Report {
     /// The report as one page that needs no other file.
     pub fn to_html(&self) -> String {
+        let by_flops = self.clusters_by_flops();
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -25,15 +28,24 @@ impl Report {
                     h1 { (self.input) }
                     p.verdict.blocked[!self.blockers.is_empty()] { (self.verdict()) }
                     (findings("Blockers", "blocker", &self.blockers))
+                    @if !by_flops.is_empty() { (pictures::host_and_clusters(&by_flops[..by_flops.len().min(MOST_PICTURED)])) }
                     (findings("Warnings", "warning", &self.warnings))
-                    @if !self.clusters.is_empty() { (pictures::host_and_clusters(&self.clusters)) }
-                    @if !self.host_ops.is_empty() {
-                        h2 { "Ops that stay on the host" }
-                        (table(&["Op", "Signatures", "Why"], self.host_ops.iter().map(|left| html! {
-                            td { code { (left.op) } } td { (left.signatures.join(", ")) } td { (left.reason) }
-                        })))
+                    @if by_flops.len() > 1 {
+                        h2 { "Clusters " small { (by_flops.len()) } }
+                        (long_table(&["Name", "Devices", "Compute", "Memory a core"], &by_flops, |(index, cluster)| html! {
+                            td { a href={ "#cluster-" (index) } { (cluster.name) } } td { (cluster.summary()) }
+                            @if let Some(cost) = &cluster.cost {
+                                td.whole { (flops(cost.flops)) } td.whole { (size(Some(cost.memory_per_core.total))) }
+                            }
+                        }))
                     }
-                    @for (index, each) in self.clusters.iter().enumerate() { (cluster(index, each)) }
+                    @if !self.host_ops.is_empty() {
+                        h2 { "Ops that stay on the host " small { (self.host_ops.len()) } }
+                        (long_table(&["Op", "Signatures", "Why"], &self.host_ops, |left| html! {
+                            td { code { (left.op) } } td { (left.signatures.join(", ")) } td { (left.reason) }
+                        }))
+                    }
+                    @for (index, each) in by_flops { (cluster(index, each)) }
                 }
             }
         };
@@ -42,22 +54,52 @@ impl Report {
 }
 
 fn findings(title: &str, class: &str, findings: &[Finding]) -> Markup {
-    html! {
-        @if !findings.is_empty() { h2 { (title) } }
-        @for finding in findings {
-            div class=(class) {
-                @if let Some(place) = finding.place.shown() { code { (place) } " " }
-                (finding.message)
-                @if let Some(help) = &finding.help { div.help { (help) } }
+    let list = |findings: &[Finding]| {
+        html! {
+            @for finding in findings {
+                div class=(class) {
+                    @if let Some(place) = finding.place.shown() { code { (place) } " " }
+                    (finding.message)
+                    @for note in &finding.notes { div.help { "note: " (note) } }
+                    @if let Some(help) = &finding.help { div.help { "help: " (help) } }
+                }
             }
         }
-    }
+    };
+    html! { @if !findings.is_empty() { h2 { (title) } (with_rest_closed(findings, list)) } }
 }
 
 fn cluster(index: usize, cluster: &ClusterReport) -> Markup {
     html! {
         section id={ "cluster-" (index) } {
             h2 { (cluster.name) " " small { (cluster.summary()) } }
+            h3 { (cluster.basis()) }
+            table.answers { @for answer in cluster.answers() {
+                tr { th { (answer.question) } td.whole { b { (answer.figure) } } td { (answer.detail) } }
+            } }
+            @if let Some(cost) = &cluster.cost {
+                (layers(cost))
+                (values("Shardings inside the step", &cost.shardings))
+            }
+            (values("Arguments", &cluster.arguments))
+            (values("Results", &cluster.results))
+            @if !cluster.host_ops.is_empty() {
+                h3 { "Ops on the host " small { (cluster.host_ops.len()) } }
+                (long_table(&["Op", "Runs", "Why"], &cluster.host_ops, |host| html! {
+                    td { code { (host.op.brief()) } } td { (host.runs.word()) " the cluster" } td { (host.reason) }
+                }))
+            }
+            @if !cluster.transfers.is_empty() {
+                h3 { "Transfers " small { (cluster.transfers.len()) } }
+                (long_table(&["Key", "Direction", "Values", "Size"], &cluster.transfers, |transfer| html! {
+                    td { code { (transfer.key) } }
+                    td { (transfer.direction()) @if transfer.in_loop { ", in a loop" } }
+                    td { code { (transfer.types.join(", ")) } }
+                    td.whole { (size(transfer.bytes)) }
+                }))
+            }
+            h3 { "Ops on the device " small { (cluster.op_count()) } }
+            p.counts { @for (name, count) in cluster.ops_by_count() { span { (name) " " b { (count) } } " " } }
             @if !cluster.devices.is_empty() {
                 details {
                     summary { "Devices" }
@@ -66,44 +108,36 @@ fn cluster(index: usize, cluster: &ClusterReport) -> Markup {
                     })))
                 }
             }
-            (values("Arguments", &cluster.arguments))
-            (values("Results", &cluster.results))
-            @if !cluster.host_ops.is_empty() {
-                h3 { "Ops on the host" }
-                (table(&["Op", "Runs", "Why"], cluster.host_ops.iter().map(|host| html! {
-                    td { code { (host.op) } } td { (host.runs.word()) " the cluster" } td { (host.reason) }
-                })))
-            }
-            @if !cluster.transfers.is_empty() {
-                h3 { "Transfers" }
-                (table(&["Key", "Direction", "Values", "Size"], cluster.transfers.iter().map(|transfer| html! {
-                    td { code { (transfer.key) } }
-                    td { (transfer.direction()) @if transfer.in_loop { ", in a loop" } }
-                    td { code { (transfer.types.join(", ")) } }
-                    td.whole { (size(transfer.bytes)) }
-                })))
-            }
-            h3 { "Ops on the device " small { (cluster.op_count()) } }
-            p.counts { @for (name, count) in cluster.ops_by_count() { span { (name) " " b { (count) } } " " } }
+        }
+    }
+}
+
+fn layers(cost: &Cost) -> Markup {
+    html! {
+        @if !cost.layers.is_empty() {
+            h3 { "FLOPs " (cost.naming_hint().unwrap_or("by layer")) }
+            (long_table(&["Name", "Each", "Together", "Share"], &layers::alike(&cost.layers), |group| html! {
+                @let together = layers::flops_of(group);
+                td {
+                    (group[0].name) " " small { (group[0].origin()) }
+                    @if group.len() > 1 {
+                        details { summary { "and " (group.len() - 1) " alike" } @for layer in &group[1..] { div { (layer.name) } } }
+                    }
+                }
+                td.whole { (flops(group[0].flops)) }
+                td.whole { (flops(together)) }
+                td.whole { span.bar style={ "width: " (format!("{:.1}", percent(together, cost.flops))) "px" } {} (share(together, cost.flops)) }
+            }))
         }
     }
 }
 
 /// Values that look alike share a row, the heaviest first; all of them are in a table that starts closed.
 fn values(title: &str, values: &[ValueReport]) -> Markup {
-    let mut groups = IndexMap::<_, Vec<&ValueReport>>::default();
-    for value in values {
-        groups.entry((&value.ty, &value.sharding, value.is_variable)).or_default().push(value);
-    }
-    let total = |values: &mut dyn Iterator<Item = &ValueReport>| {
-        values.map(|value| value.bytes_per_core).try_fold(0u64, |sum, bytes| sum.checked_add(bytes?))
-    };
-    let mut groups: Vec<_> = groups.into_values().map(|group| (total(&mut group.iter().copied()), group)).collect();
-    groups.sort_by_key(|&(total, _)| std::cmp::Reverse(total));
     let name = |value: &ValueReport| {
         html! {
-            (value.name.as_deref().unwrap_or("–"))
-            @if value.is_variable { " " span.tag { "variable" } }
+            span title=[&value.name] { (value.label) }
+            @if value.is_variable { " " span.tag { "variable" @if value.crosses { ", on the host" } } }
         }
     };
     let sharding = |value: &ValueReport| {
@@ -112,30 +146,37 @@ fn values(title: &str, values: &[ValueReport]) -> Markup {
             div.help { (value.source()) }
         }
     };
+    let columns = ["Name", "Type", "Per core", "Count", "Together", "Sharding", "Tiles"];
     html! {
         @if !values.is_empty() {
-            h3 { (title) " " small { (values.len()) ", " (size(total(&mut values.iter()))) " per core" } }
-            (table(&["Name", "Type", "Per core", "Sharding", "Tiles"], groups.iter().take(MOST_GROUPS).map(|(bytes, group)| html! {
-                td { (name(group[0])) @if group.len() > 1 { div.help { "and " (group.len() - 1) " alike" } } }
-                td.whole { code { (group[0].ty) } }
-                td.whole { (size(*bytes)) }
-                td { (sharding(group[0])) }
-                td { (pictures::tiling(group[0])) }
-            })))
+            h3 { (title) " " small { (values.len()) } }
+            (long_table(&columns, &summary::alike(values), |&Alike { first, count, bytes_per_core }| html! {
+                td { (name(first)) @if count > 1 { div.help { "and " (count - 1) " alike" } } }
+                td.whole { code { (first.ty) } }
+                td.whole { (size(first.bytes_per_core)) }
+                td.whole { (count) }
+                td.whole { (size(bytes_per_core)) }
+                td { (sharding(first)) }
+                td { (pictures::tiling(first)) }
+            }))
             details {
                 summary { "All " (counted(values.len(), "value")) ", in order" }
                 (table(&["#", "Name", "Type", "Per core", "Sharding"], values.iter().enumerate().map(|(index, value)| html! {
                     td.whole { (index) } td { (name(value)) } td.whole { code { (value.ty) } }
                     td.whole { (size(value.bytes_per_core)) } td { (sharding(value)) }
                 })))
-                @if groups.len() > MOST_GROUPS {
-                    (table(&["Type", "Sharding", "Tiles"], groups[MOST_GROUPS..].iter().map(|(_, group)| html! {
-                        td.whole { code { (group[0].ty) } } td { (sharding(group[0])) } td { (pictures::tiling(group[0])) }
-                    })))
-                }
             }
         }
     }
+}
+
+fn with_rest_closed<T>(rows: &[T], show: impl Fn(&[T]) -> Markup) -> Markup {
+    let (first, rest) = rows.split_at(rows.len().min(MOST_ROWS));
+    html! { (show(first)) @if !rest.is_empty() { details { summary { (rest.len()) " more" } (show(rest)) } } }
+}
+
+fn long_table<T>(columns: &[&str], rows: &[T], cells: impl Fn(&T) -> Markup) -> Markup {
+    with_rest_closed(rows, |rows| table(columns, rows.iter().map(&cells)))
 }
 
 fn table(columns: &[&str], rows: impl Iterator<Item = Markup>) -> Markup {

@@ -1,20 +1,31 @@
-//! What the bridge decided for a program, and why.
+//! What a program costs, what the bridge decided for it, and why.
 //!
-//! `gather` runs the phases and fills in a [`Report`]; `advice` finds what costs most; `text` and `html` show it.
+//! `gather` runs the phases and fills in a [`Report`], from what `values`, `cost` and `host_loop` find of each cluster.
+//! `advice` warns of what costs most. `summary` puts the figures in words, and `text` and `html` show them.
 
 mod advice;
+mod cost;
 mod gather;
+mod host_flow;
+mod host_loop;
 mod html;
+mod labels;
+mod layers;
 mod pictures;
 mod split;
+mod summary;
 mod text;
 mod values;
 
+use phase2_lowering::Measured;
 use serde::Serialize;
 use tf_dialect::prelude::*;
 
 use crate::{OpMetrics, Pipeline};
+pub use cost::{Collectives, Cost, DeviceLoop, Memory, OpenSize, Traffic};
 pub use gather::explain;
+pub use host_loop::HostLoop;
+pub use layers::{Grouping, Layer};
 
 /// `docs/explain.md` describes the JSON form.
 #[derive(Serialize)]
@@ -58,6 +69,8 @@ pub struct Finding {
     /// Of the op at fault.
     #[serde(flatten)]
     pub place: Place,
+    /// What else bears on it, each with its place if it has one.
+    pub notes: Vec<String>,
     /// A way out, if one is known.
     pub help: Option<String>,
 }
@@ -86,6 +99,10 @@ pub struct ClusterReport {
     pub spmd: bool,
     /// For each replica, the device of each logical core.
     pub devices: Vec<Vec<String>>,
+    /// What one step costs; `None` if the cluster could not be lowered.
+    pub cost: Option<Cost>,
+    /// The loops on the host that run it, the innermost first.
+    pub host_loops: Vec<HostLoop>,
     /// In the order of the device program's parameters.
     pub arguments: Vec<ValueReport>,
     /// In the order of the device program's results.
@@ -99,13 +116,17 @@ pub struct ClusterReport {
     pub metrics: OpMetrics,
 }
 
-/// An argument or a result.
-#[derive(Serialize)]
+/// An argument, a result, or a value between them that has a sharding.
+#[derive(Serialize, Default)]
 pub struct ValueReport {
     /// What the user's program calls it, if that is known.
     pub name: Option<String>,
+    /// For a reader: the name less what TensorFlow has added to it, or else a description.
+    pub label: String,
     /// Whether it stands for a variable's value.
     pub is_variable: bool,
+    /// Whether it passes between host and device in each step.
+    pub crosses: bool,
     /// The element type and the shape.
     #[serde(rename = "type")]
     pub ty: String,
@@ -121,6 +142,9 @@ pub struct ValueReport {
     pub bytes_per_core: Option<u64>,
     /// What an uneven split adds, over all tiles.
     pub padding_bytes: u64,
+    /// Whether it is the new value of a variable among the arguments, whose memory it takes.
+    #[serde(skip)]
+    replaces_argument: bool,
     #[serde(skip)]
     layout: Option<(Vec<i64>, xla_sharding::Sharding)>,
 }
@@ -193,25 +217,46 @@ impl Report {
 
 impl Finding {
     fn of(diagnostic: &ir::Diagnostic) -> Finding {
-        Finding { message: diagnostic.sentence(), place: Place::of(&diagnostic.place), help: diagnostic.help.clone() }
+        let note = |(place, note): &(ir::Place, String)| match Place::of(place).shown() {
+            Some(place) => format!("{place}: {note}"),
+            None => note.clone(),
+        };
+        Finding {
+            message: diagnostic.sentence(),
+            place: Place::of(&diagnostic.place),
+            notes: diagnostic.notes.iter().map(note).collect(),
+            help: diagnostic.help.clone(),
+        }
     }
 }
 
 impl OpReference {
     fn of(op: Op) -> OpReference {
-        OpReference {
-            op: op.name().to_string(),
-            node: op.loc().node_name().map(String::from),
-            place: Place::of(&op.place()),
-        }
+        OpReference::at(op.name().as_str(), &op.place())
+    }
+
+    fn of_origin(measured: &Measured, origin: hlo::Origin) -> Option<OpReference> {
+        measured.op_of(origin).map(|(kind, place)| OpReference::at(kind.name(), place))
+    }
+
+    fn at(op: &str, place: &ir::Place) -> OpReference {
+        OpReference { op: op.to_owned(), node: place.node.clone(), place: Place::of(place) }
+    }
+
+    /// As it prints, but without the folders of its file.
+    fn brief(&self) -> String {
+        self.shown_at(self.place.brief())
+    }
+
+    fn shown_at(&self, place: Option<&str>) -> String {
+        let node = self.node.as_ref().map(|node| format!(" '{node}'")).unwrap_or_default();
+        format!("{}{node}{}", self.op, place.map(|place| format!(" at {place}")).unwrap_or_default())
     }
 }
 
 impl std::fmt::Display for OpReference {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.op)?;
-        self.node.iter().try_for_each(|node| write!(f, " '{node}'"))?;
-        self.place.shown().iter().try_for_each(|place| write!(f, " at {place}"))
+        f.write_str(&self.shown_at(self.place.shown()))
     }
 }
 
@@ -225,39 +270,11 @@ impl HostTiming {
     }
 }
 
-impl ClusterReport {
-    /// `2 replicas of 4 TPU cores, SPMD`
-    fn summary(&self) -> String {
-        let unit = if self.device_type == "TPU" {
-            "TPU core".to_owned()
-        } else {
-            format!("{} device", self.device_type).trim().to_owned()
-        };
-        format!(
-            "{} of {}{}",
-            counted(self.replicas, "replica"),
-            counted(self.cores_per_replica, &unit),
-            if self.spmd { ", SPMD" } else { "" }
-        )
-    }
-
-    fn op_count(&self) -> usize {
-        self.metrics.op_counts.values().sum()
-    }
-
-    /// The most frequent first.
-    fn ops_by_count(&self) -> Vec<(&str, usize)> {
-        let mut counts: Vec<_> = self.metrics.op_counts.iter().map(|(name, &count)| (name.as_str(), count)).collect();
-        counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-        counts
-    }
-}
-
 impl ValueReport {
     fn source(&self) -> String {
         self.sharding_op
             .as_ref()
-            .map_or_else(|| self.sharding_reason.clone(), |op| format!("{} {op}", self.sharding_reason))
+            .map_or_else(|| self.sharding_reason.clone(), |op| format!("{} {}", self.sharding_reason, op.brief()))
     }
 }
 
@@ -277,10 +294,19 @@ impl Place {
     fn shown(&self) -> Option<&str> {
         self.python_line.as_deref().or(self.position.as_deref())
     }
+
+    /// The same without the folders of its file, for the rows of a table.
+    fn brief(&self) -> Option<&str> {
+        self.shown()?.rsplit(['/', '\\']).next()
+    }
 }
 
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn sum(amounts: impl IntoIterator<Item = u64>) -> u64 {
+    amounts.into_iter().fold(0, u64::saturating_add)
 }
 
 fn size(bytes: Option<u64>) -> String {

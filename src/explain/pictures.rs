@@ -4,16 +4,20 @@ use itertools::Itertools;
 use maud::{Markup, html};
 use xla_sharding::Sharding;
 
-use super::{ClusterReport, HostTiming, ValueReport, counted, size};
+use super::{ClusterReport, HostTiming, Traffic, ValueReport, counted, size, sum};
 
-/// The host on the left, and a row for each cluster with what passes between them.
-pub fn host_and_clusters(clusters: &[ClusterReport]) -> Markup {
+/// The host on the left, and a row for each cluster, given with its index, with what crosses between them in a step.
+pub fn host_and_clusters(clusters: &[(usize, &ClusterReport)]) -> Markup {
     const ROW: usize = 104;
     const MOST_CORES: usize = 64;
     let height = ROW * clusters.len();
-    let row = |index: usize, cluster: &ClusterReport| {
-        let bytes =
-            |values: &[ValueReport]| size(values.iter().try_fold(0u64, |sum, value| sum.checked_add(value.bytes?)));
+    let row = |position: usize, index: usize, cluster: &ClusterReport| {
+        let cost = cluster.cost.as_ref();
+        let each = if cluster.replicas > 1 { " a replica" } else { "" };
+        let crossing =
+            |traffic: Option<&Traffic>| traffic.map(|traffic| format!("{}{each}", size(Some(traffic.total))));
+        let resident = cluster.arguments.iter().filter(|value| value.is_variable && !value.crosses);
+        let (variables, bytes) = (resident.clone().count(), sum(resident.filter_map(|value| value.bytes)));
         let on_host = |timing: HostTiming| cluster.host_ops.iter().filter(|op| op.runs == timing).count();
         let timings = [HostTiming::Before, HostTiming::During, HostTiming::After]
             .into_iter()
@@ -27,19 +31,20 @@ pub fn host_and_clusters(clusters: &[ClusterReport]) -> Markup {
         let (right, left) = ("M204 0H456m-8 -4l8 4l-8 4", "M456 0H204m8 -4l-8 4l8 4");
         let cores = cluster.replicas * cluster.cores_per_replica;
         html! {
-            g transform={ "translate(0 " (ROW * index) ")" } {
+            g transform={ "translate(0 " (ROW * position) ")" } {
                 @for (line, timing) in timings.enumerate() { text x="16" y=(48 + 17 * line) { (counted(on_host(timing), "op")) " " (timing.word()) } }
-                (arrow(26, "arrow", right, format!("{}, {}", counted(cluster.arguments.len(), "argument"), bytes(&cluster.arguments))))
+                (arrow(26, "arrow", right, crossing(cost.map(|cost| &cost.from_host)).unwrap_or_default()))
                 @if !cluster.transfers.is_empty() { (arrow(56, "arrow transfer", &[right, left].concat(), counted(cluster.transfers.len(), "transfer"))) }
-                (arrow(86, "arrow", left, format!("{}, {}", counted(cluster.results.len(), "result"), bytes(&cluster.results))))
+                (arrow(86, "arrow", left, crossing(cost.map(|cost| &cost.to_host)).unwrap_or_default()))
                 a href={ "#cluster-" (index) } {
                     rect.box x="460" y="4" width="436" height=(ROW - 8) rx="6" {}
                     text.name x="474" y="26" { (cluster.name.chars().take(48).collect::<String>()) }
                     text x="474" y="45" { (cluster.summary()) ", " (counted(cluster.op_count(), "op")) }
+                    @if variables > 0 { text x="474" y="62" { "keeps " (counted(variables, "variable")) " on the device, " (size(Some(bytes))) (each) } }
                     @for core in 0..cores.min(MOST_CORES) {
-                        rect x=(474 + 12 * (core % 32)) y=(58 + 12 * (core / 32)) width="10" height="10" fill=(color(core / cluster.cores_per_replica.max(1))) {}
+                        rect x=(474 + 12 * (core % 32)) y=(70 + 12 * (core / 32)) width="10" height="10" fill=(color(core / cluster.cores_per_replica.max(1))) {}
                     }
-                    @if cores > MOST_CORES { text x="474" y="95" { "and " (cores - MOST_CORES) " more" } }
+                    @if cores > MOST_CORES { text x="862" y="91" { "…" } }
                 }
             }
         }
@@ -48,7 +53,7 @@ pub fn host_and_clusters(clusters: &[ClusterReport]) -> Markup {
         svg.overview viewBox={ "0 0 900 " (height) } role="img" aria-label="The host and its clusters" {
             rect.box x="4" y="4" width="196" height=(height - 8) rx="6" {}
             text.name x="16" y="26" { "Host" }
-            @for (index, cluster) in clusters.iter().enumerate() { (row(index, cluster)) }
+            @for (position, (index, cluster)) in clusters.iter().enumerate() { (row(position, *index, cluster)) }
         }
     }
 }

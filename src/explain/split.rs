@@ -1,28 +1,43 @@
 //! What the automatic split has decided.
 
 use phase1_clustering::split::Split;
+use phase2_lowering::Options;
+use tf_dialect::calls::CallGraph;
 use tf_dialect::prelude::*;
 
-use super::{ClusterReport, LeftOp, OpReference, Report, values};
-use crate::OpMetrics;
+use super::{ClusterReport, Cost, LeftOp, OpReference, Report, host_loop, values};
+use crate::{LoweringOptions, OpMetrics};
 
 impl Report {
-    /// Adds the clusters of the signatures that share one function, while each is still a call.
-    pub(crate) fn add_split(&mut self, module: Module, parts: &Split, signatures: &[String]) {
-        let symbols = SymbolTable::new(module);
+    /// Adds the clusters of the signatures that share one function, while each is still a call. Given the options that
+    /// they were lowered with, it lowers them again to find their costs.
+    pub(crate) fn add_split(
+        &mut self,
+        module: Module,
+        parts: &Split,
+        signatures: &[String],
+        lowering: Option<&LoweringOptions>,
+    ) -> Result<()> {
+        let (symbols, mut names) = (SymbolTable::new(module), values::Names::default());
+        let calls = CallGraph::new(&symbols);
+        let options = lowering.map(|chosen| Options { chosen: chosen.clone(), ..Options::default() });
         for cluster in &parts.clusters {
-            let (arguments, results) = values::describe(cluster.call, cluster.func, None);
-            self.clusters.push(ClusterReport {
+            let mut report = ClusterReport {
                 name: cluster.func.symbol().to_owned(),
                 replicas: 1,
                 cores_per_replica: 1,
-                arguments,
-                results,
+                host_loops: host_loop::around(&symbols, &calls, cluster.call),
                 metrics: OpMetrics::of(&symbols, cluster.func.op()),
                 ..ClusterReport::default()
-            });
+            };
+            values::describe(&mut report, &mut names, (cluster.call, cluster.func), None);
+            if let Some(options) = &options {
+                report.cost = Some(Cost::of(&report, &phase2_lowering::measure(&symbols, cluster.func, options)?));
+            }
+            self.clusters.push(report);
         }
         self.host_ops.extend(left_ops(parts, signatures));
+        Ok(())
     }
 }
 

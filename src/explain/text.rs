@@ -1,98 +1,209 @@
-//! A report for the terminal.
+//! A report for the terminal: a summary that fits one screen, or everything.
 
+use std::hash::Hash;
 use std::io::{self, Write};
 
 use itertools::Itertools;
 use tabwriter::TabWriter;
+use tf_dialect::prelude::IndexMap;
 
-use super::{ClusterReport, Finding, Report, ValueReport, counted, size};
+use super::summary::{self, Answer, flops, share};
+use super::{ClusterReport, Cost, Finding, HostOp, LeftOp, Report, ValueReport, layers, size};
+
+/// How many rows a table of the summary has.
+const FEW: usize = 3;
+/// The same for the tables that are read first.
+const SEVERAL: usize = 5;
 
 impl Report {
-    /// Writes the report for a terminal, with its tables aligned.
+    /// Writes the summary for a terminal: what the costliest cluster costs, and the first rows of each table.
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let out = &mut TabWriter::new(out);
-        writeln!(out, "{}: {}", self.input, self.verdict())?;
-        findings(out, "Blockers", &self.blockers)?;
-        findings(out, "Warnings", &self.warnings)?;
-        heading(out, "Ops that stay on the host", self.host_ops.len())?;
-        for left in &self.host_ops {
-            let signatures: String = left.signatures.iter().map(|key| plain(key) + " ").collect();
-            writeln!(out, "    {signatures}{}\t{}", plain(&left.op.to_string()), plain(&left.reason))?;
-        }
-        self.clusters.iter().try_for_each(|each| cluster(out, each))?;
-        out.flush()
+        Writer { out: TabWriter::new(out), is_full: false }.report(self)
     }
 
-    /// `compiles to 2 clusters`
-    pub(super) fn verdict(&self) -> String {
-        match self.blockers.len() {
-            0 => format!("compiles to {}", counted(self.clusters.len(), "cluster")),
-            blockers => format!("does not compile: {}", counted(blockers, "blocker")),
+    /// Writes the summary of every cluster, with all of its values and ops.
+    pub fn write_full_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        Writer { out: TabWriter::new(out), is_full: true }.report(self)
+    }
+}
+
+struct Writer<'a> {
+    out: TabWriter<&'a mut dyn Write>,
+    is_full: bool,
+}
+
+impl Writer<'_> {
+    fn report(&mut self, report: &Report) -> io::Result<()> {
+        writeln!(self.out, "{}: {}", plain(&report.input), report.verdict())?;
+        self.findings("Blockers", &report.blockers, SEVERAL)?;
+        self.findings("Warnings", &report.warnings, FEW)?;
+        self.left_ops(&report.host_ops)?;
+        let by_flops = report.clusters_by_flops();
+        if by_flops.len() > 1 {
+            self.clusters(&by_flops)?;
         }
+        if self.is_full {
+            report.clusters.iter().try_for_each(|cluster| self.cluster(cluster))?;
+        } else if let Some((_, costliest)) = by_flops.first() {
+            self.cluster(costliest)?;
+            writeln!(self.out, "\n--all lists every cluster, layer, value and op")?;
+        }
+        self.out.flush()
+    }
+
+    fn row<const N: usize>(&mut self, cells: [&str; N]) -> io::Result<()> {
+        writeln!(self.out, "    {}", cells.map(plain).join("\t").trim_end())
+    }
+
+    /// Writes the heading of a table that is not empty, and gives the rows to show.
+    fn table<'r, T>(&mut self, title: &str, rows: &'r [T], most: usize) -> io::Result<&'r [T]> {
+        let shown = if self.is_full { rows } else { &rows[..most.min(rows.len())] };
+        match (shown.len(), rows.len()) {
+            (_, 0) => {}
+            (shown, all) if shown < all => writeln!(self.out, "\n  {title} ({shown} of {all})")?,
+            _ => writeln!(self.out, "\n  {title}")?,
+        }
+        Ok(shown)
+    }
+
+    /// In the summary, the first of the rows that are alike stands for all; the words say how many more there are.
+    fn grouped<'r, T, K: Hash + Eq>(&self, rows: &'r [T], key: impl Fn(&'r T) -> K) -> Vec<(&'r T, String)> {
+        if self.is_full {
+            return rows.iter().map(|row| (row, String::new())).collect();
+        }
+        let mut groups = IndexMap::default();
+        for row in rows {
+            groups.entry(key(row)).or_insert((row, 0)).1 += 1;
+        }
+        groups.into_values().map(|(first, count)| (first, and_alike(count))).collect()
+    }
+
+    fn findings(&mut self, title: &str, findings: &[Finding], most: usize) -> io::Result<()> {
+        let groups = self.grouped(findings, |finding| (&finding.message, &finding.help));
+        for (finding, others) in self.table(title, &groups, most)? {
+            let message = finding.place.shown().into_iter().chain([finding.message.as_str()]).join(": ");
+            self.row([&format!("{message}{others}")])?;
+            for note in &finding.notes {
+                self.row([&format!("  note: {note}")])?;
+            }
+            finding.help.iter().try_for_each(|help| self.row([&format!("  help: {help}")]))?;
+        }
+        Ok(())
+    }
+
+    fn left_ops(&mut self, ops: &[LeftOp]) -> io::Result<()> {
+        let groups = self.grouped(ops, |left| (&left.op.op, &left.reason));
+        for (left, others) in self.table("Ops that stay on the host", &groups, SEVERAL)? {
+            let signatures: String = left.signatures.iter().map(|key| format!("{key} ")).collect();
+            self.row([&format!("{signatures}{}{others}", left.op), &left.reason])?;
+        }
+        Ok(())
+    }
+
+    fn clusters(&mut self, by_flops: &[(usize, &ClusterReport)]) -> io::Result<()> {
+        for (_, cluster) in self.table("Clusters", by_flops, FEW)? {
+            let figures = cluster.cost.as_ref().map(|cost| (flops(cost.flops), size(Some(cost.memory_per_core.total))));
+            let (flops, memory) = figures.unwrap_or_default();
+            self.row([&cluster.name, &cluster.summary(), &flops, &memory])?;
+        }
+        Ok(())
+    }
+
+    fn cluster(&mut self, cluster: &ClusterReport) -> io::Result<()> {
+        writeln!(self.out, "\nCluster {}: {}", plain(&cluster.name), cluster.summary())?;
+        writeln!(self.out, "\n  {}", cluster.basis())?;
+        for Answer { question, figure, detail } in cluster.answers() {
+            self.row([question, &figure, &detail])?;
+        }
+        cluster.cost.iter().try_for_each(|cost| self.layers(cost))?;
+        let shardings = cluster.cost.as_ref().map_or(&[][..], |cost| &cost.shardings);
+        if self.is_full {
+            self.all_values("Arguments", &cluster.arguments)?;
+            self.all_values("Results", &cluster.results)?;
+            self.all_values("Shardings inside the step", shardings)?;
+            self.host_ops(&cluster.host_ops)?;
+            self.transfers_and_devices(cluster)
+        } else {
+            self.largest_values("Largest arguments", &cluster.arguments)?;
+            self.largest_values("Shardings inside the step", shardings)?;
+            self.host_ops(&cluster.host_ops)
+        }
+    }
+
+    fn layers(&mut self, cost: &Cost) -> io::Result<()> {
+        let groups = match self.is_full {
+            true => cost.layers.iter().map(|layer| vec![layer]).collect(),
+            false => layers::alike(&cost.layers),
+        };
+        let title = format!("FLOPs {}", cost.naming_hint().unwrap_or("by layer"));
+        for group in self.table(&title, &groups, SEVERAL)? {
+            let (count, name) = (layers::flops_of(group), format!("{}{}", group[0].name, and_alike(group.len())));
+            self.row([&share(count, cost.flops), &flops(count), &name, &group[0].origin()])?;
+        }
+        Ok(())
+    }
+
+    fn largest_values(&mut self, title: &str, values: &[ValueReport]) -> io::Result<()> {
+        let groups = summary::alike(values);
+        for group in self.table(title, &groups, FEW)? {
+            let value = group.first;
+            let bytes = match group.count {
+                1 => format!("{} a core", size(value.bytes_per_core)),
+                count => format!("{count} x {} a core", size(value.bytes_per_core)),
+            };
+            let name = format!("{}{}", value.label, and_alike(group.count));
+            self.row([&bytes, &value.ty, value.sharding.as_deref().unwrap_or_default(), &name])?;
+        }
+        Ok(())
+    }
+
+    fn all_values(&mut self, title: &str, values: &[ValueReport]) -> io::Result<()> {
+        if !self.table(title, values, values.len())?.is_empty() {
+            self.row(["#", "name", "type", "per core", "sharding", "from"])?;
+        }
+        for (index, value) in values.iter().enumerate() {
+            let name = format!("{}{}", value.label, if value.is_variable { " (variable)" } else { "" });
+            let (bytes, sharding) = (size(value.bytes_per_core), value.sharding.as_deref().unwrap_or_default());
+            self.row([&index.to_string(), &name, &value.ty, &bytes, sharding, &value.source()])?;
+        }
+        Ok(())
+    }
+
+    fn host_ops(&mut self, ops: &[HostOp]) -> io::Result<()> {
+        let groups = self.grouped(ops, |host| (&host.op.op, host.runs.word(), &host.reason));
+        for (host, others) in self.table("Ops on the host", &groups, FEW)? {
+            let timing = format!("{} the cluster", host.runs.word());
+            self.row([&format!("{}{others}", host.op.brief()), &timing, &host.reason])?;
+        }
+        Ok(())
+    }
+
+    fn transfers_and_devices(&mut self, cluster: &ClusterReport) -> io::Result<()> {
+        for transfer in self.table("Transfers", &cluster.transfers, 0)? {
+            let bytes = format!("{}{}", size(transfer.bytes), if transfer.in_loop { ", in a loop" } else { "" });
+            self.row([&transfer.key, transfer.direction(), &transfer.types.join(", "), &bytes])?;
+        }
+        for row in self.table("Ops on the device", &cluster.ops_by_count(), 0)?.chunks(4) {
+            let mut cells = row.iter().map(|(name, count)| format!("{count} {}", plain(name)));
+            writeln!(self.out, "    {}", cells.join("\t"))?;
+        }
+        for (replica, devices) in self.table("Devices", &cluster.devices, 0)?.iter().enumerate() {
+            self.row([&format!("replica {replica}"), &devices.join(", ")])?;
+        }
+        Ok(())
     }
 }
 
 /// Keeps a name from the graph on its line and in its column, and from steering the terminal.
 fn plain(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let mut plain = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { plain.extend(c.escape_default()) } else { plain.push(c) }
+    }
+    plain
 }
 
-fn heading(out: &mut impl Write, title: &str, count: usize) -> io::Result<()> {
-    if count > 0 { writeln!(out, "\n  {title} ({count})") } else { Ok(()) }
-}
-
-fn findings(out: &mut impl Write, title: &str, findings: &[Finding]) -> io::Result<()> {
-    heading(out, title, findings.len())?;
-    for Finding { message, place, help } in findings {
-        writeln!(out, "    {}", plain(&place.shown().into_iter().chain([message.as_str()]).join(": ")))?;
-        help.iter().try_for_each(|help| writeln!(out, "      help: {}", plain(help)))?;
-    }
-    Ok(())
-}
-
-fn cluster(out: &mut impl Write, cluster: &ClusterReport) -> io::Result<()> {
-    writeln!(out, "\nCluster {}: {}", plain(&cluster.name), cluster.summary())?;
-    for (replica, devices) in cluster.devices.iter().enumerate() {
-        writeln!(out, "  replica {replica}: {}", plain(&devices.join(", ")))?;
-    }
-    values(out, "Arguments", &cluster.arguments)?;
-    values(out, "Results", &cluster.results)?;
-    heading(out, "Ops on the host", cluster.host_ops.len())?;
-    for host in &cluster.host_ops {
-        writeln!(out, "    {}\t{} the cluster\t{}", plain(&host.op.to_string()), host.runs.word(), host.reason)?;
-    }
-    heading(out, "Transfers", cluster.transfers.len())?;
-    for transfer in &cluster.transfers {
-        let repeated = if transfer.in_loop { ", in a loop" } else { "" };
-        writeln!(
-            out,
-            "    {}\t{}\t{}\t{}{repeated}",
-            plain(&transfer.key),
-            transfer.direction(),
-            transfer.types.join(", "),
-            size(transfer.bytes)
-        )?;
-    }
-    heading(out, "Ops on the device", cluster.op_count())?;
-    for row in cluster.ops_by_count().chunks(4) {
-        writeln!(out, "    {}", row.iter().map(|(name, count)| format!("{count} {}", plain(name))).join("\t"))?;
-    }
-    Ok(())
-}
-
-fn values(out: &mut impl Write, title: &str, values: &[ValueReport]) -> io::Result<()> {
-    heading(out, title, values.len())?;
-    if !values.is_empty() {
-        writeln!(out, "    #\tname\ttype\tper core\tsharding\tfrom")?;
-    }
-    for (index, value) in values.iter().enumerate() {
-        let name = plain(value.name.as_deref().unwrap_or("-")) + if value.is_variable { " (variable)" } else { "" };
-        let layout = value
-            .sharding
-            .as_ref()
-            .map(|sharding| format!("\t{sharding}\t{}", plain(&value.source())))
-            .unwrap_or_default();
-        writeln!(out, "    {index}\t{name}\t{}\t{}{layout}", value.ty, size(value.bytes_per_core))?;
-    }
-    Ok(())
+/// What follows the first of `count` things that share a row.
+fn and_alike(count: usize) -> String {
+    if count > 1 { format!(" and {} alike", count - 1) } else { String::new() }
 }

@@ -1,81 +1,172 @@
-//! A cluster's arguments and results: what they are on the host, and how they lie on the cores.
+//! A cluster's values: what they are on the host, and how they lie on the cores.
 
 use itertools::Itertools;
+use phase2_lowering::Measured;
 use tf_dialect::prelude::*;
 use tf_dialect::source::original;
-use tf_dialect::views::ParallelExecute;
+use xla_sharding::Sharding;
 use xla_sharding::inference::{Choice, ClusterShardings, Origin};
 
-use super::{OpReference, ValueReport};
+use super::labels::{self, Label};
+use super::{ClusterReport, OpReference, ValueReport, host_flow};
 
-pub fn describe(cluster: Op, func: Func, shardings: Option<&ClusterShardings>) -> (Vec<ValueReport>, Vec<ValueReport>) {
-    let names = Func::around(cluster).map(|host| (host, tf_dialect::entry::input_names(host)));
-    let name_of = |value: Value| match &names {
-        Some((host, names)) if value.arg_of() == Some(host.body()) => names.get(value.index()).map(ToString::to_string),
-        _ => value.def().and_then(|def| def.str_attr("shared_name").or(def.loc().node_name())).map(String::from),
-    };
-    let arguments = cluster.operands().zip(func.input_types()).enumerate().map(|(index, (operand, &ty))| {
-        let source = original(operand);
-        report(name_of(source), source.is_resource(), ty, shardings.and_then(|all| all.inputs.get(index)))
-    });
-    let parallel = cluster.parent().and_then(TfOp::view::<ParallelExecute>);
-    let outer: Mapping =
-        parallel.into_iter().flat_map(|parallel| parallel.returned().zip(parallel.results())).collect();
-    let results = cluster.results().zip(func.terminator().operands()).map(|(result, returned)| {
-        let variable = assigned_to(outer.get(&result).copied().unwrap_or(result));
-        let source = variable.map(original);
-        let name = source.map_or_else(|| returned.def()?.loc().node_name().map(String::from), name_of);
-        report(name, variable.is_some(), returned.ty(), shardings.and_then(|all| all.outputs.get(result.index())))
-    });
-    (arguments.collect(), results.collect())
+const ANNOTATED: &str = "annotated by";
+
+/// Finds what the host program calls the values of its clusters.
+#[derive(Default)]
+pub struct Names<'s> {
+    inputs: Map<Func<'s>, Vec<String>>,
 }
 
-fn assigned_to(value: Value) -> Option<Value> {
-    value.users().into_iter().find_map(|user| match user.kind() {
-        Kind::AssignVariableOp => Some(user.operand(0)),
-        Kind::TPUPartitionedOutputV2 => assigned_to(user.results().next()?),
-        _ => None,
+impl<'s> Names<'s> {
+    fn of(&mut self, value: Value<'s>) -> Option<String> {
+        if let Some(def) = value.def() {
+            return def.str_attr("shared_name").or(def.loc().node_name()).map(String::from);
+        }
+        let host = Func::cast(value.arg_of()?.parent_op()?)?;
+        self.inputs.entry(host).or_insert_with(|| tf_dialect::entry::input_names(host)).get(value.index()).cloned()
+    }
+}
+
+/// Gives `report` the arguments and the results of `cluster`, which runs `func`.
+pub fn describe<'s>(
+    report: &mut ClusterReport,
+    names: &mut Names<'s>,
+    (cluster, func): (Op<'s>, Func<'s>),
+    shardings: Option<&ClusterShardings>,
+) {
+    let has_own_memory = matches!(report.device_type.as_str(), "TPU" | "GPU");
+    let is_far = |variable: Value| has_own_memory && host_flow::lives_on_host(variable);
+    let mut variables = Map::default();
+    for (index, (operand, &ty)) in cluster.operands().zip(func.input_types()).enumerate() {
+        let (source, mut value) = (original(operand), chosen(ty, shardings.and_then(|all| all.inputs.get(index))));
+        (value.name, value.is_variable) = (names.of(source), source.is_resource());
+        value.label = label(&value, source.def(), || format!("argument {index}"));
+        value.crosses = if value.is_variable { is_far(source) } else { !host_flow::comes_from_cluster(source) };
+        if value.is_variable {
+            variables.insert(source, index);
+        }
+        report.arguments.push(value);
+    }
+
+    let mut updates = Vec::new();
+    let mut updated_arguments = Vec::new();
+    for (index, (result, returned)) in cluster.results().zip(func.terminator().operands()).enumerate() {
+        let mut value = chosen(returned.ty(), shardings.and_then(|all| all.outputs.get(index)));
+        let users = host_flow::final_users(result);
+        let variable = users.iter().find(|user| user.is(Kind::AssignVariableOp)).map(|user| original(user.operand(0)));
+        let made_by = || returned.def()?.loc().node_name().map(String::from);
+        (value.name, value.is_variable) =
+            (variable.map_or_else(made_by, |handle| names.of(handle)), variable.is_some());
+        value.label = label(&value, None, || format!("result {index}"));
+        value.crosses = users.iter().any(|&user| match user.kind() {
+            Kind::AssignVariableOp => is_far(user.operand(0)),
+            kind => kind != Kind::ClusterFunc,
+        });
+        if let Some(&argument) = variable.and_then(|handle| variables.get(&handle)) {
+            value.replaces_argument = true;
+            updates.push((argument, returned));
+            updated_arguments.push((index, argument));
+        }
+        report.results.push(value);
+    }
+
+    label_optimizer_state(&mut report.arguments, &labels::optimizer_state(func, &updates));
+    for (result, argument) in updated_arguments {
+        report.results[result].label = report.arguments[argument].label.clone();
+    }
+}
+
+fn label(value: &ValueReport, made_by: Option<Op>, by_position: impl Fn() -> String) -> String {
+    match (value.name.as_deref().filter(|name| !name.is_empty()), made_by) {
+        (Some(name), _) if value.is_variable => match labels::of_variable(name) {
+            Label::Own(label) | Label::ReadIn(label) => label.to_owned(),
+            Label::None => by_position(),
+        },
+        (Some(name), _) => name.strip_suffix(":0").unwrap_or(name).to_owned(),
+        (None, Some(op)) if op.is_tf() && op.num_regions() == 0 => format!("{} of {}", by_position(), op.name()),
+        (None, _) => by_position(),
+    }
+}
+
+/// Calls state that has no name of its own after the variable that it is kept for.
+fn label_optimizer_state(arguments: &mut [ValueReport], owners: &Map<usize, usize>) {
+    for (&state, &owner) in owners {
+        if !matches!(arguments[state].name.as_deref().map(labels::of_variable), Some(Label::Own(_))) {
+            arguments[state].label = format!("optimizer state of {}", arguments[owner].label);
+        }
+    }
+}
+
+/// A value inside the step that has a sharding.
+pub fn inner(measured: &Measured, sharded: &hlo::Sharded) -> Option<ValueReport> {
+    let sharding = Sharding::from_proto(&sharded.sharding.proto).ok();
+    let (ty, producer) = (&sharded.ty, OpReference::of_origin(measured, sharded.producer));
+    let name = producer.as_ref().and_then(|op| op.node.clone());
+    let by_op = || producer.map_or_else(|| "an argument".to_owned(), |op| format!("the result of {}", op.op));
+    Some(ValueReport {
+        label: name.clone().unwrap_or_else(by_op),
+        name,
+        sharding_reason: ANNOTATED.to_owned(),
+        sharding_op: Some(OpReference::of_origin(measured, sharded.origin)?),
+        ..laid_out(lowered_type_text(ty), Some(ty.element.bytes()), Some(&ty.dims), sharding)
     })
 }
 
-fn report(name: Option<String>, is_variable: bool, ty: Type, choice: Option<&Choice>) -> ValueReport {
+/// An argument or a result, with the sharding that was chosen for it.
+fn chosen(ty: Type, choice: Option<&Choice>) -> ValueReport {
     let ty = if ty.is_resource() { ty.subtype().unwrap_or(ty) } else { ty };
-    let (sharding, shape) = (choice.and_then(|choice| choice.sharding().ok()), ty.static_shape());
-    let layout = shape
-        .zip(sharding.clone())
-        .filter(|(shape, sharding)| sharding.as_tiling().is_none_or(|tiling| tiling.splits().len() == shape.len()));
-    let bytes = shape.and_then(|shape| bytes_of(ty.dtype(), shape));
-    let bytes_per_core =
-        layout.as_ref().map_or(bytes, |(shape, sharding)| bytes_of(ty.dtype(), &sharding.tile_shape(shape)));
-    let tiles =
-        layout.as_ref().and_then(|(_, sharding)| sharding.as_tiling()).map_or(1, |tiling| tiling.num_tiles() as u64);
-    let reason = match choice.map(|choice| choice.origin) {
+    let sharding_reason = match choice.map(|choice| choice.origin) {
         None => String::new(),
-        Some(Origin::Annotation(_)) => "annotated by".to_owned(),
+        Some(Origin::Annotation(_)) => ANNOTATED.to_owned(),
         Some(Origin::Placement(_)) => "the core of".to_owned(),
         Some(Origin::Partitioned(_)) => "partitioned by".to_owned(),
         Some(Origin::AliasOfArgument(index)) => format!("as argument {index}"),
         Some(Origin::AliasOfResult(index)) => format!("as result {index}"),
         Some(Origin::Default) => "the default".to_owned(),
     };
+    let sharding = choice.and_then(|choice| choice.sharding().ok());
     ValueReport {
-        name,
-        is_variable,
-        ty: type_text(ty),
-        sharding: sharding.as_ref().map(ToString::to_string),
-        sharding_reason: reason,
+        sharding_reason,
         sharding_op: choice.and_then(|choice| choice.origin.op()).map(OpReference::of),
+        ..laid_out(type_text(ty), ty.dtype().bytes(), ty.static_shape(), sharding)
+    }
+}
+
+fn laid_out(
+    ty: String,
+    element_bytes: Option<usize>,
+    shape: Option<&[i64]>,
+    sharding: Option<Sharding>,
+) -> ValueReport {
+    let text = sharding.as_ref().map(ToString::to_string);
+    let layout = shape
+        .zip(sharding)
+        .filter(|(shape, sharding)| sharding.as_tiling().is_none_or(|tiling| tiling.splits().len() == shape.len()));
+    let bytes = shape.and_then(|shape| bytes_of(element_bytes?, shape));
+    let bytes_per_core =
+        layout.as_ref().map_or(bytes, |(shape, sharding)| bytes_of(element_bytes?, &sharding.tile_shape(shape)));
+    let tiles =
+        layout.as_ref().and_then(|(_, sharding)| sharding.as_tiling()).map_or(1, |tiling| tiling.num_tiles() as u64);
+    ValueReport {
+        ty,
+        sharding: text,
         bytes,
         bytes_per_core,
         padding_bytes: bytes
             .zip(bytes_per_core)
             .map_or(0, |(whole, tile)| tile.saturating_mul(tiles).saturating_sub(whole)),
         layout: layout.map(|(shape, sharding)| (shape.to_vec(), sharding)),
+        ..ValueReport::default()
     }
 }
 
-pub fn bytes_of(dtype: DType, shape: &[i64]) -> Option<u64> {
-    shape.iter().try_fold(dtype.bytes()? as u64, |bytes, &size| bytes.checked_mul(size as u64))
+pub fn bytes_of(element_bytes: usize, shape: &[i64]) -> Option<u64> {
+    shape.iter().try_fold(element_bytes as u64, |bytes, &size| bytes.checked_mul(size as u64))
+}
+
+pub fn bytes_of_type(ty: &hlo::TensorType) -> u64 {
+    bytes_of(ty.element.bytes(), &ty.dims).unwrap_or(u64::MAX)
 }
 
 /// `f32[8,128]`, as `--input` takes it.
@@ -86,4 +177,9 @@ pub fn type_text(ty: Type) -> String {
         ty.dtype().text(),
         ty.shape().map_or_else(|| "*".to_owned(), |shape| shape.iter().map(size).join(","))
     )
+}
+
+/// The same for a value of a device program.
+pub fn lowered_type_text(ty: &hlo::TensorType) -> String {
+    format!("{}[{}]", ty.element, ty.dims.iter().format(","))
 }

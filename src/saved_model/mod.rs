@@ -41,6 +41,8 @@ pub struct Options {
     pub tags: Vec<String>,
     /// Of these, the precision and the target version count. A size that nothing bounds stays on the host.
     pub lowering: LoweringOptions,
+    /// Whether the report is to say what each cluster costs, which takes a second lowering.
+    pub reports_costs: bool,
 }
 
 /// What [`compile`] makes. The checkpoint and the assets stay on disk until it is saved.
@@ -86,7 +88,8 @@ pub fn compile_bytes(driver: &Driver, path: &Path, contents: Bytes, options: &Op
             let prefix = rewrite::free_prefix(&model, &format!("bridge{index}_{}", piece.signatures[0]));
             let in_signature =
                 |error: Error| error.note(Loc::unknown(), format_args!("in the signature '{}'", piece.signatures[0]));
-            let job = Job { driver, model: &model, piece: &piece, lowering: &lowering };
+            let job =
+                Job { driver, model: &model, piece: &piece, lowering: &lowering, reports_costs: options.reports_costs };
             let functions = job.run(cx, &prefix, &mut report).map_err(in_signature)?;
             replacements.extend(functions.map(|functions| (piece, functions)));
         }
@@ -110,6 +113,7 @@ struct Job<'a> {
     model: &'a Model,
     piece: &'a Piece,
     lowering: &'a LoweringOptions,
+    reports_costs: bool,
 }
 
 impl Job<'_> {
@@ -121,7 +125,7 @@ impl Job<'_> {
             TensorFlow's runtime compiles such clusters itself"; "choose another --emit, or export the model for CPUs");
         split::prepare(driver, module)?;
         let parts = driver.time("split-and-lower", || split::run(entry, key, Runner::XlaCallModule, self.lowering));
-        report.add_split(module, &parts, &self.piece.signatures);
+        report.add_split(module, &parts, &self.piece.signatures, self.reports_costs.then_some(self.lowering))?;
         crate::automatic::warn_of_heavy_ops(&parts);
         if parts.clusters.is_empty() {
             Loc::unknown()

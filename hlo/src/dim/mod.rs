@@ -14,9 +14,9 @@ pub use formula::Formula;
 
 use crate::{Error, Result};
 use itertools::Itertools;
+pub(crate) use sample::Sample;
 use std::borrow::Cow;
 use std::{fmt, iter, ops};
-pub(crate) use sample::Sample;
 use table::Expression;
 
 /// The words below this stand for expressions. Arithmetic on numbers saturates here.

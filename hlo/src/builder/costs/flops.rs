@@ -23,7 +23,9 @@ impl Counter<'_> {
             Op::Binary(Binary::Atan2 | Binary::Pow) => Dim::ZERO,
             Op::Unary(_) | Op::Binary(_) | Op::Compare(..) | Op::Select | Op::Convert => elements(),
             Op::ReducePrecision { .. } => elements(),
-            Op::Dot(dot) => dot.contracting[0].iter().fold(elements() * 2, |flops, &axis| flops * operand(0).dims[axis]),
+            Op::Dot(dot) => {
+                dot.contracting[0].iter().fold(elements() * 2, |flops, &axis| flops * operand(0).dims[axis])
+            }
             Op::Convolution(conv) => self.convolution_flops(id, conv),
             Op::Reduce(_, body) => (operand(0).size() - elements()) * self.flops_of(*body),
             Op::ReduceWindow(window, body) => elements() * steps_in(window) * self.flops_of(*body),
@@ -54,7 +56,9 @@ impl Counter<'_> {
         for (axis, window) in conv.window.iter().enumerate() {
             let (places, width) = (output[conv.output.spatial[axis]], kernel[conv.kernel.spatial[axis]]);
             flops *= match (input[conv.input.spatial[axis]].number(), places.number(), width.number()) {
-                (Some(size), Some(places), Some(..=WIDEST_EXACT)) if window.base_dilation <= WIDEST_EXACT => {
+                (Some(size), Some(places), Some(width))
+                    if width.saturating_mul(window.base_dilation) <= WIDEST_EXACT =>
+                {
                     products_on_input(window, size, places)
                 }
                 _ => places * width / window.base_dilation,
@@ -66,7 +70,8 @@ impl Counter<'_> {
 
 /// Along one axis: how many pairs of a place and a weight meet an element of the input, and not padding or a hole.
 fn products_on_input(window: &Window<i64>, size: i64, places: i64) -> Dim {
-    let [stride, holes, low, dilation] = [window.stride, window.base_dilation, window.low, window.dilation].map(i128::from);
+    let [stride, holes, low, dilation] =
+        [window.stride, window.base_dilation, window.low, window.dilation].map(i128::from);
     let last_element = i128::from(size - 1) * holes;
     let of_weight = |weight: i64| {
         // At `place` the weight lies on `place * stride - offset` of the spread input.

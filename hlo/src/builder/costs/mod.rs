@@ -56,7 +56,7 @@ pub enum Work {
     Collective {
         /// As HLO calls it.
         name: &'static str,
-        /// How many replicas take part in each exchange, if the instruction lists them.
+        /// How many replicas take part in each exchange; `None` if all do.
         group_size: Option<usize>,
     },
     /// Bytes from the host's queue.
@@ -213,9 +213,11 @@ impl<'a> Counter<'a> {
     fn work(&self, id: Id) -> Option<(Work, Dim)> {
         let operands = &self.graph[id].operands;
         let given = || operands.iter().map(|&operand| self.bytes(operand)).fold(Dim::ZERO, |sum, bytes| sum + bytes);
-        let taken = || self.graph.results(id).map(|result| self.bytes(result)).fold(Dim::ZERO, |sum, bytes| sum + bytes);
-        let among = |name, groups: &Groups| Work::Collective { name, group_size: groups.replicas.first().map(Vec::len) };
-        let pairwise = |name| Work::Collective { name, group_size: None };
+        let taken =
+            || self.graph.results(id).map(|result| self.bytes(result)).fold(Dim::ZERO, |sum, bytes| sum + bytes);
+        let among =
+            |name, groups: &Groups| Work::Collective { name, group_size: groups.replicas.first().map(Vec::len) };
+        let pairwise = |name| Work::Collective { name, group_size: Some(2) };
         Some(match &self.graph[id].op {
             Op::AllReduce(groups, _) => (among("all-reduce", groups), given()),
             Op::ReduceScatter(groups, ..) => (among("reduce-scatter", groups), given()),

@@ -1,0 +1,133 @@
+//! Names for a reader, in place of those that TensorFlow makes up for the variables that a function captures.
+//!
+//! TensorFlow names such a variable after the op that first reads it, then the variable if the strategy knows its name,
+//! then the ops that pack its copies: `model/dense/MatMul/dense/kernel/handle/inputs_0`. In MLIR that is all in lower
+//! case, with underscores.
+
+use tf_dialect::prelude::*;
+
+/// What a made-up name tells.
+#[derive(PartialEq, Debug)]
+pub enum Label<'a> {
+    /// The value's own name.
+    Own(&'a str),
+    /// Only the scope of the op that first reads the variable.
+    ReadIn(&'a str),
+    /// Nothing.
+    None,
+}
+
+/// `dense` for `dense_12`.
+pub fn without_number(name: &str) -> &str {
+    name.rsplit_once('_').filter(|(_, end)| is_number(end)).map_or(name, |(start, _)| start)
+}
+
+fn is_number(word: &str) -> bool {
+    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// What comes before a last word, which may have a number.
+fn before<'a>(name: &'a str, last_word: &str) -> Option<&'a str> {
+    let name = without_number(name);
+    let (start, word) = name.rsplit_once(['/', '_']).unwrap_or(("", name));
+    if word.eq_ignore_ascii_case(last_word) { Some(start) } else { None }
+}
+
+/// What a variable's name in the graph tells of it.
+pub fn of_variable(name: &str) -> Label<'_> {
+    let name = name.strip_suffix(":0").unwrap_or(name);
+    let packed = before(name, "inputs");
+    if let Some(named) = packed.and_then(|rest| before(rest, "handle")) {
+        let own = around_reader(named).map_or(named, |(_, own)| own);
+        return Label::Own(if own.is_empty() { named } else { own });
+    }
+    let packers = ["TPUPartitionedInputV2", "TPUPartitionedInput", "TPUReplicatedInput"];
+    let reader = match packed {
+        Some(rest) => packers.iter().find_map(|packer| before(rest, packer)),
+        None => before(name, "resource").map(|rest| before(rest, "ReadVariableOp").unwrap_or(rest)),
+    };
+    match reader.map(|reader| around_reader(reader).map_or(reader, |(scope, _)| scope)) {
+        Some("") => Label::None,
+        Some(scope) => Label::ReadIn(scope),
+        None => Label::Own(name),
+    }
+}
+
+/// The parts of a name before and after the first op in it.
+fn around_reader(name: &str) -> Option<(&str, &str)> {
+    // Not `conv2d` and its like, which in lower case are also the names of layers.
+    const READERS: [&str; 14] = [
+        "add",
+        "biasadd",
+        "cast",
+        "einsum",
+        "gather",
+        "lookup",
+        "matmul",
+        "mul",
+        "readvariableop",
+        "shape",
+        "sub",
+        "tensordot",
+        "assignaddvariableop",
+        "assignvariableop",
+    ];
+    let is_reader = |word: &str| {
+        READERS.iter().any(|reader| word.eq_ignore_ascii_case(reader)) || Kind::from_graph_name(word) != Kind::Unknown
+    };
+    let length = |word: &str| word.len() + 1;
+    let words: Vec<&str> = name.split(['/', '_']).collect();
+    let first = words.iter().position(|word| is_reader(word))?;
+    let start: usize = words[..first].iter().copied().map(length).sum();
+    let op: usize =
+        words[first..].iter().copied().take_while(|word| is_reader(word) || is_number(word)).map(length).sum();
+    Some((&name[..start.saturating_sub(1)], name.get(start + op..).unwrap_or_default()))
+}
+
+/// Each variable that is an optimizer's state, with the variable that it is kept for; both as arguments' indices.
+/// `updates` has each updated argument of `func` with its new value.
+///
+/// Such a variable only meets values of its own type, and its new value goes into the new value of the other.
+pub fn optimizer_state<'s>(func: Func<'s>, updates: &[(usize, Value<'s>)]) -> Map<usize, usize> {
+    /// An optimizer's update has far fewer ops.
+    const MOST_OPS: usize = 64;
+    let is_state = |&&(argument, new): &&(usize, Value)| {
+        let keeps_type = |user: &Op| user.result_types().all(|ty| ty == new.ty());
+        func.body().arg(argument).users().iter().all(keeps_type)
+    };
+    let states: Map<Value, usize> = updates.iter().filter(is_state).map(|&(argument, new)| (new, argument)).collect();
+    let mut owners = Map::default();
+    for &(owner, new) in updates.iter().filter(|(_, new)| !states.contains_key(new) && new.ty().rank() != Some(0)) {
+        let mut pending = vec![new];
+        for _ in 0..MOST_OPS {
+            let Some(value) = pending.pop() else { break };
+            if let Some(&state) = states.get(&value) {
+                owners.entry(state).or_insert(owner);
+            } else if let Some(op) = value.def() {
+                pending.extend(op.operands().take(MOST_OPS).filter(|operand| operand.ty() == new.ty()));
+            }
+        }
+    }
+    owners
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Label::{self, Own, ReadIn};
+
+    #[test]
+    fn what_tensorflow_adds_to_a_name_goes() {
+        for (name, label) in [
+            ("sequential/conv2d/Conv2D/conv2d/kernel/handle/inputs_0:0", Own("conv2d/kernel")),
+            ("adam_sub_2_adam_dense_kernel_momentum_handle_inputs_0", Own("adam_dense_kernel_momentum")),
+            ("Variable/handle_1/inputs_0:0", Own("Variable")),
+            ("model_dense_1_biasadd_tpupartitionedinputv2_inputs_0", ReadIn("model_dense_1")),
+            ("model/dense/MatMul/ReadVariableOp/resource", ReadIn("model/dense")),
+            ("tpureplicatedinput_12_inputs_0", Label::None),
+            ("model/add_bias/Adam_1", Own("model/add_bias/Adam_1")),
+            ("inputs_0", Own("inputs_0")),
+        ] {
+            assert_eq!(super::of_variable(name), label);
+        }
+    }
+}
