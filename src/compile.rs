@@ -1,6 +1,6 @@
 //! Both phases: from a graph to its host program and the StableHLO of its clusters.
 
-use host_runtime::{DevicePrograms, Optimizations};
+use host_runtime::{DeviceProgram, DevicePrograms, Optimizations};
 use ir::parallel::change_both;
 use ir::{Diagnostic, Driver};
 use tf_dialect::prelude::*;
@@ -51,12 +51,17 @@ fn run_phases(
     }
     let DevicePrograms { module: device, programs } =
         pipeline.lower_to_runtime(driver, program.module, optimizations)?;
-    ensure!(!programs.is_empty(), Loc::unknown(), "nothing is left to compile: no output or side effect needs a cluster";
-        "return the cluster's results, or name them with --output");
+    require_any(&programs)?;
     let export = |host| pipeline.export(driver, host, optimizations);
     let lower = |module| lower_clusters(driver, DevicePrograms { module, programs }, options);
     let (exported, clusters) = change_both((program.module, export), (device, lower));
     let clusters = clusters?;
     exported?;
     Ok(clusters)
+}
+
+pub(crate) fn require_any(programs: &[DeviceProgram]) -> Result<()> {
+    ensure!(!programs.is_empty(), Loc::unknown(), "nothing is left to compile: no output or side effect needs a cluster";
+        "return the cluster's results, or name them with --output");
+    Ok(())
 }

@@ -32,8 +32,8 @@ mod program;
 mod shape;
 pub mod vhlo;
 
-pub use dim::{Dim, Formula, Size, Symbol};
 pub use builder::{Builder, Charge, Costs, Definition, Loop, Mark, Operand, Region, Sharded, Value, Work};
+pub use dim::{Dim, Formula, Size, Symbol};
 pub use element::{Element, Scalar};
 pub use error::{Error, Result};
 pub use evaluate::{FREE_WORK, NotConstant, Obstacle};

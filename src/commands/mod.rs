@@ -45,7 +45,7 @@ struct Cli {
 enum Command {
     /// Run both phases, and write the host program and each cluster's program to a folder
     Compile(compile::Args),
-    /// Report what the bridge decides for a program, and why
+    /// Report what a program costs, what the bridge decides for it, and why
     Explain(explain::Args),
     /// Run phase 1: form device clusters and the host program
     Cluster(cluster::Args),

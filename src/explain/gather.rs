@@ -96,7 +96,8 @@ impl<'s> Run<'_, 's> {
             self.check(
                 pipeline
                     .lower_to_runtime(driver, module, self.optimizations)
-                    .and_then(|_| pipeline.export(driver, module, self.optimizations)),
+                    .and_then(|device| crate::compile::require_any(&device.programs))
+                    .and_then(|()| pipeline.export(driver, module, self.optimizations)),
             );
         }
         clusters
@@ -108,7 +109,11 @@ impl<'s> Run<'_, 's> {
         if pipeline != Pipeline::Replicated {
             let parts = self.check(crate::automatic::mark_if_unmarked(driver, program, pipeline, &self.lowering))?;
             self.left_ops = super::split::left_ops(&parts, &[]);
-            return self.check(pipeline.cluster(driver, program, self.optimizations));
+            self.check(pipeline.cluster(driver, program, self.optimizations))?;
+            if let (Pipeline::NonReplicated, Some(entry)) = (pipeline, program.entry) {
+                crate::port_names::assign(module, entry);
+            }
+            return Some(());
         }
         self.check(program.require_outputs())?;
         self.check(driver.run(module, &[FORM]))?;

@@ -119,7 +119,7 @@ fn layers(cost: &Cost) -> Markup {
             (long_table(&["Name", "Each", "Together", "Share"], &layers::alike(&cost.layers), |group| html! {
                 @let together = layers::flops_of(group);
                 td {
-                    (group[0].name) " " small { (group[0].origin()) }
+                    (group[0].label()) " " small { (group[0].origin()) }
                     @if group.len() > 1 {
                         details { summary { "and " (group.len() - 1) " alike" } @for layer in &group[1..] { div { (layer.name) } } }
                     }

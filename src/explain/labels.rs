@@ -22,6 +22,12 @@ pub fn without_number(name: &str) -> &str {
     name.rsplit_once('_').filter(|(_, end)| is_number(end)).map_or(name, |(start, _)| start)
 }
 
+/// Whether a part of a name stands for a loop, a branch or a call.
+pub fn is_control_flow(part: &str) -> bool {
+    let names = ["while", "cond", "StatefulPartitionedCall", "PartitionedCall"];
+    names.iter().any(|name| without_number(part).eq_ignore_ascii_case(name))
+}
+
 fn is_number(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
 }
@@ -36,6 +42,11 @@ fn before<'a>(name: &'a str, last_word: &str) -> Option<&'a str> {
 /// What a variable's name in the graph tells of it.
 pub fn of_variable(name: &str) -> Label<'_> {
     let name = name.strip_suffix(":0").unwrap_or(name);
+    // A variable that a loop, a branch or a call is the first to use is named after its place among their operands.
+    let holder = before(name, "input").or_else(|| before(name, "args"));
+    if holder.and_then(|holder| holder.rsplit('/').next()).is_some_and(is_control_flow) {
+        return Label::None;
+    }
     let packed = before(name, "inputs");
     if let Some(named) = packed.and_then(|rest| before(rest, "handle")) {
         let own = around_reader(named).map_or(named, |(_, own)| own);
@@ -75,13 +86,12 @@ fn around_reader(name: &str) -> Option<(&str, &str)> {
     let is_reader = |word: &str| {
         READERS.iter().any(|reader| word.eq_ignore_ascii_case(reader)) || Kind::from_graph_name(word) != Kind::Unknown
     };
-    let length = |word: &str| word.len() + 1;
     let words: Vec<&str> = name.split(['/', '_']).collect();
+    let offset_of = |word: usize| words[..word].iter().map(|word| word.len() + 1).sum::<usize>();
     let first = words.iter().position(|word| is_reader(word))?;
-    let start: usize = words[..first].iter().copied().map(length).sum();
-    let op: usize =
-        words[first..].iter().copied().take_while(|word| is_reader(word) || is_number(word)).map(length).sum();
-    Some((&name[..start.saturating_sub(1)], name.get(start + op..).unwrap_or_default()))
+    let end = first + words[first..].iter().take_while(|word| is_reader(word) || is_number(word)).count();
+    let start = if words[..=first].ends_with(&["embedding", "lookup"]) { first - 1 } else { first };
+    Some((&name[..offset_of(start).saturating_sub(1)], name.get(offset_of(end)..).unwrap_or_default()))
 }
 
 /// Each variable that is an optimizer's state, with the variable that it is kept for; both as arguments' indices.
@@ -125,6 +135,8 @@ mod tests {
             ("model/dense/MatMul/ReadVariableOp/resource", ReadIn("model/dense")),
             ("tpureplicatedinput_12_inputs_0", Label::None),
             ("model/add_bias/Adam_1", Own("model/add_bias/Adam_1")),
+            ("model_embedding_embedding_lookup_tpupartitionedinputv2_inputs_0", ReadIn("model_embedding")),
+            ("while/input_12:0", Label::None),
             ("inputs_0", Own("inputs_0")),
         ] {
             assert_eq!(super::of_variable(name), label);

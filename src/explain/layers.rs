@@ -9,7 +9,7 @@ use phase2_lowering::Measured;
 use serde::Serialize;
 use tf_dialect::prelude::*;
 
-use super::labels::without_number;
+use super::labels::{is_control_flow, without_number};
 use super::{Place, counted, sum, values};
 
 /// Ops that are counted together.
@@ -43,10 +43,18 @@ pub enum Grouping {
 }
 
 impl Layer {
-    /// `3 ops, as at model.py:12`
+    /// The name, without the folders of a line's file.
+    pub(super) fn label(&self) -> &str {
+        self.place.brief().filter(|_| self.grouped_by == Grouping::Line).unwrap_or(&self.name)
+    }
+
+    /// `3 ops, one at model.py:12`
     pub(super) fn origin(&self) -> String {
-        let place = self.place.brief().filter(|_| self.grouped_by != Grouping::Line);
-        format!("{}{}", counted(self.ops, "op"), place.map(|place| format!(", as at {place}")).unwrap_or_default())
+        match (self.place.brief().filter(|_| self.grouped_by != Grouping::Line), self.ops) {
+            (Some(place), 1) => format!("1 op at {place}"),
+            (Some(place), ops) => format!("{ops} ops, one at {place}"),
+            (None, ops) => counted(ops, "op"),
+        }
     }
 }
 
@@ -80,13 +88,9 @@ pub(super) fn of(measured: &Measured) -> Vec<Layer> {
 }
 
 /// `model/dense` for `gradient_tape/model/dense/Tensordot/MatMul/MatMul_1`.
-fn scope(node: &str) -> Option<String> {
-    let is_plumbing = |part: &&str| {
-        matches!(
-            without_number(part),
-            "gradient_tape" | "gradients" | "while" | "cond" | "StatefulPartitionedCall" | "PartitionedCall"
-        )
-    };
+pub(super) fn scope(node: &str) -> Option<String> {
+    let is_plumbing =
+        |part: &str| matches!(without_number(part), "gradient_tape" | "gradients") || is_control_flow(part);
     // Python functions that make several ops open a scope of their own.
     let is_op = |part: &mut &str| {
         let name = without_number(part);

@@ -32,7 +32,10 @@ impl Report {
             };
             values::describe(&mut report, &mut names, (cluster.call, cluster.func), None);
             if let Some(options) = &options {
-                report.cost = Some(Cost::of(&report, &phase2_lowering::measure(&symbols, cluster.func, options)?));
+                let mut cost = Cost::of(&report, &phase2_lowering::measure(&symbols, cluster.func, options)?);
+                // A served model keeps its signatures, so no flag can fix a size.
+                cost.open_sizes.iter_mut().for_each(|size| size.flag = None);
+                report.cost = Some(cost);
             }
             self.clusters.push(report);
         }

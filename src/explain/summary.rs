@@ -77,7 +77,7 @@ impl ClusterReport {
     }
 
     fn compute(&self, cost: &Cost) -> Answer {
-        let mut parts = Vec::from_iter(cost.flops_formula.clone());
+        let mut parts = Vec::from_iter(cost.flops_formula.as_ref().map(|formula| format!("from {formula}")));
         if self.replicas > 1 {
             parts.push(format!("{} in all replicas", flops(cost.flops.saturating_mul(self.replicas as u64))));
         }
@@ -130,7 +130,10 @@ impl ClusterReport {
                 format!("{} (axis {axis} of {argument})", open.name)
             }
         };
-        let detail = format!("TensorFlow recompiles for each new {}", listed(cost.open_sizes.iter().map(describe)));
+        let mut detail = format!("TensorFlow recompiles for each new {}", listed(cost.open_sizes.iter().map(describe)));
+        if let Some(flag) = cost.open_sizes.iter().find_map(|open| open.flag.as_ref()) {
+            detail += &format!("; for other figures, give {flag}");
+        }
         Answer { question, figure: cost.open_sizes.len().to_string(), detail }
     }
 

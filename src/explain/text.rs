@@ -81,8 +81,8 @@ impl Writer<'_> {
     fn findings(&mut self, title: &str, findings: &[Finding], most: usize) -> io::Result<()> {
         let groups = self.grouped(findings, |finding| (&finding.message, &finding.help));
         for (finding, others) in self.table(title, &groups, most)? {
-            let message = finding.place.shown().into_iter().chain([finding.message.as_str()]).join(": ");
-            self.row([&format!("{message}{others}")])?;
+            let place = finding.place.shown().map(|place| format!("{place}{others}: ")).unwrap_or_default();
+            self.row([&format!("{place}{}", finding.message)])?;
             for note in &finding.notes {
                 self.row([&format!("  note: {note}")])?;
             }
@@ -137,7 +137,7 @@ impl Writer<'_> {
         };
         let title = format!("FLOPs {}", cost.naming_hint().unwrap_or("by layer"));
         for group in self.table(&title, &groups, SEVERAL)? {
-            let (count, name) = (layers::flops_of(group), format!("{}{}", group[0].name, and_alike(group.len())));
+            let (count, name) = (layers::flops_of(group), format!("{}{}", group[0].label(), and_alike(group.len())));
             self.row([&share(count, cost.flops), &flops(count), &name, &group[0].origin()])?;
         }
         Ok(())

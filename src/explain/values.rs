@@ -8,7 +8,7 @@ use xla_sharding::Sharding;
 use xla_sharding::inference::{Choice, ClusterShardings, Origin};
 
 use super::labels::{self, Label};
-use super::{ClusterReport, OpReference, ValueReport, host_flow};
+use super::{ClusterReport, OpReference, ValueReport, host_flow, layers};
 
 const ANNOTATED: &str = "annotated by";
 
@@ -41,7 +41,8 @@ pub fn describe<'s>(
     for (index, (operand, &ty)) in cluster.operands().zip(func.input_types()).enumerate() {
         let (source, mut value) = (original(operand), chosen(ty, shardings.and_then(|all| all.inputs.get(index))));
         (value.name, value.is_variable) = (names.of(source), source.is_resource());
-        value.label = label(&value, source.def(), || format!("argument {index}"));
+        let by_use = || if value.is_variable { first_layer_using(func.body().arg(index)) } else { None };
+        value.label = label(&value).or_else(by_use).unwrap_or_else(|| by_position(index, source));
         value.crosses = if value.is_variable { is_far(source) } else { !host_flow::comes_from_cluster(source) };
         if value.is_variable {
             variables.insert(source, index);
@@ -49,16 +50,18 @@ pub fn describe<'s>(
         report.arguments.push(value);
     }
 
-    let mut updates = Vec::new();
-    let mut updated_arguments = Vec::new();
+    let (mut updates, mut updated_arguments) = (Vec::new(), Vec::new());
     for (index, (result, returned)) in cluster.results().zip(func.terminator().operands()).enumerate() {
         let mut value = chosen(returned.ty(), shardings.and_then(|all| all.outputs.get(index)));
         let users = host_flow::final_users(result);
-        let variable = users.iter().find(|user| user.is(Kind::AssignVariableOp)).map(|user| original(user.operand(0)));
+        // A partitioned variable is assigned tile by tile, and its argument goes by the first tile.
+        let assigned =
+            users.iter().filter(|user| user.is(Kind::AssignVariableOp)).map(|user| original(user.operand(0)));
+        let variable = assigned.find_or_first(|handle| variables.contains_key(handle));
         let made_by = || returned.def()?.loc().node_name().map(String::from);
         (value.name, value.is_variable) =
             (variable.map_or_else(made_by, |handle| names.of(handle)), variable.is_some());
-        value.label = label(&value, None, || format!("result {index}"));
+        value.label = label(&value).unwrap_or_else(|| format!("result {index}"));
         value.crosses = users.iter().any(|&user| match user.kind() {
             Kind::AssignVariableOp => is_far(user.operand(0)),
             kind => kind != Kind::ClusterFunc,
@@ -77,15 +80,28 @@ pub fn describe<'s>(
     }
 }
 
-fn label(value: &ValueReport, made_by: Option<Op>, by_position: impl Fn() -> String) -> String {
-    match (value.name.as_deref().filter(|name| !name.is_empty()), made_by) {
-        (Some(name), _) if value.is_variable => match labels::of_variable(name) {
-            Label::Own(label) | Label::ReadIn(label) => label.to_owned(),
-            Label::None => by_position(),
-        },
-        (Some(name), _) => name.strip_suffix(":0").unwrap_or(name).to_owned(),
-        (None, Some(op)) if op.is_tf() && op.num_regions() == 0 => format!("{} of {}", by_position(), op.name()),
-        (None, _) => by_position(),
+fn label(value: &ValueReport) -> Option<String> {
+    let name = value.name.as_deref().filter(|name| !name.is_empty())?;
+    if !value.is_variable {
+        return Some(name.strip_suffix(":0").unwrap_or(name).to_owned());
+    }
+    match labels::of_variable(name) {
+        Label::Own(label) | Label::ReadIn(label) => Some(label.to_owned()),
+        Label::None => None,
+    }
+}
+
+fn first_layer_using(argument: Value) -> Option<String> {
+    let users = argument.users().into_iter().filter(|user| user.parent_block() == argument.block());
+    let first = users.reduce(|first, user| if user.is_before(first) { user } else { first })?;
+    layers::scope(first.loc().node_name()?)
+}
+
+/// `argument 3 (tf.IteratorGetNext)`
+fn by_position(index: usize, source: Value) -> String {
+    match source.def().filter(|def| def.is_tf() && def.num_regions() == 0) {
+        Some(def) => format!("argument {index} ({})", def.name()),
+        None => format!("argument {index}"),
     }
 }
 

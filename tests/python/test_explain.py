@@ -4,10 +4,10 @@ import json
 import os
 import re
 import subprocess
-from html import escape
+from html import escape, unescape
 
 import pytest
-from harness import ROOT, bridge, start
+from harness import ROOT, bridge, refusal, start
 
 SHARDED = (ROOT / "examples/sharded_with_host_ops.mlir").read_text()
 SPLIT_ROWS = r"\08\03\1A\02\02\01\22\02\00\01"
@@ -50,7 +50,9 @@ def test_a_sharding_has_its_source_and_its_size():
     assert cluster["arguments"] == [
         {
             "name": "arguments_0",
+            "label": "arguments_0",
             "is_variable": False,
+            "crosses": True,
             "type": "f32[4,2]",
             "sharding": "{devices=[2,1]0,1}",
             "sharding_reason": "annotated by",
@@ -111,6 +113,26 @@ def test_a_program_that_does_not_compile_has_a_report_with_every_blocker():
     assert found["clusters"][0]["replicas"] == 2
 
 
+@pytest.mark.parametrize(
+    "program",
+    [SHARDED.replace("tf.MatMul", "tf.Mystery").replace("*xf32", "4x2xf32"), on_two_cores([], ""), "no program"],
+    ids=["unknown op", "no cluster", "unreadable"],
+)
+def test_blockers_are_the_errors_of_compile_with_their_help(program, tmp_path):
+    message = refusal("compile", "-", "-o", tmp_path / "out", input=program.encode())
+    (help_line,) = re.findall("^help: .*", message, re.MULTILINE)
+    for form in [[], ["--html"]]:
+        done = start("explain", "-", *form, input=program.encode())
+        assert done.returncode == 1 and unescape(done.stdout.decode()).count(help_line) == 1
+
+
+def test_the_summary_fits_one_screen_and_all_has_the_rest():
+    program = doubling([f"{2 + n}x8" for n in range(300)]).encode()
+    assert len(bridge("explain", "-", input=program).splitlines()) <= 40
+    everything = bridge("explain", "-", "--all", input=program)
+    assert all(f" w{n} (variable) " in everything for n in range(300))
+
+
 def in_browser(folder, program, expression):
     """The value of a JavaScript expression, in which `page` is the document of the program's report."""
     page = bridge("explain", "--html", "-", input=program.encode())
@@ -131,10 +153,21 @@ def test_names_stay_text_and_the_page_needs_no_other_file(tmp_path):
     probe = f"""{{
         foreign: page.querySelectorAll('img, script, link, iframe, [src]').length,
         heading: page.querySelector('section h2').textContent.startsWith({json.dumps(name)}),
-        argument: page.querySelector('section > table td').textContent.startsWith({json.dumps(name)}),
+        argument: page.querySelector('section td [title]').textContent.startsWith({json.dumps(name)}),
         pictures: page.querySelectorAll('svg').length > 1,
     }}"""
     assert in_browser(tmp_path, program, probe) == {"foreign": 0, "heading": True, "argument": True, "pictures": True}
+
+
+def test_the_page_shows_what_crosses_and_what_one_value_takes(tmp_path):
+    probe = """{
+        arrows: [...page.querySelectorAll('.overview .label')].map(label => label.textContent),
+        rows: [...page.querySelectorAll('section > table tr:has([title])')].map(
+            row => [...row.cells].slice(2, 5).map(cell => cell.textContent)),
+    }"""
+    found = in_browser(tmp_path, doubling(["32x8"] * 6), probe)
+    assert found["arrows"] == ["0 B", "0 B"]
+    assert found["rows"][:2] == [["1.0 KiB", "3", "3.0 KiB"], ["512 B", "3", "1.5 KiB"]]
 
 
 def test_the_page_stays_short_with_10000_arguments(tmp_path):
