@@ -137,13 +137,22 @@ pub fn write_quoted(out: &mut Vec<u8>, mut bytes: &[u8]) {
     out.push(b'"');
 }
 
+/// A cluster's whole module is printed as one string, so this looks at eight bytes at a time.
 fn first_to_escape(bytes: &[u8]) -> Option<usize> {
-    const BLOCK: usize = 16;
-    let is_escaped = |byte: u8| !(b' '..=b'~').contains(&byte) | (byte == b'"') | (byte == b'\\');
-    // A cluster's whole module is printed as one string. With no early exit, a block takes a few vector instructions.
-    let is_plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, &byte| any | is_escaped(byte));
-    let plain = BLOCK * bytes.as_chunks().0.iter().take_while(is_plain).count();
-    Some(plain + bytes[plain..].iter().position(|&byte| is_escaped(byte))?)
+    const ONES: u64 = u64::MAX / 255;
+    // Each sets the high bit of the first byte that it is true of, and perhaps those of later ones.
+    let is_below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+    let equals = |word: u64, byte: u8| is_below(word ^ (ONES * u64::from(byte)), 1);
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (index, &word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(word);
+        let marks = (word | is_below(word, b' ') | equals(word, b'"') | equals(word, b'\\') | equals(word, 0x7F)) & (ONES << 7);
+        if marks != 0 {
+            return Some(8 * index + marks.trailing_zeros() as usize / 8);
+        }
+    }
+    let is_escaped = |byte: &u8| !(b' '..=b'~').contains(byte) || matches!(byte, b'"' | b'\\');
+    Some(8 * words.len() + rest.iter().position(is_escaped)?)
 }
 
 /// Appends the name of an attribute or symbol, in quotes if it needs them.
@@ -164,5 +173,20 @@ impl fmt::Display for Attr<'_> {
 impl fmt::Debug for Attr<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_byte_is_escaped_or_not_wherever_it_stands() {
+        for byte in 0..=u8::MAX {
+            let is_plain = (byte == b' ' || byte.is_ascii_graphic()) && byte != b'"' && byte != b'\\';
+            for position in 0..19 {
+                let mut text = *b"!#[]~ a!#[]~ a!#[]~";
+                text[position] = byte;
+                assert_eq!(super::first_to_escape(&text), (!is_plain).then_some(position));
+            }
+        }
     }
 }

@@ -48,18 +48,20 @@ fn run(module: Module) -> Result<()> {
         .map(drop)
 }
 
-/// Whether an op with effects, or one of another cluster, lies between two ops of a cluster. If not, values alone
-/// decide what moves.
+/// Whether the order of effects may bear on what moves. It does not if each cluster's ops have among them no op of
+/// another, and no op with effects that could depend on them.
 fn has_effect_amid_cluster(block: Block) -> bool {
-    let (mut begun, mut uninterrupted) = (Set::default(), None);
+    let (mut begun, mut uninterrupted, mut has_had_effects) = (Set::default(), None, false);
     for op in block.ops().filter(|op| !op.is(Kind::TPUReplicateMetadata)) {
         let cluster =
             op.attr(names::REPLICATION_INFO).filter(|_| op.str_attr(names::COMPILE_DEVICE_TYPE) == Some("TPU"));
+        let has_effects = || op.num_regions() > 0 || may_have_effects(op);
+        let may_depend = || has_had_effects || op.num_operands() > 0 || op.num_regions() > 0;
         match cluster {
-            Some(_) if cluster == uninterrupted => {}
-            Some(cluster) if begun.insert(cluster) => uninterrupted = Some(cluster),
+            Some(_) if cluster == uninterrupted => has_had_effects = has_had_effects || has_effects(),
+            Some(cluster) if begun.insert(cluster) => (uninterrupted, has_had_effects) = (Some(cluster), has_effects()),
             Some(_) => return true,
-            None if op.num_regions() > 0 || may_have_effects(op) => uninterrupted = None,
+            None if has_effects() && may_depend() => uninterrupted = None,
             None => {}
         }
     }

@@ -63,8 +63,7 @@ pub(super) fn fold<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Folde
 
 /// The other operand, if the one at `index` is the op's neutral element and broadcasts the other to nothing larger.
 fn without_neutral<'s>(op: Op<'s>, index: usize, neutral: f64, constants: Constants<'_, 's>) -> Option<Folded<'s>> {
-    let constant =
-        constants(op.operand(index)).filter(|&constant| splat_number(constant) == Some(neutral))?.as_tensor()?;
+    let constant = constants(op.operand(index))?.as_tensor().filter(|constant| is_all(constant, neutral))?;
     let (other, ty) = (op.operand(1 - index), op.result(0).ty());
     let keeps_shape = constant.shape().is_empty() || ty.static_shape().is_some();
     (keeps_shape && other.ty() == ty).then_some(Folded::Value(other))
