@@ -202,7 +202,10 @@ impl<'a> Node<'a> {
         if let Ok(literal) = scalar.evaluate(MAX_CONSTANT_ELEMENTS) {
             return Ok(literal.ints()[0].into());
         }
-        require!(self.walk.is_whole_program(), "has a shape that is not static");
+        if !self.walk.is_whole_program() {
+            // Only shapes are wanted. The last of no segments is -1.
+            return Ok(self.b.unknown(-1));
+        }
         self.walk.defer_size();
         Ok(match most {
             Some(most) => scalar.clamp(0, most).as_size_up_to(most),

@@ -3,8 +3,8 @@
 
 use tf_dialect::prelude::*;
 
-use super::{Shapes, Site, all, one, stated};
-use crate::shapes::dims::{Dims, Shape, merged, product, quotient, unknown_dims};
+use super::{Shapes, Site, all, one};
+use crate::shapes::dims::{Dims, Shape, quotient, unknown_dims};
 
 pub(super) fn rule(site: &Site) -> Shapes {
     use Kind::*;
@@ -34,7 +34,7 @@ pub(super) fn rule(site: &Site) -> Shapes {
         DecodeImage if op.attr_or_default("expand_animations")?.as_bool() == Some(false) => {
             one([DYNAMIC, DYNAMIC, site.positive_attr("channels").unwrap_or(DYNAMIC)])
         }
-        AdjustContrast | DrawBoundingBoxes | MatrixExponential | RandomIndexShuffle | RandomShuffle => {
+        AdjustContrast | DrawBoundingBoxes | MatrixExponential | RandomIndexShuffle => {
             site.each(site.shape(0))
         }
         FractionalAvgPool | FractionalMaxPool => {
@@ -48,42 +48,19 @@ pub(super) fn rule(site: &Site) -> Shapes {
             all([Some(dims), Some(unknown_dims(1)), Some(unknown_dims(1))])
         }
         FractionalAvgPoolGrad => site.each(site.as_shape(0)),
-        NonMaxSuppressionV5 if op.flag("pad_to_max_output_size") => {
-            let padded = Some(Dims::from_elem(site.as_size(2), 1));
-            all([padded.clone(), padded, Some(Dims::new())])
-        }
-        CombinedNonMaxSuppression => combined_suppression(site),
         AudioSummary | ImageSummary | ResourceCountUpTo | StringFormat => one([]),
 
-        MatrixSolveLs => joined(site.dims(0)?.split_last_chunk::<2>()?.0, &[site.size(0, -1), site.size(1, -1)]),
         Eig if op.attr_or_default("compute_v")?.as_bool()? => {
             all([Some(Dims::from_slice(site.dims(0)?.split_last()?.1)), site.shape(0)])
         }
         BlockLSTM | BlockLSTMV2 => {
             site.each(Some(Dims::from_slice(&[site.size(1, 0), site.size(1, 1), site.size(2, 1)])))
         }
-        QuantizeV2 | QuantizeAndDequantizeV4Grad => all([site.shape(0)]),
+        QuantizeV2 => all([site.shape(0)]),
 
         RandomGamma | RandomPoisson | RandomPoissonV2 => joined(&site.as_shape(0)?, site.dims(1)?),
         NonDeterministicInts => site.each(site.as_shape(0)),
         StatefulStandardNormal => site.each(site.as_shape(1)),
-
-        SparseTensorDenseMatMul => {
-            let sparse = site.as_shape(2).filter(|dims| dims.len() == 2).unwrap_or(unknown_dims(2));
-            let is_adjoint = |name: &'static str| op.flag(name);
-            one([sparse[usize::from(is_adjoint("adjoint_a"))], site.size(3, i64::from(!is_adjoint("adjoint_b")))])
-        }
-        SegmentSum | SegmentMean | SegmentMax | SegmentMin | SegmentProd | SparseSegmentSum | SparseSegmentMean
-        | SparseSegmentSqrtN => joined(&[DYNAMIC], site.dims(0)?.get(1..)?),
-        SparseSegmentSumWithNumSegments
-        | SparseSegmentMeanWithNumSegments
-        | SparseSegmentSqrtNWithNumSegments
-        | SparseSegmentSumGrad
-        | SparseSegmentMeanGrad
-        | SparseSegmentSqrtNGrad => joined(&[site.as_size(3)], site.dims(0)?.get(1..)?),
-        SparseBincount => joined(site.as_shape(2)?.split_last()?.1, &[site.as_size(3)]),
-        RaggedBincount => one([(site.size(0, 0) - 1).max(DYNAMIC), site.as_size(2)]),
-        RaggedTensorToTensor => all([padded_rows(site)]),
 
         CollectiveBcastSend | CollectiveGather | ImmutableConst | OutfeedDequeueV2 | ParallelConcat => {
             site.shapes_attr("shape")
@@ -157,25 +134,4 @@ fn parsed_examples(site: &Site) -> Shapes {
         shapes.extend((0..results.len()).map(|position| shape(output.name, position)));
     }
     Some(shapes)
-}
-
-fn combined_suppression(site: &Site) -> Shapes {
-    let mut shapes = stated::rule(site)?;
-    let mut kept = site.as_size(3);
-    if site.op.flag("pad_per_class") {
-        kept = kept.min(product(site.as_size(2), site.size(1, 2)));
-    }
-    for dims in shapes.iter_mut().take(3).flatten() {
-        dims[1] = kept;
-    }
-    Some(shapes)
-}
-
-/// The stated shape of a ragged tensor made dense, with the sizes of its values' own axes.
-fn padded_rows(site: &Site) -> Shape {
-    let partitions = site.op.attr("row_partition_types")?.as_array()?;
-    let ragged_rank = partitions.iter().filter(|kind| kind.as_str() != Some("FIRST_DIM_SIZE")).count();
-    let of_values = site.dims(1).and_then(|dims| dims.get(1..));
-    let implied = of_values.map(|own| [&unknown_dims(ragged_rank + 1), own].concat());
-    merged(site.as_shape(0).as_deref(), implied.as_deref())
 }

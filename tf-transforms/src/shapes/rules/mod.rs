@@ -11,6 +11,7 @@ mod lowered;
 mod ranks;
 mod stated;
 
+use phase2_lowering::has_shape_rule;
 use tf_dialect::prelude::*;
 
 use super::dims::{Dims, Shape, axis_index, broadcast_dims, merged, unknown_dims};
@@ -26,7 +27,8 @@ pub(super) fn result_types<'s>(op: Op<'s>, known: &Known<'_, 's>) -> Option<Few<
     if let Some(types) = handles::rule(&site) {
         return Some(types);
     }
-    let own = copied::rule(&site).or_else(|| host::rule(&site)).or_else(|| embeddings::rule(&site));
+    let unlowered = || host::rule(&site).or_else(|| embeddings::rule(&site));
+    let own = copied::rule(&site).or_else(|| if has_shape_rule(op.kind()) { None } else { unlowered() });
     if let Some(shapes) = own {
         return Some(typed(op, shapes));
     }
