@@ -146,7 +146,8 @@ fn first_to_escape(bytes: &[u8]) -> Option<usize> {
     let (words, rest) = bytes.as_chunks::<8>();
     for (index, &word) in words.iter().enumerate() {
         let word = u64::from_le_bytes(word);
-        let marks = (word | is_below(word, b' ') | equals(word, b'"') | equals(word, b'\\') | equals(word, 0x7F)) & (ONES << 7);
+        let marks =
+            (word | is_below(word, b' ') | equals(word, b'"') | equals(word, b'\\') | equals(word, 0x7F)) & (ONES << 7);
         if marks != 0 {
             return Some(8 * index + marks.trailing_zeros() as usize / 8);
         }

@@ -499,9 +499,9 @@ impl<'s> Op<'s> {
     pub fn captured_values(self) -> IndexSet<Value<'s>> {
         let mut captured = IndexSet::default();
         self.walk_post(|op| {
-            if op != self {
-                let block = op.parent_block();
-                captured.extend(op.operands().filter(|value| value.block() != block && !value.is_defined_in(self)));
+            // SAFETY: live handle.
+            if op != self && unsafe { shim::bridgeOperationReachesOut(op.raw()) } {
+                captured.extend(op.operands().filter(|value| !value.is_defined_in(self)));
             }
         });
         captured

@@ -118,6 +118,12 @@ bool bridgeOperationIsUnused(MlirOperation op) {
   return true;
 }
 
+// Whether an operand is defined in another block than that of the op.
+bool bridgeOperationReachesOut(MlirOperation op) {
+  return llvm::any_of(unwrap(op)->getOperands(),
+                      [block = unwrap(op)->getBlock()](Value operand) { return operand.getParentBlock() != block; });
+}
+
 MlirAttribute bridgeOperationGetDictionary(MlirOperation op) { return wrap(unwrap(op)->getRawDictionaryAttrs()); }
 
 void bridgeOperationSetDictionary(MlirOperation op, MlirAttribute dictionary) {

@@ -25,6 +25,7 @@ unsafe extern "C" {
     pub fn bridgeOperationGetOperand(op: MlirOperation, index: usize) -> MlirValue;
     pub fn bridgeOperationGetResult(op: MlirOperation, index: usize) -> MlirValue;
     pub fn bridgeOperationIsUnused(op: MlirOperation) -> bool;
+    pub fn bridgeOperationReachesOut(op: MlirOperation) -> bool;
     pub fn bridgeOperationGetDictionary(op: MlirOperation) -> MlirAttribute;
     pub fn bridgeOperationSetDictionary(op: MlirOperation, dictionary: MlirAttribute);
     pub fn bridgeValueGetDefiningOperation(value: MlirValue) -> MlirOperation;

@@ -30,8 +30,7 @@ pub fn write(name: &Path, contents: &[(&str, Fill)]) -> Result<()> {
     let interrupt = Deferred::begin();
     let staging =
         tempfile::Builder::new().prefix(".bridge-").tempdir_in(nearest_folder(folder)).map_err(cannot_create)?;
-    let staged = staging.path().join("out");
-    fs::create_dir(&staged).map_err(cannot_create)?;
+    let staged = staging.path();
     let write_one = |(name, fill): &(&str, Fill)| {
         let write = || {
             make_folder_for(&staged.join(name))?;
@@ -47,13 +46,13 @@ pub fn write(name: &Path, contents: &[(&str, Fill)]) -> Result<()> {
     inputs::require_unchanged()?;
     if !folder.exists() {
         let parents = folder.parent().map_or(Ok(()), fs::create_dir_all);
-        let moved = parents.and_then(|()| fs::rename(&staged, folder));
+        let moved = parents.and_then(|()| fs::rename(staged, folder));
         // Another run may have made the folder first.
         if moved.is_ok() || !folder.is_dir() {
             return moved.map_err(cannot_create);
         }
     }
-    move_in(&staged, folder, contents)
+    move_in(staged, folder, contents)
 }
 
 /// Puts the staged files in the place of an earlier run's.

@@ -157,7 +157,7 @@ impl SavedModel {
         let parent = folder.parent().ok_or(io::ErrorKind::AlreadyExists)?;
         fs::create_dir_all(parent)?;
         let staging = tempfile::Builder::new().prefix(".bridge-").tempdir_in(parent)?;
-        let staged = staging.path().join("out");
+        let staged = staging.path();
         for (name, contents) in &self.files {
             let path = staged.join(name);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -98,7 +98,7 @@ impl<'s> Rewriter<'s> {
         if kind.has(Traits::COMMUTATIVE) {
             move_constants_last(op);
         }
-        self.rewrite(op);
+        self.rewrite(op, kind);
     }
 
     fn fold(&mut self, op: Op<'s>) -> Applied {
@@ -117,9 +117,11 @@ impl<'s> Rewriter<'s> {
         self.replace(op, values)
     }
 
-    fn rewrite(&mut self, op: Op<'s>) -> Applied {
+    fn rewrite(&mut self, op: Op<'s>, kind: Kind) -> Applied {
         use Kind::*;
-        match op.kind() {
+        match kind {
+            // These are the commonest ops, and this test costs less than that for annotations.
+            AddV2 | Sub if !op.operands().any(|operand| operand.def_of(Neg).is_some()) => None,
             // These rewrites merge an op with its neighbors, and could keep the annotations of only one.
             AddV2 | Sub | Div | RealDiv | Xdivy | Square | Log | LogicalNot | Relu | Bitcast | Reshape | ConcatV2
                 if is_annotated(op) || op.operands().filter_map(Value::def).any(is_annotated) =>
@@ -157,7 +159,7 @@ impl<'s> Rewriter<'s> {
             Launch => regions::drop_empty_launch(self, op),
             Graph => regions::dissolve_simple_graph(self, op),
             Island | ExecControlTrigger => regions::drop_empty_node(self, op),
-            _ => upgrades::upgrade(self, op),
+            _ => upgrades::upgrade(self, op, kind),
         }
     }
 

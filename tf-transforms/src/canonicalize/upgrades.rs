@@ -7,13 +7,13 @@ use super::arithmetic::takes;
 use super::{Applied, Rewriter, placed_like};
 use crate::fold::filled;
 
-pub(super) fn upgrade<'s>(r: &mut Rewriter<'s>, op: Op<'s>) -> Applied {
+pub(super) fn upgrade<'s>(r: &mut Rewriter<'s>, op: Op<'s>, kind: Kind) -> Applied {
     let cx = op.cx();
     use Kind::*;
     let int = |r: &mut Rewriter<'s>, number: i64| r.constant(op, &Tensor::from_ints(cx, DType::I32, &[], &[number]));
     let rank = |index: usize| op.operand(index).ty().rank();
     let same_operands = |kind: Kind| successor(op, kind).operands(op.operands());
-    let new = match op.kind() {
+    let new = match kind {
         Add if takes(AddV2, op.operand(0)) => same_operands(AddV2),
         BiasAddV1 => same_operands(BiasAdd),
         Variable => same_operands(VariableV2),

@@ -4,10 +4,10 @@ use tf_dialect::prelude::*;
 
 use super::{Constants, Folded, Tensors, filled, is_all, splat_number};
 
-pub(super) fn fold<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Folded<'s>> {
+pub(super) fn fold<'s>(op: Op<'s>, kind: Kind, constants: Constants<'_, 's>) -> Option<Folded<'s>> {
     use Kind::*;
     let tensor: Tensors = &|value| constants(value)?.as_tensor();
-    let (kind, input) = (op.kind(), op.operand(0));
+    let input = op.operand(0);
     let ty = || op.result(0).ty();
     let input_if = |holds: bool| holds.then_some(Folded::Value(input));
     let keeps_type = || input.ty() == ty();

@@ -37,10 +37,11 @@ pub fn fold<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Few<Folded<'
 
 /// [`fold`], with as much work as the budget has left.
 pub fn fold_within<'s>(op: Op<'s>, constants: Constants<'_, 's>, budget: &Budget<'s>) -> Option<Few<Folded<'s>>> {
-    if !may_fold(op.kind()) || op.num_operands() == 0 || op.num_results() == 0 {
+    let kind = op.kind();
+    if !may_fold(kind) || op.num_operands() == 0 || op.num_results() == 0 {
         return None;
     }
-    let folded = match identities::fold(op, constants).or_else(|| shape_values::fold(op, constants)) {
+    let folded = match identities::fold(op, kind, constants).or_else(|| shape_values::fold(op, kind, constants)) {
         Some(single) => Few::from_slice(&[single]),
         None => evaluate::constant_results(op, constants, budget)?,
     };

@@ -5,11 +5,11 @@ use tf_dialect::prelude::*;
 
 use super::{Constants, Fact, Folded, remembered};
 
-pub(super) fn fold<'s>(op: Op<'s>, constants: Constants<'_, 's>) -> Option<Folded<'s>> {
+pub(super) fn fold<'s>(op: Op<'s>, kind: Kind, constants: Constants<'_, 's>) -> Option<Folded<'s>> {
     let input = || op.operand(0).ty();
     let result = || op.result(0).ty();
     let scalar = |number: i64| if result().rank() == Some(0) { integers(result(), &[], &[number]) } else { None };
-    match op.kind() {
+    match kind {
         Kind::Shape => vector(result(), input().static_shape()?),
         Kind::VariableShape | Kind::TensorListElementShape => vector(result(), input().subtype()?.static_shape()?),
         Kind::Rank => scalar(input().rank()? as i64),

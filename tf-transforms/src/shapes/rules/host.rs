@@ -34,9 +34,7 @@ pub(super) fn rule(site: &Site) -> Shapes {
         DecodeImage if op.attr_or_default("expand_animations")?.as_bool() == Some(false) => {
             one([DYNAMIC, DYNAMIC, site.positive_attr("channels").unwrap_or(DYNAMIC)])
         }
-        AdjustContrast | DrawBoundingBoxes | MatrixExponential | RandomIndexShuffle => {
-            site.each(site.shape(0))
-        }
+        AdjustContrast | DrawBoundingBoxes | MatrixExponential | RandomIndexShuffle => site.each(site.shape(0)),
         FractionalAvgPool | FractionalMaxPool => {
             let ratios = op.attr("pooling_ratio")?.as_array()?;
             let pooled = |(size, ratio): (i64, &Attr)| match ratio.as_float() {
