@@ -7,6 +7,7 @@ use tf_dialect::calls::with_callees;
 use tf_dialect::prelude::*;
 use tf_graph::Variable;
 
+use crate::metrics::is_product;
 use crate::{LoweringOptions, Pipeline, TfProgram};
 
 /// If nothing is marked for compilation, moves into marked functions all of the entry function, or what needs no host.
@@ -103,14 +104,7 @@ fn mark_whole<'s>(module: Module<'s>, entry: Func<'s>) -> (Op<'s>, Func<'s>) {
 
 /// Warns of the first matrix product or convolution that stays on the host, since those are what users compile for.
 pub(crate) fn warn_of_heavy_ops(parts: &Split) {
-    use Kind::*;
-    let is_heavy = |op: Op| {
-        matches!(
-            op.kind(),
-            MatMul | BatchMatMul | BatchMatMulV2 | BatchMatMulV3 | Einsum | Conv2D | Conv3D | DepthwiseConv2dNative
-        )
-    };
-    let mut heavy = parts.host_ops.iter().filter(|&&(op, _)| is_heavy(op));
+    let mut heavy = parts.host_ops.iter().filter(|&&(op, _)| is_product(op));
     let Some((op, reason)) = heavy.next() else { return };
     let others = match heavy.count() {
         0 => String::new(),

@@ -39,3 +39,16 @@ impl OpMetrics {
         OpMetrics { op_counts: column(0), dynamic_shape_ops: column(1) }
     }
 }
+
+/// Whether an op is a matrix product, a convolution or the gradient of one.
+pub(crate) fn is_product(op: Op) -> bool {
+    use Kind::*;
+    let kind = op.kind();
+    matches!(kind, MatMul | BatchMatMul | BatchMatMulV2 | BatchMatMulV3 | Einsum | XlaDotV2 | XlaConvV2)
+        || matches!(kind, Conv2D | Conv2DBackpropInput | Conv2DBackpropFilter)
+        || matches!(kind, Conv3D | Conv3DBackpropInputV2 | Conv3DBackpropFilterV2)
+        || matches!(
+            kind,
+            DepthwiseConv2dNative | DepthwiseConv2dNativeBackpropInput | DepthwiseConv2dNativeBackpropFilter
+        )
+}

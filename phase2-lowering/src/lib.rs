@@ -33,7 +33,7 @@ pub use entry::lower;
 pub use evaluate::{Description, Evaluation, Want, constant_results, evaluate, has_shape_rule};
 pub use fault::blames_the_graph;
 pub use hlo::Precision;
-pub use measure::{Measured, measure};
+pub use measure::{Measured, MeasuredOp, measure};
 pub use options::{LoweringOptions, Options};
 pub use refused::{REFUSALS, Refusal};
 pub use support::{SupportedOp, has_rule, is_random, supported_ops};

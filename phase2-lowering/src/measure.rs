@@ -11,12 +11,22 @@ pub struct Measured {
     /// Of one replica.
     pub costs: Costs,
     /// The op behind each origin that `costs` mentions.
-    ops: Map<u32, (Kind, Place)>,
+    ops: Map<u32, MeasuredOp>,
+}
+
+/// An op that instructions were made for.
+pub struct MeasuredOp {
+    /// Its [`ir::Op::id`].
+    pub id: usize,
+    /// What kind of op it is.
+    pub kind: Kind,
+    /// Where it is from.
+    pub place: Place,
 }
 
 impl Measured {
     /// The op that instructions were made for, if they were made for one.
-    pub fn op_of(&self, origin: Origin) -> Option<&(Kind, Place)> {
+    pub fn op_of(&self, origin: Origin) -> Option<&MeasuredOp> {
         self.ops.get(&origin.0)
     }
 }
@@ -31,7 +41,7 @@ pub fn measure(symbols: &SymbolTable, entry: Func, options: &Options) -> Result<
         let mut ops = Map::default();
         for origin in charged.chain(looping).chain(sharded) {
             if let Some(op) = walk.op_of(origin) {
-                ops.entry(origin.0).or_insert_with(|| (op.kind(), op.place()));
+                ops.entry(origin.0).or_insert_with(|| MeasuredOp { id: op.id(), kind: op.kind(), place: op.place() });
             }
         }
         Measured { costs, ops }

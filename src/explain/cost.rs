@@ -117,10 +117,10 @@ impl Cost {
         let (infeed, outfeed) =
             (charged(|work| matches!(work, Work::Infeed)), charged(|work| matches!(work, Work::Outfeed)));
         Cost {
-            flops: charged(|work| matches!(work, Work::Product(_) | Work::Arithmetic)),
+            flops: charged(Work::is_flops),
             product_flops: charged(|work| matches!(work, Work::Product(_))),
             flops_formula: costs.flops_formula.clone(),
-            layers: layers::of(measured),
+            layers: layers::of(cluster, measured),
             memory_per_core: Memory::of(&arguments, &results, costs.constant_bytes),
             collectives: collectives(costs, cluster.replicas),
             from_host: Traffic::of(&arguments, infeed, charged(|work| matches!(work, Work::FromHostOp))),

@@ -115,11 +115,11 @@ fn cluster(index: usize, cluster: &ClusterReport) -> Markup {
 fn layers(cost: &Cost) -> Markup {
     html! {
         @if !cost.layers.is_empty() {
-            h3 { "FLOPs " (cost.naming_hint().unwrap_or("by layer")) }
+            h3 { (cost.layers_title()) }
             (long_table(&["Name", "Each", "Together", "Share"], &layers::alike(&cost.layers), |group| html! {
                 @let together = layers::flops_of(group);
                 td {
-                    (group[0].label()) " " small { (group[0].origin()) }
+                    (group[0].label()) " " small { (layers::ops_of(group)) }
                     @if group.len() > 1 {
                         details { summary { "and " (group.len() - 1) " alike" } @for layer in &group[1..] { div { (layer.name) } } }
                     }

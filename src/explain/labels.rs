@@ -94,33 +94,6 @@ fn around_reader(name: &str) -> Option<(&str, &str)> {
     Some((&name[..offset_of(start).saturating_sub(1)], name.get(offset_of(end)..).unwrap_or_default()))
 }
 
-/// Each variable that is an optimizer's state, with the variable that it is kept for; both as arguments' indices.
-/// `updates` has each updated argument of `func` with its new value.
-///
-/// Such a variable only meets values of its own type, and its new value goes into the new value of the other.
-pub fn optimizer_state<'s>(func: Func<'s>, updates: &[(usize, Value<'s>)]) -> Map<usize, usize> {
-    /// An optimizer's update has far fewer ops.
-    const MOST_OPS: usize = 64;
-    let is_state = |&&(argument, new): &&(usize, Value)| {
-        let keeps_type = |user: &Op| user.result_types().all(|ty| ty == new.ty());
-        func.body().arg(argument).users().iter().all(keeps_type)
-    };
-    let states: Map<Value, usize> = updates.iter().filter(is_state).map(|&(argument, new)| (new, argument)).collect();
-    let mut owners = Map::default();
-    for &(owner, new) in updates.iter().filter(|(_, new)| !states.contains_key(new) && new.ty().rank() != Some(0)) {
-        let mut pending = vec![new];
-        for _ in 0..MOST_OPS {
-            let Some(value) = pending.pop() else { break };
-            if let Some(&state) = states.get(&value) {
-                owners.entry(state).or_insert(owner);
-            } else if let Some(op) = value.def() {
-                pending.extend(op.operands().take(MOST_OPS).filter(|operand| operand.ty() == new.ty()));
-            }
-        }
-    }
-    owners
-}
-
 #[cfg(test)]
 mod tests {
     use super::Label::{self, Own, ReadIn};

@@ -12,10 +12,12 @@ mod html;
 mod labels;
 mod layers;
 mod pictures;
+mod scopes;
 mod split;
 mod summary;
 mod text;
 mod values;
+mod weights;
 
 use phase2_lowering::Measured;
 use serde::Serialize;
@@ -114,6 +116,9 @@ pub struct ClusterReport {
     /// Counts of the ops that stay on the device.
     #[serde(flatten)]
     pub metrics: OpMetrics,
+    /// For the id of a product that takes a weight or gives its gradient: which argument that weight is.
+    #[serde(skip)]
+    weight_of: Map<usize, usize>,
 }
 
 /// An argument, a result, or a value between them that has a sharding.
@@ -236,7 +241,7 @@ impl OpReference {
     }
 
     fn of_origin(measured: &Measured, origin: hlo::Origin) -> Option<OpReference> {
-        measured.op_of(origin).map(|(kind, place)| OpReference::at(kind.name(), place))
+        measured.op_of(origin).map(|op| OpReference::at(op.kind.name(), &op.place))
     }
 
     fn at(op: &str, place: &ir::Place) -> OpReference {
@@ -271,6 +276,11 @@ impl HostTiming {
 }
 
 impl ValueReport {
+    /// `dense/kernel (variable)`
+    fn label_with_role(&self) -> String {
+        format!("{}{}", self.label, if self.is_variable { " (variable)" } else { "" })
+    }
+
     fn source(&self) -> String {
         self.sharding_op
             .as_ref()

@@ -40,7 +40,7 @@ pub fn host_and_clusters(clusters: &[(usize, &ClusterReport)]) -> Markup {
                     rect.box x="460" y="4" width="436" height=(ROW - 8) rx="6" {}
                     text.name x="474" y="26" { (cluster.name.chars().take(48).collect::<String>()) }
                     text x="474" y="45" { (cluster.summary()) ", " (counted(cluster.op_count(), "op")) }
-                    @if variables > 0 { text x="474" y="62" { "keeps " (counted(variables, "variable")) " on the device, " (size(Some(bytes))) (each) } }
+                    @if variables > 0 { text x="474" y="62" { "keeps " (counted(variables, "variable")) " on the device, " (size(Some(bytes))) } }
                     @for core in 0..cores.min(MOST_CORES) {
                         rect x=(474 + 12 * (core % 32)) y=(70 + 12 * (core / 32)) width="10" height="10" fill=(color(core / cluster.cores_per_replica.max(1))) {}
                     }

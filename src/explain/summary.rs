@@ -149,10 +149,16 @@ impl ClusterReport {
 }
 
 impl Cost {
-    /// How to get better names than the layers have, if they have none.
-    pub(super) fn naming_hint(&self) -> Option<&'static str> {
-        let has_no_names = self.layers.iter().all(|layer| layer.grouped_by == Grouping::Op);
-        has_no_names.then_some("by op, since the input names no layers")
+    /// Says what the layers are.
+    pub(super) fn layers_title(&self) -> &'static str {
+        let has = |grouping| self.layers.iter().any(|layer| layer.grouped_by == grouping);
+        if has(Grouping::Scope) || has(Grouping::Line) {
+            "FLOPs by layer"
+        } else if has(Grouping::Weight) {
+            "FLOPs by weight and by op"
+        } else {
+            "FLOPs by op"
+        }
     }
 }
 
@@ -175,7 +181,8 @@ fn traffic(question: &'static str, traffic: &Traffic, [values, queue]: [&'static
         (traffic.queue, queue),
         (traffic.host_ops, "outside compilation"),
     ];
-    Answer { question, figure: size(Some(traffic.total)), detail: parts_of(parts).join(", ") }
+    let detail = if traffic.total == 0 { "nothing crosses".to_owned() } else { parts_of(parts).join(", ") };
+    Answer { question, figure: size(Some(traffic.total)), detail }
 }
 
 fn device_loops(cost: &Cost) -> Option<Answer> {

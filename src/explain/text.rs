@@ -14,6 +14,8 @@ use super::{ClusterReport, Cost, Finding, HostOp, LeftOp, Report, ValueReport, l
 const FEW: usize = 3;
 /// The same for the tables that are read first.
 const SEVERAL: usize = 5;
+/// In the summary, in characters.
+const LONGEST_NAME: usize = 64;
 
 impl Report {
     /// Writes the summary for a terminal: what the costliest cluster costs, and the first rows of each table.
@@ -55,9 +57,21 @@ impl Writer<'_> {
         writeln!(self.out, "    {}", cells.map(plain).join("\t").trim_end())
     }
 
+    fn first<'r, T>(&self, rows: &'r [T], most: usize) -> &'r [T] {
+        if self.is_full { rows } else { &rows[..most.min(rows.len())] }
+    }
+
+    /// The end of a long name tells most.
+    fn shortened(&self, name: &str) -> String {
+        match name.char_indices().nth_back(LONGEST_NAME) {
+            Some((start, _)) if !self.is_full => format!("…{}", &name[start..]),
+            _ => name.to_owned(),
+        }
+    }
+
     /// Writes the heading of a table that is not empty, and gives the rows to show.
     fn table<'r, T>(&mut self, title: &str, rows: &'r [T], most: usize) -> io::Result<&'r [T]> {
-        let shown = if self.is_full { rows } else { &rows[..most.min(rows.len())] };
+        let shown = self.first(rows, most);
         match (shown.len(), rows.len()) {
             (_, 0) => {}
             (shown, all) if shown < all => writeln!(self.out, "\n  {title} ({shown} of {all})")?,
@@ -83,7 +97,7 @@ impl Writer<'_> {
         for (finding, others) in self.table(title, &groups, most)? {
             let place = finding.place.shown().map(|place| format!("{place}{others}: ")).unwrap_or_default();
             self.row([&format!("{place}{}", finding.message)])?;
-            for note in &finding.notes {
+            for note in self.first(&finding.notes, FEW) {
                 self.row([&format!("  note: {note}")])?;
             }
             finding.help.iter().try_for_each(|help| self.row([&format!("  help: {help}")]))?;
@@ -135,10 +149,10 @@ impl Writer<'_> {
             true => cost.layers.iter().map(|layer| vec![layer]).collect(),
             false => layers::alike(&cost.layers),
         };
-        let title = format!("FLOPs {}", cost.naming_hint().unwrap_or("by layer"));
-        for group in self.table(&title, &groups, SEVERAL)? {
-            let (count, name) = (layers::flops_of(group), format!("{}{}", group[0].label(), and_alike(group.len())));
-            self.row([&share(count, cost.flops), &flops(count), &name, &group[0].origin()])?;
+        for group in self.table(cost.layers_title(), &groups, SEVERAL)? {
+            let (count, name) =
+                (layers::flops_of(group), format!("{}{}", self.shortened(group[0].label()), and_alike(group.len())));
+            self.row([&share(count, cost.flops), &flops(count), &name, &layers::ops_of(group)])?;
         }
         Ok(())
     }
@@ -151,20 +165,19 @@ impl Writer<'_> {
                 1 => format!("{} a core", size(value.bytes_per_core)),
                 count => format!("{count} x {} a core", size(value.bytes_per_core)),
             };
-            let name = format!("{}{}", value.label, and_alike(group.count));
+            let name = format!("{}{}", self.shortened(&value.label_with_role()), and_alike(group.count));
             self.row([&bytes, &value.ty, value.sharding.as_deref().unwrap_or_default(), &name])?;
         }
         Ok(())
     }
 
     fn all_values(&mut self, title: &str, values: &[ValueReport]) -> io::Result<()> {
-        if !self.table(title, values, values.len())?.is_empty() {
+        if !self.table(title, values, FEW)?.is_empty() {
             self.row(["#", "name", "type", "per core", "sharding", "from"])?;
         }
         for (index, value) in values.iter().enumerate() {
-            let name = format!("{}{}", value.label, if value.is_variable { " (variable)" } else { "" });
             let (bytes, sharding) = (size(value.bytes_per_core), value.sharding.as_deref().unwrap_or_default());
-            self.row([&index.to_string(), &name, &value.ty, &bytes, sharding, &value.source()])?;
+            self.row([&index.to_string(), &value.label_with_role(), &value.ty, &bytes, sharding, &value.source()])?;
         }
         Ok(())
     }
@@ -179,15 +192,15 @@ impl Writer<'_> {
     }
 
     fn transfers_and_devices(&mut self, cluster: &ClusterReport) -> io::Result<()> {
-        for transfer in self.table("Transfers", &cluster.transfers, 0)? {
+        for transfer in self.table("Transfers", &cluster.transfers, FEW)? {
             let bytes = format!("{}{}", size(transfer.bytes), if transfer.in_loop { ", in a loop" } else { "" });
             self.row([&transfer.key, transfer.direction(), &transfer.types.join(", "), &bytes])?;
         }
-        for row in self.table("Ops on the device", &cluster.ops_by_count(), 0)?.chunks(4) {
+        for row in self.table("Ops on the device", &cluster.ops_by_count(), FEW)?.chunks(4) {
             let mut cells = row.iter().map(|(name, count)| format!("{count} {}", plain(name)));
             writeln!(self.out, "    {}", cells.join("\t"))?;
         }
-        for (replica, devices) in self.table("Devices", &cluster.devices, 0)?.iter().enumerate() {
+        for (replica, devices) in self.table("Devices", &cluster.devices, FEW)?.iter().enumerate() {
             self.row([&format!("replica {replica}"), &devices.join(", ")])?;
         }
         Ok(())

@@ -8,7 +8,7 @@ use xla_sharding::Sharding;
 use xla_sharding::inference::{Choice, ClusterShardings, Origin};
 
 use super::labels::{self, Label};
-use super::{ClusterReport, OpReference, ValueReport, host_flow, layers};
+use super::{ClusterReport, OpReference, ValueReport, host_flow, scopes, weights};
 
 const ANNOTATED: &str = "annotated by";
 
@@ -74,7 +74,11 @@ pub fn describe<'s>(
         report.results.push(value);
     }
 
-    label_optimizer_state(&mut report.arguments, &labels::optimizer_state(func, &updates));
+    let owners = weights::optimizer_state(func, &updates);
+    let of_weights = updates.into_iter().filter(|(variable, _)| !owners.contains_key(variable));
+    report.weight_of =
+        weights::products(func, report.arguments.iter().positions(|value| value.is_variable), of_weights);
+    label_optimizer_state(&mut report.arguments, &owners);
     for (result, argument) in updated_arguments {
         report.results[result].label = report.arguments[argument].label.clone();
     }
@@ -94,7 +98,7 @@ fn label(value: &ValueReport) -> Option<String> {
 fn first_layer_using(argument: Value) -> Option<String> {
     let users = argument.users().into_iter().filter(|user| user.parent_block() == argument.block());
     let first = users.reduce(|first, user| if user.is_before(first) { user } else { first })?;
-    layers::scope(first.loc().node_name()?)
+    Some(scopes::of_node(first.loc().node_name()?)).filter(|scope| !scope.is_empty())
 }
 
 /// `argument 3 (tf.IteratorGetNext)`

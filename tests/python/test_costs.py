@@ -83,6 +83,14 @@ def test_flops_are_those_of_xla(make):
     assert sum(layer["flops"] for layer in cost["layers"]) == cost["flops"]
 
 
+def test_a_convolution_takes_its_gradient():
+    model = keras.Sequential(
+        [keras.Input((4, 4, 8)), keras.layers.Conv2D(8, 1, use_bias=False, name="Conv_1")], name="net"
+    )
+    layer = cost_of(gradients_of(model, tf.TensorSpec([1, 4, 4, 8])))["layers"][0]
+    assert (layer["name"], layer["flops"]) == ("net/Conv_1", 2 * 2 * 16 * 8 * 8)
+
+
 def traced(p, step, *per_replica):
     p.trace(lambda *inputs: p.replicate(step, *inputs), *per_replica)
     return p.mlir.encode()
@@ -220,6 +228,16 @@ def test_a_host_loop_around_a_compiled_function():
     square = tf.function(lambda x: x @ x, jit_compile=True)
     (cluster,) = clusters(graph_of(lambda x: loop(6, lambda _, x: [square(x)], x), tf.TensorSpec([8, 8])))
     assert [each["iterations"] for each in cluster["host_loops"]] == [6]
+
+
+def test_with_no_names_a_weight_takes_its_products_and_their_gradients():
+    p = Program("unnamed", replicas=2)
+    weights = [Variable(p, (4, 16)), Variable(p, (16, 16))]
+    step = training_step(p, weights, lambda a, b, x: tf.reduce_sum(tf.tanh(tf.tanh(x @ a) @ tf.transpose(b))))
+    layers = cost_of(traced(p, step, p.batch(16, 4)))["layers"]
+    by_type = {layer["name"].split()[-1]: layer["flops"] for layer in layers if layer["grouped_by"] == "weight"}
+    # The first layer needs no gradient for its input.
+    assert by_type == {"f32[4,16]": 2 * 2 * 16 * 4 * 16, "f32[16,16]": 3 * 2 * 16**3}
 
 
 def test_unnamed_optimizer_state_is_called_after_its_weight():

@@ -79,6 +79,11 @@ enum Measure {
 }
 
 impl Work {
+    /// If not, it is bytes.
+    pub fn is_flops(&self) -> bool {
+        self.measure() == Measure::Flops
+    }
+
     fn measure(&self) -> Measure {
         match self {
             Work::Product(_) | Work::Arithmetic => Measure::Flops,
@@ -141,7 +146,7 @@ impl Builder {
 }
 
 fn formula(charges: &[Charge]) -> Option<String> {
-    let mut flops = charges.iter().filter(|charge| charge.work.measure() == Measure::Flops);
+    let mut flops = charges.iter().filter(|charge| charge.work.is_flops());
     let sum = flops.try_fold(Dim::ZERO, |sum, charge| Some(sum + charge.exact).filter(|sum| sum.is_short()))?;
     if sum.is_static() { None } else { Some(sum.to_string()) }
 }
