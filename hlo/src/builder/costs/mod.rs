@@ -119,7 +119,7 @@ pub struct Sharded {
 impl Region<'_> {
     /// Notes for [`Builder::costs`] that this body of a loop runs at most `count` times.
     pub fn runs_at_most(self, count: Dim) {
-        self.b.graph.borrow_mut().regions[self.id].iterations = count.bound();
+        self.b.graph.borrow_mut().regions[self.id].iterations = Some(count);
     }
 }
 
@@ -192,7 +192,7 @@ impl<'a> Counter<'a> {
     }
 
     fn repeated(&mut self, id: Id, [condition, body]: [RegionId; 2], times: Dim, shards: i64) -> Vec<Charge> {
-        let iterations = self.graph.regions[body].iterations;
+        let iterations = self.graph.regions[body].iterations.and_then(Dim::bound);
         let times = times * iterations.unwrap_or(Dim::ONE);
         let mut charges = self.region(body, times, shards);
         charges.extend(self.region(condition, times, shards));
