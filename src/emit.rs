@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 
 use hlo::Program;
-use proto::Message;
+use ir::{Func, Module};
+use proto::Serialized;
+use tf_graph::Exported;
 
-/// Protocol buffers cannot be read back past this size.
-const MAX_PROTO_BYTES: usize = i32::MAX as usize;
+const WITHOUT_WEIGHTS: &str = "keep the weights out of it, with --variables-as-parameters";
 
 /// The format in which a device program is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -43,7 +44,7 @@ impl Emit {
     }
 }
 
-/// Writes a device program in a format. It also fails if that format cannot hold the program.
+/// Writes a device program in a format. If that format cannot hold the program, it fails before it writes anything.
 pub fn write_program(out: &mut dyn Write, program: &Program, emit: Emit) -> io::Result<()> {
     emit.check(program).map_err(io::Error::other)?;
     match emit {
@@ -51,40 +52,24 @@ pub fn write_program(out: &mut dyn Write, program: &Program, emit: Emit) -> io::
         Emit::Bytecode => program.write_bytecode(out),
         Emit::Portable => program.write_portable(out),
         Emit::Hlo => {
-            let module = program.to_hlo().map_err(io::Error::other)?;
-            out.write_all(&encode(&module).map_err(io::Error::other)?)
+            let module = program.serialize_hlo().map_err(io::Error::other)?;
+            require_readable(&module, WITHOUT_WEIGHTS).map_err(io::Error::other)?;
+            module.write(out)
         }
     }
 }
 
-/// Serializes a program, unless it is too large to be read back.
-pub fn encode(message: &impl Message) -> ir::Result<Vec<u8>> {
-    let size = message.encoded_len();
-    require_readable(size, "keep the weights out of it, with --variables-as-parameters")?;
-    // Unlike `encode_to_vec`, this does not measure the message again.
-    let mut bytes = Vec::with_capacity(size);
-    message.encode_raw(&mut bytes);
-    Ok(bytes)
+/// A host program as a GraphDef, unless that is too large to be read back.
+pub fn export_graph(module: Module, entry: Func) -> ir::Result<Exported> {
+    let exported = tf_graph::export(module, entry)?;
+    require_readable(&exported.graph, WITHOUT_WEIGHTS)?;
+    Ok(exported)
 }
 
 /// Fails for a protocol buffer of a size that cannot be read back.
-pub(crate) fn require_readable(size: usize, help: &str) -> ir::Result<()> {
-    if size > MAX_PROTO_BYTES {
+pub(crate) fn require_readable(message: &Serialized, help: &str) -> ir::Result<()> {
+    if message.len() > Serialized::MOST_READABLE_BYTES {
         return Err(ir::Error::new("the program is larger than the 2 GiB that a protocol buffer can hold").help(help));
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use proto::tensorflow::{AttrValue, GraphDef, NodeDef, TensorProto, attr_value::Value};
-
-    #[test]
-    fn a_graph_past_2_gib_is_refused() {
-        let tensor = TensorProto { tensor_content: vec![0; 1 << 20].into(), ..Default::default() };
-        let attr = [("value".into(), AttrValue { value: Some(Value::Tensor(tensor.into())) })];
-        let node = NodeDef { attr: attr.into_iter().collect(), ..Default::default() };
-        let error = super::encode(&GraphDef { node: vec![node; 2048], ..Default::default() }).unwrap_err();
-        assert!(error.to_string().contains("2 GiB"));
-    }
 }

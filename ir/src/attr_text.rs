@@ -30,7 +30,7 @@ impl<'s> Attr<'s> {
                 }
                 out.push(b']');
             }
-            AttrView::Dict(entries) => Attr::write_entries(out, entries.iter().copied()),
+            AttrView::Dict(entries) => Attr::write_entries(out, entries.iter().copied(), Attr::write),
             AttrView::Symbol { root, nested } => {
                 out.push(b'@');
                 write_identifier(out, root);
@@ -40,22 +40,26 @@ impl<'s> Attr<'s> {
                 }
             }
             AttrView::Dense(ty) if ty.num_elements() > Some(MOST_DECIMAL_ELEMENTS) => match self.as_dense() {
-                Some(dense) if !dense.splat => write_large(out, &dense),
+                Some(dense) if !dense.splat => dense.write_with(out, write_hexadecimal),
                 _ => out.extend_from_slice(self.printed_by_mlir()),
             },
             _ => out.extend_from_slice(self.printed_by_mlir()),
         }
     }
 
-    /// Appends `{a = 1, b}`.
-    pub fn write_entries(out: &mut Vec<u8>, entries: impl IntoIterator<Item = (Name<'s>, Attr<'s>)>) {
+    /// Appends `{a = 1, b}`, where `write` appends each value.
+    pub fn write_entries(
+        out: &mut Vec<u8>,
+        entries: impl IntoIterator<Item = (Name<'s>, Attr<'s>)>,
+        mut write: impl FnMut(Attr<'s>, &mut Vec<u8>),
+    ) {
         out.push(b'{');
         for (i, (name, value)) in entries.into_iter().enumerate() {
             out.extend_from_slice(if i > 0 { b", " } else { b"" });
             write_identifier(out, name.as_str());
             if !matches!(value.view(), AttrView::Unit) {
                 out.extend_from_slice(b" = ");
-                value.write(out);
+                write(value, out);
             }
         }
         out.push(b'}');
@@ -90,20 +94,28 @@ fn write_type_suffix(out: &mut Vec<u8>, ty: Type) {
     out.extend_from_slice(ty.text().as_bytes());
 }
 
-fn write_large(out: &mut Vec<u8>, dense: &Dense) {
-    out.extend_from_slice(b"dense<");
-    if dense.ty.element().is_int(1) {
-        // Versions of MLIR disagree on how booleans are packed in hexadecimal.
-        write_booleans(out, dense.ty.shape().unwrap_or_default(), &dense.data);
-    } else {
-        out.extend_from_slice(b"\"0x");
-        let start = out.len();
-        out.resize(start + 2 * dense.data.len(), 0);
-        const_hex::encode_to_slice_upper(&dense.data, &mut out[start..]).expect("the room was just made");
-        out.push(b'"');
+impl Dense<'_> {
+    /// Appends a constant of many elements, where the caller appends the hexadecimal digits of their bytes.
+    pub fn write_with(&self, out: &mut Vec<u8>, write_digits: impl FnOnce(&mut Vec<u8>, &[u8])) {
+        out.extend_from_slice(b"dense<");
+        if self.ty.element().is_int(1) {
+            // Versions of MLIR disagree on how booleans are packed in hexadecimal.
+            write_booleans(out, self.ty.shape().unwrap_or_default(), &self.data);
+        } else {
+            out.extend_from_slice(b"\"0x");
+            write_digits(out, &self.data);
+            out.push(b'"');
+        }
+        out.push(b'>');
+        write_type_suffix(out, self.ty);
     }
-    out.push(b'>');
-    write_type_suffix(out, dense.ty);
+}
+
+/// Appends two digits for each byte.
+pub fn write_hexadecimal(out: &mut Vec<u8>, bytes: &[u8]) {
+    let start = out.len();
+    out.resize(start + 2 * bytes.len(), 0);
+    const_hex::encode_to_slice_upper(bytes, &mut out[start..]).expect("the room was just made");
 }
 
 fn write_booleans(out: &mut Vec<u8>, shape: &[i64], flags: &[u8]) {

@@ -82,7 +82,7 @@ mod types;
 mod value;
 
 pub use attr::{Attr, AttrView, IntoAttr};
-pub use attr_text::{write_identifier, write_quoted};
+pub use attr_text::{write_hexadecimal, write_identifier, write_quoted};
 pub use block::{Block, Ops, Region};
 pub use builder::{Builder, NewOp, OpName};
 pub use cache::Slot;

@@ -2,7 +2,8 @@
 //!
 //! Messages sit in the modules of their packages: [`tensorflow`], [`tensorflow::tpu`] and [`xla`]. The binary form is
 //! [`Message`]'s, the text form [`from_text`]'s and [`to_text`]'s. Maps are ordered, so encoding is deterministic.
-//! Decoding from a [`Bytes`] shares tensor contents with the input instead of copying them.
+//! Decoding from a [`Bytes`] shares tensor contents with the input instead of copying them, and a [`Serialized`]
+//! shares them with the output.
 //!
 //! ```
 //! use proto::tensorflow::GraphDef;
@@ -13,6 +14,7 @@
 //! # Ok::<(), proto::TextError>(())
 //! ```
 
+mod serialized;
 mod text;
 
 #[allow(clippy::all, missing_docs, reason = "prost generates this code")]
@@ -23,4 +25,5 @@ mod messages {
 pub use bytes::Bytes;
 pub use messages::{google, tensorflow, xla};
 pub use prost::Message;
+pub use serialized::Serialized;
 pub use text::{TextError, from_text, to_text};

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use bridge::emit::encode;
+use bridge::emit::export_graph;
 use bridge::{Pipeline, Stage, TfProgram};
 use ir::Driver;
 use ir::{Error, Loc, Located, Result};
 use tf_dialect::PrintOptions;
 
+use super::folder::Fill;
 use super::{Failure, InputFlags, OptimizationFlags, SavedValuesFlag, Session, files};
 
 #[derive(clap::Args)]
@@ -53,21 +54,21 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
         }
     }
     let mut input = session.load(&args.input, Pipeline::form(args.pipeline))?;
-    let pieces = input.program.try_enter(|program| host_program(&session.driver, program, &args))?;
+    let fill = input.program.try_enter(|program| host_program(&session.driver, program, &args))?;
     session.warnings.extend(input.program.take_warnings());
-    let output = files::Output::of_pieces(args.o.as_deref(), &pieces);
-    Ok(args.saved_values.write_with(session, &input.variables, output, None)?)
+    Ok(args.saved_values.write_with(session, &input.variables, files::Output::new(args.o.as_deref(), fill), None)?)
 }
 
-fn host_program(driver: &Driver, program: TfProgram, args: &Args) -> Result<Vec<Vec<u8>>> {
+fn host_program(driver: &Driver, program: TfProgram, args: &Args) -> Result<Fill<'static>> {
     let pipeline = args.pipeline.unwrap_or_else(|| Pipeline::of(program.module));
     pipeline.run(driver, program, args.until, args.optimizations.chosen())?;
     if args.emit == Format::Mlir {
-        return Ok(driver.time("print", || tf_dialect::print_pieces(program.module.op(), PrintOptions::default())));
+        let text = driver.time("print", || tf_dialect::print_pieces(program.module.op(), PrintOptions::default()));
+        return Ok(Box::new(move |out| text.write(out)));
     }
-    let exported = driver.time("to-graphdef", || tf_graph::export(program.module, program.entry()?))?;
+    let exported = driver.time("to-graphdef", || export_graph(program.module, program.entry()?))?;
     if let Some(node) = &exported.names.initializer {
         Loc::unknown().warn(format_args!("the GraphDef needs its node '{node}' to be run once, before any other"));
     }
-    Ok(vec![driver.time("to-graphdef", || encode(&exported.graph))?])
+    Ok(Box::new(move |out| exported.graph.write(out)))
 }

@@ -1,11 +1,10 @@
 //! `bridge compile`: both phases, into a folder.
 
-use std::io::Error;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use bridge::Pipeline;
-use bridge::emit::{Emit, encode, write_program};
+use bridge::emit::{Emit, export_graph, write_program};
 use bridge::input;
 use bridge::manifest::{self, Manifest};
 use clap::ValueEnum;
@@ -78,16 +77,15 @@ fn write_programs(session: &mut Session, args: &CompileFlags, emit: Emit, folder
         let entry = host.entry.map(Func::sent);
         let print =
             |host: Module| driver.time("print", || tf_dialect::print_pieces(host.op(), PrintOptions::default()));
-        let export = |host| driver.time("to-graphdef", || entry.map(|entry| tf_graph::export(host, entry.get())));
+        let export = |host| driver.time("to-graphdef", || entry.map(|entry| export_graph(host, entry.get())));
         ir::parallel::read_both(host.module, print, export)
     });
     let graph = graph.transpose()?;
 
     let manifest = Manifest::new(&compiled, emit, graph.as_ref().map(|exported| &exported.names));
-    let mut contents: Vec<(&str, Fill)> =
-        vec![(manifest.host.mlir, Box::new(|out| text.iter().try_for_each(|piece| out.write_all(piece))))];
+    let mut contents: Vec<(&str, Fill)> = vec![(manifest.host.mlir, Box::new(|out| text.write(out)))];
     if let Some((name, exported)) = manifest.host.graphdef.zip(graph.as_ref()) {
-        contents.push((name, Box::new(|out| out.write_all(&encode(&exported.graph).map_err(Error::other)?))));
+        contents.push((name, Box::new(|out| exported.graph.write(out))));
     }
     if let Some(name) = manifest.host.variables {
         contents.push((name, Box::new(|out| input::write_safetensors(out, &compiled.variables))));
@@ -102,9 +100,5 @@ fn write_programs(session: &mut Session, args: &CompileFlags, emit: Emit, folder
         }
     }
     contents.push((manifest::FILE_NAME, Box::new(|out| files::write_json(out, &manifest))));
-    let written = driver.time("write", || folder::write(folder, &contents));
-    drop(contents);
-    // The process is about to end, which frees these faster than their destructors would.
-    std::mem::forget(graph);
-    Ok(written?)
+    Ok(driver.time("write", || folder::write(folder, &contents))?)
 }

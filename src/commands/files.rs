@@ -26,11 +26,6 @@ impl<'a> Output<'a> {
         Output { path, fill: Box::new(fill) }
     }
 
-    /// For text that is in pieces.
-    pub fn of_pieces(path: Option<&'a Path>, pieces: &'a [Vec<u8>]) -> Output<'a> {
-        Output::new(path, |out| pieces.iter().try_for_each(|piece| out.write_all(piece)))
-    }
-
     pub fn of_json(path: &'a Path, value: impl serde::Serialize + 'a) -> Output<'a> {
         Output::new(Some(path), move |out| write_json(out, &value))
     }
@@ -47,11 +42,6 @@ impl<'a> Output<'a> {
 /// [`write_all`] for one output.
 pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     write_all(vec![Output::new(path, fill)])
-}
-
-/// [`write`] for text that is in pieces.
-pub fn write_pieces(path: Option<&Path>, pieces: &[Vec<u8>]) -> Result<()> {
-    write_all(vec![Output::of_pieces(path, pieces)])
 }
 
 /// Files are written apart, and replace the earlier ones only once every output is whole.

@@ -46,7 +46,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
         interface = Some(files::Output::of_json(path, described));
     }
     session.warnings.extend(input.program.take_warnings());
-    let output = files::Output::of_pieces(args.o.as_deref(), &pieces);
+    let output = files::Output::new(args.o.as_deref(), |out| pieces.write(out));
     Ok(args.saved_values.write_with(session, &input.variables, output, interface)?)
 }
 

@@ -102,5 +102,5 @@ fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "bridge", &mut script);
-    Ok(files::write_pieces(None, &[script])?)
+    Ok(files::write(None, |out| out.write_all(&script))?)
 }

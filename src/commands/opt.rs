@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use bridge::{input, passes};
 use ir::{Context, Driver, Pass, Result};
-use tf_dialect::{Locations, PrintOptions, Source};
+use tf_dialect::{Locations, PrintOptions, Source, Text};
 
 use super::{Failure, Session, files};
 
@@ -115,13 +115,13 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let mut memory = tf_dialect::new_session();
     memory.never_free();
     let whole = Source::new(&text, &name);
-    let (mut pieces, mut failed) = (Vec::new(), false);
+    let (mut pieces, mut failed) = (Text::default(), false);
     for (index, source) in (if args.split_input_file { split(whole) } else { vec![whole] }).into_iter().enumerate() {
         if index > 0 {
-            pieces.push(b"// -----\n".to_vec());
+            pieces.push("// -----\n");
         }
         let mut outcome =
-            memory.enter(|cx| transform(cx, &session.driver, source, &passes, options)).map(|text| pieces.extend(text));
+            memory.enter(|cx| transform(cx, &session.driver, source, &passes, options)).map(|text| pieces.append(text));
         let warnings = memory.take_warnings();
         if args.verify_diagnostics {
             outcome = expectations::check(source, outcome);
@@ -132,25 +132,19 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     }
     // Like tf-opt, this shows the parts that worked; but it leaves no file that could be taken for complete.
     if !failed || (args.split_input_file && args.o.is_none()) {
-        files::write_pieces(args.o.as_deref(), &pieces)?;
+        files::write(args.o.as_deref(), |out| pieces.write(out))?;
     }
     if failed { Err(Failure::Reported) } else { Ok(()) }
 }
 
-fn transform(
-    cx: Context,
-    driver: &Driver,
-    source: Source,
-    passes: &[Pass],
-    options: PrintOptions,
-) -> Result<Vec<Vec<u8>>> {
+fn transform(cx: Context, driver: &Driver, source: Source, passes: &[Pass], options: PrintOptions) -> Result<Text> {
     let module = driver.time("read", || tf_dialect::read(cx, source))?;
     if !passes.is_empty() {
         driver.run(module, passes)?;
         driver.time("verify", || tf_dialect::verify_after_passes(module))?;
     }
     let mut pieces = driver.time("print", || tf_dialect::print_pieces(module.op(), options));
-    pieces.push(b"\n".to_vec());
+    pieces.push("\n");
     Ok(pieces)
 }
 

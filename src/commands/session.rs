@@ -90,7 +90,7 @@ fn dump(folder: &Path, number: usize, module: Module, pass: &str) -> Result<()> 
     let options = PrintOptions { generic: verified.is_err(), ..PrintOptions::default() };
     std::fs::create_dir_all(folder).map_err(|error| files::cannot("create", folder, &error))?;
     let path = folder.join(format!("{number:03}-{pass}.mlir"));
-    files::write(Some(&path), |out| out.write_all(&tf_dialect::print(module.op(), options)))?;
+    files::write(Some(&path), |out| tf_dialect::print_pieces(module.op(), options).write(out))?;
     verified
         .map_err(|error| error.help(format_args!("the pass {pass} left invalid IR, which is in {}", path.display())))
 }

@@ -21,10 +21,10 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use ir::{Diagnostic, Driver};
 use phase1_clustering::split::{self, Runner};
-use proto::tensorflow::FunctionDef;
+use proto::Serialized;
 use tf_dialect::prelude::*;
 use tf_graph::rewrite::{self, Piece};
-use tf_graph::{Model, Schema};
+use tf_graph::{ExportedFunctions, Model, Schema};
 
 use crate::explain::Report;
 use crate::{LoweringOptions, Optimizations, Pipeline, emit, input};
@@ -57,8 +57,8 @@ pub struct SavedModel {
 
 /// What a file of a [`SavedModel`] holds.
 pub enum Contents {
-    /// These parts, one after the other.
-    Parts(Vec<Bytes>),
+    /// A protocol buffer.
+    Message(Serialized),
     /// The same as this file of the input.
     CopyOf(PathBuf),
 }
@@ -100,10 +100,10 @@ pub fn compile_bytes(driver: &Driver, path: &Path, contents: Bytes, options: &Op
     report.add_warnings(&warnings);
 
     let graph = driver.time("rewrite", || rewrite::saved_model(&model, (path, contents, encoding), &replacements))?;
-    emit::require_readable(graph.iter().map(Bytes::len).sum(), "keep the model's weights in variables")?;
+    emit::require_readable(&graph, "keep the model's weights in variables")?;
     let copies = kept.into_iter().map(|name| (name.clone(), Contents::CopyOf(path.with_file_name(name))));
     // A server takes a folder for complete when the graph appears, so that comes last.
-    let files = copies.chain([(GRAPH_FILE.into(), Contents::Parts(graph))]).collect();
+    let files = copies.chain([(GRAPH_FILE.into(), Contents::Message(graph))]).collect();
     Ok(SavedModel { files, report, warnings })
 }
 
@@ -118,7 +118,7 @@ struct Job<'a> {
 
 impl Job<'_> {
     /// The functions that replace the piece, with names that start with `prefix`; `None` if it has no cluster.
-    fn run(&self, cx: Context, prefix: &str, report: &mut Report) -> Result<Option<Vec<FunctionDef>>> {
+    fn run(&self, cx: Context, prefix: &str, report: &mut Report) -> Result<Option<ExportedFunctions>> {
         let (driver, key) = (self.driver, &self.piece.signatures[0]);
         let (module, entry) = driver.time("import", || tf_graph::import_piece(cx, self.model, self.piece))?;
         ensure!(Pipeline::of(module) == Pipeline::NonReplicated, Loc::unknown(), "the model is for TPUs, and \
@@ -142,7 +142,7 @@ impl Contents {
     /// Writes all of it.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         match self {
-            Contents::Parts(parts) => parts.iter().try_for_each(|part| out.write_all(part)),
+            Contents::Message(message) => message.write(out),
             Contents::CopyOf(path) => {
                 io::copy(&mut io::BufReader::with_capacity(1 << 20, File::open(path)?), out).map(drop)
             }

@@ -16,7 +16,7 @@ mod values;
 mod versions;
 
 pub use choices::choices;
-pub use export::{Exported, NodeNames, export, export_functions};
+pub use export::{Exported, ExportedFunctions, NodeNames, export, export_functions};
 pub use import::{Asset, Imported, SavedVariable, Variable, import, import_piece};
 pub use model::{Encoding, Endpoint, Model, Schema, Signature};
 pub use options::{Feed, Form, ImportOptions};

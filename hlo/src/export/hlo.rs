@@ -7,6 +7,7 @@ use super::hlo_fields::{self, shape_proto, tuple_proto};
 use crate::program::{MAIN, RegionId};
 use crate::{Element, Error, Id, Op, Port, Program, Result, TensorType};
 use itertools::Itertools;
+use proto::Serialized;
 use proto::xla::{self, HloComputationProto, HloInstructionProto, HloModuleProto, ShapeProto};
 use rustc_hash::FxHashMap;
 
@@ -26,13 +27,18 @@ impl Program {
         Err(Error::Invalid(format!("HLO has no symbolic sizes, but {}", open.join(", and "))))
     }
 
-    /// The entry computation takes separate parameters and gives one tuple. It fails as
-    /// [`check_fits_hlo`](Self::check_fits_hlo) does.
+    /// [`serialize_hlo`](Self::serialize_hlo), decoded. It holds a copy of each constant.
     pub fn to_hlo(&self) -> Result<HloModuleProto> {
+        Ok(self.serialize_hlo()?.decode().expect("the exporter writes a valid module"))
+    }
+
+    /// An `HloModuleProto` that shares the program's large constants. The entry computation takes separate parameters
+    /// and gives one tuple. It fails as [`check_fits_hlo`](Self::check_fits_hlo) does.
+    pub fn serialize_hlo(&self) -> Result<Serialized> {
         self.check_fits_hlo()?;
-        let mut module = Exporter { program: self, computations: vec![], captures: FxHashMap::default(), last_id: 0 };
-        let entry_computation_id = module.computation(MAIN, Convention::Entry);
-        let entry = &module.computations[module.computations.len() - 1];
+        let mut exporter =
+            Exporter { program: self, computations: Serialized::default(), captures: FxHashMap::default(), last_id: 0 };
+        let entry = exporter.computation(MAIN, Convention::Entry);
         let alias = |(parameter, port): (i64, &Port)| {
             Some(xla::hlo_input_output_alias_proto::AliasEntryProto {
                 output_shape_index: vec![port.aliased_result? as i64],
@@ -46,15 +52,16 @@ impl Program {
         if self.result_shapes().len() == 1 {
             entries.clear();
         }
-        Ok(HloModuleProto {
+        let mut module = Serialized::of(&HloModuleProto {
             name: self.interface.name.clone().unwrap_or_else(|| "main".into()),
-            entry_computation_name: entry.name.clone(),
-            entry_computation_id,
-            host_program_shape: entry.program_shape.clone(),
+            entry_computation_name: entry.name,
+            entry_computation_id: entry.id,
+            host_program_shape: entry.program_shape,
             input_output_alias: if entries.is_empty() { None } else { Some(xla::HloInputOutputAliasProto { entries }) },
-            computations: module.computations,
             ..Default::default()
-        })
+        });
+        module.append(exporter.computations);
+        Ok(module)
     }
 }
 
@@ -72,7 +79,8 @@ enum Convention<'a> {
 
 struct Exporter<'a> {
     program: &'a Program,
-    computations: Vec<HloComputationProto>,
+    /// The module's field of that name.
+    computations: Serialized,
     captures: FxHashMap<RegionId, Vec<Id>>,
     last_id: i64,
 }
@@ -80,13 +88,41 @@ struct Exporter<'a> {
 /// A computation being written. Instructions are referred to by their position.
 #[derive(Default)]
 struct Scope {
-    instructions: Vec<HloInstructionProto>,
+    /// The id and the shape of each instruction.
+    known: Vec<(i64, ShapeProto)>,
+    /// The last instructions, which may still change, each with its literal. A decoded one takes kilobytes.
+    open: Vec<(HloInstructionProto, Option<Serialized>)>,
+    /// The instructions before those, as the computation's field.
+    closed: Serialized,
     values: FxHashMap<Id, usize>,
 }
 
 impl Scope {
     fn shape(&self, position: usize) -> ShapeProto {
-        self.instructions[position].shape.clone().unwrap_or_default()
+        self.known[position].1.clone()
+    }
+
+    /// The open instructions from a position on.
+    fn since(&mut self, position: usize) -> impl Iterator<Item = &mut HloInstructionProto> {
+        let num_closed = self.known.len() - self.open.len();
+        self.open[position - num_closed..].iter_mut().map(|(instruction, _)| instruction)
+    }
+
+    fn at(&mut self, position: usize) -> &mut HloInstructionProto {
+        self.since(position).next().expect("the instruction has been added")
+    }
+
+    /// Serializes the open instructions.
+    fn close(&mut self) {
+        const INSTRUCTIONS: u32 = 2;
+        const LITERAL: u32 = 8;
+        for (instruction, literal) in self.open.drain(..) {
+            let mut serialized = Serialized::of(&instruction);
+            if let Some(literal) = literal {
+                serialized.message(LITERAL, literal);
+            }
+            self.closed.message(INSTRUCTIONS, serialized);
+        }
     }
 
     fn positions<'a>(&self, ids: impl IntoIterator<Item = &'a Id>) -> Vec<usize> {
@@ -115,15 +151,17 @@ impl Exporter<'_> {
 
     fn add(&mut self, scope: &mut Scope, opcode: &str, shape: ShapeProto, operands: &[usize]) -> usize {
         self.last_id += 1;
-        scope.instructions.push(HloInstructionProto {
+        let instruction = HloInstructionProto {
             name: format!("{opcode}.{}", self.last_id),
             opcode: opcode.into(),
-            shape: Some(shape),
+            shape: Some(shape.clone()),
             id: self.last_id,
-            operand_ids: operands.iter().map(|&operand| scope.instructions[operand].id).collect(),
+            operand_ids: operands.iter().map(|&operand| scope.known[operand].0).collect(),
             ..Default::default()
-        });
-        scope.instructions.len() - 1
+        };
+        scope.open.push((instruction, None));
+        scope.known.push((self.last_id, shape));
+        scope.known.len() - 1
     }
 
     fn tuple(&mut self, scope: &mut Scope, parts: &[usize]) -> usize {
@@ -131,16 +169,18 @@ impl Exporter<'_> {
     }
 
     fn element(&mut self, scope: &mut Scope, tuple: usize, index: usize) -> usize {
-        let shape = scope.instructions[tuple].shape.as_ref().map(|shape| shape.tuple_shapes[index].clone());
-        let element = self.add(scope, "get-tuple-element", shape.unwrap_or_default(), &[tuple]);
-        scope.instructions[element].tuple_index = index as i64;
+        let shape = scope.known[tuple].1.tuple_shapes[index].clone();
+        let element = self.add(scope, "get-tuple-element", shape, &[tuple]);
+        scope.at(element).tuple_index = index as i64;
         element
     }
 
+    /// Also closes the instructions so far.
     fn unpack(&mut self, scope: &mut Scope, tuple: usize, ids: impl IntoIterator<Item = Id>) {
         for (index, id) in ids.into_iter().enumerate() {
             let element = self.element(scope, tuple, index);
             scope.values.insert(id, element);
+            scope.close();
         }
     }
 
@@ -148,15 +188,21 @@ impl Exporter<'_> {
         tuple_proto(ids.into_iter().map(|id| shape_proto(self.program.shape(id))))
     }
 
-    fn computation(&mut self, region: RegionId, convention: Convention) -> i64 {
+    /// Adds a computation to the module, and returns it without its instructions.
+    fn computation(&mut self, region: RegionId, convention: Convention) -> HloComputationProto {
+        const COMPUTATIONS: u32 = 3;
         let (program, mut scope) = (self.program, Scope::default());
         let body = &program.graph.regions[region];
         let parameter_count = match convention {
             Convention::Entry | Convention::Scalar => {
                 for (number, &id) in body.parameters.iter().enumerate() {
                     let parameter = self.add(&mut scope, "parameter", shape_proto(program.shape(id)), &[]);
-                    scope.instructions[parameter].parameter_number = number as i64;
+                    scope.at(parameter).parameter_number = number as i64;
+                    if let (Convention::Entry, Some(port)) = (convention, program.interface.parameters.get(number)) {
+                        describe_parameter(scope.at(parameter), port);
+                    }
                     scope.values.insert(id, parameter);
+                    scope.close();
                 }
                 body.parameters.len()
             }
@@ -169,6 +215,7 @@ impl Exporter<'_> {
         };
         for &id in &body.instructions {
             self.instruction(&mut scope, id);
+            scope.close();
         }
         let root = match (convention, scope.positions(&body.results)) {
             (Convention::Scalar | Convention::LoopCondition(_), results) if results.len() == 1 => results[0],
@@ -179,40 +226,35 @@ impl Exporter<'_> {
             (_, results) => self.tuple(&mut scope, &results),
         };
         if let Convention::Entry = convention {
-            self.describe_interface(&mut scope.instructions, root);
+            scope.at(root).sharding = self.sharding_of_results();
         }
+        scope.close();
         self.last_id += 1;
-        self.computations.push(HloComputationProto {
+        let parameters = &scope.known[..parameter_count];
+        let computation = HloComputationProto {
             name: format!("{}.{}", if region == MAIN { "main" } else { "region" }, self.last_id),
             program_shape: Some(xla::ProgramShapeProto {
-                parameters: (0..parameter_count).map(|parameter| scope.shape(parameter)).collect(),
-                parameter_names: scope.instructions[..parameter_count].iter().map(|each| each.name.clone()).collect(),
+                parameters: parameters.iter().map(|(_, shape)| shape.clone()).collect(),
+                parameter_names: parameters.iter().map(|(id, _)| format!("parameter.{id}")).collect(),
                 result: Some(scope.shape(root)),
             }),
             id: self.last_id,
-            root_id: scope.instructions[root].id,
-            instructions: scope.instructions,
+            root_id: scope.known[root].0,
             ..Default::default()
-        });
-        self.last_id
+        };
+        let mut serialized = Serialized::of(&computation);
+        serialized.append(scope.closed);
+        self.computations.message(COMPUTATIONS, serialized);
+        computation
     }
 
-    fn describe_interface(&self, instructions: &mut [HloInstructionProto], root: usize) {
-        let interface = &self.program.interface;
-        let sharding = |port: &Port| port.sharding.as_ref().map(|sharding| sharding.proto.clone());
-        for (parameter, port) in instructions.iter_mut().zip(&interface.parameters) {
-            parameter.sharding = sharding(port);
-            parameter.metadata = port.name.clone().map(|op_name| xla::OpMetadata { op_name, ..Default::default() });
-            if port.same_across_replicas {
-                parameter.parameter_replication =
-                    Some(xla::ParameterReplication { replicated_at_leaf_buffers: vec![true] });
-            }
+    fn sharding_of_results(&self) -> Option<xla::OpSharding> {
+        let ports = &self.program.interface.results;
+        if ports.iter().all(|port| port.sharding.is_none()) {
+            return None;
         }
-        if interface.results.iter().any(|port| port.sharding.is_some()) {
-            let each = (0..self.program.result_shapes().len())
-                .map(|i| interface.results.get(i).and_then(sharding).unwrap_or_default());
-            instructions[root].sharding = Some(hlo_fields::tuple_sharding(each.collect()));
-        }
+        let each = (0..self.program.result_shapes().len()).map(|i| ports.get(i).and_then(sharding).unwrap_or_default());
+        Some(hlo_fields::tuple_sharding(each.collect()))
     }
 
     fn instruction(&mut self, scope: &mut Scope, id: Id) {
@@ -220,7 +262,7 @@ impl Exporter<'_> {
         let (op, results) = (&graph[id].op, graph.results(id));
         let mut operands = scope.positions(&graph[id].operands);
         let opcode = op.hlo_opcode();
-        let first_new = scope.instructions.len();
+        let first_new = scope.known.len();
         let token = || shape_proto(&TensorType::scalar(Element::Token));
         let context = || shape_proto(&TensorType::scalar(Element::U32));
         // The instruction that holds the results, and whether it does so as a tuple.
@@ -229,7 +271,7 @@ impl Exporter<'_> {
                 let is_splat = data.len() == shape.element.bytes() && shape.rank() > 0;
                 let stored = if is_splat { &TensorType::scalar(shape.element) } else { shape };
                 let constant = self.add(scope, opcode, shape_proto(stored), &[]);
-                scope.instructions[constant].literal = Some(hlo_fields::literal(stored, data));
+                scope.open.last_mut().expect("it was just added").1 = Some(hlo_fields::literal(stored, data));
                 (if is_splat { self.add(scope, "broadcast", shape_proto(shape), &[constant]) } else { constant }, false)
             }
             Op::Broadcast(axes) => {
@@ -242,29 +284,29 @@ impl Exporter<'_> {
                         self.add(scope, "reshape", shape_proto(&TensorType::new(shape.element, &dims)), &operands);
                 }
                 let broadcast = self.add(scope, opcode, shape_proto(shape), &operands);
-                scope.instructions[broadcast].dimensions = axes;
+                scope.at(broadcast).dimensions = axes;
                 (broadcast, false)
             }
             Op::While([condition, body]) => {
                 let captures = self.captures(*condition).into_iter().merge(self.captures(*body)).dedup().collect_vec();
                 let called =
                     [(*body, Convention::LoopBody(&captures)), (*condition, Convention::LoopCondition(&captures))];
-                let called = called.map(|(region, convention)| self.computation(region, convention));
+                let called = called.map(|(region, convention)| self.computation(region, convention).id);
                 operands.extend(scope.positions(&captures));
                 let state = self.tuple(scope, &operands);
                 let holder = self.add(scope, opcode, scope.shape(state), &[state]);
-                scope.instructions[holder].called_computation_ids = called.into();
+                scope.at(holder).called_computation_ids = called.into();
                 (holder, true)
             }
             Op::Case(branches) => {
                 let mut called = vec![];
                 for &branch in branches {
                     let captures = self.captures(branch);
-                    called.push(self.computation(branch, Convention::Branch(&captures)));
+                    called.push(self.computation(branch, Convention::Branch(&captures)).id);
                     operands.push(self.tuple(scope, &scope.positions(&captures)));
                 }
                 let holder = self.add(scope, opcode, self.shapes(results.clone()), &operands);
-                scope.instructions[holder].called_computation_ids = called;
+                scope.at(holder).called_computation_ids = called;
                 (holder, true)
             }
             Op::OptimizationBarrier => {
@@ -277,7 +319,7 @@ impl Exporter<'_> {
                 let start = self.add(scope, opcode, tuple_proto([data, context(), token()]), &operands);
                 let done_shape = if is_recv { self.shapes(results.clone()) } else { token() };
                 let done = self.add(scope, &format!("{opcode}-done"), done_shape, &[start]);
-                for half in &mut scope.instructions[start..] {
+                for half in scope.since(start) {
                     (half.channel_id, half.is_host_transfer) = (channel.handle, channel.is_host_transfer);
                 }
                 (done, is_recv)
@@ -285,21 +327,22 @@ impl Exporter<'_> {
             Op::Infeed => {
                 let values = results.clone().take(results.len() - 1);
                 let infeed = self.add(scope, opcode, tuple_proto([self.shapes(values.clone()), token()]), &operands);
+                self.name_origin(scope.since(infeed), id);
+                self.annotate(scope.since(infeed), id);
                 let parts = [0, 1].map(|index| self.element(scope, infeed, index));
                 self.unpack(scope, parts[0], values);
-                scope.values.extend(results.last().map(|token| (token, parts[1])));
-                self.name_origin(&mut scope.instructions[infeed..=infeed], id);
-                return self.annotate(&mut scope.instructions[infeed..=infeed], id);
+                return scope.values.extend(results.last().map(|token| (token, parts[1])));
             }
             Op::Outfeed => {
                 let after = operands.split_off(operands.len() - 1);
                 let values = self.tuple(scope, &operands);
                 let outfeed = self.add(scope, opcode, token(), &[values, after[0]]);
-                scope.instructions[outfeed].outfeed_shape = Some(scope.shape(values));
+                scope.at(outfeed).outfeed_shape = Some(scope.shape(values));
                 (outfeed, false)
             }
             _ => {
-                let called = op.regions().iter().map(|&region| self.computation(region, Convention::Scalar)).collect();
+                let called =
+                    op.regions().iter().map(|&region| self.computation(region, Convention::Scalar).id).collect();
                 if let Op::Rng(_) = op {
                     operands.pop();
                 }
@@ -310,20 +353,20 @@ impl Exporter<'_> {
                     if is_tuple { self.shapes(results.clone()) } else { shape_proto(shape) },
                     &operands,
                 );
-                scope.instructions[holder].called_computation_ids = called;
-                hlo_fields::fill(&mut scope.instructions[holder], op, shape);
+                scope.at(holder).called_computation_ids = called;
+                hlo_fields::fill(scope.at(holder), op, shape);
                 if matches!(op, Op::CustomCall(call) if call.is_row_major) {
                     let shapes = operands.iter().map(|&operand| scope.shape(operand)).collect();
-                    let call = &mut scope.instructions[holder];
+                    let call = scope.at(holder);
                     (call.constrain_layout, call.operand_shapes_with_layout) = (true, shapes);
                 }
                 (holder, is_tuple)
             }
         };
-        self.name_origin(&mut scope.instructions[first_new..], id);
+        self.name_origin(scope.since(first_new), id);
         // What only prepares the operands may have another rank than the one that a sharding is for.
         let first_annotated = if matches!(op, Op::Send(_) | Op::Recv(_)) { first_new } else { holder };
-        self.annotate(&mut scope.instructions[first_annotated..], id);
+        self.annotate(scope.since(first_annotated), id);
         if is_tuple {
             self.unpack(scope, holder, results)
         } else {
@@ -331,7 +374,7 @@ impl Exporter<'_> {
         }
     }
 
-    fn name_origin(&self, instructions: &mut [HloInstructionProto], id: Id) {
+    fn name_origin<'a>(&self, instructions: impl Iterator<Item = &'a mut HloInstructionProto>, id: Id) {
         let (kind, name) = self.program.graph.origin(id);
         if kind.is_empty() {
             return;
@@ -342,12 +385,24 @@ impl Exporter<'_> {
         }
     }
 
-    fn annotate(&self, instructions: &mut [HloInstructionProto], id: Id) {
+    fn annotate<'a>(&self, instructions: impl Iterator<Item = &'a mut HloInstructionProto>, id: Id) {
         let Some(annotation) = self.program.graph.annotations.get(&id) else { return };
         for instruction in instructions {
             instruction.sharding = annotation.sharding.as_ref().map(|sharding| sharding.proto.clone());
             let map = annotation.frontend_attributes.clone().into_iter().collect();
             instruction.frontend_attributes = Some(xla::FrontendAttributes { map });
         }
+    }
+}
+
+fn sharding(port: &Port) -> Option<xla::OpSharding> {
+    port.sharding.as_ref().map(|sharding| sharding.proto.clone())
+}
+
+fn describe_parameter(parameter: &mut HloInstructionProto, port: &Port) {
+    parameter.sharding = sharding(port);
+    parameter.metadata = port.name.clone().map(|op_name| xla::OpMetadata { op_name, ..Default::default() });
+    if port.same_across_replicas {
+        parameter.parameter_replication = Some(xla::ParameterReplication { replicated_at_leaf_buffers: vec![true] });
     }
 }

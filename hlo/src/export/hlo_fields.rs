@@ -2,6 +2,7 @@
 
 use crate::{Element, Groups, Op, Order, Precision, TensorType, Window};
 use bytes::Bytes;
+use proto::Serialized;
 use proto::xla::{self, HloInstructionProto, PrimitiveType, ShapeProto};
 
 impl Op {
@@ -231,32 +232,39 @@ pub(super) fn shape_proto(shape: &TensorType) -> ShapeProto {
     }
 }
 
-pub(super) fn literal(shape: &TensorType, data: &Bytes) -> xla::LiteralProto {
-    fn numbers<T, const N: usize>(data: &[u8], from_bytes: impl Fn([u8; N]) -> T) -> Vec<T> {
-        data.as_chunks().0.iter().map(|&bytes| from_bytes(bytes)).collect()
+/// A `LiteralProto` that shares the data.
+pub(super) fn literal(shape: &TensorType, data: &Bytes) -> Serialized {
+    fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
+        bytes.try_into().expect("an element has the width of its type")
     }
-    let mut proto = xla::LiteralProto { shape: Some(shape_proto(shape)), ..Default::default() };
-    match shape.element {
-        Element::Pred => proto.preds = data.iter().map(|&byte| byte != 0).collect(),
-        Element::S4 => proto.s4s = data.clone(),
-        Element::S8 => proto.s8s = data.clone(),
-        Element::S16 => proto.s16s = data.clone(),
-        Element::S32 => proto.s32s = numbers(data, i32::from_le_bytes),
-        Element::S64 => proto.s64s = numbers(data, i64::from_le_bytes),
-        Element::U4 => proto.u4s = data.clone(),
-        Element::U8 => proto.u8s = data.clone(),
-        Element::U16 => proto.u16s = data.clone(),
-        Element::U32 => proto.u32s = numbers(data, u32::from_le_bytes),
-        Element::U64 => proto.u64s = numbers(data, u64::from_le_bytes),
-        Element::F8E4M3FN => proto.f8e4m3fns = data.clone(),
-        Element::F8E5M2 => proto.f8e5m2s = data.clone(),
-        Element::F16 => proto.f16s = data.clone(),
-        Element::BF16 => proto.bf16s = data.clone(),
-        Element::F32 => proto.f32s = numbers(data, f32::from_le_bytes),
-        Element::F64 => proto.f64s = numbers(data, f64::from_le_bytes),
-        Element::C64 => proto.c64s = numbers(data, f32::from_le_bytes),
-        Element::C128 => proto.c128s = numbers(data, f64::from_le_bytes),
-        Element::Token => {}
+    let mut literal = Serialized::of(&xla::LiteralProto { shape: Some(shape_proto(shape)), ..Default::default() });
+    // The number of the field for the type, and how to read an element if that field holds varints.
+    let (field, as_varint): (u32, Option<fn(&[u8]) -> u64>) = match shape.element {
+        _ if data.is_empty() => return literal,
+        Element::Token => return literal,
+        Element::Pred => (2, Some(|bytes| u64::from(bytes != [0]))),
+        Element::S32 => (4, Some(|bytes| i32::from_le_bytes(array(bytes)) as u64)),
+        Element::S64 => (5, Some(|bytes| u64::from_le_bytes(array(bytes)))),
+        Element::U32 => (6, Some(|bytes| u32::from_le_bytes(array(bytes)).into())),
+        Element::U64 => (7, Some(|bytes| u64::from_le_bytes(array(bytes)))),
+        Element::U8 => (3, None),
+        Element::F32 => (8, None),
+        Element::F64 => (9, None),
+        Element::F16 => (11, None),
+        Element::C64 => (12, None),
+        Element::BF16 => (13, None),
+        Element::S8 => (15, None),
+        Element::U16 => (16, None),
+        Element::S16 => (17, None),
+        Element::C128 => (18, None),
+        Element::F8E5M2 => (19, None),
+        Element::F8E4M3FN => (20, None),
+        Element::S4 => (21, None),
+        Element::U4 => (22, None),
+    };
+    match as_varint {
+        Some(read) => literal.varints(field, data.clone(), shape.element.bytes(), read),
+        None => literal.bytes(field, data.clone()),
     }
-    proto
+    literal
 }

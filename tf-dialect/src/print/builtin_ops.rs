@@ -39,7 +39,7 @@ impl<'s> Printer<'s> {
                 self.other_attrs(op, &["value"]);
                 self.text(" ");
                 if let Some(value) = op.attr("value") {
-                    value.write(&mut self.out);
+                    self.pieces.attr(value, &mut self.out);
                 }
                 if kind == Kind::FuncConstant {
                     self.text(" : ");
@@ -143,10 +143,12 @@ impl<'s> Printer<'s> {
         if self.last_port.0 == Some(attrs) {
             return self.out.extend_from_slice(&self.last_port.1);
         }
-        let start = self.out.len();
+        let (start, num_pieces) = (self.out.len(), self.pieces.num_pieces());
         self.attrs(attrs.entries().iter().copied());
-        self.last_port.0 = Some(attrs);
-        self.out[start..].clone_into(&mut self.last_port.1);
+        if self.pieces.num_pieces() == num_pieces {
+            self.last_port.0 = Some(attrs);
+            self.out[start..].clone_into(&mut self.last_port.1);
+        }
     }
 
     fn branch(&mut self, op: Op<'s>) {

@@ -2,6 +2,7 @@
 
 mod builtin_ops;
 mod executor_ops;
+mod text;
 mod value_names;
 
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use ir::{Attr, Block, Func, IndexSet, Loc, Map, Module, Name, Op, Region, Type, TypeView, Value};
 
 use crate::{Kind, TfOp, Traits};
+pub use text::Text;
 use value_names::Names;
 
 /// The form of printed text. The default is TensorFlow's: custom forms, and no locations.
@@ -34,11 +36,11 @@ pub enum Locations {
 
 /// The text of an op, usually a module, ending in a newline.
 pub fn print(op: Op, options: PrintOptions) -> Vec<u8> {
-    print_pieces(op, options).concat()
+    print_pieces(op, options).to_vec()
 }
 
 /// The same text in pieces, for a caller that writes them out and need not join them.
-pub fn print_pieces(op: Op, options: PrintOptions) -> Vec<Vec<u8>> {
+pub fn print_pieces(op: Op, options: PrintOptions) -> Text {
     let mut printer = Printer::new(options, 0);
     if options.locations == Locations::Aliased {
         let mut aliases = IndexSet::default();
@@ -72,12 +74,12 @@ pub fn print_module_of(attrs: &[(Name, Attr)], funcs: &[Func], options: PrintOpt
     }
     printer.text("}");
     printer.pieces.push(printer.out);
-    printer.pieces.concat()
+    printer.pieces.to_vec()
 }
 
 struct Printer<'s> {
     /// What was printed before `out`.
-    pieces: Vec<Vec<u8>>,
+    pieces: Text,
     out: Vec<u8>,
     options: PrintOptions,
     indent: usize,
@@ -93,7 +95,7 @@ impl<'s> Printer<'s> {
     fn new(options: PrintOptions, indent: usize) -> Printer<'s> {
         let names = Names::new(options.generic);
         Printer {
-            pieces: Vec::new(),
+            pieces: Text::default(),
             out: Vec::new(),
             options,
             indent,
@@ -167,10 +169,10 @@ impl<'s> Printer<'s> {
         let is_inherent = |(name, _): &(Name, Attr)| {
             kind.has(Traits::REGISTERED) && kind.def().attr(name.as_str()).is_some_and(|attr| attr.inherent)
         };
-        let start = self.out.len();
+        let (start, num_pieces) = (self.out.len(), self.pieces.num_pieces());
         if attrs.entries().iter().any(is_inherent) {
             self.text(" <");
-            Attr::write_entries(&mut self.out, attrs.entries().iter().copied().filter(is_inherent));
+            self.entries(attrs.entries().iter().copied().filter(is_inherent));
             self.text(">");
         }
         let middle = self.out.len();
@@ -180,7 +182,8 @@ impl<'s> Printer<'s> {
             self.text(")");
         }
         self.attrs(attrs.entries().iter().copied().filter(|entry| !is_inherent(entry)));
-        if op.num_regions() == 0 && self.out.len() - start < LONGEST_REMEMBERED {
+        let is_one_piece = self.pieces.num_pieces() == num_pieces;
+        if op.num_regions() == 0 && is_one_piece && self.out.len() - start < LONGEST_REMEMBERED {
             self.known_attrs.insert((kind, attrs), [self.out[start..middle].into(), self.out[middle..].into()]);
         }
     }
@@ -231,7 +234,9 @@ impl<'s> Printer<'s> {
             Ok(printer.pieces)
         };
         self.pieces.push(std::mem::take(&mut self.out));
-        self.pieces.extend(ir::parallel::read_ops(&ops, print).expect("printing cannot fail").into_iter().flatten());
+        for text in ir::parallel::read_ops(&ops, print).expect("printing cannot fail") {
+            self.pieces.append(text);
+        }
     }
 
     fn block_header(&mut self, region: Region<'s>, block: Block<'s>) {
@@ -325,8 +330,13 @@ impl<'s> Printer<'s> {
         let mut entries = entries.into_iter().peekable();
         if entries.peek().is_some() {
             self.text(" ");
-            Attr::write_entries(&mut self.out, entries);
+            self.entries(entries);
         }
+    }
+
+    /// `{a = 1}`
+    fn entries(&mut self, entries: impl IntoIterator<Item = (Name<'s>, Attr<'s>)>) {
+        Attr::write_entries(&mut self.out, entries, |value, out| self.pieces.attr(value, out));
     }
 
     /// The attributes of an op, less those that its custom form shows in another way.

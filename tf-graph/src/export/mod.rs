@@ -10,11 +10,15 @@ mod interface;
 mod names;
 mod node;
 mod packed;
+mod serialize;
+
+use std::rc::Rc;
 
 use itertools::{Itertools, izip};
+use proto::Serialized;
 use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::op_def::ArgDef;
-use proto::tensorflow::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, VersionDef};
+use proto::tensorflow::{FunctionDef, OpDef, VersionDef};
 use tf_dialect::names::{ASSET_PATH, DECLARED_SHAPE, INITIALIZER};
 use tf_dialect::prelude::*;
 use tf_dialect::views::{Graph, Island, control_operands, data_operands};
@@ -25,15 +29,23 @@ use self::interface::Interface;
 pub use self::interface::NodeNames;
 pub(crate) use self::names::Names;
 use self::packed::Packed;
-use crate::values::{self, Fault, stated, wrap, write_list, write_shape};
+use self::serialize::{Attrs, Node};
+use crate::values::{self, Fault, wrap, write_list, write_shape};
 use crate::versions::LAST_WITHOUT_SCALAR_PLACEHOLDERS;
 
 /// A host program as a GraphDef.
 pub struct Exported {
-    /// The entry function's nodes, with the other functions as its library.
-    pub graph: GraphDef,
+    /// The entry function's nodes, with the other functions as its library. It shares large constants with the IR.
+    pub graph: Serialized,
     /// What to feed, fetch and run, where the program's own names do not serve.
     pub names: NodeNames,
+}
+
+/// A function and all that it runs.
+pub struct ExportedFunctions {
+    pub(crate) signature: OpDef,
+    /// A `FunctionDefLibrary`.
+    pub(crate) library: Serialized,
 }
 
 /// Exports the entry function, the module's initializer if it has one, and the functions that they run.
@@ -45,7 +57,7 @@ pub fn export(module: Module, entry: Func) -> Result<Exported> {
     let initializer = module.funcs().into_iter().find(|&func| func != entry && func.has_attr(INITIALIZER));
     let roots = [entry].into_iter().chain(initializer);
     let funcs: Vec<Func> = roots.flat_map(|root| calls::functions_reached_from(&symbols, root.op())).unique().collect();
-    let function = ir::parallel::read_ops(&funcs, |func| function(&packed, func))?;
+    let functions = ir::parallel::read_ops(&funcs, |func| function(&packed, func))?;
 
     let versions = versions(module);
     let initializer = initializer.map(|func| (func, Interface::of(func, &mut names)));
@@ -62,20 +74,23 @@ pub fn export(module: Module, entry: Func) -> Result<Exported> {
     if versions.producer <= LAST_WITHOUT_SCALAR_PLACEHOLDERS {
         let scalar = Proto::Shape(write_shape(Some(&[])));
         for placeholder in
-            node.iter_mut().filter(|node| node.op == "Placeholder" && stated(node, "shape") == Some(&scalar))
+            node.iter_mut().filter(|node| node.op == "Placeholder" && node.attrs.get("shape") == Some(&scalar))
         {
-            placeholder.op = "PlaceholderV2".to_owned();
+            placeholder.op = "PlaceholderV2".into();
         }
     }
-    let library = Some(FunctionDefLibrary { function, ..FunctionDefLibrary::default() });
-    Ok(Exported {
-        graph: GraphDef { node, library, versions: Some(versions), ..GraphDef::default() },
-        names: node_names,
-    })
+    const NODES: u32 = 1;
+    const LIBRARY: u32 = 2;
+    const VERSIONS: u32 = 4;
+    let mut graph = Serialized::default();
+    node.iter().for_each(|node| node.serialize(NODES, &mut graph));
+    graph.message(LIBRARY, library(functions));
+    graph.message(VERSIONS, Serialized::of(&versions));
+    Ok(Exported { graph, names: node_names })
 }
 
-/// Exports `entry` and all that it runs as functions, that one first. They are renamed to start with `prefix`.
-pub fn export_functions(module: Module, entry: Func, prefix: &str) -> Result<Vec<FunctionDef>> {
+/// Exports `entry` and all that it runs as functions. They are renamed to start with `prefix`.
+pub fn export_functions(module: Module, entry: Func, prefix: &str) -> Result<ExportedFunctions> {
     let funcs = Vec::from_iter(calls::with_callees(&SymbolTable::new(module), [entry]));
     let mut renamed = Map::default();
     for (index, &func) in funcs.iter().enumerate() {
@@ -87,7 +102,15 @@ pub fn export_functions(module: Module, entry: Func, prefix: &str) -> Result<Vec
         calls::replace_references(op, |reference| renamed.get(&reference).copied().unwrap_or(reference));
     }
     let packed = Packed::default();
-    ir::parallel::read_ops(&funcs, |func| function(&packed, func))
+    let functions = ir::parallel::read_ops(&funcs, |func| function(&packed, func))?;
+    Ok(ExportedFunctions { signature: functions[0].0.clone(), library: library(functions) })
+}
+
+fn library(functions: Vec<(OpDef, Serialized)>) -> Serialized {
+    const FUNCTIONS: u32 = 1;
+    let mut library = Serialized::default();
+    functions.into_iter().for_each(|(_, function)| library.message(FUNCTIONS, function));
+    library
 }
 
 /// Those of the input. TensorFlow refuses an op in a graph whose producer is from after the op was deprecated.
@@ -103,10 +126,10 @@ fn versions(module: Module) -> VersionDef {
 }
 
 /// A function's nodes, and the names of the tensors and controls that it fetches.
-struct Body {
-    nodes: Vec<NodeDef>,
-    results: Vec<String>,
-    controls: Vec<String>,
+struct Body<'s> {
+    nodes: Vec<Node<'s>>,
+    results: Vec<Rc<str>>,
+    controls: Vec<Rc<str>>,
 }
 
 fn body<'s>(
@@ -115,17 +138,17 @@ fn body<'s>(
     names: &mut Names,
     parameters: Vec<String>,
     in_function: bool,
-) -> Result<Body> {
+) -> Result<Body<'s>> {
     let Some(graph) = Graph::of_body(func.body()) else {
         bail!(func.loc(), "@{} is not one tf_executor.graph, so it cannot be a GraphDef", func.symbol();
             "leave out --until")
     };
-    let mut tensors: Map<Value, String> = func.args().zip(parameters).collect();
+    let mut tensors: Map<Value, Rc<str>> = func.args().zip(parameters.into_iter().map(Rc::from)).collect();
     let mut sources: Map<Value, String> = Map::default();
     let ops: Vec<Op> = graph.body().ops_without_terminator().collect();
-    // Nodes are large, and dear to move.
-    let list = Vec::with_capacity(ops.len() + if in_function { 0 } else { packed.num_copies() });
-    let mut nodes = Nodes { packed, in_function, list, handles: Map::default() };
+    let num_copies = if in_function { 0 } else { packed.num_copies() };
+    names.reserve(ops.len() + num_copies);
+    let mut nodes = Nodes { packed, in_function, list: Vec::with_capacity(ops.len() + num_copies), copies: Vec::new() };
     for outer in ops {
         let op = match outer.view::<Island>() {
             Some(island) if island.body().first() == Some(island.yielded()) && island.num_results() == 1 => outer,
@@ -143,9 +166,10 @@ fn body<'s>(
             (0..op.num_results()).map(|index| index.to_string()).collect()
         };
         for (result, output) in outer.results().zip(outputs) {
-            tensors.insert(result, if output == "0" { name.clone() } else { format!("{name}:{output}") });
+            tensors
+                .insert(result, if output == "0" { name.as_str().into() } else { format!("{name}:{output}").into() });
         }
-        tensors.extend(outer.results().next_back().map(|control| (control, format!("^{name}"))));
+        tensors.extend(outer.results().next_back().map(|control| (control, control_of(&name))));
         if op.is(Kind::NextIterationSource) {
             sources.insert(op.result(1), name);
             continue;
@@ -153,8 +177,8 @@ fn body<'s>(
         let operands = data_operands(op).skip(usize::from(op.is(Kind::NextIterationSink)));
         let controls: IndexSet<Value> = control_operands(outer).collect();
         let input = operands.chain(controls).map(|value| tensors[&value].clone()).collect();
-        if let Some(done) = nodes.push(names, op, NodeDef { name, input, ..node::convert(op)? }) {
-            tensors.extend(outer.results().next_back().map(|control| (control, format!("^{done}"))));
+        if let Some(done) = nodes.push(names, op, Node { name, input, ..node::convert(op)? }) {
+            tensors.extend(outer.results().next_back().map(|control| (control, control_of(&done))));
         }
     }
     let mut nodes = nodes.list;
@@ -162,7 +186,7 @@ fn body<'s>(
     let fetched =
         |value: Value<'s>| if value.def() == Some(graph.op()) { graph.fetch().operand(value.index()) } else { value };
     let results = func.terminator().operands().map(|value| tensors[&fetched(value)].clone()).collect();
-    let controls: IndexSet<String> = control_operands(graph.fetch()).map(|value| tensors[&value].clone()).collect();
+    let controls: IndexSet<Rc<str>> = control_operands(graph.fetch()).map(|value| tensors[&value].clone()).collect();
     Ok(Body { nodes, results, controls: controls.into_iter().collect() })
 }
 
@@ -170,17 +194,24 @@ fn body<'s>(
 struct Nodes<'a, 's> {
     packed: &'a Packed<'s>,
     in_function: bool,
-    list: Vec<NodeDef>,
-    /// The tensor that holds a packed variable's handle on a device.
-    handles: Map<(usize, &'s str), String>,
+    list: Vec<Node<'s>>,
+    /// For each packed variable, once it is used.
+    copies: Vec<Option<Copies<'s>>>,
+}
+
+/// The nodes that give the handles of one packed variable.
+struct Copies<'s> {
+    attrs: Rc<Attrs<'s>>,
+    /// The tensor that holds the handle on each device.
+    tensors: Map<&'s str, Rc<str>>,
 }
 
 impl<'s> Nodes<'_, 's> {
     /// Adds the node of an op. If it has to run on several devices, returns the name of a node that waits for all.
-    fn push(&mut self, names: &mut Names, op: Op<'s>, mut node: NodeDef) -> Option<String> {
+    fn push(&mut self, names: &mut Names, op: Op<'s>, mut node: Node<'s>) -> Option<String> {
         let copies_packed = op.is(Kind::Identity) && self.packed.variable_of(op.operand(0)).is_some();
-        if copies_packed || DeviceName::is_of_kind(&node.device, "COMPOSITE") {
-            node.device.clear();
+        if copies_packed || DeviceName::is_of_kind(node.device, "COMPOSITE") {
+            node.device = "";
         }
         let accessed = self.packed.accessed_by(op);
         let devices = match (accessed.first(), packed::tpu_of(op)) {
@@ -196,8 +227,8 @@ impl<'s> Nodes<'_, 's> {
         let mut copies = Vec::new();
         for device in devices {
             let name = if copies.is_empty() { node.name.clone() } else { names.unique(&node.name) };
-            copies.push(format!("^{name}"));
-            let mut copy = NodeDef { name, device: device.to_owned(), ..node.clone() };
+            copies.push(control_of(&name));
+            let mut copy = Node { name, device, ..node.clone() };
             for &(position, variable) in &accessed {
                 copy.input[position] = self.handle(names, variable, device);
             }
@@ -207,55 +238,59 @@ impl<'s> Nodes<'_, 's> {
             return None;
         }
         let done = names.unique(&node.name);
-        self.list.push(new_node(done.clone(), "NoOp", copies, Vec::new()));
+        self.list.push(Node::new(done.clone(), "NoOp", copies, Attrs::default()));
         Some(done)
     }
 
-    fn handle(&mut self, names: &mut Names, variable: usize, device: &'s str) -> String {
+    fn handle(&mut self, names: &mut Names, index: usize, device: &'s str) -> Rc<str> {
+        let variable = self.packed.variable(index);
+        self.copies.resize_with(self.copies.len().max(index + 1), || None);
+        let copies = self.copies[index].get_or_insert_with(|| Copies {
+            attrs: Rc::new(variable_attrs(&variable.name, variable.held)),
+            tensors: Map::default(),
+        });
         let make = || {
-            let variable = self.packed.variable(variable);
             let name = names.unique(variable.name.strip_suffix(":0").unwrap_or(&variable.name));
-            let tensor = if self.in_function { format!("{name}:resource:0") } else { name.clone() };
-            self.list.push(variable_node(name, &variable.name, variable.held, device));
+            let tensor = if self.in_function { format!("{name}:resource:0").into() } else { name.as_str().into() };
+            let attrs = Rc::clone(&copies.attrs);
+            self.list.push(Node { name, op: "VarHandleOp".into(), input: Vec::new(), device, attrs });
             tensor
         };
-        self.handles.entry((variable, device)).or_insert_with(make).clone()
+        Rc::clone(copies.tensors.entry(device).or_insert_with(make))
     }
 }
 
-fn variable_node(name: String, shared_name: &str, held: Type, device: &str) -> NodeDef {
-    let mut node = placeholder_node(name, held, device);
-    node.op = "VarHandleOp".to_owned();
-    node.attr.insert("shared_name".to_owned(), wrap(Proto::S(shared_name.as_bytes().to_vec())));
-    node
+fn control_of(node: &str) -> Rc<str> {
+    ["^", node].concat().into()
 }
 
-fn placeholder_node(name: String, ty: Type, device: &str) -> NodeDef {
-    let attrs = vec![("dtype", Proto::Type(ty.dtype() as i32)), ("shape", Proto::Shape(write_shape(ty.shape())))];
-    NodeDef { device: device.to_owned(), ..new_node(name, "Placeholder", Vec::new(), attrs) }
+fn variable_attrs<'s>(shared_name: &str, held: Type) -> Attrs<'s> {
+    let mut attrs = placeholder_attrs(held);
+    attrs.set("shared_name", Proto::S(shared_name.as_bytes().to_vec()));
+    attrs
+}
+
+fn placeholder_attrs<'s>(ty: Type) -> Attrs<'s> {
+    Attrs::of([("dtype", Proto::Type(ty.dtype() as i32)), ("shape", Proto::Shape(write_shape(ty.shape())))])
 }
 
 /// Nodes that fail if a variable of open shape has been given another than the program was compiled for.
-fn shape_check(variable: &str, held: Type, names: &mut Names) -> Result<[NodeDef; 4], Fault> {
+fn shape_check<'s>(variable: &str, held: Type, names: &mut Names) -> Result<[Node<'s>; 4], Fault> {
     let (dtype, shape) = (Proto::Type(held.dtype() as i32), Proto::Shape(write_shape(held.shape())));
     let always = values::write(Tensor::from_ints(held.cx(), DType::Bool, &[], &[1]).to_attr())?;
     let [read, check, condition, keep] =
         ["value", "saved_shape", "true", "check"].map(|part| names.unique(&format!("{variable}/{part}")));
+    let condition_attrs = Attrs::of([("dtype", Proto::Type(DType::Bool as i32)), ("value", always)]);
     Ok([
-        new_node(read.clone(), "ReadVariableOp", vec![variable.to_owned()], vec![("dtype", dtype.clone())]),
-        new_node(check.clone(), "EnsureShape", vec![read], vec![("T", dtype.clone()), ("shape", shape)]),
-        new_node(
-            condition.clone(),
-            "Const",
-            vec![],
-            vec![("dtype", Proto::Type(DType::Bool as i32)), ("value", always)],
-        ),
+        Node::new(read.clone(), "ReadVariableOp", vec![variable.into()], Attrs::of([("dtype", dtype.clone())])),
+        Node::new(check.clone(), "EnsureShape", vec![read.into()], Attrs::of([("T", dtype.clone()), ("shape", shape)])),
+        Node::new(condition.clone(), "Const", vec![], condition_attrs),
         // TensorFlow's optimizer drops an op whose value nothing with an effect uses.
-        new_node(keep, "Assert", vec![condition, check], vec![("T", write_list([Ok(dtype)])?)]),
+        Node::new(keep, "Assert", vec![condition.into(), check.into()], Attrs::of([("T", write_list([Ok(dtype)])?)])),
     ])
 }
 
-fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) -> Result<Vec<NodeDef>> {
+fn graph<'s>(packed: &Packed<'s>, entry: Func<'s>, interface: Interface, names: &mut Names) -> Result<Vec<Node<'s>>> {
     let Interface { input_names, inputs: parameters, outputs, targets, .. } = interface;
     let (mut nodes, mut checks) = (Vec::with_capacity(parameters.len()), Vec::new());
     for (name, arg, attrs, node_name) in izip!(&input_names, entry.args(), entry.arg_attrs(), parameters.clone()) {
@@ -270,16 +305,16 @@ fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) 
         }
         let held = if ty.is_resource() { ty.subtype() } else { None };
         let Some(held) = held else {
-            nodes.push(placeholder_node(node_name, ty, device));
+            nodes.push(Node { device, ..Node::new(node_name, "Placeholder", Vec::new(), placeholder_attrs(ty)) });
             continue;
         };
         let declared = attrs.get(DECLARED_SHAPE).and_then(Attr::as_shape);
         let declared = declared.map_or(held, |shape| Type::tensor(shape, held.element()));
         if declared != held {
             nodes.extend(shape_check(&node_name, held, names).map_err(Error::new)?);
-            checks.extend(nodes.last().map(|check| format!("^{}", check.name)));
+            checks.extend(nodes.last().map(|check| control_of(&check.name)));
         }
-        nodes.push(variable_node(node_name, name, declared, device));
+        nodes.push(Node { device, ..Node::new(node_name, "VarHandleOp", Vec::new(), variable_attrs(name, declared)) });
     }
 
     let Body { nodes: inner, results, mut controls } = body(packed, entry, names, parameters, false)?;
@@ -287,8 +322,8 @@ fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) 
     nodes.extend(inner);
     controls.extend(checks);
     if controls.len() > 1 {
-        let effects = new_node(names.unique("effects"), "NoOp", controls, Vec::new());
-        controls = vec![format!("^{}", effects.name)];
+        let effects = Node::new(names.unique("effects"), "NoOp", controls, Attrs::default());
+        controls = vec![control_of(&effects.name)];
         nodes.push(effects);
     }
     // In a session graph an effect may lie in a branch, and what waited for it would be dead with that branch.
@@ -306,13 +341,14 @@ fn graph(packed: &Packed, entry: Func, interface: Interface, names: &mut Names) 
         } else {
             ("IdentityN", write_list(dtypes))
         };
-        nodes.push(new_node(name, op, input, vec![("T", dtypes.map_err(Error::new)?)]));
+        nodes.push(Node::new(name, op, input, Attrs::of([("T", dtypes.map_err(Error::new)?)])));
     }
-    nodes.extend(targets.into_iter().map(|name| new_node(name, "NoOp", controls.clone(), Vec::new())));
+    nodes.extend(targets.into_iter().map(|name| Node::new(name, "NoOp", controls.clone(), Attrs::default())));
     Ok(nodes)
 }
 
-fn function(packed: &Packed, func: Func) -> Result<FunctionDef> {
+/// The signature, and the whole `FunctionDef`.
+fn function<'s>(packed: &Packed<'s>, func: Func<'s>) -> Result<(OpDef, Serialized)> {
     let mut names = Names::default();
     let mut declare = |stem: &str, types: &[Type]| -> Vec<ArgDef> {
         let arg = |(index, ty): (usize, &Type)| ArgDef {
@@ -336,25 +372,21 @@ fn function(packed: &Packed, func: Func) -> Result<FunctionDef> {
     };
     let unique_id =
         |index| Some((index as u32, func.arg_attr(index, tf_dialect::names::RESOURCE_ID)?.as_int()? as u32));
-    Ok(FunctionDef {
+    let later_fields = FunctionDef {
         attr: func.attrs().filter_map(own_attr).collect(),
         resource_arg_unique_id: (0..input_arg.len()).filter_map(unique_id).collect(),
-        node_def: nodes,
-        ret: output_arg.iter().map(|arg| arg.name.clone()).zip(results).collect(),
+        ret: output_arg.iter().zip(results).map(|(arg, tensor)| (arg.name.clone(), tensor.to_string())).collect(),
         control_ret: control_output.iter().map(|name| (name.clone(), name.clone())).collect(),
-        signature: Some(OpDef {
-            name: func.symbol().to_owned(),
-            input_arg,
-            output_arg,
-            control_output,
-            is_stateful,
-            ..OpDef::default()
-        }),
         ..FunctionDef::default()
-    })
-}
+    };
+    let name = func.symbol().to_owned();
+    let signature = OpDef { name, input_arg, output_arg, control_output, is_stateful, ..OpDef::default() };
 
-pub(crate) fn new_node(name: String, op: &str, input: Vec<String>, attrs: Vec<(&str, Proto)>) -> NodeDef {
-    let attr = attrs.into_iter().map(|(name, value)| (name.to_owned(), wrap(value))).collect();
-    NodeDef { name, op: op.to_owned(), input, attr, ..NodeDef::default() }
+    const SIGNATURE: u32 = 1;
+    const NODES: u32 = 3;
+    let mut def = Serialized::default();
+    def.message(SIGNATURE, Serialized::of(&signature));
+    nodes.iter().for_each(|node| node.serialize(NODES, &mut def));
+    def.fields_of(&later_fields);
+    Ok((signature, def))
 }

@@ -1,6 +1,7 @@
 //! Names for the nodes of one graph or function.
 
 use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 
 use ir::Map;
 
@@ -12,15 +13,21 @@ impl Names {
     /// A new name that TensorFlow accepts, as close to the wanted one as can be.
     pub fn unique(&mut self, wanted: &str) -> String {
         let stem = acceptable(wanted);
-        let mut name = stem.to_string();
-        while self.0.contains_key(&name) {
-            let suffix = self.0.get_mut(&*stem).expect("the stem is taken");
-            *suffix += 1;
-            name.truncate(stem.len());
-            name.extend(["_", itoa::Buffer::new().format(*suffix)]);
+        while let Some(tried) = self.0.get_mut(&*stem) {
+            *tried += 1;
+            let name = [&stem, "_", itoa::Buffer::new().format(*tried)].concat();
+            if let Entry::Vacant(free) = self.0.entry(name.clone()) {
+                free.insert(0);
+                return name;
+            }
         }
-        self.0.insert(name.clone(), 0);
-        name
+        self.0.insert(stem.to_string(), 0);
+        stem.into_owned()
+    }
+
+    /// Makes room for more names.
+    pub fn reserve(&mut self, count: usize) {
+        self.0.reserve(count);
     }
 
     /// [`Names::unique`] for several, where none that has to change takes a name that another wants.

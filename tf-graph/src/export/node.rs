@@ -1,4 +1,4 @@
-//! One op as a `NodeDef`, with the attributes that the IR leaves to its types.
+//! One op as a node, with the attributes that the IR leaves to its types.
 
 use std::ops::Range;
 
@@ -10,7 +10,8 @@ use tf_dialect::table::{ArgDef, AttrKind};
 use tf_dialect::views::data_operands;
 use tf_transforms::calls::callee_attr;
 
-use crate::values::{self, Fault, wrap, write_list, write_shape};
+use super::serialize::{Attrs, Node};
+use crate::values::{self, Fault, write_list, write_shape};
 
 /// The op of TensorFlow's registry that stands for `op`.
 fn registered_kind(op: Op) -> Kind {
@@ -97,25 +98,22 @@ pub fn output_names(op: Op) -> Vec<String> {
 }
 
 /// The node without its name and inputs.
-pub fn convert(op: Op) -> Result<NodeDef> {
+pub fn convert<'s>(op: Op<'s>) -> Result<Node<'s>> {
     let kind = registered_kind(op);
     let exportable = op.num_regions() == 0 || kind == Kind::NoOp;
     ensure!(exportable && (op.is_tf() || kind != op.kind()), op, "has no counterpart in a GraphDef");
-    let mut node = NodeDef {
-        op: op_type(op).to_owned(),
-        device: op.device().unwrap_or_default().to_owned(),
-        ..NodeDef::default()
-    };
+    let device = op.device().unwrap_or_default();
     if kind == Kind::Unknown
         && let Some(bytes) = op.attr(names::CUSTOM_NODE).and_then(Attr::as_bytes)
     {
         let own = NodeDef::decode(bytes).map_err(|_| op.error("holds a malformed node"))?;
-        return Ok(NodeDef { device: node.device, ..own });
+        return Ok(Node { device, ..Node::like(own) });
     }
-    let mut set = |name: &str, value: Result<Proto, Fault>| -> Result<()> {
+    let mut attrs = Attrs::default();
+    let mut set = |name: &'s str, value: Result<Proto, Fault>| -> Result<()> {
         let value = value.map_err(|fault| op.error(format_args!("has an attribute '{name}' that {fault}")))?;
         if !name.is_empty() {
-            node.attr.insert(name.to_owned(), wrap(value));
+            attrs.set(name, value);
         }
         Ok(())
     };
@@ -159,5 +157,5 @@ pub fn convert(op: Op) -> Result<NodeDef> {
             _ => set("output_shapes", write_list(op.result_types().map(shape)))?,
         }
     }
-    Ok(node)
+    Ok(Node { device, ..Node::new(String::new(), op_type(op), Vec::new(), attrs) })
 }

@@ -36,7 +36,7 @@ impl<'s> Packed<'s> {
             let device = attrs
                 .get(names::ARG_DEVICE)
                 .and_then(Attr::as_str)
-                .filter(|device| DeviceName::is_of_kind(device, "COMPOSITE"));
+                .filter(|device| packed.devices.contains_key(device) || DeviceName::is_of_kind(device, "COMPOSITE"));
             let Some(composite_device) = device else { continue };
             if !arg.is_resource() {
                 continue;

@@ -7,6 +7,7 @@
 //! Handles that flow into one another, through copies, calls and loops, form a class. If every handle of a class
 //! comes from a saved variable and is only read, the whole class can carry values instead.
 
+use proto::Serialized;
 use tf_dialect::prelude::*;
 use tf_transforms::calls::{functions_run_by, passed_operands};
 use tf_transforms::edit::placement_attrs;
@@ -18,7 +19,13 @@ use super::variables::Variable;
 const KERAS_SEED: &str = "seed_generator_state";
 
 /// Removes the variables that become constants from the list, and returns their names, less those of idle seeds.
-pub fn run<'s>(module: Module<'s>, entry: Func<'s>, variables: &mut Vec<Variable<'s>>) -> Vec<String> {
+/// If those would pass the size of a GraphDef that the program has to fit, none does.
+pub fn run<'s>(
+    module: Module<'s>,
+    entry: Func<'s>,
+    variables: &mut Vec<Variable<'s>>,
+    must_fit_graph: bool,
+) -> Vec<String> {
     let mut names = Vec::new();
     let saved = variables.iter().filter(|variable| variable.saved.is_some());
     if saved.clone().next().is_none() {
@@ -41,6 +48,16 @@ pub fn run<'s>(module: Module<'s>, entry: Func<'s>, variables: &mut Vec<Variable
     }
     // The entry function's caller may do anything with these.
     let open: Set<usize> = entry.args().chain(entry.terminator().operands()).map(|value| classes.of(value)).collect();
+    let constant_bytes = |variable: &Variable<'s>| {
+        let class = classes.of(variable.ops[0].result(0));
+        let is_only_read = !open.contains(&class) && !classes.writers.contains_key(&class);
+        variable.saved.as_ref().filter(|_| is_only_read).map_or(0, |saved| saved.data().len())
+    };
+    if must_fit_graph && variables.iter().map(constant_bytes).sum::<usize>() > Serialized::MOST_READABLE_BYTES {
+        Loc::unknown()
+            .warn("the weights are larger than the 2 GiB that a GraphDef can hold, so all variables are parameters");
+        return names;
+    }
     let mut frozen: Map<usize, DType> = Map::default();
     variables.retain(|variable| {
         let class = classes.of(variable.ops[0].result(0));

@@ -87,7 +87,7 @@ pub fn bind<'s>(
                 "pass the function the variable's handle");
         }
         if !options.variables_as_parameters {
-            let frozen = freeze::run(module, entry, &mut variables);
+            let frozen = freeze::run(module, entry, &mut variables, options.form == Form::Host);
             report_writers(cx, model, library, &frozen);
         }
         let mut taken: Set<String> = inputs.iter().cloned().collect();

@@ -13,15 +13,14 @@ use std::path::Path;
 
 use bytes::Bytes;
 use ir::{Context, Map, Result, Set};
-use proto::Message;
 use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::{FunctionDef, NameAttrList, NodeDef, SavedModel, SignatureDef, TensorShapeProto};
+use proto::{Message, Serialized};
 use tf_dialect::names;
 use wire::Edit;
 
-use crate::export::new_node;
-use crate::values::write_list;
-use crate::{Encoding, Model};
+use crate::values::{wrap, write_list};
+use crate::{Encoding, ExportedFunctions, Model};
 
 /// A part of a model that is compiled as one function.
 pub struct Piece {
@@ -51,7 +50,7 @@ enum Site {
 }
 
 /// A piece, and the functions that replace it. The first takes its inputs and gives its outputs.
-pub type Replacement = (Piece, Vec<FunctionDef>);
+pub type Replacement = (Piece, ExportedFunctions);
 
 /// The pieces that the signatures run, or the one signature with a key. A warning names a signature that has none.
 pub fn pieces(cx: Context, model: &Model, key: Option<&str>) -> Result<Vec<Piece>> {
@@ -91,12 +90,12 @@ struct Changes<'a> {
     dropped_collections: &'static [&'static str],
 }
 
-/// The new `saved_model.pb`, in parts. `contents` are those of the file at `path`, which `model` was decoded from.
+/// The new `saved_model.pb`. `contents` are those of the file at `path`, which `model` was decoded from.
 pub fn saved_model(
     model: &Model,
     (path, contents, encoding): (&Path, Bytes, Encoding),
     replacements: &[Replacement],
-) -> Result<Vec<Bytes>> {
+) -> Result<Serialized> {
     let mut changes = Changes::default();
     functions::replace(model, replacements, &mut changes);
     nodes::replace(model, replacements, &mut changes);
@@ -121,7 +120,7 @@ pub fn saved_model(
 }
 
 impl Changes<'_> {
-    fn meta_graph(&self, old: &Bytes, replacements: &[Replacement]) -> Vec<Bytes> {
+    fn meta_graph(&self, old: &Bytes, replacements: &[Replacement]) -> Serialized {
         const GRAPH: u32 = 2;
         const COLLECTIONS: u32 = 4;
         const SIGNATURES: u32 = 5;
@@ -138,32 +137,33 @@ impl Changes<'_> {
     }
 
     /// A message may come in several parts, of which only the first is given what is `added`.
-    fn graph(&self, old: &Bytes, added: Option<&[Replacement]>) -> Vec<Bytes> {
+    fn graph(&self, old: &Bytes, added: Option<&[Replacement]>) -> Serialized {
         const NODES: u32 = 1;
         const LIBRARY: u32 = 2;
         const FUNCTIONS: u32 = 1;
         let function = |field, def: &Bytes| match self.functions.get(&*wire::name(&wire::first_field(def))) {
-            Some(Some(new)) if field == FUNCTIONS => Edit::Replace(vec![new.encode_to_vec().into()]),
+            Some(Some(new)) if field == FUNCTIONS => Edit::Replace(Serialized::of(new)),
             Some(None) if field == FUNCTIONS => Edit::Drop,
             _ => Edit::Keep,
         };
-        let mut parts = wire::edit(old, |field, value| match field {
+        let mut graph = wire::edit(old, |field, value| match field {
             NODES if self.dropped_nodes.contains(&*wire::name(value)) => Edit::Drop,
             LIBRARY => Edit::Replace(wire::edit(value, function)),
             _ => Edit::Keep,
         });
         if let Some(replacements) = added {
-            parts.extend(self.new_nodes.iter().flat_map(|node| wire::message(NODES, node)));
-            let new = replacements.iter().flat_map(|(_, functions)| functions);
-            parts.extend(wire::field(LIBRARY, new.flat_map(|def| wire::message(FUNCTIONS, def)).collect()));
+            self.new_nodes.iter().for_each(|node| graph.message(NODES, Serialized::of(node)));
+            let mut library = Serialized::default();
+            replacements.iter().for_each(|(_, functions)| library.append_copy(&functions.library));
+            graph.message(LIBRARY, library);
         }
-        parts
+        graph
     }
 }
 
 /// The node that runs a piece's replacement.
 fn call_node(name: String, input: Vec<String>, (piece, functions): &Replacement) -> NodeDef {
-    let signature = functions[0].signature.clone().unwrap_or_default();
+    let signature = functions.signature.clone();
     let list = |items: Vec<Proto>| write_list(items.into_iter().map(Ok)).expect("no item is a list");
     let [inputs, outputs] = [signature.input_arg, signature.output_arg]
         .map(|args| list(args.iter().map(|arg| Proto::Type(arg.r#type)).collect()));
@@ -174,6 +174,11 @@ fn call_node(name: String, input: Vec<String>, (piece, functions): &Replacement)
         (names::OUTPUT_SHAPES, list(piece.shapes.iter().cloned().map(Proto::Shape).collect())),
     ];
     new_node(name, "StatefulPartitionedCall", input, attrs)
+}
+
+fn new_node(name: String, op: &str, input: Vec<String>, attrs: Vec<(&str, Proto)>) -> NodeDef {
+    let attr = attrs.into_iter().map(|(name, value)| (name.to_owned(), wrap(value))).collect();
+    NodeDef { name, op: op.to_owned(), input, attr, ..NodeDef::default() }
 }
 
 /// The shape that the front end noted for a node's output.

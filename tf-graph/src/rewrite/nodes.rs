@@ -9,8 +9,8 @@ use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::{NodeDef, TensorInfo, VariableDef, collection_def, tensor_info};
 use tf_dialect::prelude::{DType, Kind, Loc, Type, names};
 
-use super::{Changes, Input, Piece, Replacement, Site, call_node, noted_shape};
-use crate::export::{Names, new_node};
+use super::{Changes, Input, Piece, Replacement, Site, call_node, new_node, noted_shape};
+use crate::export::Names;
 use crate::import::{Body, TensorName};
 use crate::model::holds_place;
 use crate::values::{stated, write_list};
@@ -122,7 +122,7 @@ pub fn replace<'a>(model: &'a Model, replacements: &'a [Replacement], changes: &
         let inputs = piece.inputs.iter().map(|input| input.source.clone()).chain(awaited.iter().cloned());
         changes.new_nodes.push(call_node(call.clone(), inputs.collect(), replacement));
 
-        let types = functions[0].signature.iter().flat_map(|own| &own.output_arg).map(|arg| arg.r#type);
+        let types = functions.signature.output_arg.iter().map(|arg| arg.r#type);
         let mut tensors = types.zip(&piece.shapes).enumerate();
         let mut moved = Map::default();
         for output in piece.outputs.iter().map(|output| TensorName::parse(output)) {

@@ -1,35 +1,37 @@
 //! Edits a serialized message without decoding it. The parts that stay are shared with the input, not copied.
 
 use bytes::{Buf, Bytes};
-use prost::Message;
 use prost::encoding::{self, DecodeContext, WireType};
+use proto::Serialized;
 
 /// What becomes of a field that holds a message or a string.
 pub enum Edit {
     Keep,
     Drop,
-    /// The parts of its new value.
-    Replace(Vec<Bytes>),
+    /// Its new value.
+    Replace(Serialized),
 }
 
-/// The parts of the edited message. `decide` is given the number and the value of each field.
-pub fn edit(message: &Bytes, mut decide: impl FnMut(u32, &Bytes) -> Edit) -> Vec<Bytes> {
-    let (mut parts, mut rest) = (Vec::new(), message.clone());
+/// The edited message. `decide` is given the number and the value of each field.
+pub fn edit(message: &Bytes, mut decide: impl FnMut(u32, &Bytes) -> Edit) -> Serialized {
+    let (mut edited, mut rest) = (Serialized::default(), message.clone());
     let mut kept_from = 0;
     loop {
         let start = message.len() - rest.len();
         let Some((number, value)) = take_field(&mut rest) else { break };
         let new = match value.map_or(Edit::Keep, |value| decide(number, &value)) {
             Edit::Keep => continue,
-            Edit::Drop => Vec::new(),
-            Edit::Replace(value) => field(number, value),
+            Edit::Drop => None,
+            Edit::Replace(value) => Some(value),
         };
-        parts.push(message.slice(kept_from..start));
-        parts.extend(new);
+        edited.share(message.slice(kept_from..start));
+        if let Some(value) = new {
+            edited.message(number, value);
+        }
         kept_from = message.len() - rest.len();
     }
-    parts.push(message.slice(kept_from..));
-    parts
+    edited.share(message.slice(kept_from..));
+    edited
 }
 
 /// The next field's number, and its value if that is a message or a string.
@@ -55,20 +57,9 @@ pub fn name(message: &Bytes) -> String {
     String::from_utf8_lossy(&first_field(message)).into_owned()
 }
 
-/// A field whose value has these parts.
-pub fn field(number: u32, mut parts: Vec<Bytes>) -> Vec<Bytes> {
-    let mut header = Vec::new();
-    encoding::encode_key(number, WireType::LengthDelimited, &mut header);
-    encoding::encode_varint(parts.iter().map(|part| part.len() as u64).sum(), &mut header);
-    parts.insert(0, header.into());
-    parts
-}
-
-/// A field that holds a message.
-pub fn message(number: u32, value: &impl Message) -> Vec<Bytes> {
-    field(number, vec![value.encode_to_vec().into()])
-}
-
-pub fn map_entry(key: &str, value: &impl Message) -> Vec<Bytes> {
-    [field(1, vec![key.to_owned().into()]), message(2, value)].concat()
+pub fn map_entry(key: &str, value: &impl prost::Message) -> Serialized {
+    let mut entry = Serialized::default();
+    entry.bytes(1, key.to_owned().into());
+    entry.message(2, Serialized::of(value));
+    entry
 }

@@ -1,0 +1,192 @@
+//! The binary form of a message, put together from the inside out.
+//!
+//! [`Message::encode`] copies every byte, and measures each message again for every one around it. Here a finished
+//! message knows its length, and large values are shared with their owner until they are written.
+
+use std::io::{self, Write};
+
+use bytes::Bytes;
+use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
+
+/// A serialized message, or some of its fields.
+#[derive(Clone, Default)]
+pub struct Serialized {
+    parts: Vec<Part>,
+    parts_len: usize,
+    /// What follows the parts.
+    tail: Vec<u8>,
+}
+
+#[derive(Clone)]
+enum Part {
+    Bytes(Bytes),
+    /// Integers of one width, which become varints as they are written.
+    Varints {
+        data: Bytes,
+        width: usize,
+        read: fn(&[u8]) -> u64,
+    },
+}
+
+impl Serialized {
+    /// Protocol buffers cannot be read back past this size.
+    pub const MOST_READABLE_BYTES: usize = i32::MAX as usize;
+    /// Fewer bytes are cheaper to copy than to share.
+    const LEAST_SHARED_BYTES: usize = 4096;
+
+    /// A copy of all of a message's fields.
+    pub fn of(message: &impl Message) -> Serialized {
+        let mut serialized = Serialized::default();
+        serialized.fields_of(message);
+        serialized
+    }
+
+    /// The number of bytes.
+    pub fn len(&self) -> usize {
+        self.parts_len + self.tail.len()
+    }
+
+    /// Whether it has no field.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The end of it, for [`prost::encoding`] to append to.
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.tail
+    }
+
+    /// Appends a copy of a message's fields.
+    pub fn fields_of(&mut self, message: &impl Message) {
+        message.encode_raw(&mut self.tail);
+    }
+
+    /// Starts a field that holds a message or a string. Its `length` bytes must follow.
+    #[inline]
+    pub fn start_field(&mut self, number: u32, length: usize) {
+        encode_key(number, WireType::LengthDelimited, &mut self.tail);
+        encode_varint(length as u64, &mut self.tail);
+    }
+
+    /// Appends a field that holds a message.
+    pub fn message(&mut self, number: u32, value: Serialized) {
+        self.start_field(number, value.len());
+        self.append(value);
+    }
+
+    /// Appends a field of bytes, or of packed numbers of fixed width.
+    pub fn bytes(&mut self, number: u32, value: Bytes) {
+        self.start_field(number, value.len());
+        self.share(value);
+    }
+
+    /// Appends a field of packed varints. `read` gives the value of each `width` bytes of `data`.
+    pub fn varints(&mut self, number: u32, data: Bytes, width: usize, read: fn(&[u8]) -> u64) {
+        let length = data.chunks_exact(width).map(|element| encoded_len_varint(read(element))).sum();
+        self.start_field(number, length);
+        if data.len() < Self::LEAST_SHARED_BYTES {
+            return encode_varints(&data, width, read, &mut self.tail);
+        }
+        self.close_tail();
+        self.parts.push(Part::Varints { data, width, read });
+        self.parts_len += length;
+    }
+
+    /// Appends bytes that are serialized already.
+    pub fn share(&mut self, bytes: Bytes) {
+        if bytes.len() < Self::LEAST_SHARED_BYTES {
+            return self.tail.extend_from_slice(&bytes);
+        }
+        self.close_tail();
+        self.parts_len += bytes.len();
+        self.parts.push(Part::Bytes(bytes));
+    }
+
+    /// Appends fields.
+    pub fn append(&mut self, other: Serialized) {
+        if other.len() < Self::LEAST_SHARED_BYTES {
+            return self.append_copy(&other);
+        }
+        self.close_tail();
+        self.parts.extend(other.parts);
+        self.parts_len += other.parts_len;
+        self.tail = other.tail;
+    }
+
+    /// Appends fields that are needed again.
+    #[inline]
+    pub fn append_copy(&mut self, other: &Serialized) {
+        if !other.parts.is_empty() {
+            self.close_tail();
+            self.parts.extend_from_slice(&other.parts);
+            self.parts_len += other.parts_len;
+        }
+        self.tail.extend_from_slice(&other.tail);
+    }
+
+    fn close_tail(&mut self) {
+        if !self.tail.is_empty() {
+            self.parts_len += self.tail.len();
+            self.parts.push(Part::Bytes(std::mem::take(&mut self.tail).into()));
+        }
+    }
+
+    /// Writes all of it.
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        const VARINTS_AT_ONCE: usize = 1 << 14;
+        let mut encoded = Vec::new();
+        for part in &self.parts {
+            match part {
+                Part::Bytes(bytes) => out.write_all(bytes)?,
+                Part::Varints { data, width, read } => {
+                    for chunk in data.chunks(VARINTS_AT_ONCE * width) {
+                        encoded.clear();
+                        encode_varints(chunk, *width, *read, &mut encoded);
+                        out.write_all(&encoded)?;
+                    }
+                }
+            }
+        }
+        out.write_all(&self.tail)
+    }
+
+    /// The message itself, with a copy of all that is shared.
+    pub fn decode<M: Message + Default>(&self) -> Result<M, prost::DecodeError> {
+        let mut whole = Vec::with_capacity(self.len());
+        self.write(&mut whole).expect("writing to memory cannot fail");
+        M::decode(Bytes::from(whole))
+    }
+}
+
+fn encode_varints(data: &[u8], width: usize, read: fn(&[u8]) -> u64, out: &mut Vec<u8>) {
+    data.chunks_exact(width).for_each(|element| encode_varint(read(element), out));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::xla::LiteralProto;
+
+    #[test]
+    fn shared_and_copied_parts_give_the_bytes_that_prost_does() {
+        for count in [1, 100, 1023, 1024, 4096, 50_000] {
+            let numbers: Vec<i32> = (0..count).map(|index| index * (index % 5 - 2)).collect();
+            let data: Bytes = numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
+            let inner = LiteralProto { u8s: data.clone(), s32s: numbers, ..Default::default() };
+            let outer = LiteralProto { tuple_literals: vec![inner; 2], ..Default::default() };
+
+            let mut one = Serialized::default();
+            one.bytes(3, data.clone());
+            one.varints(4, data, 4, |bytes| i32::from_le_bytes(bytes.try_into().unwrap()) as u64);
+            let mut both = Serialized::default();
+            both.start_field(10, one.len());
+            both.append_copy(&one);
+            both.message(10, one);
+
+            let mut written = Vec::new();
+            both.write(&mut written).unwrap();
+            assert!(written == outer.encode_to_vec() && written.len() == both.len(), "{count}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Nodes as the export holds them, and their binary form, which is that of a `NodeDef`.
+//!
+//! A TPU program has a node for each variable on each core. Those share their attributes, which are serialized once.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use prost::encoding::{encoded_len_varint, key_len};
+use proto::tensorflow::attr_value::Value as Proto;
+use proto::tensorflow::{AttrValue, NodeDef, TensorProto};
+use proto::{Message, Serialized};
+use tf_dialect::prelude::*;
+
+use crate::values::wrap;
+
+#[derive(Clone, Default)]
+pub struct Node<'s> {
+    pub name: String,
+    pub op: Cow<'s, str>,
+    pub input: Vec<Rc<str>>,
+    pub device: &'s str,
+    pub attrs: Rc<Attrs<'s>>,
+}
+
+/// A node's attributes.
+#[derive(Clone, Default)]
+pub struct Attrs<'s> {
+    /// In order of name.
+    entries: Vec<(Cow<'s, str>, AttrValue)>,
+    /// The fields that follow the attributes, which only a node that is kept as it came has.
+    later_fields: Vec<u8>,
+    serialized: OnceCell<Serialized>,
+}
+
+impl<'s> Node<'s> {
+    pub fn new(name: String, op: &'s str, input: Vec<Rc<str>>, attrs: Attrs<'s>) -> Node<'s> {
+        Node { name, op: op.into(), input, device: "", attrs: Rc::new(attrs) }
+    }
+
+    /// Without its name, inputs and device.
+    pub fn like(def: NodeDef) -> Node<'s> {
+        let NodeDef { op, attr, experimental_debug_info, experimental_type, .. } = def;
+        let attrs = Attrs {
+            entries: attr.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            later_fields: NodeDef { experimental_debug_info, experimental_type, ..NodeDef::default() }.encode_to_vec(),
+            serialized: OnceCell::new(),
+        };
+        Node { op: op.into(), attrs: Rc::new(attrs), ..Node::default() }
+    }
+
+    /// Changes an attribute of this node alone.
+    pub fn set(&mut self, name: &'s str, value: Proto) {
+        Rc::make_mut(&mut self.attrs).set(name, value);
+    }
+
+    /// Appends the node as the field `number` of a graph or a function.
+    pub fn serialize(&self, number: u32, out: &mut Serialized) {
+        let strings = |visit: &mut dyn FnMut(u32, &str)| {
+            visit(1, &self.name);
+            visit(2, &self.op);
+            self.input.iter().for_each(|input| visit(3, input));
+            if !self.device.is_empty() {
+                visit(4, self.device);
+            }
+        };
+        let attrs = self.attrs.serialized.get_or_init(|| self.attrs.serialize());
+        let mut length = attrs.len();
+        strings(&mut |number, text| length += field_len(number, text.len()));
+        out.start_field(number, length);
+        strings(&mut |number, text| write_string(out, number, text));
+        out.append_copy(attrs);
+    }
+}
+
+impl<'s> Attrs<'s> {
+    pub fn of<const N: usize>(entries: [(&'s str, Proto); N]) -> Attrs<'s> {
+        let mut attrs = Attrs::default();
+        entries.into_iter().for_each(|(name, value)| attrs.set(name, value));
+        attrs
+    }
+
+    pub fn get(&self, name: &'static str) -> Option<&Proto> {
+        debug_assert!(names::is_declared(name), "no attribute is called '{name}'");
+        self.entries.iter().find(|(own, _)| own == name)?.1.value.as_ref()
+    }
+
+    /// An attribute that is a string of text; empty if there is none.
+    pub fn text(&self, name: &'static str) -> &str {
+        let Some(Proto::S(bytes)) = self.get(name) else { return "" };
+        std::str::from_utf8(bytes).unwrap_or_default()
+    }
+
+    pub fn set(&mut self, name: &'s str, value: Proto) {
+        self.serialized.take();
+        match self.entries.binary_search_by(|(own, _)| (**own).cmp(name)) {
+            Ok(index) => self.entries[index].1 = wrap(value),
+            Err(index) => self.entries.insert(index, (name.into(), wrap(value))),
+        }
+    }
+
+    fn serialize(&self) -> Serialized {
+        const ATTRS: u32 = 5;
+        const KEY: u32 = 1;
+        const VALUE: u32 = 2;
+        const USUAL_BYTES: usize = 128;
+        let mut out = Serialized::default();
+        out.buffer().reserve(USUAL_BYTES);
+        for (name, value) in &self.entries {
+            let tensor = if let Some(Proto::Tensor(tensor)) = &value.value { Some(tensor_value(tensor)) } else { None };
+            let length = tensor.as_ref().map_or_else(|| value.encoded_len(), Serialized::len);
+            out.start_field(ATTRS, field_len(KEY, name.len()) + field_len(VALUE, length));
+            write_string(&mut out, KEY, name);
+            out.start_field(VALUE, length);
+            match tensor {
+                Some(tensor) => out.append(tensor),
+                None => out.fields_of(value),
+            }
+        }
+        out.buffer().extend_from_slice(&self.later_fields);
+        out
+    }
+}
+
+/// An `AttrValue` that shares the contents of its tensor.
+fn tensor_value(tensor: &TensorProto) -> Serialized {
+    const TENSOR: u32 = 8;
+    const CONTENT: u32 = 4;
+    let mut inner = Serialized::default();
+    if tensor.tensor_content.is_empty() {
+        inner.fields_of(tensor);
+    } else {
+        inner.fields_of(&TensorProto { tensor_content: Default::default(), ..tensor.clone() });
+        inner.bytes(CONTENT, tensor.tensor_content.clone());
+    }
+    let mut value = Serialized::default();
+    value.message(TENSOR, inner);
+    value
+}
+
+fn field_len(number: u32, length: usize) -> usize {
+    key_len(number) + encoded_len_varint(length as u64) + length
+}
+
+fn write_string(out: &mut Serialized, number: u32, text: &str) {
+    out.start_field(number, text.len());
+    out.buffer().extend_from_slice(text.as_bytes());
+}
