@@ -1,8 +1,11 @@
-"""Times each command on SavedModels, beside TensorFlow's way from a SavedModel to HLO. Both start cold.
+"""Times each command on models with weights, beside TensorFlow's way from a SavedModel to HLO. Both start cold.
 
-tools/python benches/models.py [MODEL...]
+    tools/python benches/models.py [MODEL...]
+
+The first run also makes the models. A second table compares symbolic lowering with static.
 """
 
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -10,7 +13,9 @@ from pathlib import Path
 
 import keras
 import tensorflow as tf
-from timing import Command, parser, peak_megabytes, process_seconds
+from growth import plain_graph
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from timing import Command, parser, peak_megabytes, print_heading, print_row, process_seconds
 from workloads import FOLDER
 
 WITH_TENSORFLOW = """
@@ -22,12 +27,18 @@ tf.function(lambda: signature(**inputs), jit_compile=True).experimental_get_comp
 """
 COMMANDS = [
     "import",
+    "opt",
     "lower",
     "lower --emit bytecode",
     "lower --emit portable",
     "lower --emit hlo",
     "lower --variables-as-parameters",
+    "cluster",
+    "cluster --emit graphdef",
     "compile",
+    "compile --emit hlo",
+    "compile --emit savedmodel",
+    "explain",
 ]
 
 
@@ -36,33 +47,60 @@ def dense_layers(count: int) -> keras.Model:
     return keras.Sequential([keras.Input((2048,)), *(keras.layers.Dense(2048, "relu") for _ in range(count))])
 
 
+# A name that ends in .pb is that of a frozen GraphDef.
 MODELS: dict[str, Callable[[], keras.Model]] = {
     "resnet50": lambda: keras.applications.ResNet50(weights=None),
-    "weights_100mb": lambda: dense_layers(6),
-    "weights_1gb": lambda: dense_layers(60),
+    "weights_400mb": lambda: dense_layers(25),
+    "weights_400mb.pb": lambda: dense_layers(25),
 }
 
 
-def saved_model(name: str) -> Path:
-    if not (FOLDER / name).exists():
+def model_path(name: str) -> Path:
+    path = FOLDER / name
+    if not path.exists():
         model = MODELS[name]()
-        model.export(FOLDER / name, verbose=False, input_signature=[tf.TensorSpec([1, *model.input_shape[1:]])])
-    return FOLDER / name
+        image = tf.TensorSpec([1, *model.input_shape[1:]])
+        if path.suffix == ".pb":
+            frozen = convert_variables_to_constants_v2(tf.function(model).get_concrete_function(image))
+            tf.io.write_graph(frozen.graph, FOLDER, name, as_text=False)
+        else:
+            model.export(path, verbose=False, input_signature=[image])
+    return path
+
+
+def figures(command: Command, runs: int) -> str:
+    return f"{process_seconds(command, runs):.2f} s, {peak_megabytes(command):.0f} MB"
+
+
+def measure(bridge: str, command: str, model: Path) -> str:
+    """Empty if the command is not for such a model."""
+    if model.is_file() and command.endswith(("savedmodel", "parameters")):
+        return ""
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch, "imported.mlir") if command == "opt" else model
+        if source != model:
+            subprocess.run([bridge, "import", model, "-o", source], check=True)
+        return figures([bridge, *command.split(), source, "-o", Path(scratch, "out")], 2)
+
+
+def compare_symbolic(bridge: str) -> None:
+    print_heading(["Layers of BERT"], ["Static", "Symbolic", "Ratio"])
+    for layers in (12, 120):
+        lower = [bridge, "lower", plain_graph(bridge, "encoder", layers, "GraphDef"), "--input"]
+        static, symbolic = (process_seconds([*lower, f"ids=[{sizes}]"]) for sizes in ("8,128", "batch,length"))
+        print_row([str(layers), f"{static * 1e3:.0f} ms", f"{symbolic * 1e3:.0f} ms", f"{symbolic / static:.2f}x"])
 
 
 def main() -> None:
     options = parser(__doc__).parse_args()
-
-    def report(name: str, label: str, command: Command, runs: int) -> None:
-        print(
-            f"{name:16}{label:34}{process_seconds(command, runs):7.2f} s{peak_megabytes(command):7.0f} MB", flush=True
-        )
-
-    for name in options.names or MODELS:
-        report(name, "TensorFlow", [sys.executable, "-c", WITH_TENSORFLOW, saved_model(name)], 1)
-        for command in COMMANDS:
-            with tempfile.TemporaryDirectory() as out:
-                report(name, command, [options.bridge, *command.split(), saved_model(name), "-o", f"{out}/out"], 3)
+    models = [model_path(name) for name in options.names or MODELS]
+    print_heading(["Command"], [f"`{model.name}`" for model in models])
+    theirs = [figures([sys.executable, "-c", WITH_TENSORFLOW, model], 1) if model.is_dir() else "" for model in models]
+    print_row(["TensorFlow", *theirs])
+    for command in COMMANDS:
+        print_row([f"`{command}`", *(measure(options.bridge, command, model) for model in models)])
+    print()
+    compare_symbolic(options.bridge)
 
 
 if __name__ == "__main__":

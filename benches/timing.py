@@ -41,3 +41,13 @@ def peak_megabytes(command: Command) -> float:
 def size(path: Path) -> int:
     """The bytes of a file, or of all files in a folder."""
     return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
+
+
+def print_heading(labels: Sequence[str], figures: Sequence[str]) -> None:
+    """Starts a Markdown table, whose columns of figures are aligned right."""
+    print_row([*labels, *figures])
+    print("|" + "---|" * len(labels) + "--:|" * len(figures))
+
+
+def print_row(cells: Sequence[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)

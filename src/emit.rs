@@ -73,3 +73,49 @@ pub(crate) fn require_readable(message: &Serialized, help: &str) -> ir::Result<(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use ir::Attr;
+    use tf_dialect::prelude::*;
+
+    use super::*;
+    use crate::input::{self, Form, ModelOptions};
+
+    /// A program of 2,048 constants that share one MiB.
+    fn past_2_gib(form: Form) -> crate::Input {
+        const T: &str = "tensor<262144xf32>";
+        let step = |index: usize| {
+            format!(
+                "%c{index} = \"tf.Const\"() {{value = dense<0.0> : {T}}} : () -> {T}
+                 %x{} = \"tf.Atan2\"(%x{index}, %c{index}) : ({T}, {T}) -> {T}\n",
+                index + 1
+            )
+        };
+        let body: String = (0..2048).map(step).collect();
+        let text = format!("func.func @main(%x0: {T}) -> {T} {{\n{body}return %x2048 : {T}\n}}");
+        let mut options = ModelOptions::default();
+        options.import.form = form;
+        let mut input = input::load_bytes("big.mlir".as_ref(), text.into(), &options).unwrap();
+        let data = bytes::Bytes::from_iter((0..2 << 20).map(|index: usize| (index % 8191) as u8));
+        input.program.enter(|program| {
+            for (index, op) in program.module.ops_of(Kind::Const).into_iter().enumerate() {
+                op.set_attr("value", Attr::dense(op.result(0).ty(), data.slice(index..index + (1 << 20))).unwrap());
+            }
+        });
+        input
+    }
+
+    #[test]
+    fn a_protocol_buffer_past_2_gib_is_refused_before_it_is_written() {
+        let driver = &ir::Driver::default();
+        let (program, mut written) =
+            (crate::lower(driver, past_2_gib(Form::Device), None).unwrap().program, Vec::new());
+        let error = write_program(&mut written, &program, Emit::Hlo).unwrap_err();
+        assert!(error.to_string().contains("2 GiB") && written.is_empty());
+
+        let mut host = crate::compile(driver, past_2_gib(Form::Host), None).unwrap().host;
+        let error = host.enter(|host| export_graph(host.module, host.entry.unwrap()).err()).unwrap();
+        assert!(error.to_string().contains("2 GiB"));
+    }
+}

@@ -1,5 +1,6 @@
 //! Loading a program: TF-dialect MLIR, a GraphDef or a SavedModel, told apart by their contents.
 
+mod contents;
 mod devices;
 mod dumps;
 mod format;
@@ -19,6 +20,7 @@ use tf_transforms::{captured_variables, resized_variables};
 
 use crate::requirements::require_plain_functions;
 use crate::{OwnedProgram, TfProgram};
+pub use contents::Contents;
 pub(crate) use format::of_contents as format_of;
 pub use format::{files_beside, main_file, require_mlir};
 pub(crate) use mlir::no_function;
@@ -53,29 +55,34 @@ pub struct Input {
 /// Loads a file, or the folder of a SavedModel.
 pub fn load(path: &Path, options: &ModelOptions) -> Result<Input> {
     let (path, contents) = read_main_file(path)?;
-    load_bytes(&path, contents, options)
+    load_contents(&path, contents, options)
 }
 
 /// The [`main_file`] of an input, and its contents.
-pub(crate) fn read_main_file(path: &Path) -> Result<(PathBuf, Bytes)> {
+pub(crate) fn read_main_file(path: &Path) -> Result<(PathBuf, Contents)> {
     let path = main_file(path)?;
     let cannot_read = |error| Error::new(format_args!("cannot read {}: {error}", path.display()));
-    let contents = tf_graph::files::read(&path).map_err(cannot_read)?;
+    let contents = Contents::read(&path).map_err(cannot_read)?;
     Ok((path, contents))
 }
 
 /// Loads the contents of the file at `path`, beside which a model's checkpoint is looked for.
 pub fn load_bytes(path: &Path, contents: Bytes, options: &ModelOptions) -> Result<Input> {
-    let model = decode_model(path, contents.clone(), &options.import.tags)?;
+    load_contents(path, contents.into(), options)
+}
+
+/// [`load_bytes`] for what [`Contents::read`] gives.
+pub fn load_contents(path: &Path, contents: Contents, options: &ModelOptions) -> Result<Input> {
+    let model = decode_model(path, contents.bytes.clone(), &options.import.tags)?;
     let name = path.display().to_string();
-    let file = model.as_ref().map_or(File::Mlir(Source::new(&contents, &name)), File::Model);
+    let file = model.as_ref().map_or(File::Mlir(contents.source(&name)), File::Model);
     let (program, ((variables, assets), size_names)) = OwnedProgram::new(|cx| {
         let (program, state) = file.read(cx, &options.import)?;
         complete(program, file, options)?;
         let size_names = program.entry.map(|entry| size_names(entry, &options.import.inputs)).unwrap_or_default();
         Ok((program, (state, size_names)))
     })?;
-    let text = model.is_none().then_some((name, contents));
+    let text = model.is_none().then_some((name, contents.bytes));
     Ok(Input {
         program,
         text,

@@ -52,9 +52,9 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
 
 fn list(session: &mut Session, flags: &InputFlags) -> Result<String> {
     let (path, contents) = session.read_input(&flags.path)?;
-    match input::decode_model(&path, contents.clone(), &flags.tags)? {
+    match input::decode_model(&path, contents.bytes.clone(), &flags.tags)? {
         Some(model) => tf_dialect::new_session().enter(|cx| list_signatures(cx, &model)),
-        None => Ok(input::load_bytes(&path, contents, &Default::default())?.program.enter(list_functions)),
+        None => Ok(input::load_contents(&path, contents, &Default::default())?.program.enter(list_functions)),
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use bridge::input::Contents;
 use bytes::Bytes;
 use ir::{Error, Result};
 
@@ -25,10 +26,10 @@ fn watched() -> MutexGuard<'static, Vec<Watched>> {
 }
 
 /// The contents of a file, or of standard input for `-`, with its name for errors.
-pub fn read(path: &Path) -> Result<(String, Bytes)> {
+pub fn read(path: &Path) -> Result<(String, Contents)> {
     if path != "-" {
         watch(path);
-        let contents = tf_graph::files::read(path).map_err(|error| cannot("read", path, &error))?;
+        let contents = Contents::read(path).map_err(|error| cannot("read", path, &error))?;
         return Ok((path.display().to_string(), contents));
     }
     if let Ok(before) = duplicate(io::stdin()).and_then(|file| file.metadata()) {
@@ -36,7 +37,7 @@ pub fn read(path: &Path) -> Result<(String, Bytes)> {
     }
     let mut contents = Vec::new();
     io::stdin().read_to_end(&mut contents).map_err(|error| cannot("read", path, &error))?;
-    Ok(("<stdin>".to_owned(), contents.into()))
+    Ok(("<stdin>".to_owned(), Bytes::from(contents).into()))
 }
 
 /// Counts a file among the inputs, if it exists.

@@ -67,8 +67,8 @@ fn with_cut(session: &Session, args: &Args, error: Error) -> Error {
 }
 
 fn read_metadata(path: &Path) -> Result<TpuCompileMetadataProto> {
-    let (name, bytes) = inputs::read(path)?;
-    TpuCompileMetadataProto::decode(bytes).map_err(|cause| {
+    let (name, contents) = inputs::read(path)?;
+    TpuCompileMetadataProto::decode(contents.bytes).map_err(|cause| {
         Error::new(format_args!("{name} is not a serialized TPUCompileMetadataProto: {cause}"))
             .help("pass a NAME.metadata.pb that `bridge compile` wrote")
     })

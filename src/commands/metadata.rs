@@ -28,7 +28,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let (name, contents) = inputs::read(&args.file)?;
-    let Some(metadata) = TpuCompileMetadataProto::decode(contents).ok().filter(|metadata| metadata.num_replicas > 0)
+    let Some(metadata) =
+        TpuCompileMetadataProto::decode(contents.bytes).ok().filter(|metadata| metadata.num_replicas > 0)
     else {
         let error = Error::new(format_args!("{name} is not a TPUCompileMetadataProto"));
         return Err(error.help("give one of the .metadata.pb files that `bridge compile` writes").into());

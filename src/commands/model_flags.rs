@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bridge::input::{self, Feed, Form, ImportOptions, Input, ModelOptions};
-use bytes::Bytes;
+use bridge::input::{self, Contents, Feed, Form, ImportOptions, Input, ModelOptions};
 use ir::Result;
 
 use super::{Failure, Session, inputs, threads};
@@ -61,13 +60,13 @@ impl Session {
     /// Loads the input for phase 2 (`Form::Device`) or for phase 1 (`Form::Host`).
     pub fn load(&mut self, flags: &InputFlags, form: Form) -> Result<Input, Failure> {
         let (path, contents) = self.read_input(&flags.path)?;
-        let mut input = self.driver.time("read", || input::load_bytes(&path, contents, &flags.options(form)))?;
+        let mut input = self.driver.time("read", || input::load_contents(&path, contents, &flags.options(form)))?;
         input.program.never_free();
         Ok(input)
     }
 
     /// The main file of the input at `path`, which errors may then quote.
-    pub fn read_input(&mut self, path: &Path) -> Result<(PathBuf, Bytes)> {
+    pub fn read_input(&mut self, path: &Path) -> Result<(PathBuf, Contents)> {
         let file = input::main_file(path)?;
         // Threads share the reading of a large file, and of the weights that lie beside a model's graph.
         if file != path {
@@ -75,9 +74,10 @@ impl Session {
         } else if let Some(regular) = file.metadata().ok().filter(|metadata| metadata.is_file()) {
             threads::start(regular.len() as usize);
         }
-        let (name, contents) = self.quoted.insert(inputs::read(&file)?).clone();
-        threads::start(contents.len());
-        for other in &input::files_beside(&file, &contents) {
+        let (name, contents) = inputs::read(&file)?;
+        self.quoted = Some((name.clone(), contents.bytes.clone()));
+        threads::start(contents.bytes.len());
+        for other in &input::files_beside(&file, &contents.bytes) {
             inputs::watch(other);
         }
         Ok((if file == Path::new("-") { name.into() } else { file }, contents))

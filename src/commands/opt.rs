@@ -103,7 +103,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
     let pipelines: Result<Vec<_>> = args.pass_pipeline.iter().map(|text| passes::parse_pipeline(text)).collect();
     let passes = pipelines.map_err(Failure::Usage)?.concat();
     let (path, text) = session.read_input(&args.file)?;
-    input::require_mlir(&path, &text)?;
+    input::require_mlir(&path, &text.bytes)?;
     let name = path.display().to_string();
     let locations = match (args.mlir_print_debuginfo, args.mlir_print_local_scope) {
         (false, _) => Locations::Hidden,
@@ -114,7 +114,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
 
     let mut memory = tf_dialect::new_session();
     memory.never_free();
-    let whole = Source::new(&text, &name);
+    let whole = text.source(&name);
     let (mut pieces, mut failed) = (Text::default(), false);
     for (index, source) in (if args.split_input_file { split(whole) } else { vec![whole] }).into_iter().enumerate() {
         if index > 0 {

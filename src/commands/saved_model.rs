@@ -47,7 +47,7 @@ pub fn compile(session: &mut Session, flags: &CompileFlags, options: Options) ->
     let (path, contents) = session.read_input(&flags.input.path)?;
     let options =
         Options { signature: flags.input.signature.clone(), tags: flags.input.tags.clone(), lowering, ..options };
-    Ok(saved_model::compile_bytes(&session.driver, &path, contents, &options)?)
+    Ok(saved_model::compile_bytes(&session.driver, &path, contents.bytes, &options)?)
 }
 
 pub fn write(folder: &Path, model: &SavedModel) -> ir::Result<()> {

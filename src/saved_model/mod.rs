@@ -66,7 +66,7 @@ pub enum Contents {
 /// Compiles the SavedModel in a folder.
 pub fn compile(driver: &Driver, path: &Path, options: &Options) -> Result<SavedModel> {
     let (file, contents) = input::read_main_file(path)?;
-    compile_bytes(driver, &file, contents, options)
+    compile_bytes(driver, &file, contents.bytes, options)
 }
 
 /// Compiles the contents of the `saved_model.pb` at `path`, beside which the model's other files are looked for.

@@ -18,19 +18,32 @@ pub(crate) const COPY_AGAIN: &str = "copy or download the whole model again";
 
 /// The contents of a file or a pipe. It is an error if a file changes meanwhile.
 pub fn read(path: &Path) -> io::Result<Bytes> {
-    let mut file = File::open(path)?;
+    read_with(path, read_whole)
+}
+
+/// [`read`], where the caller reads the open file. That is given with its size, unless it is a pipe.
+pub fn read_with<T>(path: &Path, read: impl FnOnce(&File, Option<usize>) -> io::Result<T>) -> io::Result<T> {
+    let file = File::open(path)?;
     let before = file.metadata()?;
     if !before.is_file() {
-        let mut contents = Vec::new();
-        file.read_to_end(&mut contents)?;
-        return Ok(contents.into());
+        return read(&file, None);
     }
-    let contents = read_range(&file, 0, before.len() as usize);
+    let contents = read(&file, Some(before.len() as usize));
     let after = file.metadata()?;
     if after.len() != before.len() || after.modified()? != before.modified()? {
         return Err(io::Error::other(changed(path)));
     }
     contents
+}
+
+/// All contents, for [`read_with`].
+pub fn read_whole(mut file: &File, size: Option<usize>) -> io::Result<Bytes> {
+    if let Some(size) = size {
+        return read_range(file, 0, size);
+    }
+    let mut contents = Vec::new();
+    file.read_to_end(&mut contents)?;
+    Ok(contents.into())
 }
 
 /// The error for an input that another process has written to.

@@ -20,7 +20,7 @@ fn chain(cx: Context<'_>, length: usize, step: impl Fn(&str) -> String) -> Modul
         let body = step(&format!("@f{}", index + 1));
         text += &format!("func.func private @f{index}(%x: {ANY}) -> {ANY} {{ {body} \n return %y : {ANY} }}\n");
     }
-    tf_dialect::read(cx, tf_dialect::Source { text: text.as_bytes(), file: "chain", first_line: 1 }).unwrap()
+    tf_dialect::read(cx, tf_dialect::Source::new(text.as_bytes(), "chain")).unwrap()
 }
 
 fn call(result: &str, callee: &str, operand: &str) -> String {

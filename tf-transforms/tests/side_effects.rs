@@ -57,9 +57,7 @@ fn conflicting_ops_are_ordered_and_no_others_are_linked() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
             let (text, steps) = random_program(&mut random, COUNT);
-            let module =
-                tf_dialect::read(cx, tf_dialect::Source { text: text.as_bytes(), file: "random", first_line: 1 })
-                    .unwrap();
+            let module = tf_dialect::read(cx, tf_dialect::Source::new(text.as_bytes(), "random")).unwrap();
             let main = module.funcs()[0];
             let order = ModuleEffects::new(module).analyze(main);
             let ops: Vec<Op> = main.body().ops_without_terminator().skip(2).collect();

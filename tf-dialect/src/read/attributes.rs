@@ -137,7 +137,7 @@ impl<'s> Reader<'_, 's> {
                 let dialect = word.split('.').next().unwrap_or(word);
                 let data = self.dialect_data(word, dialect)?;
                 let ty = if self.eat(":") { Some(self.ty()?) } else { None };
-                Ok(Attr::opaque(self.cx(), dialect, data, ty))
+                Ok(Attr::opaque(self.cx(), dialect, &data, ty))
             }
         }
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use half::{bf16, f16};
 use ir::{Attr, Float, Result, Signedness, Type, TypeView};
 
-use super::Reader;
+use super::{Reader, Source};
 
 #[derive(Clone, Copy)]
 pub enum Number {
@@ -111,7 +111,7 @@ impl<'a, 's> Reader<'a, 's> {
             format!("a constant needs a tensor type of static shape, not {ty}")
         } else if !shape.is_empty() && ty.shape() != Some(&shape) {
             format!("the elements have the shape {shape:?}, but the type is {ty}")
-        } else if let Some(attr) = literal.into_attr(ty, shape.is_empty()) {
+        } else if let Some(attr) = literal.into_attr(self.source, ty, shape.is_empty()) {
             return Ok(attr);
         } else {
             format!("these elements are not values of {ty}")
@@ -151,21 +151,22 @@ impl<'a, 's> Reader<'a, 's> {
 }
 
 impl Literal<'_> {
-    fn into_attr(self, ty: Type<'_>, unbracketed: bool) -> Option<Attr<'_>> {
+    fn into_attr<'s>(self, source: Source, ty: Type<'s>, unbracketed: bool) -> Option<Attr<'s>> {
         if ty.element_bytes().is_none() {
-            return if self.numbers.is_empty() { Attr::dense_strings(ty, &self.strings) } else { None };
+            let strings: Vec<_> = self.strings.iter().map(|string| source.spelled_out(string)).collect();
+            return if self.numbers.is_empty() { Attr::dense_strings(ty, &strings) } else { None };
         }
         if let Some(hex) = self.strings.first() {
             if !unbracketed || !hex.starts_with(b"0x") {
                 return None;
             }
-            let mut data = const_hex::decode(hex).ok()?;
+            let mut data = source.constant(hex).cloned().or_else(|| Some(const_hex::decode(hex).ok()?.into()))?;
             let count = ty.num_elements()? as usize;
             // Up to version 22, MLIR packs booleans eight to a byte.
             if ty.element().is_int(1) && data.len() == count.div_ceil(8) {
                 data = (0..count).map(|index| (data[index / 8] >> (index % 8)) & 1).collect();
             }
-            return Attr::dense(ty, data.into());
+            return Attr::dense(ty, data);
         }
         let (part, pairs) = match ty.element().view() {
             TypeView::Complex(part) => (part, self.numbers.len()),

@@ -11,6 +11,7 @@ mod cursor;
 mod dense;
 mod executor_ops;
 mod flat_graph;
+mod large_constants;
 mod locations;
 mod ops;
 mod scope;
@@ -24,6 +25,7 @@ use ir::{Attr, Builder, Context, Loc, Map, Module, Name, Op, Result, Type};
 use crate::{Kind, limits};
 use aliases::Aliases;
 use cursor::Lines;
+pub use large_constants::set_constants_aside;
 use ops::Tail;
 use scope::Scope;
 
@@ -36,12 +38,14 @@ pub struct Source<'a> {
     pub file: &'a str,
     /// The number of the text's first line in that file.
     pub first_line: u32,
+    /// What [`set_constants_aside`] took out of the text.
+    pub constants: &'a [bytes::Bytes],
 }
 
 impl<'a> Source<'a> {
     /// A text that is a whole file, and so starts at line 1.
     pub fn new(text: &'a [u8], file: &'a str) -> Source<'a> {
-        Source { text, file, first_line: 1 }
+        Source { text, file, first_line: 1, constants: &[] }
     }
 }
 

@@ -140,12 +140,12 @@ impl<'a, 's> Reader<'a, 's> {
             ("tf_executor" | "tf_type" | "tf" | "", _) => {
                 Err(self.error_at(start, format_args!("there is no type !{word}")))
             }
-            _ => Ok(Type::opaque(cx, dialect, self.dialect_data(word, dialect)?, &[])),
+            _ => Ok(Type::opaque(cx, dialect, &self.dialect_data(word, dialect)?, &[])),
         }
     }
 
     /// What MLIR keeps of `dialect.name<...>` or `dialect<...>`, whose first `word` has just been read.
-    pub fn dialect_data(&mut self, word: &str, dialect: &str) -> Result<&'a str> {
+    pub fn dialect_data(&mut self, word: &str, dialect: &str) -> Result<String> {
         let (start, name) = (self.at - word.len(), self.at - word.len() + dialect.len() + 1);
         if self.rest().starts_with(b"<") {
             self.at += self
@@ -153,7 +153,7 @@ impl<'a, 's> Reader<'a, 's> {
                 .ok_or_else(|| self.error_at(start, "this '<' is never closed"))?;
         }
         let data = self.source.text.get(name..self.at - usize::from(word == dialect));
-        data.and_then(|data| std::str::from_utf8(data).ok())
+        data.and_then(|data| String::from_utf8(self.source.spelled_out(data).into()).ok())
             .ok_or_else(|| self.error_at(start, "expected UTF-8 text in '<...>'"))
     }
 }

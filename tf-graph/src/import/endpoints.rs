@@ -37,11 +37,12 @@ pub fn select<'a, 's>(
     let signature = model.signature(cx, options.signature.as_deref())?;
     let mut body = Body::new(cx, &model.graph.node, &model.positions.nodes)?;
     body.python_lines = model.python_lines.of_function("");
-    let finder = Finder { model, library, signature: &signature };
+    let inputs = Finder::new(model, library, &signature, &signature.inputs, "input");
+    let outputs = Finder::new(model, library, &signature, &signature.outputs, "output");
     let mut selection = Selection::default();
 
     for feed in &options.inputs {
-        let (name, tensor, declared) = finder.find(&body, &signature.inputs, "input", &feed.name)?;
+        let (name, tensor, declared) = inputs.find(&body, &feed.name)?;
         let Some(declared) = declared else {
             bail!(ir::Place::node(tensor.node), "has no output to feed"; "name a tensor")
         };
@@ -52,7 +53,7 @@ pub fn select<'a, 's>(
     let (with_default, required): (Vec<&Endpoint>, Vec<&Endpoint>) =
         signature.inputs.iter().partition(|input| input.default.is_some());
     for input in required {
-        let (name, tensor, _) = finder.find(&body, &signature.inputs, "input", &input.name)?;
+        let (name, tensor, _) = inputs.find(&body, &input.name)?;
         if !body.fed.contains_key(&tensor) {
             body.fed.insert(tensor, input.ty);
             selection.inputs.push(name);
@@ -69,7 +70,7 @@ pub fn select<'a, 's>(
         "name the tensors to compute with --output, or save the model with a signature");
     let mut roots = Vec::new();
     for wanted in wanted {
-        let (name, tensor, ty) = finder.find(&body, &signature.outputs, "output", wanted)?;
+        let (name, tensor, ty) = outputs.find(&body, wanted)?;
         roots.push(TensorName { is_control: ty.is_none(), ..tensor });
         if ty.is_some() { selection.outputs.push(name) } else { selection.targets.push(name) }
     }
@@ -77,15 +78,15 @@ pub fn select<'a, 's>(
     // Defaults and placeholders outside the signature are fed last, so that pruning stops at them.
     let mut defaults = Vec::new();
     for input in with_default {
-        let tensor = finder.find(&body, &signature.inputs, "input", &input.name)?.1;
+        let tensor = inputs.find(&body, &input.name)?.1;
         if !body.fed.contains_key(&tensor) {
             defaults.push((tensor, input));
         }
     }
-    let needed = body.needed(&roots)?;
+    let (needed, defaulted) = (body.needed(&roots)?, Set::from_iter(defaults.iter().map(|&(tensor, _)| tensor)));
     for (index, def) in body.defs.iter().enumerate().filter(|(index, def)| needed[*index] && holds_place(def)) {
         let tensor = TensorName::parse(&def.name);
-        if defaults.iter().all(|(defaulted, _)| *defaulted != tensor) {
+        if !defaulted.contains(&tensor) {
             let ty = placeholder_type(cx, def, model.producer());
             body.fed.insert(
                 tensor,
@@ -105,27 +106,40 @@ pub fn select<'a, 's>(
     Ok((graph, selection))
 }
 
+/// Finds a signature's inputs, or its outputs.
 struct Finder<'a, 'b, 's> {
     model: &'a Model,
     library: &'b Library<'a, 's>,
     signature: &'b Signature<'s>,
+    endpoints: &'b [Endpoint<'s>],
+    role: &'static str,
+    /// The first endpoint of each name, and of each tensor.
+    by_name: Map<&'b str, &'b Endpoint<'s>>,
+    by_tensor: Map<TensorName<'b>, &'b Endpoint<'s>>,
 }
 
-impl<'a, 's> Finder<'a, '_, 's> {
+impl<'a, 'b, 's> Finder<'a, 'b, 's> {
+    fn new(
+        model: &'a Model,
+        library: &'b Library<'a, 's>,
+        signature: &'b Signature<'s>,
+        endpoints: &'b [Endpoint<'s>],
+        role: &'static str,
+    ) -> Self {
+        let by_name = endpoints.iter().rev().map(|endpoint| (&*endpoint.name, endpoint)).collect();
+        let by_tensor =
+            endpoints.iter().rev().map(|endpoint| (TensorName::parse(&endpoint.tensor), endpoint)).collect();
+        Finder { model, library, signature, endpoints, role, by_name, by_tensor }
+    }
+
     /// Finds one of a signature's endpoints, or else any tensor or node. Gives its name for users, its name in the
     /// graph, and its type unless it is only a node.
-    fn find(
-        &self,
-        body: &Body<'a, 's>,
-        endpoints: &[Endpoint<'s>],
-        role: &str,
-        wanted: &str,
-    ) -> Result<(String, TensorName<'a>, Option<Type<'s>>)> {
-        let endpoint = endpoints.iter().find(|endpoint| endpoint.name == wanted);
+    fn find(&self, body: &Body<'a, 's>, wanted: &str) -> Result<(String, TensorName<'a>, Option<Type<'s>>)> {
+        let (endpoint, role) = (self.by_name.get(wanted), self.role);
         let name = TensorName::parse(endpoint.map_or(wanted, |endpoint| &endpoint.tensor));
         let found = if name.group.is_empty() { body.find(name.node) } else { None };
         let Some(def) = found.map(|index| &body.defs[index]) else {
-            let named = || choices(wanted, endpoints.iter().map(|endpoint| &*endpoint.name));
+            let named = || choices(wanted, self.endpoints.iter().map(|endpoint| &*endpoint.name));
             return Err(match (&self.signature.key, endpoint) {
                 (Some(key), None) => Error::new(format_args!("the signature '{key}' has no {role} '{wanted}'"))
                     .help(format_args!("its {role}s are: {}", named())),
@@ -141,8 +155,7 @@ impl<'a, 's> Finder<'a, '_, 's> {
             });
         };
         let tensor = TensorName { node: &def.name, group: "", index: name.index, is_control: false };
-        let same = |endpoint: &&Endpoint| TensorName::parse(&endpoint.tensor) == tensor;
-        if let Some(endpoint) = endpoint.or(endpoints.iter().find(same))
+        if let Some(endpoint) = endpoint.or_else(|| self.by_tensor.get(&tensor))
             && !name.is_control
         {
             let ty = if endpoint.ty.is_tensor() { Some(endpoint.ty) } else { None };

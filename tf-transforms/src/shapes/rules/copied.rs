@@ -93,8 +93,7 @@ pub(super) fn rule(site: &Site) -> Shapes {
 /// The shapes that the function of a host computation gives for the op's operands.
 fn host_results(op: Op) -> Shapes {
     let text = op.attr("host_mlir_module")?.as_bytes().filter(|text| !text.is_empty())?;
-    let module =
-        tf_dialect::read(op.cx(), tf_dialect::Source { text, file: "host_mlir_module", first_line: 1 }).ok()?;
+    let module = tf_dialect::read(op.cx(), tf_dialect::Source::new(text, "host_mlir_module")).ok()?;
     let host =
         module.func("host_func").filter(|host| !host.is_declaration() && host.args().len() == op.num_operands())?;
     for (arg, ty) in host.args().zip(op.operand_types()) {
