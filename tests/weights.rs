@@ -32,6 +32,11 @@ fn peak_megabytes(desk: &Desk, command: &str) -> usize {
     String::from_utf8(said).unwrap().trim().parse::<usize>().unwrap() >> 10
 }
 
+fn assert_held_once(desk: &Desk, command: &str) {
+    let [small, large] = ["small", "large"].map(|size| peak_megabytes(desk, &command.replace("SIZE", size)));
+    assert!(large < small + MEGABYTES * 3 / 2, "{command}: {small} MB, and with the weights {large} MB");
+}
+
 #[test]
 fn no_command_holds_a_second_copy() {
     let desk = Desk::with("");
@@ -47,9 +52,19 @@ fn no_command_holds_a_second_copy() {
         "compile SIZE.pb",
         "explain SIZE.pb",
     ] {
-        let [small, large] = ["small", "large"].map(|size| peak_megabytes(&desk, &command.replace("SIZE", size)));
-        assert!(large < small + MEGABYTES * 3 / 2, "{command}: {small} MB, and with the weights {large} MB");
+        assert_held_once(&desk, command);
     }
+
+    // A TPU's host program holds its cluster as a string.
+    for size in ["small", "large"] {
+        let attrs = r#"_replication_info = "c", _xla_compile_device_type = "TPU""#;
+        let metadata = format!(r#""tf.TPUReplicateMetadata"() {{{attrs}, num_replicas = 1}} : () -> ()"#);
+        let text = std::fs::read_to_string(desk.path(&format!("{size}.mlir"))).unwrap();
+        let (start, sum) = text.rsplit_once("\n    %0 = ").unwrap();
+        let sum = sum.replacen(") :", &format!(") {{{attrs}}} :"), 1);
+        desk.write(&format!("{size}.tpu.mlir"), format!("{start}\n{metadata}\n%0 = {sum}"));
+    }
+    assert_held_once(&desk, "compile --devices 1xTPU --emit hlo SIZE.tpu.mlir");
 
     // They come through text unchanged, and only once.
     let host =

@@ -25,5 +25,5 @@ mod messages {
 pub use bytes::Bytes;
 pub use messages::{google, tensorflow, xla};
 pub use prost::Message;
-pub use serialized::Serialized;
+pub use serialized::{Convert, Serialized};
 pub use text::{TextError, from_text, to_text};

@@ -5,6 +5,7 @@
 
 use std::io::{self, Write};
 
+use bytemuck::Pod;
 use bytes::Bytes;
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
@@ -21,13 +22,12 @@ pub struct Serialized {
 #[derive(Clone)]
 enum Part {
     Bytes(Bytes),
-    /// Integers of one width, which become varints as they are written.
-    Varints {
-        data: Bytes,
-        width: usize,
-        read: fn(&[u8]) -> u64,
-    },
+    /// Data that is converted as it is written.
+    Converted(Bytes, Convert),
 }
+
+/// Appends the serialized form of some elements, each of up to 16 bytes.
+pub type Convert = fn(&mut Vec<u8>, &[u8]);
 
 impl Serialized {
     /// Protocol buffers cannot be read back past this size.
@@ -81,16 +81,24 @@ impl Serialized {
         self.share(value);
     }
 
-    /// Appends a field of packed varints. `read` gives the value of each `width` bytes of `data`.
-    pub fn varints(&mut self, number: u32, data: Bytes, width: usize, read: fn(&[u8]) -> u64) {
-        let length = data.chunks_exact(width).map(|element| encoded_len_varint(read(element))).sum();
-        self.start_field(number, length);
-        if data.len() < Self::LEAST_SHARED_BYTES {
-            return encode_varints(&data, width, read, &mut self.tail);
+    /// Appends the `length` bytes that `convert` makes of `data`. If they are many, that waits until they are written.
+    pub fn converted(&mut self, data: Bytes, length: usize, convert: Convert) {
+        if length < Self::LEAST_SHARED_BYTES {
+            return convert(&mut self.tail, &data);
         }
         self.close_tail();
-        self.parts.push(Part::Varints { data, width, read });
         self.parts_len += length;
+        self.parts.push(Part::Converted(data, convert));
+    }
+
+    /// Appends a field of packed varints, one for each `T` in `data`.
+    pub fn varints<T: Pod + Into<i128>>(&mut self, number: u32, data: Bytes) {
+        fn values<T: Pod + Into<i128>>(data: &[u8]) -> impl Iterator<Item = u64> {
+            data.chunks_exact(size_of::<T>()).map(|bytes| bytemuck::pod_read_unaligned::<T>(bytes).into() as u64)
+        }
+        let length = values::<T>(&data).map(encoded_len_varint).sum();
+        self.start_field(number, length);
+        self.converted(data, length, |out, data| values::<T>(data).for_each(|value| encode_varint(value, out)));
     }
 
     /// Appends bytes that are serialized already.
@@ -134,15 +142,15 @@ impl Serialized {
 
     /// Writes all of it.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        const VARINTS_AT_ONCE: usize = 1 << 14;
+        const BYTES_AT_ONCE: usize = 128 << 10;
         let mut encoded = Vec::new();
         for part in &self.parts {
             match part {
                 Part::Bytes(bytes) => out.write_all(bytes)?,
-                Part::Varints { data, width, read } => {
-                    for chunk in data.chunks(VARINTS_AT_ONCE * width) {
+                Part::Converted(data, convert) => {
+                    for chunk in data.chunks(BYTES_AT_ONCE) {
                         encoded.clear();
-                        encode_varints(chunk, *width, *read, &mut encoded);
+                        convert(&mut encoded, chunk);
                         out.write_all(&encoded)?;
                     }
                 }
@@ -157,10 +165,6 @@ impl Serialized {
         self.write(&mut whole).expect("writing to memory cannot fail");
         M::decode(Bytes::from(whole))
     }
-}
-
-fn encode_varints(data: &[u8], width: usize, read: fn(&[u8]) -> u64, out: &mut Vec<u8>) {
-    data.chunks_exact(width).for_each(|element| encode_varint(read(element), out));
 }
 
 #[cfg(test)]
@@ -178,7 +182,7 @@ mod tests {
 
             let mut one = Serialized::default();
             one.bytes(3, data.clone());
-            one.varints(4, data, 4, |bytes| i32::from_le_bytes(bytes.try_into().unwrap()) as u64);
+            one.varints::<i32>(4, data);
             let mut both = Serialized::default();
             both.start_field(10, one.len());
             both.append_copy(&one);

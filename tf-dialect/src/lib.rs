@@ -26,7 +26,7 @@ pub mod views;
 pub use build::TfBuilder;
 pub use dtype::DType;
 pub use op::{TfOp, TfValue};
-pub use print::{Locations, PrintOptions, Text, print, print_module_of, print_pieces};
+pub use print::{Locations, Piece, PrintOptions, Text, print, print_module_of, print_pieces};
 pub use read::{Source, read, read_attr, read_flattened, read_type, set_constants_aside};
 pub use table::{Dialect, Kind, Traits};
 pub use tensor::Tensor;

@@ -157,6 +157,8 @@ attributes! {
     CUSTOM_NODE = "custom_node";
     /// On the same: how a function refers to each of its results, as in `output:0`.
     CUSTOM_OUTPUTS = "custom_outputs";
+    /// In the dictionary that stands for a string with weights in it: its pieces.
+    TEXT_PIECES = "bridge.text_pieces";
     /// On a function whose TPU islands are to stay in it.
     SKIP_OUTLINING = "_skip_island_outlining";
     /// On an outlined cluster: the sharding of each operand.

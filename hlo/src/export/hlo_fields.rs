@@ -234,37 +234,33 @@ pub(super) fn shape_proto(shape: &TensorType) -> ShapeProto {
 
 /// A `LiteralProto` that shares the data.
 pub(super) fn literal(shape: &TensorType, data: &Bytes) -> Serialized {
-    fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
-        bytes.try_into().expect("an element has the width of its type")
-    }
     let mut literal = Serialized::of(&xla::LiteralProto { shape: Some(shape_proto(shape)), ..Default::default() });
-    // The number of the field for the type, and how to read an element if that field holds varints.
-    let (field, as_varint): (u32, Option<fn(&[u8]) -> u64>) = match shape.element {
-        _ if data.is_empty() => return literal,
-        Element::Token => return literal,
-        Element::Pred => (2, Some(|bytes| u64::from(bytes != [0]))),
-        Element::S32 => (4, Some(|bytes| i32::from_le_bytes(array(bytes)) as u64)),
-        Element::S64 => (5, Some(|bytes| u64::from_le_bytes(array(bytes)))),
-        Element::U32 => (6, Some(|bytes| u32::from_le_bytes(array(bytes)).into())),
-        Element::U64 => (7, Some(|bytes| u64::from_le_bytes(array(bytes)))),
-        Element::U8 => (3, None),
-        Element::F32 => (8, None),
-        Element::F64 => (9, None),
-        Element::F16 => (11, None),
-        Element::C64 => (12, None),
-        Element::BF16 => (13, None),
-        Element::S8 => (15, None),
-        Element::U16 => (16, None),
-        Element::S16 => (17, None),
-        Element::C128 => (18, None),
-        Element::F8E5M2 => (19, None),
-        Element::F8E4M3FN => (20, None),
-        Element::S4 => (21, None),
-        Element::U4 => (22, None),
-    };
-    match as_varint {
-        Some(read) => literal.varints(field, data.clone(), shape.element.bytes(), read),
-        None => literal.bytes(field, data.clone()),
+    if data.is_empty() {
+        return literal;
+    }
+    // Each type has its own field.
+    let data = data.clone();
+    match shape.element {
+        Element::Pred => literal.varints::<u8>(2, data),
+        Element::U8 => literal.bytes(3, data),
+        Element::S32 => literal.varints::<i32>(4, data),
+        Element::S64 => literal.varints::<i64>(5, data),
+        Element::U32 => literal.varints::<u32>(6, data),
+        Element::U64 => literal.varints::<u64>(7, data),
+        Element::F32 => literal.bytes(8, data),
+        Element::F64 => literal.bytes(9, data),
+        Element::F16 => literal.bytes(11, data),
+        Element::C64 => literal.bytes(12, data),
+        Element::BF16 => literal.bytes(13, data),
+        Element::S8 => literal.bytes(15, data),
+        Element::U16 => literal.bytes(16, data),
+        Element::S16 => literal.bytes(17, data),
+        Element::C128 => literal.bytes(18, data),
+        Element::F8E5M2 => literal.bytes(19, data),
+        Element::F8E4M3FN => literal.bytes(20, data),
+        Element::S4 => literal.bytes(21, data),
+        Element::U4 => literal.bytes(22, data),
+        Element::Token => {}
     }
     literal
 }

@@ -7,6 +7,7 @@ use tf_dialect::prelude::*;
 use tf_dialect::{PrintOptions, print_module_of};
 use tf_transforms::calls::{Order, follow_calls};
 use tpu_metadata::TpuCluster;
+use xxhash_rust::xxh3::Xxh3Default;
 
 /// The attributes of a cluster's compile op.
 pub struct Compilation<'s> {
@@ -48,8 +49,10 @@ impl<'s> PrintedModule<'s> {
         let locations = if named { tf_dialect::Locations::InPlace } else { tf_dialect::Locations::Hidden };
         let options = PrintOptions { locations, ..PrintOptions::default() };
         let text = print_module_of(&[(Name::new(cx, names::VERSIONS), versions)], &funcs, options);
-        let (fingerprint, funcs) = (xxhash_rust::xxh3::xxh3_64(&text), funcs.into_iter().map(Func::sent).collect());
-        Ok(PrintedModule { text: Attr::string(cx, text), fingerprint, funcs })
+        let mut hash = Xxh3Default::new();
+        text.write(&mut hash).expect("hashing cannot fail");
+        let funcs = funcs.into_iter().map(Func::sent).collect();
+        Ok(PrintedModule { text: text.to_attr(cx), fingerprint: hash.digest(), funcs })
     }
 }
 

@@ -143,9 +143,9 @@ impl<'s> Printer<'s> {
         if self.last_port.0 == Some(attrs) {
             return self.out.extend_from_slice(&self.last_port.1);
         }
-        let (start, num_pieces) = (self.out.len(), self.pieces.num_pieces());
+        let (start, num_pieces) = (self.out.len(), self.pieces.pieces().len());
         self.attrs(attrs.entries().iter().copied());
-        if self.pieces.num_pieces() == num_pieces {
+        if self.pieces.pieces().len() == num_pieces {
             self.last_port.0 = Some(attrs);
             self.out[start..].clone_into(&mut self.last_port.1);
         }

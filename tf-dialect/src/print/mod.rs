@@ -10,7 +10,7 @@ use std::sync::Arc;
 use ir::{Attr, Block, Func, IndexSet, Loc, Map, Module, Name, Op, Region, Type, TypeView, Value};
 
 use crate::{Kind, TfOp, Traits};
-pub use text::Text;
+pub use text::{Piece, Text};
 use value_names::Names;
 
 /// The form of printed text. The default is TensorFlow's: custom forms, and no locations.
@@ -60,7 +60,7 @@ pub fn print_pieces(op: Op, options: PrintOptions) -> Text {
 
 /// The text of a module with the given attributes and functions, without making one. The first function is printed
 /// as the public `@main`, and the others as private.
-pub fn print_module_of(attrs: &[(Name, Attr)], funcs: &[Func], options: PrintOptions) -> Vec<u8> {
+pub fn print_module_of(attrs: &[(Name, Attr)], funcs: &[Func], options: PrintOptions) -> Text {
     let mut printer = Printer::new(PrintOptions { generic: false, ..options }, 0);
     printer.text("module");
     printer.keyword_attrs(attrs.iter().copied());
@@ -74,7 +74,7 @@ pub fn print_module_of(attrs: &[(Name, Attr)], funcs: &[Func], options: PrintOpt
     }
     printer.text("}");
     printer.pieces.push(printer.out);
-    printer.pieces.to_vec()
+    printer.pieces
 }
 
 struct Printer<'s> {
@@ -169,7 +169,7 @@ impl<'s> Printer<'s> {
         let is_inherent = |(name, _): &(Name, Attr)| {
             kind.has(Traits::REGISTERED) && kind.def().attr(name.as_str()).is_some_and(|attr| attr.inherent)
         };
-        let (start, num_pieces) = (self.out.len(), self.pieces.num_pieces());
+        let (start, num_pieces) = (self.out.len(), self.pieces.pieces().len());
         if attrs.entries().iter().any(is_inherent) {
             self.text(" <");
             self.entries(attrs.entries().iter().copied().filter(is_inherent));
@@ -182,7 +182,7 @@ impl<'s> Printer<'s> {
             self.text(")");
         }
         self.attrs(attrs.entries().iter().copied().filter(|entry| !is_inherent(entry)));
-        let is_one_piece = self.pieces.num_pieces() == num_pieces;
+        let is_one_piece = self.pieces.pieces().len() == num_pieces;
         if op.num_regions() == 0 && is_one_piece && self.out.len() - start < LONGEST_REMEMBERED {
             self.known_attrs.insert((kind, attrs), [self.out[start..middle].into(), self.out[middle..].into()]);
         }

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 
 use bytes::Bytes;
-use ir::{Attr, AttrView};
+use ir::{Attr, AttrView, Context};
+
+use crate::{DType, names};
 
 /// A constant of more bytes is shared with the IR, and becomes digits only as it is written.
 const LARGEST_SPELLED_BYTES: usize = 4096;
@@ -12,8 +14,11 @@ const LARGEST_SPELLED_BYTES: usize = 4096;
 #[derive(Default)]
 pub struct Text(Vec<Piece>);
 
-enum Piece {
+/// A part of a [`Text`].
+pub enum Piece {
+    /// The text itself.
     Plain(Vec<u8>),
+    /// Stands for two digits a byte.
     Hexadecimal(Bytes),
 }
 
@@ -49,29 +54,90 @@ impl Text {
 
     /// All of it, in one piece.
     pub fn to_vec(&self) -> Vec<u8> {
-        let length = |piece: &Piece| match piece {
-            Piece::Plain(text) => text.len(),
-            Piece::Hexadecimal(data) => 2 * data.len(),
-        };
-        let mut whole = Vec::with_capacity(self.0.iter().map(length).sum());
+        let mut whole = Vec::with_capacity(self.0.iter().map(Piece::len).sum());
         self.write(&mut whole).expect("writing to memory cannot fail");
         whole
+    }
+
+    /// The pieces, in order.
+    pub fn pieces(&self) -> &[Piece] {
+        &self.0
+    }
+
+    /// The text as a string attribute. If it holds weights, it is `{bridge.text_pieces = ["before", dense<...>, "after"]}`
+    /// instead, which shares them, and which is verified, printed and exported as the string.
+    pub fn to_attr<'s>(&self, cx: Context<'s>) -> Attr<'s> {
+        const MOST_COPIED_DIGITS: usize = 1 << 20;
+        let digits = self.0.iter().filter(|piece| matches!(piece, Piece::Hexadecimal(_))).map(Piece::len);
+        if digits.sum::<usize>() <= MOST_COPIED_DIGITS {
+            return Attr::string(cx, self.to_vec());
+        }
+        let attr = |piece: &Piece| match piece {
+            Piece::Plain(text) => Attr::string(cx, text),
+            Piece::Hexadecimal(data) => {
+                Attr::dense(DType::U8.tensor(cx, &[data.len() as i64]), data.clone()).expect("the type fits the data")
+            }
+        };
+        Attr::dict(cx, [(names::TEXT_PIECES, Attr::array(cx, self.0.iter().map(attr)))])
+    }
+
+    /// The text that [`Text::to_attr`] has left in pieces.
+    pub fn of_attr(attr: Attr) -> Option<Text> {
+        let AttrView::Dict(&[(name, pieces)]) = attr.view() else { return None };
+        if name.as_str() != names::TEXT_PIECES {
+            return None;
+        }
+        let piece = |piece: &Attr| match piece.as_bytes() {
+            Some(text) => Some(Piece::Plain(text.to_vec())),
+            None => Some(Piece::Hexadecimal(piece.as_dense()?.data)),
+        };
+        pieces.as_array()?.iter().map(piece).collect::<Option<_>>().map(Text)
     }
 
     /// Appends an attribute to `rest`, which is what follows this text. A large constant moves `rest` into the text.
     #[inline]
     pub(super) fn attr(&mut self, attr: Attr, rest: &mut Vec<u8>) {
-        let dense = if matches!(attr.view(), AttrView::Dense(_)) { attr.as_dense() } else { None };
-        let Some(large) = dense.filter(|dense| dense.data.len() > LARGEST_SPELLED_BYTES) else {
-            return attr.write(rest);
-        };
-        large.write_with(rest, |before, _| {
-            self.push(std::mem::take(before));
-            self.0.push(Piece::Hexadecimal(large.data.clone()));
-        });
+        match attr.view() {
+            AttrView::Dense(_) => match attr.as_dense() {
+                Some(large) if large.data.len() > LARGEST_SPELLED_BYTES => {
+                    large.write_with(rest, |rest, _| self.digits(large.data.clone(), rest));
+                }
+                _ => attr.write(rest),
+            },
+            AttrView::Dict(_) => match Text::of_attr(attr) {
+                Some(text) => self.quoted(text, rest),
+                None => attr.write(rest),
+            },
+            _ => attr.write(rest),
+        }
     }
 
-    pub(super) fn num_pieces(&self) -> usize {
-        self.0.len()
+    fn digits(&mut self, data: Bytes, rest: &mut Vec<u8>) {
+        self.push(std::mem::take(rest));
+        self.0.push(Piece::Hexadecimal(data));
+    }
+
+    fn quoted(&mut self, text: Text, rest: &mut Vec<u8>) {
+        rest.push(b'"');
+        for piece in text.0 {
+            match piece {
+                Piece::Plain(plain) => {
+                    let mut quoted = Vec::new();
+                    ir::write_quoted(&mut quoted, &plain);
+                    rest.extend_from_slice(&quoted[1..quoted.len() - 1]);
+                }
+                Piece::Hexadecimal(data) => self.digits(data, rest),
+            }
+        }
+        rest.push(b'"');
+    }
+}
+
+impl Piece {
+    fn len(&self) -> usize {
+        match self {
+            Piece::Plain(text) => text.len(),
+            Piece::Hexadecimal(data) => 2 * data.len(),
+        }
     }
 }

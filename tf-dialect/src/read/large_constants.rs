@@ -116,10 +116,10 @@ mod tests {
         for (index, (attr, num_aside)) in cases.into_iter().enumerate() {
             let whole = format!("module attributes {{x.value = {attr}}} {{}}").into_bytes();
             let (text, constants) = set_constants_aside(&whole[..], whole.len()).unwrap();
-            let source = Source { constants: &constants, ..Source::new(&text, "") };
+            let source = Source { constants: &constants, ..Source::new(&text, "text") };
             assert_eq!(constants.len(), num_aside, "{index}");
             assert!(source.spelled_out(&text) == whole, "{index}");
-            assert!(outcome(source) == outcome(Source::new(&whole, "")), "{index}");
+            assert!(outcome(source) == outcome(Source::new(&whole, "text")), "{index}");
         }
     }
 }

@@ -132,6 +132,7 @@ fn is_of_kind(value: Attr, kind: AttrKind) -> bool {
         | (AttrKind::Type, AttrView::Type(_))
         | (AttrKind::Tensor, AttrView::Dense(_) | AttrView::Opaque { ty: Some(_), .. })
         | (AttrKind::Func, AttrView::Symbol { .. } | AttrView::Opaque { .. }) => true,
+        (AttrKind::String, _) => crate::Text::of_attr(value).is_some(),
         (AttrKind::Shape, _) => value.as_shape().is_some(),
         (AttrKind::IntList, _) => list_of(AttrKind::Int),
         (AttrKind::FloatList, _) => list_of(AttrKind::Float),

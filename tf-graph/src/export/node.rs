@@ -5,6 +5,7 @@ use std::ops::Range;
 use proto::Message;
 use proto::tensorflow::NodeDef;
 use proto::tensorflow::attr_value::Value as Proto;
+use tf_dialect::Text;
 use tf_dialect::prelude::*;
 use tf_dialect::table::{ArgDef, AttrKind};
 use tf_dialect::views::data_operands;
@@ -121,12 +122,16 @@ pub fn convert<'s>(op: Op<'s>) -> Result<Node<'s>> {
     for attr in def.attrs.iter().filter(|attr| !attr.derived) {
         kind.default_attr(op.cx(), attr.name).map(|default| set(attr.name, values::write(default))).transpose()?;
     }
+    let mut texts = Vec::new();
     for (name, value) in op.attrs() {
         let name = if callee_attr(op) == Some(name.as_str()) { "f" } else { name.as_str() };
         let declared = def.attr(name).is_some_and(|attr| attr.kind != AttrKind::Other);
         let of_ir_only = name == names::DEVICE || (name == "is_stateless" && kind.has(Traits::NAMES_FUNCTIONS));
         if !of_ir_only && (declared || name.starts_with('_') || kind == Kind::Unknown) {
-            set(name, values::write(value))?;
+            match Text::of_attr(value) {
+                Some(text) => texts.push((name, text)),
+                None => set(name, values::write(value))?,
+            }
         }
     }
 
@@ -157,5 +162,6 @@ pub fn convert<'s>(op: Op<'s>) -> Result<Node<'s>> {
             _ => set("output_shapes", write_list(op.result_types().map(shape)))?,
         }
     }
+    texts.iter().for_each(|(name, text)| attrs.set_text(name, text));
     Ok(Node { device, ..Node::new(String::new(), op_type(op), Vec::new(), attrs) })
 }

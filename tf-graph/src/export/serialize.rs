@@ -11,6 +11,7 @@ use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::{AttrValue, NodeDef, TensorProto};
 use proto::{Message, Serialized};
 use tf_dialect::prelude::*;
+use tf_dialect::{Piece, Text};
 
 use crate::values::wrap;
 
@@ -27,10 +28,27 @@ pub struct Node<'s> {
 #[derive(Clone, Default)]
 pub struct Attrs<'s> {
     /// In order of name.
-    entries: Vec<(Cow<'s, str>, AttrValue)>,
+    entries: Vec<(Cow<'s, str>, Held)>,
     /// The fields that follow the attributes, which only a node that is kept as it came has.
     later_fields: Vec<u8>,
     serialized: OnceCell<Serialized>,
+}
+
+/// An `AttrValue`.
+#[derive(Clone)]
+enum Held {
+    Decoded(AttrValue),
+    /// One that may share weights.
+    Serialized(Serialized),
+}
+
+impl From<AttrValue> for Held {
+    fn from(value: AttrValue) -> Held {
+        match value.value {
+            Some(Proto::Tensor(tensor)) => Held::Serialized(tensor_value(*tensor)),
+            _ => Held::Decoded(value),
+        }
+    }
 }
 
 impl<'s> Node<'s> {
@@ -42,7 +60,7 @@ impl<'s> Node<'s> {
     pub fn like(def: NodeDef) -> Node<'s> {
         let NodeDef { op, attr, experimental_debug_info, experimental_type, .. } = def;
         let attrs = Attrs {
-            entries: attr.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            entries: attr.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             later_fields: NodeDef { experimental_debug_info, experimental_type, ..NodeDef::default() }.encode_to_vec(),
             serialized: OnceCell::new(),
         };
@@ -80,9 +98,11 @@ impl<'s> Attrs<'s> {
         attrs
     }
 
+    /// An attribute that is no tensor.
     pub fn get(&self, name: &'static str) -> Option<&Proto> {
         debug_assert!(names::is_declared(name), "no attribute is called '{name}'");
-        self.entries.iter().find(|(own, _)| own == name)?.1.value.as_ref()
+        let (_, Held::Decoded(value)) = self.entries.iter().find(|(own, _)| own == name)? else { return None };
+        value.value.as_ref()
     }
 
     /// An attribute that is a string of text; empty if there is none.
@@ -92,10 +112,28 @@ impl<'s> Attrs<'s> {
     }
 
     pub fn set(&mut self, name: &'s str, value: Proto) {
+        self.insert(name, wrap(value).into());
+    }
+
+    /// Sets a string.
+    pub fn set_text(&mut self, name: &'s str, text: &Text) {
+        const STRING: u32 = 2;
+        let (mut string, mut value) = (Serialized::default(), Serialized::default());
+        for piece in text.pieces() {
+            match piece {
+                Piece::Plain(plain) => string.buffer().extend_from_slice(plain),
+                Piece::Hexadecimal(data) => string.converted(data.clone(), 2 * data.len(), ir::write_hexadecimal),
+            }
+        }
+        value.message(STRING, string);
+        self.insert(name, Held::Serialized(value));
+    }
+
+    fn insert(&mut self, name: &'s str, value: Held) {
         self.serialized.take();
         match self.entries.binary_search_by(|(own, _)| (**own).cmp(name)) {
-            Ok(index) => self.entries[index].1 = wrap(value),
-            Err(index) => self.entries.insert(index, (name.into(), wrap(value))),
+            Ok(index) => self.entries[index].1 = value,
+            Err(index) => self.entries.insert(index, (name.into(), value)),
         }
     }
 
@@ -107,14 +145,16 @@ impl<'s> Attrs<'s> {
         let mut out = Serialized::default();
         out.buffer().reserve(USUAL_BYTES);
         for (name, value) in &self.entries {
-            let tensor = if let Some(Proto::Tensor(tensor)) = &value.value { Some(tensor_value(tensor)) } else { None };
-            let length = tensor.as_ref().map_or_else(|| value.encoded_len(), Serialized::len);
+            let length = match value {
+                Held::Decoded(value) => value.encoded_len(),
+                Held::Serialized(value) => value.len(),
+            };
             out.start_field(ATTRS, field_len(KEY, name.len()) + field_len(VALUE, length));
             write_string(&mut out, KEY, name);
             out.start_field(VALUE, length);
-            match tensor {
-                Some(tensor) => out.append(tensor),
-                None => out.fields_of(value),
+            match value {
+                Held::Decoded(value) => out.fields_of(value),
+                Held::Serialized(value) => out.append_copy(value),
             }
         }
         out.buffer().extend_from_slice(&self.later_fields);
@@ -123,15 +163,13 @@ impl<'s> Attrs<'s> {
 }
 
 /// An `AttrValue` that shares the contents of its tensor.
-fn tensor_value(tensor: &TensorProto) -> Serialized {
+fn tensor_value(mut tensor: TensorProto) -> Serialized {
     const TENSOR: u32 = 8;
     const CONTENT: u32 = 4;
-    let mut inner = Serialized::default();
-    if tensor.tensor_content.is_empty() {
-        inner.fields_of(tensor);
-    } else {
-        inner.fields_of(&TensorProto { tensor_content: Default::default(), ..tensor.clone() });
-        inner.bytes(CONTENT, tensor.tensor_content.clone());
+    let content = std::mem::take(&mut tensor.tensor_content);
+    let mut inner = Serialized::of(&tensor);
+    if !content.is_empty() {
+        inner.bytes(CONTENT, content);
     }
     let mut value = Serialized::default();
     value.message(TENSOR, inner);
