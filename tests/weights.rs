@@ -8,7 +8,7 @@ use proto::Message;
 use proto::tensorflow::attr_value::Value;
 use proto::tensorflow::{AttrValue, GraphDef, NodeDef};
 
-const MEGABYTES: usize = 48;
+const MEGABYTES: usize = 32;
 
 /// `x + w`, where the constant is of `count` floats.
 fn frozen_graph(count: usize) -> GraphDef {
@@ -27,14 +27,21 @@ fn frozen_graph(count: usize) -> GraphDef {
     graph
 }
 
+fn on_tpu(mut graph: GraphDef) -> GraphDef {
+    let mut metadata: NodeDef =
+        proto::from_text("name: 'metadata' op: 'TPUReplicateMetadata' attr { key: 'num_replicas' value { i: 1 } }")
+            .unwrap();
+    for node in [&mut graph.node[2], &mut metadata] {
+        node.attr.insert("_tpu_replicate".into(), AttrValue { value: Some(Value::S("cluster".into())) });
+    }
+    graph.node[2].input.push("^metadata".into());
+    graph.node.push(metadata);
+    graph
+}
+
 fn peak_megabytes(desk: &Desk, command: &str) -> usize {
     let said = desk.succeed(&format!("rm -rf out; /usr/bin/time -f %M bridge {command} -o out 2>&1 | tail -1"));
     String::from_utf8(said).unwrap().trim().parse::<usize>().unwrap() >> 10
-}
-
-fn assert_held_once(desk: &Desk, command: &str) {
-    let [small, large] = ["small", "large"].map(|size| peak_megabytes(desk, &command.replace("SIZE", size)));
-    assert!(large < small + MEGABYTES * 3 / 2, "{command}: {small} MB, and with the weights {large} MB");
 }
 
 #[test]
@@ -42,6 +49,7 @@ fn no_command_holds_a_second_copy() {
     let desk = Desk::with("");
     for (name, count) in [("small", 4096), ("large", MEGABYTES << 18)] {
         desk.write(&format!("{name}.pb"), frozen_graph(count).encode_to_vec());
+        desk.write(&format!("{name}.tpu.pb"), on_tpu(frozen_graph(count)).encode_to_vec());
         desk.succeed(&format!("bridge import {name}.pb -o {name}.mlir"));
     }
     for command in [
@@ -50,21 +58,12 @@ fn no_command_holds_a_second_copy() {
         "lower --emit portable SIZE.pb",
         "cluster --emit graphdef SIZE.pb",
         "compile SIZE.pb",
+        "compile --output y SIZE.tpu.pb",
         "explain SIZE.pb",
     ] {
-        assert_held_once(&desk, command);
+        let [small, large] = ["small", "large"].map(|size| peak_megabytes(&desk, &command.replace("SIZE", size)));
+        assert!(large < small + MEGABYTES * 3 / 2, "{command}: {small} MB, and with the weights {large} MB");
     }
-
-    // A TPU's host program holds its cluster as a string.
-    for size in ["small", "large"] {
-        let attrs = r#"_replication_info = "c", _xla_compile_device_type = "TPU""#;
-        let metadata = format!(r#""tf.TPUReplicateMetadata"() {{{attrs}, num_replicas = 1}} : () -> ()"#);
-        let text = std::fs::read_to_string(desk.path(&format!("{size}.mlir"))).unwrap();
-        let (start, sum) = text.rsplit_once("\n    %0 = ").unwrap();
-        let sum = sum.replacen(") :", &format!(") {{{attrs}}} :"), 1);
-        desk.write(&format!("{size}.tpu.mlir"), format!("{start}\n{metadata}\n%0 = {sum}"));
-    }
-    assert_held_once(&desk, "compile --devices 1xTPU --emit hlo SIZE.tpu.mlir");
 
     // They come through text unchanged, and only once.
     let host =
@@ -73,4 +72,21 @@ fn no_command_holds_a_second_copy() {
     let value = |node: &NodeDef| node.attr.get("value").cloned();
     let values: Vec<AttrValue> = host.node.iter().chain(in_functions).filter_map(value).collect();
     assert!(values == [value(&frozen_graph(MEGABYTES << 18).node[0]).unwrap()]);
+}
+
+#[test]
+fn a_compile_op_holds_the_weights_of_its_cluster_as_text() {
+    let (desk, graph) = (Desk::with(""), on_tpu(frozen_graph(1 << 18)));
+    desk.write("in.pb", graph.encode_to_vec());
+    desk.succeed("bridge compile in.pb --output y -o out --dump-dir dumps");
+    let host = GraphDef::decode(&desk.succeed("cat out/host.pb")[..]).unwrap();
+    let module = host.node.iter().find_map(|node| node.attr.get("mlir_module")?.value.clone());
+    let Some(Value::S(module)) = module else { panic!("there is no module") };
+
+    let Some(Value::Tensor(weights)) = &graph.node[0].attr["value"].value else { panic!() };
+    let digits: String = weights.tensor_content.iter().map(|byte| format!("{byte:02X}")).collect();
+    assert!(String::from_utf8_lossy(&module).contains(&format!("dense<\"0x{digits}\">")));
+    let mut quoted = Vec::from("mlir_module = ");
+    ir::write_quoted(&mut quoted, &module);
+    assert!(memchr::memmem::find(&desk.succeed("cat out/host.mlir"), &quoted).is_some());
 }
