@@ -4,7 +4,7 @@ use hlo::{Formula, Port, Program, Role, TensorType};
 use serde::Serialize;
 use serde_json::Value;
 use tf_dialect::entry;
-use tf_dialect::prelude::{Attr, DYNAMIC, Func, TfType, Type};
+use tf_dialect::prelude::{DYNAMIC, Func, TfType, Type};
 
 const VERSION: u32 = 1;
 
@@ -42,10 +42,8 @@ impl Interface {
         let symbol = |name: &str, axis: usize| format!("{name}.shape[{axis}]").into();
         Interface {
             version: VERSION,
-            parameters: declared_entries(func.arg_attrs(), entry::input_names(func), func.input_types(), symbol),
-            results: declared_entries(func.result_attrs(), entry::output_names(func), func.output_types(), |_, _| {
-                Value::Null
-            }),
+            parameters: declared_entries(entry::parameter_names(func), func.input_types(), symbol),
+            results: declared_entries(entry::result_names(func), func.output_types(), |_, _| Value::Null),
         }
     }
 }
@@ -65,20 +63,14 @@ fn lowered_entry((port, ty): (&Port, &TensorType)) -> Entry {
     Entry { name: port.name.clone(), role, element: ty.element.name(), shape: Some(shape), shape_of: port.shape_of }
 }
 
-fn declared_entries(
-    attrs: Vec<Attr>,
-    listed: Vec<String>,
-    types: &[Type],
-    open_size: fn(&str, usize) -> Value,
-) -> Vec<Entry> {
-    let entry = |(attrs, listed, &ty): (Attr, String, &Type)| {
-        let name = entry::port_name(attrs, listed);
+fn declared_entries(names: Vec<String>, types: &[Type], open_size: fn(&str, usize) -> Value) -> Vec<Entry> {
+    let entry = |(name, &ty): (String, &Type)| {
         let (role, ty) = if ty.is_resource() { ("variable", ty.subtype().unwrap_or(ty)) } else { ("value", ty) };
         let size = |(axis, &size): (usize, &i64)| if size == DYNAMIC { open_size(&name, axis) } else { size.into() };
         let shape = ty.shape().map(|shape| shape.iter().enumerate().map(size).collect());
         Entry { name: Some(name), role, element: ty.dtype().text(), shape, shape_of: None }
     };
-    itertools::izip!(attrs, listed, types).map(entry).collect()
+    names.into_iter().zip(types).map(entry).collect()
 }
 
 fn as_json(formula: &Formula) -> Value {

@@ -215,19 +215,19 @@ impl<'a> Ports<'a> {
             partitions: metadata.map(|metadata| metadata.num_cores_per_replica.into()),
             ..Interface::default()
         };
-        for (index, (attrs, name)) in entry.arg_attrs().into_iter().zip(entry::input_names(entry)).enumerate() {
+        for (index, (attrs, name)) in entry.arg_attrs().into_iter().zip(entry::parameter_names(entry)).enumerate() {
             let described = metadata.map(|metadata| &metadata.args[index]);
             let ty = entry.input_types()[index];
             let mut port =
                 self.port(attrs, name, ty.subtype().unwrap_or(ty), described.and_then(|arg| arg.sharding.as_ref()))?;
-            port.role = if entry.body().arg(index).is_resource() { Role::Variable } else { Role::Value };
+            port.role = if ty.is_resource() { Role::Variable } else { Role::Value };
             port.aliased_result =
                 attrs.get(names::ALIASING_OUTPUT).and_then(Attr::as_int).map(|result| result as usize);
             port.same_across_replicas = described.is_some_and(|arg| arg.is_same_data_across_replicas)
                 || attrs.get(names::SAME_ACROSS_REPLICAS).is_some_and(|flag| flag.as_bool() != Some(false));
             interface.parameters.push(port);
         }
-        for (index, (attrs, name)) in entry.result_attrs().into_iter().zip(entry::output_names(entry)).enumerate() {
+        for (index, (attrs, name)) in entry.result_attrs().into_iter().zip(entry::result_names(entry)).enumerate() {
             let described = metadata.and_then(|metadata| metadata.retvals[index].sharding.as_ref());
             interface.results.push(self.port(attrs, name, entry.output_types()[index], described)?);
         }
@@ -237,11 +237,10 @@ impl<'a> Ports<'a> {
     fn port(
         &mut self,
         attrs: Attr<'a>,
-        listed_name: String,
+        name: String,
         ty: Type<'a>,
         described: Option<&'a OpSharding>,
     ) -> fault::Result<Port> {
-        let name = entry::port_name(attrs, listed_name);
         let cores = self.metadata.map(|metadata| metadata.num_cores_per_replica as usize);
         let sharding = match (described, attrs.get(names::ARG_SHARDING)) {
             (Some(proto), _) => Some(self.described_sharding(proto)?),

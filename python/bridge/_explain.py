@@ -23,6 +23,8 @@ class Report:
     """What `explain` returns. It prints as text, and shows as a page in a notebook."""
 
     text: str
+    """The summary, which fits one screen."""
+    full_text: str
     html: str
     data: dict[str, Any]
     """The JSON report."""
@@ -65,13 +67,14 @@ def report_on(path: Path, options: Options, with_xla: bool) -> Report:
     as_json = _command.start("explain", "--json", *arguments, folder=folder)
     if not as_json.stdout or (data := json.loads(as_json.stdout))["pipeline"] is None:
         raise _command.failure(as_json)
-    text, page = (_command.start("explain", *form, *arguments, folder=folder).stdout for form in ([], ["--html"]))
+    forms: list[list[str]] = [[], ["--all"], ["--html"]]
+    text, full_text, page = (_command.start("explain", *form, *arguments, folder=folder).stdout for form in forms)
     if data["blockers"]:
         _command.warn(f"this does not compile:\n{as_json.stderr.strip()}")
     for warning in data["warnings"]:
         _command.warn("; ".join(filter(None, [warning["message"], warning["help"]])))
     if data["blockers"] or not data["clusters"] or not with_xla or not importlib.util.find_spec("jax"):
-        return Report(text, page, data, [])
+        return Report(text, full_text, page, data, [])
 
     with tempfile.TemporaryDirectory() as programs:
         compiled = _command.start("compile", f"-o={programs}", *arguments, folder=folder)
@@ -79,7 +82,7 @@ def report_on(path: Path, options: Options, with_xla: bool) -> Report:
             raise _command.failure(compiled)
         clusters = json.loads(Path(programs, "manifest.json").read_bytes())["clusters"]
         figures = [{"name": cluster["name"]} | xla_figures(Path(programs), cluster) for cluster in clusters]
-    return Report(text_with(figures, text), page_with(figures, page), data, figures)
+    return Report(text_with(figures, text), text_with(figures, full_text), page_with(figures, page), data, figures)
 
 
 def xla_figures(folder: Path, cluster: dict[str, Any]) -> dict[str, Any]:
@@ -100,14 +103,14 @@ def rows(figures: list[dict[str, Any]]) -> list[tuple[str, str]]:
     for cluster in figures:
         prefix = f"{cluster['name']}: " if len(figures) > 1 else ""
         if "unavailable" in cluster:
-            found.append((f"{prefix}no figures", cluster["unavailable"]))
+            found.append((f"{prefix}No figures", cluster["unavailable"]))
             continue
         collectives = [
-            f"{total['count']} {kind} giving {size(total['bytes'])} per core"
+            f"{total['count']} x {kind}, giving {size(total['bytes'])} a core"
             for kind, total in cluster["collectives"].items()
         ]
-        found.append((f"{prefix}temporary memory", f"{size(cluster['temporary_bytes'])} per core"))
-        found.append((f"{prefix}collectives from partitioning", ", ".join(collectives) or "none"))
+        found.append((f"{prefix}Temporary memory", f"{size(cluster['temporary_bytes'])} a core"))
+        found.append((f"{prefix}Collectives from partitioning", "; ".join(collectives) or "none"))
     return found
 
 
@@ -120,7 +123,7 @@ def text_with(figures: list[dict[str, Any]], text: str) -> str:
 
 def page_with(figures: list[dict[str, Any]], page: str) -> str:
     cells = (f"<tr><th>{html.escape(label)}</th><td>{html.escape(value)}</td></tr>" for label, value in rows(figures))
-    return page.replace("<section", f"<h2>{XLA_TITLE}</h2><table>{''.join(cells)}</table><section", 1)
+    return page.replace("<section", f"<h2>{XLA_TITLE}</h2><table class=answers>{''.join(cells)}</table><section", 1)
 
 
 def size(bytes: int) -> str:

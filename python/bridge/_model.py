@@ -39,10 +39,9 @@ class Model:
     def __init__(self, source: Source) -> None:
         self._lowering = lowering = Lowering(source)
         self._functions: dict[Shapes, tuple[Program, Callable[[Sequence[Array]], list[Array]]]] = {}
-        self._variable_ports = by_name(lowering.parameters, "variable")
         self.inputs = by_name(lowering.parameters, "value")
         self.outputs = by_name(lowering.results, "value")
-        self.variables = Variables(self._variable_ports, lowering.saved_values)
+        self.variables = Variables(by_name(lowering.parameters, "variable"), lowering.saved_values)
         self.written = lowering.written_variables()
 
     @property
@@ -63,7 +62,7 @@ class Model:
 
     def apply(self, variables: Mapping[str, Any], /, *positional: Any, **named: Any) -> tuple[Arrays, Arrays]:
         """A call that changes nothing: it takes the variables, and returns the outputs and the variables after it."""
-        ports = self._variable_ports
+        ports = self.variables.ports
         if unknown := variables.keys() - ports.keys():
             raise TypeError(f"there are no variables {sorted(unknown)}; the variables are {list(ports)}")
         before = {name: fitted(ports[name], value) for name, value in variables.items()}

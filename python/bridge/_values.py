@@ -15,10 +15,10 @@ KINDS = ["bool", "int", "float", "complex"]
 
 
 class Variables(Mapping[str, np.ndarray]):
-    """The current value of each variable. Assign to a name to replace it."""
+    """The current value of each variable. Assign to a name to replace it. `ports` also has those with no value yet."""
 
     def __init__(self, ports: dict[str, Port], values: dict[str, Array]) -> None:
-        self._ports = ports
+        self.ports = ports
         self._values = values
         self._on_host = set(values)
 
@@ -29,11 +29,14 @@ class Variables(Mapping[str, np.ndarray]):
         return view
 
     def __setitem__(self, name: str, value: Any) -> None:
-        if name not in self._ports:
-            raise KeyError(f"there is no variable '{name}'; the variables are {list(self._ports)}")
-        array = fitted(self._ports[name], value)
-        self._values[name] = array if is_jax_array(array) else array.copy()
-        self._on_host.add(name)
+        if name not in self.ports:
+            raise KeyError(f"there is no variable '{name}'; the variables are {list(self.ports)}")
+        array = fitted(self.ports[name], value)
+        if is_jax_array(array):
+            self._values[name] = array
+        else:
+            self._values[name] = array.copy()
+            self._on_host.add(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
@@ -42,7 +45,7 @@ class Variables(Mapping[str, np.ndarray]):
         return len(self._values)
 
     def __repr__(self) -> str:
-        return f"Variables({self._ports})"
+        return f"Variables({self.ports})"
 
     def _on_device(self) -> dict[str, Array]:
         """Each value is moved there once."""

@@ -62,8 +62,10 @@ pub fn no_function(module: Module, name: &str) -> Error {
 fn arrange_parameters(func: Func, feeds: &[Feed]) -> Result<Vec<String>> {
     let (names, attrs, old) = (entry::input_names(func), func.arg_attrs(), func.body());
     let mut order = IndexSet::default();
+    let shown = entry::parameter_names(func);
     for feed in feeds {
-        let index = position("input", &names, &feed.name)?;
+        let by_shown_name = |error| shown.iter().position(|name| *name == feed.name).ok_or(error);
+        let index = position("input", &names, &feed.name).or_else(by_shown_name)?;
         ensure!(order.insert(index), Loc::unknown(), "--input names '{}' twice", feed.name; "remove one of them");
         old.arg(index).set_type(feed.refine(old.arg(index).ty())?);
     }

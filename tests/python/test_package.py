@@ -11,6 +11,7 @@ import pytest
 import tensorflow as tf
 from harness import ROOT, traced_module
 from hosts import assert_same
+from open_sizes import traced
 
 CLASSIFIER = ROOT / "examples/classifier"
 pytestmark = pytest.mark.filterwarnings("error::bridge.BridgeWarning")
@@ -159,9 +160,9 @@ def test_written_variables_are_carried():
     model = bridge.load(CLASSIFIER, signature="count")
     assert [model(normal(rows, 4))["seen"] for rows in (2, 3, 0, 2)] == [2, 5, 5, 7]
     assert (model.written, model.variables["rows"]) == ({"rows"}, 7)
-    for traced in lambda: jax.jit(model)(normal(2, 4)), jax.jit(lambda: model(normal(2, 4))), model.export:
+    for call in lambda: jax.jit(model)(normal(2, 4)), jax.jit(lambda: model(normal(2, 4))), model.export:
         with pytest.raises(bridge.BridgeError, match="`apply`"):
-            traced()
+            call()
     outputs, variables = jax.jit(model.apply)(dict(model.variables), features=normal(2, 4))
     assert (outputs["seen"], variables["rows"], model.variables["rows"]) == (9, 9, 7)
 
@@ -238,13 +239,19 @@ def test_graph_defs_and_mlir(tmp_path):
     assert bridge.load(tmp_path / "graph.pbtxt", outputs=["y:0"])(x=[])["y:0"].shape == (0,)
     assert bridge.check(tmp_path / "graph.pbtxt")
 
-    weight = tf.Variable([1.0, 2.0])
-    (tmp_path / "scale.mlir").write_bytes(traced_module(lambda x: x * weight, normal(2)))
+    (tmp_path / "open.mlir").write_bytes(traced(lambda x: x + 1, spec(None)))
+    model = bridge.load(tmp_path / "open.mlir")
+    assert [y.tolist() for x in ([1], []) for y in model(x=x).values()] == [[2], []]
+
+    # TensorFlow calls each of these variables `resource`.
+    weight, bias = tf.Variable([1.0, 2.0]), tf.Variable([10.0, 20.0])
+    (tmp_path / "scale.mlir").write_bytes(traced_module(lambda x: x * weight + bias, normal(2)))
     model = bridge.load(tmp_path / "scale.mlir")
     with pytest.raises(bridge.BridgeError, match="have no value"):
         model([3, 4])
-    model.variables["resource"] = weight
-    np.testing.assert_array_equal(*model([3, 4]).values(), [3, 8])
+    for name, value in zip(model.variables.ports, [weight, bias], strict=True):
+        model.variables[name] = value
+    np.testing.assert_array_equal(*model([3, 4]).values(), [13, 28])
     with pytest.raises(bridge.BridgeError, match="TensorFlow cannot run"):
         bridge.check(tmp_path / "scale.mlir")
 

@@ -28,7 +28,7 @@ def test_a_step_has_the_names_of_its_variables_and_xlas_figures():
     # The activations are needed twice.
     assert figures["temporary_bytes"] >= 16 * 64 * 4 and figures["collectives"] == {}
     assert str(report).startswith("step: compiles")
-    assert "temporary memory" in report.text and "temporary memory" in report.html
+    assert "Temporary memory" in report.text and "Temporary memory" in report.html
     assert html.escape(report.html) in report._repr_html_()
 
 

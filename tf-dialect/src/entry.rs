@@ -1,6 +1,6 @@
 //! The names of the parameters and results of a function that stands for a whole graph.
 
-use ir::{Attr, Func};
+use ir::{Attr, Func, Set};
 use itertools::Itertools;
 
 use crate::names::{self, ENTRY_FUNCTION};
@@ -20,6 +20,28 @@ pub fn output_names(func: Func) -> Vec<String> {
 pub fn port_name(attrs: Attr, listed: String) -> String {
     let path = || attrs.get(names::INDEX_PATH)?.as_array()?.last()?.as_str();
     path().or_else(|| attrs.get(names::USER_NAME)?.as_str()).map_or(listed, str::to_owned)
+}
+
+/// What callers pass each parameter by: its [`port_name`], or its listed name where several have the same.
+pub fn parameter_names(func: Func) -> Vec<String> {
+    distinct_names(func.arg_attrs(), input_names(func))
+}
+
+/// The same for the results.
+pub fn result_names(func: Func) -> Vec<String> {
+    distinct_names(func.result_attrs(), output_names(func))
+}
+
+fn distinct_names(attrs: Vec<Attr>, listed: Vec<String>) -> Vec<String> {
+    let mut names =
+        attrs.into_iter().zip(&listed).map(|(attrs, listed)| port_name(attrs, listed.clone())).collect_vec();
+    if names != listed {
+        let shared: Set<String> = names.iter().duplicates().cloned().collect();
+        for (name, listed) in names.iter_mut().zip(listed).filter(|(name, _)| shared.contains(*name)) {
+            *name = listed;
+        }
+    }
+    names
 }
 
 /// States the names. A comma, which separates them, becomes an underscore.
