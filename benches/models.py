@@ -62,7 +62,7 @@ def model_path(name: str) -> Path:
         image = tf.TensorSpec([1, *model.input_shape[1:]])
         if path.suffix == ".pb":
             frozen = convert_variables_to_constants_v2(tf.function(model).get_concrete_function(image))
-            tf.io.write_graph(frozen.graph, FOLDER, name, as_text=False)
+            tf.io.write_graph(frozen.graph, str(FOLDER), name, as_text=False)
         else:
             model.export(path, verbose=False, input_signature=[image])
     return path

@@ -76,7 +76,7 @@ def write_graph(name: str, size: int, path: Path) -> None:
     with tf.Graph().as_default() as graph:
         GRAPHS[name](size)
         if path.suffix in (".pb", ".pbtxt"):
-            tf.io.write_graph(graph, path.parent, path.name, as_text=path.suffix == ".pbtxt")
+            tf.io.write_graph(graph, str(path.parent), path.name, as_text=path.suffix == ".pbtxt")
             return
         ops = graph.get_operations()
         inputs = {op.name: op.outputs[0] for op in ops if op.type == "Placeholder"}

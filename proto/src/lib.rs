@@ -26,4 +26,4 @@ pub use bytes::Bytes;
 pub use messages::{google, tensorflow, xla};
 pub use prost::Message;
 pub use serialized::{Convert, Serialized};
-pub use text::{TextError, from_text, to_text};
+pub use text::{TextError, from_text, text_to_binary, to_text};

@@ -43,6 +43,7 @@ impl Serialized {
     }
 
     /// The number of bytes.
+    #[inline]
     pub fn len(&self) -> usize {
         self.parts_len + self.tail.len()
     }
@@ -53,6 +54,7 @@ impl Serialized {
     }
 
     /// The end of it, for [`prost::encoding`] to append to.
+    #[inline]
     pub fn buffer(&mut self) -> &mut Vec<u8> {
         &mut self.tail
     }
@@ -65,6 +67,10 @@ impl Serialized {
     /// Starts a field that holds a message or a string. Its `length` bytes must follow.
     #[inline]
     pub fn start_field(&mut self, number: u32, length: usize) {
+        // Most fields have a byte for each of the two.
+        if number < 16 && length < 128 {
+            return self.tail.extend_from_slice(&[(number << 3) as u8 | WireType::LengthDelimited as u8, length as u8]);
+        }
         encode_key(number, WireType::LengthDelimited, &mut self.tail);
         encode_varint(length as u64, &mut self.tail);
     }

@@ -35,13 +35,18 @@ impl Error for TextError {}
 
 /// Parses the text form of a message.
 pub fn from_text<M: Name + Default>(text: &str) -> Result<M, TextError> {
+    M::decode(text_to_binary::<M>(text)?).map_err(|error| TextError { message: error.to_string(), offset: None })
+}
+
+/// The binary form of a message that is given as text. Such forms can be merged.
+pub fn text_to_binary<M: Name>(text: &str) -> Result<Bytes, TextError> {
     let message = DynamicMessage::parse_text_format(descriptor::<M>(), text).map_err(|error| TextError {
         message: error.to_string(),
         offset: error.labels().and_then(|mut labels| labels.next()).map(|label| label.offset()),
     })?;
     let mut encoded = Vec::with_capacity(text.len() / 2);
     encode_fields(&mut encoded, &message);
-    M::decode(Bytes::from(encoded)).map_err(|error| TextError { message: error.to_string(), offset: None })
+    Ok(encoded.into())
 }
 
 /// prost-reflect's encoder measures each message again for every one around it, which takes longer than parsing.

@@ -5,6 +5,8 @@ use std::thread::available_parallelism;
 
 const INPUT_BYTES_PER_THREAD: usize = 512 << 10;
 const STACK_BYTES: usize = 64 << 20;
+/// Each stack counts against a limit on address space, which the weights need.
+const MOST_THREADS: usize = 16;
 
 /// Only the first call has an effect.
 pub fn start(input_bytes: usize) {
@@ -17,7 +19,7 @@ fn build_pool(input_bytes: usize) {
         // Zero leaves the choice to rayon.
         _ if std::env::var_os("RAYON_NUM_THREADS").is_some() => 0,
         0 | 1 => 1,
-        useful => available_parallelism().map_or(1, |cores| useful.min(cores.get())),
+        useful => available_parallelism().map_or(1, |cores| useful.min(cores.get()).min(MOST_THREADS)),
     };
     // With this thread in the pool, parallel work starts at once and finds this thread's caches warm. If no thread
     // can be started, rayon's default pool reports that.

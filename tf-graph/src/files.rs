@@ -95,6 +95,8 @@ impl ModelFile {
     pub fn read(&self, offset: u64, size: usize) -> Result<Bytes> {
         read_range(&self.file, offset, size).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => changed(&self.path),
+            io::ErrorKind::OutOfMemory => Error::new(format_args!("{} does not fit in memory", self.path.display()))
+                .help("allow the process a little more memory than the weights take"),
             kind => cannot_read(&self.path, kind),
         })
     }

@@ -94,7 +94,11 @@ impl Value<'_> {
     }
 
     fn elements(self, unknown: Unknown, depth: usize) -> Option<Rc<[Dim]>> {
-        let count = self.size().number().filter(|&count| count <= MOST_ELEMENTS && self.is_static())?;
+        // The product of open sizes is dear, and of no use here.
+        if !self.is_static() {
+            return None;
+        }
+        let count = self.size().number().filter(|&count| count <= MOST_ELEMENTS)?;
         if !(self.element().is_integer() && self.element().has_scalars()) && self.element() != Element::Pred {
             return None;
         }

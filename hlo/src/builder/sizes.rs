@@ -17,6 +17,8 @@ pub(super) struct OpenSizes {
     /// The parameter and the axis that each symbol is read from.
     homes: FxHashMap<Dim, (Id, usize)>,
     computed: FxHashMap<(RegionId, Dim), Id>,
+    /// Every dynamic instruction takes its shape as a vector, and few shapes differ.
+    vectors: FxHashMap<(RegionId, Element, Vec<Dim>), Id>,
     /// The size that each computed value is.
     pub meanings: FxHashMap<Id, Dim>,
     assumptions: Vec<(Claim, Origin)>,
@@ -128,6 +130,7 @@ impl Builder {
     pub(super) fn assert_assumptions(&self) {
         // Nothing made so far may be reused, because it will come later.
         self.sizes.borrow_mut().computed.clear();
+        self.sizes.borrow_mut().vectors.clear();
         self.constants.borrow_mut().clear();
         let (parameters, earlier) = {
             let main = &self.graph.borrow().regions[MAIN];
@@ -207,10 +210,20 @@ impl Builder {
 
     /// Sizes as a vector.
     pub fn sizes(&self, element: Element, dims: &[Dim]) -> Value<'_> {
-        match Dim::all_static(dims) {
-            Ok(numbers) => self.vector(element, &numbers),
-            Err(_) => self.stack(&dims.iter().map(|&dim| self.size(element, dim)).collect_vec(), 0),
+        if let Ok(numbers) = Dim::all_static(dims) {
+            return self.vector(element, &numbers);
         }
+        let key = (self.region.get(), element, dims.to_vec());
+        if let Some(&id) = self.sizes.borrow().vectors.get(&key) {
+            return self.value(id);
+        }
+        let vector = self.stack(&dims.iter().map(|&dim| self.size(element, dim)).collect_vec(), 0);
+        // A size that could not be computed must fail again for whoever asks next.
+        let known = &mut *self.sizes.borrow_mut();
+        if dims.iter().all(|&dim| dim.is_static() || known.computed.contains_key(&(key.0, dim))) {
+            known.vectors.insert(key, vector.id);
+        }
+        vector
     }
 
     /// Whether the values that a size is computed from can be read in the region being built.

@@ -47,7 +47,7 @@ pub fn hide_shapes_of_keys(nodes: &mut Vec<Node>, names: &mut Names) {
 /// so the name alone would not make them one.
 pub fn join_shared_state(initializer: &mut [Node], graph: &[Node]) {
     fn state<'a>(node: &'a Node) -> Option<[&'a str; 3]> {
-        let name = node.attrs.text("shared_name");
+        let name = node.shared_name();
         if name.is_empty() {
             return None;
         }

@@ -147,8 +147,14 @@ fn body<'s>(
     let mut sources: Map<Value, String> = Map::default();
     let ops: Vec<Op> = graph.body().ops_without_terminator().collect();
     let num_copies = if in_function { 0 } else { packed.num_copies() };
-    names.reserve(ops.len() + num_copies);
-    let mut nodes = Nodes { packed, in_function, list: Vec::with_capacity(ops.len() + num_copies), copies: Vec::new() };
+    names.reserve(ops.len());
+    let mut nodes = Nodes {
+        packed,
+        in_function,
+        list: Vec::with_capacity(ops.len() + num_copies),
+        copies: Vec::new(),
+        typed: TypedNodes::default(),
+    };
     for outer in ops {
         let op = match outer.view::<Island>() {
             Some(island) if island.body().first() == Some(island.yielded()) && island.num_results() == 1 => outer,
@@ -197,11 +203,13 @@ struct Nodes<'a, 's> {
     list: Vec<Node<'s>>,
     /// For each packed variable, once it is used.
     copies: Vec<Option<Copies<'s>>>,
+    typed: TypedNodes<'s>,
 }
 
 /// The nodes that give the handles of one packed variable.
 struct Copies<'s> {
-    attrs: Rc<Attrs<'s>>,
+    /// Without its name and device.
+    node: Node<'s>,
     /// The tensor that holds the handle on each device.
     tensors: Map<&'s str, Rc<str>>,
 }
@@ -246,14 +254,13 @@ impl<'s> Nodes<'_, 's> {
         let variable = self.packed.variable(index);
         self.copies.resize_with(self.copies.len().max(index + 1), || None);
         let copies = self.copies[index].get_or_insert_with(|| Copies {
-            attrs: Rc::new(variable_attrs(&variable.name, variable.held)),
+            node: self.typed.variable(&variable.name, variable.held),
             tensors: Map::default(),
         });
         let make = || {
             let name = names.unique(variable.name.strip_suffix(":0").unwrap_or(&variable.name));
             let tensor = if self.in_function { format!("{name}:resource:0").into() } else { name.as_str().into() };
-            let attrs = Rc::clone(&copies.attrs);
-            self.list.push(Node { name, op: "VarHandleOp".into(), input: Vec::new(), device, attrs });
+            self.list.push(Node { name, device, ..copies.node.clone() });
             tensor
         };
         Rc::clone(copies.tensors.entry(device).or_insert_with(make))
@@ -264,14 +271,23 @@ fn control_of(node: &str) -> Rc<str> {
     ["^", node].concat().into()
 }
 
-fn variable_attrs<'s>(shared_name: &str, held: Type) -> Attrs<'s> {
-    let mut attrs = placeholder_attrs(held);
-    attrs.set("shared_name", Proto::S(shared_name.as_bytes().to_vec()));
-    attrs
-}
+/// Makes nodes, without names and devices, whose attributes follow from a type.
+#[derive(Default)]
+struct TypedNodes<'s>(Map<Type<'s>, Rc<Attrs<'s>>>);
 
-fn placeholder_attrs<'s>(ty: Type) -> Attrs<'s> {
-    Attrs::of([("dtype", Proto::Type(ty.dtype() as i32)), ("shape", Proto::Shape(write_shape(ty.shape())))])
+impl<'s> TypedNodes<'s> {
+    fn placeholder(&mut self, ty: Type<'s>) -> Node<'s> {
+        let attrs = self.0.entry(ty).or_insert_with(|| {
+            Attrs::of([("dtype", Proto::Type(ty.dtype() as i32)), ("shape", Proto::Shape(write_shape(ty.shape())))])
+                .into()
+        });
+        let attrs = Rc::clone(attrs);
+        Node { name: String::new(), op: "Placeholder".into(), input: Vec::new(), device: "", attrs, variable: None }
+    }
+
+    fn variable(&mut self, shared_name: &str, held: Type<'s>) -> Node<'s> {
+        Node { op: "VarHandleOp".into(), variable: Some(shared_name.into()), ..self.placeholder(held) }
+    }
 }
 
 /// Nodes that fail if a variable of open shape has been given another than the program was compiled for.
@@ -293,6 +309,7 @@ fn shape_check<'s>(variable: &str, held: Type, names: &mut Names) -> Result<[Nod
 fn graph<'s>(packed: &Packed<'s>, entry: Func<'s>, interface: Interface, names: &mut Names) -> Result<Vec<Node<'s>>> {
     let Interface { input_names, inputs: parameters, outputs, targets, .. } = interface;
     let (mut nodes, mut checks) = (Vec::with_capacity(parameters.len()), Vec::new());
+    let mut typed = TypedNodes::default();
     for (name, arg, attrs, node_name) in izip!(&input_names, entry.args(), entry.arg_attrs(), parameters.clone()) {
         let ty = arg.ty();
         let device = match packed.variable_of(arg) {
@@ -305,7 +322,7 @@ fn graph<'s>(packed: &Packed<'s>, entry: Func<'s>, interface: Interface, names: 
         }
         let held = if ty.is_resource() { ty.subtype() } else { None };
         let Some(held) = held else {
-            nodes.push(Node { device, ..Node::new(node_name, "Placeholder", Vec::new(), placeholder_attrs(ty)) });
+            nodes.push(Node { name: node_name, device, ..typed.placeholder(ty) });
             continue;
         };
         let declared = attrs.get(DECLARED_SHAPE).and_then(Attr::as_shape);
@@ -314,7 +331,7 @@ fn graph<'s>(packed: &Packed<'s>, entry: Func<'s>, interface: Interface, names: 
             nodes.extend(shape_check(&node_name, held, names).map_err(Error::new)?);
             checks.extend(nodes.last().map(|check| control_of(&check.name)));
         }
-        nodes.push(Node { device, ..Node::new(node_name, "VarHandleOp", Vec::new(), variable_attrs(name, declared)) });
+        nodes.push(Node { name: node_name, device, ..typed.variable(name, declared) });
     }
 
     let Body { nodes: inner, results, mut controls } = body(packed, entry, names, parameters, false)?;

@@ -5,24 +5,21 @@ use std::collections::hash_map::Entry;
 
 use ir::Map;
 
-/// Each name that is taken, with the last suffix that was tried for it.
+/// Names that are taken, each with its last suffix. With `x` at 2, `x_1` and `x_2` are taken too, and need no entries.
 #[derive(Default)]
 pub struct Names(Map<String, usize>);
 
 impl Names {
     /// A new name that TensorFlow accepts, as close to the wanted one as can be.
     pub fn unique(&mut self, wanted: &str) -> String {
-        let stem = acceptable(wanted);
-        while let Some(tried) = self.0.get_mut(&*stem) {
-            *tried += 1;
-            let name = [&stem, "_", itoa::Buffer::new().format(*tried)].concat();
-            if let Entry::Vacant(free) = self.0.entry(name.clone()) {
-                free.insert(0);
+        while let Some(last) = self.0.get_mut(wanted) {
+            *last += 1;
+            let name = [wanted, "_", itoa::Buffer::new().format(*last)].concat();
+            if !self.0.contains_key(&name) {
                 return name;
             }
         }
-        self.0.insert(stem.to_string(), 0);
-        stem.into_owned()
+        self.take_exactly(wanted).unwrap_or_else(|| self.unique(&acceptable(wanted)))
     }
 
     /// Makes room for more names.
@@ -38,11 +35,19 @@ impl Names {
     }
 
     fn take_exactly(&mut self, name: &str) -> Option<String> {
-        if self.0.contains_key(name) || acceptable(name) != name {
+        if acceptable(name) != name {
             return None;
         }
-        self.0.insert(name.to_owned(), 0);
-        Some(name.to_owned())
+        let Entry::Vacant(free) = self.0.entry(name.to_owned()) else { return None };
+        free.insert(0);
+        if self.is_numbered_copy(name) { None } else { Some(name.to_owned()) }
+    }
+
+    fn is_numbered_copy(&self, name: &str) -> bool {
+        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let digits = &name[stem.len()..];
+        let (Some(stem), Ok(number)) = (stem.strip_suffix('_'), digits.parse::<usize>()) else { return false };
+        !digits.starts_with('0') && self.0.get(stem).is_some_and(|&last| number <= last)
     }
 }
 
@@ -57,4 +62,15 @@ fn acceptable(wanted: &str) -> Cow<'_, str> {
         return wanted.into();
     }
     wanted.replace(|c| !u8::try_from(c).is_ok_and(is_allowed), "_").into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_is_given_once_however_it_is_asked_for() {
+        let mut names = super::Names::default();
+        let wanted = ["x_2", "x", "x", "x", "x_1", "x_1", "x_3", "x_01", "x_0", "x_4", "x", "_x", "", "a b", "a_b"];
+        let given = "x_2 x x_1 x_3 x_1_1 x_1_2 x_3_1 x_01 x_0 x_4 x_5 x_6 node a_b a_b_1";
+        assert_eq!(wanted.map(|name| names.unique(name)).join(" "), given);
+    }
 }

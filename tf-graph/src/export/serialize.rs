@@ -1,12 +1,13 @@
 //! Nodes as the export holds them, and their binary form, which is that of a `NodeDef`.
 //!
-//! A TPU program has a node for each variable on each core. Those share their attributes, which are serialized once.
+//! A TPU program has a node for each variable on each core. Those of one type share all attributes but their names,
+//! which are thus serialized once.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use prost::encoding::{encoded_len_varint, key_len};
+use prost::encoding::encoded_len_varint;
 use proto::tensorflow::attr_value::Value as Proto;
 use proto::tensorflow::{AttrValue, NodeDef, TensorProto};
 use proto::{Message, Serialized};
@@ -15,13 +16,18 @@ use tf_dialect::{Piece, Text};
 
 use crate::values::wrap;
 
-#[derive(Clone, Default)]
+/// The field of an `AttrValue`.
+const STRING: u32 = 2;
+
+#[derive(Clone)]
 pub struct Node<'s> {
     pub name: String,
     pub op: Cow<'s, str>,
     pub input: Vec<Rc<str>>,
     pub device: &'s str,
     pub attrs: Rc<Attrs<'s>>,
+    /// The `shared_name` of a variable, which sorts after all its other attributes.
+    pub variable: Option<Rc<str>>,
 }
 
 /// A node's attributes.
@@ -53,7 +59,7 @@ impl From<AttrValue> for Held {
 
 impl<'s> Node<'s> {
     pub fn new(name: String, op: &'s str, input: Vec<Rc<str>>, attrs: Attrs<'s>) -> Node<'s> {
-        Node { name, op: op.into(), input, device: "", attrs: Rc::new(attrs) }
+        Node { name, op: op.into(), input, device: "", attrs: Rc::new(attrs), variable: None }
     }
 
     /// Without its name, inputs and device.
@@ -64,7 +70,12 @@ impl<'s> Node<'s> {
             later_fields: NodeDef { experimental_debug_info, experimental_type, ..NodeDef::default() }.encode_to_vec(),
             serialized: OnceCell::new(),
         };
-        Node { op: op.into(), attrs: Rc::new(attrs), ..Node::default() }
+        Node { op: op.into(), ..Node::new(String::new(), "", Vec::new(), attrs) }
+    }
+
+    /// The name that it finds its state by; empty if it has none.
+    pub fn shared_name(&self) -> &str {
+        self.variable.as_deref().unwrap_or_else(|| self.attrs.text("shared_name"))
     }
 
     /// Changes an attribute of this node alone.
@@ -74,20 +85,29 @@ impl<'s> Node<'s> {
 
     /// Appends the node as the field `number` of a graph or a function.
     pub fn serialize(&self, number: u32, out: &mut Serialized) {
-        let strings = |visit: &mut dyn FnMut(u32, &str)| {
-            visit(1, &self.name);
-            visit(2, &self.op);
-            self.input.iter().for_each(|input| visit(3, input));
-            if !self.device.is_empty() {
-                visit(4, self.device);
-            }
-        };
+        const NAME: u32 = 1;
+        const OP: u32 = 2;
+        const INPUT: u32 = 3;
+        const DEVICE: u32 = 4;
         let attrs = self.attrs.serialized.get_or_init(|| self.attrs.serialize());
-        let mut length = attrs.len();
-        strings(&mut |number, text| length += field_len(number, text.len()));
+        let length = field_len(self.name.len())
+            + field_len(self.op.len())
+            + self.input.iter().map(|input| field_len(input.len())).sum::<usize>()
+            + if self.device.is_empty() { 0 } else { field_len(self.device.len()) }
+            + attrs.len()
+            + self.variable.as_ref().map_or(0, |name| field_len(entry_len("shared_name", field_len(name.len()))));
         out.start_field(number, length);
-        strings(&mut |number, text| write_string(out, number, text));
+        write_string(out, NAME, &self.name);
+        write_string(out, OP, &self.op);
+        self.input.iter().for_each(|input| write_string(out, INPUT, input));
+        if !self.device.is_empty() {
+            write_string(out, DEVICE, self.device);
+        }
         out.append_copy(attrs);
+        if let Some(name) = &self.variable {
+            start_attr(out, "shared_name", field_len(name.len()));
+            write_string(out, STRING, name);
+        }
     }
 }
 
@@ -117,7 +137,6 @@ impl<'s> Attrs<'s> {
 
     /// Sets a string.
     pub fn set_text(&mut self, name: &'s str, text: &Text) {
-        const STRING: u32 = 2;
         let (mut string, mut value) = (Serialized::default(), Serialized::default());
         for piece in text.pieces() {
             match piece {
@@ -138,23 +157,19 @@ impl<'s> Attrs<'s> {
     }
 
     fn serialize(&self) -> Serialized {
-        const ATTRS: u32 = 5;
-        const KEY: u32 = 1;
-        const VALUE: u32 = 2;
         const USUAL_BYTES: usize = 128;
         let mut out = Serialized::default();
         out.buffer().reserve(USUAL_BYTES);
         for (name, value) in &self.entries {
-            let length = match value {
-                Held::Decoded(value) => value.encoded_len(),
-                Held::Serialized(value) => value.len(),
-            };
-            out.start_field(ATTRS, field_len(KEY, name.len()) + field_len(VALUE, length));
-            write_string(&mut out, KEY, name);
-            out.start_field(VALUE, length);
             match value {
-                Held::Decoded(value) => out.fields_of(value),
-                Held::Serialized(value) => out.append_copy(value),
+                Held::Decoded(value) => {
+                    start_attr(&mut out, name, value.encoded_len());
+                    out.fields_of(value);
+                }
+                Held::Serialized(value) => {
+                    start_attr(&mut out, name, value.len());
+                    out.append_copy(value);
+                }
             }
         }
         out.buffer().extend_from_slice(&self.later_fields);
@@ -176,10 +191,27 @@ fn tensor_value(mut tensor: TensorProto) -> Serialized {
     value
 }
 
-fn field_len(number: u32, length: usize) -> usize {
-    key_len(number) + encoded_len_varint(length as u64) + length
+/// Starts an entry of a node's attributes. The `length` bytes of its `AttrValue` must follow.
+#[inline]
+fn start_attr(out: &mut Serialized, name: &str, length: usize) {
+    const ATTRS: u32 = 5;
+    const KEY: u32 = 1;
+    const VALUE: u32 = 2;
+    out.start_field(ATTRS, entry_len(name, length));
+    write_string(out, KEY, name);
+    out.start_field(VALUE, length);
 }
 
+fn entry_len(key: &str, value_len: usize) -> usize {
+    field_len(key.len()) + field_len(value_len)
+}
+
+/// Of a field that holds so many bytes. The numbers of all fields here fit in one byte.
+fn field_len(length: usize) -> usize {
+    1 + encoded_len_varint(length as u64) + length
+}
+
+#[inline]
 fn write_string(out: &mut Serialized, number: u32, text: &str) {
     out.start_field(number, text.len());
     out.buffer().extend_from_slice(text.as_bytes());
