@@ -15,7 +15,7 @@ import keras
 import tensorflow as tf
 from growth import plain_graph
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-from timing import Command, parser, peak_megabytes, print_heading, print_row, process_seconds
+from timing import Command, best, parser, peak_megabytes, print_heading, print_row, process_seconds
 from workloads import FOLDER
 
 WITH_TENSORFLOW = """
@@ -47,18 +47,17 @@ def dense_layers(count: int) -> keras.Model:
     return keras.Sequential([keras.Input((2048,)), *(keras.layers.Dense(2048, "relu") for _ in range(count))])
 
 
-# A name that ends in .pb is that of a frozen GraphDef.
 MODELS: dict[str, Callable[[], keras.Model]] = {
     "resnet50": lambda: keras.applications.ResNet50(weights=None),
     "weights_400mb": lambda: dense_layers(25),
-    "weights_400mb.pb": lambda: dense_layers(25),
 }
 
 
 def model_path(name: str) -> Path:
+    """A SavedModel, or with `.pb` after its name a frozen GraphDef."""
     path = FOLDER / name
     if not path.exists():
-        model = MODELS[name]()
+        model = MODELS[path.stem]()
         image = tf.TensorSpec([1, *model.input_shape[1:]])
         if path.suffix == ".pb":
             frozen = convert_variables_to_constants_v2(tf.function(model).get_concrete_function(image))
@@ -69,7 +68,9 @@ def model_path(name: str) -> Path:
 
 
 def figures(command: Command, runs: int) -> str:
-    return f"{process_seconds(command, runs):.2f} s, {peak_megabytes(command):.0f} MB"
+    peaks: list[float] = []
+    seconds = best(lambda: peaks.append(peak_megabytes(command)), runs)
+    return f"{seconds:.2f} s, {max(peaks):.0f} MB"
 
 
 def measure(bridge: str, command: str, model: Path) -> str:
@@ -86,14 +87,14 @@ def measure(bridge: str, command: str, model: Path) -> str:
 def compare_symbolic(bridge: str) -> None:
     print_heading(["Layers of BERT"], ["Static", "Symbolic", "Ratio"])
     for layers in (12, 120):
-        lower = [bridge, "lower", plain_graph(bridge, "encoder", layers, "GraphDef"), "--input"]
+        lower: Command = [bridge, "lower", plain_graph(bridge, "encoder", layers, "GraphDef"), "--input"]
         static, symbolic = (process_seconds([*lower, f"ids=[{sizes}]"]) for sizes in ("8,128", "batch,length"))
         print_row([str(layers), f"{static * 1e3:.0f} ms", f"{symbolic * 1e3:.0f} ms", f"{symbolic / static:.2f}x"])
 
 
 def main() -> None:
     options = parser(__doc__).parse_args()
-    models = [model_path(name) for name in options.names or MODELS]
+    models = [model_path(name) for name in options.names or [*MODELS, "weights_400mb.pb"]]
     print_heading(["Command"], [f"`{model.name}`" for model in models])
     theirs = [figures([sys.executable, "-c", WITH_TENSORFLOW, model], 1) if model.is_dir() else "" for model in models]
     print_row(["TensorFlow", *theirs])

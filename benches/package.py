@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 
-from models import MODELS, saved_model
+from models import MODELS, model_path
 from timing import parser
 
 LOADS = {
@@ -44,7 +44,7 @@ def main() -> None:
     print(f"{'':28}{'load':>9}{'first call':>12}{'next calls':>13}")
     for name in options.names or MODELS:
         for side, load in LOADS.items():
-            command = [sys.executable, "-c", PROGRAM.format(load=load), str(saved_model(name))]
+            command = [sys.executable, "-c", PROGRAM.format(load=load), str(model_path(name))]
             loaded, first, later = map(float, subprocess.check_output(command, env=environment).split())
             print(f"{name:16}{side:12}{loaded:7.2f} s{first:10.2f} s{later * 1e3:10.1f} ms", flush=True)
 
