@@ -28,21 +28,32 @@ pub struct Compiled {
 
 /// Runs both phases. A graph with no marks for compilation is one cluster, or is split if it needs a host.
 pub fn compile(driver: &Driver, input: Input, pipeline: Option<Pipeline>) -> Result<Compiled> {
-    let Input { program: mut host, variables, assets, lowering, optimizations, .. } = input;
-    let (pipeline, clusters) = host.try_enter(|program| {
-        let pipeline = pipeline.unwrap_or_else(|| Pipeline::of(program.module));
-        Ok((pipeline, run_phases(driver, program, pipeline, optimizations, &lowering)?))
-    })?;
-    Ok(Compiled { pipeline, warnings: host.take_warnings(), host, clusters, variables, assets })
+    compile_and(driver, input, pipeline, |_| ()).map(|(compiled, ())| compiled)
 }
 
-fn run_phases(
+/// [`compile`], with work on the finished host program, such as printing it, while the clusters are being lowered.
+pub fn compile_and<T: Send>(
+    driver: &Driver,
+    input: Input,
+    pipeline: Option<Pipeline>,
+    use_host: impl FnOnce(TfProgram) -> T + Send,
+) -> Result<(Compiled, T)> {
+    let Input { program: mut host, variables, assets, lowering, optimizations, .. } = input;
+    let (pipeline, (clusters, of_host)) = host.try_enter(|program| {
+        let pipeline = pipeline.unwrap_or_else(|| Pipeline::of(program.module));
+        Ok((pipeline, run_phases(driver, program, pipeline, optimizations, &lowering, use_host)?))
+    })?;
+    Ok((Compiled { pipeline, warnings: host.take_warnings(), host, clusters, variables, assets }, of_host))
+}
+
+fn run_phases<T: Send>(
     driver: &Driver,
     program: TfProgram,
     pipeline: Pipeline,
     optimizations: Optimizations,
     options: &LoweringOptions,
-) -> Result<Vec<Cluster>> {
+    use_host: impl FnOnce(TfProgram) -> T + Send,
+) -> Result<(Vec<Cluster>, T)> {
     program.require_variable_shapes()?;
     automatic::mark_if_unmarked(driver, program, pipeline, options)?;
     pipeline.cluster(driver, program, optimizations)?;
@@ -52,12 +63,14 @@ fn run_phases(
     let DevicePrograms { module: device, programs } =
         pipeline.lower_to_runtime(driver, program.module, optimizations)?;
     require_any(&programs)?;
-    let export = |host| pipeline.export(driver, host, optimizations);
+    let entry = program.entry.map(Func::symbol);
+    let export = |module: Module| -> Result<T> {
+        pipeline.export(driver, module, optimizations)?;
+        Ok(use_host(TfProgram { module, entry: entry.and_then(|name| module.func(name)) }))
+    };
     let lower = |module| lower_clusters(driver, DevicePrograms { module, programs }, options);
     let (exported, clusters) = change_both((program.module, export), (device, lower));
-    let clusters = clusters?;
-    exported?;
-    Ok(clusters)
+    Ok((clusters?, exported?))
 }
 
 pub(crate) fn require_any(programs: &[DeviceProgram]) -> Result<()> {

@@ -53,7 +53,7 @@ mod program;
 mod requirements;
 pub mod saved_model;
 
-pub use compile::{Compiled, compile};
+pub use compile::{Compiled, compile, compile_and};
 pub use cut::{Cut, numeric_part};
 pub use explain::explain;
 pub use hlo::vhlo::Version as StablehloVersion;

@@ -70,16 +70,15 @@ fn write_programs(session: &mut Session, args: &CompileFlags, emit: Emit, folder
     let mut input = args.lowering.applied_to(session.load(&args.input, Pipeline::form(args.pipeline))?);
     input.optimizations = args.optimizations.chosen();
     let driver = &session.driver;
-    let mut compiled = bridge::compile(driver, input, args.pipeline)?;
-    session.warnings.append(&mut compiled.warnings);
-    compiled.clusters.iter().try_for_each(|cluster| emit.check(&cluster.program))?;
-    let (text, graph) = compiled.host.enter(|host| {
+    let (mut compiled, (text, graph)) = bridge::compile_and(driver, input, args.pipeline, |host| {
         let entry = host.entry.map(Func::sent);
         let print =
             |host: Module| driver.time("print", || tf_dialect::print_pieces(host.op(), PrintOptions::default()));
         let export = |host| driver.time("to-graphdef", || entry.map(|entry| export_graph(host, entry.get())));
         ir::parallel::read_both(host.module, print, export)
-    });
+    })?;
+    session.warnings.append(&mut compiled.warnings);
+    compiled.clusters.iter().try_for_each(|cluster| emit.check(&cluster.program))?;
     let graph = graph.transpose()?;
 
     let manifest = Manifest::new(&compiled, emit, graph.as_ref().map(|exported| &exported.names));

@@ -59,8 +59,8 @@ fn listed(func: Func, list: &'static str, stem: &str, count: usize) -> Vec<Strin
     let stated = stated.unwrap_or_default();
     let mut start = 0;
     let mut ends = memchr::memchr_iter(b',', stated.as_bytes()).chain([stated.len()]);
-    let name = |index| match ends.next().map(|end| &stated[std::mem::replace(&mut start, end + 1)..end]) {
-        None | Some("") => format!("{stem}{index}"),
+    let name = |index: usize| match ends.next().map(|end| &stated[std::mem::replace(&mut start, end + 1)..end]) {
+        None | Some("") => [stem, itoa::Buffer::new().format(index)].concat(),
         Some(name) => name.to_owned(),
     };
     (0..count).map(name).collect()
