@@ -7,10 +7,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 use melior::ir::Identifier;
-use mlir_sys::MlirIdentifier;
+use mlir_sys::{MlirIdentifier, mlirIdentifierStr};
 use rustc_hash::FxBuildHasher;
 
 use crate::cache::{Entry, Tag};
+use crate::handle::bytes_of;
 use crate::{Context, shim};
 
 interned! {
@@ -51,9 +52,11 @@ impl<'s> Name<'s> {
 
     #[inline]
     fn entry(cx: Context, name: Identifier) -> &'static NameData {
+        // SAFETY: the context owns the text. melior's own getter would make a slice of the null pointer of an empty one.
+        let text = move || unsafe { bytes_of(mlirIdentifierStr(name.to_raw())) };
         cx.0.names.get(cx, name.to_raw().ptr.addr(), move || NameData {
             raw: name.to_raw(),
-            text: cx.hold_text(name.as_string_ref().as_str().expect("every name is made from text")),
+            text: cx.hold_text(std::str::from_utf8(text()).expect("every name is made from text")),
             cx: cx.stored(),
             tag: Tag::default(),
             of_op: OnceLock::new(),
@@ -163,5 +166,13 @@ impl fmt::Display for Name<'_> {
 impl fmt::Debug for Name<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.as_str().fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_may_be_empty() {
+        crate::Session::new().enter(|cx| assert_eq!(super::Name::new(cx, "").as_str(), ""));
     }
 }
