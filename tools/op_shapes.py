@@ -22,7 +22,7 @@ NONSENSE = b"\xff?"
 # Ops whose shape functions are wrong, or whose formulas would fit the probes and not all else.
 MISLEADING = (
     r"I?R?FFTND|ApproximateEqual|AudioMicrofrontend|SoftmaxCrossEntropyWithLogits|SymbolicGradient|"
-    r"MatMul|MatrixSolve|TensorListConcatLists|TPUPartitioned.*|XlaSpmd.*|_.*"
+    r"MatMul|MatrixSolve(Ls)?|TensorListConcatLists|TPUPartitioned.*|XlaSpmd.*|_.*"
 )
 
 Shape = tuple[int | None, ...] | None

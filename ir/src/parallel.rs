@@ -5,7 +5,7 @@
 //! | [`Module::change_each_func`], [`Module::change_groups`] | change the functions that it is lent, and see no others |
 //! | [`change_both`] | change one of two modules |
 //! | [`build_each`] | make new IR, and see no other |
-//! | [`read_each`], [`read_ops`], [`check_ops`], [`read_both`] | read all that the caller can, and change nothing |
+//! | [`read_each`], [`read_ops`], [`skim_funcs`], [`read_both`] | read all that the caller can, and change nothing |
 //!
 //! Lent functions are moved into a module of their own, which has the attributes of theirs, so no path of parents and
 //! siblings leads from one task to another. Operands and uses could. Those are checked first, and if any does, the
@@ -139,12 +139,14 @@ pub fn read_ops<'s, H: Handle<'s>, R: Send>(items: &[H], work: impl Fn(H) -> Res
     read_each(first.into_op().cx(), &items, |item| work(item.get()))
 }
 
-/// [`read_ops`] for a quick check of each of many ops.
-pub fn check_ops<'s>(ops: &[Op<'s>], check: impl Fn(Op<'s>) -> Result<()> + Sync) -> Result<()> {
-    let Some(first) = ops.first() else { return Ok(()) };
-    let ops: Vec<Sent<Op>> = ops.iter().map(|op| op.sent()).collect();
-    let shares: Vec<&[Sent<Op>]> = ops.chunks(WORTHWHILE_OPS as usize).collect();
-    read_each(first.cx(), &shares, |share| share.iter().try_for_each(|op| check(op.get()))).map(drop)
+/// [`read_ops`] for work so quick that a few functions are not worth waking a thread.
+pub fn skim_funcs<'s, R: Send>(funcs: &[Func<'s>], work: impl Fn(Func<'s>) -> Result<R> + Sync) -> Result<Vec<R>> {
+    const FUNCS_PER_TASK: usize = 16;
+    let Some(first) = funcs.first() else { return Ok(Vec::new()) };
+    let funcs: Vec<Sent<Func>> = funcs.iter().map(|func| func.sent()).collect();
+    let shares: Vec<&[Sent<Func>]> = funcs.chunks(FUNCS_PER_TASK).collect();
+    let skim = |share: &&[Sent<'s, Func<'s>>]| share.iter().map(|func| work(func.get())).collect::<Result<Vec<R>>>();
+    Ok(read_each(first.cx(), &shares, skim)?.into_iter().flatten().collect())
 }
 
 /// Runs two tasks that read a module.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::limits::COPIED_OPS;
 use crate::prelude::*;
 use ir::AttrView;
-use ir::parallel::read_ops;
+use ir::parallel::skim_funcs;
 
 /// The name of the attribute that holds the callee, if `op` calls one function once with its operands.
 pub fn callee_attr(op: Op) -> Option<&'static str> {
@@ -129,7 +129,7 @@ impl<'s> CallGraph<'s> {
         let find = |func: Func<'s>| {
             Ok(Vec::from_iter(calls_in(symbols, func.op()).into_iter().map(|(op, to)| (op.sent(), to.sent()))))
         };
-        for (func, calls) in funcs.iter().copied().zip(read_ops(&funcs, find).expect("finding calls cannot fail")) {
+        for (func, calls) in funcs.iter().copied().zip(skim_funcs(&funcs, find).expect("finding calls cannot fail")) {
             let calls: Vec<(Op, Func)> = calls.into_iter().map(|(op, callee)| (op.get(), callee.get())).collect();
             for &(op, callee) in &calls {
                 graph.users.entry(callee).or_default().push(op);

@@ -14,11 +14,11 @@ pub const PASS: Pass =
 
 type Metadata<'s> = Map<Attr<'s>, Sent<'s, Op<'s>>>;
 
-fn run(module: Module) -> Result<()> {
+fn run<'s>(module: Module<'s>) -> Result<()> {
     let declarations = module.funcs().into_iter().flat_map(|func| func.ops_of(Kind::TPUReplicateMetadata));
     let metadata: Metadata = declarations.filter_map(|op| Some((op.attr(names::TPU_REPLICATE)?, op.sent()))).collect();
-    let ops: Vec<Op> = module.funcs().into_iter().flat_map(|func| func.find_all(TfOp::is_tf)).collect();
-    ir::parallel::check_ops(&ops, |op| check(&metadata, op))
+    let check_all = |func: Func<'s>| func.find_all(TfOp::is_tf).into_iter().try_for_each(|op| check(&metadata, op));
+    ir::parallel::skim_funcs(&module.funcs(), check_all).map(drop)
 }
 
 fn check<'s>(metadata: &Metadata<'s>, op: Op<'s>) -> Result<()> {

@@ -717,7 +717,7 @@ ops! {
     MatrixSetDiagV2 "tf.MatrixSetDiagV2" [REGISTERED PURE KNOWN_EFFECTS XLA_KERNEL] "input:T;diagonal:T;k:3:c|output:T|T:Type:D||T:7fce7f7e:7fce7f7e:7fca7f7e|=0"
     MatrixSetDiagV3 "tf.MatrixSetDiagV3" [REGISTERED PURE KNOWN_EFFECTS XLA_KERNEL] "input:T;diagonal:T;k:3:c|output:T|T:Type:D;align:String:I=\"RIGHT_LEFT\"||T:7fce7f7e:7fce7f7e:7fca7f7e|=0"
     MatrixSolve "tf.MatrixSolve" [REGISTERED PURE KNOWN_EFFECTS XLA_KERNEL] "matrix:T;rhs:T|output:T|T:Type:D:c0106;adjoint:Bool:I=false||T:80006:80006:80006"
-    MatrixSolveLs "tf.MatrixSolveLs" [PURE KNOWN_EFFECTS] "matrix:T;rhs:T;l2_regularizer:2|output:T|T:Type::c0106;fast:Bool=true|||=0-2[0.-1,1.1]"
+    MatrixSolveLs "tf.MatrixSolveLs" [PURE KNOWN_EFFECTS] "matrix:T;rhs:T;l2_regularizer:2|output:T|T:Type::c0106;fast:Bool=true"
     MatrixSquareRoot "tf.MatrixSquareRoot" [PURE KNOWN_EFFECTS] "input:T|output:T|T:Type::c0106|||=0"
     MatrixTriangularSolve "tf.MatrixTriangularSolve" [REGISTERED PURE KNOWN_EFFECTS XLA_KERNEL] "matrix:T;rhs:T|output:T|T:Type:D:c4106;adjoint:Bool:I=false;lower:Bool:I=true||T:c4106:c4106:84106"
     Max "tf.Max" [REGISTERED PURE KNOWN_EFFECTS XLA_KERNEL] "input:T;reduction_indices:Tidx:c|output:T|T:Type:D:cbfa7e;Tidx:Type:D:208=i32;keep_dims:Bool:I=false||T:ca7a7e:ca7a7e:ca7a7e"
