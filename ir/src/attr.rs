@@ -1,16 +1,17 @@
 //! Attributes: the constant data of ops.
 
-use std::hash::{BuildHasher, Hash};
+use std::ffi::c_void;
+use std::hash::Hash;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use bytes::Bytes;
 use melior::ir::attribute::{
-    ArrayAttribute, BoolAttribute, DenseI32ArrayAttribute, DenseI64ArrayAttribute, FlatSymbolRefAttribute,
-    FloatAttribute, IntegerAttribute, TypeAttribute,
+    BoolAttribute, DenseI32ArrayAttribute, DenseI64ArrayAttribute, FlatSymbolRefAttribute, FloatAttribute,
+    IntegerAttribute, TypeAttribute,
 };
 use melior::ir::{Attribute, AttributeLike};
 use mlir_sys::*;
-use rustc_hash::FxBuildHasher;
 
 use crate::cache::Entry;
 use crate::dictionary::name_bit;
@@ -23,7 +24,8 @@ interned! {
 }
 
 pub(crate) struct AttrData {
-    raw: MlirAttribute,
+    /// Null for an array or a dictionary that no op has carried yet; see [`crate::composite`].
+    raw: AtomicPtr<c_void>,
     view: AttrView<'static>,
     cx: Context<'static>,
     pub contents: Contents,
@@ -46,7 +48,22 @@ pub(crate) enum Contents {
 impl Entry for AttrData {
     #[inline]
     fn address(&self) -> usize {
-        self.raw.ptr.addr()
+        self.raw.load(Ordering::Relaxed).addr()
+    }
+}
+
+impl AttrData {
+    pub fn new(cx: Context, raw: *const c_void, view: AttrView<'static>, contents: Contents) -> AttrData {
+        let entries = if let AttrView::Dict(entries) = view { entries } else { &[] };
+        AttrData {
+            raw: AtomicPtr::new(raw.cast_mut()),
+            view,
+            cx: cx.stored(),
+            contents,
+            name_bits: entries.iter().fold(0, |bits, (name, _)| bits | name_bit(name.as_str())),
+            derived: OnceLock::new(),
+            printed: OnceLock::new(),
+        }
     }
 }
 
@@ -142,8 +159,7 @@ impl<'s> Attr<'s> {
     /// `[a, b]`; from `i64`s, TensorFlow's `list(int)`, and from `&str`s its `list(string)`.
     pub fn array(cx: Context<'s>, items: impl IntoIterator<Item = impl IntoAttr<'s>>) -> Attr<'s> {
         let items: Few<Attr> = items.into_iter().map(|item| item.into_attr(cx).stored_in(cx)).collect();
-        let for_mlir: Few<Attribute> = items.iter().map(|item| item.melior()).collect();
-        Attr::described(cx, ArrayAttribute::new(cx.mlir(), &for_mlir).to_raw(), || AttrView::Array(cx.hold_all(&items)))
+        Attr::interned_array(cx, &items)
     }
 
     /// `@name`
@@ -198,11 +214,7 @@ impl<'s> Attr<'s> {
         is_same: impl FnOnce(AttrView<'s>) -> bool,
         make: impl FnOnce() -> Attr<'s>,
     ) -> Attr<'s> {
-        Attr(cx.0.attrs_by_parts.get(
-            FxBuildHasher.hash_one(parts),
-            |known| is_same(known.view),
-            || make().stored_in(cx).0,
-        ))
+        Attr(cx.0.attrs_by_parts.by_parts(parts, |known| is_same(known.view), || make().stored_in(cx).0))
     }
 
     /// `view` is called if MLIR's attribute is new.
@@ -219,29 +231,29 @@ impl<'s> Attr<'s> {
     ) -> Attr<'s> {
         Attr(cx.0.attrs.get(cx, raw.ptr.addr(), move || {
             let (view, contents) = parts();
-            let entries = if let AttrView::Dict(entries) = view { entries } else { &[] };
-            let name_bits = entries.iter().fold(0, |bits, (name, _)| bits | name_bit(name.as_str()));
-            AttrData {
-                raw,
-                view,
-                cx: cx.stored(),
-                contents,
-                name_bits,
-                derived: OnceLock::new(),
-                printed: OnceLock::new(),
-            }
+            AttrData::new(cx, raw.ptr, view, contents)
         }))
     }
 
     #[inline]
     pub(crate) fn raw(self) -> MlirAttribute {
-        self.0.raw
+        let ptr = self.0.raw.load(Ordering::Acquire);
+        if ptr.is_null() { self.first_raw() } else { MlirAttribute { ptr } }
+    }
+
+    #[cold]
+    fn first_raw(self) -> MlirAttribute {
+        let (cx, raw) = (self.cx(), self.make_in_mlir());
+        // In this order, whoever has MLIR's attribute can find ours.
+        cx.0.attrs.insert(raw.ptr.addr(), self.stored_in(cx).0);
+        self.0.raw.store(raw.ptr.cast_mut(), Ordering::Release);
+        raw
     }
 
     #[inline]
     pub(crate) fn melior(self) -> Attribute<'s> {
         // SAFETY: live handle.
-        unsafe { Attribute::from_raw(self.0.raw) }
+        unsafe { Attribute::from_raw(self.raw()) }
     }
 }
 
@@ -331,7 +343,8 @@ impl<'s> IntoAttr<'s> for bool {
 impl<'s> IntoAttr<'s> for Type<'s> {
     fn into_attr(self, cx: Context<'s>) -> Attr<'s> {
         let ty = self.stored_in(cx);
-        Attr::described(cx, TypeAttribute::new(ty.melior()).to_raw(), || AttrView::Type(ty))
+        let make = || Attr::described(cx, TypeAttribute::new(ty.melior()).to_raw(), || AttrView::Type(ty));
+        Attr::recalled(cx, ty, |view| matches!(view, AttrView::Type(known) if known == self), make)
     }
 }
 

@@ -130,9 +130,15 @@ fn write_booleans(out: &mut Vec<u8>, shape: &[i64], flags: &[u8]) {
 }
 
 /// Appends a string literal.
-pub fn write_quoted(out: &mut Vec<u8>, mut bytes: &[u8]) {
-    out.reserve(bytes.len() + bytes.len() / 4 + 2);
+pub fn write_quoted(out: &mut Vec<u8>, bytes: &[u8]) {
     out.push(b'"');
+    write_escaped(out, bytes);
+    out.push(b'"');
+}
+
+/// Appends what stands between the quotes of a string literal.
+pub fn write_escaped(out: &mut Vec<u8>, mut bytes: &[u8]) {
+    out.reserve(bytes.len() + bytes.len() / 4 + 1);
     while let Some(plain) = first_to_escape(bytes) {
         out.extend_from_slice(&bytes[..plain]);
         match bytes[plain] {
@@ -146,7 +152,6 @@ pub fn write_quoted(out: &mut Vec<u8>, mut bytes: &[u8]) {
         bytes = &bytes[plain + 1..];
     }
     out.extend_from_slice(bytes);
-    out.push(b'"');
 }
 
 /// A cluster's whole module is printed as one string, so this looks at eight bytes at a time.

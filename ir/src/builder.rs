@@ -267,6 +267,7 @@ impl<'s> NewOp<'s> {
             )
         });
         op.set_loc(self.builder.loc);
+        self.name.0.made_ops.add(op);
         for (index, blocks) in self.regions.iter().enumerate() {
             blocks.iter().for_each(|&block| op.region(index).push(block));
         }

@@ -1,7 +1,10 @@
 //! The tables in which a session finds what it already holds. Hot look-ups take no lock.
 
+use std::hash::{BuildHasher, Hash};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+
+use rustc_hash::FxBuildHasher;
 
 use crate::attr::AttrData;
 use crate::session::locked;
@@ -21,7 +24,17 @@ impl<T: 'static> Cache<T> {
 
     /// The remembered entry if it is the wanted one, and otherwise the one that `find` gives.
     #[inline]
-    pub fn get(&self, hash: u64, is_wanted: impl FnOnce(&T) -> bool, find: impl FnOnce() -> &'static T) -> &'static T {
+    pub fn by_parts(
+        &self,
+        parts: impl Hash,
+        is_wanted: impl FnOnce(&T) -> bool,
+        find: impl FnOnce() -> &'static T,
+    ) -> &'static T {
+        self.by_hash(FxBuildHasher.hash_one(parts), is_wanted, find)
+    }
+
+    #[inline]
+    fn by_hash(&self, hash: u64, is_wanted: impl FnOnce(&T) -> bool, find: impl FnOnce() -> &'static T) -> &'static T {
         let slot = &self.0[(hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS)) as usize];
         // SAFETY: a slot is null, or points to an entry of this session that its store released.
         match unsafe { slot.load(Ordering::Acquire).as_ref() } {
@@ -39,9 +52,8 @@ impl<T: 'static> Cache<T> {
     }
 }
 
-/// Our entry for one of the objects that MLIR interns.
+/// Our entry for something of MLIR's that an address identifies.
 pub(crate) trait Entry: 'static {
-    /// The address of MLIR's object.
     fn address(&self) -> usize;
 }
 
@@ -59,15 +71,22 @@ impl<T: Entry> Interned<T> {
     /// `describe` is called if the object has no entry yet, and may use this table.
     #[inline]
     pub fn get(&self, cx: Context, address: usize, describe: impl FnOnce() -> T) -> &'static T {
-        let find = move || {
+        self.get_or_find(address, || cx.hold(describe()))
+    }
+
+    /// [`Interned::get`], for an entry that the session holds already.
+    #[inline]
+    pub fn get_or_find(&self, address: usize, find: impl FnOnce() -> &'static T) -> &'static T {
+        let look_up = move || {
             let known = locked(&self.all).get(&address).copied();
-            known.unwrap_or_else(|| {
-                let entry = cx.hold(describe());
-                // Another thread may have been faster.
-                *locked(&self.all).entry(address).or_insert(entry)
-            })
+            known.unwrap_or_else(|| self.insert(address, find()))
         };
-        self.recent.get(address as u64, |entry| entry.address() == address, find)
+        self.recent.by_hash(address as u64, |entry| entry.address() == address, look_up)
+    }
+
+    /// Returns the object's entry, which is that of another thread if it was faster.
+    pub fn insert(&self, address: usize, entry: &'static T) -> &'static T {
+        locked(&self.all).entry(address).or_insert(entry)
     }
 }
 
@@ -94,7 +113,7 @@ impl Slot {
     #[inline]
     pub fn attr<'s>(&self, cx: Context<'s>, make: impl FnOnce() -> Attr<'s>) -> Attr<'s> {
         let slot = cx.0.slots.0.0.get(self.0.load(Ordering::Relaxed));
-        // SAFETY: as in `Cache::get`.
+        // SAFETY: as in `Cache::by_hash`.
         match slot.and_then(|slot| unsafe { slot.load(Ordering::Acquire).as_ref() }) {
             Some(known) => Attr(known),
             None => self.fill(cx, make),

@@ -1,17 +1,14 @@
 //! Dictionaries of attributes. Ops repeat a few of them, and passes make the same few edits to each, so both are
-//! remembered: that is much faster than having MLIR sort and intern the entries.
+//! remembered: that is much faster than sorting and interning the entries.
 
-use std::hash::BuildHasher;
 use std::sync::atomic::Ordering;
 
-use melior::ir::attribute::DictionaryAttribute;
-use melior::ir::{Attribute, AttributeLike};
-use mlir_sys::MlirAttribute;
-use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use crate::cache::Cache;
 use crate::{Attr, AttrKey, AttrView, Context, IntoAttr, IntoName, Name, Slot};
+
+pub(crate) type Entries<'s> = SmallVec<[(Name<'s>, Attr<'s>); 12]>;
 
 pub(crate) struct Dictionaries {
     listed: Cache<Listed>,
@@ -46,30 +43,26 @@ pub(crate) fn name_bit(name: &str) -> u64 {
 impl<'s> Attr<'s> {
     /// `{a = 1}`. Of entries with the same name, the last counts.
     pub fn dict(cx: Context<'s>, entries: impl IntoIterator<Item = (impl IntoName<'s>, Attr<'s>)>) -> Attr<'s> {
-        let entries: SmallVec<[(Name, Attr); 12]> =
-            entries.into_iter().map(|(name, value)| (name.into_name(cx), value)).collect();
+        let entries: Entries = entries.into_iter().map(|(name, value)| (name.into_name(cx), value)).collect();
         Attr::dict_of(cx, &entries)
     }
 
     fn dict_of(cx: Context<'s>, entries: &[(Name<'s>, Attr<'s>)]) -> Attr<'s> {
         let make = || {
-            let stored = |&(name, value): &(Name, Attr)| (name.stored_in(cx), value.stored_in(cx));
-            let entries: SmallVec<[_; 12]> = entries.iter().map(stored).collect();
-            cx.hold(Listed { entries: cx.hold_all(&entries), dictionary: Attr::new_dict(cx.stored(), &entries) })
+            let entries = stored_in(cx, entries);
+            let mut sorted: Entries = entries.iter().rev().copied().collect();
+            sorted.sort_by_key(|entry| entry.0.as_str());
+            sorted.dedup_by_key(|entry| entry.0);
+            cx.hold(Listed { entries: cx.hold_all(&entries), dictionary: Attr::of_sorted(cx, &sorted) })
         };
-        cx.0.dictionaries.listed.get(FxBuildHasher.hash_one(entries), |known| known.entries == entries, make).dictionary
+        cx.0.dictionaries.listed.by_parts(entries, |known| known.entries == entries, make).dictionary
     }
 
-    fn new_dict(cx: Context<'static>, entries: &[(Name<'static>, Attr<'static>)]) -> Attr<'static> {
-        let mut sorted: SmallVec<[_; 12]> = entries.iter().rev().copied().collect();
-        sorted.sort_by_key(|entry| entry.0.as_str());
-        sorted.dedup_by_key(|entry| entry.0);
-        for (name, _) in &sorted {
+    fn of_sorted(cx: Context<'s>, entries: &[(Name<'static>, Attr<'static>)]) -> Attr<'static> {
+        for (name, _) in entries.iter().filter(|(name, _)| !name.0.is_in_dictionary.load(Ordering::Relaxed)) {
             name.0.is_in_dictionary.store(true, Ordering::Relaxed);
         }
-        let for_mlir: SmallVec<[_; 12]> = sorted.iter().map(|(name, value)| (name.melior(), value.melior())).collect();
-        let raw = DictionaryAttribute::new(cx.mlir(), &for_mlir).to_raw();
-        Attr::described(cx, raw, || AttrView::Dict(cx.hold_all(&sorted)))
+        Attr::interned_dict(cx, entries)
     }
 
     /// `{}`
@@ -77,21 +70,6 @@ impl<'s> Attr<'s> {
     pub fn empty_dict(cx: Context<'s>) -> Attr<'s> {
         static EMPTY: Slot = Slot::new();
         EMPTY.attr(cx, || Attr::dict_of(cx, &[]))
-    }
-
-    /// An op's dictionary. MLIR makes one itself when it copies a module, and leaves the module's name out of it.
-    #[inline]
-    pub(crate) fn dictionary_from_raw(cx: Context<'s>, raw: MlirAttribute) -> Attr<'s> {
-        Attr::described(cx, raw, move || {
-            // SAFETY: live handle.
-            let dictionary = DictionaryAttribute::try_from(unsafe { Attribute::from_raw(raw) }).expect("a dictionary");
-            let entry = |(name, value): (melior::ir::Identifier, Attribute)| {
-                let value = Attr::described(cx.stored(), value.to_raw(), || unreachable!("every value is made here"));
-                (Name::from_melior(cx.stored(), name), value)
-            };
-            let entries = (0..dictionary.len()).flat_map(|index| dictionary.element(index)).map(entry);
-            AttrView::Dict(cx.hold_all(&entries.collect::<Vec<_>>()))
-        })
     }
 
     /// A dictionary's entries; none for any other attribute.
@@ -103,11 +81,16 @@ impl<'s> Attr<'s> {
     /// A dictionary's entry.
     #[inline(always)]
     pub fn get(self, name: impl AttrKey<'s>) -> Option<Attr<'s>> {
+        Some(self.entry(name)?.1)
+    }
+
+    #[inline(always)]
+    fn entry(self, name: impl AttrKey<'s>) -> Option<(Name<'s>, Attr<'s>)> {
         name.check(self.cx());
         if self.0.name_bits & name_bit(name.text()) == 0 {
             return None;
         }
-        self.entries().iter().find(|entry| entry.0 == name.text()).map(|entry| entry.1)
+        self.entries().iter().find(|entry| entry.0 == name.text()).copied()
     }
 
     /// This dictionary with one entry set.
@@ -118,29 +101,27 @@ impl<'s> Attr<'s> {
     }
 
     /// This dictionary less one entry.
-    #[inline]
+    #[inline(always)]
     pub fn without(self, name: impl AttrKey<'s>) -> Attr<'s> {
-        name.check(self.cx());
-        self.entries().iter().find(|entry| entry.0 == name.text()).map_or(self, |&(name, _)| self.edited(name, None))
-    }
-
-    /// This dictionary less several entries.
-    #[inline]
-    pub fn without_all<const N: usize>(self, names: [&'static str; N]) -> Attr<'s> {
-        if names.iter().all(|&name| self.get(name).is_none()) {
-            return self;
-        }
-        Attr::dict(self.cx(), self.entries().iter().copied().filter(|entry| !names.contains(&entry.0.as_str())))
+        self.entry(name).map_or(self, |(name, _)| self.edited(name, None))
     }
 
     fn edited(self, name: Name<'s>, value: Option<Attr<'s>>) -> Attr<'s> {
         let cx = self.cx();
         let edit = (self.stored_in(cx), name.stored_in(cx), value.map(|value| value.stored_in(cx)));
         let make = || {
-            let others = self.entries().iter().copied().filter(|entry| entry.0 != name);
-            let result = Attr::dict(cx, others.chain(value.map(|value| (name, value))));
-            cx.hold(Edited { edit, result: result.stored_in(cx) })
+            let (_, name, value) = edit;
+            let mut entries = stored_in(cx, self.entries());
+            entries.retain(|entry| entry.0 != name);
+            if let Some(value) = value {
+                entries.insert(entries.partition_point(|entry| entry.0.as_str() < name.as_str()), (name, value));
+            }
+            cx.hold(Edited { edit, result: Attr::of_sorted(cx, &entries) })
         };
-        cx.0.dictionaries.edited.get(FxBuildHasher.hash_one(edit), |known| known.edit == edit, make).result
+        cx.0.dictionaries.edited.by_parts(edit, |known| known.edit == edit, make).result
     }
+}
+
+fn stored_in(cx: Context, entries: &[(Name, Attr)]) -> Entries<'static> {
+    entries.iter().map(|&(name, value)| (name.stored_in(cx), value.stored_in(cx))).collect()
 }

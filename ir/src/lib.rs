@@ -62,6 +62,7 @@ mod attr_text;
 mod block;
 mod builder;
 mod cache;
+mod composite;
 mod dense;
 mod diagnostic;
 mod dictionary;
@@ -80,9 +81,10 @@ mod session;
 mod shim;
 mod types;
 mod value;
+mod walk;
 
 pub use attr::{Attr, AttrView, IntoAttr};
-pub use attr_text::{write_hexadecimal, write_identifier, write_quoted};
+pub use attr_text::{write_escaped, write_hexadecimal, write_identifier, write_quoted};
 pub use block::{Block, Ops, Region};
 pub use builder::{Builder, NewOp, OpName};
 pub use cache::Slot;
@@ -101,9 +103,11 @@ pub use session::{Context, Kept, Session};
 pub use types::{DYNAMIC, Float, Signedness, Type, TypeView};
 pub use value::{Use, Value};
 
-// Loading the shared C++ library would take a third of the time of a small run.
+// The C++ library is linked in, since loading it would take a third of the time of a small run.
 #[cfg(target_os = "linux")]
 #[link(name = "stdc++", kind = "static", modifiers = "-bundle")]
+// So is the unwinder, which would be one more library to load.
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
 unsafe extern "C" {}
 
 /// A fast hash map. Its iteration order is arbitrary.

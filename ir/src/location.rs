@@ -5,10 +5,12 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex};
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::session::locked;
-use crate::{Attr, Context, Map, Name, Op, write_quoted};
+use crate::cache::{Entry, Interned};
+use crate::{Attr, Context, Name, Op, write_quoted};
 
 /// A location. Unlike other handles, it compares by value.
 #[derive(Clone, Copy)]
@@ -20,27 +22,48 @@ struct Storage {
     form: Form,
 }
 
-const SHARDS: usize = 64;
+/// No two ops start closer together; `shim.cc` asserts it.
+const LEAST_OP_BYTES: usize = 64;
+const PAGE_BYTES: usize = 16 << 10;
 
-/// The location of each op, by its address, which no other op of the session ever has.
-pub(crate) struct Locations([Mutex<Map<usize, Loc<'static>>>; SHARDS]);
+/// The location of each op, by its address, which no other op of the session ever has. Ops that are near each other in
+/// memory have their locations near each other too, which a hash map would scatter.
+pub(crate) struct Locations(Interned<Page>);
+
+/// The locations of the ops in one range of addresses.
+struct Page {
+    number: usize,
+    slots: [AtomicPtr<Storage>; PAGE_BYTES / LEAST_OP_BYTES],
+}
+
+impl Entry for Page {
+    #[inline]
+    fn address(&self) -> usize {
+        self.number
+    }
+}
 
 impl Locations {
     pub fn new() -> Locations {
-        Locations(std::array::from_fn(|_| Mutex::default()))
+        Locations(Interned::new())
     }
 
+    #[inline]
     pub fn of(&self, op: Op) -> Loc<'static> {
-        locked(self.shard(op))[&op.id()]
+        // SAFETY: a slot is null, or holds what `set` stored, which lives as long as the session.
+        Loc(unsafe { self.slot(op).load(Ordering::Acquire).as_ref() }.unwrap_or(&UNKNOWN))
     }
 
+    #[inline]
     pub fn set(&self, op: Op, loc: Loc) {
-        locked(self.shard(op)).insert(op.id(), loc.stored_in(op.cx()));
+        self.slot(op).store(std::ptr::from_ref(loc.stored_in(op.cx()).0).cast_mut(), Ordering::Release);
     }
 
-    /// Allocators give each thread pages of its own, so threads seldom meet at a lock.
-    fn shard(&self, op: Op) -> &Mutex<Map<usize, Loc<'static>>> {
-        &self.0[(op.id() >> 16) % SHARDS]
+    #[inline]
+    fn slot(&self, op: Op) -> &AtomicPtr<Storage> {
+        let number = op.id() / PAGE_BYTES;
+        let page = self.0.get(op.cx(), number, || Page { number, slots: [const { AtomicPtr::new(null_mut()) }; _] });
+        &page.slots[op.id() % PAGE_BYTES / LEAST_OP_BYTES]
     }
 }
 

@@ -2,16 +2,15 @@
 
 use std::ffi::c_void;
 use std::fmt;
-use std::hash::BuildHasher;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 use melior::ir::Identifier;
 use mlir_sys::{MlirIdentifier, mlirIdentifierStr};
-use rustc_hash::FxBuildHasher;
 
 use crate::cache::{Entry, Tag};
 use crate::handle::bytes_of;
+use crate::walk::MadeOps;
 use crate::{Context, shim};
 
 interned! {
@@ -26,6 +25,7 @@ pub(crate) struct NameData {
     tag: Tag,
     /// MLIR's description of the ops of this name.
     of_op: OnceLock<*const c_void>,
+    pub made_ops: MadeOps,
     /// Whether any dictionary has an entry of this name.
     pub is_in_dictionary: AtomicBool,
 }
@@ -42,7 +42,7 @@ impl<'s> Name<'s> {
     #[inline]
     pub fn new(cx: Context<'s>, text: &str) -> Name<'s> {
         let intern = || Name::entry(cx, Identifier::new(cx.mlir(), text));
-        Name(cx.0.names_by_text.get(FxBuildHasher.hash_one(text), |known| known.text == text, intern))
+        Name(cx.0.names_by_text.by_parts(text, |known| known.text == text, intern))
     }
 
     #[inline]
@@ -60,6 +60,7 @@ impl<'s> Name<'s> {
             cx: cx.stored(),
             tag: Tag::default(),
             of_op: OnceLock::new(),
+            made_ops: MadeOps::default(),
             is_in_dictionary: AtomicBool::new(false),
         })
     }

@@ -5,7 +5,7 @@
 //! | [`Module::change_each_func`], [`Module::change_groups`] | change the functions that it is lent, and see no others |
 //! | [`change_both`] | change one of two modules |
 //! | [`build_each`] | make new IR, and see no other |
-//! | [`read_each`], [`read_ops`], [`skim_funcs`], [`read_both`] | read all that the caller can, and change nothing |
+//! | [`read_each`], [`read_ops`], [`read_shares`], [`read_both`] | read all that the caller can, and change nothing |
 //!
 //! Lent functions are moved into a module of their own, which has the attributes of theirs, so no path of parents and
 //! siblings leads from one task to another. Operands and uses could. Those are checked first, and if any does, the
@@ -21,6 +21,9 @@ use crate::{Attr, Builder, Context, Few, Func, Module, Name, Op, Result, shim};
 
 /// With fewer ops than this beside those of the largest task, another thread would gain nothing.
 const WORTHWHILE_OPS: isize = 256;
+
+/// The fewest ops for a share of [`read_shares`], if each takes no more than a look.
+pub const FEWEST_SHARED_OPS: usize = 1024;
 
 /// On a module of lent functions, the [`Module::whole_size`] of the one that they are from.
 const WHOLE_SIZE: &str = "bridge.whole_size";
@@ -129,7 +132,7 @@ impl<H> std::hash::Hash for Sent<'_, H> {
 /// Maps items in tasks that may read the caller's IR, through [`Sent`] handles.
 pub fn read_each<T: Sync, R: Send>(cx: Context, items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let lineage = Scope::of(cx).lineage;
-    run_all(items, true, |item| Scope::run(cx, lineage, Access::Read, || work(item)))
+    in_parallel(items, |item| Scope::run(cx, lineage, Access::Read, || work(item)))
 }
 
 /// [`read_each`] for ops, functions or modules.
@@ -139,14 +142,32 @@ pub fn read_ops<'s, H: Handle<'s>, R: Send>(items: &[H], work: impl Fn(H) -> Res
     read_each(first.into_op().cx(), &items, |item| work(item.get()))
 }
 
-/// [`read_ops`] for work so quick that a few functions are not worth waking a thread.
+/// [`read_ops`] for work so quick that a task takes a share of the items, in order. A share has at least `fewest`
+/// items, so for fewer than twice as many no thread is woken. The work must not depend on where the shares are cut.
+pub fn read_shares<'s, H: Handle<'s>, R: Send>(
+    items: &[H],
+    fewest: usize,
+    work: impl Fn(&[H]) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    struct Share<'a, H>(&'a [H]);
+    // SAFETY: a share goes only to a task that reads its owner's IR, which could also get each item from a `Sent`.
+    unsafe impl<H> Sync for Share<'_, H> {}
+
+    let Some(first) = items.first() else { return Ok(Vec::new()) };
+    let count = match rayon::current_num_threads() {
+        1 => 1,
+        // A thread that starts late, or has other work, then takes fewer.
+        threads => (items.len() / fewest).clamp(1, 4 * threads),
+    };
+    let shares: Vec<Share<H>> = items.chunks(items.len().div_ceil(count)).map(Share).collect();
+    read_each(first.into_op().cx(), &shares, |share| work(share.0))
+}
+
+/// [`read_shares`] for a quick look at each function.
 pub fn skim_funcs<'s, R: Send>(funcs: &[Func<'s>], work: impl Fn(Func<'s>) -> Result<R> + Sync) -> Result<Vec<R>> {
-    const FUNCS_PER_TASK: usize = 16;
-    let Some(first) = funcs.first() else { return Ok(Vec::new()) };
-    let funcs: Vec<Sent<Func>> = funcs.iter().map(|func| func.sent()).collect();
-    let shares: Vec<&[Sent<Func>]> = funcs.chunks(FUNCS_PER_TASK).collect();
-    let skim = |share: &&[Sent<'s, Func<'s>>]| share.iter().map(|func| work(func.get())).collect::<Result<Vec<R>>>();
-    Ok(read_each(first.cx(), &shares, skim)?.into_iter().flatten().collect())
+    const FEWEST_FUNCS: usize = 16;
+    let skim = |share: &[Func<'s>]| share.iter().copied().map(&work).collect::<Result<Vec<R>>>();
+    Ok(read_shares(funcs, FEWEST_FUNCS, skim)?.into_iter().flatten().collect())
 }
 
 /// Runs two tasks that read a module.
@@ -167,7 +188,7 @@ pub fn read_both<'s, A: Send, B: Send>(
 /// Maps items in tasks that start with no IR. They can return what they make as [`Sent`] handles.
 pub fn build_each<T: Sync, R: Send>(cx: Context, items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let lender = Scope::of(cx).will_link().lineage;
-    run_all(items, true, |item| borrowing(cx, lender, || work(item)))
+    cx.0.change_in_parallel(|| in_parallel(items, |item| borrowing(cx, lender, || work(item))))
 }
 
 /// Runs two tasks that change one module each.
@@ -178,11 +199,13 @@ pub fn change_both<'s, A: Send, B: Send>(
     let cx = one.cx();
     let lender = Scope::of(cx).will_link().lineage;
     let are_outermost = one != other && one.parent_block().is_none() && other.parent_block().is_none();
-    let in_parallel = are_outermost && are_worth_threads(&[one, other]);
+    let are_apart = are_outermost && ops_beside_largest(&[one, other]).is_some();
     let (one, other) = (one.sent(), other.sent());
     let first = || borrowing(cx, lender, || first(one.get_unchecked()));
     let second = || borrowing(cx, lender, || second(other.get_unchecked()));
-    Scope::suspend(|| if in_parallel { rayon::join(first, second) } else { (first(), second()) })
+    Scope::suspend(
+        || if are_apart { cx.0.change_in_parallel(|| rayon::join(first, second)) } else { (first(), second()) },
+    )
 }
 
 impl<'s> Module<'s> {
@@ -234,11 +257,16 @@ impl<'s> Module<'s> {
             own
         };
         let modules: Vec<Module> = groups.iter().map(&mut lend).collect();
-        let in_parallel = known_disjoint || are_worth_threads(&modules);
+        let uses_threads = known_disjoint || ops_beside_largest(&modules) >= Some(WORTHWHILE_OPS);
         let tasks: Vec<(usize, Sent<Module>)> = modules.iter().map(|own| own.sent()).enumerate().collect();
         let lender = scope.lineage;
-        let outcome =
-            run_all(&tasks, in_parallel, |&(index, own)| borrowing(cx, lender, || work(index, own.get_unchecked())));
+        let run =
+            |&(index, own): &(usize, Sent<'s, Module<'s>>)| borrowing(cx, lender, || work(index, own.get_unchecked()));
+        let outcome = if uses_threads {
+            cx.0.change_in_parallel(|| in_parallel(&tasks, run))
+        } else {
+            tasks.iter().map(run).collect()
+        };
 
         // In reverse, the op that followed a function is back before that function is. One that was erased only marks
         // its place until then.
@@ -253,7 +281,7 @@ impl<'s> Module<'s> {
         }
         erased.into_iter().for_each(Op::erase);
         // Tasks that share nothing cannot come to share anything.
-        if in_parallel && !has_added {
+        if uses_threads && !has_added {
             scope.take_links_changed();
             scope.disjoint.set(Some(identities));
         }
@@ -268,22 +296,22 @@ fn borrowing<R>(cx: Context, lender: &Lineage, work: impl FnOnce() -> R) -> R {
     Scope::run(cx, cx.hold(Lineage { parent }), Access::Change, work)
 }
 
-fn run_all<T: Sync, R: Send>(items: &[T], in_parallel: bool, work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     Scope::suspend(|| {
-        if !in_parallel || items.len() < 2 {
+        if items.len() < 2 || rayon::current_num_threads() == 1 {
             return items.iter().map(work).collect();
         }
         items.par_iter().map(&work).collect::<Vec<_>>().into_iter().collect()
     })
 }
 
-/// Whether no two of the modules are linked by a value, and more than one has real work.
+/// The number of ops in all modules but the largest; `None` if two are linked by a value, or there is only one thread.
 ///
 /// It is enough that all but one have no link to anything. Leaving out the largest keeps this cheap for a program that
 /// is one large function, so each is counted with a limit that rises until at most one is left.
-fn are_worth_threads(modules: &[Module]) -> bool {
+fn ops_beside_largest(modules: &[Module]) -> Option<isize> {
     if rayon::current_num_threads() == 1 {
-        return false;
+        return None;
     }
     let (mut uncounted, mut limit, mut counted) = (modules.to_vec(), WORTHWHILE_OPS, Vec::new());
     while uncounted.len() > 1 {
@@ -291,7 +319,7 @@ fn are_worth_threads(modules: &[Module]) -> bool {
         for module in uncounted {
             // SAFETY: live handle; the function only reads.
             match unsafe { shim::bridgeOperationCountIfClosed(module.raw(), limit) } {
-                shim::NOT_CLOSED => return false,
+                shim::NOT_CLOSED => return None,
                 shim::TOO_LARGE => larger.push(module),
                 count => counted.push(count),
             }
@@ -299,5 +327,5 @@ fn are_worth_threads(modules: &[Module]) -> bool {
         (uncounted, limit) = (larger, limit.saturating_mul(8));
     }
     let largest = if uncounted.is_empty() { counted.iter().copied().max().unwrap_or(0) } else { 0 };
-    counted.iter().sum::<isize>() - largest >= WORTHWHILE_OPS
+    Some(counted.iter().sum::<isize>() - largest)
 }

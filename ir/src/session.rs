@@ -4,7 +4,7 @@
 //! crate: each is handed out through a handle, whose lifetime shortens it.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bumpalo::Bump;
@@ -13,6 +13,7 @@ use mlir_sys::*;
 
 use crate::attr::AttrData;
 use crate::cache::{Cache, Interned, Slots};
+use crate::composite::Composites;
 use crate::dictionary::Dictionaries;
 use crate::location::Locations;
 use crate::name::NameData;
@@ -47,6 +48,7 @@ pub(crate) struct Shared {
     pub types_by_parts: Cache<TypeData>,
     pub attrs: Interned<AttrData>,
     pub attrs_by_parts: Cache<AttrData>,
+    pub composites: Composites,
     pub dictionaries: Dictionaries,
     pub slots: Slots,
     answers: Mutex<Map<Box<[usize]>, Option<Attr<'static>>>>,
@@ -58,6 +60,8 @@ pub(crate) struct Shared {
     pub loose: Mutex<Vec<Loose>>,
     warnings: Mutex<Vec<Diagnostic>>,
     root: Lineage,
+    /// How many sets of tasks that change the IR are running on several threads.
+    parallel_changes: AtomicUsize,
     pub is_attribute_name: fn(&str) -> bool,
 }
 
@@ -90,6 +94,7 @@ impl Session {
             types_by_parts: Cache::new(),
             attrs: Interned::new(),
             attrs_by_parts: Cache::new(),
+            composites: Composites::default(),
             dictionaries: Dictionaries::new(),
             slots: Slots::new(),
             answers: Mutex::default(),
@@ -98,6 +103,7 @@ impl Session {
             loose: Mutex::default(),
             warnings: Mutex::default(),
             root: Lineage { parent: None },
+            parallel_changes: AtomicUsize::new(0),
             is_attribute_name,
         }))
     }
@@ -138,6 +144,22 @@ impl Session {
 impl Default for Session {
     fn default() -> Session {
         Session::new()
+    }
+}
+
+impl Shared {
+    /// Must surround tasks that change the IR on several threads.
+    pub fn change_in_parallel<R>(&self, run_tasks: impl FnOnce() -> R) -> R {
+        // Starting and joining a task orders these counts. After a panic the count stays up, which is only slower.
+        self.parallel_changes.fetch_add(1, Ordering::Relaxed);
+        let outcome = run_tasks();
+        self.parallel_changes.fetch_sub(1, Ordering::Relaxed);
+        outcome
+    }
+
+    /// Whether another thread may be changing ops that are outside the caller's scope.
+    pub fn is_changed_in_parallel(&self) -> bool {
+        self.parallel_changes.load(Ordering::Relaxed) > 0
     }
 }
 

@@ -5,6 +5,8 @@
 
 using namespace mlir;
 
+static_assert(sizeof(Operation) >= 64, "LEAST_OP_BYTES in location.rs");
+
 namespace {
 
 // Counts the operands and the uses within one op, to learn whether any of them leads out of it.

@@ -1,13 +1,12 @@
 //! Types: MLIR's builtin ones, and those of other dialects as opaque text.
 
 use std::fmt;
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::sync::OnceLock;
 
 use melior::ir::r#type::{FunctionType, IntegerType, RankedTensorType};
 use melior::ir::{Type as MeliorType, TypeLike};
 use mlir_sys::*;
-use rustc_hash::FxBuildHasher;
 
 use crate::cache::{Entry, Tag};
 use crate::handle::{collect, string_ref};
@@ -232,11 +231,7 @@ impl<'s> Type<'s> {
         is_same: impl FnOnce(TypeView<'s>) -> bool,
         make: impl FnOnce() -> Type<'s>,
     ) -> Type<'s> {
-        Type(cx.0.types_by_parts.get(
-            FxBuildHasher.hash_one(parts),
-            |known| is_same(known.view),
-            || make().stored_in(cx).0,
-        ))
+        Type(cx.0.types_by_parts.by_parts(parts, |known| is_same(known.view), || make().stored_in(cx).0))
     }
 
     /// `view` is called if MLIR's type is new.

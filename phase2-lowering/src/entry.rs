@@ -8,8 +8,10 @@ use crate::walk::{Item, Walk};
 use hlo::{Builder, Element, Id, Interface, Port, Program, Role, Shape, Value};
 use ir::{Attr, Func, Located, Map, Result, Set, SymbolTable, Type};
 use itertools::Itertools;
+use proto::Message;
 use proto::tensorflow::tpu::TpuCompileMetadataProto;
 use proto::xla::OpSharding;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use tf_dialect::{TfType, entry, names, types::compatible_shapes};
 use xla_sharding::Sharding;
@@ -185,7 +187,7 @@ struct Ports<'a> {
     metadata: Option<&'a TpuCompileMetadataProto>,
     /// Thousands of parameters share a few shardings.
     by_attr: Map<Attr<'a>, Arc<hlo::Sharding>>,
-    by_proto: Vec<(&'a OpSharding, Arc<hlo::Sharding>)>,
+    by_proto: Map<Vec<u8>, Arc<hlo::Sharding>>,
 }
 
 impl<'a> Ports<'a> {
@@ -205,7 +207,7 @@ impl<'a> Ports<'a> {
                 OWN_METADATA
             );
         }
-        Ok(Self { entry, metadata, by_attr: Map::default(), by_proto: vec![] })
+        Ok(Self { entry, metadata, by_attr: Map::default(), by_proto: Map::default() })
     }
 
     fn interface(mut self) -> fault::Result<Interface> {
@@ -257,13 +259,10 @@ impl<'a> Ports<'a> {
     }
 
     fn described_sharding(&mut self, proto: &'a OpSharding) -> fault::Result<Arc<hlo::Sharding>> {
-        const REMEMBERED: usize = 16;
-        if let Some((_, known)) = self.by_proto.iter().rev().take(REMEMBERED).find(|&&(known, _)| known == proto) {
-            return Ok(known.clone());
-        }
-        let sharding = sharding_of(&Sharding::from_proto(proto)?);
-        self.by_proto.push((proto, sharding.clone()));
-        Ok(sharding)
+        Ok(match self.by_proto.entry(proto.encode_to_vec()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(sharding_of(&Sharding::from_proto(proto)?)).clone(),
+        })
     }
 
     fn stated_sharding(&mut self, attr: Attr<'a>) -> fault::Result<Arc<hlo::Sharding>> {

@@ -34,6 +34,7 @@ impl Serialized {
     pub const MOST_READABLE_BYTES: usize = i32::MAX as usize;
     /// Fewer bytes are cheaper to copy than to share.
     const LEAST_SHARED_BYTES: usize = 4096;
+    const PART_BYTES: usize = 64 << 10;
 
     /// A copy of all of a message's fields.
     pub fn of(message: &impl Message) -> Serialized {
@@ -67,6 +68,11 @@ impl Serialized {
     /// Starts a field that holds a message or a string. Its `length` bytes must follow.
     #[inline]
     pub fn start_field(&mut self, number: u32, length: usize) {
+        // Growing one huge buffer would copy it again and again.
+        if self.tail.len() > Self::PART_BYTES - Self::PART_BYTES / 16 {
+            self.close_tail();
+            self.tail.reserve(Self::PART_BYTES);
+        }
         // Most fields have a byte for each of the two.
         if number < 16 && length < 128 {
             return self.tail.extend_from_slice(&[(number << 3) as u8 | WireType::LengthDelimited as u8, length as u8]);

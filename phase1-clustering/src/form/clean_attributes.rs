@@ -25,11 +25,15 @@ fn run(func: Func) -> Result<()> {
 pub fn strip_placement(op: Op) {
     let is_placed = |device: &str| !device.contains("TPU_REPLICATED_CORE") && !op.is(Kind::Launch);
     let stated = op.dictionary();
-    let stripped = match op.str_attr(names::DEVICE).is_some_and(is_placed) {
-        true => stated.without_all([names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE, names::DEVICE]),
-        false => stated.without_all([names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE]),
-    };
+    let unmarked = without_marks(stated);
+    let stripped =
+        if op.str_attr(names::DEVICE).is_some_and(is_placed) { unmarked.without(names::DEVICE) } else { unmarked };
     if stripped != stated {
         op.set_dictionary(stripped);
     }
+}
+
+/// An op's attributes, less those that say which cluster it belongs to.
+pub fn without_marks(attrs: Attr) -> Attr {
+    attrs.without(names::REPLICATION_INFO).without(names::COMPILE_DEVICE_TYPE)
 }

@@ -28,11 +28,7 @@ fn run(module: Module) -> Result<()> {
             let mut boundaries = Vec::new();
             func.walk(|op| match op.kind() {
                 // Constants are merged and moved without regard to their attributes, so their marks mean nothing.
-                Kind::Const => {
-                    op.set_dictionary(
-                        op.dictionary().without_all([names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE]),
-                    );
-                }
+                Kind::Const => op.set_dictionary(clean_attributes::without_marks(op.dictionary())),
                 Kind::TPUReplicateMetadata => {
                     blocks.insert(op.block());
                 }

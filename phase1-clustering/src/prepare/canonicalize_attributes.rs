@@ -16,14 +16,13 @@ pub const PASS: Pass = Pass::per_function(
 
 fn run(func: Func) -> Result<()> {
     let cx = func.cx();
-    let (info, on_tpu) =
-        (Name::new(cx, names::REPLICATION_INFO), (Name::new(cx, names::COMPILE_DEVICE_TYPE), Attr::of(cx, "TPU")));
-    let mut rewritten = Map::default();
+    let [info, device_type_name] =
+        [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE].map(|name| Name::new(cx, name));
+    let tpu = Attr::of(cx, "TPU");
     func.try_walk(|op| {
-        if let Some(cluster) = op.attr(names::TPU_REPLICATE) {
-            let others = op.attrs().filter(|&(key, _)| key != names::TPU_REPLICATE);
-            let rewrite = || Attr::dict(cx, others.chain([(info, cluster), on_tpu]));
-            op.set_dictionary(*rewritten.entry(op.dictionary()).or_insert_with(rewrite));
+        let stated = op.dictionary();
+        if let Some(cluster) = stated.get(names::TPU_REPLICATE) {
+            op.set_dictionary(stated.without(names::TPU_REPLICATE).with(info, cluster).with(device_type_name, tpu));
         }
         if op.remove_attr(names::MUST_COMPILE).and_then(Attr::as_bool) == Some(true)
             && !op.has_attr(names::COMPILE_DEVICE_TYPE)

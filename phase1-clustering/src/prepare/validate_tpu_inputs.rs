@@ -1,5 +1,6 @@
 //! Checks a graph against its `TPUReplicateMetadata`, while errors can still name the nodes that the user made.
 
+use ir::parallel::{FEWEST_SHARED_OPS, read_shares};
 use proto::xla::op_sharding;
 use tf_dialect::prelude::*;
 use tf_dialect::source::Source;
@@ -17,8 +18,9 @@ type Metadata<'s> = Map<Attr<'s>, Sent<'s, Op<'s>>>;
 fn run<'s>(module: Module<'s>) -> Result<()> {
     let declarations = module.funcs().into_iter().flat_map(|func| func.ops_of(Kind::TPUReplicateMetadata));
     let metadata: Metadata = declarations.filter_map(|op| Some((op.attr(names::TPU_REPLICATE)?, op.sent()))).collect();
-    let check_all = |func: Func<'s>| func.find_all(TfOp::is_tf).into_iter().try_for_each(|op| check(&metadata, op));
-    ir::parallel::skim_funcs(&module.funcs(), check_all).map(drop)
+    let ops: Vec<Op> = module.funcs().into_iter().flat_map(|func| func.find_all(|_| true)).collect();
+    let check_all = |share: &[Op<'s>]| share.iter().filter(|op| op.is_tf()).try_for_each(|&op| check(&metadata, op));
+    read_shares(&ops, FEWEST_SHARED_OPS, check_all).map(drop)
 }
 
 fn check<'s>(metadata: &Metadata<'s>, op: Op<'s>) -> Result<()> {

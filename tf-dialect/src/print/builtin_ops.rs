@@ -5,7 +5,7 @@ use ir::{Attr, Func, Op, TypeView};
 use super::{Printer, attrs_except};
 use crate::{Kind, TfOp, names};
 
-impl<'s> Printer<'s> {
+impl<'s> Printer<'_, 's> {
     /// Returns `false`, having printed nothing, for any other op.
     pub fn builtin_op(&mut self, op: Op<'s>, kind: Kind) -> bool {
         match kind {

@@ -6,7 +6,7 @@ use super::Printer;
 use crate::views::{Island, Replicate, data_operands};
 use crate::{DType, Kind, names};
 
-impl<'s> Printer<'s> {
+impl<'s> Printer<'_, 's> {
     /// Returns `false`, having printed nothing, for any other op.
     pub fn executor_op(&mut self, op: Op<'s>, kind: Kind) -> bool {
         match kind {

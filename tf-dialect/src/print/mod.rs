@@ -1,13 +1,12 @@
-//! Prints IR as TensorFlow does, one function to a thread.
+//! Prints IR as TensorFlow does. Threads share the functions of a module, and the ops of a long block.
 
 mod builtin_ops;
 mod executor_ops;
 mod text;
 mod value_names;
 
-use std::sync::Arc;
-
-use ir::{Attr, Block, Func, IndexSet, Loc, Map, Module, Name, Op, Region, Type, TypeView, Value};
+use ir::parallel::{FEWEST_SHARED_OPS, read_shares};
+use ir::{Attr, Block, Func, IndexSet, Loc, Map, Name, Op, Region, Type, TypeView, Value};
 
 use crate::{Kind, TfOp, Traits};
 pub use text::{Piece, Text};
@@ -41,27 +40,26 @@ pub fn print(op: Op, options: PrintOptions) -> Vec<u8> {
 
 /// The same text in pieces, for a caller that writes them out and need not join them.
 pub fn print_pieces(op: Op, options: PrintOptions) -> Text {
-    let mut printer = Printer::new(options, 0);
+    let mut aliases = IndexSet::default();
     if options.locations == Locations::Aliased {
-        let mut aliases = IndexSet::default();
         op.walk(|inner| {
             aliases.insert(inner.loc().as_stated());
         });
-        printer.aliases = Arc::new(aliases);
     }
+    let mut printer = Printer::new(options, Names::new(options.generic), &aliases);
     printer.names.name_results(op);
     printer.line(op);
-    for (index, loc) in Arc::clone(&printer.aliases).iter().enumerate() {
+    for (index, loc) in aliases.iter().enumerate() {
         printer.text(&format!("{} = {loc}\n", alias(index)));
     }
-    printer.pieces.push(printer.out);
-    printer.pieces
+    printer.finish()
 }
 
 /// The text of a module with the given attributes and functions, without making one. The first function is printed
 /// as the public `@main`, and the others as private.
 pub fn print_module_of(attrs: &[(Name, Attr)], funcs: &[Func], options: PrintOptions) -> Text {
-    let mut printer = Printer::new(PrintOptions { generic: false, ..options }, 0);
+    let aliases = IndexSet::default();
+    let mut printer = Printer::new(PrintOptions { generic: false, ..options }, Names::new(false), &aliases);
     printer.text("module");
     printer.keyword_attrs(attrs.iter().copied());
     printer.text(" {\n");
@@ -73,37 +71,40 @@ pub fn print_module_of(attrs: &[(Name, Attr)], funcs: &[Func], options: PrintOpt
         printer.end_line(func.op());
     }
     printer.text("}");
-    printer.pieces.push(printer.out);
-    printer.pieces
+    printer.finish()
 }
 
-struct Printer<'s> {
+struct Printer<'a, 's> {
     /// What was printed before `out`.
     pieces: Text,
     out: Vec<u8>,
     options: PrintOptions,
     indent: usize,
-    names: Names<'s>,
-    aliases: Arc<IndexSet<Loc<'s>>>,
+    names: Names<'a, 's>,
+    aliases: &'a IndexSet<Loc<'s>>,
     /// The text of the attributes of an op in generic form: that before its regions, and that after.
     known_attrs: Map<(Kind, Attr<'s>), [Box<[u8]>; 2]>,
     /// The attributes of the latest argument or result of a function, with their text.
     last_port: (Option<Attr<'s>>, Vec<u8>),
 }
 
-impl<'s> Printer<'s> {
-    fn new(options: PrintOptions, indent: usize) -> Printer<'s> {
-        let names = Names::new(options.generic);
+impl<'a, 's> Printer<'a, 's> {
+    fn new(options: PrintOptions, names: Names<'a, 's>, aliases: &'a IndexSet<Loc<'s>>) -> Self {
         Printer {
             pieces: Text::default(),
             out: Vec::new(),
             options,
-            indent,
+            indent: 0,
             names,
-            aliases: Arc::default(),
+            aliases,
             known_attrs: Map::default(),
             last_port: Default::default(),
         }
+    }
+
+    fn finish(mut self) -> Text {
+        self.pieces.push(self.out);
+        self.pieces
     }
 
     /// Growing one huge buffer would copy it again and again.
@@ -194,7 +195,7 @@ impl<'s> Printer<'s> {
     }
 
     /// `before` prints what precedes the region, and may use the names of its arguments.
-    fn named_region(&mut self, region: Region<'s>, entry_header: bool, before: impl FnOnce(&mut Printer<'s>)) {
+    fn named_region(&mut self, region: Region<'s>, entry_header: bool, before: impl FnOnce(&mut Self)) {
         let outer = self.names.enter(region);
         before(self);
         self.text("{\n");
@@ -203,14 +204,7 @@ impl<'s> Printer<'s> {
                 self.block_header(region, block);
             }
             self.indent += 1;
-            match block.parent_op().and_then(Module::cast) {
-                Some(_) if block.ops().all(|op| op.kind().has(Traits::ISOLATED)) => self.in_parallel(block),
-                _ => {
-                    for op in block.ops() {
-                        self.line(op);
-                    }
-                }
-            }
+            self.lines(block);
             self.indent -= 1;
         }
         self.start_line();
@@ -218,23 +212,21 @@ impl<'s> Printer<'s> {
         self.names.leave(outer);
     }
 
-    fn in_parallel(&mut self, block: Block<'s>) {
+    fn lines(&mut self, block: Block<'s>) {
         let ops: Vec<Op> = block.ops().collect();
-        if ops.len() < 2 {
-            for op in ops {
-                self.line(op);
-            }
-            return;
+        let fewest =
+            if block.parent_op().is_some_and(|parent| parent.is(Kind::Module)) { 1 } else { FEWEST_SHARED_OPS };
+        if ops.len() < 2 * fewest {
+            return ops.into_iter().for_each(|op| self.line(op));
         }
-        let (options, indent, aliases) = (self.options, self.indent, &self.aliases);
-        let print = |op| {
-            let mut printer = Printer { aliases: Arc::clone(aliases), ..Printer::new(options, indent) };
-            printer.line(op);
-            printer.pieces.push(printer.out);
-            Ok(printer.pieces)
+        let (options, indent, names, aliases) = (self.options, self.indent, &self.names, self.aliases);
+        let print = |share: &[Op<'s>]| {
+            let mut printer = Printer { indent, ..Printer::new(options, names.for_share(), aliases) };
+            share.iter().for_each(|&op| printer.line(op));
+            Ok(printer.finish())
         };
         self.pieces.push(std::mem::take(&mut self.out));
-        for text in ir::parallel::read_ops(&ops, print).expect("printing cannot fail") {
+        for text in read_shares(&ops, fewest, print).expect("printing cannot fail") {
             self.pieces.append(text);
         }
     }
@@ -273,7 +265,7 @@ impl<'s> Printer<'s> {
     }
 
     #[inline]
-    fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut print: impl FnMut(&mut Printer<'s>, T)) {
+    fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut print: impl FnMut(&mut Self, T)) {
         for (index, item) in items.into_iter().enumerate() {
             if index > 0 {
                 self.text(", ");
@@ -288,7 +280,10 @@ impl<'s> Printer<'s> {
     }
 
     fn values(&mut self, values: impl IntoIterator<Item = Value<'s>>) {
-        self.list(values, Printer::value);
+        self.list(values, |printer, value| {
+            printer.keep_piece_small();
+            printer.value(value);
+        });
     }
 
     /// `%name: type`
@@ -304,7 +299,10 @@ impl<'s> Printer<'s> {
     }
 
     fn types(&mut self, types: impl IntoIterator<Item = Type<'s>>) {
-        self.list(types, Printer::ty);
+        self.list(types, |printer, ty| {
+            printer.keep_piece_small();
+            printer.ty(ty);
+        });
     }
 
     /// `(inputs) -> results`

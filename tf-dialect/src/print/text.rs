@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use bytes::Bytes;
-use ir::{Attr, AttrView, Context};
+use ir::{Attr, AttrView, Context, Dense};
+use itertools::Itertools;
 
-use crate::{DType, names};
+use crate::{DType, TfType, names};
 
 /// A constant of more bytes is shared with the IR, and becomes digits only as it is written.
 const LARGEST_SPELLED_BYTES: usize = 4096;
@@ -17,14 +18,14 @@ pub struct Text(Vec<Piece>);
 /// A part of a [`Text`].
 pub enum Piece {
     /// The text itself.
-    Plain(Vec<u8>),
+    Plain(Bytes),
     /// Stands for two digits a byte.
     Hexadecimal(Bytes),
 }
 
 impl Text {
     /// Appends text.
-    pub fn push(&mut self, text: impl Into<Vec<u8>>) {
+    pub fn push(&mut self, text: impl Into<Bytes>) {
         self.0.push(Piece::Plain(text.into()));
     }
 
@@ -64,19 +65,22 @@ impl Text {
         &self.0
     }
 
-    /// The text as a string attribute. If it holds weights, it is `{bridge.text_pieces = ["before", dense<...>, "after"]}`
-    /// instead, which shares them, and which is verified, printed and exported as the string.
+    /// The text as a string attribute. A long one is `{bridge.text_pieces = [...]}` instead, which shares the pieces, and
+    /// which is verified, printed and exported as the string. Each is a string, a tensor of its `i8` characters, or a
+    /// tensor of the `ui8` bytes whose digits it is.
     pub fn to_attr<'s>(&self, cx: Context<'s>) -> Attr<'s> {
-        const MOST_COPIED_DIGITS: usize = 1 << 20;
-        let digits = self.0.iter().filter(|piece| matches!(piece, Piece::Hexadecimal(_))).map(Piece::len);
-        if digits.sum::<usize>() <= MOST_COPIED_DIGITS {
+        const MOST_COPIED_BYTES: usize = 128 << 10;
+        if self.0.iter().map(Piece::len).sum::<usize>() <= MOST_COPIED_BYTES {
             return Attr::string(cx, self.to_vec());
         }
+        let tensor = |dtype: DType, data: &Bytes| {
+            Attr::dense(dtype.tensor(cx, &[data.len() as i64]), data.clone()).expect("the type fits the data")
+        };
         let attr = |piece: &Piece| match piece {
-            Piece::Plain(text) => Attr::string(cx, text),
-            Piece::Hexadecimal(data) => {
-                Attr::dense(DType::U8.tensor(cx, &[data.len() as i64]), data.clone()).expect("the type fits the data")
-            }
+            // A tensor would keep only one of equal elements.
+            Piece::Plain(text) if text.iter().all_equal() => Attr::string(cx, text),
+            Piece::Plain(text) => tensor(DType::I8, text),
+            Piece::Hexadecimal(data) => tensor(DType::U8, data),
         };
         Attr::dict(cx, [(names::TEXT_PIECES, Attr::array(cx, self.0.iter().map(attr)))])
     }
@@ -88,8 +92,11 @@ impl Text {
             return None;
         }
         let piece = |piece: &Attr| match piece.as_bytes() {
-            Some(text) => Some(Piece::Plain(text.to_vec())),
-            None => Some(Piece::Hexadecimal(piece.as_dense()?.data)),
+            Some(text) => Some(Piece::Plain(Bytes::copy_from_slice(text))),
+            None => piece.as_dense().map(|Dense { ty, data, .. }| match ty.dtype() {
+                DType::I8 => Piece::Plain(data),
+                _ => Piece::Hexadecimal(data),
+            }),
         };
         pieces.as_array()?.iter().map(piece).collect::<Option<_>>().map(Text)
     }
@@ -119,14 +126,15 @@ impl Text {
 
     fn quoted(&mut self, text: Text, rest: &mut Vec<u8>) {
         rest.push(b'"');
+        self.push(std::mem::take(rest));
         for piece in text.0 {
             match piece {
                 Piece::Plain(plain) => {
-                    let mut quoted = Vec::new();
-                    ir::write_quoted(&mut quoted, &plain);
-                    rest.extend_from_slice(&quoted[1..quoted.len() - 1]);
+                    let mut escaped = Vec::new();
+                    ir::write_escaped(&mut escaped, &plain);
+                    self.push(escaped);
                 }
-                Piece::Hexadecimal(data) => self.digits(data, rest),
+                digits => self.0.push(digits),
             }
         }
         rest.push(b'"');

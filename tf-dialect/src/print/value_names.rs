@@ -23,9 +23,12 @@ pub struct Counters {
     stems: usize,
 }
 
-pub struct Names<'s> {
+pub struct Names<'a, 's> {
     generic: bool,
-    labels: Map<Value<'s>, Label<'s>>,
+    /// By the value's `id`, so that threads can share them.
+    labels: Map<usize, Label<'s>>,
+    /// The names that were given before this thread took a share of a block.
+    outer: Option<&'a Names<'a, 's>>,
     counters: Counters,
     /// The stems that are in use without a number.
     stems: ir::IndexSet<&'s str>,
@@ -33,21 +36,33 @@ pub struct Names<'s> {
 
 const ARGUMENT: &str = "arg";
 
-impl<'s> Names<'s> {
-    pub fn new(generic: bool) -> Names<'s> {
-        Names { generic, labels: Map::default(), counters: Counters::default(), stems: Default::default() }
+impl<'a, 's> Names<'a, 's> {
+    pub fn new(generic: bool) -> Names<'a, 's> {
+        Names { generic, labels: Map::default(), outer: None, counters: Counters::default(), stems: Default::default() }
+    }
+
+    /// Names for some of the ops of the region that was entered last.
+    pub fn for_share(&self) -> Names<'_, 's> {
+        Names { labels: Map::default(), outer: Some(self), stems: self.stems.clone(), ..*self }
+    }
+
+    #[inline]
+    fn label(&self, value: Value) -> Option<&Label<'s>> {
+        std::iter::successors(Some(self), |names| names.outer).find_map(|names| names.labels.get(&value.id()))
     }
 
     /// Names the values of a region; the result is for [`Names::leave`].
     pub fn enter(&mut self, region: Region<'s>) -> Counters {
         let outer = Counters { stems: self.stems.len(), ..self.counters };
         for (index, block) in region.blocks().enumerate() {
+            let ops = block.ops();
+            self.labels.reserve(block.num_args() + ops.size_hint().1.unwrap_or_default());
             for arg in block.args() {
                 let (stem, counter) =
                     if index == 0 { (ARGUMENT, &mut self.counters.argument) } else { ("", &mut self.counters.value) };
-                self.labels.insert(arg, Label { stem, number: Some(next(counter)), count: 1, element: 0 });
+                self.labels.insert(arg.id(), Label { stem, number: Some(next(counter)), count: 1, element: 0 });
             }
-            for op in block.ops() {
+            for op in ops {
                 self.name_results(op);
             }
         }
@@ -75,7 +90,8 @@ impl<'s> Names<'s> {
                     }
                 };
                 for (element, result) in results.by_ref().take(count).enumerate() {
-                    self.labels.insert(result, Label { stem, number, count: count as u32, element: element as u32 });
+                    self.labels
+                        .insert(result.id(), Label { stem, number, count: count as u32, element: element as u32 });
                 }
             }
         }
@@ -85,7 +101,7 @@ impl<'s> Names<'s> {
     pub fn write_results(&self, out: &mut Vec<u8>, op: Op) {
         let mut index = 0;
         while index < op.num_results() {
-            let label = self.labels[&op.result(index)];
+            let label = self.label(op.result(index)).expect("its region was entered");
             label.write(out, b':', label.count);
             index += label.count as usize;
             out.extend_from_slice(if index < op.num_results() { b", " } else { b" = " });
@@ -94,7 +110,7 @@ impl<'s> Names<'s> {
 
     #[inline]
     pub fn write_use(&self, out: &mut Vec<u8>, value: Value) {
-        match self.labels.get(&value) {
+        match self.label(value) {
             Some(label) => label.write(out, b'#', label.element),
             None => out.extend_from_slice(b"<<undefined value>>"),
         }

@@ -13,6 +13,9 @@ use super::ops::ResultNames;
 use super::scope::Named;
 use crate::TfType;
 
+/// The length of a short line, from which the number of nodes is estimated.
+const USUAL_NODE_BYTES: usize = 200;
+
 struct Node<'s> {
     op: Op<'s>,
     /// Its control inputs, as positions in the list of all edges.
@@ -24,7 +27,9 @@ impl<'a, 's> Reader<'a, 's> {
     pub fn flat_graph(&mut self, position: Builder<'s>, is_root: fn(Op) -> bool) -> Result<Vec<Value<'s>>> {
         self.expect("{")?;
         let outer_names = self.scope.mark();
-        let (mut nodes, mut edges) = (Vec::<Node>::new(), Vec::new());
+        let expected = memchr::memmem::find(self.rest(), b"tf_executor.fetch").unwrap_or(0) / USUAL_NODE_BYTES;
+        self.scope.reserve(2 * expected);
+        let (mut nodes, mut edges) = (Vec::<Node>::with_capacity(expected), Vec::new());
         while !self.eat_word("tf_executor.fetch") {
             let (names, first_edge) = (self.result_names()?, edges.len());
             let start = self.offset();

@@ -44,6 +44,10 @@ impl Scope<'_, '_> {
         self.values.len()
     }
 
+    pub fn reserve(&mut self, count: usize) {
+        self.values.reserve(count);
+    }
+
     pub fn forget_since(&mut self, mark: usize) {
         self.values.truncate(mark);
     }

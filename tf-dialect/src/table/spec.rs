@@ -27,12 +27,12 @@ pub(super) fn decode(spec: &'static str, traits: Traits) -> OpDef {
 }
 
 fn fields<const N: usize>(text: &'static str, separator: char) -> [&'static str; N] {
-    let mut parts = text.split(separator);
+    let mut parts = text.split([separator]);
     std::array::from_fn(|_| parts.next().unwrap_or(""))
 }
 
 fn list<T>(text: &'static str, item: fn(&'static str) -> T) -> &'static [T] {
-    text.split_terminator(';').map(item).collect::<Vec<_>>().leak()
+    text.split_terminator([';']).map(item).collect::<Vec<_>>().leak()
 }
 
 fn arg(text: &'static str) -> ArgDef {

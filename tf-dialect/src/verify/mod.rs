@@ -14,6 +14,7 @@ mod device;
 mod dominance;
 mod executor;
 
+use ir::parallel::{FEWEST_SHARED_OPS, read_shares};
 use ir::{Attr, AttrView, Block, Func, Module, Op, Result, Set, SymbolTable, Type, bail, ensure};
 use smallvec::SmallVec;
 
@@ -32,7 +33,7 @@ pub fn verify(module: Module) -> Result<()> {
         }
     }
     let symbols = SymbolTable::new(module);
-    ir::parallel::read_ops(&ops, |op| verify_op(&symbols, &mut Valid::default(), op)).map(drop)
+    read_shares(&ops, 1, |share| verify_ops(&symbols, &mut Seen::default(), share)).map(drop)
 }
 
 /// [`verify`], and what the readers ensure by themselves: that each value is defined before its uses.
@@ -41,27 +42,27 @@ pub fn verify_after_passes(module: Module) -> Result<()> {
     dominance::check(module.op())
 }
 
-/// The name, the attributes and the types of each `tf` op that was found to agree with its declaration.
-type Valid = Set<SmallVec<[usize; 8]>>;
+/// The name, the attributes and the types of each `tf` op so far. The first that is not valid ends the verification.
+type Seen = Set<SmallVec<[usize; 8]>>;
 
-fn is_like_valid_op(valid: &mut Valid, op: Op) -> bool {
+/// Notes the op, and tells whether its declaration has yet to be checked against its like.
+fn is_first_of_its_like(seen: &mut Seen, op: Op) -> bool {
     if !op.is_tf() || op.successors().len() > 0 {
-        return false;
+        return true;
     }
     let mut parts = SmallVec::from_slice(&[op.name().id(), op.dictionary().id(), op.num_operands()]);
     op.operand_types().chain(op.result_types()).for_each(|ty| parts.push(ty.id()));
-    // If this one is not valid, no other is looked at.
-    !valid.insert(parts)
+    seen.insert(parts)
 }
 
-fn verify_op(symbols: &SymbolTable, valid: &mut Valid, op: Op) -> Result<()> {
+fn verify_op(symbols: &SymbolTable, seen: &mut Seen, op: Op) -> Result<()> {
     let kind = op.kind();
     if kind == Kind::Module
         && let Some(module) = Module::cast(op)
     {
         return verify(module);
     }
-    if !is_like_valid_op(valid, op) {
+    if is_first_of_its_like(seen, op) {
         declared::check(op, kind)?;
     }
     ensure!(!kind.has(Traits::TERMINATOR) || op.next().is_none(), op, "must be the last op of its block");
@@ -80,9 +81,17 @@ fn verify_op(symbols: &SymbolTable, valid: &mut Valid, op: Op) -> Result<()> {
     }
     calls::check(symbols, op, kind)?;
     if op.num_regions() > 0 {
-        op.blocks().flat_map(Block::ops).try_for_each(|inner| verify_op(symbols, valid, inner))?;
+        let inner: Vec<Op> = op.blocks().flat_map(Block::ops).collect();
+        if inner.len() < 2 * FEWEST_SHARED_OPS {
+            return verify_ops(symbols, seen, &inner);
+        }
+        read_shares(&inner, FEWEST_SHARED_OPS, |share| verify_ops(symbols, &mut Seen::default(), share))?;
     }
     Ok(())
+}
+
+fn verify_ops(symbols: &SymbolTable, seen: &mut Seen, ops: &[Op]) -> Result<()> {
+    ops.iter().try_for_each(|&op| verify_op(symbols, seen, op))
 }
 
 fn constant(op: Op) -> Result<()> {

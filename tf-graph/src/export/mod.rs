@@ -147,7 +147,7 @@ fn body<'s>(
     let mut sources: Map<Value, String> = Map::default();
     let ops: Vec<Op> = graph.body().ops_without_terminator().collect();
     let num_copies = if in_function { 0 } else { packed.num_copies() };
-    names.reserve(ops.len());
+    names.reserve(ops.len() + num_copies);
     let mut nodes = Nodes {
         packed,
         in_function,

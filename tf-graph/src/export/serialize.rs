@@ -140,7 +140,7 @@ impl<'s> Attrs<'s> {
         let (mut string, mut value) = (Serialized::default(), Serialized::default());
         for piece in text.pieces() {
             match piece {
-                Piece::Plain(plain) => string.buffer().extend_from_slice(plain),
+                Piece::Plain(plain) => string.share(plain.clone()),
                 Piece::Hexadecimal(data) => string.converted(data.clone(), 2 * data.len(), ir::write_hexadecimal),
             }
         }

@@ -62,6 +62,10 @@ pub(super) fn meet<'s>(current: Type<'s>, other: Type<'s>) -> Type<'s> {
         return current;
     }
     let element = meet_elements(current.element(), other.element());
+    // So it is for nearly every value of an imported graph.
+    if current.rank().is_none() && element == other.element() {
+        return other;
+    }
     let shape = merged(current.shape(), other.shape());
     let is_it = |ty: &Type| ty.element() == element && ty.shape() == shape.as_deref();
     [other, current].into_iter().find(is_it).unwrap_or_else(|| Type::tensor(shape.as_deref(), element))
