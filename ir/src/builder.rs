@@ -171,7 +171,7 @@ impl<'s> NewOp<'s> {
     /// Adds operands.
     #[inline]
     pub fn operands(mut self, values: impl IntoIterator<Item = Value<'s>>) -> NewOp<'s> {
-        self.operands.extend(values);
+        values.into_iter().for_each(|value| self.operands.push(value));
         self
     }
 
@@ -184,7 +184,7 @@ impl<'s> NewOp<'s> {
     /// Adds results.
     #[inline]
     pub fn results(mut self, types: impl IntoIterator<Item = Type<'s>>) -> NewOp<'s> {
-        self.results.extend(types);
+        types.into_iter().for_each(|ty| self.results.push(ty));
         self
     }
 

@@ -151,7 +151,9 @@ impl<'s> Op<'s> {
 
     /// The op of each use of each result.
     pub fn users(self) -> Few<Op<'s>> {
-        self.results().flat_map(Value::users).collect()
+        let mut users = Few::new();
+        self.results().for_each(|result| result.push_users(&mut users));
+        users
     }
 
     /// A region that the op has.

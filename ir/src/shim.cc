@@ -9,6 +9,25 @@ static_assert(sizeof(Operation) >= 64, "LEAST_OP_BYTES in location.rs");
 
 namespace {
 
+bool isInside(Operation &root, Block *block) {
+  Operation *parent = block ? block->getParentOp() : nullptr;
+  return parent && root.isAncestor(parent);
+}
+
+void forEachCapture(Operation &root, Operation &holder, function_ref<void(Value)> visit) {
+  for (Region &region : holder.getRegions()) {
+    for (Block &block : region) {
+      for (Operation &op : block) {
+        if (op.getNumRegions() > 0) forEachCapture(root, op, visit);
+        for (Value operand : op.getOperands()) {
+          Block *home = operand.getParentBlock();
+          if (home != &block && !isInside(root, home)) visit(operand);
+        }
+      }
+    }
+  }
+}
+
 // Counts the operands and the uses within one op, to learn whether any of them leads out of it.
 struct Links {
   Operation *root;
@@ -17,17 +36,12 @@ struct Links {
 
   void countUses(Value value) { uses += std::distance(value.use_begin(), value.use_end()); }
 
-  bool isInside(Block *block) {
-    Operation *parent = block ? block->getParentOp() : nullptr;
-    return parent && root->isAncestor(parent);
-  }
-
   // False if a link leads out, or if there are too many ops.
   bool visit(Operation &op) {
     if (--opsLeft < 0 || op.getNumSuccessors() > 0) return false;
     for (Value operand : op.getOperands()) {
       Block *block = operand.getParentBlock();
-      if (&op == root || (block != op.getBlock() && !isInside(block))) return false;
+      if (&op == root || (block != op.getBlock() && !isInside(*root, block))) return false;
       ++operands;
     }
     for (Value result : op.getResults()) countUses(result);
@@ -120,10 +134,9 @@ bool bridgeOperationIsUnused(MlirOperation op) {
   return true;
 }
 
-// Whether an operand is defined in another block than that of the op.
-bool bridgeOperationReachesOut(MlirOperation op) {
-  return llvm::any_of(unwrap(op)->getOperands(),
-                      [block = unwrap(op)->getBlock()](Value operand) { return operand.getParentBlock() != block; });
+// Hands over each operand, of the ops in `op`, that is defined outside it. An op comes after those nested in it.
+void bridgeOperationListCaptures(MlirOperation op, void (*add)(void *list, MlirValue value), void *list) {
+  forEachCapture(*unwrap(op), *unwrap(op), [&](Value value) { add(list, wrap(value)); });
 }
 
 MlirAttribute bridgeOperationGetDictionary(MlirOperation op) { return wrap(unwrap(op)->getRawDictionaryAttrs()); }

@@ -25,7 +25,11 @@ unsafe extern "C" {
     pub fn bridgeOperationGetOperand(op: MlirOperation, index: usize) -> MlirValue;
     pub fn bridgeOperationGetResult(op: MlirOperation, index: usize) -> MlirValue;
     pub fn bridgeOperationIsUnused(op: MlirOperation) -> bool;
-    pub fn bridgeOperationReachesOut(op: MlirOperation) -> bool;
+    pub fn bridgeOperationListCaptures(
+        op: MlirOperation,
+        add: unsafe extern "C" fn(list: *mut c_void, value: MlirValue),
+        list: *mut c_void,
+    );
     pub fn bridgeOperationGetDictionary(op: MlirOperation) -> MlirAttribute;
     pub fn bridgeOperationSetDictionary(op: MlirOperation, dictionary: MlirAttribute);
     pub fn bridgeValueGetDefiningOperation(value: MlirValue) -> MlirOperation;

@@ -127,8 +127,14 @@ impl<'s> Value<'s> {
 
     /// The op of each use as it is now; an op appears once for each operand.
     pub fn users(self) -> Few<Op<'s>> {
+        let mut users = Few::new();
+        self.push_users(&mut users);
+        users
+    }
+
+    pub(crate) fn push_users(self, users: &mut Few<Op<'s>>) {
         // SAFETY: as in `live_operands`.
-        self.live_operands().map(|operand| Op::from_raw(unsafe { mlirOpOperandGetOwner(operand) })).collect()
+        self.live_operands().for_each(|operand| users.push(Op::from_raw(unsafe { mlirOpOperandGetOwner(operand) })));
     }
 
     /// The use, if there is exactly one.

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use mlir_sys::MlirOperation;
+use mlir_sys::{MlirOperation, MlirValue};
 
 use crate::block::Listed;
 use crate::session::locked;
@@ -156,13 +156,13 @@ impl<'s> Op<'s> {
 
     /// The values that the regions use and do not define, in the order of [`Op::walk_post`].
     pub fn captured_values(self) -> IndexSet<Value<'s>> {
+        unsafe extern "C" fn add(captured: *mut std::ffi::c_void, value: MlirValue) {
+            // SAFETY: `captured` is the set that is passed below.
+            unsafe { &mut *captured.cast::<IndexSet<Value>>() }.insert(Value::from_raw(value));
+        }
         let mut captured = IndexSet::default();
-        self.walk_post(|op| {
-            // SAFETY: live handle.
-            if op != self && unsafe { shim::bridgeOperationReachesOut(op.raw()) } {
-                captured.extend(op.operands().filter(|value| !value.is_defined_in(self)));
-            }
-        });
+        // SAFETY: live handle.
+        unsafe { shim::bridgeOperationListCaptures(self.raw(), add, (&raw mut captured).cast()) };
         captured
     }
 

@@ -53,17 +53,18 @@ pub const FORM: Pass = Pass::pipeline(
         outside::mark::IN_HOST_CALLS,
         // From here on a cluster holds all its ops, so that passes need not look through calls.
         to_regions::PASS,
-        form::late_inlining::POSTPONE,
         inline::PASS,
         // XLA needs each loop value to keep its shape, so shapes may be inferred through the loops of clusters.
         drop_shape_invariant::IN_CLUSTERS,
-        shapes::PASS,
-        canonicalize::PASS,
+        shapes::AND_CANONICALIZE,
+        // What a cluster captures is now settled, so threads can take one each.
+        form::apart::SET_APART,
         form::clean_attributes::PASS,
         resources::rotate_loops::PASS,
         resources::lift::PASS,
         canonicalize::PASS,
         cse::PASS,
+        form::apart::PUT_BACK,
         outside::merge_ifs::PASS,
     ],
 );
@@ -93,7 +94,6 @@ pub const EXTRACT_AND_OUTLINE: Pass = Pass::pipeline(
         outline::bound_dynamic_inputs::PASS,
         resources::hoist_writes::PASS,
         outline::verify::PASS,
-        form::late_inlining::FINISH,
     ],
 );
 

@@ -13,6 +13,9 @@ use super::destination::{Destination, inherit_access};
 use super::inputs;
 use super::interrupt::Deferred;
 
+/// The start of the name of a file or a folder that is being written.
+pub const TEMPORARY: &str = ".bridge-";
+
 type FillOnce<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
 
 /// Something to write, and where. With no path it goes to standard output.
@@ -77,9 +80,7 @@ pub fn write_all(outputs: Vec<Output>) -> Result<()> {
     for (output, path, existing) in files {
         let name = output.name();
         let stage = || {
-            let folder = path.parent().unwrap_or(&path);
-            let mut file =
-                tempfile::Builder::new().prefix(".bridge-").make_in(folder, |path| File::create_new(path))?;
+            let mut file = temporary_in(path.parent().unwrap_or(&path))?;
             if let Some(existing) = &existing {
                 inherit_access(file.as_file(), existing)?;
             }
@@ -94,6 +95,11 @@ pub fn write_all(outputs: Vec<Output>) -> Result<()> {
         put_in_place(file, &path).map_err(|error| cannot("write", name, &error))?;
     }
     Ok(())
+}
+
+/// A new file with the usual permissions, which is removed unless it is given a lasting name.
+pub fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(TEMPORARY).make_in(folder, |path| File::create_new(path))
 }
 
 fn put_in_place(file: NamedTempFile, path: &Path) -> io::Result<()> {

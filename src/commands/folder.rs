@@ -9,6 +9,7 @@ use bridge::manifest;
 use ir::{Error, Result, Set};
 use itertools::Itertools;
 use rayon::prelude::*;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::destination::{follow_links, inherit_access, require_replaceable};
 use super::files::{self, cannot};
@@ -28,25 +29,33 @@ pub fn write(name: &Path, contents: &[(&str, Fill)]) -> Result<()> {
             .help("give -o a folder, which need not exist yet"));
     }
     let interrupt = Deferred::begin();
-    let staging =
-        tempfile::Builder::new().prefix(".bridge-").tempdir_in(nearest_folder(folder)).map_err(cannot_create)?;
-    let staged = staging.path();
+    // A new folder appears whole. One that exists needs no other, which would take as long to make as a file to write.
+    let new_folder = || tempfile::Builder::new().prefix(files::TEMPORARY).tempdir_in(nearest_folder(folder));
+    let staging = if folder.is_dir() { None } else { Some(new_folder().map_err(cannot_create)?) };
+    let create = |name: &str| match &staging {
+        None => files::temporary_in(folder),
+        Some(staging) => {
+            let path = staging.path().join(name);
+            make_folder_for(staging.path(), name)?;
+            Ok(NamedTempFile::from_parts(fs::File::create_new(&path)?, TempPath::try_from_path(path)?))
+        }
+    };
     let write_one = |(name, fill): &(&str, Fill)| {
         let write = || {
-            make_folder_for(&staged.join(name))?;
-            let file = fs::File::create_new(staged.join(name))?;
+            let file = create(name)?;
             if let Some(old) = folder.join(name).metadata().ok().filter(|old| old.is_file()) {
-                inherit_access(&file, &old)?;
+                inherit_access(file.as_file(), &old)?;
             }
-            files::buffered(interrupt.watch(file), fill)
+            files::buffered(interrupt.watch(file.as_file()), fill)?;
+            Ok(file.into_temp_path())
         };
         write().map_err(|error| cannot("write", &folder.join(name), &error))
     };
-    contents.par_iter().map(write_one).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
+    let staged: Vec<TempPath> = contents.par_iter().map(write_one).collect::<Vec<_>>().into_iter().try_collect()?;
     inputs::require_unchanged()?;
-    if !folder.exists() {
+    if let Some(staging) = &staging {
         let parents = folder.parent().map_or(Ok(()), fs::create_dir_all);
-        let moved = parents.and_then(|()| fs::rename(staged, folder));
+        let moved = parents.and_then(|()| fs::rename(staging.path(), folder));
         // Another run may have made the folder first.
         if moved.is_ok() || !folder.is_dir() {
             return moved.map_err(cannot_create);
@@ -56,7 +65,7 @@ pub fn write(name: &Path, contents: &[(&str, Fill)]) -> Result<()> {
 }
 
 /// Puts the staged files in the place of an earlier run's.
-fn move_in(staged: &Path, folder: &Path, contents: &[(&str, Fill)]) -> Result<()> {
+fn move_in(staged: Vec<TempPath>, folder: &Path, contents: &[(&str, Fill)]) -> Result<()> {
     let _turn = files::take_turn(folder);
     let mut earlier = Vec::new();
     for path in earlier_output(folder, contents)?.iter().sorted().map(|name| folder.join(name)) {
@@ -72,15 +81,16 @@ fn move_in(staged: &Path, folder: &Path, contents: &[(&str, Fill)]) -> Result<()
         // A folder that still holds anything stays.
         _ = old.ancestors().skip(1).take_while(|&inner| inner != folder).try_for_each(fs::remove_dir);
     }
-    contents.iter().try_for_each(|(name, _)| {
+    staged.into_iter().zip(contents).try_for_each(|(file, (name, _))| {
         let path = folder.join(name);
-        let moved = make_folder_for(&path).and_then(|()| fs::rename(staged.join(name), &path));
+        let moved = make_folder_for(folder, name).and_then(|()| Ok(file.persist(&path)?));
         moved.map_err(|error| cannot("write", &path, &error))
     })
 }
 
-fn make_folder_for(file: &Path) -> io::Result<()> {
-    file.parent().map_or(Ok(()), fs::create_dir_all)
+/// Makes the folders on the way from `folder` to the file `name` in it.
+fn make_folder_for(folder: &Path, name: &str) -> io::Result<()> {
+    name.rsplit_once('/').map_or(Ok(()), |(inner, _)| fs::create_dir_all(folder.join(inner)))
 }
 
 /// The first link or file on the way from `folder` to the file `name` in it, where there should be a folder.

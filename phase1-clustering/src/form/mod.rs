@@ -1,7 +1,7 @@
 //! Forming clusters.
 
+pub mod apart;
 pub mod clean_attributes;
-pub mod late_inlining;
 pub mod launches;
 mod position;
 mod replicate;

@@ -75,9 +75,8 @@ fn form_clusters<'s>(block: Block<'s>, dependencies: &mut Dependencies<'_, 's>) 
         let cluster = tf_transforms::edit::wrap(Builder::after(members[members.len() - 1]), Kind::Cluster, &members);
         move_all_after(cluster, dependents);
         cluster.set_loc(metadata.loc());
-        for member in &members {
-            member.walk(clean_attributes::strip_placement);
-        }
+        let terminator = cluster.body().terminator();
+        clean_attributes::strip_placement(cluster.find_all(|op| op != cluster && op != terminator), |attrs| attrs);
         let stated = metadata.attrs().filter(|(name, _)| !matches!(name.as_str(), "name" | "num_replicas"));
         for (name, value) in stated {
             cluster.set_attr(name, value);

@@ -4,8 +4,8 @@
 //! {_XlaMustCompile = true, device = "/CPU:0"} =>  {_xla_compile_device_type = "CPU", device = "/CPU:0"}
 //! ```
 
-use ir::Name;
 use tf_dialect::prelude::*;
+use tf_transforms::edit::edit_attrs;
 use tpu_metadata::DeviceName;
 
 pub const PASS: Pass = Pass::per_function(
@@ -15,22 +15,21 @@ pub const PASS: Pass = Pass::per_function(
 );
 
 fn run(func: Func) -> Result<()> {
-    let cx = func.cx();
-    let [info, device_type_name] =
-        [names::REPLICATION_INFO, names::COMPILE_DEVICE_TYPE].map(|name| Name::new(cx, name));
-    let tpu = Attr::of(cx, "TPU");
-    func.try_walk(|op| {
-        let stated = op.dictionary();
-        if let Some(cluster) = stated.get(names::TPU_REPLICATE) {
-            op.set_dictionary(stated.without(names::TPU_REPLICATE).with(info, cluster).with(device_type_name, tpu));
-        }
+    edit_attrs(func.find_with_attr(names::TPU_REPLICATE), |attrs| {
+        let cluster = attrs.get(names::TPU_REPLICATE).expect("it was found by that");
+        attrs
+            .without(names::TPU_REPLICATE)
+            .with(names::REPLICATION_INFO, cluster)
+            .with(names::COMPILE_DEVICE_TYPE, "TPU")
+    });
+    for op in func.find_with_attr(names::MUST_COMPILE) {
         if op.remove_attr(names::MUST_COMPILE).and_then(Attr::as_bool) == Some(true)
             && !op.has_attr(names::COMPILE_DEVICE_TYPE)
         {
             op.set_attr(names::COMPILE_DEVICE_TYPE, device_type(op)?);
         }
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 /// Empty if the op is not placed yet.

@@ -214,16 +214,13 @@ fn producers(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
 
 /// The ops that use the results of `op`, be they in islands or not.
 fn consumers(op: Op) -> Few<Op> {
-    let mut consumers = Few::new();
-    for result in op.results() {
-        for Use { op: user, index } in result.uses() {
-            match user.kind() {
-                Kind::IslandYield => {
-                    consumers.extend(user.parent().iter().flat_map(|island| island.result(index).users()))
-                }
-                _ => consumers.push(user),
-            }
-        }
+    let mut consumers = op.users();
+    if consumers.iter().any(|user| user.is(Kind::IslandYield)) {
+        let outside = |Use { op: user, index }| match user.parent().filter(|_| user.is(Kind::IslandYield)) {
+            Some(island) => island.result(index).users(),
+            None => Few::from_elem(user, 1),
+        };
+        consumers = op.results().flat_map(Value::uses).flat_map(outside).collect();
     }
     consumers
 }

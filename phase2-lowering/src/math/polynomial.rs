@@ -40,11 +40,15 @@ impl Fit {
             let sum: f64 = samples.iter().enumerate().map(|(node, y)| y * (degree as f64 * angle(node)).cos()).sum();
             sum * if degree == 0 { 1.0 } else { 2.0 } / NODES as f64
         };
-        let mut weights: Vec<f64> = (0..NODES).map(weight).collect();
+        let mut weights = vec![weight(0)];
         let negligible = tolerance * weights[0].abs();
-        weights.truncate(
-            weights.windows(2).position(|pair| pair.iter().all(|weight| weight.abs() < negligible)).unwrap_or(NODES),
-        );
+        for degree in 1..NODES {
+            weights.push(weight(degree));
+            if weights[degree - 1..].iter().all(|weight| weight.abs() < negligible) {
+                weights.truncate(degree - 1);
+                break;
+            }
+        }
 
         // T(n+1) = 2 x T(n) - T(n-1), starting from T(-1) = x and T(0) = 1.
         let (mut powers, mut previous, mut current) = (vec![0.0; weights.len()], [0.0; NODES + 1], [0.0; NODES + 1]);

@@ -3,15 +3,17 @@
 //! Compilation begins by pruning each graph and dissolving its islands, so building them, two more ops and a block for
 //! each node, is most of the cost of reading and all wasted. Anything unusual is an error here, upon which the caller
 //! reads the text again in the ordinary way.
+//!
+//! A quarter of the nodes are constants, most of them copies that canonicalization would merge, and those are not built.
 
 use std::ops::Range;
 
-use ir::{Builder, Op, Result, Value};
+use ir::{Builder, Few, Map, Op, Result, Value};
 
 use super::Reader;
 use super::ops::ResultNames;
 use super::scope::Named;
-use crate::TfType;
+use crate::{TfOp, TfType, names};
 
 /// The length of a short line, from which the number of nodes is estimated.
 const USUAL_NODE_BYTES: usize = 200;
@@ -30,6 +32,8 @@ impl<'a, 's> Reader<'a, 's> {
         let expected = memchr::memmem::find(self.rest(), b"tf_executor.fetch").unwrap_or(0) / USUAL_NODE_BYTES;
         self.scope.reserve(2 * expected);
         let (mut nodes, mut edges) = (Vec::<Node>::with_capacity(expected), Vec::new());
+        // The node of each constant, by its text and its control inputs.
+        let mut constants = Map::<(&[u8], Few<usize>), usize>::default();
         while !self.eat_word("tf_executor.fetch") {
             let (names, first_edge) = (self.result_names()?, edges.len());
             let start = self.offset();
@@ -42,7 +46,21 @@ impl<'a, 's> Reader<'a, 's> {
                 self.expect(")")?;
             }
             self.expect_word("wraps")?;
+            let text_start = self.offset();
+            let constant = self
+                .rest()
+                .starts_with(b"\"tf.Const\"()")
+                .then(|| (self.rest_of_line(), Few::from_slice(&edges[first_edge..])));
+            if let Some((key, &first)) = constant.as_ref().and_then(|key| constants.get_key_value(key)) {
+                self.at += key.0.len();
+                self.stated_location()?;
+                self.define_node(&names, nodes[first].op, first)?;
+                continue;
+            }
             let op = self.generic_op(b)?;
+            if let Some(key) = constant.filter(|(text, _)| self.at == text_start + text.len() && may_be_shared(op)) {
+                constants.insert(key, nodes.len());
+            }
             self.apply_stated_location(op)?;
             // References mean a session graph, whose islands are needed.
             if op.num_regions() > 0 || op.result_types().any(TfType::is_ref) {
@@ -92,6 +110,12 @@ impl<'a, 's> Reader<'a, 's> {
             |first, count| Named::Node { op, first, count, node: node as u32 },
         )
     }
+}
+
+/// Whether a constant's users may have one op for all.
+fn may_be_shared(constant: Op) -> bool {
+    let marks = [names::XLA_SHARDING, names::XLA_SHARDING_V2, names::OUTSIDE_COMPILATION];
+    constant.device().is_none() && !marks.into_iter().any(|mark| constant.has_attr(mark))
 }
 
 fn prune(nodes: &[Node], edges: &[usize], fetched_controls: impl Iterator<Item = usize>, is_root: fn(Op) -> bool) {

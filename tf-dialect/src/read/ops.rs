@@ -151,7 +151,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// The text up to the end of the line or the location that ends it; empty if that is far.
-    fn rest_of_line(&self) -> &'a [u8] {
+    pub fn rest_of_line(&self) -> &'a [u8] {
         let window = &self.rest()[..self.rest().len().min(LONGEST_REMEMBERED)];
         let line = window[..memchr::memchr(b'\n', window).unwrap_or(0)].trim_ascii_end();
         if !line.ends_with(b")") {

@@ -59,10 +59,9 @@ impl<'s> Inference<'_, 's> {
                 let (graph, exclusive) = (CallGraph::new(&symbols), Set::default());
                 let mut task = Inference::new(&symbols, &graph, &exclusive, funcs.iter().copied().collect());
                 task.infer_lent(funcs[funcs.len() - 1], &types[index]);
-                task.drain_queue();
-                Ok(())
+                Ok(task.drain_queue())
             });
-            walked.expect("inference cannot fail");
+            self.ever_changed |= walked.expect("inference cannot fail").contains(&true);
             for func in groups.iter().flatten() {
                 self.queue.swap_remove(func);
             }

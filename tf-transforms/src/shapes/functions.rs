@@ -29,6 +29,7 @@ impl<'s> Inference<'_, 's> {
         let outputs: Vec<Type> = returns.first().map_or(before.to_vec(), |op| op.operand_types().collect());
         if outputs != before || !func.body().arg_types().eq(func.input_types().iter().copied()) {
             func.set_type(&Vec::from_iter(func.body().arg_types()), &outputs);
+            self.ever_changed = true;
         }
         self.active.pop();
         if outputs != before {

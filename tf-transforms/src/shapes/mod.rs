@@ -29,6 +29,12 @@ pub const PASS: Pass = Pass::module_with_options(
     run_with_options,
 );
 
+/// For functions that are canonical already, and so need another look only if a type has changed.
+pub const AND_CANONICALIZE: Pass =
+    Pass::module("refine-canonical-shapes", "Refines types, and canonicalizes if any has changed", |module| {
+        if infer(module) { module.change_each_func(crate::canonicalize::run).map(drop) } else { Ok(()) }
+    });
+
 const ARGUMENT_SHAPES: &str = "input-arg-shapes";
 
 /// A walk that changed something after looking ahead is repeated, up to this many times in all.
@@ -62,6 +68,12 @@ fn specialize_main(module: Module, shapes: &str) -> Result<()> {
 
 /// Refines the types of all functions.
 pub fn run(module: Module) -> Result<()> {
+    infer(module);
+    Ok(())
+}
+
+/// Returns whether any type has changed.
+fn infer(module: Module) -> bool {
     let symbols = SymbolTable::new(module);
     let graph = CallGraph::new(&symbols);
     let callees_first = graph.callees_first();
@@ -73,8 +85,7 @@ pub fn run(module: Module) -> Result<()> {
     {
         queue.insert(main);
     }
-    Inference::new(&symbols, &graph, &exclusive, queue).drain_queue();
-    Ok(())
+    Inference::new(&symbols, &graph, &exclusive, queue).drain_queue()
 }
 
 struct Inference<'a, 's> {
@@ -90,7 +101,9 @@ struct Inference<'a, 's> {
     depth: usize,
     /// Whether the current walk has met an op whose rule looks ahead.
     awaits_later_ops: bool,
+    /// Whether the current walk has changed a type, and whether any has.
     changed: bool,
+    ever_changed: bool,
     batch: batch::Batch<'s>,
 }
 
@@ -112,14 +125,17 @@ impl<'a, 's> Inference<'a, 's> {
             depth: 0,
             awaits_later_ops: false,
             changed: false,
+            ever_changed: false,
             batch,
         }
     }
 
-    fn drain_queue(&mut self) {
+    /// Returns whether any type has changed.
+    fn drain_queue(mut self) -> bool {
         while let Some(func) = self.queue.pop() {
             self.infer_function(func);
         }
+        self.ever_changed
     }
 
     /// Walks a function's body until its types are settled.
@@ -252,7 +268,7 @@ impl<'a, 's> Inference<'a, 's> {
     fn assign(&mut self, value: Value<'s>, ty: Type<'s>) {
         if value.ty() != ty && ty.shape().is_none_or(tf_dialect::limits::allows_shape) {
             set_type(value, ty);
-            self.changed = true;
+            (self.changed, self.ever_changed) = (true, true);
         }
     }
 }
