@@ -2,8 +2,8 @@
 
     tools/python benches/xla_runtime.py [--bridge target/release/bridge] [--runs 10] [resnet50] [bert]
 
-Both programs run on the same XLA, jaxlib's, in turns. The time is the least CPU time of one step, which other work on
-the machine disturbs less than it does the clock.
+Both programs are compiled and run by the same XLA, jaxlib's, in turns. Each time is the least CPU time, which other work
+on the machine disturbs less than it does the clock.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from jaxlib.mlir import ir
 
 Workload = tuple[keras.Model, np.ndarray, np.ndarray]
 RNG = np.random.default_rng(0)
+COMPILATIONS = 2
 
 
 def resnet50() -> Workload:
@@ -62,8 +63,17 @@ def load(program: bytes) -> Any:
     return backend.compile_and_load(module, xla_client.DeviceList(tuple(backend.devices()[:1])))
 
 
-def measure(bridge: str, workload: Workload, runs: int) -> list[float]:
-    """The seconds that a step takes as TensorFlow lowers it, and as the bridge does."""
+def least_seconds(action: Callable[[Any], object], programs: list[Any], runs: int) -> list[float]:
+    def seconds(program: Any) -> float:
+        start = time.process_time()
+        action(program)
+        return time.process_time() - start
+
+    return list(np.min([[seconds(program) for program in programs] for _ in range(runs)], axis=0))
+
+
+def measure(bridge: str, workload: Workload, runs: int) -> dict[str, list[float]]:
+    """The seconds that XLA takes to compile and to run a step, as TensorFlow lowers it and as the bridge does."""
     model, inputs, labels = workload
     arguments = [inputs, labels, *(v.numpy() for v in model.trainable_variables + model.non_trainable_variables)]
     specs = [tf.TensorSpec(argument.shape, argument.dtype) for argument in arguments]
@@ -75,13 +85,10 @@ def measure(bridge: str, workload: Workload, runs: int) -> list[float]:
 
     programs, on_device = [load(theirs), load(ours)], jax.device_put(arguments)
     np.testing.assert_allclose(*(program.execute(on_device)[0] for program in programs), rtol=1e-3)
-
-    def seconds(program: Any) -> float:
-        start = time.process_time()
-        jax.block_until_ready(program.execute(on_device))
-        return time.process_time() - start
-
-    return list(np.min([[seconds(program) for program in programs] for _ in range(runs)], axis=0))
+    return {
+        "compile": least_seconds(load, [theirs, ours], COMPILATIONS),
+        "run": least_seconds(lambda program: jax.block_until_ready(program.execute(on_device)), programs, runs),
+    }
 
 
 def main() -> None:
@@ -91,10 +98,10 @@ def main() -> None:
     parser.add_argument("--bridge", default="target/release/bridge")
     parser.add_argument("--runs", type=int, default=10)
     options = parser.parse_args()
-    print(f"{'step':10}{'TensorFlow':>13}{'bridge':>13}{'ratio':>8}")
+    print(f"{'step':10}{'XLA':9}{'TensorFlow':>13}{'bridge':>13}{'ratio':>8}")
     for name in options.names:
-        theirs, ours = measure(options.bridge, workloads[name](), options.runs)
-        print(f"{name:10}{theirs * 1e3:10.0f} ms{ours * 1e3:10.0f} ms{ours / theirs:8.2f}", flush=True)
+        for work, (theirs, ours) in measure(options.bridge, workloads[name](), options.runs).items():
+            print(f"{name:10}{work:9}{theirs * 1e3:10.0f} ms{ours * 1e3:10.0f} ms{ours / theirs:8.2f}", flush=True)
 
 
 if __name__ == "__main__":

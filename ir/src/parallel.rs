@@ -23,7 +23,7 @@ use crate::{Attr, Builder, Context, Few, Func, Module, Name, Op, Result, shim};
 const WORTHWHILE_OPS: isize = 256;
 
 /// The fewest ops for a share of [`read_shares`], if each takes no more than a look.
-pub const FEWEST_SHARED_OPS: usize = 1024;
+pub const FEWEST_SHARED_OPS: usize = 4096;
 
 /// On a module of lent functions, the [`Module::whole_size`] of the one that they are from.
 const WHOLE_SIZE: &str = "bridge.whole_size";

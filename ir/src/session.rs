@@ -21,6 +21,9 @@ use crate::scope::{Access, Lineage, Loose, Scope};
 use crate::types::TypeData;
 use crate::{Attr, Diagnostic, Error, IndexMap, Map, Module, Name, Op, shim};
 
+/// Even a small program needs most of this.
+const FIRST_ARENA_BYTES: usize = 256 << 10;
+
 /// An MLIR context with everything that is made in it, and the warnings about that. Dropping it frees all of them.
 pub struct Session(Arc<Shared>);
 
@@ -86,7 +89,7 @@ impl Session {
         Session(Arc::new(Shared {
             mlir,
             number: COUNT.fetch_add(1, Ordering::Relaxed),
-            arena: Mutex::default(),
+            arena: Mutex::new(Bump::with_capacity(FIRST_ARENA_BYTES)),
             names: Interned::new(),
             names_by_text: Cache::new(),
             op_names: boxcar::Vec::new(),

@@ -57,14 +57,11 @@ pub const FORM: Pass = Pass::pipeline(
         // XLA needs each loop value to keep its shape, so shapes may be inferred through the loops of clusters.
         drop_shape_invariant::IN_CLUSTERS,
         shapes::AND_CANONICALIZE,
-        // What a cluster captures is now settled, so threads can take one each.
-        form::apart::SET_APART,
         form::clean_attributes::PASS,
         resources::rotate_loops::PASS,
         resources::lift::PASS,
         canonicalize::PASS,
         cse::PASS,
-        form::apart::PUT_BACK,
         outside::merge_ifs::PASS,
     ],
 );

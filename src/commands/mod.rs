@@ -42,7 +42,6 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-#[command(defer = true)]
 enum Command {
     /// Run both phases, and write the host program and each cluster's program to a folder
     Compile(compile::Args),
@@ -57,6 +56,7 @@ enum Command {
     /// Show a model as TF-dialect MLIR, or list its signatures
     Import(import::Args),
     /// Run single passes and pipelines, under tf-opt's names
+    #[command(after_help = opt::pass_list())]
     Opt(opt::Args),
     /// Print TPU compile metadata readably
     Metadata(metadata::Args),

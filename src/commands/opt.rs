@@ -13,8 +13,7 @@ use super::{Failure, Session, files};
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "bridge opt [-PASS[=OPTIONS]]... [OPTIONS] [FILE]\n\nAs in tf-opt, each option may have one dash or two.",
-    after_help = pass_list()
+    override_usage = "bridge opt [-PASS[=OPTIONS]]... [OPTIONS] [FILE]\n\nAs in tf-opt, each option may have one dash or two."
 )]
 pub struct Args {
     /// TF-dialect MLIR; `-` is standard input
@@ -92,7 +91,7 @@ pub fn with_standard_flags(arguments: impl Iterator<Item = OsString>) -> Vec<OsS
 }
 
 /// The passes, for `--help`.
-fn pass_list() -> String {
+pub fn pass_list() -> String {
     let line = |pass: &Pass| format!("  -{:<52} {}\n", pass.name, pass.summary);
     let group = |(title, passes): (&str, Vec<&Pass>)| {
         format!("Passes ({title}):\n{}", passes.into_iter().map(line).collect::<String>())

@@ -10,7 +10,7 @@ use ir::Error;
 use super::folder::{self, Fill};
 use super::{Failure, InputFlags, LoweringFlags, OptimizationFlags, Session, files, inputs};
 
-// The flags that `compile` and `explain` share.
+/// The flags that `compile` and `explain` share.
 #[derive(clap::Args)]
 pub struct CompileFlags {
     #[command(flatten)]

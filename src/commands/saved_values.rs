@@ -15,7 +15,7 @@ const ENDING: &str = "variables.safetensors";
 /// The extensions that [`ENDING`] takes the place of. Any other is part of the program's name, as in `model.serve`.
 const FORMATS: [&str; 4] = ["", "mlir", "mlirbc", "pb"];
 
-// For a command that writes one program.
+/// For a command that writes one program.
 #[derive(clap::Args)]
 pub struct SavedValuesFlag {
     /// Where to write the saved values of the variables that are parameters [default: OUT.variables.safetensors]

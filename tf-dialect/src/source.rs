@@ -34,15 +34,10 @@ impl Source {
         Sources::new(op.and_then(Module::around)).of(value)
     }
 
-    /// What the user calls it, without its role.
-    pub fn name(&self) -> Option<String> {
-        self.name.clone().or_else(|| Some(format!("arg{}", self.position?)))
-    }
-
     /// The name by which `--input` knows the value, if it is an input.
     pub fn input_name(&self) -> Option<String> {
         match self.role {
-            Role::Input => self.name(),
+            Role::Input => self.name.clone().or_else(|| Some(format!("arg{}", self.position?))),
             Role::Variable | Role::ResultOf(_) => None,
         }
     }
@@ -56,9 +51,10 @@ impl fmt::Display for Source {
             (Role::Input, _) => "input",
             (Role::Variable, _) => "variable",
         };
-        match self.name() {
-            Some(name) => write!(f, "the {noun} '{name}'"),
-            None => write!(f, "an unnamed {noun}"),
+        match (&self.name, self.position) {
+            (Some(name), _) => write!(f, "the {noun} '{name}'"),
+            (None, Some(position)) => write!(f, "the {noun} 'arg{position}'"),
+            (None, None) => write!(f, "an unnamed {noun}"),
         }
     }
 }

@@ -153,16 +153,6 @@ pub fn bypass(op: Op) {
     op.replace_with(op.operands());
 }
 
-/// Erases those of the ops that are dead, and then the ops that only they used.
-pub fn erase_unneeded(mut ops: Vec<Op>) {
-    while let Some(op) = ops.pop() {
-        if !op.is_erased() && crate::effects::is_dead(op) {
-            op.walk(|inner| ops.extend(inner.operands().filter_map(Value::def)));
-            op.erase();
-        }
-    }
-}
-
 /// Edits the attributes of each op. Ops repeat a few dictionaries, and `edit` is called once for each.
 pub fn edit_attrs<'s>(ops: impl IntoIterator<Item = Op<'s>>, edit: impl Fn(Attr<'s>) -> Attr<'s>) {
     let mut known = Map::default();

@@ -37,7 +37,7 @@ fn run(module: Module, options: Options) -> Result<()> {
     let most_rounds = options.count(MOST_ROUNDS, 4)?;
     module.modules().into_iter().try_for_each(|inner| run(inner, options))?;
     for _ in 0..most_rounds {
-        inline_calls(module, |_| true)?;
+        inline_calls(module)?;
         symbol_dce::run(module)?;
         if !canonicalizes {
             break;
@@ -51,8 +51,8 @@ fn run(module: Module, options: Options) -> Result<()> {
     Ok(())
 }
 
-/// Inlines the calls that `wanted` accepts, where that is allowed. A function that is moved is erased.
-pub fn inline_calls<'s>(module: Module<'s>, wanted: impl Fn(Op<'s>) -> bool) -> Result<()> {
+/// Inlines each call where that is allowed. A function that is moved is erased.
+pub fn inline_calls<'s>(module: Module<'s>) -> Result<()> {
     let symbols = SymbolTable::new(module);
     let graph = CallGraph::new(&symbols);
     let callees_first = graph.callees_first();
@@ -64,7 +64,7 @@ pub fn inline_calls<'s>(module: Module<'s>, wanted: impl Fn(Op<'s>) -> bool) -> 
         if callee.parent() != Some(module.op()) || recursive.contains(&callee) {
             return None;
         }
-        (may_inline(call, callee) && wanted(call)).then_some(callee)
+        may_inline(call, callee).then_some(callee)
     };
     let moves = |func: Func<'s>| {
         func.str_attr("sym_visibility") == Some("private")

@@ -1,6 +1,6 @@
 //! Changing ops on one thread.
 
-use ir::{Attr, Block, Builder, Name, Session, SymbolTable};
+use ir::{Attr, Block, Builder, Name, Op, Session, SymbolTable};
 
 use crate::{chains, numbers, steps, symbols};
 
@@ -44,6 +44,29 @@ fn ops_are_found_by_name_at_any_depth() {
 }
 
 #[test]
+fn a_rare_op_is_found_where_it_is_now() {
+    Session::new().enter(|cx| {
+        let module = chains(cx, 2, 3);
+        let (first, second) = (module.funcs()[0], module.funcs()[1]);
+        let rare_in = |outer: Op<'_>| outer.find_named(&[Name::new(outer.cx(), "test.rare")]).len();
+        let counts = || [module.op(), first.op(), second.op()].map(rare_in);
+        let rare = Builder::before(steps(first)[0]).op("test.rare").build();
+        assert_eq!(counts(), [1, 1, 0]);
+        rare.move_after(steps(second)[1]);
+        assert_eq!(counts(), [1, 0, 1]);
+
+        // A copy counts once it is in the module, and comes first though it was made last.
+        let copy = second.duplicate();
+        assert_eq!((counts(), rare_in(copy.op())), ([1, 0, 1], 1));
+        copy.move_after(first.op());
+        assert_eq!(module.find_named(&[rare.name()]), [steps(copy)[2], rare]);
+        copy.erase();
+        rare.erase();
+        assert_eq!(counts(), [0, 0, 0]);
+    });
+}
+
+#[test]
 fn a_copy_has_values_of_its_own() {
     Session::new().enter(|cx| {
         let module = chains(cx, 1, 2);
@@ -76,6 +99,22 @@ fn dictionaries_with_the_same_entries_are_one() {
         assert_eq!(both.without("a").without("b"), empty);
         assert_eq!(both.to_string(), r#"{a = "text", b = true}"#);
     });
+}
+
+#[test]
+fn arrays_of_any_length_survive_the_copy_of_a_module() {
+    for length in [0, 1, 16, 17, 1000] {
+        Session::new().enter(|cx| {
+            let module = chains(cx, 1, 2);
+            let counting_from = |first: i64| Attr::array(cx, first..first + length);
+            module.set_attr("sym_name", "named");
+            module.set_attr("list", counting_from(0));
+            steps(module.funcs()[0])[0].set_attr("list", counting_from(1));
+            steps(module.funcs()[0])[1].set_attr("list", counting_from(2));
+            let lists = module.duplicate().find_all(|_| true).into_iter().filter_map(|op| op.attr("list"));
+            assert_eq!(Vec::from_iter(lists), [0, 1, 2].map(counting_from));
+        });
+    }
 }
 
 #[test]

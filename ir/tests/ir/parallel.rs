@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ir::parallel::{Handle, change_both, read_ops};
-use ir::{Context, Error, Func, Module, Session};
+use ir::parallel::{Handle, change_both, read_ops, read_shares};
+use ir::{Context, Error, Func, Module, Op, Session};
 
 use crate::{chains, numbers, steps, symbols};
 
@@ -84,6 +84,18 @@ fn two_modules_change_at_once() {
         let erase_first = |module: Module| module.funcs()[0].erase();
         change_both((one, erase_first), (other, erase_first));
         assert_eq!((symbols(one), symbols(other)), (vec!["f1".into()], vec!["f1".into(), "f2".into()]));
+    });
+}
+
+#[test]
+fn shares_hold_each_item_once_and_in_order() {
+    on_threads(|cx| {
+        let ops = steps(chains(cx, 1, STEPS).funcs()[0]);
+        let numbers_of = |share: &[Op]| Ok(Vec::from_iter(share.iter().filter_map(|op| op.int_attr("number"))));
+        for (fewest, count) in [(STEPS / 2 + 1, 1), (STEPS / 3, 3), (1, 16)] {
+            let shares = read_shares(&ops, fewest, numbers_of).unwrap();
+            assert_eq!((shares.len(), shares.concat()), (count, Vec::from_iter(0..STEPS as i64)));
+        }
     });
 }
 

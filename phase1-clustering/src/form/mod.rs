@@ -1,6 +1,5 @@
 //! Forming clusters.
 
-pub mod apart;
 pub mod clean_attributes;
 pub mod launches;
 mod position;

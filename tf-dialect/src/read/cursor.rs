@@ -19,6 +19,11 @@ pub struct Lines {
 }
 
 impl Lines {
+    /// For a reader whose errors nobody sees, so that making one does not count the lines before `offset`.
+    pub fn ignored_before(offset: usize) -> Lines {
+        Lines { counted_to: offset, ..Lines::default() }
+    }
+
     pub fn advance(&mut self, text: &[u8], offset: usize) -> &Lines {
         if offset < self.last_start {
             *self = Lines::default();

@@ -11,12 +11,12 @@ use std::ops::Range;
 use ir::{Builder, Few, Map, Op, Result, Value};
 
 use super::Reader;
-use super::ops::ResultNames;
-use super::scope::Named;
+use super::node_scan::{Batch, Input, Line, Scanner};
+use super::scope::Operand;
 use crate::{TfOp, TfType, names};
 
-/// The length of a short line, from which the number of nodes is estimated.
-const USUAL_NODE_BYTES: usize = 200;
+/// Few enough to stay in the cache between their scan and their building, and enough to be worth waking a thread.
+const NODES_PER_BATCH: usize = 512;
 
 struct Node<'s> {
     op: Op<'s>,
@@ -24,91 +24,146 @@ struct Node<'s> {
     controls: Range<usize>,
 }
 
+/// The nodes that are built so far.
+#[derive(Default)]
+struct Graph<'a, 's> {
+    nodes: Vec<Node<'s>>,
+    /// For each line, the position of its node. Equal constants have the same.
+    of_lines: Vec<usize>,
+    edges: Vec<usize>,
+    /// The position of each constant, by its text and its control inputs.
+    constants: Map<(&'a [u8], Few<usize>), usize>,
+}
+
+enum Resolved<'s> {
+    Value(Value<'s>),
+    /// That of the node at this position.
+    Control(usize),
+}
+
 impl<'a, 's> Reader<'a, 's> {
     /// Reads what follows `tf_executor.graph`, and returns the fetched values.
     pub fn flat_graph(&mut self, position: Builder<'s>, is_root: fn(Op) -> bool) -> Result<Vec<Value<'s>>> {
         self.expect("{")?;
-        let outer_names = self.scope.mark();
-        let expected = memchr::memmem::find(self.rest(), b"tf_executor.fetch").unwrap_or(0) / USUAL_NODE_BYTES;
-        self.scope.reserve(2 * expected);
-        let (mut nodes, mut edges) = (Vec::<Node>::with_capacity(expected), Vec::new());
-        // The node of each constant, by its text and its control inputs.
-        let mut constants = Map::<(&[u8], Few<usize>), usize>::default();
-        while !self.eat_word("tf_executor.fetch") {
-            let (names, first_edge) = (self.result_names()?, edges.len());
-            let start = self.offset();
-            let b = position.at(self.loc_at(start));
-            self.expect("tf_executor.island")?;
-            if self.eat("(") {
-                while self.sees(b'%') || self.eat(",") {
-                    edges.push(self.node_output()?.err().ok_or_else(|| self.expected("a control"))?);
-                }
-                self.expect(")")?;
+        let (cx, mut graph) = (self.cx, Graph::default());
+        let mut scanner = Scanner::new(self.source, self.at, self.scope.names());
+        let (mut batch, mut next) = (Batch::default(), Batch::default());
+        scanner.scan(cx, &mut batch, NODES_PER_BATCH)?;
+        let (outputs, end) = loop {
+            let mut build =
+                || batch.lines.iter().try_for_each(|line| self.flat_node(position, &mut graph, line, &batch.inputs));
+            if let Some(fetch) = batch.fetch.clone() {
+                build()?;
+                break fetch;
             }
-            self.expect_word("wraps")?;
-            let text_start = self.offset();
-            let constant = self
-                .rest()
-                .starts_with(b"\"tf.Const\"()")
-                .then(|| (self.rest_of_line(), Few::from_slice(&edges[first_edge..])));
-            if let Some((key, &first)) = constant.as_ref().and_then(|key| constants.get_key_value(key)) {
-                self.at += key.0.len();
-                self.stated_location()?;
-                self.define_node(&names, nodes[first].op, first)?;
-                continue;
-            }
-            let op = self.generic_op(b)?;
-            if let Some(key) = constant.filter(|(text, _)| self.at == text_start + text.len() && may_be_shared(op)) {
-                constants.insert(key, nodes.len());
-            }
-            self.apply_stated_location(op)?;
-            // References mean a session graph, whose islands are needed.
-            if op.num_regions() > 0 || op.result_types().any(TfType::is_ref) {
-                return Err(self.expected("a plain op"));
-            }
-            self.define_node(&names, op, nodes.len())?;
-            nodes.push(Node { op, controls: first_edge..edges.len() });
-        }
-
-        let outputs = if self.sees(b'%') { self.separated(Reader::node_output)? } else { Vec::new() };
-        let types = if outputs.is_empty() {
-            Vec::new()
-        } else {
-            self.expect(":")?;
-            self.separated(Reader::ty)?
+            let mut scanned = Ok(());
+            rayon::in_place_scope(|tasks| {
+                tasks.spawn(|_| scanned = scanner.scan(cx, &mut next, NODES_PER_BATCH));
+                build()
+            })?;
+            scanned?;
+            std::mem::swap(&mut batch, &mut next);
         };
-        let actual =
-            outputs.iter().map(|output| output.map_or_else(|_| crate::types::control(position.cx()), Value::ty));
-        if !actual.eq(types) || !outputs.is_sorted_by_key(Result::is_err) {
-            return Err(self.expected("the types of the fetched values"));
+
+        let (mut fetched, mut awaited) = (Vec::new(), Vec::new());
+        for &output in &batch.inputs[outputs.clone()] {
+            match self.resolve(&graph, output)? {
+                Resolved::Value(value) if awaited.is_empty() => fetched.push(value),
+                Resolved::Value(_) => return Err(self.expected("controls after all values")),
+                Resolved::Control(node) => awaited.push(node),
+            }
         }
-        // A session's whole graph keeps its islands, since any of them may be fetched.
-        if outputs.is_empty() && !self.scope.may_prune {
+        self.at = end;
+        if !outputs.is_empty() {
+            self.expect(":")?;
+            let controls = std::iter::repeat_n(crate::types::control(cx), awaited.len());
+            if !fetched.iter().map(|value| value.ty()).chain(controls).eq(self.separated(Reader::ty)?) {
+                return Err(self.expected("the types of the fetched values"));
+            }
+        } else if !self.scope.may_prune {
+            // A session's whole graph keeps its islands, since any of them may be fetched.
             return Err(self.expected("a fetched value"));
         }
         self.stated_location()?;
         self.expect("}")?;
         self.stated_location()?;
-        self.scope.forget_since(outer_names);
 
-        let fetched: Vec<Value> = outputs.iter().copied().flatten().collect();
         if self.scope.may_prune {
             // This use keeps the fetched values alive.
             let fetch = position.op(crate::Kind::Fetch).operands(fetched.iter().copied()).build();
-            prune(&nodes, &edges, outputs.iter().filter_map(|output| output.err()), is_root);
+            prune(&graph, awaited, is_root);
             fetch.erase();
         }
         Ok(fetched)
     }
 
-    /// An island has its op's results and then a control.
-    fn define_node(&mut self, names: &ResultNames<'a>, op: Op<'s>, node: usize) -> Result<()> {
-        self.define_groups(
-            names,
-            || op.loc(),
-            op.num_results() + 1,
-            |first, count| Named::Node { op, first, count, node: node as u32 },
-        )
+    fn flat_node(
+        &mut self,
+        position: Builder<'s>,
+        graph: &mut Graph<'a, 's>,
+        line: &Line,
+        inputs: &[Input],
+    ) -> Result<()> {
+        let mut controls = Few::new();
+        for &input in &inputs[line.controls.clone()] {
+            let Resolved::Control(node) = self.resolve(graph, input)? else { return Err(self.expected("a control")) };
+            controls.push(node);
+        }
+        self.at = line.name;
+        let key = self.rest().starts_with(b"\"tf.Const\"()").then(|| (self.rest_of_line(), controls.clone()));
+        let node = match key.as_ref().and_then(|key| graph.constants.get_key_value(key)) {
+            Some(((text, _), &earlier)) => {
+                self.at += text.len();
+                self.stated_location()?;
+                earlier
+            }
+            None => {
+                let op = self.wrapped_op(position, graph, line, inputs)?;
+                if let Some(key) = key.filter(|(text, _)| self.at == line.name + text.len() && may_be_shared(op)) {
+                    graph.constants.insert(key, graph.nodes.len());
+                }
+                self.apply_stated_location(op)?;
+                graph.nodes.push(Node { op, controls: graph.edges.len()..graph.edges.len() + controls.len() });
+                graph.edges.extend_from_slice(&controls);
+                graph.nodes.len() - 1
+            }
+        };
+        graph.of_lines.push(node);
+        let has_all_names = line.named == 0 || line.named as usize == graph.nodes[node].op.num_results() + 1;
+        if has_all_names && self.offset() == line.next { Ok(()) } else { Err(self.expected("a node of one line")) }
+    }
+
+    fn wrapped_op(
+        &mut self,
+        position: Builder<'s>,
+        graph: &Graph<'a, 's>,
+        line: &Line,
+        inputs: &[Input],
+    ) -> Result<Op<'s>> {
+        let (b, name) = (position.at(self.loc_at(line.island)), self.op_name()?);
+        let mut operands = Few::<Operand>::new();
+        for &input in &inputs[line.operands.clone()] {
+            let Resolved::Value(value) = self.resolve(graph, input)? else { return Err(self.expected("a value")) };
+            operands.push((value, input.offset));
+        }
+        self.at = line.tail;
+        let op = self.generic_op_with(b, name, &operands)?;
+        // References mean a session graph, whose islands are needed.
+        if op.num_regions() > 0 || op.result_types().any(TfType::is_ref) {
+            return Err(self.expected("a plain op"));
+        }
+        Ok(op)
+    }
+
+    #[inline]
+    fn resolve(&mut self, graph: &Graph<'a, 's>, input: Input) -> Result<Resolved<'s>> {
+        let Some(output) = input.output else {
+            self.at = input.offset;
+            return Ok(Resolved::Value(self.operand()?.0));
+        };
+        let (node, index) = (graph.of_lines[output.node as usize], output.index as usize);
+        let op = graph.nodes[node].op;
+        Ok(if index < op.num_results() { Resolved::Value(op.result(index)) } else { Resolved::Control(node) })
     }
 }
 
@@ -118,7 +173,7 @@ fn may_be_shared(constant: Op) -> bool {
     constant.device().is_none() && !marks.into_iter().any(|mark| constant.has_attr(mark))
 }
 
-fn prune(nodes: &[Node], edges: &[usize], fetched_controls: impl Iterator<Item = usize>, is_root: fn(Op) -> bool) {
+fn prune(Graph { nodes, edges, .. }: &Graph, fetched_controls: Vec<usize>, is_root: fn(Op) -> bool) {
     let mut awaited = vec![false; nodes.len()];
     for node in fetched_controls {
         awaited[node] = true;

@@ -13,6 +13,7 @@ mod executor_ops;
 mod flat_graph;
 mod large_constants;
 mod locations;
+mod node_scan;
 mod ops;
 mod scope;
 mod types;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use ir::{Attr, Builder, Few, Loc, Located, Name, NewOp, Op, Result, Type};
 
 use super::Reader;
-use super::scope::Named;
+use super::scope::{Named, Operand};
 use super::types::LONGEST_REMEMBERED;
 use crate::{Dialect, Kind};
 
@@ -32,10 +32,12 @@ impl<'a, 's> Reader<'a, 's> {
         if !self.eat_word("tf_executor.graph") {
             return self.op_with_results(position, &names).map(drop);
         }
-        let (fetched, before) = (self.flat_graph(position, is_root)?, self.scope.fetched.len() as u32);
-        self.scope.fetched.extend(&fetched);
-        let group = |first, count| Named::Fetched { first: before + first, count };
-        self.define_groups(&names, || position.loc(), fetched.len(), group)
+        if self.scope.fetched.is_some() {
+            return Err(self.expected("only one graph"));
+        }
+        let fetched = self.flat_graph(position, is_root)?;
+        let total = self.scope.fetched.insert(fetched).len();
+        self.define_groups(&names, || position.loc(), total, |first, count| Named::Fetched { first, count })
     }
 
     /// Reads an op, and adds it at the builder's position.
@@ -62,7 +64,7 @@ impl<'a, 's> Reader<'a, 's> {
 
     /// Gives names to all of `total` results, or to none; `group` makes the meaning of a range of them.
     #[inline]
-    pub fn define_groups(
+    fn define_groups(
         &mut self,
         names: &ResultNames<'a>,
         loc: impl FnOnce() -> Loc<'s>,
@@ -105,20 +107,29 @@ impl<'a, 's> Reader<'a, 's> {
 
     /// `"name"(operands) [successors] <{properties}> (regions) {attributes} : type`
     pub fn generic_op(&mut self, b: Builder<'s>) -> Result<Op<'s>> {
-        let (kind, name) = self.op_name()?;
-        let operands = self.parenthesized_operands()?;
+        let (name, operands) = (self.op_name()?, self.parenthesized_operands()?);
+        self.generic_op_with(b, name, &operands)
+    }
+
+    /// What follows the operands of [`Reader::generic_op`].
+    pub fn generic_op_with(
+        &mut self,
+        b: Builder<'s>,
+        (kind, name): (Kind, Name<'s>),
+        operands: &[Operand<'s>],
+    ) -> Result<Op<'s>> {
         let values = operands.iter().map(|&(value, _)| value);
         let (tail_start, line) = (self.offset(), self.rest_of_line());
         if let Some(tail) = self.known_tails.get(&(name, line)).cloned() {
             self.at += line.len();
-            self.check_types(&operands, &tail.inputs)?;
+            self.check_types(operands, &tail.inputs)?;
             let op = b.op(name).dictionary(tail.dictionary);
             return Ok(op.operands(values).results(tail.results.iter().copied()).build());
         }
         let aliased = self.aliases.used_bytes;
         let op = self.parts_after_operands(if kind == Kind::Unknown { b.op(name) } else { b.op(kind) }, kind)?;
         let (inputs, results) = self.function_type()?;
-        self.check_types(&operands, &inputs)?;
+        self.check_types(operands, &inputs)?;
         let op = op.operands(values).results(results.iter().copied()).build();
         let is_self_contained = op.num_regions() == 0 && op.successors().len() == 0;
         if is_self_contained && self.at == tail_start + line.len() && aliased == self.aliases.used_bytes {
@@ -127,7 +138,7 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(op)
     }
 
-    fn op_name(&mut self) -> Result<(Kind, Name<'s>)> {
+    pub fn op_name(&mut self) -> Result<(Kind, Name<'s>)> {
         let (start, text) = (self.offset(), self.string()?);
         if let Some(&known) = self.known_names.get(&*text) {
             return Ok(known);

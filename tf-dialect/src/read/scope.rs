@@ -12,13 +12,6 @@ pub enum Named<'s> {
         first: u32,
         count: u32,
     },
-    /// Like `Results`, for the island of a flat graph that `op` was in; the result after the op's last is its control.
-    Node {
-        op: Op<'s>,
-        first: u32,
-        count: u32,
-        node: u32,
-    },
     /// A range of the scope's `fetched`.
     Fetched {
         first: u32,
@@ -33,23 +26,15 @@ pub struct Scope<'a, 's> {
     values: IndexMap<&'a [u8], Named<'s>>,
     /// The blocks of the innermost region; one that is not defined yet has the offset of its first use.
     blocks: IndexMap<&'a [u8], (Block<'s>, Option<usize>)>,
-    /// The results of flat graphs.
-    pub fetched: Vec<Value<'s>>,
+    /// The results of the function's flat graph, once that is read.
+    pub fetched: Option<Vec<Value<'s>>>,
     /// Whether the nodes that nothing needs may be dropped from a flat graph.
     pub may_prune: bool,
 }
 
-impl Scope<'_, '_> {
-    pub fn mark(&self) -> usize {
-        self.values.len()
-    }
-
-    pub fn reserve(&mut self, count: usize) {
-        self.values.reserve(count);
-    }
-
-    pub fn forget_since(&mut self, mark: usize) {
-        self.values.truncate(mark);
+impl<'a> Scope<'a, '_> {
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &'a [u8]> {
+        self.values.keys().copied()
     }
 }
 
@@ -76,27 +61,20 @@ impl<'a, 's> Reader<'a, 's> {
 
     /// `%name` or `%name#1`
     #[inline]
-    pub fn operand(&mut self) -> Result<Operand<'s>> {
-        let start = self.offset();
-        self.node_output()?
-            .map(|value| (value, start))
-            .map_err(|_| self.error_at(start, "a control cannot be an operand of this op"))
+    pub fn value_name(&mut self) -> Result<(&'a [u8], u32)> {
+        Ok((self.name_after("%", "a value")?, if self.eat("#") { self.count()? } else { 0 }))
     }
 
-    /// A value, or the position in a flat graph of the node whose control this is.
     #[inline]
-    pub fn node_output(&mut self) -> Result<Result<Value<'s>, usize>> {
-        let (start, name) = (self.offset(), self.name_after("%", "a value")?);
-        let index: u32 = if self.eat("#") { self.count()? } else { 0 };
+    pub fn operand(&mut self) -> Result<Operand<'s>> {
+        let (start, (name, index)) = (self.offset(), self.value_name()?);
         match self.scope.values.get(name).copied() {
-            Some(Named::Arg(value)) if index == 0 => Ok(Ok(value)),
-            Some(Named::Results { op, first, count }) if index < count => Ok(Ok(op.result((first + index) as usize))),
-            Some(Named::Node { op, first, count, node }) if index < count => {
-                let index = (first + index) as usize;
-                Ok(if index < op.num_results() { Ok(op.result(index)) } else { Err(node as usize) })
+            Some(Named::Arg(value)) if index == 0 => Ok((value, start)),
+            Some(Named::Results { op, first, count }) if index < count => {
+                Ok((op.result((first + index) as usize), start))
             }
             Some(Named::Fetched { first, count }) if index < count => {
-                Ok(Ok(self.scope.fetched[(first + index) as usize]))
+                Ok((self.scope.fetched.as_deref().unwrap_or_default()[(first + index) as usize], start))
             }
             Some(_) => Err(self.error_at(start, format_args!("%{} has no result #{index}", name.escape_ascii()))),
             None => {
@@ -182,9 +160,9 @@ impl<'a, 's> Reader<'a, 's> {
     /// `{ ... }`. The `parameters` that the op declared are those of the first block.
     pub fn region(&mut self, parameters: &[Parameter<'a, 's>]) -> Result<Few<Block<'s>>> {
         self.expect("{")?;
-        let (outer_names, outer_blocks) = (self.scope.mark(), std::mem::take(&mut self.scope.blocks));
+        let (outer_names, outer_blocks) = (self.scope.values.len(), std::mem::take(&mut self.scope.blocks));
         let blocks = self.nested(|reader| reader.blocks(parameters))?;
-        self.scope.forget_since(outer_names);
+        self.scope.values.truncate(outer_names);
         let labels = std::mem::replace(&mut self.scope.blocks, outer_blocks);
         match labels.iter().find_map(|(name, (_, pending))| Some((name, (*pending)?))) {
             Some((name, offset)) => {

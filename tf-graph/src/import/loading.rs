@@ -146,7 +146,7 @@ impl<'s> Importer<'_, '_, 's> {
                 op.remove_attr(mark);
             }
         });
-        inline::inline_calls(module, |_| true)?;
+        inline::inline_calls(module)?;
         state::keep_effects_on(func, wanted);
         symbol_dce::run(module)?;
         node::refuse_custom_ops(module).map_err(while_loading)?;
