@@ -2,9 +2,8 @@
 
 mod commands;
 
-/// It also serves MLIR, whose ops are many small allocations.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+// It takes the place of `malloc`, and so serves MLIR too, whose ops are many small allocations.
+use mimalloc as _;
 
 fn main() {
     // All output is flushed by now, and the destructors of MLIR and the allocator would only delay the exit.

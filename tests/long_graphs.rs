@@ -98,6 +98,7 @@ fn a_wrong_name_is_reported_at_its_line_in_any_batch() {
             good.replace(&definition, "%outputs_2, "),
             good.replace(&operand, &format!("\"tf.Neg\"(%outputs_{})", number + 1)),
             good.replace(&operand, &format!("\"tf.Neg\"(%outputs_{number}#1)")),
+            good.replace(&operand, &format!("\"tf.Neg\"(%outputs_{})", number + 4)),
             good.replace(&operand, "\"tf.Neg\"(%control_3)"),
         ] {
             Desk::with(&bad).fail("RAYON_NUM_THREADS=2 bridge cluster in.mlir", 1, &format!("in.mlir:{line}:"));

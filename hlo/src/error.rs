@@ -15,6 +15,14 @@ pub enum Error {
 /// What the builder and the evaluator return.
 pub type Result<T> = std::result::Result<T, Error>;
 
+impl Error {
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn invalid(cause: fmt::Arguments) -> Error {
+        Self::Invalid(cause.to_string())
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -30,7 +38,7 @@ impl std::error::Error for Error {}
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {
         if !$condition {
-            return Err($crate::Error::Invalid(format!($($message)+)));
+            return Err($crate::Error::invalid(format_args!($($message)+)));
         }
     };
 }

@@ -72,6 +72,8 @@ pub trait Located {
     }
 
     /// An error here. The message follows the op's name: `op.error("has 2 replicas, but ...")`.
+    #[cold]
+    #[inline(never)]
     fn error(&self, message: impl fmt::Display) -> Error {
         let (place, op) = (self.place(), self.op_name());
         Error::of(vec![Diagnostic { place, op, message: message.to_string(), notes: Vec::new(), help: None }])
@@ -167,18 +169,24 @@ impl Error {
     }
 
     /// Says what the user can do.
+    #[cold]
+    #[inline(never)]
     pub fn help(mut self, help: impl fmt::Display) -> Error {
         self.last().help = Some(help.to_string());
         self
     }
 
     /// [`Error::help`], unless there already is advice.
+    #[cold]
+    #[inline(never)]
     pub fn or_help(mut self, help: impl fmt::Display) -> Error {
         self.last().help.get_or_insert_with(|| help.to_string());
         self
     }
 
     /// Points at another place.
+    #[cold]
+    #[inline(never)]
     pub fn note(mut self, at: impl Located, message: impl fmt::Display) -> Error {
         self.last().notes.push((at.place(), message.to_string()));
         self

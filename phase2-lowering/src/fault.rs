@@ -30,6 +30,12 @@ pub enum Fault {
 }
 
 impl Fault {
+    #[cold]
+    #[inline(never)]
+    pub fn because(cause: std::fmt::Arguments, help: Option<&'static str>) -> Fault {
+        Self::Cause(cause.to_string(), help)
+    }
+
     /// The error, which always has a way out.
     pub fn at(self, op: ir::Op) -> ir::Error {
         match self {
@@ -68,6 +74,8 @@ impl From<ir::Error> for Fault {
 }
 
 impl From<hlo::Error> for Fault {
+    #[cold]
+    #[inline(never)]
     fn from(error: hlo::Error) -> Self {
         match error {
             hlo::Error::Invalid(cause) => format!("is invalid: {cause}").into(),
@@ -90,10 +98,10 @@ impl From<xla_sharding::Error> for Fault {
 /// Refuses the op being lowered. The message follows the op's name, and a way out may follow a `;`.
 macro_rules! refuse {
     ($($message:expr),+ $(,)?) => {
-        return Err($crate::fault::Fault::Cause(format!($($message),+), None))
+        return Err($crate::fault::Fault::because(format_args!($($message),+), None))
     };
     ($($message:expr),+; $help:expr) => {
-        return Err($crate::fault::Fault::Cause(format!($($message),+), Some($help)))
+        return Err($crate::fault::Fault::because(format_args!($($message),+), Some($help)))
     };
 }
 

@@ -170,7 +170,9 @@ impl<'a> Walk<'a> {
         self.active.borrow_mut().push(block);
         let is_graph = terminator.is(Kind::Fetch);
         let live = if is_graph { fetched_nodes(block, terminator) } else { Set::default() };
-        for op in block.ops_without_terminator().take_while(|_| self.exceeded_limit.get().is_none()) {
+        let ops = block.ops_without_terminator();
+        self.items.borrow_mut().reserve(ops.size_hint().1.unwrap_or(0));
+        for op in ops.take_while(|_| self.exceeded_limit.get().is_none()) {
             if !is_graph || live.contains(&op) {
                 self.visit(op);
             }

@@ -146,10 +146,6 @@ impl<'a, 's> Reader<'a, 's> {
 
     fn name(&mut self) -> &'a [u8] {
         let start = self.at;
-        // So starts nearly every name in a graph.
-        if self.rest().starts_with(b"outputs_") || self.rest().starts_with(b"control_") {
-            self.at += "outputs_".len();
-        }
         self.take_while(is_word_byte);
         // A name may have dashes, but that of `->` is not a part of it.
         while self.rest().starts_with(b"-") && !self.rest().starts_with(b"->") {

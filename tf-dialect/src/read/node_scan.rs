@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ir::{Context, Map, Result};
 
-use super::cursor::Lines;
+use super::cursor::{Lines, is_word_byte};
 use super::{Reader, Source};
 
 /// A node has two names, and the shortest of lines twice this many bytes.
@@ -76,31 +76,65 @@ struct Names<'a> {
     others: Map<&'a [u8], Meaning>,
 }
 
+/// Where the meaning of a name is kept.
+#[derive(Clone, Copy)]
+enum Key<'a> {
+    Numbered(usize),
+    Other(&'a [u8]),
+}
+
 impl<'a> Names<'a> {
     #[inline]
-    fn get(&self, name: &[u8]) -> Meaning {
-        self.position(name)
-            .map_or_else(|| self.others.get(name), |at| self.numbered.get(at))
-            .copied()
-            .unwrap_or_default()
+    fn get(&self, key: Key) -> Meaning {
+        let meaning = match key {
+            Key::Numbered(at) => self.numbered.get(at),
+            Key::Other(name) => self.others.get(name),
+        };
+        meaning.copied().unwrap_or_default()
     }
 
     /// Returns whether the name is new.
     #[inline]
-    fn define(&mut self, name: &'a [u8], meaning: Meaning) -> bool {
-        let Some(at) = self.position(name) else { return self.others.insert(name, meaning).is_none() };
-        self.numbered.resize(self.numbered.len().max(at + 1), Meaning::Undefined);
-        std::mem::replace(&mut self.numbered[at], meaning) == Meaning::Undefined
+    fn define(&mut self, key: Key<'a>, meaning: Meaning) -> bool {
+        match key {
+            Key::Other(name) => self.others.insert(name, meaning).is_none(),
+            Key::Numbered(at) => {
+                if at >= self.numbered.len() {
+                    self.numbered.resize(2 * at, Meaning::Undefined);
+                }
+                std::mem::replace(&mut self.numbered[at], meaning) == Meaning::Undefined
+            }
+        }
     }
 
+    /// Reads `%name`.
     #[inline]
-    fn position(&self, name: &[u8]) -> Option<usize> {
-        let (stem, digits @ [b'1'..=b'9', ..]) = name.split_first_chunk()? else { return None };
+    fn key(&self, reader: &mut Reader<'a, '_>) -> Result<Key<'a>> {
+        if reader.sees(b'%')
+            && let Some((key, length)) = self.numbered_key(&reader.rest()[1..])
+        {
+            reader.at += 1 + length;
+            return Ok(key);
+        }
+        reader.name_after("%", "a value").map(Key::Other)
+    }
+
+    /// The key and the length of the name that starts `text`, if it belongs in the list.
+    #[inline]
+    fn numbered_key(&self, text: &[u8]) -> Option<(Key<'a>, usize)> {
+        let (stem, mut rest @ [b'1'..=b'9', ..]) = text.split_first_chunk()? else { return None };
         let which = [b"outputs_", b"control_"].iter().position(|&known| known == stem)?;
-        let add_digit = |number: usize, digit: &u8| {
-            Some(10 * number + char::from(*digit).to_digit(10)? as usize).filter(|&number| number <= self.most_numbered)
-        };
-        Some(2 * digits.iter().try_fold(0, add_digit)? + which)
+        let mut number = 0;
+        while let [digit @ b'0'..=b'9', after @ ..] = rest
+            && number <= self.most_numbered
+        {
+            (number, rest) = (10 * number + usize::from(digit - b'0'), after);
+        }
+        let goes_on = rest.first().is_some_and(|&byte| is_word_byte(byte) || byte == b'-');
+        if goes_on || number > self.most_numbered {
+            return None;
+        }
+        Some((Key::Numbered(2 * number + which), text.len() - rest.len()))
     }
 }
 
@@ -111,7 +145,8 @@ impl<'a> Scanner<'a> {
         let mut names = Names { most_numbered: length / LEAST_BYTES_PER_NAME, ..Names::default() };
         names.others.reserve(outer_names.len());
         for name in outer_names {
-            names.define(name, Meaning::Outer);
+            let key = names.numbered_key(name).map_or(Key::Other(name), |(key, _)| key);
+            names.define(key, Meaning::Outer);
         }
         Scanner { source, at, num_nodes: 0, names }
     }
@@ -133,7 +168,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn line(&mut self, reader: &mut Reader<'a, '_>, inputs: &mut Vec<Input>) -> Result<Line> {
-        let (names, island) = (reader.result_names()?, reader.offset());
+        let (named, island) = (self.define_results(reader)?, reader.offset());
         reader.expect("tf_executor.island")?;
         let controls = if reader.sees(b'(') { self.parenthesized_inputs(reader, inputs)? } else { 0..0 };
         reader.expect_word("wraps")?;
@@ -141,17 +176,27 @@ impl<'a> Scanner<'a> {
         reader.string()?;
         let (operands, tail) = (self.parenthesized_inputs(reader, inputs)?, reader.at);
         reader.at += memchr::memchr(b'\n', reader.rest()).unwrap_or(reader.rest().len());
-
-        let mut named = 0u32;
-        for &(name, _, count) in &names {
-            let is_new =
-                self.names.define(name, Meaning::Results(Output { node: self.num_nodes, index: named }, count));
-            named = named.checked_add(count).filter(|_| is_new).ok_or_else(|| reader.expected("new names"))?;
-        }
         self.num_nodes += 1;
         Ok(Line { island, name, tail, next: reader.offset(), named, controls, operands })
     }
 
+    /// Reads `%a, %b:2 =`, and returns the number of results.
+    fn define_results(&mut self, reader: &mut Reader<'a, '_>) -> Result<u32> {
+        if !reader.sees(b'%') {
+            return Ok(0);
+        }
+        let mut named = 0u32;
+        loop {
+            let (key, count) = (self.names.key(reader)?, if reader.eat(":") { reader.count()? } else { 1 });
+            let is_new = self.names.define(key, Meaning::Results(Output { node: self.num_nodes, index: named }, count));
+            named = named.checked_add(count).filter(|_| is_new).ok_or_else(|| reader.expected("a new name"))?;
+            if !reader.eat(",") {
+                return reader.expect("=").map(|()| named);
+            }
+        }
+    }
+
+    #[inline]
     fn parenthesized_inputs(&self, reader: &mut Reader<'a, '_>, inputs: &mut Vec<Input>) -> Result<Range<usize>> {
         reader.expect("(")?;
         let range = self.inputs(reader, inputs)?;
@@ -162,10 +207,11 @@ impl<'a> Scanner<'a> {
     fn inputs(&self, reader: &mut Reader<'a, '_>, inputs: &mut Vec<Input>) -> Result<Range<usize>> {
         let first = inputs.len();
         while if inputs.len() == first { reader.sees(b'%') } else { reader.eat(",") } {
-            let (offset, (name, element)) = (reader.offset(), reader.value_name()?);
-            let output = match self.names.get(name) {
+            let (offset, key) = (reader.offset(), self.names.key(reader)?);
+            let element = if reader.eat("#") { reader.count()? } else { 0 };
+            let output = match self.names.get(key) {
                 Meaning::Outer => None,
-                Meaning::Results(start, count) if element < count => {
+                Meaning::Results(start, count) if element < count && start.node < self.num_nodes => {
                     Some(Output { index: start.index + element, ..start })
                 }
                 _ => return Err(reader.expected("a value that is defined")),

@@ -20,7 +20,7 @@ pub struct Tail<'s> {
 }
 
 /// The name, the offset and the size of each group of an op's results.
-pub type ResultNames<'a> = Few<(&'a [u8], usize, u32)>;
+type ResultNames<'a> = Few<(&'a [u8], usize, u32)>;
 
 impl<'a, 's> Reader<'a, 's> {
     /// Reads an op of a block, or a graph that is to become many.
@@ -93,7 +93,7 @@ impl<'a, 's> Reader<'a, 's> {
 
     /// `%a, %b:2 =`
     #[inline]
-    pub fn result_names(&mut self) -> Result<ResultNames<'a>> {
+    fn result_names(&mut self) -> Result<ResultNames<'a>> {
         let mut groups = Few::new();
         if self.sees(b'%') {
             while groups.is_empty() || self.eat(",") {

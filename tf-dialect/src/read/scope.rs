@@ -61,13 +61,9 @@ impl<'a, 's> Reader<'a, 's> {
 
     /// `%name` or `%name#1`
     #[inline]
-    pub fn value_name(&mut self) -> Result<(&'a [u8], u32)> {
-        Ok((self.name_after("%", "a value")?, if self.eat("#") { self.count()? } else { 0 }))
-    }
-
-    #[inline]
     pub fn operand(&mut self) -> Result<Operand<'s>> {
-        let (start, (name, index)) = (self.offset(), self.value_name()?);
+        let (start, name) = (self.offset(), self.name_after("%", "a value")?);
+        let index: u32 = if self.eat("#") { self.count()? } else { 0 };
         match self.scope.values.get(name).copied() {
             Some(Named::Arg(value)) if index == 0 => Ok((value, start)),
             Some(Named::Results { op, first, count }) if index < count => {
