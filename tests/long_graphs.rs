@@ -88,6 +88,30 @@ fn the_names_of_values_do_not_matter() {
 }
 
 #[test]
+fn spacing_and_comments_change_neither_the_program_nor_its_positions() {
+    let plain = chain(200, AS_TENSORFLOW);
+    let expected = Desk::with(&plain).succeed("bridge cluster in.mlir");
+    for (old, new, stays_flat) in [
+        ("\n", "\r\n", true),
+        ("\n", " // %a, %b\n\n\t// )\r\n  ", true),
+        (") {_tpu", ")   {_tpu", true),
+        (", %", " ,%", false),
+        (" wraps ", "\nwraps ", false),
+        ("} : (", "}\n: (", false),
+    ] {
+        let text = plain.replace(old, new);
+        assert_eq!(flattened(&text).unwrap().contains("tf_executor"), !stays_flat, "{new:?}");
+        assert!(Desk::with(&text).succeed("bridge cluster in.mlir") == expected, "{new:?}");
+
+        let (before, after) = text.rsplit_once("\"tf.AddV2\"").unwrap();
+        let island = &before[..before.rfind("tf_executor.island").unwrap()];
+        let (line, column) = (island.matches('\n').count() + 1, island.len() - island.rfind('\n').unwrap());
+        let desk = Desk::with(&format!("{before}\"tf.Mystery\"{after}"));
+        desk.fail("bridge compile in.mlir -o out", 1, &format!("in.mlir:{line}:{column}"));
+    }
+}
+
+#[test]
 fn a_wrong_name_is_reported_at_its_line_in_any_batch() {
     let good = chain(400, AS_TENSORFLOW);
     for number in [6, 1020, 2394] {

@@ -19,18 +19,14 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// For a reader whose errors nobody sees, so that making one does not count the lines before `offset`.
-    pub fn ignored_before(offset: usize) -> Lines {
-        Lines { counted_to: offset, ..Lines::default() }
-    }
-
     pub fn advance(&mut self, text: &[u8], offset: usize) -> &Lines {
         if offset < self.last_start {
             *self = Lines::default();
         }
         let from = self.counted_to.min(offset);
-        for newline in memchr::memchr_iter(b'\n', &text[from..offset]) {
-            (self.count, self.last_start) = (self.count + 1, from + newline + 1);
+        if let Some(last) = memchr::memrchr(b'\n', &text[from..offset]) {
+            self.count += 1 + memchr::memchr_iter(b'\n', &text[from..from + last]).count() as u32;
+            self.last_start = from + last + 1;
         }
         self.counted_to = self.counted_to.max(offset);
         self
@@ -293,9 +289,13 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     pub fn loc_at(&mut self, offset: usize) -> Loc<'s> {
-        let lines = self.lines.advance(self.source.text, offset);
-        let (line, column) = (self.source.first_line + lines.count, (offset - lines.last_start + 1) as u32);
+        let (line, column) = self.line_and_column(offset);
         Loc::file(self.file, line, column)
+    }
+
+    pub fn line_and_column(&mut self, offset: usize) -> (u32, u32) {
+        let lines = self.lines.advance(self.source.text, offset);
+        (self.source.first_line + lines.count, (offset - lines.last_start + 1) as u32)
     }
 
     #[cold]

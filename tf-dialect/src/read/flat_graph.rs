@@ -8,10 +8,11 @@
 
 use std::ops::Range;
 
-use ir::{Builder, Few, Map, Op, Result, Value};
+use ir::{Builder, Error, Few, Loc, Map, Op, Result, Value};
 
 use super::Reader;
 use super::node_scan::{Batch, Input, Line, Scanner};
+use super::ops::remembered_part;
 use super::scope::Operand;
 use crate::{TfOp, TfType, names};
 
@@ -46,9 +47,10 @@ impl<'a, 's> Reader<'a, 's> {
     pub fn flat_graph(&mut self, position: Builder<'s>, is_root: fn(Op) -> bool) -> Result<Vec<Value<'s>>> {
         self.expect("{")?;
         let (cx, mut graph) = (self.cx, Graph::default());
-        let mut scanner = Scanner::new(self.source, self.at, self.scope.names());
+        let start = (self.at, self.line_and_column(self.at).0);
+        let mut scanner = Scanner::new(self.source.text, start, self.scope.names()).ok_or_else(unusual)?;
         let (mut batch, mut next) = (Batch::default(), Batch::default());
-        scanner.scan(cx, &mut batch, NODES_PER_BATCH)?;
+        scanner.scan(&mut batch, NODES_PER_BATCH).ok_or_else(unusual)?;
         let (outputs, end) = loop {
             let mut build =
                 || batch.lines.iter().try_for_each(|line| self.flat_node(position, &mut graph, line, &batch.inputs));
@@ -56,12 +58,12 @@ impl<'a, 's> Reader<'a, 's> {
                 build()?;
                 break fetch;
             }
-            let mut scanned = Ok(());
+            let mut scanned = None;
             rayon::in_place_scope(|tasks| {
-                tasks.spawn(|_| scanned = scanner.scan(cx, &mut next, NODES_PER_BATCH));
+                tasks.spawn(|_| scanned = scanner.scan(&mut next, NODES_PER_BATCH));
                 build()
             })?;
-            scanned?;
+            scanned.ok_or_else(unusual)?;
             std::mem::swap(&mut batch, &mut next);
         };
 
@@ -69,7 +71,8 @@ impl<'a, 's> Reader<'a, 's> {
         for &output in &batch.inputs[outputs.clone()] {
             match self.resolve(&graph, output)? {
                 Resolved::Value(value) if awaited.is_empty() => fetched.push(value),
-                Resolved::Value(_) => return Err(self.expected("controls after all values")),
+                // Controls come after all values.
+                Resolved::Value(_) => return Err(unusual()),
                 Resolved::Control(node) => awaited.push(node),
             }
         }
@@ -78,11 +81,11 @@ impl<'a, 's> Reader<'a, 's> {
             self.expect(":")?;
             let controls = std::iter::repeat_n(crate::types::control(cx), awaited.len());
             if !fetched.iter().map(|value| value.ty()).chain(controls).eq(self.separated(Reader::ty)?) {
-                return Err(self.expected("the types of the fetched values"));
+                return Err(unusual());
             }
         } else if !self.scope.may_prune {
             // A session's whole graph keeps its islands, since any of them may be fetched.
-            return Err(self.expected("a fetched value"));
+            return Err(unusual());
         }
         self.stated_location()?;
         self.expect("}")?;
@@ -106,20 +109,22 @@ impl<'a, 's> Reader<'a, 's> {
     ) -> Result<()> {
         let mut controls = Few::new();
         for &input in &inputs[line.controls.clone()] {
-            let Resolved::Control(node) = self.resolve(graph, input)? else { return Err(self.expected("a control")) };
+            let Resolved::Control(node) = self.resolve(graph, input)? else { return Err(unusual()) };
             controls.push(node);
         }
-        self.at = line.name;
-        let key = self.rest().starts_with(b"\"tf.Const\"()").then(|| (self.rest_of_line(), controls.clone()));
-        let node = match key.as_ref().and_then(|key| graph.constants.get_key_value(key)) {
-            Some(((text, _), &earlier)) => {
-                self.at += text.len();
+        let text = self.source.text;
+        let (name, tail) = (&text[line.name.clone()], remembered_part(&text[line.tail.clone()]));
+        let key = (name == b"tf.Const" && line.operands.is_empty()).then(|| (tail, controls.clone()));
+        let tail_end = line.tail.start + tail.len();
+        let node = match key.as_ref().and_then(|key| graph.constants.get(key)) {
+            Some(&earlier) => {
+                self.at = tail_end;
                 self.stated_location()?;
                 earlier
             }
             None => {
-                let op = self.wrapped_op(position, graph, line, inputs)?;
-                if let Some(key) = key.filter(|(text, _)| self.at == line.name + text.len() && may_be_shared(op)) {
+                let op = self.wrapped_op(position, graph, line, tail, inputs)?;
+                if let Some(key) = key.filter(|_| self.at == tail_end && may_be_shared(op)) {
                     graph.constants.insert(key, graph.nodes.len());
                 }
                 self.apply_stated_location(op)?;
@@ -130,7 +135,7 @@ impl<'a, 's> Reader<'a, 's> {
         };
         graph.of_lines.push(node);
         let has_all_names = line.named == 0 || line.named as usize == graph.nodes[node].op.num_results() + 1;
-        if has_all_names && self.offset() == line.next { Ok(()) } else { Err(self.expected("a node of one line")) }
+        if has_all_names && self.offset() == line.next { Ok(()) } else { Err(unusual()) }
     }
 
     fn wrapped_op(
@@ -138,19 +143,25 @@ impl<'a, 's> Reader<'a, 's> {
         position: Builder<'s>,
         graph: &Graph<'a, 's>,
         line: &Line,
+        tail: &'a [u8],
         inputs: &[Input],
     ) -> Result<Op<'s>> {
-        let (b, name) = (position.at(self.loc_at(line.island)), self.op_name()?);
+        let b = position.at(Loc::file(self.file, line.position.0, line.position.1));
+        self.at = line.name.start - 1;
+        let name = match self.known_names.get(&self.source.text[line.name.clone()]) {
+            Some(&known) => known,
+            None => self.op_name()?,
+        };
         let mut operands = Few::<Operand>::new();
         for &input in &inputs[line.operands.clone()] {
-            let Resolved::Value(value) = self.resolve(graph, input)? else { return Err(self.expected("a value")) };
+            let Resolved::Value(value) = self.resolve(graph, input)? else { return Err(unusual()) };
             operands.push((value, input.offset));
         }
-        self.at = line.tail;
-        let op = self.generic_op_with(b, name, &operands)?;
+        self.at = line.tail.start;
+        let op = self.generic_op_with(b, name, &operands, tail)?;
         // References mean a session graph, whose islands are needed.
         if op.num_regions() > 0 || op.result_types().any(TfType::is_ref) {
-            return Err(self.expected("a plain op"));
+            return Err(unusual());
         }
         Ok(op)
     }
@@ -165,6 +176,11 @@ impl<'a, 's> Reader<'a, 's> {
         let op = graph.nodes[node].op;
         Ok(if index < op.num_results() { Resolved::Value(op.result(index)) } else { Resolved::Control(node) })
     }
+}
+
+/// Nobody sees this error.
+fn unusual() -> Error {
+    Error::new("the graph is not plain")
 }
 
 /// Whether a constant's users may have one op for all.

@@ -1,12 +1,13 @@
 //! The first half of reading a flat graph: finds each node's line, and the nodes that it names. This touches no IR, so
 //! another thread can scan ahead of the one that builds the ops.
+//!
+//! Within a line it knows only the spacing that TensorFlow prints, and it gives `None` for anything else.
 
 use std::ops::Range;
 
-use ir::{Context, Map, Result};
+use ir::Map;
 
-use super::cursor::{Lines, is_word_byte};
-use super::{Reader, Source};
+use super::cursor::is_word_byte;
 
 /// A node has two names, and the shortest of lines twice this many bytes.
 const LEAST_BYTES_PER_NAME: usize = 32;
@@ -14,10 +15,12 @@ const FETCH: &str = "tf_executor.fetch";
 
 /// `%a, %b = tf_executor.island(%control) wraps "tf.Op"(%x) {...} : type`, on one line.
 pub struct Line {
-    /// The offsets of the island, of the op's name, of what follows its operands, and of the next node.
-    pub island: usize,
-    pub name: usize,
-    pub tail: usize,
+    /// The line and the column of the island.
+    pub position: (u32, u32),
+    /// The offsets of the op's name, without its quotes, and of what follows its operands on the line.
+    pub name: Range<usize>,
+    pub tail: Range<usize>,
+    /// The offset of the next node.
     pub next: usize,
     /// How many results have names.
     pub named: u32,
@@ -51,19 +54,161 @@ pub struct Batch {
 }
 
 pub struct Scanner<'a> {
-    source: Source<'a>,
-    at: usize,
+    text_length: usize,
+    /// The text that is still to be scanned.
+    rest: &'a [u8],
+    line_number: u32,
+    line_start: usize,
     num_nodes: u32,
     names: Names<'a>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Meaning {
-    #[default]
-    Undefined,
-    Outer,
-    /// The first of some results, and their number.
-    Results(Output, u32),
+impl<'a> Scanner<'a> {
+    /// `at` is the offset of what follows the graph's brace, on the line with that number.
+    pub fn new(
+        text: &'a [u8],
+        (at, line_number): (usize, u32),
+        outer_names: impl ExactSizeIterator<Item = &'a [u8]>,
+    ) -> Option<Scanner<'a>> {
+        let length = memchr::memmem::find(&text[at..], FETCH.as_bytes())?;
+        let mut names = Names { most_numbered: length / LEAST_BYTES_PER_NAME, ..Names::default() };
+        names.others.reserve(outer_names.len());
+        for name in outer_names {
+            names.define(names.split_key(name).0, Meaning::Outer);
+        }
+        let mut scanner =
+            Scanner { text_length: text.len(), rest: &text[at..], line_number, line_start: at, num_nodes: 0, names };
+        scanner.skip_blank_lines();
+        // Columns count from the start of a line.
+        (scanner.line_number > line_number).then_some(scanner)
+    }
+
+    /// Replaces the contents of `batch` with up to `most` further nodes.
+    pub fn scan(&mut self, batch: &mut Batch, most: usize) -> Option<()> {
+        batch.lines.clear();
+        batch.inputs.clear();
+        while batch.lines.len() < most && batch.fetch.is_none() {
+            if self.eat(FETCH) {
+                self.eat(" ");
+                batch.fetch = Some((self.inputs(&mut batch.inputs)?, self.offset()));
+            } else {
+                batch.lines.push(self.node(&mut batch.inputs)?);
+            }
+        }
+        Some(())
+    }
+
+    fn node(&mut self, inputs: &mut Vec<Input>) -> Option<Line> {
+        let named = self.define_results()?;
+        let position = (self.line_number, (self.offset() - self.line_start + 1) as u32);
+        self.expect("tf_executor.island")?;
+        let controls = if self.eat("(") { self.inputs_and_parenthesis(inputs)? } else { 0..0 };
+        self.expect(" wraps \"")?;
+        let name_start = self.offset();
+        self.skip_while(is_word_byte);
+        let name = name_start..self.offset();
+        self.expect("\"(")?;
+        let operands = self.inputs_and_parenthesis(inputs)?;
+        self.eat(" ");
+        let tail_start = self.offset();
+        self.skip_line_to(memchr::memchr(b'\n', self.rest)?);
+        let tail = tail_start..self.offset();
+        self.skip_blank_lines();
+        self.num_nodes += 1;
+        Some(Line { position, name, tail, next: self.offset(), named, controls, operands })
+    }
+
+    /// Reads `%a, %b:2 = `, and returns the number of results.
+    fn define_results(&mut self) -> Option<u32> {
+        let mut named = 0u32;
+        while self.eat(if named == 0 { "%" } else { ", %" }) {
+            let key = self.key();
+            let count = if self.eat(":") { self.number().filter(|&count| count > 0)? } else { 1 };
+            if !self.names.define(key, Meaning::Results(Output { node: self.num_nodes, index: named }, count)) {
+                return None;
+            }
+            named = named.checked_add(count)?;
+        }
+        (named == 0 || self.eat(" = ")).then_some(named)
+    }
+
+    fn inputs_and_parenthesis(&mut self, inputs: &mut Vec<Input>) -> Option<Range<usize>> {
+        let range = self.inputs(inputs)?;
+        self.expect(")")?;
+        Some(range)
+    }
+
+    /// Reads `%a, %b#1`, and returns where they are in `inputs`.
+    fn inputs(&mut self, inputs: &mut Vec<Input>) -> Option<Range<usize>> {
+        let first = inputs.len();
+        let mut has_more = self.eat("%");
+        while has_more {
+            let (offset, key) = (self.offset() - 1, self.key());
+            let element = if self.eat("#") { self.number()? } else { 0 };
+            let output = match self.names.get(key) {
+                Meaning::Outer => None,
+                Meaning::Results(start, count) if element < count && start.node < self.num_nodes => {
+                    Some(Output { index: start.index + element, ..start })
+                }
+                _ => return None,
+            };
+            inputs.push(Input { offset, output });
+            has_more = self.eat(", %");
+        }
+        Some(first..inputs.len())
+    }
+
+    #[inline]
+    fn key(&mut self) -> Key<'a> {
+        let (key, rest) = self.names.split_key(self.rest);
+        self.rest = rest;
+        key
+    }
+
+    fn number(&mut self) -> Option<u32> {
+        std::str::from_utf8(self.skip_while(|byte| byte.is_ascii_digit())).ok()?.parse().ok()
+    }
+
+    /// Skips the lines that hold no more than a comment, and the indentation of the next.
+    fn skip_blank_lines(&mut self) {
+        loop {
+            self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\r'));
+            if self.eat("//") {
+                self.skip_while(|byte| !matches!(byte, b'\r' | b'\n'));
+            } else if self.rest.starts_with(b"\n") {
+                self.skip_line_to(0);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn skip_line_to(&mut self, newline: usize) {
+        self.rest = &self.rest[newline + 1..];
+        (self.line_number, self.line_start) = (self.line_number + 1, self.offset());
+    }
+
+    #[inline]
+    fn skip_while(&mut self, is_skipped: impl Fn(u8) -> bool) -> &'a [u8] {
+        let (skipped, rest) = split_while(self.rest, is_skipped);
+        self.rest = rest;
+        skipped
+    }
+
+    #[inline(always)]
+    fn eat(&mut self, token: &str) -> bool {
+        self.expect(token).is_some()
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, token: &str) -> Option<()> {
+        self.rest = self.rest.strip_prefix(token.as_bytes())?;
+        Some(())
+    }
+
+    fn offset(&self) -> usize {
+        self.text_length - self.rest.len()
+    }
 }
 
 /// TensorFlow calls nearly all results `outputs_N` and `control_N`, with a rising number. In a list by that number,
@@ -83,6 +228,15 @@ enum Key<'a> {
     Other(&'a [u8]),
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Meaning {
+    #[default]
+    Undefined,
+    Outer,
+    /// The first of some results, and their number.
+    Results(Output, u32),
+}
+
 impl<'a> Names<'a> {
     #[inline]
     fn get(&self, key: Key) -> Meaning {
@@ -93,11 +247,11 @@ impl<'a> Names<'a> {
         meaning.copied().unwrap_or_default()
     }
 
-    /// Returns whether the name is new.
+    /// Returns whether this is a name, and a new one.
     #[inline]
     fn define(&mut self, key: Key<'a>, meaning: Meaning) -> bool {
         match key {
-            Key::Other(name) => self.others.insert(name, meaning).is_none(),
+            Key::Other(name) => !name.is_empty() && self.others.insert(name, meaning).is_none(),
             Key::Numbered(at) => {
                 if at >= self.numbered.len() {
                     self.numbered.resize(2 * at, Meaning::Undefined);
@@ -107,21 +261,17 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Reads `%name`.
-    #[inline]
-    fn key(&self, reader: &mut Reader<'a, '_>) -> Result<Key<'a>> {
-        if reader.sees(b'%')
-            && let Some((key, length)) = self.numbered_key(&reader.rest()[1..])
-        {
-            reader.at += 1 + length;
-            return Ok(key);
-        }
-        reader.name_after("%", "a value").map(Key::Other)
+    /// The key of the name that starts `text`, and what follows it.
+    #[inline(always)]
+    fn split_key(&self, text: &'a [u8]) -> (Key<'a>, &'a [u8]) {
+        self.split_numbered(text).unwrap_or_else(|| {
+            let (name, rest) = split_while(text, is_in_names);
+            (Key::Other(name), rest)
+        })
     }
 
-    /// The key and the length of the name that starts `text`, if it belongs in the list.
-    #[inline]
-    fn numbered_key(&self, text: &[u8]) -> Option<(Key<'a>, usize)> {
+    #[inline(always)]
+    fn split_numbered(&self, text: &'a [u8]) -> Option<(Key<'a>, &'a [u8])> {
         let (stem, mut rest @ [b'1'..=b'9', ..]) = text.split_first_chunk()? else { return None };
         let which = [b"outputs_", b"control_"].iter().position(|&known| known == stem)?;
         let mut number = 0;
@@ -130,94 +280,18 @@ impl<'a> Names<'a> {
         {
             (number, rest) = (10 * number + usize::from(digit - b'0'), after);
         }
-        let goes_on = rest.first().is_some_and(|&byte| is_word_byte(byte) || byte == b'-');
-        if goes_on || number > self.most_numbered {
+        if number > self.most_numbered || rest.first().copied().is_some_and(is_in_names) {
             return None;
         }
-        Some((Key::Numbered(2 * number + which), text.len() - rest.len()))
+        Some((Key::Numbered(2 * number + which), rest))
     }
 }
 
-impl<'a> Scanner<'a> {
-    /// `at` is the offset of the first node.
-    pub fn new(source: Source<'a>, at: usize, outer_names: impl ExactSizeIterator<Item = &'a [u8]>) -> Scanner<'a> {
-        let length = memchr::memmem::find(&source.text[at..], FETCH.as_bytes()).unwrap_or(0);
-        let mut names = Names { most_numbered: length / LEAST_BYTES_PER_NAME, ..Names::default() };
-        names.others.reserve(outer_names.len());
-        for name in outer_names {
-            let key = names.numbered_key(name).map_or(Key::Other(name), |(key, _)| key);
-            names.define(key, Meaning::Outer);
-        }
-        Scanner { source, at, num_nodes: 0, names }
-    }
+fn is_in_names(byte: u8) -> bool {
+    is_word_byte(byte) || byte == b'-'
+}
 
-    /// Replaces the contents of `batch` with up to `most` further nodes.
-    pub fn scan(&mut self, cx: Context, batch: &mut Batch, most: usize) -> Result<()> {
-        let reader = &mut Reader { at: self.at, lines: Lines::ignored_before(self.at), ..Reader::new(cx, self.source) };
-        batch.lines.clear();
-        batch.inputs.clear();
-        while batch.lines.len() < most && batch.fetch.is_none() {
-            if reader.eat_word(FETCH) {
-                batch.fetch = Some((self.inputs(reader, &mut batch.inputs)?, reader.at));
-            } else {
-                batch.lines.push(self.line(reader, &mut batch.inputs)?);
-            }
-        }
-        self.at = reader.at;
-        Ok(())
-    }
-
-    fn line(&mut self, reader: &mut Reader<'a, '_>, inputs: &mut Vec<Input>) -> Result<Line> {
-        let (named, island) = (self.define_results(reader)?, reader.offset());
-        reader.expect("tf_executor.island")?;
-        let controls = if reader.sees(b'(') { self.parenthesized_inputs(reader, inputs)? } else { 0..0 };
-        reader.expect_word("wraps")?;
-        let name = reader.offset();
-        reader.string()?;
-        let (operands, tail) = (self.parenthesized_inputs(reader, inputs)?, reader.at);
-        reader.at += memchr::memchr(b'\n', reader.rest()).unwrap_or(reader.rest().len());
-        self.num_nodes += 1;
-        Ok(Line { island, name, tail, next: reader.offset(), named, controls, operands })
-    }
-
-    /// Reads `%a, %b:2 =`, and returns the number of results.
-    fn define_results(&mut self, reader: &mut Reader<'a, '_>) -> Result<u32> {
-        if !reader.sees(b'%') {
-            return Ok(0);
-        }
-        let mut named = 0u32;
-        loop {
-            let (key, count) = (self.names.key(reader)?, if reader.eat(":") { reader.count()? } else { 1 });
-            let is_new = self.names.define(key, Meaning::Results(Output { node: self.num_nodes, index: named }, count));
-            named = named.checked_add(count).filter(|_| is_new).ok_or_else(|| reader.expected("a new name"))?;
-            if !reader.eat(",") {
-                return reader.expect("=").map(|()| named);
-            }
-        }
-    }
-
-    #[inline]
-    fn parenthesized_inputs(&self, reader: &mut Reader<'a, '_>, inputs: &mut Vec<Input>) -> Result<Range<usize>> {
-        reader.expect("(")?;
-        let range = self.inputs(reader, inputs)?;
-        reader.expect(")")?;
-        Ok(range)
-    }
-
-    fn inputs(&self, reader: &mut Reader<'a, '_>, inputs: &mut Vec<Input>) -> Result<Range<usize>> {
-        let first = inputs.len();
-        while if inputs.len() == first { reader.sees(b'%') } else { reader.eat(",") } {
-            let (offset, key) = (reader.offset(), self.names.key(reader)?);
-            let element = if reader.eat("#") { reader.count()? } else { 0 };
-            let output = match self.names.get(key) {
-                Meaning::Outer => None,
-                Meaning::Results(start, count) if element < count && start.node < self.num_nodes => {
-                    Some(Output { index: start.index + element, ..start })
-                }
-                _ => return Err(reader.expected("a value that is defined")),
-            };
-            inputs.push(Input { offset, output });
-        }
-        Ok(first..inputs.len())
-    }
+#[inline]
+fn split_while(text: &[u8], is_first: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().position(|&byte| !is_first(byte)).unwrap_or(text.len()))
 }

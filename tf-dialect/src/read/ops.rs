@@ -108,18 +108,20 @@ impl<'a, 's> Reader<'a, 's> {
     /// `"name"(operands) [successors] <{properties}> (regions) {attributes} : type`
     pub fn generic_op(&mut self, b: Builder<'s>) -> Result<Op<'s>> {
         let (name, operands) = (self.op_name()?, self.parenthesized_operands()?);
-        self.generic_op_with(b, name, &operands)
+        self.peek();
+        self.generic_op_with(b, name, &operands, self.rest_of_line())
     }
 
-    /// What follows the operands of [`Reader::generic_op`].
+    /// What follows the operands of [`Reader::generic_op`]. `line` is the [`remembered_part`] of that.
     pub fn generic_op_with(
         &mut self,
         b: Builder<'s>,
         (kind, name): (Kind, Name<'s>),
         operands: &[Operand<'s>],
+        line: &'a [u8],
     ) -> Result<Op<'s>> {
         let values = operands.iter().map(|&(value, _)| value);
-        let (tail_start, line) = (self.offset(), self.rest_of_line());
+        let tail_start = self.at;
         if let Some(tail) = self.known_tails.get(&(name, line)).cloned() {
             self.at += line.len();
             self.check_types(operands, &tail.inputs)?;
@@ -161,16 +163,9 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(*self.known_names.entry(name.as_str().as_bytes()).or_insert((kind, name)))
     }
 
-    /// The text up to the end of the line or the location that ends it; empty if that is far.
-    pub fn rest_of_line(&self) -> &'a [u8] {
+    fn rest_of_line(&self) -> &'a [u8] {
         let window = &self.rest()[..self.rest().len().min(LONGEST_REMEMBERED)];
-        let line = window[..memchr::memchr(b'\n', window).unwrap_or(0)].trim_ascii_end();
-        if !line.ends_with(b")") {
-            return line;
-        }
-        let location =
-            memchr::memrchr_iter(b'(', line).find_map(|at| line[..at].strip_suffix(b" loc")).map(<[u8]>::len);
-        &line[..location.unwrap_or(line.len())]
+        remembered_part(&window[..memchr::memchr(b'\n', window).unwrap_or(0)])
     }
 
     /// `[successors] <{properties}> (regions) {attributes} :`
@@ -241,4 +236,15 @@ impl<'a, 's> Reader<'a, 's> {
         };
         Ok(op.build())
     }
+}
+
+/// The end of a line, less the location that it may state; empty if it is long.
+#[inline]
+pub fn remembered_part(line: &[u8]) -> &[u8] {
+    let line = if line.len() < LONGEST_REMEMBERED { line.trim_ascii_end() } else { &[] };
+    if !line.ends_with(b")") {
+        return line;
+    }
+    let location = memchr::memrchr_iter(b'(', line).find_map(|at| line[..at].strip_suffix(b" loc")).map(<[u8]>::len);
+    &line[..location.unwrap_or(line.len())]
 }
