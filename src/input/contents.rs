@@ -39,7 +39,7 @@ impl Contents {
 
     /// For the reader of MLIR. `name` is what errors call the file.
     pub fn source<'a>(&'a self, name: &'a str) -> Source<'a> {
-        Source { constants: &self.constants, ..Source::new(&self.bytes, name) }
+        Source { constants: &self.constants, buffer: Some(&self.bytes), ..Source::new(&self.bytes, name) }
     }
 }
 

@@ -2,10 +2,11 @@
 
 import io
 import random
+import subprocess
 
 import pytest
 import tensorflow as tf
-from harness import ROOT, bridge, piped, refusal, start
+from harness import BRIDGE, ROOT, bridge, piped, refusal, start
 from jaxlib.mlir import ir
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 
@@ -60,6 +61,21 @@ def test_versions_with_properties(text, version):
         generic = piped(text.encode(), "opt", "--mlir-print-op-generic").decode()
         ir.Module.parse(generic).operation.write_bytecode(written, desired_version=version)
     assert piped(written.getvalue(), "opt", "--mlir-print-op-generic").decode() == generic
+
+
+def test_weights_are_not_copied(tmp_path):
+    def peak_megabytes(size):
+        digits, ty = random.Random(0).randbytes(size).hex(), f"tensor<{size}xi8>"
+        constant = f'%0 = "tf.Const"() {{value = dense<"0x{digits}"> : {ty}}} : () -> {ty}'
+        tf.mlir.experimental.write_bytecode(
+            str(tmp_path / "module"), f"func.func @main() -> {ty} {{\n{constant}\nreturn %0 : {ty}\n}}"
+        )
+        command = ["/usr/bin/time", "-f", "%M", BRIDGE, "lower", tmp_path / "module", "-o", tmp_path / "out"]
+        kilobytes = int(subprocess.run(command, capture_output=True, check=True).stderr)
+        assert digits.upper() in (tmp_path / "out").read_text()
+        return kilobytes >> 10
+
+    assert peak_megabytes(32 << 20) < peak_megabytes(8192) + 48
 
 
 def test_damage_is_refused_or_read(tmp_path):

@@ -52,6 +52,8 @@ struct Extent {
 pub struct Entries<'m, 's> {
     pub cx: Context<'s>,
     file: &'m Module<'m>,
+    /// What `file` was read from.
+    buffer: &'m Bytes,
     /// The attributes, and then the types.
     decoded: Vec<Option<(Meaning<'s>, Extent)>>,
     /// For each entry that is being decoded, outermost first, what it holds so far.
@@ -59,8 +61,8 @@ pub struct Entries<'m, 's> {
 }
 
 impl<'m, 's> Entries<'m, 's> {
-    pub fn new(cx: Context<'s>, file: &'m Module<'m>) -> Entries<'m, 's> {
-        Entries { cx, file, decoded: vec![None; file.attributes.len() + file.types.len()], open: Vec::new() }
+    pub fn new(cx: Context<'s>, file: &'m Module<'m>, buffer: &'m Bytes) -> Entries<'m, 's> {
+        Entries { cx, file, buffer, decoded: vec![None; file.attributes.len() + file.types.len()], open: Vec::new() }
     }
 
     fn cx(&self) -> Context<'s> {
@@ -183,7 +185,7 @@ impl<'m, 's> Entries<'m, 's> {
                     _ => return None,
                 }
             }
-            DENSE => dense(self.ty(data.number()?)?, data.blob()?)?,
+            DENSE => dense(self.ty(data.number()?)?, self.buffer.slice_ref(data.blob()?))?,
             DENSE_STRINGS => {
                 let (ty, is_splat) = (self.ty(data.number()?)?, data.number()? != 0);
                 let count = if is_splat { 1 } else { ty.num_elements()? };
@@ -243,13 +245,13 @@ fn number<'s>(ty: Type<'s>, mut data: Cursor) -> Option<Attr<'s>> {
     })
 }
 
-fn dense<'s>(ty: Type<'s>, bytes: &[u8]) -> Option<Attr<'s>> {
+fn dense<'s>(ty: Type<'s>, bytes: Bytes) -> Option<Attr<'s>> {
     if !ty.element().is_int(1) {
-        return Attr::dense(ty, Bytes::copy_from_slice(bytes));
+        return Attr::dense(ty, bytes);
     }
     // Booleans are packed eight to a byte, and a byte of all ones or all zeros stands for any number of them.
     let count = usize::try_from(ty.num_elements()?).ok()?;
-    let flags: Bytes = match bytes {
+    let flags: Bytes = match bytes[..] {
         [byte @ (0 | 0xff)] => vec![byte & 1].into(),
         _ if bytes.len() == count.div_ceil(8) => {
             (0..count).map(|index| (bytes[index / 8] >> (index % 8)) & 1).collect()

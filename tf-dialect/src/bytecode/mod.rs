@@ -16,7 +16,7 @@ use entries::Entries;
 const VERSION_WITH_PLAIN_SEGMENTS: usize = 6;
 
 /// Reads and verifies a module. `file` is its name, for errors.
-pub fn read<'s>(cx: Context<'s>, file: &str, bytes: &[u8]) -> Result<Module<'s>> {
+pub fn read<'s>(cx: Context<'s>, file: &str, bytes: &bytes::Bytes) -> Result<Module<'s>> {
     let unreadable = || {
         Error::new(format_args!("{file} is MLIR bytecode that is corrupt, too new, or not of a TensorFlow graph"))
             .help("write it again with tf.mlir.experimental.write_bytecode, or give the module as text")
@@ -30,7 +30,7 @@ pub fn read<'s>(cx: Context<'s>, file: &str, bytes: &[u8]) -> Result<Module<'s>>
             Error::new(format_args!("{file} is StableHLO, which is XLA's input")).help("give a TensorFlow graph")
         );
     }
-    let mut reader = Reader { entries: Entries::new(cx, &container), version: container.version };
+    let mut reader = Reader { entries: Entries::new(cx, &container, bytes), version: container.version };
     let root = reader.op(&container.root, Builder::detached(cx, Loc::unknown()), &mut Vec::new());
     let module = root.and_then(Module::cast).ok_or_else(unreadable)?;
     crate::verify(module)?;

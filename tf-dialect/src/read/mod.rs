@@ -41,12 +41,14 @@ pub struct Source<'a> {
     pub first_line: u32,
     /// What [`set_constants_aside`] took out of the text.
     pub constants: &'a [bytes::Bytes],
+    /// The buffer that `text` lies in. With it, the large constants of bytecode are shared and not copied.
+    pub buffer: Option<&'a bytes::Bytes>,
 }
 
 impl<'a> Source<'a> {
     /// A text that is a whole file, and so starts at line 1.
     pub fn new(text: &'a [u8], file: &'a str) -> Source<'a> {
-        Source { text, file, first_line: 1, constants: &[] }
+        Source { text, file, first_line: 1, constants: &[], buffer: None }
     }
 }
 
@@ -64,7 +66,11 @@ pub fn read_flattened<'s>(cx: Context<'s>, source: Source, is_root: fn(Op) -> bo
 fn read_module<'s>(mut reader: Reader<'_, 's>) -> Result<Module<'s>> {
     let (cx, source) = (reader.cx, reader.source);
     if source.text.starts_with(mlir_bytecode::MAGIC) {
-        return crate::bytecode::read(cx, source.file, source.text);
+        let bytes = match source.buffer {
+            Some(buffer) => buffer.slice_ref(source.text),
+            None => bytes::Bytes::copy_from_slice(source.text),
+        };
+        return crate::bytecode::read(cx, source.file, &bytes);
     }
     reader.eat("\u{feff}");
     let module = Module::new(cx, Loc::file(reader.file, source.first_line, 1));
