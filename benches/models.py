@@ -81,7 +81,7 @@ def measure(bridge: str, command: str, model: Path) -> str:
         source = Path(scratch, "imported.mlir") if command == "opt" else model
         if source != model:
             subprocess.run([bridge, "import", model, "-o", source], check=True)
-        return figures([bridge, *command.split(), source, "-o", Path(scratch, "out")], 2)
+        return figures([bridge, *command.split(), source, "-o", Path(scratch, "out")], 5)
 
 
 def compare_symbolic(bridge: str) -> None:
