@@ -106,7 +106,10 @@ pub use value::{Use, Value};
 // The C++ library is linked in, since loading it would take a third of the time of a small run.
 #[cfg(target_os = "linux")]
 #[link(name = "stdc++", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
 // So is the unwinder, which would be one more library to load.
+#[cfg(target_os = "linux")]
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
 unsafe extern "C" {}
 
