@@ -17,8 +17,7 @@ pub fn ops_to_move_after<'s>(members: &[Op<'s>], dependencies: &Dependencies<'_,
     }
     let span: Vec<Op> = ops_between(members[0], members[members.len() - 1]).collect();
     let (is_member, mut before) = (Set::from_iter(members.iter().copied()), Set::default());
-    // Nothing depends on a later op.
-    for op in span.iter().rev().take_while(|&&op| op != after[0]) {
+    for op in span.iter().rev() {
         if is_member.contains(op) || before.contains(op) {
             before.extend(dependencies.of(*op).into_iter().filter(|earlier| after.contains(earlier)));
         }
