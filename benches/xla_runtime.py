@@ -2,8 +2,8 @@
 
     tools/python benches/xla_runtime.py [--bridge target/release/bridge] [--runs 10] [resnet50] [bert]
 
-Both programs are compiled and run by the same XLA, jaxlib's, in turns. Each time is the least CPU time, which other work
-on the machine disturbs less than it does the clock.
+Both programs are compiled and run by the same XLA, jaxlib's, in turns. Each time is the least CPU time, which other
+work on the machine disturbs less than it does the clock.
 """
 
 import argparse
