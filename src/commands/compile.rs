@@ -15,7 +15,7 @@ use prost::Message;
 use tf_dialect::PrintOptions;
 
 use super::folder::{self, Fill};
-use super::{CompileFlags, Failure, Session, files, saved_model};
+use super::{CompileFlags, Failure, Session, files, saved_model, threads};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,6 +67,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<(), Failure> {
 }
 
 fn write_programs(session: &mut Session, args: &CompileFlags, emit: Emit, folder: &Path) -> Result<(), Failure> {
+    session.bytes_per_thread = threads::BYTES_PER_COMPILING_THREAD;
     let mut input = args.lowering.applied_to(session.load(&args.input, Pipeline::form(args.pipeline))?);
     input.optimizations = args.optimizations.chosen();
     let driver = &session.driver;

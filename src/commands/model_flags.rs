@@ -70,13 +70,13 @@ impl Session {
         let file = input::main_file(path)?;
         // Threads share the reading of a large file, and of the weights that lie beside a model's graph.
         if file != path {
-            threads::start(usize::MAX);
+            threads::start(usize::MAX, self.bytes_per_thread);
         } else if let Some(regular) = file.metadata().ok().filter(|metadata| metadata.is_file()) {
-            threads::start(regular.len() as usize);
+            threads::start(regular.len() as usize, self.bytes_per_thread);
         }
         let (name, contents) = inputs::read(&file)?;
         self.quoted = Some((name.clone(), contents.bytes.clone()));
-        threads::start(contents.bytes.len());
+        threads::start(contents.bytes.len(), self.bytes_per_thread);
         for other in &input::files_beside(&file, &contents.bytes) {
             inputs::watch(other);
         }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use ir::{Diagnostic, Driver, Error, Module, Result};
 use tf_dialect::PrintOptions;
 
-use super::{Failure, files, progress, report};
+use super::{Failure, files, progress, report, threads};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Looking inside")]
@@ -28,6 +28,8 @@ pub struct Session {
     pub quoted: Option<(String, Bytes)>,
     /// Printed at the end.
     pub warnings: Vec<Diagnostic>,
+    /// How much input is worth a thread to this command.
+    pub bytes_per_thread: usize,
     start: Instant,
 }
 
@@ -46,7 +48,13 @@ impl Session {
                 dump(&folder, count.fetch_add(1, Ordering::Relaxed), module, pass)
             }));
         }
-        Session { driver, quoted: None, warnings: Vec::new(), start: Instant::now() }
+        Session {
+            driver,
+            quoted: None,
+            warnings: Vec::new(),
+            bytes_per_thread: threads::BYTES_PER_THREAD,
+            start: Instant::now(),
+        }
     }
 
     pub fn warn(&mut self, message: &str) {
