@@ -1,15 +1,13 @@
 //! The short cuts for long graphs change nothing: reading without islands and in batches, and sharing one block among
 //! threads.
 
+mod compile_op;
 #[allow(dead_code, reason = "other tests use the rest")]
 mod desk;
 
 use desk::Desk;
 use ir::Session;
 use itertools::Itertools;
-use proto::Message;
-use proto::tensorflow::GraphDef;
-use proto::tensorflow::attr_value::Value;
 use tf_dialect::{PrintOptions, Source};
 
 /// The name of the value or the control with some number.
@@ -160,13 +158,7 @@ fn one_long_cluster_compiles_alike_on_any_number_of_threads() {
     assert!(outputs.iter().all_equal());
 
     // A long device function is held in pieces, and both forms of the host program must have them all.
-    let host = GraphDef::decode(&desk.succeed("cat out3/host.pb")[..]).unwrap();
-    let module = host.node.iter().find_map(|node| node.attr.get("mlir_module")?.value.clone());
-    let Some(Value::S(module)) = module else { panic!("there is no module") };
-    let mut quoted = Vec::from("mlir_module = ");
-    ir::write_quoted(&mut quoted, &module);
-    assert!(memchr::memmem::find(&desk.succeed("cat out3/host.mlir"), &quoted).is_some());
-    desk.write("device.mlir", module);
+    desk.write("device.mlir", compile_op::device_module(&desk, "out3"));
     let lowered = String::from_utf8(desk.succeed("bridge lower device.mlir")).unwrap();
     assert_eq!(lowered.matches("stablehlo.add").count(), SHARED_STEPS);
 }

@@ -1,5 +1,6 @@
 //! Weights are held once, however they come and whatever they become.
 
+mod compile_op;
 #[allow(dead_code, reason = "other tests use the rest")]
 mod desk;
 
@@ -79,14 +80,9 @@ fn a_compile_op_holds_the_weights_of_its_cluster_as_text() {
     let (desk, graph) = (Desk::with(""), on_tpu(frozen_graph(1 << 18)));
     desk.write("in.pb", graph.encode_to_vec());
     desk.succeed("bridge compile in.pb --output y -o out --dump-dir dumps");
-    let host = GraphDef::decode(&desk.succeed("cat out/host.pb")[..]).unwrap();
-    let module = host.node.iter().find_map(|node| node.attr.get("mlir_module")?.value.clone());
-    let Some(Value::S(module)) = module else { panic!("there is no module") };
+    let module = compile_op::device_module(&desk, "out");
 
     let Some(Value::Tensor(weights)) = &graph.node[0].attr["value"].value else { panic!() };
     let digits: String = weights.tensor_content.iter().map(|byte| format!("{byte:02X}")).collect();
     assert!(String::from_utf8_lossy(&module).contains(&format!("dense<\"0x{digits}\">")));
-    let mut quoted = Vec::from("mlir_module = ");
-    ir::write_quoted(&mut quoted, &module);
-    assert!(memchr::memmem::find(&desk.succeed("cat out/host.mlir"), &quoted).is_some());
 }

@@ -171,6 +171,7 @@ impl<'s> NewOp<'s> {
     /// Adds operands.
     #[inline]
     pub fn operands(mut self, values: impl IntoIterator<Item = Value<'s>>) -> NewOp<'s> {
+        // For the usual one or two, this costs less than `extend`.
         values.into_iter().for_each(|value| self.operands.push(value));
         self
     }

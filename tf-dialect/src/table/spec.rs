@@ -27,6 +27,7 @@ pub(super) fn decode(spec: &'static str, traits: Traits) -> OpDef {
 }
 
 fn fields<const N: usize>(text: &'static str, separator: char) -> [&'static str; N] {
+    // An array is searched by a plain loop, which on texts this short is faster than the search for a `char`.
     let mut parts = text.split([separator]);
     std::array::from_fn(|_| parts.next().unwrap_or(""))
 }
